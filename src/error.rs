@@ -1,0 +1,93 @@
+//! The one error type.
+
+use std::path::PathBuf;
+
+/// A result whose error is this library's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. After any error but [`Error::DeviceLost`], the device still works.
+///
+/// `op` names the function that was called, and `message` gives the values and the way out.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields are described above")]
+pub enum Error {
+    /// No adapter exists, none matches the one asked for, or it would not open.
+    #[error("{message}")]
+    #[non_exhaustive]
+    NoAdapter { message: String },
+
+    /// Shapes do not fit the operator or each other.
+    #[error("{op}: {message}")]
+    #[non_exhaustive]
+    Shape { op: &'static str, message: String },
+
+    /// A tensor has the wrong element type.
+    #[error("{op}: {message}")]
+    #[non_exhaustive]
+    DType { op: &'static str, message: String },
+
+    /// An option or an environment variable has a value that makes no sense.
+    #[error("{op}: {message}")]
+    #[non_exhaustive]
+    InvalidArgument { op: &'static str, message: String },
+
+    /// A tensor holds a value that the operator cannot use. The device finds this while it
+    /// works, so the error comes when a result that depends on the value is read.
+    #[error("{op}: {message}")]
+    #[non_exhaustive]
+    InvalidData { op: &'static str, message: String },
+
+    /// A size is past one of the library's stated limits.
+    #[error("{op}: {message}")]
+    #[non_exhaustive]
+    TooLarge { op: &'static str, message: String },
+
+    /// Tensors of one call are on different devices.
+    #[error("{op}: {message}")]
+    #[non_exhaustive]
+    WrongDevice { op: &'static str, message: String },
+
+    /// The call needs more memory than the device's budget has left. All figures are bytes.
+    #[error(
+        "{op}: over the memory budget: {requested} bytes asked for, {in_use} in use, \
+         {allowed} allowed; drop tensors, use smaller ones, or raise INBOUNDS_MEMORY_BUDGET"
+    )]
+    #[non_exhaustive]
+    Budget { op: &'static str, requested: u64, in_use: u64, allowed: u64 },
+
+    /// The budget allowed an allocation, but the driver or the host refused it.
+    #[error(
+        "{op}: out of memory: the system refused {requested} bytes; \
+         drop tensors, use smaller ones, or close other programs"
+    )]
+    #[non_exhaustive]
+    OutOfMemory { op: &'static str, requested: u64 },
+
+    /// The device was reset or removed, or stopped answering. Its tensors are gone.
+    #[error("the device was lost ({reason}); open a new Gpu and upload the data again")]
+    #[non_exhaustive]
+    DeviceLost { reason: String },
+
+    /// A kernel did not compile.
+    #[error("kernel {kernel}: {message}")]
+    #[non_exhaustive]
+    Shader { kernel: String, message: String },
+
+    /// A file is missing, damaged or cannot be written.
+    #[error("{op}: {}: {message}", path.display())]
+    #[non_exhaustive]
+    File { op: &'static str, path: PathBuf, message: String },
+
+    /// The driver refused something valid, or this library has a bug.
+    #[error("{op}: {message}; please report this, with the output of `inbounds doctor`")]
+    #[non_exhaustive]
+    Internal { op: &'static str, message: String },
+}
+
+impl Error {
+    /// Whether a plan that needs less memory could succeed.
+    pub(crate) fn is_memory_pressure(&self) -> bool {
+        matches!(self, Self::Budget { .. } | Self::OutOfMemory { .. })
+    }
+}

@@ -1,0 +1,199 @@
+//! The device handle.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Once};
+
+use super::memory::Memory;
+use super::pipeline::Pipelines;
+use super::queue::Queue;
+use super::{AdapterInfo, AdapterKind, GpuOptions, Limits, MemoryUsage, adapter, capacity, guard};
+use crate::{Error, Result, notice};
+
+/// A handle to one device. Clones are cheap, and any number of threads may share one.
+///
+/// Two handles are equal if they are clones of each other. Every [`Gpu::new`] opens a device of
+/// its own, with its own memory budget.
+#[derive(Clone)]
+pub struct Gpu(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    pub info: AdapterInfo,
+    pub limits: Limits,
+    pub check: bool,
+    pub memory: Arc<Memory>,
+    pub pipelines: Pipelines,
+    pub invalid_rois: Arc<AtomicU64>,
+    pub device: wgpu::Device,
+    pub queue: Queue,
+}
+
+impl Gpu {
+    /// Opens the best adapter: a discrete card first, and Vulkan before DX12.
+    ///
+    /// `WGPU_BACKEND` and `WGPU_ADAPTER_NAME` narrow the choice. If all there is is a software
+    /// driver, it is used, with a warning.
+    pub fn new() -> Result<Self> {
+        Self::with_options(GpuOptions::new())
+    }
+
+    /// Opens a device as `options` say.
+    pub fn with_options(options: GpuOptions) -> Result<Self> {
+        let (info, adapter) = adapter::choose(&options)?;
+        let (device, queue) = request_device(&adapter).map_err(|reason| Error::NoAdapter {
+            message: format!(
+                "{info} would not open ({reason}); update its driver, \
+                 or choose another adapter with WGPU_ADAPTER_NAME"
+            ),
+        })?;
+        let gpu = Self::assemble(info, device, queue, &options)?;
+        gpu.0.queue.watch_for_loss();
+        Ok(gpu)
+    }
+
+    /// Builds the runtime on an open device, and leaves that device's handlers alone.
+    pub(super) fn assemble(
+        info: AdapterInfo,
+        device: wgpu::Device,
+        queue: wgpu::Queue,
+        options: &GpuOptions,
+    ) -> Result<Self> {
+        let check = options.chosen_check()?;
+        let budget = options.chosen_budget()?;
+        let budget = budget.unwrap_or_else(|| capacity::default_budget(&device, info.kind));
+        let limits = info.limits.lowered_to(options.limits.unwrap_or(info.limits));
+        let pipelines = Pipelines::new(&device, check)?;
+        let queue = Queue::new(&device, queue, &pipelines, &limits, options.chosen_timeout())?;
+        if info.kind == AdapterKind::Software {
+            static TOLD: Once = Once::new();
+            TOLD.call_once(|| {
+                notice::warn(format_args!(
+                    "running on {}, a software driver: results are right, but a GPU is far faster",
+                    info.name
+                ));
+            });
+        }
+        let memory = Arc::new(Memory::new(budget));
+        let invalid_rois = Arc::default();
+        let shared = Shared { info, limits, check, memory, pipelines, invalid_rois, device, queue };
+        Ok(Self(Arc::new(shared)))
+    }
+
+    /// Every adapter of this machine, best first, whatever the environment selects.
+    pub fn adapters() -> Vec<AdapterInfo> {
+        adapter::enumerate().into_iter().map(|(info, _)| info).collect()
+    }
+
+    /// The adapter that this device runs on.
+    pub fn adapter(&self) -> &AdapterInfo {
+        &self.0.info
+    }
+
+    /// The limits that this device works within.
+    pub fn limits(&self) -> Limits {
+        self.0.limits
+    }
+
+    /// Whether the checker is on.
+    pub fn is_checking(&self) -> bool {
+        self.0.check
+    }
+
+    /// The memory in use now, its peak and the budget.
+    pub fn memory(&self) -> MemoryUsage {
+        self.0.memory.usage()
+    }
+
+    /// Starts measuring [`MemoryUsage::peak`] afresh.
+    pub fn reset_peak_memory(&self) {
+        self.0.memory.reset_peak();
+    }
+
+    /// Waits for the device, then gives pooled buffers and packed weights back to the driver.
+    pub fn trim_memory(&self) -> Result<()> {
+        self.0.memory.evict_derived();
+        self.release_pool()
+    }
+
+    /// Sends the work recorded so far to the device, without waiting for it.
+    pub fn flush(&self) -> Result<()> {
+        self.0.queue.flush()
+    }
+
+    /// Waits until the work recorded so far, by any thread, has finished.
+    ///
+    /// A fault in the data is not reported here: it comes when a result that it spoils is read.
+    pub fn synchronize(&self) -> Result<()> {
+        self.0.queue.wait_for_all()
+    }
+
+    /// How many invalid ROI rows the finished work on this device has met.
+    pub fn invalid_roi_count(&self) -> u64 {
+        self.0.invalid_rois.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn invalid_roi_counter(&self) -> Arc<AtomicU64> {
+        Arc::clone(&self.0.invalid_rois)
+    }
+
+    /// The most scratch that one step of a call should take. It follows from the configured
+    /// budget, never from free memory, so a plan built on it sums in the same order every time.
+    pub(crate) fn scratch_limit(&self) -> u64 {
+        (self.0.memory.budget() / 16).clamp(1024, 64 << 20)
+    }
+}
+
+#[cfg(feature = "internals")]
+impl Gpu {
+    pub(crate) fn compiled_pipelines(&self) -> usize {
+        self.0.pipelines.count()
+    }
+
+    pub(crate) fn submissions(&self) -> u64 {
+        self.0.queue.submissions()
+    }
+
+    pub(crate) fn fail_allocations(&self, turns: std::ops::Range<u64>) -> u64 {
+        self.0.memory.plant_failures(turns)
+    }
+
+    pub(crate) fn destroy(&self) {
+        self.0.device.destroy();
+    }
+}
+
+fn request_device(adapter: &wgpu::Adapter) -> Result<(wgpu::Device, wgpu::Queue), String> {
+    let offered = adapter.limits();
+    // Asking for no more than this makes wgpu refuse a kernel that outgrows WebGPU's defaults.
+    let required_limits = wgpu::Limits {
+        max_buffer_size: offered.max_buffer_size,
+        max_storage_buffer_binding_size: offered.max_storage_buffer_binding_size,
+        max_compute_workgroup_storage_size: offered.max_compute_workgroup_storage_size,
+        ..wgpu::Limits::default().or_worse_values_from(&offered)
+    };
+    let descriptor = wgpu::DeviceDescriptor {
+        label: Some("inbounds"),
+        required_limits,
+        // The allocator's spare room is outside the budget, so its blocks are kept small.
+        memory_hints: wgpu::MemoryHints::MemoryUsage,
+        ..Default::default()
+    };
+    let _creating = adapter::creation_lock();
+    guard::catch_panic(|| pollster::block_on(adapter.request_device(&descriptor)))
+        .map_err(|failure| failure.to_string())?
+        .map_err(|error| error.to_string())
+}
+
+impl PartialEq for Gpu {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Gpu {}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Gpu({})", self.0.info)
+    }
+}

@@ -1,0 +1,41 @@
+//! The runtime: adapters, memory, kernels, planning and submission. Only this module names wgpu.
+
+mod adapter;
+mod allocate;
+mod call;
+mod capacity;
+mod device;
+mod execute;
+mod guard;
+mod job;
+mod kernel;
+mod limits;
+mod memory;
+mod options;
+mod pipeline;
+mod plan;
+mod queue;
+mod region;
+mod status;
+mod storage;
+mod submit;
+mod transfer;
+
+pub use adapter::{AdapterInfo, AdapterKind, Backend};
+pub(crate) use call::Call;
+pub use device::Gpu;
+pub(crate) use job::{Job, Param};
+pub(crate) use kernel::{Kernel, kernel};
+pub use limits::Limits;
+pub use memory::MemoryUsage;
+pub use options::GpuOptions;
+pub(crate) use plan::{Axis, Cost};
+pub(crate) use region::Span;
+pub(crate) use storage::Storage;
+pub(crate) use transfer::Download;
+
+/// Every kernel of the runtime itself.
+#[cfg(feature = "internals")]
+pub(crate) fn kernels() -> Vec<Kernel> {
+    vec![execute::copy_kernel(), execute::fill_kernel(), submit::seal_kernel()]
+}

@@ -1,0 +1,188 @@
+//! Compiling kernels, and the cache of compiled ones.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use super::status::Reporter;
+use super::{Kernel, adapter, guard};
+use crate::sync::lock;
+use crate::{Error, Result};
+
+/// The most bytes in a kernel's `Params`.
+pub(super) const PARAMS_BYTES: usize = 512;
+
+/// A compiled kernel, with what naga read from its declarations. The host finds bindings and
+/// parameters by name, so there is no layout to keep in step with the shader.
+pub(super) struct Pipeline {
+    pub name: String,
+    pub raw: wgpu::ComputePipeline,
+    pub layout: wgpu::BindGroupLayout,
+    pub bindings: Vec<Binding>,
+    pub params: Vec<Member>,
+    /// Reads the checker's findings, if the kernel is instrumented.
+    pub checker: Option<Reporter>,
+}
+
+/// A storage buffer of group 0.
+pub(super) struct Binding {
+    pub name: String,
+    pub index: u32,
+    pub writable: bool,
+    /// The 32-bit words in one element of its array.
+    pub lanes: usize,
+}
+
+/// A member of the uniform struct.
+pub(super) struct Member {
+    pub name: String,
+    pub offset: usize,
+    pub bytes: usize,
+}
+
+type Key = (&'static str, Vec<(&'static str, usize)>);
+
+pub(super) struct Pipelines {
+    device: wgpu::Device,
+    /// Group 1 of every kernel: its parameters and its status words.
+    pub launch_layout: wgpu::BindGroupLayout,
+    check: bool,
+    cache: Mutex<HashMap<Key, Arc<Pipeline>>>,
+}
+
+fn layout_entry(
+    binding: u32,
+    ty: wgpu::BufferBindingType,
+    has_dynamic_offset: bool,
+) -> wgpu::BindGroupLayoutEntry {
+    wgpu::BindGroupLayoutEntry {
+        binding,
+        visibility: wgpu::ShaderStages::COMPUTE,
+        ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset, min_binding_size: None },
+        count: None,
+    }
+}
+
+impl Pipelines {
+    pub fn new(device: &wgpu::Device, check: bool) -> Result<Self> {
+        let entries = [
+            layout_entry(0, wgpu::BufferBindingType::Uniform, true),
+            layout_entry(1, wgpu::BufferBindingType::Storage { read_only: false }, true),
+        ];
+        let descriptor = wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries };
+        let launch_layout = guard::scoped(device, || device.create_bind_group_layout(&descriptor))
+            .map_err(|failure| Error::Internal { op: "Gpu::new", message: failure.to_string() })?;
+        Ok(Self { device: device.clone(), launch_layout, check, cache: Mutex::default() })
+    }
+
+    #[cfg(feature = "internals")]
+    pub fn count(&self) -> usize {
+        lock(&self.cache).len()
+    }
+
+    pub fn get(&self, kernel: &Kernel) -> Result<Arc<Pipeline>> {
+        let key = (kernel.name, kernel.constants.clone());
+        let cached = || lock(&self.cache).get(&key).cloned();
+        if let Some(pipeline) = cached() {
+            return Ok(pipeline);
+        }
+        let _creating = adapter::creation_lock();
+        // Another thread may have compiled it while this one waited.
+        if let Some(pipeline) = cached() {
+            return Ok(pipeline);
+        }
+        let pipeline = Arc::new(self.compile(kernel.to_string(), &kernel.source()?)?);
+        lock(&self.cache).insert(key, Arc::clone(&pipeline));
+        Ok(pipeline)
+    }
+
+    fn compile(&self, name: String, source: &str) -> Result<Pipeline> {
+        let failed = |message: String| Error::Shader { kernel: name.clone(), message };
+        let module = naga::front::wgsl::parse_str(source)
+            .map_err(|error| failed(error.emit_to_string(source)))?;
+        let (bindings, params) = (bindings_of(&module), params_of(&module));
+        let _ = self.check;
+        let entries: Vec<_> = (bindings.iter())
+            .map(|b| (b.index, wgpu::BufferBindingType::Storage { read_only: !b.writable }))
+            .map(|(index, ty)| layout_entry(index, ty, false))
+            .collect();
+
+        let device = &self.device;
+        let label = Some(name.as_str());
+        let (raw, layout) = guard::scoped(device, || {
+            let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+                label,
+                entries: &entries,
+            });
+            let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+                label,
+                bind_group_layouts: &[Some(&layout), Some(&self.launch_layout)],
+                immediate_size: 0,
+            });
+            let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label,
+                layout: Some(&pipeline_layout),
+                module: &create_module(device, label, module),
+                entry_point: None,
+                compilation_options: wgpu::PipelineCompilationOptions {
+                    constants: &[],
+                    // The library's kernels write workgroup memory before they read it, and
+                    // zeroing it costs DXC seconds per pipeline.
+                    zero_initialize_workgroup_memory: false,
+                },
+                cache: None,
+            });
+            (raw, layout)
+        })
+        .map_err(|failure| failed(failure.to_string()))?;
+        Ok(Pipeline { name, raw, layout, bindings, params, checker: None })
+    }
+}
+
+/// wgpu guards every loop with a counter, which keeps drivers from unrolling it. That guard alone
+/// is left out; bounds checks stay on.
+#[allow(unsafe_code)]
+fn create_module(
+    device: &wgpu::Device,
+    label: Option<&str>,
+    module: naga::Module,
+) -> wgpu::ShaderModule {
+    let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
+    let checks = wgpu::ShaderRuntimeChecks {
+        force_loop_bounding: false,
+        ..wgpu::ShaderRuntimeChecks::checked()
+    };
+    let descriptor = wgpu::ShaderModuleDescriptor { label, source };
+    // SAFETY: this requires that no loop is infinite. Every loop of the library's own kernels
+    // counts up to a bound that is a constant, is set by the host, or is clamped to such a one.
+    unsafe { device.create_shader_module_trusted(descriptor, checks) }
+}
+
+fn bindings_of(module: &naga::Module) -> Vec<Binding> {
+    let binding = |global: &naga::GlobalVariable| {
+        let naga::AddressSpace::Storage { access } = global.space else { return None };
+        let slot = global.binding.as_ref().filter(|slot| slot.group == 0)?;
+        let lanes = match module.types[global.ty].inner {
+            naga::TypeInner::Array { stride, .. } => (stride as usize / 4).max(1),
+            _ => 1,
+        };
+        let writable = access.contains(naga::StorageAccess::STORE);
+        Some(Binding { name: global.name.clone()?, index: slot.binding, writable, lanes })
+    };
+    module.global_variables.iter().filter_map(|(_, global)| binding(global)).collect()
+}
+
+fn params_of(module: &naga::Module) -> Vec<Member> {
+    let mut globals = module.global_variables.iter().map(|(_, global)| global);
+    let uniform = globals.find(|global| global.space == naga::AddressSpace::Uniform);
+    let Some(naga::TypeInner::Struct { members, .. }) = uniform.map(|u| &module.types[u.ty].inner)
+    else {
+        return Vec::new();
+    };
+    let member = |member: &naga::StructMember| Member {
+        name: member.name.clone().unwrap_or_default(),
+        offset: member.offset as usize,
+        bytes: module.types[member.ty].inner.size(module.to_ctx()) as usize,
+    };
+    members.iter().map(member).collect()
+}

@@ -1,0 +1,274 @@
+//! The order of work on a device: batching, waiting, and noticing that the device is lost.
+//!
+//! A call prepares each command on its own thread and appends it here. Commands run in the order
+//! in which they were appended, so a tensor can go to another thread, and a freed buffer to
+//! another call, with no further care.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::memory::Buffer;
+use super::pipeline::Pipelines;
+use super::status::{Reporter, Status, Verdict};
+use super::submit::{BATCH_DISPATCHES, Batch, Command, Dispatch, Submitted, Submitter};
+use super::submit::{Transfer, Watch};
+use super::{Limits, guard};
+use crate::sync::lock;
+use crate::{Error, Result};
+
+const BATCH_COMMANDS: usize = 256;
+
+/// The work of copying one byte, in multiply-adds that take as long.
+const BYTE_WORK: u64 = 32;
+
+/// How often a waiting thread looks whether the device has been lost.
+const WAIT_SLICE: Duration = Duration::from_millis(100);
+
+pub(super) struct Queue {
+    pub submitter: Submitter,
+    batch_work: u64,
+    timeout: Duration,
+    lost: Arc<OnceLock<String>>,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// The batch being filled. Its number is one more than `submitted()`.
+    open: Batch,
+    in_flight: VecDeque<Submitted>,
+    finished: u64,
+    spare_reports: Vec<wgpu::Buffer>,
+}
+
+impl State {
+    fn submitted(&self) -> u64 {
+        self.finished + self.in_flight.len() as u64
+    }
+
+    /// The number of the last batch that has any command.
+    fn latest(&self) -> u64 {
+        self.submitted() + u64::from(!self.open.commands.is_empty())
+    }
+}
+
+/// The staging buffer of a transfer.
+pub(super) enum Staging {
+    /// Freed when the transfer has run.
+    Upload(Buffer),
+    /// Mapped when the transfer has run.
+    Download(Arc<Buffer>),
+}
+
+impl Queue {
+    pub fn new(
+        device: &wgpu::Device,
+        queue: wgpu::Queue,
+        pipelines: &Pipelines,
+        limits: &Limits,
+        timeout: Duration,
+    ) -> Result<Self> {
+        let (submitter, spare_reports) = Submitter::new(device, queue, pipelines)?;
+        let (open, in_flight) = Default::default();
+        let state = Mutex::new(State { open, in_flight, finished: 0, spare_reports });
+        let batch_work = limits.submission_work;
+        Ok(Self { submitter, batch_work, timeout, lost: Arc::default(), state })
+    }
+
+    /// Learns the driver's reason for a loss. A device keeps one such callback, so this is not
+    /// for a shared device; there, a loss shows when a batch fails.
+    pub fn watch_for_loss(&self) {
+        let lost = Arc::clone(&self.lost);
+        // The callback runs with wgpu's locks held, so it only sets the flag.
+        self.submitter.device.set_device_lost_callback(move |reason, message| {
+            let _ = lost.set(if message.is_empty() { format!("{reason:?}") } else { message });
+        });
+    }
+
+    pub fn ensure_alive(&self) -> Result<()> {
+        self.lost.get().map_or(Ok(()), |reason| Err(Error::DeviceLost { reason: reason.clone() }))
+    }
+
+    pub fn lose(&self, reason: impl ToString) -> Error {
+        Error::DeviceLost { reason: self.lost.get_or_init(|| reason.to_string()).clone() }
+    }
+
+    #[cfg(feature = "internals")]
+    pub fn submissions(&self) -> u64 {
+        lock(&self.state).submitted()
+    }
+
+    pub fn dispatch(
+        &self,
+        dispatch: Dispatch,
+        work: u64,
+        reporters: Vec<Reporter>,
+    ) -> Result<Status> {
+        let mut state = self.open_batch(work)?;
+        let number = state.submitted() + 1;
+        let batch = &mut state.open;
+        batch.commands.push(Command::Dispatch(dispatch));
+        batch.dispatches += 1;
+        let verdict = (!reporters.is_empty()).then(Verdict::default);
+        if let Some(verdict) = verdict.clone() {
+            batch.watches.push(Watch { slot: batch.dispatches, reporters, verdict });
+        }
+        Ok(Status::new(number, verdict))
+    }
+
+    pub fn transfer(&self, transfer: Transfer, staging: Staging) -> Result<Status> {
+        let mut state = self.open_batch(transfer.bytes * BYTE_WORK)?;
+        state.open.commands.push(Command::Transfer(transfer));
+        match staging {
+            Staging::Upload(buffer) => state.open.retired.push(buffer),
+            Staging::Download(buffer) => state.open.downloads.push(buffer),
+        }
+        Ok(Status::new(state.submitted() + 1, None))
+    }
+
+    /// Frees `buffers` once the commands recorded so far have run.
+    pub fn retire(&self, buffers: Vec<Buffer>) {
+        if buffers.is_empty() {
+            return;
+        }
+        let state = &mut *lock(&self.state);
+        if !state.open.commands.is_empty() {
+            state.open.retired.extend(buffers);
+        } else if let Some(last) = state.in_flight.back_mut() {
+            last.batch.retired.extend(buffers);
+        }
+    }
+
+    /// Locks the open batch with room for one more command, and books that command's work.
+    fn open_batch(&self, work: u64) -> Result<MutexGuard<'_, State>> {
+        loop {
+            self.ensure_alive()?;
+            let mut state = lock(&self.state);
+            let batch = &mut state.open;
+            let total = batch.work.saturating_add(work);
+            let has_room = batch.dispatches < BATCH_DISPATCHES
+                && batch.commands.len() < BATCH_COMMANDS
+                && total <= self.batch_work;
+            if has_room || batch.commands.is_empty() {
+                batch.work = total;
+                return Ok(state);
+            }
+            let full = state.latest();
+            drop(state);
+            self.submit_through(full)?;
+        }
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        let latest = lock(&self.state).latest();
+        self.submit_through(latest)
+    }
+
+    /// Makes sure that batch `number` has been submitted. This waits only if the device is so
+    /// far behind that every report buffer is taken.
+    fn submit_through(&self, number: u64) -> Result<()> {
+        loop {
+            self.poll(wgpu::PollType::Poll)?;
+            let mut state = lock(&self.state);
+            if state.submitted() >= number {
+                return Ok(());
+            }
+            if let Some(report) = state.spare_reports.pop() {
+                let batch = std::mem::take(&mut state.open);
+                let submitted = self.submitter.submit(batch, number, report);
+                state.in_flight.push_back(submitted.map_err(|reason| self.lose(reason))?);
+                return Ok(());
+            }
+            let oldest = state.finished + 1;
+            drop(state);
+            self.wait_for_submitted(oldest)?;
+        }
+    }
+
+    /// Submits batch `number` if need be, and says without waiting whether it has finished.
+    pub fn has_finished(&self, number: u64) -> Result<bool> {
+        self.poll(wgpu::PollType::Poll)?;
+        let state = lock(&self.state);
+        let (finished, can_submit) = (state.finished >= number, !state.spare_reports.is_empty());
+        drop(state);
+        if !finished && can_submit {
+            self.submit_through(number)?;
+        }
+        Ok(finished)
+    }
+
+    pub fn wait_for(&self, number: u64) -> Result<()> {
+        self.submit_through(number)?;
+        self.wait_for_submitted(number)
+    }
+
+    pub fn wait_for_all(&self) -> Result<()> {
+        let latest = lock(&self.state).latest();
+        self.wait_for(latest)
+    }
+
+    /// Finds out whether the device still works, by a round trip with nothing in it.
+    pub fn probe(&self) -> Result<()> {
+        let next = lock(&self.state).submitted() + 1;
+        self.wait_for(next)
+    }
+
+    fn wait_for_submitted(&self, number: u64) -> Result<()> {
+        let mut progress = (0, Instant::now());
+        loop {
+            let state = lock(&self.state);
+            self.ensure_alive()?;
+            let Some(oldest) = state.in_flight.front().filter(|_| state.finished < number) else {
+                return Ok(());
+            };
+            if state.finished != progress.0 {
+                progress = (state.finished, Instant::now());
+            } else if progress.1.elapsed() > self.timeout {
+                return Err(self.lose(format!("it finished no work for {:?}", self.timeout)));
+            }
+            let submission_index = Some(oldest.index.clone());
+            let finished = state.finished;
+            drop(state);
+            let timeout = Some(WAIT_SLICE.min(self.timeout));
+            if self.poll(wgpu::PollType::Wait { submission_index, timeout })? == finished {
+                // Another thread's poll may be about to run this batch's callbacks.
+                std::thread::yield_now();
+            }
+        }
+    }
+
+    /// Lets wgpu run its callbacks, settles the batches that have ended, and returns how many
+    /// have finished in all.
+    fn poll(&self, how: wgpu::PollType) -> Result<u64> {
+        self.ensure_alive()?;
+        let device = &self.submitter.device;
+        match guard::catch_panic(|| device.poll(how)) {
+            Ok(Ok(_) | Err(wgpu::PollError::Timeout)) => {}
+            Ok(Err(error)) => return Err(self.lose(error)),
+            Err(failure) => return Err(self.lose(failure)),
+        }
+        let state = &mut *lock(&self.state);
+        while state.in_flight.front().is_some_and(Submitted::has_ended) {
+            self.ensure_alive()?;
+            guard::scoped(device, || state.in_flight[0].settle())
+                .map_err(|failure| self.lose(failure))?
+                .map_err(|reason| self.lose(reason))?;
+            state.spare_reports.extend(state.in_flight.pop_front().map(|ended| ended.report));
+            state.finished += 1;
+        }
+        self.ensure_alive().map(|()| state.finished)
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // Dropping a wgpu queue waits for it with no timeout, and aborts the process if the wait
+        // fails. So a queue that cannot be seen to be idle is leaked.
+        if self.wait_for_all().is_err() {
+            let wait = wgpu::PollType::Wait { submission_index: None, timeout: Some(WAIT_SLICE) };
+            if !matches!(guard::catch_panic(|| self.submitter.device.poll(wait)), Ok(Ok(_))) {
+                std::mem::forget((self.submitter.queue.clone(), self.submitter.device.clone()));
+            }
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Turning a batch of commands into one wgpu submission.
+
+use std::sync::{Arc, OnceLock};
+
+use super::limits::ALIGNMENT;
+use super::memory::Buffer;
+use super::pipeline::{PARAMS_BYTES, Pipeline, Pipelines};
+use super::status::{Reporter, STATUS_WORDS, Verdict};
+use super::{Kernel, guard, kernel};
+use crate::{Error, Result};
+
+/// The most dispatches in a batch. Each has a slot for its parameters and one for its status;
+/// slot 0 is the seal's.
+pub(super) const BATCH_DISPATCHES: usize = 63;
+const SLOTS: u64 = BATCH_DISPATCHES as u64 + 1;
+
+/// The batches that may be on the device at once. Each needs a report buffer.
+pub(super) const BATCHES_IN_FLIGHT: usize = 64;
+
+pub(super) fn seal_kernel() -> Kernel {
+    kernel!("runtime/seal")
+}
+
+pub(super) struct Dispatch {
+    pub pipeline: Arc<Pipeline>,
+    pub bindings: wgpu::BindGroup,
+    pub params: Box<[u8; PARAMS_BYTES]>,
+    pub grid: [u32; 3],
+}
+
+pub(super) struct Transfer {
+    pub from: (wgpu::Buffer, u64),
+    pub to: (wgpu::Buffer, u64),
+    pub bytes: u64,
+}
+
+pub(super) enum Command {
+    Dispatch(Dispatch),
+    Transfer(Transfer),
+}
+
+/// A launch whose status words have to be read.
+pub(super) struct Watch {
+    pub slot: usize,
+    pub reporters: Vec<Reporter>,
+    pub verdict: Verdict,
+}
+
+/// Commands that are submitted together, and what has to live until they have run.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub commands: Vec<Command>,
+    pub dispatches: usize,
+    pub work: u64,
+    pub watches: Vec<Watch>,
+    pub downloads: Vec<Arc<Buffer>>,
+    pub retired: Vec<Buffer>,
+}
+
+/// A batch that the device has been given.
+pub(super) struct Submitted {
+    pub batch: Batch,
+    pub index: wgpu::SubmissionIndex,
+    pub report: wgpu::Buffer,
+    /// Whether each buffer was mapped, as wgpu's callbacks tell it.
+    mapped: Vec<Arc<OnceLock<bool>>>,
+    /// What the seal's slot holds if every pass ran to its end.
+    seal: u32,
+}
+
+/// The device's fixed buffers: about 1 MiB, outside the budget.
+pub(super) struct Submitter {
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    params: wgpu::Buffer,
+    status: wgpu::Buffer,
+    launch_group: wgpu::BindGroup,
+    seal: (Arc<Pipeline>, wgpu::BindGroup),
+    /// Bound in place of an empty operand: one to read, and one to write.
+    pub placeholders: [wgpu::Buffer; 2],
+}
+
+pub(super) fn range(buffer: &wgpu::Buffer, offset: u64, bytes: u64) -> wgpu::BindingResource<'_> {
+    let size = wgpu::BufferSize::new(bytes);
+    wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size })
+}
+
+impl Submitter {
+    /// Also returns the report buffers.
+    pub fn new(
+        device: &wgpu::Device,
+        queue: wgpu::Queue,
+        pipelines: &Pipelines,
+    ) -> Result<(Self, Vec<wgpu::Buffer>)> {
+        use wgpu::BufferUsages as Usages;
+        let seal = pipelines.get(&seal_kernel())?;
+        let buffer = |size, usage| {
+            let label = Some("inbounds");
+            let mapped_at_creation = false;
+            device.create_buffer(&wgpu::BufferDescriptor { label, size, usage, mapped_at_creation })
+        };
+        let group = |layout, entries: &[wgpu::BindGroupEntry]| {
+            device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries })
+        };
+        guard::scoped(device, || {
+            let (params_bytes, status_bytes) = (PARAMS_BYTES as u64, 4 * STATUS_WORDS as u64);
+            let params = buffer(SLOTS * params_bytes, Usages::UNIFORM | Usages::COPY_DST);
+            let copied = Usages::COPY_SRC | Usages::COPY_DST;
+            let status = buffer(SLOTS * ALIGNMENT, Usages::STORAGE | copied);
+            let entries = [
+                wgpu::BindGroupEntry { binding: 0, resource: range(&params, 0, params_bytes) },
+                wgpu::BindGroupEntry { binding: 1, resource: range(&status, 0, status_bytes) },
+            ];
+            let submitter = Self {
+                device: device.clone(),
+                queue,
+                launch_group: group(&pipelines.launch_layout, &entries),
+                seal: (Arc::clone(&seal), group(&seal.layout, &[])),
+                placeholders: [(); 2].map(|()| buffer(8 * ALIGNMENT, Usages::STORAGE)),
+                params,
+                status,
+            };
+            let report = |_| buffer(SLOTS * ALIGNMENT, Usages::MAP_READ | Usages::COPY_DST);
+            (submitter, (0..BATCHES_IN_FLIGHT).map(report).collect())
+        })
+        .map_err(|failure| Error::NoAdapter { message: format!("the device failed: {failure}") })
+    }
+
+    /// An error here means that the device is unusable: each command was valid when recorded.
+    pub fn submit(
+        &self,
+        mut batch: Batch,
+        number: u64,
+        report: wgpu::Buffer,
+    ) -> Result<Submitted, String> {
+        // No recent batch has the same token, so a stale report cannot pass for this one's.
+        let token = (number as u32).wrapping_mul(0x9e37_79b9) | 1;
+        let commands = std::mem::take(&mut batch.commands);
+        let submitted = guard::scoped(&self.device, || {
+            self.write_params(&commands, token);
+            let status_bytes = (batch.dispatches as u64 + 1) * ALIGNMENT;
+            let mut encoder = self.device.create_command_encoder(&Default::default());
+            encoder.clear_buffer(&self.status, 0, Some(status_bytes));
+            let passes = self.encode(&mut encoder, &commands);
+            encoder.copy_buffer_to_buffer(&self.status, 0, &report, 0, status_bytes);
+            let index = self.queue.submit([encoder.finish()])?;
+            let downloads = batch.downloads.iter().map(|download| &download.raw);
+            let mapped = downloads.chain([&report]).map(map_for_reading).collect();
+            Some(Submitted { batch, index, report, mapped, seal: token.wrapping_mul(passes) })
+        });
+        submitted.map_err(|failure| failure.to_string())?.ok_or("it refused a submission".into())
+    }
+
+    fn write_params(&self, commands: &[Command], token: u32) {
+        let mut params = token.to_le_bytes().to_vec();
+        params.resize(PARAMS_BYTES, 0);
+        for command in commands {
+            if let Command::Dispatch(dispatch) = command {
+                params.extend_from_slice(&*dispatch.params);
+            }
+        }
+        // This runs after the earlier submissions and before the next, so one buffer serves all.
+        self.queue.write_buffer(&self.params, 0, &params);
+    }
+
+    /// Returns the number of sealed passes, which is at least one.
+    fn encode(&self, encoder: &mut wgpu::CommandEncoder, commands: &[Command]) -> u32 {
+        let (mut slot, mut passes) = (0, 0);
+        let both_dispatch = |a: &Command, b: &Command| {
+            matches!((a, b), (Command::Dispatch(_), Command::Dispatch(_)))
+        };
+        for run in commands.chunk_by(both_dispatch) {
+            if let [Command::Transfer(Transfer { from, to, bytes })] = run {
+                encoder.copy_buffer_to_buffer(&from.0, from.1, &to.0, to.1, *bytes);
+            } else {
+                self.encode_pass(encoder, run, &mut slot);
+                passes += 1;
+            }
+        }
+        if passes == 0 {
+            self.encode_pass(encoder, &[], &mut slot);
+        }
+        passes.max(1)
+    }
+
+    fn encode_pass(&self, encoder: &mut wgpu::CommandEncoder, run: &[Command], slot: &mut u32) {
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        let mut launch = |pipeline: &Pipeline, bindings, slot: u32, [x, y, z]: [u32; 3]| {
+            pass.set_pipeline(&pipeline.raw);
+            pass.set_bind_group(0, bindings, &[]);
+            let offsets = [slot * PARAMS_BYTES as u32, slot * ALIGNMENT as u32];
+            pass.set_bind_group(1, &self.launch_group, &offsets);
+            pass.dispatch_workgroups(x, y, z);
+        };
+        for command in run {
+            if let Command::Dispatch(dispatch) = command {
+                *slot += 1;
+                launch(&dispatch.pipeline, &dispatch.bindings, *slot, dispatch.grid);
+            }
+        }
+        launch(&self.seal.0, &self.seal.1, 0, [1; 3]);
+    }
+}
+
+fn map_for_reading(buffer: &wgpu::Buffer) -> Arc<OnceLock<bool>> {
+    let mapped = Arc::new(OnceLock::new());
+    let told = Arc::clone(&mapped);
+    buffer.map_async(wgpu::MapMode::Read, .., move |result| {
+        let _ = told.set(result.is_ok());
+    });
+    mapped
+}
+
+impl Submitted {
+    pub fn has_ended(&self) -> bool {
+        self.mapped.iter().all(|mapped| mapped.get().is_some())
+    }
+
+    /// Reads the report of a batch that has ended, and settles its verdicts. An error means
+    /// that the work did not run.
+    pub fn settle(&self) -> Result<(), &'static str> {
+        const UNREADABLE: &str = "its results could not be read";
+        if self.mapped.iter().any(|mapped| mapped.get() != Some(&true)) {
+            return Err(UNREADABLE);
+        }
+        let view = self.report.get_mapped_range(..).map_err(|_| UNREADABLE)?;
+        let words = |slot: usize| -> [u32; STATUS_WORDS] {
+            bytemuck::pod_read_unaligned(&view[slot * ALIGNMENT as usize..][..4 * STATUS_WORDS])
+        };
+        // Metal reports work that its watchdog killed as finished.
+        if words(0)[0] != self.seal {
+            return Err("it ended a submission early, as a watchdog does");
+        }
+        for watch in &self.batch.watches {
+            let words = words(watch.slot);
+            let _ = watch.verdict.set(match words == [0; STATUS_WORDS] {
+                true => Ok(()),
+                false => watch.reporters.iter().try_for_each(|report| report(&words)),
+            });
+        }
+        drop(view);
+        self.report.unmap();
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! The record of how tracked tensors were made, and the walk back through it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use super::{DType, Tensor};
+use crate::Result;
+use crate::gpu::Call;
+use crate::sync::lock;
+
+/// From an output's gradient to those of the inputs that are tracked.
+type Rule = Box<dyn FnOnce(&Tensor) -> Result<Vec<Option<Tensor>>> + Send>;
+
+pub(super) struct Node {
+    /// Rises with time, so a node's inputs all have lower ones.
+    id: u64,
+    origin: Mutex<Origin>,
+}
+
+enum Origin {
+    Leaf,
+    Operator { inputs: Vec<Option<Arc<Node>>>, rule: Rule },
+    Consumed,
+}
+
+impl Node {
+    fn new(origin: Origin) -> Arc<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Arc::new(Self { id: NEXT.fetch_add(1, Ordering::Relaxed), origin: Mutex::new(origin) })
+    }
+
+    /// Takes the rule out, and with it the activations that it keeps alive. A leaf stays a leaf.
+    fn consume(&self) -> Origin {
+        match &mut *lock(&self.origin) {
+            Origin::Leaf => Origin::Leaf,
+            origin => std::mem::replace(origin, Origin::Consumed),
+        }
+    }
+}
+
+impl Drop for Node {
+    /// A loop, since recursion would overflow the stack on a long chain.
+    fn drop(&mut self) {
+        let mut origins = vec![self.consume()];
+        while let Some(origin) = origins.pop() {
+            if let Origin::Operator { inputs, .. } = origin {
+                let unshared = inputs.into_iter().flatten().filter_map(Arc::into_inner);
+                origins.extend(unshared.map(|node| node.consume()));
+            }
+        }
+    }
+}
+
+/// The gradients of a backward pass, one for each tracked tensor that the result depends on.
+#[derive(Clone, Debug, Default)]
+pub struct Gradients(HashMap<u64, Tensor>);
+
+impl Gradients {
+    /// The gradient of a tensor that [`Tensor::tracked`] returned, in that tensor's shape.
+    /// `None` if the result does not depend on it.
+    pub fn get(&self, tensor: &Tensor) -> Option<&Tensor> {
+        self.0.get(&tensor.node.as_ref()?.id)
+    }
+}
+
+impl Tensor {
+    /// The same data, marked so that a backward pass gives its gradient. What operators make from
+    /// a tracked tensor is tracked too. Integers have no gradient, and stay untracked.
+    #[must_use]
+    pub fn tracked(&self) -> Self {
+        Self { node: (self.dtype == DType::F32).then(|| Node::new(Origin::Leaf)), ..self.clone() }
+    }
+
+    /// The same data, with no gradient flowing through it.
+    #[must_use]
+    pub fn detached(&self) -> Self {
+        Self { node: None, ..self.clone() }
+    }
+
+    /// Whether gradients flow through this tensor.
+    pub fn is_tracked(&self) -> bool {
+        self.node.is_some()
+    }
+
+    /// Makes this the result of an operator on `inputs`, if any of them is tracked.
+    ///
+    /// `rule` gets this tensor's gradient, and which inputs want theirs. It must capture only
+    /// detached tensors.
+    pub(crate) fn with_rule<const N: usize>(
+        mut self,
+        inputs: [Option<&Tensor>; N],
+        rule: impl FnOnce(&Tensor, [bool; N]) -> Result<[Option<Tensor>; N]> + Send + 'static,
+    ) -> Self {
+        let inputs = inputs.map(|input| input.and_then(|tensor| tensor.node.clone()));
+        let wanted = inputs.each_ref().map(Option::is_some);
+        if wanted.contains(&true) {
+            let rule = Box::new(move |gradient: &Tensor| rule(gradient, wanted).map(Vec::from));
+            self.node = Some(Node::new(Origin::Operator { inputs: inputs.into(), rule }));
+        }
+        self
+    }
+
+    /// Walks the graph from here, newest node first, joining gradients that meet with `add`.
+    pub(crate) fn propagate(
+        &self,
+        call: Call<'_>,
+        gradient: Tensor,
+        add: impl Fn(&Tensor, &Tensor) -> Result<Tensor>,
+    ) -> Result<Gradients> {
+        let root = self.node.clone().ok_or_else(|| {
+            call.bad_argument(
+                "this tensor depends on nothing tracked; call `tracked` on the inputs first",
+            )
+        })?;
+        let mut pending = BTreeMap::from([(root.id, (root, gradient))]);
+        let mut gradients = Gradients::default();
+        while let Some((id, (node, gradient))) = pending.pop_last() {
+            match node.consume() {
+                Origin::Leaf => drop(gradients.0.insert(id, gradient)),
+                Origin::Consumed => {
+                    return Err(call.bad_argument(
+                        "an earlier backward pass consumed this graph; run the forward pass again",
+                    ));
+                }
+                Origin::Operator { inputs, rule } => {
+                    for (input, share) in inputs.into_iter().zip(rule(&gradient)?) {
+                        let (Some(input), Some(mut share)) = (input, share) else { continue };
+                        if let Some((_, earlier)) = pending.remove(&input.id) {
+                            share = add(&earlier, &share)?;
+                        }
+                        pending.insert(input.id, (input, share));
+                    }
+                }
+            }
+        }
+        Ok(gradients)
+    }
+}

@@ -1,0 +1,3 @@
+//! Each operator against its definition in f64.
+
+mod elementwise;

@@ -1,0 +1,4 @@
+//! What the runtime does for every operator.
+
+mod gradients;
+mod tensors;

@@ -1,0 +1,73 @@
+//! Every kernel variant is valid, and translates for all three backends. Needs no adapter.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use naga::back::{hlsl, msl, spv};
+use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
+use naga::valid::{Capabilities, ValidationFlags, Validator};
+
+const CLAMPED: BoundsCheckPolicies = BoundsCheckPolicies {
+    index: BoundsCheckPolicy::Restrict,
+    buffer: BoundsCheckPolicy::Restrict,
+    image_load: BoundsCheckPolicy::Restrict,
+    binding_array: BoundsCheckPolicy::Restrict,
+};
+
+fn translate(source: &str) -> Result<(), Box<dyn std::error::Error>> {
+    let module = naga::front::wgsl::parse_str(source).map_err(|e| e.emit_to_string(source))?;
+    let mut validator = Validator::new(ValidationFlags::all(), Capabilities::default());
+    let info = validator.validate(&module).map_err(|e| e.emit_to_string(source))?;
+
+    let options = spv::Options { bounds_check_policies: CLAMPED, ..Default::default() };
+    spv::write_vec(&module, &info, &options, None)?;
+    let options =
+        msl::Options { lang_version: (2, 3), bounds_check_policies: CLAMPED, ..Default::default() };
+    let (_, translated) = msl::write_string(&module, &info, &options, &Default::default())?;
+    translated.entry_point_names.into_iter().collect::<Result<Vec<_>, _>>()?;
+    // FXC's shader model, and DXC's.
+    for shader_model in [hlsl::ShaderModel::V5_1, hlsl::ShaderModel::V6_0] {
+        let options = hlsl::Options { shader_model, ..Default::default() };
+        let (mut text, pipeline) = (String::new(), hlsl::PipelineOptions::default());
+        let translated =
+            hlsl::Writer::new(&mut text, &options, &pipeline).write(&module, &info, None)?;
+        translated.entry_point_names.into_iter().collect::<Result<Vec<_>, _>>()?;
+    }
+
+    let globals = || module.global_variables.iter().map(|(_, global)| global);
+    let storage = globals().filter(|g| matches!(g.space, naga::AddressSpace::Storage { .. }));
+    assert!(storage.count() <= 7, "six operands and the status leave one binding spare");
+    let shared = globals().filter(|global| global.space == naga::AddressSpace::WorkGroup);
+    let shared: u32 = shared.map(|g| module.types[g.ty].inner.size(module.to_ctx())).sum();
+    assert!(shared <= 16 << 10, "{shared} bytes of workgroup memory");
+    assert!(module.entry_points[0].workgroup_size.iter().product::<u32>() <= 256);
+    Ok(())
+}
+
+#[test]
+fn every_variant_translates_to_spirv_msl_and_hlsl_within_the_default_limits() {
+    for (name, source) in inbounds::internals::kernel_sources().unwrap() {
+        println!("{name}");
+        translate(&source).unwrap_or_else(|error| panic!("{name}: {error}"));
+    }
+}
+
+fn kernel_files(folder: &Path, prefix: &str, names: &mut BTreeSet<String>) {
+    for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        let name = format!("{prefix}{}", path.file_stem().unwrap().to_str().unwrap());
+        if path.is_dir() {
+            kernel_files(&path, &format!("{name}/"), names);
+        } else if std::fs::read_to_string(&path).unwrap().contains("@compute") {
+            names.insert(name);
+        }
+    }
+}
+
+#[test]
+fn every_shader_file_has_a_listed_variant() {
+    let mut files = BTreeSet::new();
+    kernel_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders"), "", &mut files);
+    let sources = inbounds::internals::kernel_sources().unwrap();
+    let listed = sources.iter().map(|(name, _)| name.split(' ').next().unwrap().to_owned());
+    assert_eq!(files, listed.collect());
+}

@@ -1,0 +1,66 @@
+//! Devices, seeded data and comparisons.
+
+mod array;
+
+use std::sync::LazyLock;
+
+pub use array::{Array, Random, indices};
+use inbounds::{Gpu, GpuOptions, Limits, Result, Tensor};
+use proptest::test_runner::{Config, RngSeed};
+
+/// Opens a device of its own. A missing adapter fails the test.
+pub fn open(options: GpuOptions) -> Gpu {
+    Gpu::with_options(options).unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// The shared device, within WebGPU's default limits.
+pub fn gpu() -> &'static Gpu {
+    static GPU: LazyLock<Gpu> = LazyLock::new(|| open(GpuOptions::new().limits(Limits::webgpu())));
+    &GPU
+}
+
+/// Limits so low that even small tensors span buffers and small work is split.
+pub fn tiny_limits() -> Limits {
+    let mut limits = Limits::webgpu();
+    limits.binding_bytes = 4096;
+    limits.buffer_bytes = 10_240;
+    limits.workgroups_per_dimension = 3;
+    limits.loop_steps = 96;
+    limits.submission_work = 1 << 21;
+    limits
+}
+
+/// The shared device, and one with [`tiny_limits`].
+pub fn gpus() -> [&'static Gpu; 2] {
+    static TINY: LazyLock<Gpu> = LazyLock::new(|| open(GpuOptions::new().limits(tiny_limits())));
+    [gpu(), &TINY]
+}
+
+/// A property test of this many cases, the same ones on every run.
+pub fn seeded(cases: u32) -> Config {
+    let rng_seed = RngSeed::Fixed(0x1b0_0d5);
+    Config { cases, rng_seed, failure_persistence: None, max_shrink_iters: 64, ..Config::default() }
+}
+
+/// The bits of a float tensor, for results that must repeat exactly.
+pub fn bits(tensor: &Tensor) -> Vec<u32> {
+    tensor.to_vec::<f32>().unwrap().into_iter().map(f32::to_bits).collect()
+}
+
+/// Asserts that a call fails with this variant of `Error`, and says all of `words`.
+macro_rules! assert_refused {
+    ($result:expr, $variant:ident, $words:expr) => {{
+        let error = $crate::support::refusal($result, &$words);
+        assert!(matches!(error, inbounds::Error::$variant { .. }), "{error:?}");
+    }};
+}
+pub(crate) use assert_refused;
+
+#[track_caller]
+pub fn refusal<T>(result: Result<T>, words: &[&str]) -> inbounds::Error {
+    let Err(error) = result else { panic!("the call succeeded, but should say {words:?}") };
+    for word in words {
+        assert!(error.to_string().contains(word), "{error:?} does not say {word:?}");
+    }
+    error
+}
