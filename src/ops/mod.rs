@@ -4,17 +4,27 @@
 //! work and returns without waiting. If an input is [tracked](crate::Tensor::tracked), so is the
 //! result. The `*_backward*` functions give the same gradients with no graph.
 
+mod axis;
 mod backward;
+mod batch_norm;
 mod elementwise;
+mod pool;
 mod size;
+mod softmax;
 
+pub use batch_norm::{BatchNorm, fold_batch_norm};
 pub use elementwise::{Activation, add, relu};
+pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d};
 pub use size::{Padding, Size2d};
+pub use softmax::softmax;
 
 /// Every variant of every operator's kernels.
 #[cfg(feature = "internals")]
 pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     let mut kernels = Vec::new();
     kernels.extend(elementwise::kernels());
+    kernels.extend(axis::kernels());
+    kernels.push(batch_norm::fold_kernel());
+    kernels.extend(pool::kernels());
     kernels
 }

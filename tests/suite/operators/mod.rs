@@ -1,3 +1,6 @@
 //! Each operator against its definition in f64.
 
+mod batch_norm;
 mod elementwise;
+mod pool;
+mod softmax;

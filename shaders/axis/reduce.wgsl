@@ -1,0 +1,53 @@
+struct Params {
+    outer: Span,
+    runs: Span,
+    inner: Span,
+    input: Window,
+    other: Window,
+    output: Window,
+    len: u32,
+    divisor: f32,
+}
+
+@group(0) @binding(0) var<storage, read> input: array<u32>;
+@group(0) @binding(1) var<storage, read> other: array<f32>;
+@group(0) @binding(2) var<storage, read_write> output: array<u32>;
+
+const RUN = {{ run }}u;
+
+// One invocation reduces one run of up to RUN consecutive positions along the axis.
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    var index = id.x;
+    let inner = take_from(&index, p.inner);
+    let run = take_from(&index, p.runs);
+    if index >= len(p.outer) {
+        return;
+    }
+    let outer = p.outer.start + index;
+    let end = min(run * RUN + RUN, p.len);
+
+{% if function == 1 %}
+    var best = BELOW_ALL;
+    for (var i = run * RUN; i < end; i++) {
+        best = max(best, order_of(input[at3(p.input, outer, i, inner)]));
+    }
+    output[at3(p.output, outer, run, inner)] = bits_of(best);
+{% else %}
+{% if function == 2 %}
+    let largest = other[at3(p.other, outer, 0u, inner)];
+{% endif %}
+    var sum = 0.0;
+    for (var i = run * RUN; i < end; i++) {
+        let value = bitcast<f32>(input[at3(p.input, outer, i, inner)]);
+{% if function == 0 %}
+        sum += value;
+{% elif function == 2 %}
+        sum += relative_exp(value, largest);
+{% else %}
+        sum += value * other[at3(p.other, outer, i, inner)];
+{% endif %}
+    }
+    output[at3(p.output, outer, run, inner)] = bitcast<u32>(sum / p.divisor);
+{% endif %}
+}

@@ -1,0 +1,92 @@
+struct Params {
+    planes: Span,
+    rows: Span,
+    columns: Span,
+    window_rows: Span,
+    window_columns: Span,
+    input: Window,
+    output: Window,
+    winners: Window,
+    size: vec2<u32>,
+    kernel: vec2<u32>,
+    stride: vec2<u32>,
+    before: vec2<u32>,
+    counted_start: vec2<u32>,
+    counted_end: vec2<u32>,
+    first: u32,
+    last: u32,
+}
+
+@group(0) @binding(0) var<storage, read> input: array<u32>;
+@group(0) @binding(1) var<storage, read_write> output: array<u32>;
+@group(0) @binding(2) var<storage, read_write> winners: array<u32>;
+
+// Sums are made in runs of this many terms, which keeps a large window accurate.
+const RUN = 128u;
+
+// One invocation computes one output, over this launch's part of its window.
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    var index = id.x;
+    let column = take_from(&index, p.columns);
+    let row = take_from(&index, p.rows);
+    if index >= len(p.planes) {
+        return;
+    }
+    let plane = p.planes.start + index;
+    let corner = vec2(row, column) * p.stride;
+    let start = corner + vec2(p.window_rows.start, p.window_columns.start);
+    let end = corner + vec2(p.window_rows.end, p.window_columns.end);
+    let low = max(start, p.before) - p.before;
+    let high = min(max(end, p.before) - p.before, p.size);
+    let at = at3(p.output, plane, row, column);
+
+{% if average %}
+    var sum = 0.0;
+    var run = 0.0;
+    var terms = 0u;
+    for (var y = low.x; y < high.x; y++) {
+        for (var x = low.y; x < high.y; x++) {
+            run += bitcast<f32>(input[at3(p.input, plane, y, x)]);
+            terms++;
+            if terms % RUN == 0u {
+                sum += run;
+                run = 0.0;
+            }
+        }
+    }
+    sum += run;
+    if p.first == 0u {
+        sum += bitcast<f32>(output[at]);
+    }
+    if p.last != 0u {
+        sum /= divisor(vec2(row, column));
+    }
+    output[at] = bitcast<u32>(sum);
+{% else %}
+    var best = BELOW_ALL;
+    var winner = 0u;
+    if p.first == 0u {
+        // A part that was all padding left a NaN of its own, which no input can give.
+        best = select(order_of(output[at]), BELOW_ALL, output[at] == bits_of(BELOW_ALL));
+{% if winners %}
+        winner = winners[at3(p.winners, plane, row, column)];
+{% endif %}
+    }
+    for (var y = low.x; y < high.x; y++) {
+        for (var x = low.y; x < high.y; x++) {
+            let value = order_of(input[at3(p.input, plane, y, x)]);
+            // The parts of a window do not come in row-major order, so ties look at the cell.
+            let cell = y * p.size.y + x;
+            if value > best || (value == best && cell < winner) {
+                best = value;
+                winner = cell;
+            }
+        }
+    }
+    output[at] = bits_of(best);
+{% if winners %}
+    winners[at3(p.winners, plane, row, column)] = winner;
+{% endif %}
+{% endif %}
+}

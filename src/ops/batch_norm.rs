@@ -1,0 +1,107 @@
+//! Folding a trained batch norm into the layer before it.
+
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use crate::{DType, Error, Result, Tensor};
+
+const OP: &str = "fold_batch_norm";
+
+/// A trained batch norm: `(x - mean) / sqrt(variance + epsilon) * scale + shift` in each channel.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct BatchNorm<'a> {
+    scale: &'a Tensor,
+    shift: &'a Tensor,
+    mean: &'a Tensor,
+    variance: &'a Tensor,
+    epsilon: f32,
+}
+
+impl<'a> BatchNorm<'a> {
+    /// Each tensor is `[K]`. PyTorch calls them `weight`, `bias`, `running_mean` and `running_var`.
+    pub fn new(
+        scale: &'a Tensor,
+        shift: &'a Tensor,
+        mean: &'a Tensor,
+        variance: &'a Tensor,
+    ) -> Self {
+        Self { scale, shift, mean, variance, epsilon: 1e-5 }
+    }
+
+    /// What is added to the variance. The default is 1e-5.
+    pub fn epsilon(self, epsilon: f32) -> Self {
+        Self { epsilon, ..self }
+    }
+
+    fn tensors(self) -> [(&'static str, &'a Tensor); 4] {
+        let Self { scale, shift, mean, variance, .. } = self;
+        [("scale", scale), ("shift", shift), ("mean", mean), ("variance", variance)]
+    }
+
+    /// The folded form of a weight or a bias of `shape`. An absent `input` is zeros.
+    fn fold(
+        self,
+        call: Call<'_>,
+        input: Option<&Tensor>,
+        shape: &[usize],
+        is_bias: bool,
+    ) -> Result<Tensor> {
+        let output = call.output(shape, DType::F32)?;
+        let dims @ [channels, elements] = [shape[0], shape[1..].iter().product()];
+        let axes = [Axis::parallel("channels", channels), Axis::parallel("elements", elements)];
+        let mut job = (call.job(fold_kernel(), axes))
+            .param("epsilon", self.epsilon)
+            .param("has_input", input.is_some())
+            .param("is_bias", is_bias)
+            .read("input", input.map(Tensor::storage), dims, |tile| tile)
+            .write("output", output.storage(), dims, |tile| tile);
+        for (name, tensor) in self.tensors() {
+            job = job.read(name, tensor.storage(), [channels], |[channels, _]| [channels]);
+        }
+        job.on_report(|words| {
+            let message = format!(
+                "variance + epsilon is not above 0 in channel {}; check the order of the tensors",
+                words[0] - 1
+            );
+            Err(Error::InvalidData { op: OP, message })
+        })
+        .run(|tile| Cost::flat(Cost::product(tile.map(Span::len)), 64, 6, 0))?;
+
+        let Self { scale, shift, mean, variance, .. } = self;
+        let inputs = [input, Some(scale), Some(shift), Some(mean), Some(variance)];
+        Ok(output.with_rule(inputs, |gradient, _| {
+            Err(Call::new(OP, gradient.gpu()).bad_argument(
+                "no gradient flows through the folding; fold `detached` tensors, and call \
+                 `tracked` on the results",
+            ))
+        }))
+    }
+}
+
+pub(super) fn fold_kernel() -> Kernel {
+    kernel!("batch_norm")
+}
+
+/// The weight and bias of one layer that equals a convolution or linear layer followed by `norm`.
+///
+/// `weight` is `[K, ..]` and `bias` is `[K]`, as are the results. A variance that is negative or
+/// NaN is an [`Error::InvalidData`] when a result is read. A backward pass that reaches the
+/// folding is an error: track the results instead.
+pub fn fold_batch_norm(
+    weight: &Tensor,
+    bias: Option<&Tensor>,
+    norm: BatchNorm<'_>,
+) -> Result<(Tensor, Tensor)> {
+    let (call, shape) = (Call::new(OP, weight.gpu()), weight.shape());
+    call.expect("weight", weight, DType::F32)?;
+    let Some(channels) = shape.get(..1) else {
+        return Err(call.bad_shape("weight has shape [], but must be [K, ..]"));
+    };
+    for (name, tensor) in norm.tensors().into_iter().chain(bias.map(|bias| ("bias", bias))) {
+        call.expect_shape(name, tensor, channels, &format!("weight {shape:?}"))?;
+    }
+    if !(norm.epsilon >= 0.0 && norm.epsilon.is_finite()) {
+        let epsilon = norm.epsilon;
+        return Err(call.bad_argument(format!("epsilon {epsilon} must be finite and at least 0")));
+    }
+    Ok((norm.fold(call, Some(weight), shape, false)?, norm.fold(call, bias, channels, true)?))
+}

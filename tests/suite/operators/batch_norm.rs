@@ -1,0 +1,54 @@
+use inbounds::Tensor;
+use inbounds::ops::{BatchNorm, fold_batch_norm};
+use proptest::prelude::*;
+
+use crate::support::{Array, Random, assert_refused, gpu, gpus, indices, seeded};
+
+proptest! {
+    #![proptest_config(seeded(8))]
+
+    #[test]
+    fn the_folded_layer_equals_the_layer_and_its_norm(
+        shape in [0..40usize, 1..90usize],
+        has_bias: bool,
+        seed: u64,
+    ) {
+        let mut random = Random::new(seed);
+        let weight = random.array(shape);
+        let [bias, scale, shift, mean, variance] = [(); 5].map(|()| random.array([shape[0]]));
+        let variance = variance.map(f64::abs);
+        let norm = |k, x: f64| (x - mean[k]) / (variance[k] + 0.01).sqrt() * scale[k] + shift[k];
+        // An affine layer is known by what it makes of zero and of each unit vector.
+        let (mut want_weight, mut want_bias) = (Array::zeros(shape), Array::zeros([shape[0]]));
+        for [k, i] in indices(shape) {
+            let at_zero = if has_bias { bias[[k]] } else { 0.0 };
+            want_bias[[k]] = norm([k], at_zero);
+            want_weight[[k, i]] = norm([k], at_zero + weight[[k, i]]) - want_bias[[k]];
+        }
+        for gpu in gpus() {
+            let [weight, bias, scale, shift, mean, variance] =
+                [&weight, &bias, &scale, &shift, &mean, &variance].map(|array| array.upload(gpu));
+            let norm = BatchNorm::new(&scale, &shift, &mean, &variance).epsilon(0.01);
+            let (weight, bias) = fold_batch_norm(&weight, has_bias.then_some(&bias), norm).unwrap();
+            want_weight.assert_matches(&weight, "weight");
+            want_bias.assert_matches(&bias, "bias");
+        }
+    }
+}
+
+#[test]
+fn folding_refuses_bad_statistics_and_gradients() {
+    let weight = Tensor::zeros(gpu(), [2, 3]).unwrap();
+    let ones = Tensor::full(gpu(), [2], 1.0).unwrap();
+    let norm = BatchNorm::new(&ones, &ones, &ones, &ones);
+    let fold = |norm| fold_batch_norm(&weight, None, norm);
+    assert_refused!(fold(norm.epsilon(f32::NAN)), InvalidArgument, ["fold_batch_norm", "NaN"]);
+    assert_refused!(fold(BatchNorm::new(&ones, &ones, &weight, &ones)), Shape, ["mean", "[2]"]);
+
+    let negative = Tensor::from_slice(gpu(), [2], &[1.0, -1.0]).unwrap();
+    let (folded, _) = fold(BatchNorm::new(&ones, &ones, &ones, &negative)).unwrap();
+    assert_refused!(folded.to_vec::<f32>(), InvalidData, ["variance", "channel 1"]);
+
+    let (folded, _) = fold_batch_norm(&weight.tracked(), None, norm).unwrap();
+    assert_refused!(folded.backward_with(&weight), InvalidArgument, ["no gradient", "tracked"]);
+}
