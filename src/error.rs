@@ -74,6 +74,23 @@ pub enum Error {
     #[non_exhaustive]
     Shader { kernel: String, message: String },
 
+    /// The checker saw a kernel use `index` in `buffer`, an array, vector or matrix of `length`
+    /// elements. The error comes when a result that depends on that launch is read.
+    #[error("kernel {kernel}: {message}")]
+    #[non_exhaustive]
+    OutOfRange { kernel: String, buffer: String, index: i64, length: u64, message: String },
+
+    /// The checker saw that element `index` of `buffer` was read, but never written.
+    #[error("kernel {kernel}: {message}")]
+    #[non_exhaustive]
+    Unwritten { kernel: String, buffer: String, index: u64, message: String },
+
+    /// A kernel's loops ran past its limit or the driver's. The error comes when a result that
+    /// depends on that launch is read.
+    #[error("kernel {kernel}: {message}")]
+    #[non_exhaustive]
+    LoopLimit { kernel: String, message: String },
+
     /// A file is missing, damaged or cannot be written.
     #[error("{op}: {}: {message}", path.display())]
     #[non_exhaustive]

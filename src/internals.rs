@@ -2,12 +2,32 @@
 
 use std::ops::Range;
 
-use crate::{Gpu, Result};
+use crate::gpu::{Axis, Call, Cost, Kernel};
+use crate::{DType, Gpu, Result, Tensor};
 
 /// The name and the WGSL of every kernel variant.
 pub fn kernel_sources() -> Result<Vec<(String, String)>> {
     let kernels = crate::gpu::kernels().into_iter().chain(crate::ops::kernels());
     kernels.map(|kernel| Ok((kernel.to_string(), kernel.source()?))).collect()
+}
+
+/// The name of every kernel variant, and its IR under the checker.
+pub fn instrumented_kernels() -> Result<Vec<(String, naga::Module)>> {
+    let kernels = crate::gpu::kernels().into_iter().chain(crate::ops::kernels());
+    kernels.map(|kernel| Ok((kernel.to_string(), crate::gpu::instrumented(&kernel)?))).collect()
+}
+
+/// Runs `source` as if it were one of the library's kernels, one invocation for each of the
+/// `elements` of `input` and `output`, in workgroups of 64. Each source needs a name of its own.
+pub fn run_as_library(name: &'static str, source: &str, input: &Tensor) -> Result<Tensor> {
+    let template = [include_str!("../shaders/shared/launch.wgsl"), source].concat().leak();
+    let (call, len) = (Call::new(name, input.gpu()), input.len());
+    let output = call.output(input.shape(), DType::F32)?;
+    call.job(Kernel::new(name, template), [Axis::parallel("elements", len).granule(64)])
+        .read("input", input.storage(), [len], |tile| tile)
+        .write("output", output.storage(), [len], |tile| tile)
+        .run(|[elements]| Cost::flat(elements.len() as u64, 64, 2, 0))?;
+    Ok(output)
 }
 
 /// How many pipelines `gpu` has compiled.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::checker::Seen;
 use super::job::{Access, Description};
 use super::limits::ALIGNMENT;
 use super::pipeline::{PARAMS_BYTES, Pipeline};
@@ -165,7 +166,7 @@ impl Call<'_> {
         value_of: &dyn Fn(&str) -> Option<&'s [u32]>,
         cost: Cost,
         reporter: Option<Reporter>,
-    ) -> Result<()> {
+    ) -> Result<Status> {
         let shared = &self.gpu.0;
         let missing =
             |name: &str| self.internal(format!("{} has no fitting {name}", pipeline.name));
@@ -182,12 +183,19 @@ impl Call<'_> {
         }
 
         let (mut entries, mut written) = (Vec::new(), Vec::new());
-        let mut status = Status::default();
+        let (mut status, mut seen) = (Status::default(), Vec::new());
         for (position, binding) in pipeline.bindings.iter().enumerate() {
             let resource = match binding_of(&binding.name).ok_or_else(|| missing(&binding.name))? {
                 Some((storage, Bound { chunk, offset, bytes, .. })) => {
                     status.absorb(&storage.status());
                     written.extend(binding.writable.then_some(storage));
+                    seen.extend(storage.provenance().map(|provenance| Seen {
+                        binding: binding.name.clone(),
+                        writable: binding.writable,
+                        start: (chunk as u64 * shared.limits.buffer_bytes + offset)
+                            / (4 * binding.lanes as u64),
+                        provenance: Arc::clone(provenance),
+                    }));
                     range(storage.chunk(chunk), offset, bytes)
                 }
                 None => {
@@ -206,10 +214,11 @@ impl Call<'_> {
 
         let grid = cost.grid.map(|groups| groups as u32);
         let dispatch = Dispatch { pipeline: Arc::clone(pipeline), bindings, params, grid };
-        let reporters = pipeline.checker.clone().into_iter().chain(reporter).collect();
+        let checker = pipeline.checker.as_ref().map(|checker| checker.reporter(seen));
+        let reporters = checker.into_iter().chain(reporter).collect();
         status.absorb(&shared.queue.dispatch(dispatch, cost.work, reporters)?);
         written.into_iter().for_each(|storage| storage.absorb(&status));
-        Ok(())
+        Ok(status)
     }
 
     /// Copies the box `part` between two storages that each hold a box around it.
@@ -230,7 +239,11 @@ impl Call<'_> {
 
     /// Sets every word of `storage` to `bits`.
     pub fn fill(self, storage: &Storage, bits: u32) -> Result<()> {
-        let mut job = (self.job(fill_kernel(), [Axis::parallel("words", storage.words())]))
+        self.fill_with(fill_kernel(), storage, bits)
+    }
+
+    pub(super) fn fill_with(self, kernel: Kernel, storage: &Storage, bits: u32) -> Result<()> {
+        let mut job = (self.job(kernel, [Axis::parallel("words", storage.words())]))
             .param("bits", bits)
             .write("destination", storage, [storage.words()], |tile| tile);
         job.0.may_stage = false;

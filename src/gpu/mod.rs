@@ -4,6 +4,7 @@ mod adapter;
 mod allocate;
 mod call;
 mod capacity;
+mod checker;
 mod device;
 mod execute;
 mod guard;
@@ -29,6 +30,8 @@ pub(crate) use kernel::{Kernel, kernel};
 pub use limits::Limits;
 pub use memory::MemoryUsage;
 pub use options::GpuOptions;
+#[cfg(feature = "internals")]
+pub(crate) use pipeline::instrumented;
 pub(crate) use plan::{Axis, Cost};
 pub(crate) use region::Span;
 pub(crate) use storage::Storage;

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::status::Reporter;
+use super::checker::{Checker, Instrument};
+use super::execute::copy_kernel;
+use super::submit::seal_kernel;
 use super::{Kernel, adapter, guard};
 use crate::sync::lock;
 use crate::{Error, Result};
@@ -21,7 +23,7 @@ pub(super) struct Pipeline {
     pub bindings: Vec<Binding>,
     pub params: Vec<Member>,
     /// Reads the checker's findings, if the kernel is instrumented.
-    pub checker: Option<Reporter>,
+    pub checker: Option<Arc<Checker>>,
 }
 
 /// A storage buffer of group 0.
@@ -38,6 +40,16 @@ pub(super) struct Member {
     pub name: String,
     pub offset: usize,
     pub bytes: usize,
+}
+
+/// A kernel that is ready to compile.
+pub(super) struct Shader {
+    pub module: naga::Module,
+    pub bindings: Vec<Binding>,
+    pub params: Vec<Member>,
+    pub checker: Option<Checker>,
+    /// It is the library's own: its loops end, and it writes workgroup memory before it reads it.
+    pub trusted: bool,
 }
 
 type Key = (&'static str, Vec<(&'static str, usize)>);
@@ -91,17 +103,17 @@ impl Pipelines {
         if let Some(pipeline) = cached() {
             return Ok(pipeline);
         }
-        let pipeline = Arc::new(self.compile(kernel.to_string(), &kernel.source()?)?);
+        let (module, checker) = translate(kernel, self.check)?;
+        let (bindings, params) = (bindings_of(&module), params_of(&module));
+        let shader = Shader { module, bindings, params, checker, trusted: true };
+        let pipeline = Arc::new(self.compile(kernel.to_string(), shader)?);
         lock(&self.cache).insert(key, Arc::clone(&pipeline));
         Ok(pipeline)
     }
 
-    fn compile(&self, name: String, source: &str) -> Result<Pipeline> {
-        let failed = |message: String| Error::Shader { kernel: name.clone(), message };
-        let module = naga::front::wgsl::parse_str(source)
-            .map_err(|error| failed(error.emit_to_string(source)))?;
-        let (bindings, params) = (bindings_of(&module), params_of(&module));
-        let _ = self.check;
+    /// The caller holds the creation lock.
+    pub fn compile(&self, name: String, shader: Shader) -> Result<Pipeline> {
+        let Shader { module, bindings, params, checker, trusted } = shader;
         let entries: Vec<_> = (bindings.iter())
             .map(|b| (b.index, wgpu::BufferBindingType::Storage { read_only: !b.writable }))
             .map(|(index, ty)| layout_entry(index, ty, false))
@@ -122,30 +134,51 @@ impl Pipelines {
             let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label,
                 layout: Some(&pipeline_layout),
-                module: &create_module(device, label, module),
+                module: &create_module(device, label, module, trusted),
                 entry_point: None,
                 compilation_options: wgpu::PipelineCompilationOptions {
                     constants: &[],
                     // The library's kernels write workgroup memory before they read it, and
                     // zeroing it costs DXC seconds per pipeline.
-                    zero_initialize_workgroup_memory: false,
+                    zero_initialize_workgroup_memory: !trusted,
                 },
                 cache: None,
             });
             (raw, layout)
         })
-        .map_err(|failure| failed(failure.to_string()))?;
-        Ok(Pipeline { name, raw, layout, bindings, params, checker: None })
+        .map_err(|failure| Error::Shader { kernel: name.clone(), message: failure.to_string() })?;
+        Ok(Pipeline { name, raw, layout, bindings, params, checker: checker.map(Arc::new) })
     }
 }
 
+/// The IR of one of the library's kernels, instrumented if `check` is set.
+fn translate(kernel: &Kernel, check: bool) -> Result<(naga::Module, Option<Checker>)> {
+    let (name, source) = (kernel.to_string(), kernel.source()?);
+    let failed = |message: String| Error::Shader { kernel: name.clone(), message };
+    let module = naga::front::wgsl::parse_str(&source)
+        .map_err(|error| failed(error.emit_to_string(&source)))?;
+    if !check || [seal_kernel(), Kernel::poison()].iter().any(|k| k.to_string() == name) {
+        return Ok((module, None));
+    }
+    let instrument = Instrument::library(kernel.name == copy_kernel().name);
+    let (module, checker) = instrument.apply(&name, &source, &module, 0).map_err(failed)?;
+    Ok((module, Some(checker)))
+}
+
+/// The IR that `kernel` has under the checker.
+#[cfg(feature = "internals")]
+pub(crate) fn instrumented(kernel: &Kernel) -> Result<naga::Module> {
+    Ok(translate(kernel, true)?.0)
+}
+
 /// wgpu guards every loop with a counter, which keeps drivers from unrolling it. That guard alone
-/// is left out; bounds checks stay on.
+/// is left out of the library's kernels; bounds checks stay on.
 #[allow(unsafe_code)]
 fn create_module(
     device: &wgpu::Device,
     label: Option<&str>,
     module: naga::Module,
+    trusted: bool,
 ) -> wgpu::ShaderModule {
     let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
     let checks = wgpu::ShaderRuntimeChecks {
@@ -153,6 +186,9 @@ fn create_module(
         ..wgpu::ShaderRuntimeChecks::checked()
     };
     let descriptor = wgpu::ShaderModuleDescriptor { label, source };
+    if !trusted {
+        return device.create_shader_module(descriptor);
+    }
     // SAFETY: this requires that no loop is infinite. Every loop of the library's own kernels
     // counts up to a bound that is a constant, is set by the host, or is clamped to such a one.
     unsafe { device.create_shader_module_trusted(descriptor, checks) }

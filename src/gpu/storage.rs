@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::allocate::Purpose;
+use super::checker::Provenance;
 use super::memory::{Buffer, Memory};
 use super::status::Status;
 use super::{Call, Gpu};
@@ -18,6 +19,8 @@ pub(crate) struct Storage {
     bytes: u64,
     status: Mutex<Status>,
     derived: OnceLock<Arc<Derived>>,
+    /// Kept only under the checker.
+    provenance: Option<Arc<Provenance>>,
 }
 
 /// Rearranged copies of one storage, by a key that says how each was made.
@@ -41,6 +44,15 @@ pub(super) struct Piece<'a> {
 impl Call<'_> {
     /// Storage for `words` 32-bit values. It holds garbage until it is written.
     pub fn scratch(self, words: usize) -> Result<Storage> {
+        let storage = self.reserve(words)?;
+        if self.gpu.0.check {
+            self.poison(&storage)?;
+        }
+        Ok(storage)
+    }
+
+    /// Storage that the checker does not poison, because a transfer is about to fill it.
+    pub(super) fn reserve(self, words: usize) -> Result<Storage> {
         let shared = &self.gpu.0;
         shared.queue.ensure_alive()?;
         let bytes = (words as u64).saturating_mul(4);
@@ -55,6 +67,7 @@ impl Call<'_> {
             bytes,
             status: Mutex::default(),
             derived: OnceLock::new(),
+            provenance: shared.check.then(Arc::default),
         };
         for start in (0..bytes).step_by(chunk_bytes as usize) {
             match self.allocate((bytes - start).min(chunk_bytes), Purpose::Storage) {
@@ -84,6 +97,10 @@ impl Storage {
         let offset = start % self.chunk_bytes;
         let bytes = most.min(self.chunk_bytes - offset).min(self.bytes - start);
         Piece { buffer: self.chunk((start / self.chunk_bytes) as usize), offset, bytes }
+    }
+
+    pub(super) fn provenance(&self) -> Option<&Arc<Provenance>> {
+        self.provenance.as_ref()
     }
 
     pub(super) fn status(&self) -> Status {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::allocate::Purpose;
+use super::checker::Provenance;
 use super::memory::Buffer;
 use super::queue::Staging;
 use super::status::Status;
@@ -19,6 +20,8 @@ pub(crate) struct Download {
     gpu: Gpu,
     pieces: Vec<Arc<Buffer>>,
     status: Status,
+    /// Under the checker: what is known of the storage, and the byte at which the copies start.
+    checked: Option<(Arc<Provenance>, u64)>,
 }
 
 impl Call<'_> {
@@ -44,7 +47,10 @@ impl Call<'_> {
     /// New storage that holds `bytes`, whose length is a multiple of four.
     pub fn upload(self, bytes: &[u8]) -> Result<Storage> {
         let shared = &self.gpu.0;
-        let storage = self.scratch(bytes.len() / 4)?;
+        let storage = self.reserve(bytes.len() / 4)?;
+        if let Some(provenance) = storage.provenance() {
+            provenance.note_upload(bytes);
+        }
         let mut start = 0;
         while start < bytes.len() {
             let (staging, piece) = self.staging(&storage, start as u64, Purpose::Upload)?;
@@ -69,8 +75,13 @@ impl Call<'_> {
 
     /// Records copies of `storage` from byte `start` on, `most` pieces at the most.
     fn record_download(self, storage: &Storage, mut start: u64, most: usize) -> Result<Download> {
-        let mut download =
-            Download { gpu: self.gpu.clone(), pieces: Vec::new(), status: storage.status() };
+        let checked = storage.provenance().map(|provenance| (Arc::clone(provenance), start));
+        let mut download = Download {
+            gpu: self.gpu.clone(),
+            pieces: Vec::new(),
+            status: storage.status(),
+            checked,
+        };
         while start < 4 * storage.words() as u64 && download.pieces.len() < most {
             let (staging, piece) = self.staging(storage, start, Purpose::Download)?;
             let staging = Arc::new(staging);
@@ -124,6 +135,9 @@ impl Download {
                 .map_err(|error| shared.queue.lose(error))?;
             bytes[written..][..view.len()].copy_from_slice(&view);
             written += view.len();
+        }
+        if let Some((provenance, start)) = &self.checked {
+            provenance.check_download(*start, &bytes[..written])?;
         }
         Ok(written)
     }

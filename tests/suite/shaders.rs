@@ -14,8 +14,14 @@ const CLAMPED: BoundsCheckPolicies = BoundsCheckPolicies {
     binding_array: BoundsCheckPolicy::Restrict,
 };
 
-fn translate(source: &str) -> Result<(), Box<dyn std::error::Error>> {
+type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+fn translate(source: &str) -> Outcome {
     let module = naga::front::wgsl::parse_str(source).map_err(|e| e.emit_to_string(source))?;
+    translate_module(module, source)
+}
+
+fn translate_module(module: naga::Module, source: &str) -> Outcome {
     let mut validator = Validator::new(ValidationFlags::all(), Capabilities::default());
     let info = validator.validate(&module).map_err(|e| e.emit_to_string(source))?;
 
@@ -49,6 +55,15 @@ fn every_variant_translates_to_spirv_msl_and_hlsl_within_the_default_limits() {
     for (name, source) in inbounds::internals::kernel_sources().unwrap() {
         println!("{name}");
         translate(&source).unwrap_or_else(|error| panic!("{name}: {error}"));
+    }
+}
+
+#[test]
+fn every_variant_translates_under_the_checker_too() {
+    let sources = inbounds::internals::kernel_sources().unwrap();
+    let modules = inbounds::internals::instrumented_kernels().unwrap();
+    for ((name, module), (_, source)) in modules.into_iter().zip(sources) {
+        translate_module(module, &source).unwrap_or_else(|error| panic!("{name}: {error}"));
     }
 }
 

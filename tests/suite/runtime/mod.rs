@@ -1,4 +1,5 @@
 //! What the runtime does for every operator.
 
+mod checker;
 mod gradients;
 mod tensors;

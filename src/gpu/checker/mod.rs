@@ -1,0 +1,135 @@
+//! Instrumenting kernels through naga's IR, and reading what they find.
+
+mod access;
+mod helpers;
+mod poison;
+mod report;
+mod rewrite;
+
+use naga::valid::{Capabilities, ValidationFlags, Validator};
+use naga::{Expression, Module, Span, Statement};
+
+use helpers::Helpers;
+pub(super) use poison::Provenance;
+pub(super) use report::{Checker, Seen};
+use rewrite::{Context, Rewriter};
+
+use super::limits::HARD_LOOP_STEPS;
+
+/// What to put into a kernel.
+#[derive(Clone, Copy)]
+pub(super) struct Instrument<'a> {
+    /// Report accesses out of range, and reads of what was never written.
+    pub check: bool,
+    /// The kernel only moves words, written or not.
+    pub moves_only: bool,
+    /// The kernel is a user's. Its stray reads give zero and its loops end at the limit, and its
+    /// workgroup memory starts as zeros, as WGSL promises.
+    pub custom: bool,
+    pub loop_limit: u32,
+    /// The bindings that stand for empty tensors, by name.
+    pub empty: &'a [String],
+    /// Four more bytes of workgroup memory fit.
+    pub has_spare_memory: bool,
+}
+
+impl Instrument<'_> {
+    /// The checker, for one of the library's kernels.
+    pub fn library(moves_only: bool) -> Self {
+        let loop_limit = HARD_LOOP_STEPS as u32;
+        Self {
+            check: true,
+            moves_only,
+            custom: false,
+            loop_limit,
+            empty: &[],
+            has_spare_memory: false,
+        }
+    }
+
+    /// Instruments `source`, which `plain` is parsed from, and keeps only its entry point `entry`.
+    pub fn apply(
+        self,
+        kernel: &str,
+        source: &str,
+        plain: &Module,
+        entry: usize,
+    ) -> Result<(Module, Checker), String> {
+        // The helpers come last, so that spans are the same with and without them.
+        let text = format!("{source}\n{}", helpers::source(self, plain, entry)?);
+        let old = naga::front::wgsl::parse_str(&text).map_err(|e| e.emit_to_string(&text))?;
+        let info = Validator::new(ValidationFlags::all(), Capabilities::all())
+            .validate(&old)
+            .map_err(|error| error.emit_to_string(&text))?;
+
+        let mut new = old.clone();
+        new.functions.clear();
+        // A function has to come before its callers.
+        let helpers = Helpers::move_into(&old, &mut new)?;
+        let mut context = Context {
+            instrument: self,
+            old: &old,
+            helpers,
+            waits: helpers::waiting_functions(&old),
+            functions: Default::default(),
+            sites: Vec::new(),
+        };
+        for (handle, function) in old.functions.iter().filter(|(_, f)| !Helpers::includes(f)) {
+            let function = Rewriter::rewrite(&mut context, function, &info[handle])?;
+            context.functions.insert(handle, new.functions.append(function, Span::UNDEFINED));
+        }
+        let mut entry_point = new.entry_points.swap_remove(entry);
+        let entry_info = info.get_entry_point(entry);
+        let body = Rewriter::rewrite(&mut context, &old.entry_points[entry].function, entry_info)?;
+        entry_point.function = wrap(&mut new, body, helpers);
+        new.entry_points = vec![entry_point];
+
+        let checker = Checker {
+            kernel: kernel.to_owned(),
+            source: source.to_owned(),
+            sites: context.sites,
+            custom: self.custom,
+            moves_only: self.moves_only,
+            loop_limit: self.loop_limit,
+        };
+        Ok((new, checker))
+    }
+}
+
+/// An entry point that calls `body` between the helpers that begin and end an invocation, so that
+/// the end is reached however `body` returns.
+fn wrap(module: &mut Module, mut body: naga::Function, helpers: Helpers) -> naga::Function {
+    const NOWHERE: Span = Span::UNDEFINED;
+    let lane = Some(naga::Binding::BuiltIn(naga::BuiltIn::LocalInvocationIndex));
+    let mut main = naga::Function { arguments: body.arguments.clone(), ..Default::default() };
+    main.name = body.name.replace("inbounds_kernel".into());
+    body.arguments.iter_mut().for_each(|argument| argument.binding = None);
+    let arguments: Vec<_> = (0..body.arguments.len() as u32)
+        .map(|index| main.expressions.append(Expression::FunctionArgument(index), NOWHERE))
+        .collect();
+
+    // A builtin may be declared only once, as an argument or as a member of one.
+    let declared = main.arguments.iter().zip(&arguments).find_map(|(argument, &base)| {
+        let naga::TypeInner::Struct { members, .. } = &module.types[argument.ty].inner else {
+            return (argument.binding == lane).then_some(base);
+        };
+        let index = members.iter().position(|member| member.binding == lane)? as u32;
+        let member = main.expressions.append(Expression::AccessIndex { base, index }, NOWHERE);
+        main.body.push(Statement::Emit(naga::Range::new_from_bounds(member, member)), NOWHERE);
+        Some(member)
+    });
+    let lane = declared.unwrap_or_else(|| {
+        let ty = helpers.words[0];
+        main.arguments.push(naga::FunctionArgument { name: None, ty, binding: lane });
+        main.expressions.append(Expression::FunctionArgument(arguments.len() as u32), NOWHERE)
+    });
+
+    let body = module.functions.append(body, NOWHERE);
+    for (function, arguments) in
+        [(helpers.begin, vec![lane]), (body, arguments), (helpers.end, Vec::new())]
+    {
+        main.body.push(Statement::Call { function, arguments, result: None }, NOWHERE);
+    }
+    main.body.push(Statement::Return { value: None }, NOWHERE);
+    main
+}
