@@ -6,6 +6,7 @@ mod gpu;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
+pub mod nn;
 mod notice;
 pub mod ops;
 mod sync;

@@ -12,6 +12,7 @@ pub(crate) use checks::MAX_ELEMENTS;
 pub use dtype::{DType, Element};
 pub use graph::Gradients;
 pub use readback::Readback;
+pub(crate) use readback::zeroed;
 
 use crate::gpu::{Call, Span, Storage};
 use crate::{Gpu, Result};

@@ -18,7 +18,7 @@ pub struct Readback<T> {
 }
 
 /// A vector that does not abort the process when the host is out of memory.
-fn zeroed<T: bytemuck::Pod>(op: &'static str, len: usize) -> Result<Vec<T>> {
+pub(crate) fn zeroed<T: bytemuck::Pod>(op: &'static str, len: usize) -> Result<Vec<T>> {
     let requested = (len * size_of::<T>()) as u64;
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory { op, requested })
 }

@@ -4,3 +4,4 @@ mod operators;
 mod runtime;
 mod shaders;
 mod support;
+mod weights;

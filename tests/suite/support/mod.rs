@@ -1,10 +1,12 @@
 //! Devices, seeded data and comparisons.
 
 mod array;
+mod damage;
 
 use std::sync::LazyLock;
 
 pub use array::{Array, Random, indices};
+pub use damage::damaged;
 use inbounds::{Gpu, GpuOptions, Limits, Result, Tensor};
 use proptest::test_runner::{Config, RngSeed};
 
