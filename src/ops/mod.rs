@@ -9,12 +9,16 @@ mod backward;
 mod batch_norm;
 mod elementwise;
 mod pool;
+mod roi;
 mod size;
 mod softmax;
 
 pub use batch_norm::{BatchNorm, fold_batch_norm};
 pub use elementwise::{Activation, add, relu};
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d};
+pub use roi::{
+    PoolMode, RoiAlign, RoiPool, roi_align, roi_align_backward, roi_pool, roi_pool_backward,
+};
 pub use size::{Padding, Size2d};
 pub use softmax::softmax;
 
@@ -26,5 +30,6 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(axis::kernels());
     kernels.push(batch_norm::fold_kernel());
     kernels.extend(pool::kernels());
+    kernels.extend(roi::kernels());
     kernels
 }

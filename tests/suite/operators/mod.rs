@@ -3,4 +3,5 @@
 mod batch_norm;
 mod elementwise;
 mod pool;
+pub mod roi;
 mod softmax;

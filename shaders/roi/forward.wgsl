@@ -1,0 +1,160 @@
+struct Params {
+    channels: Span,
+    roi_rows: Span,
+    bin_rows: Span,
+    bin_columns: Span,
+    images: Span,
+    rows: Span,
+    columns: Span,
+    rois: Window,
+    bins: Window,
+    input: Window,
+    output: Window,
+    argmax: Window,
+    // Height, then width.
+    map_size: vec2<u32>,
+    output_size: vec2<u32>,
+    first: u32,
+}
+
+@group(0) @binding(0) var<storage, read> rois: array<f32>;
+@group(0) @binding(1) var<storage, read> bins: array<Bin>;
+{% if method == MAX %}
+// Maxima are found among the bits, so that no compiler may assume away a NaN or an infinity.
+@group(0) @binding(2) var<storage, read> input: array<i32>;
+@group(0) @binding(3) var<storage, read_write> output: array<i32>;
+{% else %}
+@group(0) @binding(2) var<storage, read> input: array<f32>;
+@group(0) @binding(3) var<storage, read_write> output: array<f32>;
+{% endif %}
+{% if argmax %}
+// Each maximum's cell, as row * width + column.
+@group(0) @binding(4) var<storage, read_write> argmax: array<u32>;
+{% endif %}
+
+const LANES = 64u;
+const CHANNELS = {{ channels }}u;
+
+{% if method == MAX %}
+const INFINITY = 0x7f800000;
+// Below the rank of any float.
+const NOTHING = -0x7fffffff;
+
+// An integer that orders floats, with -0 equal to 0 and NaN above all.
+fn rank(bits: i32) -> i32 {
+    let magnitude = bits & 0x7fffffff;
+    return select(select(magnitude, -magnitude, bits < 0), 0x7fc00000, magnitude > INFINITY);
+}
+
+fn unrank(value: i32) -> i32 {
+    return select(value, -value | (-0x7fffffff - 1), value < 0);
+}
+
+// Joins this launch's maximum, if it found one, with that of the launches before it.
+fn store(at: vec4<u32>, best: i32, cell: u32, empty: bool) {
+    let index = at4(p.output, at.x, at.y, at.z, at.w);
+    let cell_index = at4(p.argmax, at.x, at.y, at.z, at.w);
+    if p.first == 0u {
+        let earlier = rank(output[index]);
+        if best < earlier {% if argmax %}|| (best == earlier && cell > argmax[cell_index]) {% endif %}{
+            return;
+        }
+    }
+    output[index] = select(unrank(max(best, -INFINITY)), 0, empty);
+{% if argmax %}
+    argmax[cell_index] = cell;
+{% endif %}
+}
+{% else %}
+fn store(at: vec4<u32>, sum: f32) {
+    let index = at4(p.output, at.x, at.y, at.z, at.w);
+    if p.first != 0u {
+        output[index] = sum;
+    } else {
+        output[index] += sum;
+    }
+}
+{% endif %}
+
+// One invocation computes one bin of CHANNELS channels, over this launch's part of the map.
+@compute @workgroup_size(LANES)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    var index = id.x;
+    let bin_column = take_from(&index, p.bin_columns);
+    let bin_row = take_from(&index, p.bin_rows);
+    let channel = p.channels.start + CHANNELS * take(&index, div_ceil(len(p.channels), CHANNELS));
+    let roi = p.roi_rows.start + index;
+    if roi >= p.roi_rows.end {
+        return;
+    }
+    let down = bins[at2(p.bins, roi, bin_row)];
+    let across = bins[at2(p.bins, roi, p.output_size.x + bin_column)];
+    // Meaningless for an invalid ROI, but then the bins are empty.
+    let image = u32(rois[at2(p.rois, roi, 0u)]);
+    let touched = p.images.start <= image && image < p.images.end
+        && overlaps(down, p.rows.start, p.rows.end)
+        && overlaps(across, p.columns.start, p.columns.end);
+    if !touched && p.first == 0u {
+        return;
+    }
+    let top = max(down.start, p.rows.start);
+    let bottom = select(0u, min(down.end, p.rows.end), touched);
+    let left = max(across.start, p.columns.start);
+    let right = min(across.end, p.columns.end);
+
+    // Channels past the end read the last one again, and are not stored.
+{% for c in range(channels) %}
+    let plane{{ c }} = at4(p.input, image, min(channel + {{ c }}u, p.channels.end - 1u), 0u, 0u);
+{% endfor %}
+
+{% if method == MAX %}
+{% for c in range(channels) %}
+    var best{{ c }} = NOTHING;
+    var cell{{ c }} = 0xffffffffu;
+{% endfor %}
+    for (var y = top; y < bottom; y++) {
+        for (var x = left; x < right; x++) {
+            let offset = y * p.input.strides.z + x;
+            let cell = y * p.map_size.y + x;
+{% for c in range(channels) %}
+            let value{{ c }} = rank(input[plane{{ c }} + offset]);
+            cell{{ c }} = select(cell{{ c }}, cell, value{{ c }} > best{{ c }});
+            best{{ c }} = max(best{{ c }}, value{{ c }});
+{% endfor %}
+        }
+    }
+    let empty = down.start >= down.end || across.start >= across.end;
+{% else %}
+{% for c in range(channels) %}
+    var sum{{ c }} = 0.0;
+{% endfor %}
+    for (var y = top; y < bottom;) {
+        let row = tap(down, y, p.map_size.x);
+{% for c in range(channels) %}
+        var row_sum{{ c }} = 0.0;
+{% endfor %}
+        for (var x = left; x < right && row.weight > 0.0;) {
+            let column = tap(across, x, p.map_size.y);
+            // A cell with no weight must not pass on a NaN.
+            if column.weight > 0.0 {
+                let offset = y * p.input.strides.z + x;
+{% for c in range(channels) %}
+                row_sum{{ c }} += column.weight * input[plane{{ c }} + offset];
+{% endfor %}
+            }
+            x = column.next;
+        }
+{% for c in range(channels) %}
+        sum{{ c }} += row.weight * row_sum{{ c }};
+{% endfor %}
+        y = row.next;
+    }
+{% endif %}
+
+{% for c in range(channels) %}
+    if channel + {{ c }}u < p.channels.end {
+        let at = vec4(roi, channel + {{ c }}u, bin_row, bin_column);
+        store(at, {% if method == MAX %}best{{ c }}, cell{{ c }}, empty{% else %}sum{{ c }}{% endif %});
+    }
+{% endfor %}
+}

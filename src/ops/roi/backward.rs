@@ -1,0 +1,153 @@
+//! The backward pass: each tile of the map gathers from the bins that touch it.
+
+use super::Maxima;
+use super::bins::{Bins, Purpose};
+use super::options::Method;
+use super::problem::Problem;
+use crate::gpu::{Axis, Cost, Kernel, Span, Storage, kernel};
+use crate::{Result, Tensor};
+
+/// The rows and columns of the map in one workgroup.
+const TILE: [usize; 2] = [4, 8];
+
+/// The ROIs in one word of a mask.
+const WORD: usize = 32;
+
+pub(super) fn kernel(method: Method, channels: usize) -> Kernel {
+    kernel!("roi/backward", "roi/wide", "roi/bin")
+        .with("method", method as usize)
+        .with("channels", channels)
+        .with("tile_rows", TILE[0])
+        .with("tile_columns", TILE[1])
+}
+
+pub(super) fn cull_kernel(method: Method) -> Kernel {
+    kernel!("roi/cull", "roi/wide", "roi/bin").with("method", method.of_bins() as usize)
+}
+
+impl Problem<'_> {
+    /// The input's gradient. Max pooling needs its `maxima`.
+    pub(super) fn backward(&self, grad_output: &Tensor, maxima: Option<Maxima>) -> Result<Tensor> {
+        let (call, shape) = (self.call, self.output_shape());
+        call.expect_shape("grad_output", grad_output, &shape, "the output")?;
+        let grad_input = call.filled(&self.map, 0.0f32)?;
+
+        let per_roi = shape[1..].iter().product::<usize>();
+        let strips = self.map[0] * self.strips(0) + self.strips(1);
+        // Counted even when they were kept, so that both ways sum in the same order.
+        let maxima_bytes = maxima.map_or(0, |_| 8 * per_roi as u64);
+        for block in self.blocks(strips.div_ceil(8) as u64 + maxima_bytes) {
+            let bins = self.bins(block, Purpose::Backward)?;
+            let found;
+            let argmax = match maxima {
+                None => None,
+                Some(Maxima::Kept(argmax)) => Some((argmax.storage(), shape[0].into())),
+                Some(Maxima::In(input)) => {
+                    let values = call.scratch(block.len() * per_roi)?;
+                    found = call.scratch(block.len() * per_roi)?;
+                    self.forward(&bins, input, &values, Some(&found), block)?;
+                    Some((&found, block))
+                }
+            };
+            self.gather(&bins, grad_output, argmax, &grad_input)?;
+            // With an empty map nothing is launched, but a strict call must still fail.
+            grad_input.storage().inherit(&bins.storage);
+        }
+        Ok(grad_input)
+    }
+
+    /// The tiles along the map's rows (axis 0) or columns (axis 1).
+    fn strips(&self, axis: usize) -> usize {
+        self.map[2 + axis].div_ceil(TILE[axis])
+    }
+
+    /// A bit for each ROI and strip along `axis`, set if they meet. Rows have strips per image.
+    fn masks(&self, bins: &Bins, axis: usize) -> Result<Storage> {
+        let (block, by_image) = (bins.block, axis == 0);
+        let images = if by_image { self.map[0] } else { 1 };
+        let dims = [images, self.strips(axis), block.len().div_ceil(WORD)];
+        let masks = self.call.scratch(dims.iter().product())?;
+        let edges = [0, self.settings.output_size[0], self.slots()];
+        let axes = [
+            Axis::parallel("images", dims[0]),
+            Axis::parallel("strips", dims[1]),
+            Axis::parallel("words", dims[2]),
+            Axis::summed("slots", Span::new(edges[axis], edges[axis + 1])),
+        ];
+        let rois = move |[_, _, words, _]: [Span; 4]| {
+            let roi = |word| block.end.min(block.start + WORD * word);
+            Span::new(roi(words.start), roi(words.end))
+        };
+        let slots = Span::all(self.slots());
+        (self.call.job(cull_kernel(self.method()), axes))
+            .param("block", block)
+            .param("strip_cells", TILE[axis])
+            .param("by_image", by_image)
+            .read("rois", self.rois.storage(), [self.roi_count, 5], move |t| [rois(t), 5.into()])
+            .read("bins", &bins.storage, [block, slots], move |tile| [rois(tile), tile[3]])
+            .write("masks", &masks, dims, |[images, strips, words, _]| [images, strips, words])
+            .run(|[images, strips, words, slots]| {
+                let steps = (WORD.min(block.len()) * (slots.len() + 2) + 1) as u64;
+                let invocations = Cost::product([images.len(), strips.len(), words.len()]);
+                Cost::flat(invocations, 64, steps, steps)
+            })?;
+        Ok(masks)
+    }
+
+    /// Adds the gradient of the ROIs of `bins`. `argmax` comes with the ROIs that it holds.
+    fn gather(
+        &self,
+        bins: &Bins,
+        grad_output: &Tensor,
+        argmax: Option<(&Storage, Span)>,
+        grad_input: &Tensor,
+    ) -> Result<()> {
+        let ([batch, channels, height, width], group) = (self.map, self.channel_group());
+        let (block, (argmax, held)) = (bins.block, argmax.unzip());
+        let (row_masks, column_masks) = (self.masks(bins, 0)?, self.masks(bins, 1)?);
+        let axes = [
+            Axis::parallel("images", batch),
+            Axis::parallel("channels", channels).granule(group),
+            Axis::parallel("rows", height).granule(TILE[0]),
+            Axis::parallel("columns", width).granule(TILE[1]),
+            Axis::summed("roi_rows", block),
+            Axis::summed("bin_rows", self.settings.output_size[0]),
+            Axis::summed("bin_columns", self.settings.output_size[1]),
+        ];
+        let words =
+            |rois: Span| Span::new(rois.start - block.start, rois.end - block.start).blocks(WORD);
+        let all_words = words(block).len();
+        let pooled = |[_, c, _, _, rois, down, across]: [Span; 7]| [rois, c, down, across];
+        let job = self.with_sizes(self.call.job(kernel(self.method(), group), axes));
+        bins.read_by(job, |tile| tile[4])
+            .param("block", block)
+            .read("row_masks", &row_masks, [batch, self.strips(0), all_words], |tile| {
+                [tile[0], tile[2].blocks(TILE[0]), words(tile[4])]
+            })
+            .read("column_masks", &column_masks, [self.strips(1), all_words], |tile| {
+                [tile[3].blocks(TILE[1]), words(tile[4])]
+            })
+            .read("grad_output", grad_output.storage(), self.output_shape(), pooled)
+            .read("argmax", argmax, self.output_part(held.unwrap_or(block)), pooled)
+            .update("grad_input", grad_input.storage(), self.map, |[n, c, y, x, ..]| [n, c, y, x])
+            .run(|tile| gather_cost(tile.map(Span::len), group))
+    }
+}
+
+fn gather_cost(tile: [usize; 7], group: usize) -> Cost {
+    let [images, channels, rows, columns, rois, down, across] = tile;
+    let (groups, words) = (channels.div_ceil(group), rois / WORD + 2);
+    let tiles = [rows.div_ceil(TILE[0]), columns.div_ceil(TILE[1])];
+    let lanes = TILE[0] * TILE[1];
+    // An ROI lies in one image, and the bins along an axis overlap by less than a tile.
+    let meetings = |tiles: usize, bins: usize| tiles.saturating_mul(bins).min(tiles + 2 * bins);
+    let visits = [meetings(tiles[0], down), meetings(tiles[1], across)];
+    let sums = Cost::product([rois, groups, lanes, visits[0], visits[1], 2 * group + 16]);
+    let searches = Cost::product([rois, groups, lanes, tiles[0], tiles[1], down + across]);
+    let cells = [images, groups, lanes, tiles[0], tiles[1], words + group * Cost::ACCESS as usize];
+    Cost {
+        grid: [tiles[1], tiles[0], images * groups],
+        work: sums.saturating_add(searches).saturating_add(Cost::product(cells)),
+        steps: Cost::product([rois, down + 1, across + 3]).saturating_add(2 * words as u64 + 1),
+    }
+}

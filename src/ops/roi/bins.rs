@@ -1,0 +1,96 @@
+//! From boxes to bins, and the report of rows that are not valid.
+
+use std::sync::atomic::Ordering;
+
+use super::options::Method;
+use super::problem::Problem;
+use crate::gpu::{Axis, Cost, Job, Kernel, Span, Storage, kernel};
+use crate::{Error, Result, notice};
+
+/// The loop steps of one bin: at most ten divisions of 58, and the loops around them.
+const STEPS: u64 = 620;
+/// The work of one bin, as a number of memory accesses.
+const ACCESSES: u64 = 1024;
+
+pub(super) fn kernel(method: Method) -> Kernel {
+    kernel!("roi/prepare", "roi/wide", "roi/double", "roi/bin")
+        .with("method", method.of_bins() as usize)
+}
+
+/// Only a forward pass counts invalid rows, or a training step would count each one twice.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Forward,
+    Backward,
+}
+
+/// The bins of a block of ROIs.
+pub(super) struct Bins {
+    pub storage: Storage,
+    pub block: Span,
+    slots: Span,
+}
+
+impl Bins {
+    /// Lets a kernel read the bins of the ROIs that `rois` gives for a tile.
+    pub fn read_by<'a, const N: usize>(
+        &'a self,
+        job: Job<'a, N>,
+        rois: impl Fn([Span; N]) -> Span + 'a,
+    ) -> Job<'a, N> {
+        let dims = [self.block, self.slots];
+        job.read("bins", &self.storage, dims, move |tile| [rois(tile), self.slots])
+    }
+}
+
+fn words_of(value: f64) -> [u32; 2] {
+    [value.to_bits() as u32, (value.to_bits() >> 32) as u32]
+}
+
+impl Problem<'_> {
+    pub(super) fn bins(&self, block: Span, purpose: Purpose) -> Result<Bins> {
+        let (settings, slots) = (self.settings, Span::all(self.slots()));
+        let storage = self.call.scratch(block.len() * slots.len() * self.method().bin_words())?;
+        let axes = [Axis::parallel("rows", block), Axis::parallel("slots", slots)];
+        self.with_sizes(self.call.job(kernel(self.method()), axes))
+            .param("batch", self.map[0])
+            .param("spatial_scale", words_of(settings.spatial_scale))
+            .param("pad_ratio", words_of(settings.pad_ratio))
+            .param("sampling_ratio", settings.sampling_ratio.unwrap_or(0))
+            .param("aligned", settings.aligned)
+            .read("rois", self.rois.storage(), [self.roi_count, 5], |[rows, _]| [rows, 5.into()])
+            .write("bins", &storage, [block, slots], |tile| tile)
+            .on_report(self.reporter(purpose))
+            .run(|[rows, slots]| {
+                Cost::flat(Cost::product([rows.len(), slots.len()]), 64, ACCESSES, STEPS)
+            })?;
+        Ok(Bins { storage, block, slots })
+    }
+
+    fn reporter(&self, purpose: Purpose) -> impl Fn(&[u32]) -> Result<()> + Send + Sync + use<> {
+        let (op, batch, strict) = (self.call.op, self.map[0], self.settings.strict);
+        let counter = self.call.gpu.invalid_roi_counter();
+        move |status| {
+            let (count, row) = (u64::from(status[0]), !status[1]);
+            let fault = format!(
+                "row {row} of rois is invalid: its values must be finite, and its image index a \
+                 whole number below {batch}"
+            );
+            if purpose == Purpose::Forward {
+                let before = counter.fetch_add(count, Ordering::Relaxed);
+                let total = before + count;
+                // Only the first, the tenth, the hundredth and so on, so as not to flood a log.
+                if !strict && before.checked_ilog10() != total.checked_ilog10() {
+                    notice::warn(format_args!(
+                        "{op}: {fault}. Such rows give zeros; this device has met {total}. \
+                         Set `strict` to make them an error"
+                    ));
+                }
+            }
+            match strict {
+                true => Err(Error::InvalidData { op, message: fault }),
+                false => Ok(()),
+            }
+        }
+    }
+}

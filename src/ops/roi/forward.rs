@@ -1,0 +1,67 @@
+//! The forward pass over a block of ROIs.
+
+use super::bins::Bins;
+use super::options::Method;
+use super::problem::Problem;
+use crate::gpu::{Axis, Cost, Kernel, Span, Storage, kernel};
+use crate::{Result, Tensor};
+
+pub(super) fn kernel(method: Method, channels: usize, argmax: bool) -> Kernel {
+    kernel!("roi/forward", "roi/wide", "roi/bin")
+        .with("method", method as usize)
+        .with("channels", channels)
+        .with("argmax", argmax.into())
+}
+
+impl Problem<'_> {
+    /// Pools the ROIs of `bins` into `output` and `argmax`, which hold the ROIs `held`.
+    pub(super) fn forward(
+        &self,
+        bins: &Bins,
+        input: &Tensor,
+        output: &Storage,
+        argmax: Option<&Storage>,
+        held: Span,
+    ) -> Result<()> {
+        let ([batch, channels, height, width], group) = (self.map, self.channel_group());
+        // The host does not know the boxes, so any bin may cover all of any image.
+        let axes = [
+            Axis::parallel("channels", channels).granule(group),
+            Axis::parallel("roi_rows", bins.block),
+            Axis::parallel("bin_rows", self.settings.output_size[0]),
+            Axis::parallel("bin_columns", self.settings.output_size[1]),
+            Axis::summed("images", batch),
+            Axis::summed("rows", height),
+            Axis::summed("columns", width),
+        ];
+        let job = self.call.job(kernel(self.method(), group, argmax.is_some()), axes);
+        let written = |[c, rois, down, across, ..]: [Span; 7]| [rois, c, down, across];
+        bins.read_by(self.with_sizes(job), |tile| tile[1])
+            .read("rois", self.rois.storage(), [self.roi_count, 5], |tile| [tile[1], 5.into()])
+            .read("input", input.storage(), self.map, |[c, .., n, y, x]| [n, c, y, x])
+            .write("output", output, self.output_part(held), written)
+            .write("argmax", argmax, self.output_part(held), written)
+            .run(|tile| self.forward_cost(tile.map(Span::len)))
+    }
+
+    fn forward_cost(&self, [channels, rois, down, across, _, rows, columns]: [usize; 7]) -> Cost {
+        let group = self.channel_group();
+        // A sample has two cells, and reaching it from the one before takes at most three steps.
+        let at_most = |cells: usize, per_sample: usize| {
+            self.settings.sampling_ratio.map_or(cells, |ratio| cells.min(per_sample * ratio))
+        };
+        // Neighbouring bins share at most two cells.
+        let read = |cells, bins: usize| {
+            at_most(cells, 2).saturating_mul(bins).min(cells + 2 * bins).max(bins)
+        };
+        let [y_steps, x_steps] = [rows, columns].map(|cells| at_most(cells, 6) as u64);
+        // Overstated for a long thin part, which is then cut before an f32 sum along it drifts.
+        let drift = y_steps.max(x_steps).pow(2) / 32;
+        let steps = (y_steps * (x_steps + 2) + 1).max(drift);
+
+        let groups = channels.div_ceil(group);
+        let reads = Cost::product([rois, groups, group, read(rows, down), read(columns, across)]);
+        let cost = Cost::flat(Cost::product([rois, groups, down, across]), 64, group as u64, steps);
+        Cost { work: cost.work.saturating_add(reads.saturating_mul(Cost::ACCESS)), ..cost }
+    }
+}
