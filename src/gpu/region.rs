@@ -36,6 +36,11 @@ impl Span {
         self.start == self.end
     }
 
+    /// The indices below `len` in this span of blocks of `size`.
+    pub fn elements(self, size: usize, len: usize) -> Self {
+        Self::new((self.start * size).min(len), (self.end * size).min(len))
+    }
+
     /// The blocks of `size` indices that this span touches.
     pub fn blocks(self, size: usize) -> Self {
         if self.is_empty() {

@@ -113,9 +113,7 @@ impl Along {
     ) -> Result<Storage> {
         let runs = self.len.div_ceil(RUN).max(1);
         let output = call.scratch(self.outer * runs * self.inner)?;
-        let terms = |[outer, runs, inner]: [Span; 3]| {
-            [outer, Span::new(runs.start * RUN, (runs.end * RUN).min(self.len)), inner]
-        };
+        let terms = |[outer, runs, inner]: [Span; 3]| [outer, runs.elements(RUN, self.len), inner];
         let job = (call.job(how.kernel(), self.axes("runs", runs)))
             .param("len", self.len)
             .param("divisor", if runs == 1 { count as f32 } else { 1.0 })

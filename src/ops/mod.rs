@@ -8,13 +8,17 @@ mod axis;
 mod backward;
 mod batch_norm;
 mod elementwise;
+mod nms;
 mod pool;
 mod roi;
+mod scan;
 mod size;
 mod softmax;
+mod sort;
 
 pub use batch_norm::{BatchNorm, fold_batch_norm};
 pub use elementwise::{Activation, add, relu};
+pub use nms::{Nms, Overlap, nms};
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d};
 pub use roi::{
     PoolMode, RoiAlign, RoiPool, roi_align, roi_align_backward, roi_pool, roi_pool_backward,
@@ -31,5 +35,8 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.push(batch_norm::fold_kernel());
     kernels.extend(pool::kernels());
     kernels.extend(roi::kernels());
+    kernels.extend(nms::kernels());
+    kernels.extend(scan::kernels());
+    kernels.extend(sort::kernels());
     kernels
 }

@@ -3,5 +3,6 @@
 mod operators;
 mod runtime;
 mod shaders;
+mod slow;
 mod support;
 mod weights;

@@ -2,6 +2,7 @@
 
 mod batch_norm;
 mod elementwise;
+pub mod nms;
 mod pool;
 pub mod roi;
 mod softmax;

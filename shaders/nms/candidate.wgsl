@@ -1,0 +1,12 @@
+// A box as NMS holds it, in falling order of score.
+
+struct Candidate {
+    // The `order_of` x1, y1, x2 and y2.
+    hull: vec4<i32>,
+    category: i32,
+    index: u32,
+}
+
+// The sort key of a box that is dropped.
+const DROPPED = 0xffffffffu;
+

@@ -1,0 +1,63 @@
+struct Params {
+    block: Span,
+    candidates: Window,
+    victims: Window,
+    alive: Window,
+    kept: Window,
+    kept_count: Window,
+}
+
+@group(0) @binding(0) var<storage, read> candidates: array<Candidate>;
+@group(0) @binding(1) var<storage, read> victims: array<u32>;
+@group(0) @binding(2) var<storage, read_write> alive: array<u32>;
+@group(0) @binding(3) var<storage, read_write> kept: array<Candidate>;
+@group(0) @binding(4) var<storage, read_write> kept_count: array<u32>;
+
+const WORDS = {{ words }}u;
+
+var<workgroup> settled: array<u32, WORDS>;
+
+// The one workgroup walks a block in order, and lists the boxes that nothing kept suppresses.
+// Each invocation holds 32 boxes as the bits of a word.
+@compute @workgroup_size(WORDS)
+fn main(@builtin(local_invocation_index) word: u32) {
+    let words = div_ceil(len(p.block), 32u);
+    let start = p.block.start + 32u * word;
+    let end = min(start + 32u, p.block.end);
+    var live = 0u;
+    for (var place = start; place < end; place++) {
+        live |= alive[at1(p.alive, place)] << (place - start);
+    }
+
+    var kept_before = 0u;
+    for (var turn = 0u; turn < words; turn++) {
+        if word == turn {
+            var waiting = live;
+            while waiting != 0u {
+                let bit = firstTrailingBit(waiting);
+                live &= ~victims[at2(p.victims, word, 32u * word + bit)];
+                waiting = live & (0xfffffffeu << bit);
+            }
+            settled[word] = live;
+        }
+        workgroupBarrier();
+        if turn < word && word < words {
+            kept_before += countOneBits(settled[turn]);
+            for (var waiting = settled[turn]; waiting != 0u; waiting &= waiting - 1u) {
+                live &= ~victims[at2(p.victims, word, 32u * turn + firstTrailingBit(waiting))];
+            }
+        }
+    }
+
+    for (var place = start; place < end; place++) {
+        let is_kept = (live >> (place - start)) & 1u;
+        alive[at1(p.alive, place)] = is_kept;
+        if is_kept != 0u {
+            kept[at1(p.kept, kept_before)] = candidates[at1(p.candidates, place)];
+            kept_before++;
+        }
+    }
+    if word == words - 1u {
+        kept_count[at1(p.kept_count, 0u)] = kept_before;
+    }
+}

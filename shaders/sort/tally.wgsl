@@ -1,0 +1,21 @@
+// Counting the digits of one run of keys.
+
+const RUN = {{ run }}u;
+const DIGITS = 16u;
+
+// A byte for each digit, so that counting needs no array in memory.
+alias Tally = vec4<u32>;
+
+fn digit_of(key: u32) -> u32 {
+    return (key >> p.shift) % DIGITS;
+}
+
+fn one_of(digit: u32) -> Tally {
+    return select(Tally(), Tally(1u << (digit % 4u * 8u)), vec4(0u, 1u, 2u, 3u) == vec4(digit / 4u));
+}
+
+fn count_of(tally: Tally, digit: u32) -> u32 {
+    let pair = select(tally.xy, tally.zw, digit >= 8u);
+    return (select(pair.x, pair.y, (digit & 4u) != 0u) >> (digit % 4u * 8u)) & 0xffu;
+}
+

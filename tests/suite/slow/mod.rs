@@ -1,0 +1,3 @@
+//! Real sizes. Run them with `cargo test --all-features --test suite -- --ignored`.
+
+mod nms;
