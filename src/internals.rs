@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::gpu::{Axis, Call, Cost, Kernel};
+pub use crate::ops::forced::with_conv_method;
 use crate::{DType, Gpu, Result, Tensor};
 
 /// The name and the WGSL of every kernel variant.
@@ -32,7 +33,12 @@ pub fn run_as_library(name: &'static str, source: &str, input: &Tensor) -> Resul
 
 /// How many pipelines `gpu` has compiled.
 pub fn compiled_pipelines(gpu: &Gpu) -> usize {
-    gpu.compiled_pipelines()
+    gpu.compiled_kernels().len()
+}
+
+/// The kernel variants that `gpu` has compiled.
+pub fn compiled_kernels(gpu: &Gpu) -> Vec<String> {
+    gpu.compiled_kernels()
 }
 
 /// How many batches `gpu` has submitted.

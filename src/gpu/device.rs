@@ -21,6 +21,7 @@ pub(super) struct Shared {
     pub info: AdapterInfo,
     pub limits: Limits,
     pub check: bool,
+    pub broadcast_lanes: usize,
     pub memory: Arc<Memory>,
     pub pipelines: Pipelines,
     pub invalid_rois: Arc<AtomicU64>,
@@ -74,8 +75,24 @@ impl Gpu {
             });
         }
         let memory = Arc::new(Memory::new(budget));
+        let has_subgroups = device.features().contains(wgpu::Features::SUBGROUP);
+        let broadcast_lanes = match device.adapter_info().subgroup_min_size {
+            8.. if has_subgroups => 8,
+            4.. if has_subgroups => 4,
+            _ => 1,
+        };
         let invalid_rois = Arc::default();
-        let shared = Shared { info, limits, check, memory, pipelines, invalid_rois, device, queue };
+        let shared = Shared {
+            info,
+            limits,
+            check,
+            broadcast_lanes,
+            memory,
+            pipelines,
+            invalid_rois,
+            device,
+            queue,
+        };
         Ok(Self(Arc::new(shared)))
     }
 
@@ -136,6 +153,11 @@ impl Gpu {
         Arc::clone(&self.0.invalid_rois)
     }
 
+    /// How many lanes of a subgroup can count on broadcasting to each other: 8, 4, or else 1.
+    pub(crate) fn broadcast_lanes(&self) -> usize {
+        self.0.broadcast_lanes
+    }
+
     /// The most scratch that one step of a call should take. It follows from the configured
     /// budget, never from free memory, so a plan built on it sums in the same order every time.
     pub(crate) fn scratch_limit(&self) -> u64 {
@@ -145,8 +167,8 @@ impl Gpu {
 
 #[cfg(feature = "internals")]
 impl Gpu {
-    pub(crate) fn compiled_pipelines(&self) -> usize {
-        self.0.pipelines.count()
+    pub(crate) fn compiled_kernels(&self) -> Vec<String> {
+        self.0.pipelines.names()
     }
 
     pub(crate) fn submissions(&self) -> u64 {
@@ -173,6 +195,7 @@ fn request_device(adapter: &wgpu::Adapter) -> Result<(wgpu::Device, wgpu::Queue)
     };
     let descriptor = wgpu::DeviceDescriptor {
         label: Some("inbounds"),
+        required_features: adapter.features() & wgpu::Features::SUBGROUP,
         required_limits,
         // The allocator's spare room is outside the budget, so its blocks are kept small.
         memory_hints: wgpu::MemoryHints::MemoryUsage,

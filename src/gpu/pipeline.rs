@@ -88,8 +88,8 @@ impl Pipelines {
     }
 
     #[cfg(feature = "internals")]
-    pub fn count(&self) -> usize {
-        lock(&self.cache).len()
+    pub fn names(&self) -> Vec<String> {
+        lock(&self.cache).values().map(|pipeline| pipeline.name.clone()).collect()
     }
 
     pub fn get(&self, kernel: &Kernel) -> Result<Arc<Pipeline>> {

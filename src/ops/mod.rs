@@ -7,7 +7,9 @@
 mod axis;
 mod backward;
 mod batch_norm;
+mod conv;
 mod elementwise;
+mod linear;
 mod nms;
 mod pool;
 mod roi;
@@ -17,7 +19,15 @@ mod softmax;
 mod sort;
 
 pub use batch_norm::{BatchNorm, fold_batch_norm};
+#[cfg(feature = "internals")]
+pub(crate) use conv::forced;
+pub use conv::{
+    Conv2d, ConvTranspose2d, conv_transpose2d, conv_transpose2d_backward_input,
+    conv_transpose2d_backward_weight, conv2d, conv2d_backward_bias, conv2d_backward_input,
+    conv2d_backward_weight,
+};
 pub use elementwise::{Activation, add, relu};
+pub use linear::linear;
 pub use nms::{Nms, Overlap, nms};
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d};
 pub use roi::{
@@ -31,6 +41,7 @@ pub use softmax::softmax;
 pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     let mut kernels = Vec::new();
     kernels.extend(elementwise::kernels());
+    kernels.extend(conv::kernels());
     kernels.extend(axis::kernels());
     kernels.push(batch_norm::fold_kernel());
     kernels.extend(pool::kernels());

@@ -22,7 +22,7 @@ fn translate(source: &str) -> Outcome {
 }
 
 fn translate_module(module: naga::Module, source: &str) -> Outcome {
-    let mut validator = Validator::new(ValidationFlags::all(), Capabilities::default());
+    let mut validator = Validator::new(ValidationFlags::all(), Capabilities::SUBGROUP);
     let info = validator.validate(&module).map_err(|e| e.emit_to_string(source))?;
 
     let options = spv::Options { bounds_check_policies: CLAMPED, ..Default::default() };

@@ -1,0 +1,124 @@
+{% set own_pixels = 8 if block > 32 else 4 %}
+{% set own_quads = block // own_pixels // 4 %}
+{% set fetches = 2 * block // pixels %}
+@group(0) @binding(1) var<storage, read> weights: array<vec4<f32>>;
+
+const BLOCK = {{ block }}u;
+const PIXELS = {{ pixels }}u;
+const CHUNK = 8u;
+const OWN_PIXELS = {{ own_pixels }}u;
+// Lanes form a grid of PIXEL_LANES by CHANNEL_LANES.
+const PIXEL_LANES = PIXELS / OWN_PIXELS;
+const CHANNEL_LANES = OWN_PIXELS;
+const QUADS = BLOCK / 4u;
+
+// Two steps each: one is multiplied while the next arrives.
+// A weight vector is four output channels, and an input vector four input channels of one pixel.
+var<workgroup> weight_tile: array<vec4<f32>, 2u * CHUNK * QUADS>;
+var<workgroup> input_tile: array<vec4<f32>, 4u * PIXELS>;
+
+struct Pixel {
+    position: vec2<u32>,
+    image: u32,
+    live: bool,
+}
+
+fn pixel_at(flat: u32) -> Pixel {
+    var index = flat;
+    let x = take_from(&index, p.columns);
+    let y = take_from(&index, p.rows);
+    let image = take_from(&index, p.images);
+    return Pixel(vec2(x, y), image, index == 0u);
+}
+
+// Each lane fetches its own pixel's inputs for the step at `cursor`, and its share of the weights.
+{% macro fetch() %}
+        let at = corner + cursor.xy * p.dilation;
+        let present = fetched.live && all(at < p.input_size);
+        let channel_count = min(CHUNK, p.input_channels - cursor.z * CHUNK);
+        let input_at = select(0u, image_at + cursor.z * CHUNK * p.input.strides.z + at.y * p.input.strides.w + at.x, present);
+        let channel_stride = select(0u, p.input.strides.z, present);
+    {% for c in range(8) %}
+        let in{{ c }} = input[input_at + min({{ c }}u, channel_count - 1u) * channel_stride];
+    {% endfor %}
+    {% for i in range(fetches) %}
+        let w{{ i }} = weights[weights_at + {{ i }}u * PIXELS];
+    {% endfor %}
+{% endmacro %}
+
+{% macro deposit() %}
+    {% for h in range(2) %}
+        input_tile[(2u * side + {{ h }}u) * PIXELS + lane] = vec4(
+        {% for c in range(4 * h, 4 * h + 4) %}
+            select(0.0, in{{ c }}, present && {{ c }}u < channel_count),
+        {% endfor %}
+        );
+    {% endfor %}
+    {% for i in range(fetches) %}
+        weight_tile[side * CHUNK * QUADS + {{ i }}u * PIXELS + lane] = w{{ i }};
+    {% endfor %}
+{% endmacro %}
+
+// Implicit GEMM: one workgroup computes BLOCK channels of PIXELS pixels.
+@compute @workgroup_size(PIXELS)
+fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    let channel = p.channels.start + workgroup.x * BLOCK;
+    let group = p.groups.start + workgroup.z;
+    let pixel_lane = lane % PIXEL_LANES;
+    let channel_lane = lane / PIXEL_LANES % CHANNEL_LANES;
+
+    let fetched = pixel_at(workgroup.y * PIXELS + lane);
+    let corner = p.origin + fetched.position * p.stride;
+    let image_at = at5(p.input, fetched.image, group, 0u, 0u, 0u);
+    var weights_at = at4(p.weights, group, channel / BLOCK, p.steps.start, lane);
+    var cursor = digits_of(p.steps.start, p.runs);
+    var side = 0u;
+    if len(p.steps) > 0u {
+{{ fetch() }}
+{{ deposit() }}
+    }
+
+{% for i in range(own_pixels) %}{% for q in range(own_quads) %}
+    var sum{{ i }}_{{ q }} = vec4(0.0);
+{% endfor %}{% endfor %}
+    for (var remaining = len(p.steps); remaining > 0u; remaining--) {
+        workgroupBarrier();
+        // The last round fetches its own step again, which needs no branch.
+        let more = u32(remaining > 1u);
+        cursor = advance(cursor, vec3(more, 0u, 0u), p.runs);
+        weights_at += more * p.weights.strides.z;
+{{ fetch() }}
+        let inputs_from = (side & 1u) * 2u * PIXELS + pixel_lane;
+        let weights_from = (side & 1u) * CHUNK * QUADS + channel_lane;
+{% for h in range(2) %}
+    {% for i in range(own_pixels) %}
+        let x{{ h }}_{{ i }} = input_tile[inputs_from + {{ h }}u * PIXELS + {{ i }}u * PIXEL_LANES];
+    {% endfor %}
+    {% for c in range(4) %}{% for q in range(own_quads) %}
+        let w{{ h }}_{{ c }}_{{ q }} = weight_tile[weights_from + {{ 4 * h + c }}u * QUADS + {{ q }}u * CHANNEL_LANES];
+        {% for i in range(own_pixels) %}
+        sum{{ i }}_{{ q }} = fma(w{{ h }}_{{ c }}_{{ q }}, vec4(x{{ h }}_{{ i }}[{{ c }}]), sum{{ i }}_{{ q }});
+        {% endfor %}
+    {% endfor %}{% endfor %}
+{% endfor %}
+        side = (side ^ 1u) & 1u;
+{{ deposit() }}
+    }
+
+    // Each round writes the first pixel's sums and moves the others up, which keeps the code short.
+    for (var i = 0u; i < OWN_PIXELS; i++) {
+        let own = pixel_at(workgroup.y * PIXELS + i * PIXEL_LANES + pixel_lane);
+        let pixel = locate(own.image, group, own.position);
+{% for q in range(own_quads) %}
+    {% for j in range(4) %}
+        let k{{ q }}_{{ j }} = channel + 4u * ({{ q }}u * CHANNEL_LANES + channel_lane) + {{ j }}u;
+        if own.live && k{{ q }}_{{ j }} < p.channels.end {
+            finish(pixel, group, k{{ q }}_{{ j }}, sum0_{{ q }}[{{ j }}]);
+        }
+    {% endfor %}
+    {% for i in range(1, own_pixels) %}
+        sum{{ i - 1 }}_{{ q }} = sum{{ i }}_{{ q }};
+    {% endfor %}
+{% endfor %}
+    }
+}

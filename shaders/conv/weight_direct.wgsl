@@ -1,0 +1,73 @@
+{% set loads = block * round // share %}
+const LANES = {{ lanes }}u;
+const BLOCK = {{ block }}u;
+const ROUND = {{ round }}u;
+
+// Every lane needs the same gradients; see `direct` for why they may be shared by broadcast.
+// They are numbered by channel, then by pixel of the round.
+{% macro gradient_value(i) -%}
+    {% if share > 1 %}subgroupBroadcast(g{{ i // share }}, {{ i % share }}u){% else %}g{{ i }}{% endif %}
+{%- endmacro %}
+
+// One invocation sums BLOCK channels of four terms over one part, ROUND pixels at a time.
+@compute @workgroup_size(LANES)
+fn main(
+    @builtin(workgroup_id) workgroup: vec3<u32>,
+    @builtin(local_invocation_index) lane: u32,
+{% if share > 1 %}
+    @builtin(subgroup_invocation_id) subgroup_lane: u32,
+{% endif %}
+) {
+    let first_term = p.terms.start + workgroup.x * 4u * LANES + lane;
+    let channel = p.channels.start + workgroup.y * BLOCK;
+    let part = p.parts.start + workgroup.z % len(p.parts);
+    let group = p.groups.start + workgroup.z / len(p.parts);
+{% for j in range(4) %}
+    let term{{ j }} = term_at(group, first_term + {{ j }}u * LANES);
+{% endfor %}
+{% if share > 1 %}
+    let own = subgroup_lane % {{ share }}u;
+    {% for i in range(loads) %}
+    let offset{{ i }} = channel_offset(group, channel + ({{ i * share }}u + own) / ROUND);
+    {% endfor %}
+{% endif %}
+
+{% for k in range(block) %}
+    var sum{{ k }} = vec4(0.0);
+{% endfor %}
+    let radix = vec2(len(p.columns), len(p.rows));
+    let pixels = share_of(part, ROUND);
+    var cursor = digits_of(pixels.x, radix);
+    for (var done = 0u; done < pixels.y; done += ROUND) {
+{% for u in range(round) %}
+        let pixel{{ u }} = pixel_at(cursor, done + {{ u }}u < pixels.y);
+        let quad{{ u }} = vec4({% for j in range(4) %}input_under(pixel{{ u }}, term{{ j }}), {% endfor %});
+        cursor = advance(cursor, vec3(1u, 0u, 0u), radix);
+{% endfor %}
+{% if share > 1 %}
+        var own_at = pixel0.gradient_at;
+    {% for u in range(1, round) %}
+        own_at = select(own_at, pixel{{ u }}.gradient_at, own % ROUND == {{ u }}u);
+    {% endfor %}
+    {% for i in range(loads) %}
+        let g{{ i }} = gradient_or_zero(own_at + offset{{ i }}, done + own % ROUND < pixels.y);
+    {% endfor %}
+{% else %}
+    {% for i in range(loads) %}
+        let g{{ i }} = gradient_or_zero(
+            pixel{{ i % round }}.gradient_at + channel_offset(group, channel + {{ i // round }}u),
+            done + {{ i % round }}u < pixels.y,
+        );
+    {% endfor %}
+{% endif %}
+{% for k in range(block) %}{% for u in range(round) %}
+        sum{{ k }} = fma(vec4({{ gradient_value(k * round + u) }}), quad{{ u }}, sum{{ k }});
+{% endfor %}{% endfor %}
+    }
+
+    for (var j = 0u; j < 4u; j++) {
+{% for k in range(block) %}
+        add_sum(part, group, channel + {{ k }}u, first_term + j * LANES, sum{{ k }}[j]);
+{% endfor %}
+    }
+}

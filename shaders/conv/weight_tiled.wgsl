@@ -1,0 +1,88 @@
+{% set fetches = 128 // block %}
+const BLOCK = {{ block }}u;
+const ROUND = 8u;
+const QUADS = BLOCK / 4u;
+// Lanes form a square of this side, and each sums 8 channels of 8 terms.
+const SIDE = BLOCK / 8u;
+const LANES = SIDE * SIDE;
+// One spare vector in each row keeps the lanes that fill a column in different banks.
+const ROW = QUADS + 1u;
+
+// One row for each pixel of the round; a vector is four channels, or four terms.
+var<workgroup> gradient_tile: array<vec4<f32>, ROUND * ROW>;
+var<workgroup> input_tile: array<vec4<f32>, ROUND * ROW>;
+
+// Neighbouring lanes fetch neighbouring pixels. This is for the round after `done` pixels.
+{% macro fetch(done) %}
+        let live = {{ done }} + own_pixel < pixels.y;
+        let pixel = pixel_at(cursor, live);
+    {% for i in range(fetches) %}
+        gradients{{ i }} = vec4({% for j in range(4) %}gradient_or_zero(pixel.gradient_at + offset{{ i }}_{{ j }}, live), {% endfor %});
+        inputs{{ i }} = vec4({% for j in range(4) %}input_under(pixel, term{{ i }}_{{ j }}), {% endfor %});
+    {% endfor %}
+        cursor = advance(cursor, round_digits, radix);
+{% endmacro %}
+
+// Implicit GEMM: one workgroup sums BLOCK channels of BLOCK terms over one part.
+@compute @workgroup_size(LANES)
+fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    let first_term = p.terms.start + workgroup.x * BLOCK;
+    let channel = p.channels.start + workgroup.y * BLOCK;
+    let part = p.parts.start + workgroup.z % len(p.parts);
+    let group = p.groups.start + workgroup.z / len(p.parts);
+    let term_lane = lane % SIDE;
+    let channel_lane = lane / SIDE % SIDE;
+
+    let own_pixel = lane % ROUND;
+{% for i in range(fetches) %}
+    let quad{{ i }} = (lane / ROUND + {{ i }}u * LANES / ROUND) % QUADS;
+    {% for j in range(4) %}
+    let offset{{ i }}_{{ j }} = channel_offset(group, channel + 4u * quad{{ i }} + {{ j }}u);
+    let term{{ i }}_{{ j }} = term_at(group, first_term + 4u * quad{{ i }} + {{ j }}u);
+    {% endfor %}
+    var gradients{{ i }}: vec4<f32>;
+    var inputs{{ i }}: vec4<f32>;
+{% endfor %}
+    let radix = vec2(len(p.columns), len(p.rows));
+    let round_digits = digits_of(ROUND, radix);
+    let pixels = share_of(part, ROUND);
+    var cursor = digits_of(pixels.x + own_pixel, radix);
+    {
+{{ fetch("0u") }}
+    }
+
+{% for k in range(8) %}{% for q in range(2) %}
+    var sum{{ k }}_{{ q }} = vec4(0.0);
+{% endfor %}{% endfor %}
+    for (var done = 0u; done < pixels.y; done += ROUND) {
+{% for i in range(fetches) %}
+        gradient_tile[own_pixel * ROW + quad{{ i }}] = gradients{{ i }};
+        input_tile[own_pixel * ROW + quad{{ i }}] = inputs{{ i }};
+{% endfor %}
+        workgroupBarrier();
+{{ fetch("done + ROUND") }}
+{% for u in range(8) %}
+    {% for q in range(2) %}
+        let g{{ u }}_{{ q }} = gradient_tile[{{ u }}u * ROW + {{ q }}u * SIDE + channel_lane];
+        let x{{ u }}_{{ q }} = input_tile[{{ u }}u * ROW + {{ q }}u * SIDE + term_lane];
+    {% endfor %}
+    {% for k in range(8) %}{% for q in range(2) %}
+        sum{{ k }}_{{ q }} = fma(vec4(g{{ u }}_{{ k // 4 }}[{{ k % 4 }}]), x{{ u }}_{{ q }}, sum{{ k }}_{{ q }});
+    {% endfor %}{% endfor %}
+{% endfor %}
+        workgroupBarrier();
+    }
+
+    // Each round writes the first channel's sums and moves the others up.
+    for (var k = 0u; k < 8u; k++) {
+        let own_channel = channel + 4u * (k / 4u * SIDE + channel_lane) + k % 4u;
+{% for q in range(2) %}
+    {% for j in range(4) %}
+        add_sum(part, group, own_channel, first_term + 4u * ({{ q }}u * SIDE + term_lane) + {{ j }}u, sum0_{{ q }}[{{ j }}]);
+    {% endfor %}
+    {% for k in range(1, 8) %}
+        sum{{ k - 1 }}_{{ q }} = sum{{ k }}_{{ q }};
+    {% endfor %}
+{% endfor %}
+    }
+}

@@ -1,0 +1,141 @@
+//! Which method a pass uses when nothing has been measured.
+
+use super::method::{
+    DIRECT_BLOCKS, Family, Method, TILES, WEIGHT_DIRECT_BLOCKS, WEIGHT_TILES, patch_of, tune,
+};
+use super::{Geometry, winograd};
+use crate::{AdapterKind, Gpu};
+
+/// The workgroups that keep a large card busy.
+const FILLING_WORKGROUPS: usize = 256;
+
+/// What a kernel is chosen for.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Problem {
+    Correlation { geometry: Geometry, winograd: bool },
+    WeightGradient(Geometry),
+}
+
+/// The methods that suit a layer, and the one of them for this size of image. All are compiled
+/// at the layer's first use, so that no later size has to wait for a compiler.
+pub(super) struct Choice {
+    pub suited: Vec<Method>,
+    pub method: Method,
+}
+
+impl From<Family> for Choice {
+    fn from(family: Family) -> Self {
+        Self { suited: vec![family.into()], method: family.into() }
+    }
+}
+
+/// The block that wastes least on `channels`, where a larger one loads fewer inputs.
+fn best_block(blocks: &[usize], channels: usize) -> usize {
+    let cost = |&block: &usize| channels.div_ceil(block) * (block + 16);
+    blocks.iter().copied().min_by_key(cost).unwrap_or(1)
+}
+
+/// A GPU loads a value that all lanes need at no cost, so only a CPU gains by broadcasting.
+fn share_on(gpu: &Gpu) -> usize {
+    if gpu.adapter().kind == AdapterKind::Software { gpu.broadcast_lanes() } else { 1 }
+}
+
+impl Problem {
+    /// Every method that can solve this on `gpu`.
+    pub fn candidates(&self, gpu: &Gpu) -> Vec<Method> {
+        let (geometry, blocks, tiles, winograd) = match *self {
+            Self::Correlation { geometry, winograd } => {
+                (geometry, DIRECT_BLOCKS, TILES.to_vec(), winograd && winograd::applies(&geometry))
+            }
+            Self::WeightGradient(geometry) => (
+                geometry,
+                WEIGHT_DIRECT_BLOCKS,
+                WEIGHT_TILES.map(|side| (side, side)).to_vec(),
+                false,
+            ),
+        };
+        let mut shares = vec![1, share_on(gpu)];
+        shares.dedup();
+        let direct = shares
+            .into_iter()
+            .flat_map(|share| blocks.map(|block| Family::Direct { block, share }));
+        let families =
+            direct.chain(tiles.into_iter().map(|(block, pixels)| Family::Tiled { block, pixels }));
+        let mut methods: Vec<Method> = families.clone().map(Method::from).collect();
+        methods.extend(patch_of(&geometry).map(|_| Method::from(Family::Depthwise)));
+        methods.extend(families.filter(|_| winograd).map(|family| Method { family, winograd }));
+        methods
+    }
+
+    pub fn heuristic(&self, gpu: &Gpu) -> Choice {
+        let software = gpu.adapter().kind == AdapterKind::Software;
+        let share = share_on(gpu);
+        match *self {
+            Self::Correlation { geometry, .. } | Self::WeightGradient(geometry)
+                if geometry.output_channels <= 2 && patch_of(&geometry).is_some() =>
+            {
+                Family::Depthwise.into()
+            }
+            Self::Correlation { geometry, winograd } => {
+                let winograd = winograd && winograd::applies(&geometry);
+                let narrow = geometry.output_channels <= 16 || geometry.input_channels < 6;
+                match software || narrow {
+                    true => direct(&geometry, share, winograd && software),
+                    false => tiled(&geometry, winograd),
+                }
+            }
+            Self::WeightGradient(geometry) if software => Family::Direct {
+                block: tune("WBLOCK", best_block(&WEIGHT_DIRECT_BLOCKS, geometry.output_channels)),
+                share,
+            }
+            .into(),
+            Self::WeightGradient(geometry) => {
+                let side =
+                    if geometry.output_channels.min(geometry.terms()) > 64 { 128 } else { 64 };
+                Family::Tiled { block: side, pixels: side }.into()
+            }
+        }
+    }
+}
+
+fn direct(geometry: &Geometry, share: usize, winograd: bool) -> Choice {
+    let family = Family::Direct {
+        block: tune("BLOCK", best_block(&DIRECT_BLOCKS, geometry.output_channels)),
+        share,
+    };
+    let mut choice = Choice::from(family);
+    // With few channels the transforms cost more than they save, and with few squares most lanes idle.
+    if winograd && geometry.input_channels.min(geometry.output_channels) >= 24 {
+        let transformed = Method { family, winograd };
+        choice.suited.push(transformed);
+        if winograd::squares(geometry) >= 12 {
+            choice.method = transformed;
+        }
+    }
+    choice
+}
+
+/// The largest tile that still fills the card.
+fn tiled(geometry: &Geometry, winograd: bool) -> Choice {
+    let Geometry { groups, input_channels, output_channels, .. } = *geometry;
+    let (large, small) = match output_channels {
+        ..=32 => (TILES[0], TILES[0]),
+        channels if channels.div_ceil(64) % 2 == 1 => (TILES[2], TILES[1]),
+        _ => (TILES[3], TILES[1]),
+    };
+    let family = |(block, pixels)| Family::Tiled { block, pixels };
+    let filling = |groups: usize, pixels: usize| {
+        let workgroups = groups * output_channels.div_ceil(large.0) * pixels.div_ceil(large.1);
+        family(if workgroups >= FILLING_WORKGROUPS { large } else { small })
+    };
+    let mut suited = vec![family(large).into(), family(small).into()];
+    let mut method = filling(groups, geometry.pixels()).into();
+    if winograd && input_channels.min(output_channels) >= 96 {
+        suited.extend([large, small].map(|tile| Method { family: family(tile), winograd }));
+        let squares = winograd::squares(geometry);
+        if squares >= 32 {
+            method = Method { family: filling(super::filter::WINOGRAD_POINTS, squares), winograd };
+        }
+    }
+    Choice { suited, method }
+}

@@ -1,0 +1,161 @@
+//! Convolution and transposed convolution, with their gradients.
+
+mod choice;
+mod correlation;
+mod destination;
+mod filter;
+#[cfg(feature = "internals")]
+pub(crate) mod forced;
+mod geometry;
+mod layer;
+mod method;
+mod options;
+pub(super) mod passes;
+mod phases;
+mod reach;
+mod split_sum;
+mod weight_gradient;
+mod winograd;
+
+pub(super) use destination::Destination;
+pub(super) use filter::Filter;
+pub(super) use geometry::Geometry;
+use layer::Layer;
+pub use options::{Conv2d, ConvTranspose2d};
+pub(super) use split_sum::bias_gradient;
+
+use crate::gpu::Call;
+use crate::{Result, Tensor};
+
+/// Convolves `input` `[N, C, H, W]` with `weight` `[K, C / groups, R, S]` and adds `bias` `[K]`,
+/// giving `[N, K, H′, W′]`. As in PyTorch, the kernel is not flipped.
+///
+/// ```
+/// use inbounds::ops::{self, Activation, Conv2d};
+/// use inbounds::{Gpu, Tensor};
+///
+/// let gpu = Gpu::new()?;
+/// let image = Tensor::from_slice(&gpu, [1, 1, 1, 4], &[1.0f32, 4.0, 9.0, 2.0])?;
+/// let edge = Tensor::from_slice(&gpu, [1, 1, 1, 2], &[-1.0f32, 1.0])?;
+/// let rises = ops::conv2d(&image, &edge, None, Conv2d::new().activation(Activation::Relu))?;
+/// assert_eq!(rises.to_vec::<f32>()?, [3.0, 5.0, 0.0]);
+/// # Ok::<(), inbounds::Error>(())
+/// ```
+pub fn conv2d(
+    input: &Tensor,
+    weight: &Tensor,
+    bias: Option<&Tensor>,
+    options: Conv2d<'_>,
+) -> Result<Tensor> {
+    let call = Call::new("conv2d", input.gpu());
+    Layer::conv(call, input.shape(), weight.shape(), options)?.forward(
+        call,
+        (input, weight),
+        bias,
+        options.residual,
+    )
+}
+
+/// The gradient of [`conv2d`]'s input, which had `input_shape`, from that of its output.
+pub fn conv2d_backward_input(
+    grad_output: &Tensor,
+    weight: &Tensor,
+    input_shape: impl AsRef<[usize]>,
+    options: Conv2d<'_>,
+) -> Result<Tensor> {
+    let call = Call::new("conv2d_backward_input", grad_output.gpu());
+    Layer::conv(call, input_shape.as_ref(), weight.shape(), options)?
+        .check_backward(call, grad_output, ("weight", weight))?
+        .input_gradient(call, grad_output, weight)
+}
+
+/// The gradient of [`conv2d`]'s weight, which had `weight_shape`, from that of its output.
+pub fn conv2d_backward_weight(
+    grad_output: &Tensor,
+    input: &Tensor,
+    weight_shape: impl AsRef<[usize]>,
+    options: Conv2d<'_>,
+) -> Result<Tensor> {
+    let call = Call::new("conv2d_backward_weight", grad_output.gpu());
+    Layer::conv(call, input.shape(), weight_shape.as_ref(), options)?
+        .check_backward(call, grad_output, ("input", input))?
+        .weight_gradient(call, grad_output, input)
+}
+
+/// The gradient `[K]` of the bias of [`conv2d`] or [`conv_transpose2d`], from that of its output
+/// `[N, K, H, W]`.
+pub fn conv2d_backward_bias(grad_output: &Tensor) -> Result<Tensor> {
+    let call = Call::new("conv2d_backward_bias", grad_output.gpu());
+    let [images, channels, height, width] =
+        call.dims("grad_output", grad_output, ["N", "K", "H", "W"])?;
+    bias_gradient(call, grad_output, [images, channels, height * width])
+}
+
+/// The transposed convolution of `input` `[N, C, H, W]` with `weight` `[C, K / groups, R, S]`,
+/// plus `bias` `[K]`, giving `[N, K, H′, W′]`.
+///
+/// The whole output, `(H − 1) · stride + (R − 1) · dilation + 1` high, is extended by
+/// `output_padding` and then cropped by `padding`.
+pub fn conv_transpose2d(
+    input: &Tensor,
+    weight: &Tensor,
+    bias: Option<&Tensor>,
+    options: ConvTranspose2d,
+) -> Result<Tensor> {
+    let call = Call::new("conv_transpose2d", input.gpu());
+    Layer::transposed(call, input.shape(), weight.shape(), options)?.forward(
+        call,
+        (input, weight),
+        bias,
+        None,
+    )
+}
+
+/// The gradient of [`conv_transpose2d`]'s input, which had `input_shape`, from that of its output.
+pub fn conv_transpose2d_backward_input(
+    grad_output: &Tensor,
+    weight: &Tensor,
+    input_shape: impl AsRef<[usize]>,
+    options: ConvTranspose2d,
+) -> Result<Tensor> {
+    let call = Call::new("conv_transpose2d_backward_input", grad_output.gpu());
+    Layer::transposed(call, input_shape.as_ref(), weight.shape(), options)?
+        .check_backward(call, grad_output, ("weight", weight))?
+        .input_gradient(call, grad_output, weight)
+}
+
+/// The gradient of [`conv_transpose2d`]'s weight, which had `weight_shape`, from that of its output.
+pub fn conv_transpose2d_backward_weight(
+    grad_output: &Tensor,
+    input: &Tensor,
+    weight_shape: impl AsRef<[usize]>,
+    options: ConvTranspose2d,
+) -> Result<Tensor> {
+    let call = Call::new("conv_transpose2d_backward_weight", grad_output.gpu());
+    Layer::transposed(call, input.shape(), weight_shape.as_ref(), options)?
+        .check_backward(call, grad_output, ("input", input))?
+        .weight_gradient(call, grad_output, input)
+}
+
+#[cfg(feature = "internals")]
+pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
+    use method::{
+        DIRECT_BLOCKS, PATCHES, RUNS, TILES, Variant, WEIGHT_DIRECT_BLOCKS, WEIGHT_TILES,
+    };
+    use weight_gradient::WeightVariant;
+
+    let mut kernels = vec![filter::pack_kernel(false), phases::interleave_kernel()];
+    kernels.extend(winograd::kernels().into_iter().chain(split_sum::kernels()));
+    for share in [1, 4, 8] {
+        for block in DIRECT_BLOCKS {
+            kernels.extend(RUNS.map(|run| Variant::direct(block, share, run).kernel));
+        }
+        kernels
+            .extend(WEIGHT_DIRECT_BLOCKS.map(|block| WeightVariant::direct(block, share).kernel));
+    }
+    kernels.extend(TILES.map(|(block, pixels)| Variant::tiled(block, pixels).kernel));
+    kernels.extend(WEIGHT_TILES.map(|block| WeightVariant::tiled(block).kernel));
+    kernels.extend(PATCHES.map(|patch| Variant::depthwise(patch).kernel));
+    kernels.extend(PATCHES.map(|patch| WeightVariant::depthwise(patch).kernel));
+    kernels
+}

@@ -1,0 +1,239 @@
+//! A convolution's input gradient, which is also a transposed convolution.
+//!
+//! With a stride of `s`, the input cells fall into `s` phases per axis, and each phase is met by
+//! its own subset of the taps. So each is a correlation of stride 1, and no zeros are inserted.
+
+use std::collections::BTreeMap;
+
+use super::correlation::{self, correlate};
+use super::method::{Method, patch_of};
+use super::reach::xy;
+use super::{Destination, Filter, Geometry};
+use crate::Result;
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+
+/// The most phases that are launched one by one.
+const MAX_PHASES: usize = 1 << 16;
+
+pub(super) fn interleave_kernel() -> Kernel {
+    kernel!("conv/interleave", "shared/activation", "conv/epilogue")
+}
+
+/// One correlation along one axis.
+#[derive(Clone, Copy)]
+struct Phase {
+    /// The first input cell that it gives.
+    offset: usize,
+    positions: usize,
+    taps: usize,
+    first_tap: i64,
+    tap_step: i64,
+    dilation: usize,
+    origin: i64,
+}
+
+/// The phases along `axis` that any tap meets.
+fn separate(conv: &Geometry, axis: usize) -> Vec<Phase> {
+    let (stride, dilation) = (conv.stride[axis] as i64, conv.dilation[axis] as i64);
+    let mut phases = BTreeMap::new();
+    // From the last tap down, so that each phase reads the output's gradient in rising order.
+    for tap in (0..conv.taps[axis] as i64).rev() {
+        let cell = conv.origin[axis] + tap * dilation;
+        let offset = cell.rem_euclid(stride) as usize;
+        let phase = phases.entry(offset).or_insert(Phase {
+            offset,
+            positions: conv.input[axis].saturating_sub(offset).div_ceil(conv.stride[axis]),
+            taps: 0,
+            first_tap: tap,
+            tap_step: -1,
+            dilation: 1,
+            origin: -cell.div_euclid(stride),
+        });
+        phase.taps += 1;
+        if phase.taps == 2 {
+            phase.tap_step = tap - phase.first_tap;
+            phase.dilation = (-phase.tap_step * dilation / stride) as usize;
+        }
+    }
+    phases.into_values().collect()
+}
+
+/// All phases along `axis` as one correlation, with each phase as a channel of its own.
+/// `offset` is where the input's first cell lies among the woven phases.
+fn merged(conv: &Geometry, axis: usize) -> Phase {
+    let (stride, padding) = (conv.stride[axis], -conv.origin[axis] as usize);
+    let taps = conv.taps[axis].div_ceil(stride);
+    Phase {
+        offset: padding % stride,
+        positions: (padding % stride + conv.input[axis]).div_ceil(stride),
+        taps,
+        first_tap: ((taps - 1) * stride) as i64,
+        tap_step: -(stride as i64),
+        dilation: 1,
+        origin: (padding / stride) as i64 - (taps as i64 - 1),
+    }
+}
+
+/// Whether to compute the phases together. They then share their loads, which pays when each has
+/// few channels, and one launch replaces many. Where the stride does not divide the kernel, the
+/// shorter phases are padded with zeros.
+fn merges(conv: &Geometry) -> bool {
+    let overlapping =
+        (0..2).all(|axis| conv.dilation[axis] == 1 && conv.taps[axis] >= conv.stride[axis]);
+    let even = (0..2).all(|axis| conv.taps[axis].is_multiple_of(conv.stride[axis]));
+    let phases = conv.stride[0].saturating_mul(conv.stride[1]);
+    let depthwise = conv.output_channels == 1 && patch_of(conv).is_some();
+    let few = conv.input_channels <= if even { 24 } else { 4 };
+    overlapping && phases > 1 && !depthwise && (few || phases > 16)
+}
+
+fn geometry_of(conv: &Geometry, phase: [Phase; 2], together: usize) -> Geometry {
+    Geometry {
+        input_channels: conv.output_channels,
+        output_channels: conv.input_channels * together,
+        input: conv.output,
+        output: phase.map(|phase| phase.positions),
+        taps: phase.map(|phase| phase.taps),
+        stride: [1; 2],
+        dilation: phase.map(|phase| phase.dilation),
+        origin: phase.map(|phase| phase.origin),
+        ..*conv
+    }
+}
+
+/// The correlations that make up one input gradient.
+pub(super) struct Phases {
+    conv: Geometry,
+    along: [Vec<Phase>; 2],
+    merged: bool,
+}
+
+impl Phases {
+    pub fn of(call: Call<'_>, conv: &Geometry) -> Result<Self> {
+        if merges(conv) {
+            return Ok(Self {
+                conv: *conv,
+                along: [0, 1].map(|axis| vec![merged(conv, axis)]),
+                merged: true,
+            });
+        }
+        let most = [0, 1].map(|axis| conv.taps[axis].min(conv.stride[axis]));
+        if most[0] * most[1] > MAX_PHASES {
+            return Err(call.too_large(format!(
+                "a kernel of {:?} with stride {:?} and dilation {:?} has more than {MAX_PHASES} \
+                 phases; use a smaller kernel or stride",
+                conv.taps, conv.stride, conv.dilation
+            )));
+        }
+        Ok(Self { conv: *conv, along: [0, 1].map(|axis| separate(conv, axis)), merged: false })
+    }
+
+    fn each(&self) -> impl Iterator<Item = ([Phase; 2], Geometry)> {
+        let together = if self.merged { self.conv.stride[0] * self.conv.stride[1] } else { 1 };
+        let pairs = self.along[0]
+            .iter()
+            .flat_map(|&rows| self.along[1].iter().map(move |&columns| [rows, columns]));
+        pairs.map(move |phase| (phase, geometry_of(&self.conv, phase, together)))
+    }
+
+    /// The correlation with the most taps, for which a method is chosen.
+    pub fn largest(&self) -> Geometry {
+        let all = self.each().map(|(_, geometry)| geometry);
+        all.max_by_key(|geometry| geometry.taps[0] * geometry.taps[1]).unwrap_or(self.conv)
+    }
+
+    pub fn prepare(&self, call: Call<'_>, method: Method) -> Result<()> {
+        if self.merged {
+            call.prepare(&interleave_kernel())?;
+        }
+        if self.leaves_gaps() {
+            correlation::prepare(call, &Geometry::matrix_product(0, 0, 0), method.family.into())?;
+        }
+        self.each().try_for_each(|(_, geometry)| correlation::prepare(call, &geometry, method))
+    }
+
+    /// Whether some input cells are met by no tap.
+    fn leaves_gaps(&self) -> bool {
+        !self.merged && (0..2).any(|axis| self.along[axis].len() < self.conv.stride[axis])
+    }
+
+    pub fn run(
+        &self,
+        call: Call<'_>,
+        method: Method,
+        (gradient, weight): (&Storage, &Storage),
+        destination: Destination<'_>,
+    ) -> Result<()> {
+        if destination.dims.contains(&0) {
+            return Ok(());
+        }
+        let filter = Filter { transposed: true, ..Filter::of(weight, &self.conv) };
+        if self.leaves_gaps() {
+            correlation::clear(call, method.family, filter, gradient, destination)?;
+        }
+        for (phase, geometry) in self.each() {
+            let (first_tap, tap_step) = (phase.map(|p| p.first_tap), phase.map(|p| p.tap_step));
+            let (filter, offset) =
+                (Filter { first_tap, tap_step, ..filter }, phase.map(|p| p.offset));
+            if self.merged {
+                let planes = call.scratch(call.element_count(&geometry.output_dims())?)?;
+                let filter = Filter { phases: self.conv.stride, ..filter };
+                correlate(
+                    call,
+                    &geometry,
+                    method,
+                    (gradient, filter),
+                    Destination::plain(&planes, geometry.output_dims()),
+                )?;
+                self.interleave(call, (&planes, geometry.output), offset, destination.ungrouped())?;
+            } else {
+                let destination = Destination { step: self.conv.stride, offset, ..destination };
+                correlate(call, &geometry, method, (gradient, filter), destination)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn interleave(
+        &self,
+        call: Call<'_>,
+        (planes, size): (&Storage, [usize; 2]),
+        shift: [usize; 2],
+        destination: Destination<'_>,
+    ) -> Result<()> {
+        const ROWS: usize = 8;
+        let stride = self.conv.stride;
+        let [images, _, channels, rows, columns] = destination.dims;
+        let phases = stride[0] * stride[1];
+        let axes =
+            [("images", images), ("channels", channels), ("rows", rows), ("columns", columns)];
+        let positions = |axis: usize, cells: Span| {
+            Span::new(cells.start + shift[axis], cells.end + shift[axis]).blocks(stride[axis])
+        };
+        let job = (call
+            .job(interleave_kernel(), axes.map(|(name, len)| Axis::parallel(name, len))))
+        .param("stride", xy(stride))
+        .param("shift", xy(shift))
+        .read(
+            "phases",
+            planes,
+            [images, channels, phases, size[0], size[1]],
+            |[images, channels, rows, columns]| {
+                [images, channels, phases.into(), positions(0, rows), positions(1, columns)]
+            },
+        );
+        destination
+            .attach(job, |[images, channels, rows, columns]| {
+                [images, Span::all(1), channels, rows, columns]
+            })
+            .run(|[images, channels, rows, columns]| {
+                let invocations = Cost::product([
+                    images.len(),
+                    channels.len(),
+                    rows.len().div_ceil(ROWS),
+                    columns.len(),
+                ]);
+                Cost::flat(invocations, 64, 2 * ROWS as u64, ROWS as u64 + 1)
+            })
+    }
+}

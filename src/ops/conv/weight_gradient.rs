@@ -1,0 +1,162 @@
+//! A convolution's weight gradient: for each weight, a sum over all output pixels.
+
+use super::Geometry;
+use super::correlation::STEPS_PER_TERM;
+use super::method::{Family, WEIGHT_DIRECT_BLOCKS, direct_lanes, patch_of, tune, with_patch};
+use super::reach::{box_around, xy};
+use super::split_sum::{in_parts, parts_within_limit};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::{AdapterKind, Result};
+
+/// A weight gradient's kernel, and the channels and terms that one of its workgroups sums.
+pub(super) struct WeightVariant {
+    pub kernel: Kernel,
+    /// `None` for the depthwise kernel, in which each invocation has one channel and all its terms.
+    tile: Option<[usize; 2]>,
+}
+
+impl WeightVariant {
+    pub fn direct(block: usize, share: usize) -> Self {
+        let lanes = direct_lanes(share);
+        let kernel = kernel!("conv/weight_direct", "conv/masked", "conv/weight_gradient")
+            .with("block", block)
+            .with("round", tune("ROUND", if share > 1 { 4 } else { 1 }))
+            .with("share", share)
+            .with("lanes", lanes);
+        Self { kernel, tile: Some([block, 4 * lanes]) }
+    }
+
+    pub fn tiled(block: usize) -> Self {
+        let kernel = kernel!("conv/weight_tiled", "conv/masked", "conv/weight_gradient");
+        Self { kernel: kernel.with("block", block), tile: Some([block; 2]) }
+    }
+
+    pub fn depthwise(patch: ([usize; 2], usize)) -> Self {
+        let kernel =
+            kernel!("conv/weight_depthwise", "conv/masked", "conv/weight_gradient", "conv/patch");
+        Self { kernel: with_patch(kernel, patch), tile: None }
+    }
+
+    pub fn of(family: Family, geometry: &Geometry) -> Self {
+        match (family, patch_of(geometry)) {
+            (Family::Direct { block, share }, _) => Self::direct(block, share),
+            (Family::Tiled { block, .. }, _) => Self::tiled(block),
+            (Family::Depthwise, Some(patch)) => Self::depthwise(patch),
+            (Family::Depthwise, None) => Self::direct(WEIGHT_DIRECT_BLOCKS[0], 1),
+        }
+    }
+
+    /// Enough parts to fill the device, while each is long enough to be worth adding up.
+    fn parts(&self, call: Call<'_>, geometry: &Geometry) -> usize {
+        let Geometry { groups, output_channels, .. } = *geometry;
+        let software = call.gpu.adapter().kind == AdapterKind::Software;
+        let wanted = match self.tile {
+            Some([channels, terms]) => {
+                let workgroups =
+                    groups * output_channels.div_ceil(channels) * geometry.terms().div_ceil(terms);
+                let filling = if software { 16usize } else { 1024 }.div_ceil(workgroups.max(1));
+                // A CPU's workgroups take turns on the same gradients, which should stay in its cache.
+                let cached = if software { geometry.pixels() / tune("PART", 2048) } else { 0 };
+                filling.max(cached).min(geometry.pixels() / 128)
+            }
+            None if software => (geometry.pixels() / 16).min(8),
+            None => (geometry.pixels() / 64).min(256),
+        };
+        parts_within_limit(call, wanted, groups * output_channels * geometry.terms())
+    }
+}
+
+/// Fills `output` with the gradient of the weight, plus `bias` for each of its terms.
+pub(super) fn weight_gradient(
+    call: Call<'_>,
+    geometry: &Geometry,
+    family: Family,
+    (input, gradient): (&Storage, &Storage),
+    (output, bias): (&Storage, Option<&Storage>),
+) -> Result<()> {
+    let geometry = &geometry.flattened().unwrap_or(*geometry);
+    let variant = WeightVariant::of(family, geometry);
+    let Geometry { images, groups, output_channels, output: [rows, columns], .. } = *geometry;
+    let (terms, part_count) = (geometry.terms(), variant.parts(call, geometry));
+    let [block, term_block] = variant.tile.unwrap_or([1, terms]);
+    let axes = [
+        Axis::parallel("groups", groups),
+        Axis::parallel("parts", part_count),
+        Axis::parallel("channels", output_channels).granule(block),
+        Axis::parallel("terms", terms).granule(term_block),
+        Axis::summed("images", images),
+        Axis::summed("rows", rows),
+        Axis::summed("columns", columns),
+    ];
+    // A whole tile of sums may be too much for a small binding, so it may be cut where it must.
+    let tile_bytes = Cost::product([4, block.min(output_channels), term_block.min(terms)]);
+    let fits = tile_bytes <= call.gpu.limits().binding_bytes.min(call.gpu.scratch_limit());
+    let mut axes = axes;
+    if !fits {
+        axes[2] = Axis::parallel("channels", output_channels);
+    }
+    let cost = |[groups, parts, channels, terms, images, rows, columns]: [Span; 7]| {
+        if variant.tile.is_none() {
+            let squares = (images.len() * rows.len().div_ceil(4) * columns.len().div_ceil(4))
+                .div_ceil(part_count) as u64;
+            let invocations = Cost::product([groups.len(), channels.len(), parts.len()]);
+            return Cost::flat(
+                invocations,
+                64,
+                squares * (48 + 2 * terms.len() as u64),
+                4 * squares * STEPS_PER_TERM + 1,
+            );
+        }
+        let grid = [
+            terms.len().div_ceil(term_block),
+            channels.len().div_ceil(block),
+            groups.len() * parts.len(),
+        ];
+        let pixels = (images.len() * rows.len() * columns.len()).div_ceil(part_count) as u64;
+        let each = (block.max(16) * term_block) as u64 * (pixels + Cost::ACCESS);
+        Cost {
+            grid,
+            work: Cost::product(grid).saturating_mul(each),
+            steps: pixels * STEPS_PER_TERM + 20,
+        }
+    };
+    in_parts(call, (output, [groups * output_channels, terms]), part_count, bias, |sums| {
+        call.job(variant.kernel.clone(), axes)
+            .param("input_size", xy(geometry.input))
+            .param("taps", xy(geometry.taps))
+            .param("stride", xy(geometry.stride))
+            .param("dilation", xy(geometry.dilation))
+            .param("origin", xy(geometry.origin))
+            .param("part_count", part_count)
+            .read(
+                "input",
+                input,
+                geometry.input_dims(),
+                |[groups, _, _, terms, images, rows, columns]| {
+                    let [channels, tap_rows, tap_columns] = box_around(terms, geometry.taps);
+                    [
+                        images,
+                        groups,
+                        channels,
+                        geometry.under(0, rows, tap_rows),
+                        geometry.under(1, columns, tap_columns),
+                    ]
+                },
+            )
+            .read(
+                "gradient",
+                gradient,
+                geometry.output_dims(),
+                |[groups, _, channels, _, images, rows, columns]| {
+                    [images, groups, channels, rows, columns]
+                },
+            )
+            .write(
+                "sums",
+                sums,
+                [part_count, groups, output_channels, terms],
+                |[groups, parts, channels, terms, ..]| [parts, groups, channels, terms],
+            )
+            .run(cost)
+    })
+}

@@ -1,0 +1,145 @@
+//! Winograd's F(4×4, 3×3): a quarter of the multiplications, as 36 matrix products.
+
+use super::correlation::launch;
+use super::filter::{Filter, Packed, Slab, WINOGRAD_POINTS, pack_kernel, pieces};
+use super::method::{Family, Variant};
+use super::reach::{in_blocks, xy};
+use super::{Destination, Geometry};
+use crate::Result;
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+
+const SIDE: usize = 4;
+
+pub(super) fn kernels() -> [Kernel; 3] {
+    [
+        kernel!("conv/winograd_input", "conv/masked", "conv/winograd"),
+        kernel!("conv/winograd_output", "shared/activation", "conv/epilogue", "conv/winograd"),
+        pack_kernel(true),
+    ]
+}
+
+pub(super) fn applies(geometry: &Geometry) -> bool {
+    let Geometry { groups, taps, stride, dilation, input_channels, .. } = *geometry;
+    groups == 1 && taps == [3; 2] && stride == [1; 2] && dilation == [1; 2] && input_channels > 0
+}
+
+/// The squares of outputs in all images.
+pub(super) fn squares(geometry: &Geometry) -> usize {
+    geometry.images * geometry.output[0].div_ceil(SIDE) * geometry.output[1].div_ceil(SIDE)
+}
+
+fn products(filters: usize, channels: usize, squares: usize) -> Geometry {
+    Geometry { groups: WINOGRAD_POINTS, ..Geometry::matrix_product(filters, channels, squares) }
+}
+
+pub(super) fn prepare(call: Call<'_>, family: Family) -> Result<()> {
+    kernels().iter().try_for_each(|kernel| call.prepare(kernel))?;
+    call.prepare(&Variant::of(family, &products(0, 0, 0)).kernel)
+}
+
+/// Boxes of (images, rows, columns) of squares whose transforms fit the scratch limit.
+fn batches(call: Call<'_>, geometry: &Geometry) -> impl Iterator<Item = [Span; 3]> + use<> {
+    let [rows, columns] = geometry.output.map(|cells| cells.div_ceil(SIDE));
+    let square_bytes =
+        Cost::product([4, WINOGRAD_POINTS, geometry.input_channels.max(geometry.output_channels)]);
+    let most = (call.gpu.scratch_limit() / square_bytes) as usize;
+    pieces(geometry.images, most / (rows * columns)).flat_map(move |images| {
+        pieces(rows, most / columns)
+            .flat_map(move |rows| pieces(columns, most).map(move |columns| [images, rows, columns]))
+    })
+}
+
+pub(super) fn correlate(
+    call: Call<'_>,
+    geometry: &Geometry,
+    family: Family,
+    (input, filter): (&Storage, Filter<'_>),
+    destination: Destination<'_>,
+) -> Result<()> {
+    let Geometry { input_channels, output_channels, .. } = *geometry;
+    for batch in batches(call, geometry) {
+        let squares = batch.iter().map(|span| span.len()).product();
+        let all = products(output_channels, input_channels, squares);
+        let variant = Variant::of(family, &all);
+        let transformed = transform_input(call, geometry, input, batch)?;
+        for slab in variant.packing.slabs(call, &all, true) {
+            let packed = filter.pack(call, &all, variant.packing, slab, true)?;
+            // The slab is multiplied as a convolution of its own, with channels from 0.
+            let channels = in_blocks(slab.blocks, variant.packing.block, output_channels);
+            let own = products(channels.len(), input_channels, squares);
+            let packed =
+                Packed { slab: Slab { blocks: Span::all(slab.blocks.len()), ..slab }, ..packed };
+            let sums = call.scratch(call.element_count(&own.output_dims())?)?;
+            launch(
+                call,
+                &own,
+                &variant,
+                (&transformed, &packed),
+                Destination::plain(&sums, own.output_dims()),
+            )?;
+            transform_output(call, geometry, &sums, (channels, batch), destination)?;
+        }
+    }
+    Ok(())
+}
+
+fn transform_input(
+    call: Call<'_>,
+    geometry: &Geometry,
+    input: &Storage,
+    batch: [Span; 3],
+) -> Result<Storage> {
+    let [kernel, ..] = kernels();
+    let [images, rows, columns] = batch;
+    let channels = Span::all(geometry.input_channels);
+    let held = [WINOGRAD_POINTS.into(), channels, images, rows, columns];
+    let transformed = call.scratch(call.element_count(&held.map(Span::len))?)?;
+    let axes = [("images", images), ("channels", channels), ("rows", rows), ("columns", columns)];
+    // Whole squares are read, even where they overhang the output.
+    let under =
+        |axis, squares| geometry.under(axis, in_blocks(squares, SIDE, usize::MAX), Span::all(3));
+    call.job(kernel, axes.map(|(name, span)| Axis::parallel(name, span)))
+        .param("input_size", xy(geometry.input))
+        .param("origin", xy(geometry.origin))
+        .read("input", input, geometry.input_shape(), |[images, channels, rows, columns]| {
+            [images, channels, under(0, rows), under(1, columns)]
+        })
+        .write("transformed", &transformed, held, |[images, channels, rows, columns]| {
+            [WINOGRAD_POINTS.into(), channels, images, rows, columns]
+        })
+        .run(|tile| Cost::flat(Cost::product(tile.map(Span::len)), 64, 72, 0))?;
+    Ok(transformed)
+}
+
+fn transform_output(
+    call: Call<'_>,
+    geometry: &Geometry,
+    sums: &Storage,
+    (channels, [images, rows, columns]): (Span, [Span; 3]),
+    destination: Destination<'_>,
+) -> Result<()> {
+    let [_, kernel, _] = kernels();
+    let axes = [
+        Axis::parallel("images", images),
+        Axis::parallel("channels", channels),
+        Axis::parallel("rows", in_blocks(rows, SIDE, geometry.output[0])).granule(SIDE),
+        Axis::parallel("columns", in_blocks(columns, SIDE, geometry.output[1])).granule(SIDE),
+    ];
+    let squares = |[images, channels, rows, columns]: [Span; 4]| {
+        [WINOGRAD_POINTS.into(), channels, images, rows.blocks(SIDE), columns.blocks(SIDE)]
+    };
+    let held = [WINOGRAD_POINTS.into(), channels, images, rows, columns];
+    let job = call.job(kernel, axes).read("products", sums, held, squares);
+    destination
+        .attach(job, |[images, channels, rows, columns]| {
+            [images, Span::all(1), channels, rows, columns]
+        })
+        .run(|tile| {
+            Cost::flat(
+                Cost::product(squares(tile).map(Span::len)) / WINOGRAD_POINTS as u64,
+                64,
+                68,
+                5,
+            )
+        })
+}
