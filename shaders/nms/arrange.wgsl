@@ -34,6 +34,6 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     let bits = boxes[at1(p.boxes, row)];
     let hull = vec4(order_of(bits.x), order_of(bits.y), order_of(bits.z), order_of(bits.w));
-    candidates[at1(p.candidates, place)] = Candidate(hull, category, row);
+    candidates[at1(p.candidates, place)] = Candidate(hull, category, row, place);
     alive[at1(p.alive, place)] = u32(keys[at1(p.keys, place)] != DROPPED);
 }

@@ -1,6 +1,6 @@
 struct Params {
+    spots: Span,
     places: Span,
-    slots: Span,
     candidates: Window,
     kept: Window,
     kept_count: Window,
@@ -14,63 +14,91 @@ struct Params {
 @group(0) @binding(0) var<storage, read> candidates: array<Candidate>;
 @group(0) @binding(1) var<storage, read> kept: array<Candidate>;
 @group(0) @binding(2) var<storage, read> kept_count: array<u32>;
-// Workgroups share candidates, but only ever clear them, so their order does not matter.
-@group(0) @binding(3) var<storage, read_write> alive: array<atomic<u32>>;
+@group(0) @binding(3) var<storage, read_write> alive: array<u32>;
 
 const LANES = {{ lanes }}u;
 const HELD = {{ held }}u;
-const SLOTS = {{ slots }}u;
+const BLOCK = {{ block }}u;
 // The kept boxes of one round. Their pairs with the held candidates are the bits of a word.
 const ROUND = 32u / HELD;
 const ROUND_BITS = (1u << ROUND) - 1u;
+// A reach that meets nothing.
+const NOWHERE = vec4(-BELOW_ALL, -BELOW_ALL, BELOW_ALL, BELOW_ALL);
 
-// One invocation holds HELD later candidates, and clears those that any of SLOTS kept boxes
-// suppresses. A whole workgroup reads the same kept box at once.
+// The joint reach of the workgroup's candidates, and the kept boxes that meet it, in any order.
+var<workgroup> bounds: array<atomic<i32>, 4>;
+var<workgroup> rivals: array<u32, BLOCK>;
+var<workgroup> rival_count: atomic<u32>;
+
+fn list_rivals(lane: u32, own: vec4<i32>) {
+    if lane == 0u {
+{% for edge in range(4) %}
+        atomicStore(&bounds[{{ edge }}], NOWHERE[{{ edge }}]);
+{% endfor %}
+        atomicStore(&rival_count, 0u);
+    }
+    workgroupBarrier();
+    atomicMin(&bounds[0], own.x);
+    atomicMin(&bounds[1], own.y);
+    atomicMax(&bounds[2], own.z);
+    atomicMax(&bounds[3], own.w);
+    workgroupBarrier();
+    let low = vec2(atomicLoad(&bounds[0]), atomicLoad(&bounds[1]));
+    let joint = vec4(low, atomicLoad(&bounds[2]), atomicLoad(&bounds[3]));
+    let count = min(kept_count[at1(p.kept_count, 0u)], BLOCK);
+    for (var slot = lane; slot < count; slot += LANES) {
+        if meets(joint, kept[at1(p.kept, slot)].hull) {
+            rivals[atomicAdd(&rival_count, 1u)] = at1(p.kept, slot);
+        }
+    }
+    workgroupBarrier();
+}
+
+// One workgroup holds LANES * HELD candidates, and clears those of this launch's places that a
+// kept box suppresses. All its invocations read the same kept box at once.
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let start = p.slots.start + group.y * SLOTS;
-    let end = min(min(start + SLOTS, p.slots.end), kept_count[at1(p.kept_count, 0u)]);
-    if start >= end {
-        return;
-    }
-    let first_place = p.places.start + group.x * LANES * HELD + lane;
+    let first_spot = p.spots.start + group.x * LANES * HELD + lane;
     var open = 0u;
+    var own = NOWHERE;
 {% for h in range(held) %}
-    let place{{ h }} = first_place + {{ h }}u * LANES;
-    var reach{{ h }} = vec4<i32>();
+    var reach{{ h }} = NOWHERE;
     var category{{ h }} = 0;
-    if place{{ h }} < p.places.end && atomicLoad(&alive[at1(p.alive, place{{ h }})]) != 0u {
-        let candidate = candidates[at1(p.candidates, place{{ h }})];
-        reach{{ h }} = reach(candidate);
-        category{{ h }} = candidate.category;
-        open |= ROUND_BITS << ({{ h }}u * ROUND);
+    if first_spot + {{ h }}u * LANES < p.spots.end {
+        let candidate = candidates[at1(p.candidates, first_spot + {{ h }}u * LANES)];
+        let place = candidate.place;
+        if place - p.places.start < len(p.places) && alive[at1(p.alive, place)] != 0u {
+            reach{{ h }} = reach(candidate);
+            category{{ h }} = candidate.category;
+            own = vec4(min(own.xy, reach{{ h }}.xy), max(own.zw, reach{{ h }}.zw));
+            open |= ROUND_BITS << ({{ h }}u * ROUND);
+        }
     }
 {% endfor %}
-    if open == 0u {
-        return;
-    }
+    list_rivals(lane, own);
 
-    for (var slot = start; slot < end; slot += ROUND) {
+    let count = atomicLoad(&rival_count);
+    for (var next = 0u; next < count; next += ROUND) {
         var near = 0u;
 {% for k in range(32 // held) %}
-        let entry{{ k }} = at1(p.kept, min(slot + {{ k }}u, end - 1u));
-        let hull{{ k }} = kept[entry{{ k }}].hull;
+        let rival{{ k }} = rivals[min(next + {{ k }}u, count - 1u)];
+        let hull{{ k }} = kept[rival{{ k }}].hull;
 {% if classes %}
-        let kept_category{{ k }} = kept[entry{{ k }}].category;
+        let rival_category{{ k }} = kept[rival{{ k }}].category;
 {% endif %}
 {% for h in range(held) %}
         near |= select(0u, 1u << ({{ h }}u * ROUND + {{ k }}u), meets(reach{{ h }}, hull{{ k }})
-            {%- if classes %} & (category{{ h }} == kept_category{{ k }}){% endif %});
+            {%- if classes %} & (category{{ h }} == rival_category{{ k }}){% endif %});
 {% endfor %}
 {% endfor %}
         near &= open;
+        // Software drivers run a loop's body once even for no lane, but can skip a branch.
         if near != 0u {
             while near != 0u {
                 let bit = firstTrailingBit(near);
-                let place = first_place + bit / ROUND * LANES;
-                let rival = kept[at1(p.kept, min(slot + bit % ROUND, end - 1u))];
-                if suppresses(rival, candidates[at1(p.candidates, place)]) {
-                    atomicStore(&alive[at1(p.alive, place)], 0u);
+                let candidate = candidates[at1(p.candidates, first_spot + bit / ROUND * LANES)];
+                if suppresses(kept[rivals[min(next + bit % ROUND, count - 1u)]], candidate) {
+                    alive[at1(p.alive, candidate.place)] = 0u;
                     open &= ~(ROUND_BITS << (bit / ROUND * ROUND));
                 }
                 near &= (near - 1u) & open;

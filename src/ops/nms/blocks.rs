@@ -3,6 +3,7 @@
 //! Each block is settled from the bits of its own pairs, and the boxes that it keeps then clear
 //! later candidates. So memory is linear, and only kept boxes are compared with all the rest.
 
+use super::locality;
 use super::overlap::Criterion;
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
@@ -10,10 +11,11 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
 /// The words in a `Candidate` of `shaders/nms/candidate.wgsl`.
 pub(super) const CANDIDATE_WORDS: usize = 8;
 const LARGEST_BLOCK: usize = 1024;
-/// In `suppress`: the invocations of a workgroup, and the candidates and kept boxes of each.
+/// In `suppress`: the invocations of a workgroup, and the candidates of each.
 const LANES: usize = 32;
 const HELD: usize = 8;
-const SLOTS: usize = 256;
+/// Up to this many blocks, sorting by position costs more than it saves.
+const FEW_BLOCKS: usize = 4;
 /// The work of comparing two boxes, with room for many close calls.
 const PAIR_WORK: u64 = 64;
 
@@ -26,7 +28,7 @@ pub(super) fn kernels(classes: bool) -> [Kernel; 3] {
             .with("classes", classes.into())
             .with("lanes", LANES)
             .with("held", HELD)
-            .with("slots", SLOTS),
+            .with("block", LARGEST_BLOCK),
     ]
 }
 
@@ -61,8 +63,11 @@ impl Candidates {
 
     /// Leaves alive only the boxes that NMS keeps.
     pub fn thin(&self, call: Call<'_>, criterion: Criterion) -> Result<()> {
-        kernels(self.has_classes).iter().try_for_each(|kernel| call.prepare(kernel))?;
+        let mut needed = kernels(self.has_classes).into_iter().chain(locality::kernels());
+        needed.try_for_each(|kernel| call.prepare(&kernel))?;
         let size = block_size(call);
+        let is_many = self.len() > FEW_BLOCKS * size;
+        let regrouped = is_many.then(|| locality::regroup(call, self)).transpose()?;
         let most = size.min(self.len());
         let victims = call.scratch(most.div_ceil(32) * most)?;
         let kept = Kept { boxes: call.scratch(most * CANDIDATE_WORDS)?, count: call.scratch(1)? };
@@ -70,7 +75,7 @@ impl Candidates {
             let block = Span::new(index, index + 1).elements(size, self.len());
             self.find_victims(call, criterion, block, &victims)?;
             self.resolve(call, block, &victims, &kept)?;
-            self.suppress_after(call, criterion, block, &kept)?;
+            self.suppress_after(call, criterion, block, &kept, regrouped.as_ref())?;
         }
         Ok(())
     }
@@ -118,22 +123,26 @@ impl Candidates {
         criterion: Criterion,
         block: Span,
         kept: &Kept,
+        regrouped: Option<&Storage>,
     ) -> Result<()> {
         let [.., suppress] = kernels(self.has_classes);
-        let axes = [
-            Axis::parallel("places", Span::new(block.end, self.len())).granule(32),
-            Axis::parallel("slots", block.len()).granule(SLOTS),
-        ];
+        let later = Span::new(block.end, self.len());
+        let (boxes, spots) = match regrouped {
+            Some(boxes) => (boxes, Span::all(self.len())),
+            None => (&self.boxes, later),
+        };
+        let axes = [Axis::parallel("spots", spots).granule(32), Axis::parallel("places", later)];
+        let steps = block.len().div_ceil(LANES) + block.len().div_ceil(32 / HELD) * 34 + 2;
         criterion
             .describe(call.job(suppress, axes))
-            .read("candidates", &self.boxes, [self.len()], |[places, _]| [places])
-            .read("kept", &kept.boxes, [block.len()], |[_, slots]| [slots])
+            .read("candidates", boxes, [self.len()], |[spots, _]| [spots])
+            .read("kept", &kept.boxes, [block.len()], |_| [Span::all(block.len())])
             .read("kept_count", &kept.count, [1], one)
-            .update("alive", &self.alive, [self.len()], |[places, _]| [places])
-            .run(|[places, slots]| Cost {
-                grid: [places.len().div_ceil(LANES * HELD), slots.len().div_ceil(SLOTS), 1],
-                work: Cost::product([places.len(), slots.len()]) * PAIR_WORK,
-                steps: (slots.len().min(SLOTS).div_ceil(32 / HELD) * 34 + 1) as u64,
+            .update("alive", &self.alive, [self.len()], |[_, places]| [places])
+            .run(|[spots, _]| Cost {
+                grid: [spots.len().div_ceil(LANES * HELD), 1, 1],
+                work: Cost::product([spots.len(), block.len()]) * PAIR_WORK,
+                steps: steps as u64,
             })
     }
 }

@@ -1,6 +1,7 @@
 //! Non-maximum suppression.
 
 mod blocks;
+mod locality;
 mod overlap;
 
 use blocks::{CANDIDATE_WORDS, Candidates};
@@ -57,7 +58,7 @@ fn collect_kernel() -> Kernel {
 #[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<Kernel> {
     let ends = [keys_kernel(), arrange_kernel(), collect_kernel()];
-    [ends, blocks::kernels(false), blocks::kernels(true)].concat()
+    [&ends[..], &locality::kernels(), &blocks::kernels(false), &blocks::kernels(true)].concat()
 }
 
 /// The indices of the boxes that greedy non-maximum suppression keeps, as `i32` `[kept]`.

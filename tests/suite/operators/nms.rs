@@ -161,6 +161,10 @@ proptest! {
 #[test]
 fn several_blocks_and_a_long_sort() {
     Scene::random(&mut Random::new(1), 1100, 150.0, 0.3).check();
+    let mut scene = Scene::random(&mut Random::new(3), 5000, 300.0, 0.2);
+    scene.classes = Some((0..5000).map(|index| index % 3).collect());
+    scene.boxes.iter_mut().step_by(9).for_each(|corners| corners[2] = f32::NAN);
+    assert_eq!(scene.run(gpu()), scene.expected());
     let scene = Scene::random(&mut Random::new(2), 40_000, 25.0, 0.05);
     let scene = Scene { overlap: Overlap::Smaller, ..scene };
     // Empty boxes are all kept, and would make the definition slow.
