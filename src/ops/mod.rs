@@ -12,6 +12,7 @@ mod elementwise;
 mod linear;
 mod nms;
 mod pool;
+mod prelu;
 mod roi;
 mod scan;
 mod size;
@@ -30,6 +31,7 @@ pub use elementwise::{Activation, add, relu};
 pub use linear::linear;
 pub use nms::{Nms, Overlap, nms};
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d};
+pub use prelu::prelu;
 pub use roi::{
     PoolMode, RoiAlign, RoiPool, roi_align, roi_align_backward, roi_pool, roi_pool_backward,
 };
@@ -49,5 +51,6 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(nms::kernels());
     kernels.extend(scan::kernels());
     kernels.extend(sort::kernels());
+    kernels.extend(prelu::kernels());
     kernels
 }

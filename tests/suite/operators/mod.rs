@@ -6,5 +6,6 @@ mod elementwise;
 mod linear;
 pub mod nms;
 mod pool;
+mod prelu;
 pub mod roi;
 mod softmax;
