@@ -6,16 +6,27 @@ use crate::gpu::{Axis, Call, Cost, Kernel};
 pub use crate::ops::forced::with_conv_method;
 use crate::{DType, Gpu, Result, Tensor};
 
+fn kernels() -> impl Iterator<Item = Kernel> {
+    let frame = crate::frame::letterbox_kernel();
+    crate::gpu::kernels().into_iter().chain(crate::ops::kernels()).chain([frame])
+}
+
 /// The name and the WGSL of every kernel variant.
 pub fn kernel_sources() -> Result<Vec<(String, String)>> {
-    let kernels = crate::gpu::kernels().into_iter().chain(crate::ops::kernels());
-    kernels.map(|kernel| Ok((kernel.to_string(), kernel.source()?))).collect()
+    kernels().map(|kernel| Ok((kernel.to_string(), kernel.source()?))).collect()
 }
 
 /// The name of every kernel variant, and its IR under the checker.
 pub fn instrumented_kernels() -> Result<Vec<(String, naga::Module)>> {
-    let kernels = crate::gpu::kernels().into_iter().chain(crate::ops::kernels());
-    kernels.map(|kernel| Ok((kernel.to_string(), crate::gpu::instrumented(&kernel)?))).collect()
+    kernels().map(|kernel| Ok((kernel.to_string(), crate::gpu::instrumented(&kernel)?))).collect()
+}
+
+/// The IR that a user's kernel runs as, with or without the checker.
+pub fn instrumented_custom(
+    kernel: &crate::custom::Kernel,
+    check: bool,
+) -> Result<naga::Module, String> {
+    kernel.program().instrumented(check)
 }
 
 /// Runs `source` as if it were one of the library's kernels, one invocation for each of the

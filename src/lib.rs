@@ -1,7 +1,9 @@
 //! Convolution, ROI pooling and NMS on any GPU. Every call gives the right result or a typed
 //! [`Error`].
 
+pub mod custom;
 mod error;
+pub mod frame;
 mod gpu;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
@@ -13,5 +15,7 @@ mod sync;
 mod tensor;
 
 pub use error::{Error, Result};
+#[cfg(feature = "wgpu-31")]
+pub use gpu::wgpu_31;
 pub use gpu::{AdapterInfo, AdapterKind, Backend, Gpu, GpuOptions, Limits, MemoryUsage};
 pub use tensor::{DType, Element, Gradients, Readback, Tensor};

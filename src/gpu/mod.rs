@@ -15,12 +15,15 @@ mod memory;
 mod options;
 mod pipeline;
 mod plan;
+mod program;
 mod queue;
 mod region;
 mod status;
 mod storage;
 mod submit;
 mod transfer;
+#[cfg(feature = "wgpu-31")]
+pub mod wgpu_31;
 
 pub use adapter::{AdapterInfo, AdapterKind, Backend};
 pub(crate) use call::Call;
@@ -33,6 +36,7 @@ pub use options::GpuOptions;
 #[cfg(feature = "internals")]
 pub(crate) use pipeline::instrumented;
 pub(crate) use plan::{Axis, Cost};
+pub(crate) use program::{MAX_BINDINGS, Program, ScalarType, Slot};
 pub(crate) use region::Span;
 pub(crate) use storage::Storage;
 pub(crate) use transfer::Download;

@@ -29,6 +29,8 @@ pub(super) struct Queue {
     pub submitter: Submitter,
     batch_work: u64,
     timeout: Duration,
+    /// lavapipe holds up a submission until the one before has ended.
+    submits_in_turn: bool,
     lost: Arc<OnceLock<String>>,
     state: Mutex<State>,
 }
@@ -72,7 +74,8 @@ impl Queue {
         let (open, in_flight) = Default::default();
         let state = Mutex::new(State { open, in_flight, finished: 0, spare_reports });
         let batch_work = limits.submission_work;
-        Ok(Self { submitter, batch_work, timeout, lost: Arc::default(), state })
+        let submits_in_turn = device.adapter_info().name.starts_with("llvmpipe");
+        Ok(Self { submitter, batch_work, timeout, submits_in_turn, lost: Arc::default(), state })
     }
 
     /// Learns the driver's reason for a loss. A device keeps one such callback, so this is not
@@ -189,7 +192,9 @@ impl Queue {
     pub fn has_finished(&self, number: u64) -> Result<bool> {
         self.poll(wgpu::PollType::Poll)?;
         let state = lock(&self.state);
-        let (finished, can_submit) = (state.finished >= number, !state.spare_reports.is_empty());
+        let would_wait = self.submits_in_turn && !state.in_flight.is_empty();
+        let can_submit = !state.spare_reports.is_empty() && !would_wait;
+        let finished = state.finished >= number;
         drop(state);
         if !finished && can_submit {
             self.submit_through(number)?;
@@ -211,6 +216,15 @@ impl Queue {
     pub fn probe(&self) -> Result<()> {
         let next = lock(&self.state).submitted() + 1;
         self.wait_for(next)
+    }
+
+    /// A status that is ready once all submissions to the queue so far have ended, those that
+    /// are no batch too.
+    #[cfg(feature = "wgpu-31")]
+    pub fn mark(&self) -> Result<Status> {
+        let mut state = self.open_batch(0)?;
+        state.open.commands.push(Command::Mark);
+        Ok(Status::new(state.submitted() + 1, None))
     }
 
     fn wait_for_submitted(&self, number: u64) -> Result<()> {

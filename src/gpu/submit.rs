@@ -37,6 +37,9 @@ pub(super) struct Transfer {
 pub(super) enum Command {
     Dispatch(Dispatch),
     Transfer(Transfer),
+    /// Does nothing, but makes its batch one to submit and to wait for.
+    #[cfg(feature = "wgpu-31")]
+    Mark,
 }
 
 /// A launch whose status words have to be read.

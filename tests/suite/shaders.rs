@@ -67,6 +67,20 @@ fn every_variant_translates_under_the_checker_too() {
     }
 }
 
+/// Only this test needs an adapter, whose limits a custom kernel is held to.
+#[test]
+fn custom_kernels_translate_with_and_without_the_checker() {
+    use crate::runtime::custom_faults::{ACCESSES, ENDLESS, source};
+    for body in ACCESSES.map(|(body, ..)| body).into_iter().chain(ENDLESS) {
+        let source = source(body);
+        let kernel = inbounds::custom::Kernel::new(crate::support::gpu(), "mine", &source).unwrap();
+        for check in [false, true] {
+            let module = inbounds::internals::instrumented_custom(&kernel, check).unwrap();
+            translate_module(module, &source).unwrap_or_else(|error| panic!("{body}: {error}"));
+        }
+    }
+}
+
 fn kernel_files(folder: &Path, prefix: &str, names: &mut BTreeSet<String>) {
     for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
         let name = format!("{prefix}{}", path.file_stem().unwrap().to_str().unwrap());

@@ -305,9 +305,7 @@ impl Rewriter<'_, '_> {
             });
         };
         // The result has to outlive the branch.
-        let kept = naga::LocalVariable { name: None, ty, init: None };
-        let kept = self.new.local_variables.append(kept, Span::UNDEFINED);
-        let kept = self.declare(Expression::LocalVariable(kept));
+        let kept = self.variable(ty, AddressSpace::Function);
         let zero = self.declare(Expression::ZeroValue(ty));
         self.push(Statement::Store { pointer: kept, value: zero });
         self.guarded(old, span, |this| {
@@ -324,8 +322,9 @@ impl Rewriter<'_, '_> {
         Ok(())
     }
 
-    /// A call may hold a barrier, so it cannot be skipped. What it writes through a stray pointer
-    /// is put back instead; such pointers reach only the invocation's own memory.
+    /// A call may hold a barrier, so it cannot be skipped. It gets a copy of the element instead,
+    /// which goes back only if the pointer is in range. Such pointers reach only the invocation's
+    /// own memory. Parts at a constant place are copied too: naga cannot pass them in SPIR-V.
     pub fn call_through(
         &mut self,
         function: Handle<Function>,
@@ -333,24 +332,33 @@ impl Rewriter<'_, '_> {
         result: Option<Value>,
         span: Span,
     ) -> Result<(), String> {
-        let (mut arguments, mut saved) = (Vec::new(), Vec::new());
-        for &old in old_arguments {
-            let (pointer, bounds) = (self.copy(old)?, self.bounds_of(old));
-            arguments.push(pointer);
+        let (module, mut arguments, mut lent) = (self.context.old, Vec::new(), Vec::new());
+        for (&old, declared) in old_arguments.iter().zip(&module.functions[function].arguments) {
+            let (mut argument, bounds) = (self.copy(old)?, self.bounds_of(old));
             self.check(&bounds, Action::Pass, span);
-            if let Some(inside) = self.all_inside(&bounds) {
-                saved.push((inside, pointer, self.emit(Expression::Load { pointer })));
+            let inside = self.all_inside(&bounds);
+            if let Expression::Access { .. } | Expression::AccessIndex { .. } =
+                self.old.expressions[old]
+                && let TypeInner::Pointer { base, space } = module.types[declared.ty].inner
+            {
+                let (pointer, copy) = (argument, self.variable(base, space));
+                let value = self.emit(Expression::Load { pointer });
+                self.push(Statement::Store { pointer: copy, value });
+                lent.push((inside, pointer, copy));
+                argument = copy;
             }
+            arguments.push(argument);
         }
         let result = result.map(|result| self.copy(result)).transpose()?;
-        self.push(Statement::Call {
-            function: self.context.functions[&function],
-            arguments,
-            result,
-        });
-        for (condition, pointer, value) in saved {
-            let reject = Block::from_vec(vec![Statement::Store { pointer, value }]);
-            self.push(Statement::If { condition, accept: Block::new(), reject });
+        let function = self.context.functions[&function];
+        self.push(Statement::Call { function, arguments, result });
+        for (inside, pointer, copy) in lent {
+            let value = self.emit(Expression::Load { pointer: copy });
+            let store = Statement::Store { pointer, value };
+            match inside {
+                Some(inside) => self.only_if(inside, Block::from_vec(vec![store])),
+                None => self.push(store),
+            }
         }
         Ok(())
     }

@@ -9,6 +9,9 @@ use super::poison::POISON;
 const TEMPLATE: &str =
     include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/runtime/checker.wgsl"));
 
+/// The status words in a user's kernel, which does not declare them itself.
+pub(in crate::gpu) const CUSTOM_STATUS: &str = "inbounds_status";
+
 const NAMES: [&str; 7] = ["indexed", "loaded", "stored", "step", "joint_step", "begin", "end"];
 
 #[derive(Clone, Copy)]
@@ -92,7 +95,7 @@ pub(super) fn source(how: Instrument<'_>, plain: &Module, entry: usize) -> Resul
     let shared = globals.filter(|g| g.space == naga::AddressSpace::WorkGroup && !how.custom);
     let context = Value::from_pairs([
         ("custom", Value::from(how.custom)),
-        ("status", Value::from(if how.custom { "inbounds_status" } else { "status" })),
+        ("status", Value::from(if how.custom { CUSTOM_STATUS } else { "status" })),
         ("loop_limit", Value::from(how.loop_limit)),
         ("loops", Value::from(any_loop(&|_| true))),
         ("quits_jointly", Value::from(quits_jointly)),

@@ -9,6 +9,7 @@ mod rewrite;
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use naga::{Expression, Module, Span, Statement};
 
+pub(super) use helpers::CUSTOM_STATUS;
 use helpers::Helpers;
 pub(super) use poison::Provenance;
 pub(super) use report::{Checker, Seen};
@@ -72,6 +73,7 @@ impl Instrument<'_> {
             helpers,
             waits: helpers::waiting_functions(&old),
             functions: Default::default(),
+            globals: &mut new.global_variables,
             sites: Vec::new(),
         };
         for (handle, function) in old.functions.iter().filter(|(_, f)| !Helpers::includes(f)) {
@@ -81,13 +83,14 @@ impl Instrument<'_> {
         let mut entry_point = new.entry_points.swap_remove(entry);
         let entry_info = info.get_entry_point(entry);
         let body = Rewriter::rewrite(&mut context, &old.entry_points[entry].function, entry_info)?;
+        let sites = context.sites;
         entry_point.function = wrap(&mut new, body, helpers);
         new.entry_points = vec![entry_point];
 
         let checker = Checker {
             kernel: kernel.to_owned(),
             source: source.to_owned(),
-            sites: context.sites,
+            sites,
             custom: self.custom,
             moves_only: self.moves_only,
             loop_limit: self.loop_limit,

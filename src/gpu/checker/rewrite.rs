@@ -21,6 +21,7 @@ pub(super) struct Context<'a> {
     /// For each old function, whether it has a barrier.
     pub waits: Vec<bool>,
     pub functions: HashMap<Handle<Function>, Handle<Function>>,
+    pub globals: &'a mut naga::Arena<naga::GlobalVariable>,
     pub sites: Vec<Site>,
 }
 
@@ -80,6 +81,21 @@ impl<'a, 'm> Rewriter<'a, 'm> {
 
     pub fn word(&mut self, value: u32) -> Value {
         self.declare(Expression::Literal(naga::Literal::U32(value)))
+    }
+
+    /// A pointer to a new variable.
+    pub fn variable(&mut self, ty: Handle<naga::Type>, space: naga::AddressSpace) -> Value {
+        let (name, init, binding) = (None, None, None);
+        let pointer = if space == naga::AddressSpace::Function {
+            let local = naga::LocalVariable { name, ty, init };
+            Expression::LocalVariable(self.new.local_variables.append(local, Span::UNDEFINED))
+        } else {
+            let memory_decorations = naga::MemoryDecorations::empty();
+            let global =
+                naga::GlobalVariable { name, space, binding, ty, init, memory_decorations };
+            Expression::GlobalVariable(self.context.globals.append(global, Span::UNDEFINED))
+        };
+        self.declare(pointer)
     }
 
     pub fn call(&mut self, function: Handle<Function>, arguments: Vec<Value>) {

@@ -14,6 +14,11 @@ pub fn checking() -> &'static Gpu {
     &GPU
 }
 
+pub fn unchecked() -> &'static Gpu {
+    static GPU: LazyLock<Gpu> = LazyLock::new(|| open(GpuOptions::new().check(false)));
+    &GPU
+}
+
 /// A device on which 1,000 elements take several launches.
 fn checking_in_parts() -> &'static Gpu {
     static GPU: LazyLock<Gpu> =

@@ -1,0 +1,176 @@
+//! A user's own WGSL, from its text to a launch.
+
+mod interface;
+mod limits;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use naga::valid::{Capabilities, ValidationFlags, Validator};
+
+pub(crate) use interface::{Interface, MAX_BINDINGS, ScalarType, Slot};
+
+use super::checker::{CUSTOM_STATUS, Instrument};
+use super::limits::HARD_LOOP_STEPS;
+use super::pipeline::{Binding, Member, Pipeline, Shader};
+use super::region::{Bound, Window};
+use super::{Call, Cost, Gpu, Storage, adapter, guard};
+use crate::sync::lock;
+use crate::{Error, Result};
+
+/// An endless loop ends well within a watchdog's two seconds.
+const DEFAULT_LOOP_LIMIT: u32 = 1 << 18;
+
+/// The loop limit, and the bindings whose tensors are empty.
+type Variant = (u32, Vec<String>);
+
+/// A valid kernel for one device, and the pipelines compiled from it so far.
+pub(crate) struct Program {
+    pub name: String,
+    pub interface: Interface,
+    pub invocations_per_group: u64,
+    source: String,
+    module: naga::Module,
+    entry: usize,
+    has_spare_memory: bool,
+    compiled: Mutex<HashMap<Variant, Arc<Pipeline>>>,
+}
+
+impl Program {
+    pub fn new(gpu: &Gpu, name: &str, source: &str) -> Result<Self> {
+        // Some editors start a file with a byte order mark.
+        let source = source.strip_prefix('\u{feff}').unwrap_or(source);
+        let read = guard::catch_panic(|| Self::read(gpu, name, source));
+        read.unwrap_or_else(|failure| Err(failure.to_string()))
+            .map_err(|message| Error::Shader { kernel: name.to_owned(), message })
+    }
+
+    fn read(gpu: &Gpu, name: &str, source: &str) -> Result<Self, String> {
+        let module = naga::front::wgsl::parse_str(source)
+            .map_err(|error| error.emit_to_string_with_path(source, name))?;
+        let info = Validator::new(ValidationFlags::all(), Capabilities::default())
+            .validate(&module)
+            .map_err(|error| error.emit_to_string_with_path(source, name))?;
+        let entry = choose_entry(&module)?;
+        let interface = Interface::of(&module, source)?;
+        let needs = limits::check(gpu, &module, &info, entry)?;
+        Ok(Self {
+            name: name.to_owned(),
+            interface,
+            invocations_per_group: needs.invocations,
+            source: source.to_owned(),
+            module,
+            entry,
+            has_spare_memory: needs.has_spare_memory,
+            compiled: Mutex::default(),
+        })
+    }
+
+    /// The IR that runs: instrumented, and with its bindings where the runtime puts them.
+    fn shader(&self, check: bool, (loop_limit, empty): &Variant) -> Result<Shader, String> {
+        let instrument = Instrument {
+            check,
+            moves_only: false,
+            custom: true,
+            loop_limit: *loop_limit,
+            empty,
+            has_spare_memory: self.has_spare_memory,
+        };
+        let (mut module, checker) =
+            instrument.apply(&self.name, &self.source, &self.module, self.entry)?;
+        let slots = &self.interface.slots;
+        for (_, global) in module.global_variables.iter_mut() {
+            let name = global.name.as_deref().unwrap_or_default();
+            if let Some(place) = global.binding.as_mut().filter(|_| name != CUSTOM_STATUS) {
+                let slot = slots.iter().position(|slot| slot.name == name);
+                (place.group, place.binding) = slot.map_or((1, 0), |slot| (0, slot as u32));
+            }
+        }
+        let binding = |(index, slot): (usize, &Slot)| Binding {
+            name: slot.name.clone(),
+            index: index as u32,
+            writable: slot.writable,
+            lanes: slot.stride.unwrap_or(1),
+        };
+        let bytes = 4 * self.interface.param_words;
+        Ok(Shader {
+            module,
+            bindings: slots.iter().enumerate().map(binding).collect(),
+            params: vec![Member { name: String::new(), offset: 0, bytes }],
+            checker: Some(checker),
+            trusted: false,
+        })
+    }
+
+    #[cfg(feature = "internals")]
+    pub fn instrumented(&self, check: bool) -> Result<naga::Module, String> {
+        Ok(self.shader(check, &(DEFAULT_LOOP_LIMIT, Vec::new()))?.module)
+    }
+
+    fn pipeline(&self, gpu: &Gpu, variant: Variant) -> Result<Arc<Pipeline>> {
+        let mut compiled = lock(&self.compiled);
+        if let Some(pipeline) = compiled.get(&variant) {
+            return Ok(Arc::clone(pipeline));
+        }
+        let shader = guard::catch_panic(|| self.shader(gpu.0.check, &variant))
+            .unwrap_or_else(|failure| Err(failure.to_string()))
+            .map_err(|message| Error::Shader { kernel: self.name.clone(), message })?;
+        let creating = adapter::creation_lock();
+        let pipeline = gpu.0.pipelines.compile(self.name.clone(), shader);
+        drop(creating);
+        // On a lost device nothing compiles, and that is not the kernel's fault.
+        let pipeline = pipeline.map_err(|error| gpu.0.queue.probe().err().unwrap_or(error))?;
+        Ok(Arc::clone(compiled.entry(variant).or_insert(Arc::new(pipeline))))
+    }
+
+    /// Records one launch. `storages` follow the interface's slots, and each fits one binding.
+    pub fn launch(
+        &self,
+        call: Call<'_>,
+        storages: &[&Storage],
+        params: &[u32],
+        grid: [usize; 3],
+        loop_limit: Option<u32>,
+    ) -> Result<()> {
+        call.gpu.0.queue.ensure_alive()?;
+        let slots = || self.interface.slots.iter().zip(storages.iter().copied());
+        let outputs = || slots().filter(|(slot, _)| slot.writable).map(|(_, storage)| storage);
+        let default = if call.gpu.0.check { HARD_LOOP_STEPS as u32 } else { DEFAULT_LOOP_LIMIT };
+        let empty = slots().filter(|(_, storage)| storage.words() == 0);
+        let empty = empty.map(|(slot, _)| slot.name.clone()).collect();
+        let pipeline = self.pipeline(call.gpu, (loop_limit.unwrap_or(default), empty))?;
+        // A dispatch passes faults only between the storages that it binds, and empty ones are not.
+        outputs().for_each(|output| storages.iter().for_each(|input| output.inherit(input)));
+        if grid.contains(&0) {
+            return Ok(());
+        }
+
+        let binding_of = |name: &str| {
+            let (_, storage) = slots().find(|(slot, _)| slot.name == name)?;
+            let bytes = 4 * storage.words() as u64;
+            let whole = Bound { chunk: 0, offset: 0, bytes, window: Window::default() };
+            Some((bytes > 0).then_some((storage, whole)))
+        };
+        // The work is unknown. A generous guess keeps few such launches in one submission.
+        let invocations = Cost::product(grid).saturating_mul(self.invocations_per_group);
+        let least = call.gpu.0.limits.submission_work / 8;
+        let work = invocations.saturating_mul(64 * Cost::ACCESS).max(least);
+        let cost = Cost { grid, work, steps: 0 };
+        let status = call.dispatch(&pipeline, &binding_of, &|_| Some(params), cost, None)?;
+        outputs().for_each(|output| output.absorb(&status));
+        Ok(())
+    }
+}
+
+fn choose_entry(module: &naga::Module) -> Result<usize, String> {
+    let entries = module.entry_points.iter().enumerate();
+    let compute: Vec<_> = entries.filter(|(_, e)| e.stage == naga::ShaderStage::Compute).collect();
+    match (compute.iter().find(|(_, entry)| entry.name == "main"), &compute[..]) {
+        (Some(&(index, _)), _) | (None, &[(index, _)]) => Ok(index),
+        (None, []) => Err("it has no entry point; mark a function `@compute`".into()),
+        (None, _) => {
+            let names: Vec<_> = compute.iter().map(|(_, entry)| &entry.name).collect();
+            Err(format!("it has the entry points {names:?}; name the one to run `main`"))
+        }
+    }
+}
