@@ -1,0 +1,117 @@
+//! `inbounds doctor`: what a bug report needs to know of this machine.
+
+use std::env::consts::{ARCH, OS};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use inbounds::{AdapterInfo, AdapterKind, Gpu};
+
+use crate::console::say;
+use crate::self_test;
+
+/// The environment variables that change which adapter is used, or how, start with one of these.
+const SETTINGS: [&str; 6] = ["INBOUNDS_", "WGPU_", "VK_", "MESA_", "LP_", "GALLIVM_"];
+
+pub fn run() -> Result<ExitCode> {
+    let system = sysinfo::System::long_os_version().unwrap_or_else(|| OS.into());
+    say!("inbounds {} on {system}, {ARCH}", env!("CARGO_PKG_VERSION"))?;
+    describe_environment()?;
+    let adapters = Gpu::adapters();
+    if adapters.is_empty() {
+        section("Adapters: none")?;
+    }
+    for (index, adapter) in adapters.iter().enumerate() {
+        describe_adapter(index, adapter)?;
+    }
+    let healthy = match Gpu::new() {
+        Ok(gpu) => {
+            describe_device(&gpu)?;
+            test(&gpu)?
+        }
+        Err(error) => {
+            section(&format!("Self-test: FAILED to open a device: {error}"))?;
+            false
+        }
+    };
+    Ok(if healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn section(title: &str) -> Result<()> {
+    say!("")?;
+    say!("{title}")
+}
+
+fn field(name: &str, value: &str) -> Result<()> {
+    say!("  {name:<20}{value}")
+}
+
+fn describe_environment() -> Result<()> {
+    let mut settings: Vec<_> = std::env::vars_os()
+        .map(|(name, value)| format!("{}={}", name.display(), value.display()))
+        .filter(|setting| SETTINGS.iter().any(|prefix| setting.starts_with(prefix)))
+        .collect();
+    settings.sort();
+    section(if settings.is_empty() { "Settings: none" } else { "Settings" })?;
+    settings.iter().try_for_each(|setting| say!("  {setting}"))
+}
+
+fn describe_adapter(index: usize, adapter: &AdapterInfo) -> Result<()> {
+    section(&format!("Adapter {index}: {adapter}"))?;
+    field("driver", &adapter.driver)?;
+    field("shader compiler", &adapter.shader_compiler)?;
+    let limits = adapter.limits;
+    let sizes = [
+        format!("{} per binding", size(limits.binding_bytes)),
+        format!("{} per buffer", size(limits.buffer_bytes)),
+        format!("{} of workgroup memory", size(limits.workgroup_memory_bytes.into())),
+        format!("{} workgroups per dimension", limits.workgroups_per_dimension),
+        format!("{} loop steps per invocation", limits.loop_steps),
+        format!("{} multiply-adds per submission", limits.submission_work),
+    ];
+    list("limits", &sizes)?;
+    list("features", &adapter.features)
+}
+
+/// A field whose items run over as many lines as they need.
+fn list(mut name: &str, items: &[String]) -> Result<()> {
+    const WIDTH: usize = 76;
+    let mut line = String::new();
+    for item in items {
+        if !line.is_empty() && line.len() + item.len() > WIDTH {
+            field(std::mem::take(&mut name), std::mem::take(&mut line).trim_end())?;
+        }
+        line += &format!("{item}, ");
+    }
+    field(name, if line.is_empty() { "none" } else { line.trim_end_matches(", ") })
+}
+
+fn describe_device(gpu: &Gpu) -> Result<()> {
+    section(&format!("Chosen: {}", gpu.adapter()))?;
+    field("memory budget", &size(gpu.memory().budget))?;
+    field("checker", if gpu.is_checking() { "on" } else { "off" })?;
+    if gpu.adapter().kind == AdapterKind::Software {
+        field("note", "this driver runs on the CPU; a GPU with its own driver is far faster")?;
+    }
+    Ok(())
+}
+
+fn test(gpu: &Gpu) -> Result<bool> {
+    section("Self-test")?;
+    let mut healthy = true;
+    for (name, check) in self_test::CHECKS {
+        let result = check(gpu);
+        healthy &= result.is_ok();
+        field(name, &result.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into()))?;
+    }
+    section(if healthy { "The self-test passed." } else { "The self-test FAILED." })?;
+    Ok(healthy)
+}
+
+fn size(bytes: u64) -> String {
+    let units = [("GiB", 1u64 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
+    match units.into_iter().find(|&(_, unit)| bytes >= unit) {
+        Some((name, unit)) if bytes.is_multiple_of(unit) => format!("{} {name}", bytes / unit),
+        Some((name, unit)) => format!("{:.1} {name}", bytes as f64 / unit as f64),
+        None => format!("{bytes} bytes"),
+    }
+}

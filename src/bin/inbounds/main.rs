@@ -1,0 +1,32 @@
+//! The `inbounds` command line.
+
+mod console;
+mod doctor;
+mod replay;
+mod self_test;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Checks this machine's GPU, and runs recorded operator calls on it.
+#[derive(Parser)]
+#[command(name = "inbounds", version)]
+enum Command {
+    /// Describe the adapters and run a quick self-test, ready to paste into a bug report
+    Doctor,
+    /// Run case files, or folders of them, and compare the results with the recorded ones
+    Replay(replay::Arguments),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Doctor => doctor::run(),
+        Command::Replay(arguments) => replay::run(&arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
