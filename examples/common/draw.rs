@@ -57,7 +57,7 @@ impl Area {
 impl Canvas {
     pub fn new(picture: RgbImage) -> Self {
         let side = (f64::from(picture.width()) * f64::from(picture.height())).sqrt();
-        let stroke = (side / 256.0).round().max(1.0) as i64;
+        let stroke = (side / 256.0).ceil() as i64;
         Self { picture, stroke, labels: Vec::new() }
     }
 

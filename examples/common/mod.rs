@@ -1,7 +1,18 @@
-//! What the examples share: reading photos, drawing on them and saving the result.
+//! What the examples share.
 
 #![allow(dead_code, reason = "each example uses a part")]
 
 pub mod draw;
+pub mod hub;
 pub mod output;
 pub mod photo;
+pub mod resnet;
+
+/// As `eprintln!`, which would panic on a closed pipe.
+macro_rules! notice {
+    ($($argument:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stderr(), $($argument)*);
+    }};
+}
+pub(crate) use notice;

@@ -1,0 +1,15 @@
+//! Tests of this example, and of what the examples share.
+
+#[path = "../../../tests/suite/support/damage.rs"]
+mod damage;
+mod download;
+mod job;
+mod photos;
+mod pictures;
+
+/// Asserts that `result` is an error that says `words`.
+#[track_caller]
+fn assert_fails<T>(result: anyhow::Result<T>, words: &str) {
+    let Err(error) = result else { panic!("it succeeded, but should say {words:?}") };
+    assert!(format!("{error:#}").contains(words), "{error:#} does not say {words:?}");
+}
