@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Runs the tests. Arguments go to `cargo test`.
+# Installs a software Vulkan driver first if there is no adapter.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+. "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+
+ensure_adapter --all-features
+project_cargo test --all-features "$@"
