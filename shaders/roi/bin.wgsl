@@ -27,7 +27,15 @@ fn overlaps(bin: Bin, start: u32, end: u32) -> bool {
     return max(bin.start, start) < min(bin.end, end);
 }
 
-{% if method == ALIGN %}
+{% if method == MAX %}
+// A maximum's cell is kept as row << column_bits | column, which rises in row-major order and comes
+// apart with no division. It fits, since a map has fewer than 2^31 cells.
+const NO_CELL = 0xffffffffu;
+
+fn column_bits(width: u32) -> u32 {
+    return firstLeadingBit(max(width, 2u) - 1u) + u32(width > 1u);
+}
+{% elif method == ALIGN %}
 const FRACTION = 1.0 / 4294967296.0;
 
 // Sums the bilinear weights of all samples in closed form, so its time does not depend on their

@@ -28,7 +28,6 @@ struct Params {
 @group(0) @binding(3) var<storage, read_write> output: array<f32>;
 {% endif %}
 {% if argmax %}
-// Each maximum's cell, as row * width + column.
 @group(0) @binding(4) var<storage, read_write> argmax: array<u32>;
 {% endif %}
 
@@ -110,12 +109,12 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% if method == MAX %}
 {% for c in range(channels) %}
     var best{{ c }} = NOTHING;
-    var cell{{ c }} = 0xffffffffu;
+    var cell{{ c }} = NO_CELL;
 {% endfor %}
     for (var y = top; y < bottom; y++) {
         for (var x = left; x < right; x++) {
             let offset = y * p.input.strides.z + x;
-            let cell = y * p.map_size.y + x;
+            let cell = (y << column_bits(p.map_size.y)) | x;
 {% for c in range(channels) %}
             let value{{ c }} = rank(input[plane{{ c }} + offset]);
             cell{{ c }} = select(cell{{ c }}, cell, value{{ c }} > best{{ c }});

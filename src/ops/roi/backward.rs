@@ -5,20 +5,61 @@ use super::bins::{Bins, Purpose};
 use super::options::Method;
 use super::problem::Problem;
 use crate::gpu::{Axis, Cost, Kernel, Span, Storage, kernel};
-use crate::{Result, Tensor};
-
-/// The rows and columns of the map in one workgroup.
-const TILE: [usize; 2] = [4, 8];
+use crate::{AdapterKind, Result, Tensor};
 
 /// The ROIs in one word of a mask.
 const WORD: usize = 32;
 
-pub(super) fn kernel(method: Method, channels: usize) -> Kernel {
-    kernel!("roi/backward", "roi/wide", "roi/bin")
-        .with("method", method as usize)
-        .with("channels", channels)
-        .with("tile_rows", TILE[0])
-        .with("tile_columns", TILE[1])
+/// A variant of the backward kernels. One workgroup has `channels` of a square of side `tile`.
+#[derive(Clone, Copy)]
+pub(super) struct Gather {
+    method: Method,
+    tile: usize,
+    channels: usize,
+    /// The cells of a column in one invocation, except in max pooling.
+    rows: usize,
+}
+
+impl Gather {
+    /// A software driver runs eight invocations at a time and repeats a broadcast load for each
+    /// eight, so it does best with workgroups of no more.
+    pub fn new(method: Method, channel_group: usize, software: bool) -> Self {
+        let (tile, channels, rows) = match (method, software && channel_group > 1) {
+            (Method::Max, true) => (16, 8, 1),
+            (Method::Max, false) => (8, 32, 1),
+            (_, true) => (8, channel_group, 8),
+            (_, false) => (8, channel_group, 2),
+        };
+        Self { method, tile, channels, rows }
+    }
+
+    pub fn kernel(self) -> Kernel {
+        let kernel = match self.method {
+            Method::Max => kernel!("roi/backward_max", "roi/bin", "roi/tile"),
+            _ => kernel!("roi/backward", "roi/wide", "roi/bin", "roi/tile").with("rows", self.rows),
+        };
+        (kernel.with("method", self.method as usize))
+            .with("channels", self.channels)
+            .with("tile", self.tile)
+    }
+
+    fn cost(self, [images, channels, rows, columns, rois, down, across]: [usize; 7]) -> Cost {
+        let (groups, words) = (channels.div_ceil(self.channels), rois / WORD + 2);
+        let [high, wide] = [rows, columns].map(|cells| cells.div_ceil(self.tile));
+        // An ROI lies in one image, and the bins along an axis overlap by less than a tile.
+        let meetings = |tiles: usize, bins: usize| tiles.saturating_mul(bins).min(tiles + 2 * bins);
+        let visits = Cost::product([rois, meetings(high, down), meetings(wide, across)]);
+        let searches = Cost::product([rois, high, wide, down + across]);
+        let scans = Cost::product([images, high, wide, words]);
+        let cells = Cost::product([images, channels, rows, columns]);
+        // A visit takes 64 multiply-adds per channel, or four accesses.
+        let per_group = (visits.saturating_mul((64 * (self.channels + 4)) as u64))
+            .saturating_add(searches.saturating_add(scans).saturating_mul(8 * Cost::ACCESS));
+        let work = per_group.saturating_mul(groups as u64).saturating_add(cells * Cost::ACCESS);
+        let around = (3 * words + 2 * self.tile + 4) as u64;
+        let steps = Cost::product([rois, down + 1, across + 4]).saturating_add(around);
+        Cost { grid: [wide, high, images * groups], work, steps }
+    }
 }
 
 pub(super) fn cull_kernel(method: Method) -> Kernel {
@@ -56,9 +97,14 @@ impl Problem<'_> {
         Ok(grad_input)
     }
 
+    fn variant(&self) -> Gather {
+        let software = self.call.gpu.adapter().kind == AdapterKind::Software;
+        Gather::new(self.method(), self.channel_group(), software)
+    }
+
     /// The tiles along the map's rows (axis 0) or columns (axis 1).
     fn strips(&self, axis: usize) -> usize {
-        self.map[2 + axis].div_ceil(TILE[axis])
+        self.map[2 + axis].div_ceil(self.variant().tile)
     }
 
     /// A bit for each ROI and strip along `axis`, set if they meet. Rows have strips per image.
@@ -81,7 +127,7 @@ impl Problem<'_> {
         let slots = Span::all(self.slots());
         (self.call.job(cull_kernel(self.method()), axes))
             .param("block", block)
-            .param("strip_cells", TILE[axis])
+            .param("strip_cells", self.variant().tile)
             .param("by_image", by_image)
             .read("rois", self.rois.storage(), [self.roi_count, 5], move |t| [rois(t), 5.into()])
             .read("bins", &bins.storage, [block, slots], move |tile| [rois(tile), tile[3]])
@@ -102,14 +148,18 @@ impl Problem<'_> {
         argmax: Option<(&Storage, Span)>,
         grad_input: &Tensor,
     ) -> Result<()> {
-        let ([batch, channels, height, width], group) = (self.map, self.channel_group());
+        let [batch, channels, height, width] = self.map;
+        let gather @ Gather { tile: side, .. } = self.variant();
         let (block, (argmax, held)) = (bins.block, argmax.unzip());
         let (row_masks, column_masks) = (self.masks(bins, 0)?, self.masks(bins, 1)?);
+        // Under very low limits, a workgroup's whole tile would not fit one binding.
+        let room = self.call.gpu.scratch_limit().min(self.call.gpu.limits().binding_bytes);
+        let granule = gather.channels.min(room as usize / (4 * side * side));
         let axes = [
             Axis::parallel("images", batch),
-            Axis::parallel("channels", channels).granule(group),
-            Axis::parallel("rows", height).granule(TILE[0]),
-            Axis::parallel("columns", width).granule(TILE[1]),
+            Axis::parallel("channels", channels).granule(granule),
+            Axis::parallel("rows", height).granule(side),
+            Axis::parallel("columns", width).granule(side),
             Axis::summed("roi_rows", block),
             Axis::summed("bin_rows", self.settings.output_size[0]),
             Axis::summed("bin_columns", self.settings.output_size[1]),
@@ -118,36 +168,21 @@ impl Problem<'_> {
             |rois: Span| Span::new(rois.start - block.start, rois.end - block.start).blocks(WORD);
         let all_words = words(block).len();
         let pooled = |[_, c, _, _, rois, down, across]: [Span; 7]| [rois, c, down, across];
-        let job = self.with_sizes(self.call.job(kernel(self.method(), group), axes));
+        let job = self.with_sizes(self.call.job(gather.kernel(), axes));
         bins.read_by(job, |tile| tile[4])
             .param("block", block)
             .read("row_masks", &row_masks, [batch, self.strips(0), all_words], |tile| {
-                [tile[0], tile[2].blocks(TILE[0]), words(tile[4])]
+                [tile[0], tile[2].blocks(side), words(tile[4])]
             })
             .read("column_masks", &column_masks, [self.strips(1), all_words], |tile| {
-                [tile[3].blocks(TILE[1]), words(tile[4])]
+                [tile[3].blocks(side), words(tile[4])]
             })
             .read("grad_output", grad_output.storage(), self.output_shape(), pooled)
             .read("argmax", argmax, self.output_part(held.unwrap_or(block)), pooled)
             .update("grad_input", grad_input.storage(), self.map, |[n, c, y, x, ..]| [n, c, y, x])
-            .run(|tile| gather_cost(tile.map(Span::len), group))
-    }
-}
-
-fn gather_cost(tile: [usize; 7], group: usize) -> Cost {
-    let [images, channels, rows, columns, rois, down, across] = tile;
-    let (groups, words) = (channels.div_ceil(group), rois / WORD + 2);
-    let tiles = [rows.div_ceil(TILE[0]), columns.div_ceil(TILE[1])];
-    let lanes = TILE[0] * TILE[1];
-    // An ROI lies in one image, and the bins along an axis overlap by less than a tile.
-    let meetings = |tiles: usize, bins: usize| tiles.saturating_mul(bins).min(tiles + 2 * bins);
-    let visits = [meetings(tiles[0], down), meetings(tiles[1], across)];
-    let sums = Cost::product([rois, groups, lanes, visits[0], visits[1], 2 * group + 16]);
-    let searches = Cost::product([rois, groups, lanes, tiles[0], tiles[1], down + across]);
-    let cells = [images, groups, lanes, tiles[0], tiles[1], words + group * Cost::ACCESS as usize];
-    Cost {
-        grid: [tiles[1], tiles[0], images * groups],
-        work: sums.saturating_add(searches).saturating_add(Cost::product(cells)),
-        steps: Cost::product([rois, down + 1, across + 3]).saturating_add(2 * words as u64 + 1),
+            .run(|tile| {
+                let cost = gather.cost(tile.map(Span::len));
+                self.with_latency(cost, cost.steps)
+            })
     }
 }

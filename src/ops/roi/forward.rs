@@ -62,6 +62,7 @@ impl Problem<'_> {
         let groups = channels.div_ceil(group);
         let reads = Cost::product([rois, groups, group, read(rows, down), read(columns, across)]);
         let cost = Cost::flat(Cost::product([rois, groups, down, across]), 64, group as u64, steps);
-        Cost { work: cost.work.saturating_add(reads.saturating_mul(Cost::ACCESS)), ..cost }
+        let work = cost.work.saturating_add(reads.saturating_mul(Cost::ACCESS));
+        self.with_latency(Cost { work, ..cost }, y_steps * x_steps)
     }
 }

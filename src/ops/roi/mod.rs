@@ -108,15 +108,15 @@ fn pool(call: Call<'_>, input: &Tensor, rois: &Tensor, settings: Settings) -> Re
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     let mut kernels = Vec::new();
     for method in [Method::Max, Method::Average, Method::Align] {
-        if method != Method::Max {
-            kernels.extend([bins::kernel(method), backward::cull_kernel(method)]);
-        }
-        for channels in problem::CHANNEL_GROUPS {
-            kernels.push(forward::kernel(method, channels, false));
-            kernels
-                .extend((method == Method::Max).then(|| forward::kernel(method, channels, true)));
-            kernels.push(backward::kernel(method, channels));
+        kernels.extend([bins::kernel(method), backward::cull_kernel(method)]);
+        for group in problem::CHANNEL_GROUPS {
+            for flag in [false, true] {
+                kernels.push(forward::kernel(method, group, flag && method == Method::Max));
+                kernels.push(backward::Gather::new(method, group, flag).kernel());
+            }
         }
     }
+    let mut seen = std::collections::HashSet::new();
+    kernels.retain(|kernel| seen.insert(kernel.to_string()));
     kernels
 }

@@ -1,7 +1,7 @@
 //! The checked arguments of one call.
 
 use super::options::{Method, Settings};
-use crate::gpu::{Call, Job, Span};
+use crate::gpu::{Call, Cost, Job, Span};
 use crate::{Result, Tensor};
 
 /// The channels that one invocation may handle. They share its geometry.
@@ -81,6 +81,14 @@ impl<'a> Problem<'a> {
         let (size, count) = ((self.call.gpu.scratch_limit() / bytes).max(1), self.roi_count);
         let starts = (0..count.max(1)).step_by(size as usize);
         starts.map(move |start| Span::new(start, count.min(start + size as usize)))
+    }
+
+    /// `cost`, raised to cover one invocation's `loads` in a row. Each waits for memory, so one
+    /// large bin can hold a GPU for long, although it is little work.
+    pub fn with_latency(&self, cost: Cost, loads: u64) -> Cost {
+        const LOADS_PER_SUBMISSION: u64 = 1 << 19;
+        let per_load = self.call.gpu.limits().submission_work / LOADS_PER_SUBMISSION;
+        Cost { work: cost.work.max(loads.saturating_mul(per_load)), ..cost }
     }
 
     /// Gives a kernel the sizes of the map and of the output.
