@@ -42,6 +42,25 @@ pub fn run_as_library(name: &'static str, source: &str, input: &Tensor) -> Resul
     Ok(output)
 }
 
+/// Runs the benchmarks' baseline in one launch, with an invocation for each output element.
+pub fn run_baseline(
+    template: &'static str,
+    direction: usize,
+    [a, b]: [&Tensor; 2],
+    shape: &[usize],
+    params: &[(&'static str, usize)],
+) -> Result<Tensor> {
+    let call = Call::new("baseline", a.gpu());
+    let output = call.output(shape, DType::F32)?;
+    let job = call.job(Kernel::new("baseline", template).with("direction", direction), []);
+    (params.iter().fold(job, |job, &(name, value)| job.param(name, value)))
+        .read("a", a.storage(), [a.len()], |[]| [a.len().into()])
+        .read("b", b.storage(), [b.len()], |[]| [b.len().into()])
+        .write("output", output.storage(), [output.len()], |[]| [output.len().into()])
+        .run(|[]| Cost::flat(output.len() as u64, 64, 1 << 12, 0))?;
+    Ok(output)
+}
+
 /// How many pipelines `gpu` has compiled.
 pub fn compiled_pipelines(gpu: &Gpu) -> usize {
     gpu.compiled_kernels().len()

@@ -1,0 +1,56 @@
+//! `cargo bench`: throughput at real networks' shapes, then one table of ratios.
+//!
+//! `INBOUNDS_BENCH` runs one part only: `throughput`, `ratios`, or the longer `systems` and `sweep`.
+//! An argument filters by name, as in `cargo bench -- roi`.
+
+mod baseline;
+mod conv;
+mod layers;
+mod roi;
+mod sweep;
+mod table;
+mod throughput;
+mod timing;
+
+use anyhow::{Result, bail};
+use inbounds::Gpu;
+use layers::Layer;
+use table::Ratios;
+
+fn main() -> Result<()> {
+    // `cargo test --benches` runs this without `--bench`.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        return Ok(());
+    }
+    let gpu = Gpu::new()?;
+    println!("{}, {}\n", gpu.adapter(), gpu.adapter().driver);
+    let mut ratios = Ratios::default();
+    match std::env::var("INBOUNDS_BENCH").unwrap_or_default().as_str() {
+        "" => {
+            throughput::run(&gpu)?;
+            default_ratios(&gpu, &mut ratios)?;
+        }
+        "throughput" => throughput::run(&gpu)?,
+        "ratios" => default_ratios(&gpu, &mut ratios)?,
+        "systems" => conv::ratios(&gpu, &Layer::suite("systems")?, &mut ratios)?,
+        "sweep" => sweep::run(&gpu)?,
+        other => {
+            bail!("INBOUNDS_BENCH is {other:?}, but must be throughput, ratios, systems or sweep")
+        }
+    }
+    print!("{ratios}");
+    Ok(())
+}
+
+fn default_ratios(gpu: &Gpu, ratios: &mut Ratios) -> Result<()> {
+    let layers = Layer::suite("core")?;
+    baseline::ratios(gpu, ratios)?;
+    conv::ratios(gpu, &layers, ratios)?;
+    roi::ratios(gpu, ratios)
+}
+
+/// Whether the command line's filter, if it has one, matches `name`.
+fn selected(name: &str) -> bool {
+    let filter = std::env::args().nth(1).filter(|argument| !argument.starts_with('-'));
+    filter.is_none_or(|filter| name.contains(&filter))
+}
