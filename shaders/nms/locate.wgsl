@@ -24,6 +24,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let place = p.places.start + id.x;
     if place < p.places.end {
         let hull = candidates[at1(p.candidates, place)].hull;
-        keys[at1(p.keys, place)] = spread_middle(hull.x, hull.z) | (spread_middle(hull.y, hull.w) << 1u);
+        let key = spread_middle(hull.x, hull.z) | (spread_middle(hull.y, hull.w) << 1u);
+        keys[at1(p.keys, place)] = key;
     }
 }

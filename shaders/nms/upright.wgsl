@@ -10,7 +10,8 @@ const LARGEST = 0x4e6e6b28;
 const MARGIN = 1e-5;
 
 fn corners_of(hull: vec4<i32>) -> vec4<f32> {
-    return bitcast<vec4<f32>>(vec4(bits_of(hull.x), bits_of(hull.y), bits_of(hull.z), bits_of(hull.w)));
+    let bits = vec4(bits_of(hull.x), bits_of(hull.y), bits_of(hull.z), bits_of(hull.w));
+    return bitcast<vec4<f32>>(bits);
 }
 
 fn sides_of(hull: vec4<i32>) -> vec2<f32> {
@@ -19,7 +20,8 @@ fn sides_of(hull: vec4<i32>) -> vec2<f32> {
 }
 
 fn is_ordinary(hull: vec4<i32>) -> bool {
-    return all(abs(hull) < vec4(LARGEST)) && all(bitcast<vec2<i32>>(sides_of(hull)) > vec2(SMALLEST));
+    let sides = bitcast<vec2<i32>>(sides_of(hull));
+    return all(abs(hull) < vec4(LARGEST)) && all(sides > vec2(SMALLEST));
 }
 
 // What the hull of any box that suppresses this one, or that it suppresses, `meets`. An IoU above

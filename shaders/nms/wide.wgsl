@@ -34,7 +34,8 @@ fn wide_add(large: Wide, small: Wide, sign: i32) -> Wide {
     let down = u32(min(large.exponent - small.exponent, 60));
     var part = vec2(0, small.high >> (max(down, 30u) - 30u));
     if down < 30u {
-        part = vec2(small.high >> down, ((small.high << (30u - down)) & LIMB) | (small.low >> down));
+        let spilled = (small.high << (30u - down)) & LIMB;
+        part = vec2(small.high >> down, spilled | (small.low >> down));
     }
     let low = large.low + sign * part.y;
     return wide_normalized(large.high + sign * part.x + (low >> 30u), low & LIMB, large.exponent);
@@ -48,7 +49,8 @@ fn wide_distance(start: i32, end: i32) -> Wide {
 }
 
 fn wide_digits(value: Wide) -> vec4<u32> {
-    return vec4<u32>(vec4(value.high >> 15u, value.high, value.low >> 15u, value.low) & vec4(0x7fff));
+    let digits = vec4(value.high >> 15u, value.high, value.low >> 15u, value.low);
+    return vec4<u32>(digits & vec4(0x7fff));
 }
 
 fn wide_multiply(left: Wide, right: Wide) -> Wide {

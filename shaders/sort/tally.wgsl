@@ -11,7 +11,8 @@ fn digit_of(key: u32) -> u32 {
 }
 
 fn one_of(digit: u32) -> Tally {
-    return select(Tally(), Tally(1u << (digit % 4u * 8u)), vec4(0u, 1u, 2u, 3u) == vec4(digit / 4u));
+    let is_its_word = vec4(0u, 1u, 2u, 3u) == vec4(digit / 4u);
+    return select(Tally(), Tally(1u << (digit % 4u * 8u)), is_its_word);
 }
 
 fn count_of(tally: Tally, digit: u32) -> u32 {

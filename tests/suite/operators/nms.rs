@@ -147,8 +147,8 @@ proptest! {
         seed: u64,
     ) {
         let mut random = Random::new(seed);
-        let mut one = || [-1.0, -1.0, 1.0, 1.0].map(|sign| (sign * scale * random.between(0.1, 1.0)) as f32);
-        let boxes = [one(), one()];
+        let mut edge = |sign: f64| (sign * scale * random.between(0.1, 1.0)) as f32;
+        let boxes = [(); 2].map(|()| [-1.0, -1.0, 1.0, 1.0].map(&mut edge));
         let [a, b] = boxes.map(|corners| corners.map(|value| f64::from(value).abs()));
         let area = |[x1, y1, x2, y2]: [f64; 4]| (x1 + x2) * (y1 + y2);
         let shared = area(std::array::from_fn(|side| a[side].min(b[side])));
