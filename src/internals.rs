@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+pub use crate::gpu::kernels_needed_by;
 use crate::gpu::{Axis, Call, Cost, Kernel};
 pub use crate::ops::forced::with_conv_method;
 use crate::{DType, Gpu, Result, Tensor};
@@ -80,6 +81,12 @@ pub fn submissions(gpu: &Gpu) -> u64 {
 /// asked for since the last call.
 pub fn fail_allocations(gpu: &Gpu, turns: Range<u64>) -> u64 {
     gpu.fail_allocations(turns)
+}
+
+/// Makes the next compute pass end early while the driver reports success, as Metal's does when
+/// its watchdog kills work.
+pub fn kill_next_pass(gpu: &Gpu) {
+    gpu.kill_next_pass();
 }
 
 /// Destroys the device, as a driver reset would.

@@ -16,9 +16,6 @@ pub(super) enum Purpose {
     Download,
 }
 
-/// Other threads may take the room that this one makes; it tries this often before it gives up.
-const ATTEMPTS: usize = 64;
-
 /// Rounds up by at most an eighth, so that near sizes share pooled buffers.
 fn size_class(bytes: u64) -> u64 {
     bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(ALIGNMENT))
@@ -46,50 +43,62 @@ impl Call<'_> {
         if shared.memory.meets_planted_failure() {
             return Err(self.over_budget(bytes));
         }
-        let mut roomy = bytes;
-        if purpose == Purpose::Storage {
-            // Rounding is not worth a noticeable share of the budget.
-            if bytes <= shared.memory.budget() / 16 {
-                roomy = size_class(bytes).min(shared.limits.buffer_bytes);
-            }
-            if let Some(buffer) = shared.memory.take_pooled(roomy) {
-                return Ok(buffer);
-            }
-            shared.queue.retire(shared.memory.shrink_pool(shared.memory.pool_allowance()));
-        }
-        match self.create(roomy, bytes, purpose) {
+        match self.obtain(bytes, purpose) {
             Err(Error::OutOfMemory { .. }) => {
                 self.gpu.trim_memory()?;
-                self.create(bytes, bytes, purpose)
+                self.obtain(bytes, purpose)
             }
             result => result,
         }
     }
 
-    /// Takes `roomy` bytes from the budget if they are free, and otherwise makes room for `bytes`.
-    fn charge(self, roomy: u64, bytes: u64) -> Result<(Charge, u64)> {
-        let memory = &self.gpu.0.memory;
-        if let Some(charge) = memory.charge(roomy) {
-            return Ok((charge, roomy));
+    fn obtain(self, bytes: u64, purpose: Purpose) -> Result<Buffer> {
+        let shared = &self.gpu.0;
+        let memory = &shared.memory;
+        // Held while room is made, so that no other thread takes that room.
+        let turn = memory.take_turn();
+        let mut roomy = bytes;
+        if purpose == Purpose::Storage {
+            // Rounding is not worth a noticeable share of the budget.
+            if bytes <= memory.budget() / 16 {
+                roomy = size_class(bytes).min(shared.limits.buffer_bytes);
+            }
+            if let Some(buffer) = memory.take_pooled(roomy).or_else(|| memory.take_pooled(bytes)) {
+                return Ok(buffer);
+            }
+            shared.queue.retire(memory.shrink_pool(memory.pool_allowance()));
         }
-        for attempt in 0..ATTEMPTS {
-            if attempt > 0 {
-                memory.evict_derived();
-            }
-            self.gpu.release_pool()?;
-            if let Some(charge) = memory.charge(bytes) {
-                return Ok((charge, bytes));
-            }
-            if attempt > 1 && memory.usage().in_use + bytes > memory.budget() {
-                break;
-            }
-        }
-        Err(self.over_budget(bytes))
+        let (charge, size) = match memory.charge(roomy) {
+            Some(charge) => (charge, roomy),
+            None => (self.make_room(bytes)?, bytes),
+        };
+        drop(turn);
+        self.create(charge, size, purpose)
     }
 
-    fn create(self, roomy: u64, bytes: u64, purpose: Purpose) -> Result<Buffer> {
+    /// Gives up idle memory, packed weights last, until `bytes` fit or none is left. The caller
+    /// has the turn, so there is less to give up in each round.
+    fn make_room(self, bytes: u64) -> Result<Charge> {
+        let shared = &self.gpu.0;
+        let mut is_last_try = false;
+        loop {
+            if let Some(charge) = shared.memory.charge(bytes) {
+                return Ok(charge);
+            }
+            if is_last_try {
+                return Err(self.over_budget(bytes));
+            }
+            self.gpu.release_pool()?;
+            if let Some(charge) = shared.memory.charge(bytes) {
+                return Ok(charge);
+            }
+            shared.memory.evict_derived();
+            is_last_try = !shared.queue.holds_buffers() && shared.memory.usage().pooled == 0;
+        }
+    }
+
+    fn create(self, charge: Charge, size: u64, purpose: Purpose) -> Result<Buffer> {
         use wgpu::BufferUsages as Usages;
-        let (charge, size) = self.charge(roomy, bytes)?;
         let descriptor = wgpu::BufferDescriptor {
             label: None,
             size,

@@ -149,6 +149,10 @@ impl Gpu {
         self.0.invalid_rois.load(Ordering::Relaxed)
     }
 
+    pub(crate) fn ensure_alive(&self) -> Result<()> {
+        self.0.queue.ensure_alive()
+    }
+
     pub(crate) fn invalid_roi_counter(&self) -> Arc<AtomicU64> {
         Arc::clone(&self.0.invalid_rois)
     }
@@ -177,6 +181,10 @@ impl Gpu {
 
     pub(crate) fn fail_allocations(&self, turns: std::ops::Range<u64>) -> u64 {
         self.0.memory.plant_failures(turns)
+    }
+
+    pub(crate) fn kill_next_pass(&self) {
+        self.0.queue.submitter.kills_next_pass.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn destroy(&self) {

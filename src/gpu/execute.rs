@@ -24,6 +24,19 @@ pub(super) fn fill_kernel() -> Kernel {
     kernel!("runtime/fill")
 }
 
+#[cfg(feature = "internals")]
+thread_local! {
+    static NEEDED: std::cell::RefCell<Option<Vec<String>>> = const { std::cell::RefCell::new(None) };
+}
+
+/// The kernel variants that `work` would compile on a fresh device.
+#[cfg(feature = "internals")]
+pub fn kernels_needed_by(work: impl FnOnce()) -> std::collections::BTreeSet<String> {
+    NEEDED.set(Some(Vec::new()));
+    work();
+    NEEDED.take().into_iter().flatten().collect()
+}
+
 struct Executor<'a> {
     job: &'a Description<'a>,
     pipeline: Arc<Pipeline>,
@@ -53,7 +66,20 @@ impl Description<'_> {
         let whole = self.axes.iter().map(|axis| axis.span).collect();
         let launches =
             executor.plan(whole, staging_bytes, true).map_err(|why| call.too_large(why))?;
+        self.pass_on_faults();
         launches.iter().try_for_each(|launch| executor.launch(launch))
+    }
+
+    /// Launches do this for what they bind, but an empty operand is never bound.
+    fn pass_on_faults(&self) {
+        let storages = |is_read: bool| {
+            let chosen =
+                self.operands.iter().filter(move |o| (o.access == Access::Read) == is_read);
+            chosen.filter_map(|operand| operand.storage)
+        };
+        for output in storages(false) {
+            storages(true).for_each(|input| output.inherit(input));
+        }
     }
 }
 
@@ -147,6 +173,8 @@ pub(super) type Bind<'a> = Option<(&'a Storage, Bound)>;
 impl Call<'_> {
     fn pipeline(self, kernel: &Kernel) -> Result<Arc<Pipeline>> {
         self.gpu.0.queue.ensure_alive()?;
+        #[cfg(feature = "internals")]
+        NEEDED.with_borrow_mut(|needed| needed.as_mut().map(|all| all.push(kernel.to_string())));
         // On a lost device nothing compiles, and that is not the kernel's fault.
         let pipeline = self.gpu.0.pipelines.get(kernel);
         pipeline.map_err(|error| self.gpu.0.queue.probe().err().unwrap_or(error))

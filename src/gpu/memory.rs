@@ -1,7 +1,7 @@
 //! The books of the memory budget, and the pool of idle buffers.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use super::storage::Derived;
 use crate::sync::lock;
@@ -83,6 +83,7 @@ impl Pool {
 pub(super) struct Memory {
     budget: u64,
     books: Arc<Mutex<MemoryUsage>>,
+    turn: Mutex<()>,
     pool: Mutex<Pool>,
     derived: Mutex<Vec<Weak<Derived>>>,
     /// The allocations so far, and those of them that a test wants to fail.
@@ -95,6 +96,7 @@ impl Memory {
         Self {
             budget,
             books: Arc::new(Mutex::new(MemoryUsage { budget, ..MemoryUsage::default() })),
+            turn: Mutex::default(),
             pool: Mutex::default(),
             derived: Mutex::default(),
             #[cfg(feature = "internals")]
@@ -113,6 +115,11 @@ impl Memory {
     pub fn reset_peak(&self) {
         let books = &mut *lock(&self.books);
         books.peak = books.in_use;
+    }
+
+    /// The right to take memory, from the budget or from the pool. Giving it back needs none.
+    pub fn take_turn(&self) -> MutexGuard<'_, ()> {
+        lock(&self.turn)
     }
 
     pub fn charge(&self, bytes: u64) -> Option<Charge> {

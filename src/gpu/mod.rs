@@ -28,6 +28,8 @@ pub mod wgpu_31;
 pub use adapter::{AdapterInfo, AdapterKind, Backend};
 pub(crate) use call::Call;
 pub use device::Gpu;
+#[cfg(feature = "internals")]
+pub use execute::kernels_needed_by;
 pub(crate) use job::{Job, Param};
 pub(crate) use kernel::{Kernel, kernel};
 pub use limits::Limits;

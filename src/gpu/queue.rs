@@ -142,6 +142,13 @@ impl Queue {
         }
     }
 
+    /// Whether any batch has buffers to let go of when it has run.
+    pub fn holds_buffers(&self) -> bool {
+        let state = lock(&self.state);
+        let mut batches = state.in_flight.iter().map(|sent| &sent.batch).chain([&state.open]);
+        batches.any(|batch| !batch.retired.is_empty() || !batch.downloads.is_empty())
+    }
+
     /// Locks the open batch with room for one more command, and books that command's work.
     fn open_batch(&self, work: u64) -> Result<MutexGuard<'_, State>> {
         loop {

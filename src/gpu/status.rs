@@ -35,6 +35,9 @@ impl Status {
     /// length holds no more of them than are in flight.
     pub fn absorb(&mut self, other: &Self) {
         self.batch = self.batch.max(other.batch);
+        if other.verdicts.is_empty() {
+            return;
+        }
         let known: std::collections::HashSet<_> = self.verdicts.iter().map(Arc::as_ptr).collect();
         let new = other.verdicts.iter().filter(|verdict| !known.contains(&Arc::as_ptr(verdict)));
         self.verdicts.extend(new.cloned());
@@ -42,6 +45,11 @@ impl Status {
         if let Some(fault) = self.verdicts.iter().position(|v| matches!(v.get(), Some(Err(_)))) {
             self.verdicts.truncate(fault + 1);
         }
+    }
+
+    /// Whether no fault has been found, and none can still be.
+    pub fn is_sound(&self) -> bool {
+        self.verdicts.iter().all(|verdict| matches!(verdict.get(), Some(Ok(()))))
     }
 
     /// The first fault found so far.

@@ -116,6 +116,11 @@ impl Storage {
         self.absorb(&source.status());
     }
 
+    /// Whether it is known, without waiting, that no fault spoils this storage.
+    pub fn is_sound(&self) -> bool {
+        lock(&self.status).is_sound()
+    }
+
     /// Whether the work that writes this storage has finished. Flushes, and does not wait.
     pub fn is_ready(&self, gpu: &Gpu) -> Result<bool> {
         let status = self.status();

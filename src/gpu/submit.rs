@@ -81,6 +81,9 @@ pub(super) struct Submitter {
     seal: (Arc<Pipeline>, wgpu::BindGroup),
     /// Bound in place of an empty operand: one to read, and one to write.
     pub placeholders: [wgpu::Buffer; 2],
+    /// Set by a test, to have the next pass end before its work, as if a watchdog had killed it.
+    #[cfg(feature = "internals")]
+    pub kills_next_pass: std::sync::atomic::AtomicBool,
 }
 
 pub(super) fn range(buffer: &wgpu::Buffer, offset: u64, bytes: u64) -> wgpu::BindingResource<'_> {
@@ -122,6 +125,8 @@ impl Submitter {
                 placeholders: [(); 2].map(|()| buffer(8 * ALIGNMENT, Usages::STORAGE)),
                 params,
                 status,
+                #[cfg(feature = "internals")]
+                kills_next_pass: false.into(),
             };
             let report = |_| buffer(SLOTS * ALIGNMENT, Usages::MAP_READ | Usages::COPY_DST);
             (submitter, (0..BATCHES_IN_FLIGHT).map(report).collect())
@@ -195,6 +200,10 @@ impl Submitter {
             pass.set_bind_group(1, &self.launch_group, &offsets);
             pass.dispatch_workgroups(x, y, z);
         };
+        #[cfg(feature = "internals")]
+        if self.kills_next_pass.swap(false, std::sync::atomic::Ordering::Relaxed) {
+            return;
+        }
         for command in run {
             if let Command::Dispatch(dispatch) = command {
                 *slot += 1;

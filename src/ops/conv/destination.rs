@@ -36,6 +36,12 @@ impl<'a> Destination<'a> {
         self.step == [1; 2] && self.offset == [0; 2] && self.dims[3..] == positions
     }
 
+    /// Passes on the faults of `operands` and of what is fused, even if nothing is launched.
+    pub(super) fn inherit(&self, operands: [&Storage; 2]) {
+        let all = operands.into_iter().chain(self.bias).chain(self.residual);
+        all.for_each(|storage| self.output.inherit(storage));
+    }
+
     /// Adds the epilogue to a job whose tiles compute the box of positions that `computed` gives.
     pub(super) fn attach<const N: usize>(
         self,

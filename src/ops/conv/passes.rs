@@ -5,7 +5,7 @@ use super::correlation::{self, correlate};
 use super::method::Method;
 use super::phases::Phases;
 use super::weight_gradient::{WeightVariant, weight_gradient};
-use super::{Destination, Filter, Geometry};
+use super::{Destination, Filter, Geometry, winograd};
 use crate::Result;
 use crate::gpu::{Call, Storage};
 
@@ -31,6 +31,8 @@ pub(crate) fn forward(
     operands: (&Storage, Filter<'_>),
     destination: Destination<'_>,
 ) -> Result<()> {
+    destination.inherit([operands.0, operands.1.weight]);
+    let winograd = winograd && winograd::fits(call, geometry);
     let problem = Problem::Correlation { geometry: *geometry, winograd };
     let prepare = |method| correlation::prepare(call, geometry, method);
     solve(call, problem, prepare, |method| correlate(call, geometry, method, operands, destination))
@@ -43,9 +45,10 @@ pub(super) fn backward_input(
     operands: (&Storage, &Storage),
     destination: Destination<'_>,
 ) -> Result<()> {
+    destination.inherit([operands.0, operands.1]);
     let phases = Phases::of(call, geometry)?;
     // A phase of a larger kernel may be 3×3 too, but the user expects Winograd only of a 3×3.
-    let winograd = winograd && geometry.taps == [3; 2];
+    let winograd = winograd && geometry.taps == [3; 2] && winograd::fits(call, geometry);
     let problem = Problem::Correlation { geometry: phases.largest(), winograd };
     let prepare = |method| phases.prepare(call, method);
     solve(call, problem, prepare, |method| phases.run(call, method, operands, destination))

@@ -3,9 +3,8 @@
 //! With a stride of `s`, the input cells fall into `s` phases per axis, and each phase is met by
 //! its own subset of the taps. So each is a correlation of stride 1, and no zeros are inserted.
 
-use std::collections::BTreeMap;
-
 use super::correlation::{self, correlate};
+use super::filter::pieces;
 use super::method::{Method, patch_of};
 use super::reach::xy;
 use super::{Destination, Filter, Geometry};
@@ -35,27 +34,28 @@ struct Phase {
 /// The phases along `axis` that any tap meets.
 fn separate(conv: &Geometry, axis: usize) -> Vec<Phase> {
     let (stride, dilation) = (conv.stride[axis] as i64, conv.dilation[axis] as i64);
-    let mut phases = BTreeMap::new();
+    // Taps that lie this far apart meet the same phase.
+    let period = stride / greatest_common_divisor(stride, dilation);
     // From the last tap down, so that each phase reads the output's gradient in rising order.
-    for tap in (0..conv.taps[axis] as i64).rev() {
+    let first_taps = (0..conv.taps[axis] as i64).rev().take(period as usize);
+    let phase = |tap: i64| {
         let cell = conv.origin[axis] + tap * dilation;
-        let offset = cell.rem_euclid(stride) as usize;
-        let phase = phases.entry(offset).or_insert(Phase {
+        let (offset, taps) = (cell.rem_euclid(stride) as usize, (tap / period) as usize + 1);
+        Phase {
             offset,
             positions: conv.input[axis].saturating_sub(offset).div_ceil(conv.stride[axis]),
-            taps: 0,
+            taps,
             first_tap: tap,
-            tap_step: -1,
-            dilation: 1,
+            tap_step: if taps > 1 { -period } else { -1 },
+            dilation: if taps > 1 { (period * dilation / stride) as usize } else { 1 },
             origin: -cell.div_euclid(stride),
-        });
-        phase.taps += 1;
-        if phase.taps == 2 {
-            phase.tap_step = tap - phase.first_tap;
-            phase.dilation = (-phase.tap_step * dilation / stride) as usize;
         }
-    }
-    phases.into_values().collect()
+    };
+    first_taps.map(phase).collect()
+}
+
+fn greatest_common_divisor(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
 /// All phases along `axis` as one correlation, with each phase as a channel of its own.
@@ -176,16 +176,21 @@ impl Phases {
             let (filter, offset) =
                 (Filter { first_tap, tap_step, ..filter }, phase.map(|p| p.offset));
             if self.merged {
-                let planes = call.scratch(call.element_count(&geometry.output_dims())?)?;
                 let filter = Filter { phases: self.conv.stride, ..filter };
-                correlate(
-                    call,
-                    &geometry,
-                    method,
-                    (gradient, filter),
-                    Destination::plain(&planes, geometry.output_dims()),
-                )?;
-                self.interleave(call, (&planes, geometry.output), offset, destination.ungrouped())?;
+                // The planes are as large as the result, so they are made a band of rows at a time.
+                let row_bytes = Cost::product(geometry.output_dims()).saturating_mul(4)
+                    / geometry.output[0] as u64;
+                let rows = (call.gpu.scratch_limit() / row_bytes) as usize;
+                for band in pieces(geometry.output[0], rows) {
+                    let mut part = geometry;
+                    part.output[0] = band.len();
+                    part.origin[0] += band.start as i64;
+                    let planes = call.scratch(call.element_count(&part.output_dims())?)?;
+                    let plain = Destination::plain(&planes, part.output_dims());
+                    correlate(call, &part, method, (gradient, filter), plain)?;
+                    let held = [band, Span::all(part.output[1])];
+                    self.interleave(call, (&planes, held), offset, destination.ungrouped())?;
+                }
             } else {
                 let destination = Destination { step: self.conv.stride, offset, ..destination };
                 correlate(call, &geometry, method, (gradient, filter), destination)?;
@@ -197,7 +202,7 @@ impl Phases {
     fn interleave(
         &self,
         call: Call<'_>,
-        (planes, size): (&Storage, [usize; 2]),
+        (planes, held): (&Storage, [Span; 2]),
         shift: [usize; 2],
         destination: Destination<'_>,
     ) -> Result<()> {
@@ -205,6 +210,9 @@ impl Phases {
         let stride = self.conv.stride;
         let [images, _, channels, rows, columns] = destination.dims;
         let phases = stride[0] * stride[1];
+        let row = |position: usize| (position * stride[0]) as i64 - shift[0] as i64;
+        let rows = Span::clipped(row(held[0].start), row(held[0].end), rows);
+        let [images, channels, columns] = [images, channels, columns].map(Span::all);
         let axes =
             [("images", images), ("channels", channels), ("rows", rows), ("columns", columns)];
         let positions = |axis: usize, cells: Span| {
@@ -217,7 +225,7 @@ impl Phases {
         .read(
             "phases",
             planes,
-            [images, channels, phases, size[0], size[1]],
+            [images, channels, phases.into(), held[0], held[1]],
             |[images, channels, rows, columns]| {
                 [images, channels, phases.into(), positions(0, rows), positions(1, columns)]
             },

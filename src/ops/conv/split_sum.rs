@@ -52,10 +52,9 @@ pub(super) fn in_parts(
 
 /// The sum of each channel of `gradient`, seen as [images, channels, pixels].
 pub(crate) fn bias_gradient(call: Call<'_>, gradient: &Tensor, dims: [usize; 3]) -> Result<Tensor> {
+    // The kernel divides by the pixels.
+    let dims = if dims[2] == 0 { [0, dims[1], 1] } else { dims };
     let ([_, kernel], [images, channels, pixels]) = (kernels(), dims);
-    if gradient.is_empty() {
-        return call.filled(&[channels], 0.0f32);
-    }
     let output = call.output(&[channels], DType::F32)?;
     let terms_each = if call.gpu.adapter().kind == AdapterKind::Software { 512 } else { 32 };
     let parts = parts_within_limit(call, (images * pixels).div_ceil(terms_each), channels);

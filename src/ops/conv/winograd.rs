@@ -23,6 +23,14 @@ pub(super) fn applies(geometry: &Geometry) -> bool {
     groups == 1 && taps == [3; 2] && stride == [1; 2] && dilation == [1; 2] && input_channels > 0
 }
 
+/// Whether a common block of transformed filters, which is four times their size and cannot be
+/// cut, fits the scratch limit.
+pub(super) fn fits(call: Call<'_>, geometry: &Geometry) -> bool {
+    const BLOCK: usize = 32;
+    let channels = geometry.input_channels.max(geometry.output_channels);
+    Cost::product([4, WINOGRAD_POINTS, BLOCK, channels]) <= call.gpu.scratch_limit()
+}
+
 /// The squares of outputs in all images.
 pub(super) fn squares(geometry: &Geometry) -> usize {
     geometry.images * geometry.output[0].div_ceil(SIDE) * geometry.output[1].div_ceil(SIDE)
