@@ -4,6 +4,21 @@ use proptest::prelude::*;
 
 use crate::support::{Array, Random, assert_refused, gpu, gpus, indices, seeded};
 
+/// The folded weight and bias of a linear layer.
+pub fn define(
+    [weight, bias, scale, shift, mean, variance]: [&Array; 6],
+    epsilon: f64,
+) -> [Array; 2] {
+    let norm = |k, x: f64| (x - mean[k]) / (variance[k] + epsilon).sqrt() * scale[k] + shift[k];
+    // An affine layer is known by what it makes of zero and of each unit vector.
+    let (mut folded_weight, mut folded_bias) = (weight.clone(), bias.clone());
+    for [k, i] in indices(weight.dims()) {
+        folded_bias[[k]] = norm([k], bias[[k]]);
+        folded_weight[[k, i]] = norm([k], bias[[k]] + weight[[k, i]]) - folded_bias[[k]];
+    }
+    [folded_weight, folded_bias]
+}
+
 proptest! {
     #![proptest_config(seeded(8))]
 
@@ -17,14 +32,9 @@ proptest! {
         let weight = random.array(shape);
         let [bias, scale, shift, mean, variance] = [(); 5].map(|()| random.array([shape[0]]));
         let variance = variance.map(f64::abs);
-        let norm = |k, x: f64| (x - mean[k]) / (variance[k] + 0.01).sqrt() * scale[k] + shift[k];
-        // An affine layer is known by what it makes of zero and of each unit vector.
-        let (mut want_weight, mut want_bias) = (Array::zeros(shape), Array::zeros([shape[0]]));
-        for [k, i] in indices(shape) {
-            let at_zero = if has_bias { bias[[k]] } else { 0.0 };
-            want_bias[[k]] = norm([k], at_zero);
-            want_weight[[k, i]] = norm([k], at_zero + weight[[k, i]]) - want_bias[[k]];
-        }
+        let given_bias = if has_bias { bias.clone() } else { Array::zeros(&bias.shape) };
+        let [want_weight, want_bias] =
+            define([&weight, &given_bias, &scale, &shift, &mean, &variance], 0.01);
         for gpu in gpus() {
             let [weight, bias, scale, shift, mean, variance] =
                 [&weight, &bias, &scale, &shift, &mean, &variance].map(|array| array.upload(gpu));

@@ -3,12 +3,11 @@ use proptest::prelude::*;
 
 use crate::support::{Array, Random, assert_refused, gpu, gpus, indices, seeded};
 
-fn check([batch, rows, inputs, outputs]: [usize; 4], seed: u64) {
-    let mut random = Random::new(seed);
-    let (input, weight) = (random.array([batch, rows, inputs]), random.array([outputs, inputs]));
-    let (bias, upstream) = (random.array([outputs]), random.array([batch, rows, outputs]));
+/// The output, and the gradients of the input, the weight and the bias.
+pub fn define([input, weight, bias, upstream]: [&Array; 4]) -> (Array, [Array; 3]) {
+    let ([batch, rows, inputs], outputs) = (input.dims(), weight.shape[0]);
     let mut output = Array::zeros(&upstream.shape);
-    let mut gradients = [&input, &weight, &bias].map(|array| Array::zeros(&array.shape));
+    let mut gradients = [input, weight, bias].map(|array| Array::zeros(&array.shape));
     for [n, row, o] in indices([batch, rows, outputs]) {
         output[[n, row, o]] = bias[[o]];
         gradients[2][[o]] += upstream[[n, row, o]];
@@ -18,6 +17,14 @@ fn check([batch, rows, inputs, outputs]: [usize; 4], seed: u64) {
             gradients[1][[o, i]] += upstream[[n, row, o]] * input[[n, row, i]];
         }
     }
+    (output, gradients)
+}
+
+fn check([batch, rows, inputs, outputs]: [usize; 4], seed: u64) {
+    let mut random = Random::new(seed);
+    let (input, weight) = (random.array([batch, rows, inputs]), random.array([outputs, inputs]));
+    let (bias, upstream) = (random.array([outputs]), random.array([batch, rows, outputs]));
+    let (output, gradients) = define([&input, &weight, &bias, &upstream]);
     for gpu in gpus() {
         let tensors = [&input, &weight, &bias].map(|array| array.upload(gpu).tracked());
         let result = ops::linear(&tensors[0], &tensors[1], Some(&tensors[2])).unwrap();

@@ -55,7 +55,7 @@ impl Scene {
         order
     }
 
-    fn expected(&self) -> Vec<usize> {
+    pub fn expected(&self) -> Vec<usize> {
         let mut keep = Vec::new();
         for candidate in self.ranking() {
             if !keep.iter().any(|&kept| self.conflict(kept, candidate)) {

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use crate::support::{Array, Random, assert_refused, gpu, gpus, indices, seeded};
 
 #[derive(Clone, Copy, Debug)]
-struct Case {
+pub struct Case {
     kernel: [usize; 2],
     stride: [usize; 2],
     padding: [usize; 4],
@@ -14,11 +14,11 @@ struct Case {
 }
 
 impl Case {
-    fn plain(kernel: [usize; 2], stride: [usize; 2], padding: [usize; 4]) -> Self {
+    pub fn plain(kernel: [usize; 2], stride: [usize; 2], padding: [usize; 4]) -> Self {
         Self { kernel, stride, padding, ceil_mode: false, count_include_pad: true }
     }
 
-    fn options(self) -> Pool2d {
+    pub fn options(self) -> Pool2d {
         (Pool2d::new(self.kernel).stride(self.stride).padding(self.padding))
             .ceil_mode(self.ceil_mode)
             .count_include_pad(self.count_include_pad)
@@ -40,12 +40,14 @@ impl Case {
         starts.filter(|&start| start < size + before).map(window).collect()
     }
 
-    /// Checks both pools and their gradients.
-    fn check(self, gpus: &[&Gpu], input: &Array, random: &mut Random) {
-        let [batch, channels, height, width] = input.dims();
+    pub fn output_shape(self, [batch, channels, height, width]: [usize; 4]) -> [usize; 4] {
+        [batch, channels, self.windows(0, height).len(), self.windows(1, width).len()]
+    }
+
+    /// The output and the gradient of the max pool, and those of the average pool.
+    pub fn define(self, input: &Array, upstream: &Array) -> [[Array; 2]; 2] {
+        let ([.., height, width], shape) = (input.dims::<4>(), upstream.dims());
         let (rows, columns) = (self.windows(0, height), self.windows(1, width));
-        let shape = [batch, channels, rows.len(), columns.len()];
-        let upstream = random.array(shape);
         let [mut max, mut mean] = [(); 2].map(|()| Array::zeros(shape));
         let [mut grad_max, mut grad_mean] = [(); 2].map(|()| Array::zeros(&input.shape));
         for at @ [n, c, row, column] in indices(shape) {
@@ -62,10 +64,15 @@ impl Case {
             max[at] = input[winner];
             grad_max[winner] += upstream[at];
         }
+        [[max, grad_max], [mean, grad_mean]]
+    }
+
+    /// Checks both pools and their gradients.
+    fn check(self, gpus: &[&Gpu], input: &Array, random: &mut Random) {
+        let upstream = random.array(self.output_shape(input.dims()));
         type Pool = fn(&Tensor, Pool2d) -> Result<Tensor>;
-        let pools: [(Pool, _, _); 2] =
-            [(ops::max_pool2d, max, grad_max), (ops::avg_pool2d, mean, grad_mean)];
-        for (pool, output, gradient) in pools {
+        let pools: [Pool; 2] = [ops::max_pool2d, ops::avg_pool2d];
+        for (pool, [output, gradient]) in pools.into_iter().zip(self.define(input, &upstream)) {
             for gpu in gpus {
                 let input = input.upload(gpu).tracked();
                 let result = pool(&input, self.options()).unwrap();

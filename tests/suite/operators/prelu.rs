@@ -3,6 +3,19 @@ use proptest::prelude::*;
 
 use crate::support::{Array, Random, assert_refused, gpu, gpus, indices, seeded};
 
+/// The output for a three-dimensional input, and the gradients of the input and the weight.
+pub fn define(input: &Array, weight: &Array, upstream: &Array) -> [Array; 3] {
+    let (mut output, mut grad_input) = (input.clone(), upstream.clone());
+    let mut grad_weight = Array::zeros(&weight.shape);
+    for at in indices(input.dims::<3>()).filter(|&at| input[at] <= 0.0) {
+        let slope = [at[1] % weight.shape[0]];
+        output[at] *= weight[slope];
+        grad_input[at] *= weight[slope];
+        grad_weight[slope] += input[at] * upstream[at];
+    }
+    [output, grad_input, grad_weight]
+}
+
 proptest! {
     #![proptest_config(seeded(12))]
 
@@ -16,14 +29,7 @@ proptest! {
         let slopes = if one_slope { 1 } else { shape[1] };
         let (input, weight) = (random.array(shape), random.array([slopes]));
         let upstream = random.array(shape);
-        let (mut output, mut grad_input) = (input.clone(), upstream.clone());
-        let mut grad_weight = Array::zeros([slopes]);
-        for at in indices(shape).filter(|&at| input[at] <= 0.0) {
-            let slope = [at[1] % slopes];
-            output[at] *= weight[slope];
-            grad_input[at] *= weight[slope];
-            grad_weight[slope] += input[at] * upstream[at];
-        }
+        let [output, grad_input, grad_weight] = define(&input, &weight, &upstream);
         for gpu in gpus() {
             let [input, weight] = [&input, &weight].map(|array| array.upload(gpu).tracked());
             let result = ops::prelu(&input, &weight).unwrap();

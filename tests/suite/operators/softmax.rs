@@ -3,8 +3,8 @@ use proptest::prelude::*;
 
 use crate::support::{Array, Random, assert_refused, gpu, gpus, indices, seeded};
 
-/// Checks softmax over `axis` of a three-dimensional input, and its gradient.
-fn check(gpus: &[&Gpu], input: &Array, axis: usize, upstream: &Array) {
+/// Softmax over `axis` of a three-dimensional input, and its gradient.
+pub fn define(input: &Array, axis: usize, upstream: &Array) -> [Array; 2] {
     let shape: [usize; 3] = input.dims();
     let line = |mut at: [usize; 3]| {
         at[axis] = 0;
@@ -15,6 +15,11 @@ fn check(gpus: &[&Gpu], input: &Array, axis: usize, upstream: &Array) {
     indices(shape).for_each(|at| output[at] = input[at].exp() / total[line(at)]);
     indices(shape).for_each(|at| dot[line(at)] += output[at] * upstream[at]);
     indices(shape).for_each(|at| gradient[at] = output[at] * (upstream[at] - dot[line(at)]));
+    [output, gradient]
+}
+
+fn check(gpus: &[&Gpu], input: &Array, axis: usize, upstream: &Array) {
+    let [output, gradient] = define(input, axis, upstream);
     for gpu in gpus {
         let input = input.upload(gpu).tracked();
         let result = ops::softmax(&input, axis).unwrap();

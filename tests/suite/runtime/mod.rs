@@ -3,8 +3,13 @@
 mod checker;
 mod custom;
 pub mod custom_faults;
-mod frames;
+mod devices;
+mod faults;
+pub mod frames;
 mod gradients;
+mod memory;
 #[cfg(feature = "wgpu-31")]
 mod sharing;
+mod sizes;
 mod tensors;
+mod threads;

@@ -1,4 +1,6 @@
 //! Real sizes. Run them with `cargo test --all-features --test suite -- --ignored`.
 
+mod conv;
 mod nms;
 mod roi;
+mod soak;

@@ -37,18 +37,28 @@ impl Array {
     }
 
     pub fn upload(&self, gpu: &Gpu) -> Tensor {
+        self.try_upload(gpu).unwrap()
+    }
+
+    pub fn try_upload(&self, gpu: &Gpu) -> inbounds::Result<Tensor> {
         let values: Vec<f32> = self.values.iter().map(|&value| value as f32).collect();
-        Tensor::from_slice(gpu, &self.shape, &values).unwrap()
+        Tensor::from_slice(gpu, &self.shape, &values)
     }
 
     /// Asserts that `tensor` has this shape and, within the tolerance, these values.
     #[track_caller]
     pub fn assert_matches(&self, tensor: &Tensor, what: &str) {
-        assert_eq!(tensor.shape(), self.shape, "{what}");
+        let values = tensor.to_vec::<f32>().unwrap_or_else(|error| panic!("{what}: {error}"));
+        let got = Self::new(tensor.shape(), values.into_iter().map(f64::from).collect());
+        self.assert_close(&got, what);
+    }
+
+    #[track_caller]
+    pub fn assert_close(&self, got: &Self, what: &str) {
+        assert_eq!(got.shape, self.shape, "{what}");
         let finite = self.values.iter().filter(|value| value.is_finite());
         let allowed = TOLERANCE * finite.fold(1.0, |largest, value| value.abs().max(largest));
-        let got = tensor.to_vec::<f32>().unwrap_or_else(|error| panic!("{what}: {error}"));
-        for (index, (got, &want)) in got.into_iter().map(f64::from).zip(&self.values).enumerate() {
+        for (index, (&got, &want)) in got.values.iter().zip(&self.values).enumerate() {
             let same = got == want || (got.is_nan() && want.is_nan());
             assert!(same || (got - want).abs() <= allowed, "{what}[{index}] is {got}, not {want}");
         }

@@ -66,3 +66,34 @@ pub fn refusal<T>(result: Result<T>, words: &[&str]) -> inbounds::Error {
     }
     error
 }
+
+/// Runs `work` on `count` threads that start together, and gives each its number.
+pub fn on_threads<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let start = std::sync::Barrier::new(count);
+    let run = |thread| {
+        start.wait();
+        work(thread)
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..count).map(|thread| scope.spawn(move || run(thread))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+const CHILD: &str = "INBOUNDS_TEST_CHILD";
+
+/// Whether [`run_as_child`] started this process.
+pub fn is_child() -> bool {
+    std::env::var_os(CHILD).is_some()
+}
+
+/// Runs the test `name` in a process of its own, asserts that it passes, and returns its output.
+pub fn run_as_child(name: &str, environment: &[(&str, &str)]) -> String {
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    child.args(["--exact", name, "--nocapture", "--include-ignored"]);
+    let output = child.env(CHILD, "1").envs(environment.iter().copied()).output().unwrap();
+    let [text, errors] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success() && text.contains(" 1 passed"), "{text}{errors}");
+    text.into_owned()
+}

@@ -83,15 +83,24 @@ impl Layer {
         }
     }
 
-    pub fn with_data(self, seed: u64) -> Case {
+    /// A random input, weight, bias and upstream gradient.
+    pub fn data(self, seed: u64) -> [Array; 4] {
         let Self { images, groups, channels, filters, size, kernel, .. } = self;
         let (mut random, out) = (Random::new(seed), self.output_size().unwrap());
         let transposed = self.output_padding.is_some();
         let [a, b] = if transposed { [channels, filters] } else { [filters, channels] };
-        let input = random.array([images, groups * channels, size[0], size[1]]);
-        let weight = random.array([groups * a, b, kernel[0], kernel[1]]);
-        let bias = random.array([groups * filters]);
-        let upstream = random.array([images, groups * filters, out[0], out[1]]);
+        [
+            random.array([images, groups * channels, size[0], size[1]]),
+            random.array([groups * a, b, kernel[0], kernel[1]]),
+            random.array([groups * filters]),
+            random.array([images, groups * filters, out[0], out[1]]),
+        ]
+    }
+
+    pub fn with_data(self, seed: u64) -> Case {
+        let Self { images, groups, channels, filters, size, kernel, .. } = self;
+        let (transposed, out) = (self.output_padding.is_some(), self.output_size().unwrap());
+        let [input, weight, bias, upstream] = self.data(seed);
 
         let mut output = Array::zeros(&upstream.shape);
         let [mut of_input, mut of_weight, mut of_bias] =
@@ -116,7 +125,7 @@ impl Layer {
                     + from[1];
                 let o = ((n * groups + g) * filters + k) * out[0] * out[1] + to[0] * out[1] + to[1];
                 let pair = if transposed { c * filters + k } else { k * channels + c };
-                let w = ((g * a * b + pair) * kernel[0] + r) * kernel[1] + s;
+                let w = ((g * filters * channels + pair) * kernel[0] + r) * kernel[1] + s;
                 output.values[o] += weight.values[w] * input.values[i];
                 of_input.values[i] += weight.values[w] * upstream.values[o];
                 of_weight.values[w] += input.values[i] * upstream.values[o];

@@ -1,0 +1,222 @@
+//! The calls, on few kernel variants, with the definitions that the operators' own tests use.
+
+use std::array::from_fn;
+
+use inbounds::frame::{Frame, Layout, PixelFormat};
+use inbounds::ops::{self, Activation, BatchNorm, Nms};
+use inbounds::{Result, Tensor};
+
+use super::{Entry, Sample, Size};
+use crate::operators::conv::definition::{LAYER, Layer};
+use crate::operators::nms::Scene;
+use crate::operators::roi::definition::{ADAPTIVE, Kind, MAX, Operator, random_rois};
+use crate::operators::{batch_norm, linear, pool, prelu, softmax};
+use crate::runtime::frames;
+use crate::support::{Array, Random};
+
+const PLAIN: Layer = Layer { channels: 3, filters: 4, kernel: [3, 3], padding: [1; 4], ..LAYER };
+const WIDE: Layer = Layer { channels: 24, filters: 24, ..PLAIN };
+const DEPTHWISE: Layer = Layer { groups: 5, channels: 1, filters: 1, ..PLAIN };
+const STRIDED: Layer = Layer { stride: [2, 2], filters: 2, ..PLAIN };
+const GAPPED: Layer = Layer { kernel: [1, 1], padding: [0; 4], ..STRIDED };
+const TRANSPOSED: Layer = Layer { output_padding: Some([1, 0]), ..STRIDED };
+
+pub const ENTRIES: &[Entry] = &[
+    Entry("add", add),
+    Entry("relu", relu),
+    Entry("conv2d", |random, size| conv(PLAIN, random, size)),
+    Entry("conv2d, wide", |random, size| conv(WIDE, random, size)),
+    Entry("conv2d, depthwise", |random, size| conv(DEPTHWISE, random, size)),
+    Entry("conv2d, with gaps", |random, size| conv(GAPPED, random, size)),
+    Entry("conv2d, fused", fused_conv),
+    Entry("conv2d_backward_input", |random, size| conv_gradient(STRIDED, 0, random, size)),
+    Entry("conv2d_backward_weight", |random, size| conv_gradient(PLAIN, 1, random, size)),
+    Entry("conv2d_backward_bias", |random, size| conv_gradient(PLAIN, 2, random, size)),
+    Entry("conv_transpose2d", |random, size| conv(TRANSPOSED, random, size)),
+    Entry("conv_transpose2d_backward_input", |r, size| conv_gradient(TRANSPOSED, 0, r, size)),
+    Entry("conv_transpose2d_backward_weight", |r, size| conv_gradient(TRANSPOSED, 1, r, size)),
+    Entry("linear", linear),
+    Entry("prelu", prelu),
+    Entry("softmax", softmax),
+    Entry("max_pool2d", |random, size| pool(0, random, size)),
+    Entry("avg_pool2d", |random, size| pool(1, random, size)),
+    Entry("global_avg_pool2d", global_pool),
+    Entry("fold_batch_norm", fold_batch_norm),
+    Entry("roi_pool", |random, size| roi(MAX, random, size)),
+    Entry("roi_align", |random, size| roi(ADAPTIVE, random, size)),
+    Entry("roi_pool_backward", roi_pool_backward),
+    Entry("roi_align_backward", roi_align_backward),
+    Entry("nms", nms),
+    Entry("letterbox", letterbox),
+];
+
+pub fn entry(name: &str) -> Entry {
+    *ENTRIES.iter().find(|entry| entry.0 == name).unwrap()
+}
+
+fn map_shape(random: &mut Random, Size { images, side }: Size) -> [usize; 4] {
+    [images, 3, side + random.pick(0..2), side + random.pick(0..4)]
+}
+
+fn add(random: &mut Random, size: Size) -> Sample {
+    let shape = map_shape(random, size);
+    let define = |a: &[Array]| [a[0].zip(&a[1], |a, b| a + b), a[2].clone(), a[2].clone()];
+    Sample::new([(); 3].map(|()| random.array(shape)), 2, |t| ops::add(&t[0], &t[1]), define)
+}
+
+fn relu(random: &mut Random, size: Size) -> Sample {
+    let shape = map_shape(random, size);
+    let define = |a: &[Array]| {
+        [a[0].map(|x| x.max(0.0)), a[0].zip(&a[1], |x, dy| if x > 0.0 { dy } else { 0.0 })]
+    };
+    Sample::new([(); 2].map(|()| random.array(shape)), 1, |t| ops::relu(&t[0]), define)
+}
+
+/// `layer` at this size, and the seed of its data.
+fn sized(layer: Layer, random: &mut Random, size: Size) -> (Layer, u64) {
+    let [images, _, height, width] = map_shape(random, size);
+    (Layer { images, size: [height, width], ..layer }, random.pick(0..usize::MAX) as u64)
+}
+
+fn conv(layer: Layer, random: &mut Random, size: Size) -> Sample {
+    let (layer, seed) = sized(layer, random, size);
+    let forward = move |t: &[Tensor]| layer.apply(t.first_chunk().unwrap());
+    Sample::new(layer.data(seed), 3, forward, move |_| {
+        let case = layer.with_data(seed);
+        [&[case.output][..], &case.gradients].concat()
+    })
+}
+
+fn fused_conv(random: &mut Random, size: Size) -> Sample {
+    let (layer, seed) = sized(PLAIN, random, size);
+    let options = layer.options().activation(Activation::Relu);
+    let forward =
+        move |t: &[Tensor]| ops::conv2d(&t[0], &t[1], Some(&t[2]), options.residual(&t[3]));
+    Sample::new(layer.data(seed), 0, forward, move |a| {
+        [layer.with_data(seed).output.zip(&a[3], |sum, residual| (sum + residual).max(0.0))]
+    })
+}
+
+/// The gradient of the input (0), the weight (1) or the bias (2), with no graph.
+fn conv_gradient(layer: Layer, of: usize, random: &mut Random, size: Size) -> Sample {
+    let (layer, seed) = sized(layer, random, size);
+    let [input, weight, _, upstream] = layer.data(seed);
+    let shape = if of == 0 { input.shape.clone() } else { weight.shape.clone() };
+    let inputs: Vec<_> =
+        [upstream].into_iter().chain([weight, input].into_iter().nth(of)).collect();
+    let forward = move |t: &[Tensor]| match (of, layer.transposed_options()) {
+        (0, None) => ops::conv2d_backward_input(&t[0], &t[1], &shape, layer.options()),
+        (1, None) => ops::conv2d_backward_weight(&t[0], &t[1], &shape, layer.options()),
+        (0, Some(options)) => ops::conv_transpose2d_backward_input(&t[0], &t[1], &shape, options),
+        (1, Some(options)) => ops::conv_transpose2d_backward_weight(&t[0], &t[1], &shape, options),
+        _ => ops::conv2d_backward_bias(&t[0]),
+    };
+    Sample::new(inputs, 0, forward, move |_| [layer.with_data(seed).gradients[of].clone()])
+}
+
+fn linear(random: &mut Random, Size { images, side }: Size) -> Sample {
+    let rows = side * side / 4 + random.pick(0..3);
+    let shapes = [&[images, rows, 19][..], &[4, 19], &[4], &[images, rows, 4]];
+    let forward = |t: &[Tensor]| ops::linear(&t[0], &t[1], Some(&t[2]));
+    Sample::new(shapes.map(|shape| random.array(shape)), 3, forward, |a| {
+        let (output, gradients) = linear::define(from_fn(|index| &a[index]));
+        [&[output][..], &gradients].concat()
+    })
+}
+
+fn lines_shape(random: &mut Random, size: Size) -> [usize; 3] {
+    let [images, channels, height, width] = map_shape(random, size);
+    [images, channels, height * width]
+}
+
+fn prelu(random: &mut Random, size: Size) -> Sample {
+    let shape = lines_shape(random, size);
+    let inputs = [&shape[..], &shape[1..2], &shape].map(|shape| random.array(shape));
+    Sample::new(inputs, 2, |t| ops::prelu(&t[0], &t[1]), |a| prelu::define(&a[0], &a[1], &a[2]))
+}
+
+fn softmax(random: &mut Random, size: Size) -> Sample {
+    let shape = lines_shape(random, size);
+    let inputs = [(); 2].map(|()| random.array(shape));
+    Sample::new(inputs, 1, |t| ops::softmax(&t[0], 1), |a| softmax::define(&a[0], 1, &a[1]))
+}
+
+/// The max pool (0) or the average pool (1).
+fn pool(kind: usize, random: &mut Random, size: Size) -> Sample {
+    let (case, shape) = (pool::Case::plain([3, 3], [2, 2], [1; 4]), map_shape(random, size));
+    let inputs = [shape, case.output_shape(shape)].map(|shape| random.array(shape));
+    let forward =
+        move |t: &[Tensor]| [ops::max_pool2d, ops::avg_pool2d][kind](&t[0], case.options());
+    Sample::new(inputs, 1, forward, move |a| case.define(&a[0], &a[1])[kind].clone())
+}
+
+fn global_pool(random: &mut Random, size: Size) -> Sample {
+    let shape @ [images, channels, height, width] = map_shape(random, size);
+    let case = pool::Case::plain([height, width], [1, 1], [0; 4]);
+    let inputs = [shape, [images, channels, 1, 1]].map(|shape| random.array(shape));
+    let forward = |t: &[Tensor]| ops::global_avg_pool2d(&t[0]);
+    Sample::new(inputs, 1, forward, move |a| case.define(&a[0], &a[1])[1].clone())
+}
+
+fn fold_batch_norm(random: &mut Random, Size { images, side }: Size) -> Sample {
+    let mut inputs = vec![random.array([images * side, side])];
+    inputs.extend([(); 5].map(|()| random.array([images * side]).map(f64::abs)));
+    let forward = |_: &_, t: &[Tensor]| {
+        let norm = BatchNorm::new(&t[2], &t[3], &t[4], &t[5]).epsilon(0.01);
+        ops::fold_batch_norm(&t[0], Some(&t[1]), norm).map(|(weight, bias)| vec![weight, bias])
+    };
+    Sample::of_any_results(inputs, forward, |a| batch_norm::define(from_fn(|i| &a[i]), 0.01))
+}
+
+/// An operator, and its input, ROIs and upstream gradient.
+fn roi_data(kind: Kind, random: &mut Random, size: Size) -> (Operator, [Array; 3]) {
+    let (map, count) = (map_shape(random, size), size.images * size.side / 2);
+    let data = [random.array(map), random_rois(random, count, map, 0.5)];
+    let ([input, rois], upstream) = (data, random.array([count, map[1], 2, 3]));
+    (Operator::new(kind, [2, 3], 0.5), [input, rois, upstream])
+}
+
+fn roi(kind: Kind, random: &mut Random, size: Size) -> Sample {
+    let (operator, inputs) = roi_data(kind, random, size);
+    let forward = move |t: &[Tensor]| operator.forward(&t[0], &t[1]);
+    Sample::new(inputs, 1, forward, move |a| operator.define(&a[0], &a[1], &a[2]))
+}
+
+fn roi_pool_backward(random: &mut Random, size: Size) -> Sample {
+    let (operator, inputs) = roi_data(MAX, random, size);
+    let forward = move |t: &[Tensor]| operator.backward(&t[2], &t[0], &t[1]);
+    Sample::new(inputs, 0, forward, move |a| [operator.define(&a[0], &a[1], &a[2])[1].clone()])
+}
+
+fn roi_align_backward(random: &mut Random, size: Size) -> Sample {
+    let (operator, [input, rois, upstream]) = roi_data(ADAPTIVE, random, size);
+    let options = ops::RoiAlign::new(operator.size).spatial_scale(operator.scale).aligned(true);
+    let shape = input.shape.clone();
+    let forward = move |t: &[Tensor]| ops::roi_align_backward(&t[1], &shape, &t[0], options);
+    let define = move |a: &[Array]| [operator.define(&input, &a[0], &a[1])[1].clone()];
+    Sample::new([rois, upstream], 0, forward, define)
+}
+
+fn nms(random: &mut Random, Size { images, side }: Size) -> Sample {
+    let len = images * side * 3;
+    let scene = Scene::random(random, len, 3.0 * side as f64, 0.3);
+    let widened = |values: &[f32]| values.iter().copied().map(f64::from).collect();
+    let boxes = Array::new([len, 4], widened(scene.boxes.as_flattened()));
+    let inputs = [boxes, Array::new([len], widened(&scene.scores))];
+    let forward = |t: &[Tensor]| ops::nms(&t[0], &t[1], Nms::new(0.3));
+    Sample::new(inputs, 0, forward, move |_| {
+        let kept = scene.expected();
+        [Array::new([kept.len()], kept.into_iter().map(|index| index as f64).collect())]
+    })
+}
+
+fn letterbox(random: &mut Random, Size { side, .. }: Size) -> Sample {
+    let frame_size = [side + random.pick(0..9), side];
+    let picture = frames::picture(random, frame_size);
+    let bytes = frames::encode(&picture, PixelFormat::Bgra, 0);
+    let forward = move |gpu: &_, _: &[Tensor]| -> Result<_> {
+        let frame = Frame::from_bytes(gpu, &bytes, Layout::new(PixelFormat::Bgra, frame_size))?;
+        Ok(vec![frame.letterbox(frames::options([side; 2]))?.0])
+    };
+    Sample::of_any_results([], forward, move |_| [frames::letterboxed(&picture, [side; 2]).0])
+}
