@@ -1,0 +1,106 @@
+"""What is measured: each case's inputs, its right results, and the sides that enter."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import ncnn_model
+import numpy as np
+import reference
+import resnet
+from layers import Layer
+from protocol import (
+    FORWARD,
+    INPUT_GRADIENT,
+    OURS,
+    ROUND_TRIP,
+    WEIGHT_GRADIENT,
+    WITHOUT_WINOGRAD,
+    Task,
+)
+from safetensors.numpy import save_file
+
+SEED = 1
+ROI_OPERATORS = {"roi_pool": reference.roi_pool, "roi_align": reference.roi_align}
+
+
+@dataclass(frozen=True)
+class Entry:
+    side: str
+    task: Task
+    want: np.ndarray
+
+
+def store(tensors: dict[str, np.ndarray], scratch: Path) -> str:
+    path = str(scratch / "inputs.safetensors")
+    save_file(tensors, path)
+    return path
+
+
+def conv_entries(layer: Layer, scratch: Path) -> list[Entry]:
+    params = {key: getattr(layer, key) for key in ("stride", "pad_height", "pad_width", "groups")}
+    kernel = (layer.kernel_height, layer.kernel_width)
+    input_shape = (layer.images, layer.channels, layer.height, layer.width)
+    if layer.transposed:
+        # It is the input gradient of the convolution from its output to its input.
+        height = (layer.height - 1) * layer.stride + kernel[0] - 2 * layer.pad_height
+        width = (layer.width - 1) * layer.stride + kernel[1] - 2 * layer.pad_width
+        weight_shape = (layer.channels, layer.filters // layer.groups, *kernel)
+        output_shape: reference.Shape = (layer.images, layer.filters, height, width)
+        conv = reference.Convolution(output_shape, weight_shape, params)
+    else:
+        weight_shape = (layer.filters, layer.channels // layer.groups, *kernel)
+        conv = reference.Convolution(input_shape, weight_shape, params)
+        output_shape = conv.output_shape
+
+    random = np.random.default_rng(SEED)
+    shapes = [input_shape, weight_shape, (layer.filters,), output_shape]
+    image, weight, bias, upstream = (random.standard_normal(s, np.float32) for s in shapes)
+    weight /= np.sqrt(np.float32(weight[0].size))
+    if layer.transposed:
+        output, grad_input = conv.input_gradient(image, weight), conv.forward(upstream, weight)
+        grad_weight = conv.weight_gradient(image, upstream)
+    else:
+        output, grad_input = conv.forward(image, weight), conv.input_gradient(upstream, weight)
+        grad_weight = conv.weight_gradient(upstream, image)
+    output = output + bias[:, None, None]
+
+    path = store({"input": image, "weight": weight, "bias": bias, "grad_output": upstream}, scratch)
+    model = ncnn_model.Model()
+    model.conv("input", weight, bias, params, transposed=bool(layer.transposed))
+    model.write(path)
+
+    task = Task("conv_transpose2d" if layer.transposed else "conv2d", ROUND_TRIP, path, params)
+    entries = [Entry(side, task, output) for side in (OURS, "ncnn", "onnxruntime", "torch")]
+    if layer.images > 1 and not layer.transposed:
+        entries.append(Entry("ncnn", replace(task, way="one tall image"), output))
+    entries.append(Entry(OURS, replace(task, direction=WITHOUT_WINOGRAD), output))
+    for direction, want in [(INPUT_GRADIENT, grad_input), (WEIGHT_GRADIENT, grad_weight)]:
+        backward = replace(task, direction=direction)
+        entries += [Entry(side, backward, want) for side in (OURS, "tinygrad", "torch")]
+    return entries
+
+
+def resnet_entries(scratch: Path) -> list[Entry]:
+    tensors = resnet.random_tensors(np.random.default_rng(SEED))
+    task, want = Task("resnet18", ROUND_TRIP, store(tensors, scratch)), resnet.logits(tensors)
+    ncnn_model.resnet18(tensors).write(task.inputs)
+    return [Entry(side, task, want) for side in (OURS, "ncnn")]
+
+
+def roi_entries(operator: str, scratch: Path) -> list[Entry]:
+    """512 proposals on VGG-16's features of a 600×800 image."""
+    random = np.random.default_rng(SEED)
+    params = {"bins": 7, "spatial_scale": 1 / 16, "sampling_ratio": 2}
+    image = random.standard_normal((1, 512, 38, 50), np.float32)
+    upstream = random.standard_normal((512, 512, 7, 7), np.float32)
+    sides = random.uniform(32, 400, (512, 2))
+    corners = random.uniform(0, np.array([784, 592]) - sides)
+    rois = np.column_stack([np.zeros(512), corners, corners + sides]).astype(np.float32)
+
+    path = store({"input": image, "rois": rois, "grad_output": upstream}, scratch)
+    wants = ROI_OPERATORS[operator](image, rois, upstream, params)
+    return [
+        Entry(side, Task(operator, direction, path, params), want)
+        for direction, want in zip((FORWARD, INPUT_GRADIENT), wants, strict=True)
+        for side in (OURS, "torch")
+    ]

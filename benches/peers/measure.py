@@ -1,0 +1,142 @@
+"""Lets the sides take turns, and checks what each computed."""
+
+import contextlib
+import json
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from cases import Entry
+from protocol import OURS, Message, SideError, Worker
+from results import COLD, RESNET, WARM, Timing
+
+# That of the conformance cases.
+TOLERANCE = 1e-4
+# A turn repeats a quick task for this long.
+TURN_SECONDS = 0.05
+# A task that takes longer than this for a run, and each start of a process, gets fewer rounds.
+SLOW_SECONDS, SLOW_ROUNDS = 0.5, 3
+SHADER_CACHES = ["XDG_CACHE_HOME", "MESA_SHADER_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH"]
+
+
+class Arena:
+    """The long-lived workers. Only one of them computes at a time."""
+
+    def __init__(self, options: Namespace, scratch: Path) -> None:
+        self.options, self.scratch = options, scratch
+        self.workers: dict[str, Worker] = {}
+        self.ours: Message = {}
+
+    def start(self, side: str, environment: dict[str, str]) -> Worker:
+        serve = [sys.executable, str(Path(__file__).with_name("serve.py"))]
+        command = [*serve, side, json.dumps(self.ours)]
+        if side == OURS:
+            command = [str(self.options.worker), "--serve"]
+        return Worker(command, self.options.out / f"{side}.log", self.options.timeout, environment)
+
+    def join(self, side: str) -> Message:
+        """Starts a side's worker unless it runs, and returns its greeting. Ours comes first."""
+        if side not in self.workers or not self.workers[side].alive:
+            self.workers[side] = self.start(side, {})
+        if side == OURS:
+            self.ours = self.workers[side].greeting
+        return self.workers[side].greeting
+
+    def close(self) -> None:
+        for worker in self.workers.values():
+            worker.stop()
+
+    def contest(self, group: str, case: str, entries: list[Entry]) -> list[Timing]:
+        """Times `entries` in rounds, each of which begins one entry later."""
+        field = [
+            (str(key), entry, Timing(group, case, entry.side, entry.task.direction, entry.task.way))
+            for key, entry in enumerate(entries)
+            if entry.side in self.workers
+        ]
+        for key, entry, timing in field:
+            with recording_failure(timing):
+                self.join(entry.side)
+                self.workers[entry.side].ask("load", key=key, task=asdict(entry.task))
+
+        # The first round is the warm-up, after the run that loading made.
+        for turn in range(-1, self.options.rounds):
+            first = turn % len(field)
+            for key, entry, timing in field[first:] + field[:first]:
+                slow = turn >= SLOW_ROUNDS and min(timing.rounds, default=0) > SLOW_SECONDS
+                if timing.failure is None and not slow:
+                    with recording_failure(timing):
+                        reply = self.workers[entry.side].ask("time", key=key, seconds=TURN_SECONDS)
+                        if turn >= 0:
+                            timing.rounds.append(median(reply["seconds"]))
+
+        for key, entry, timing in field:
+            if timing.failure is None:
+                with recording_failure(timing):
+                    self.check(self.workers[entry.side], key, entry, timing)
+        for worker in self.workers.values():
+            with contextlib.suppress(SideError):
+                worker.ask("clear")
+        return [timing for _, _, timing in field]
+
+    def first_results(self, entries: list[Entry]) -> list[Timing]:
+        """Times fresh processes: with an empty shader cache, and then with what that left there."""
+        # Elsewhere the system keeps the cache, and it cannot be moved.
+        states = [COLD, WARM] if sys.platform == "linux" else [WARM]
+        field = [
+            (
+                entry,
+                [Timing(RESNET, state, entry.side, entry.task.direction, "") for state in states],
+            )
+            for entry in entries
+            if entry.side in self.workers
+        ]
+        for turn in range(min(self.options.rounds, SLOW_ROUNDS)):
+            first = turn % len(field)
+            for entry, timings in field[first:] + field[:first]:
+                with tempfile.TemporaryDirectory(dir=self.scratch) as cache:
+                    for timing in timings:
+                        if timing.failure is None:
+                            with recording_failure(timing):
+                                self.first_result(entry, timing, cache)
+        return [timing for _, timings in field for timing in timings]
+
+    def first_result(self, entry: Entry, timing: Timing, cache: str) -> None:
+        start = time.perf_counter()
+        worker = self.start(entry.side, dict.fromkeys(SHADER_CACHES, cache))
+        try:
+            reply = worker.ask("load", key="first", task=asdict(entry.task))
+            elapsed = time.perf_counter() - start
+            # A peer's own clock leaves out Python.
+            busy = elapsed if entry.side == OURS else worker.greeting["busy"] + reply["busy"]
+            timing.rounds.append(busy)
+            self.check(worker, "first", entry, timing)
+        finally:
+            worker.stop()
+
+    def check(self, worker: Worker, key: str, entry: Entry, timing: Timing) -> None:
+        """Holds the result of the last timed run against the reference."""
+        path = self.scratch / "result.f32"
+        worker.ask("save", key=key, path=str(path))
+        got, want = np.fromfile(path, np.float32), entry.want
+        path.unlink()
+        if got.size != want.size:
+            raise SideError(f"wrong result: {got.size} values instead of {want.size}")
+        if not np.isfinite(got).all():
+            raise SideError("wrong result: not finite")
+        timing.error = float(np.abs(got.reshape(want.shape) - want).max() / max(1, abs(want).max()))
+        if timing.error > TOLERANCE:
+            raise SideError(f"wrong result: off by {timing.error:.1e}")
+
+
+@contextlib.contextmanager
+def recording_failure(timing: Timing) -> Iterator[None]:
+    try:
+        yield
+    except SideError as error:
+        timing.failure = str(error)

@@ -1,0 +1,99 @@
+"""The ratios between the sides, and the targets for them."""
+
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from protocol import (
+    FORWARD,
+    INPUT_GRADIENT,
+    OURS,
+    ROUND_TRIP,
+    WEIGHT_GRADIENT,
+    WITHOUT_WINOGRAD,
+)
+from results import COLD, LAYERS, RESNET, ROI, WARM, Results
+
+FORWARD_PEERS = ("ncnn", "onnxruntime")
+GRADIENTS = {INPUT_GRADIENT: "Input gradient", WEIGHT_GRADIENT: "Weight gradient"}
+
+# By case. None where a side is missing or was wrong.
+Ratios = dict[str, float | None]
+
+
+def quotient(top: float | None, bottom: float | None) -> float | None:
+    return top / bottom if top and bottom else None
+
+
+def speedups(results: Results, group: str, direction: str, *peers: str) -> Ratios:
+    """The best peer's time over ours."""
+    return {
+        case: quotient(
+            results.seconds(case, direction, *peers), results.seconds(case, direction, OURS)
+        )
+        for case in results.cases(group)
+    }
+
+
+def costs(results: Results, group: str, direction: str) -> Ratios:
+    """Our time in `direction` over our forward time."""
+    forward = WITHOUT_WINOGRAD if group == LAYERS else FORWARD
+    return {
+        case: quotient(results.seconds(case, direction, OURS), results.seconds(case, forward, OURS))
+        for case in results.cases(group)
+    }
+
+
+def known(ratios: Ratios) -> dict[str, float]:
+    return {case: ratio for case, ratio in ratios.items() if ratio is not None}
+
+
+def mean(ratios: Ratios) -> float | None:
+    return geometric_mean(known(ratios).values()) if known(ratios) else None
+
+
+@dataclass
+class Target:
+    work: str
+    ratios: Ratios
+    bound: float
+    at_most: bool = False
+    on_average: bool = False
+    """Whether the bound is for the geometric mean, and not for each case."""
+    peers: tuple[str, ...] = ()
+
+    def holds(self, ratio: float) -> bool:
+        return ratio <= self.bound if self.at_most else ratio >= self.bound
+
+    def judged(self) -> tuple[str, float] | None:
+        """The figure that decides, and its name."""
+        if (average := mean(self.ratios)) is None:
+            return None
+        if self.on_average:
+            return "geometric mean", average
+        return (max if self.at_most else min)(known(self.ratios).items(), key=lambda pair: pair[1])
+
+
+def targets(results: Results) -> list[Target]:
+    forward = speedups(results, LAYERS, ROUND_TRIP, *FORWARD_PEERS)
+    work = "Forward: speed over the better of ncnn and onnxruntime"
+    found = [
+        Target(f"{work}, geometric mean", forward, 2, on_average=True, peers=FORWARD_PEERS),
+        Target(f"{work}, every layer", forward, 1, peers=FORWARD_PEERS),
+    ]
+    for direction, name in GRADIENTS.items():
+        for work, ratios, bound, at_most in [
+            ("speed over tinygrad", speedups(results, LAYERS, direction, "tinygrad"), 2, False),
+            ("time over forward without Winograd", costs(results, LAYERS, direction), 1.5, True),
+        ]:
+            found += [
+                Target(f"{name}: {work}, geometric mean", ratios, bound, at_most, on_average=True),
+                Target(f"{name}: {work}, every layer", ratios, bound, at_most),
+            ]
+    network = speedups(results, RESNET, ROUND_TRIP, "ncnn")
+    found.append(Target("ResNet-18: speed over ncnn", {"": network.get("resnet18")}, 2))
+    found += [
+        Target(f"ResNet-18, {state}: speed over ncnn", {"": network.get(state)}, 1)
+        for state in (COLD, WARM)
+    ]
+    roi = costs(results, ROI, INPUT_GRADIENT)
+    return [*found, Target("ROI backward: time over forward", roi, 3, at_most=True)]

@@ -1,0 +1,70 @@
+"""PyTorch on MPS or CUDA in strict f32, and torchvision's ROI operators."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import torchvision
+from adapters import index_by_name, rivals
+from protocol import FORWARD, ROUND_TRIP, WEIGHT_GRADIENT, Message, SideError, Task
+from safetensors.numpy import load_file
+from serve import Work
+
+
+class Side:
+    def __init__(self, ours: Message) -> None:
+        if torch.cuda.is_available():
+            offered = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())]
+            index = index_by_name(ours, offered)
+            self.device, self.adapter = torch.device("cuda", index), offered[index]
+            self.synchronize: Callable[[], None] = partial(torch.cuda.synchronize, index)
+            torch.backends.cudnn.allow_tf32 = False
+            torch.backends.cudnn.benchmark = True
+        elif torch.backends.mps.is_available():
+            if ours["adapter"]["backend"] != "Metal" or rivals(ours, "backend") > 0:
+                raise SideError("MPS might choose another adapter")
+            self.device, self.adapter = torch.device("mps"), "the only Metal device, through MPS"
+            self.synchronize = torch.mps.synchronize
+        else:
+            raise SideError("PyTorch sees no GPU")
+
+    def load(self, task: Task) -> Work:
+        host = {name: torch.from_numpy(array) for name, array in load_file(task.inputs).items()}
+        tensors = {name: tensor.to(self.device) for name, tensor in host.items()}
+        forward = partial(apply, task, tensors)
+
+        if task.direction == ROUND_TRIP:
+            return Work(lambda: forward(host["input"].to(self.device)).cpu(), torch.Tensor.numpy)
+        if task.direction == FORWARD:
+            return self.resident(lambda: forward(tensors["input"]))
+        target = tensors["weight" if task.direction == WEIGHT_GRADIENT else "input"]
+        target.requires_grad_()
+        output, upstream = forward(tensors["input"]), tensors["grad_output"]
+        return self.resident(
+            lambda: torch.autograd.grad(output, target, upstream, retain_graph=True)[0]
+        )
+
+    def resident(self, compute: Callable[[], torch.Tensor]) -> Work:
+        def run() -> torch.Tensor:
+            result = compute()
+            self.synchronize()
+            return result
+
+        return Work(run, lambda result: result.cpu().numpy())
+
+
+def apply(task: Task, tensors: dict[str, torch.Tensor], image: torch.Tensor) -> torch.Tensor:
+    params = task.params
+    if task.operator in ("roi_pool", "roi_align"):
+        arguments = [image, tensors["rois"], params["bins"], params["spatial_scale"]]
+        if task.operator == "roi_pool":
+            return torchvision.ops.roi_pool(*arguments)
+        return torchvision.ops.roi_align(*arguments, params["sampling_ratio"], aligned=True)
+    return getattr(torch.nn.functional, task.operator)(
+        image,
+        tensors["weight"],
+        tensors["bias"],
+        stride=params["stride"],
+        padding=(params["pad_height"], params["pad_width"]),
+        groups=params["groups"],
+    )
