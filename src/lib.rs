@@ -17,5 +17,5 @@ mod tensor;
 pub use error::{Error, Result};
 #[cfg(feature = "wgpu-31")]
 pub use gpu::wgpu_31;
-pub use gpu::{AdapterInfo, AdapterKind, Backend, Gpu, GpuOptions, Limits, MemoryUsage};
+pub use gpu::{AdapterInfo, AdapterKind, Backend, Gpu, GpuOptions, Limits, MemoryUsage, Precision};
 pub use tensor::{DType, Element, Gradients, Readback, Tensor};

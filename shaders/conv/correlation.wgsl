@@ -1,4 +1,4 @@
-// What the direct, tiled and depthwise kernels share. Each computes
+// What the direct, tiled, matrix and depthwise kernels share. Each computes
 //
 //     output[k, position] = sum of weights[k, c, tap] * input[c, origin + position * stride + tap * dilation]
 //
@@ -42,5 +42,20 @@ fn readable_columns(first_tap: u32, taps: u32) -> vec2<u32> {
     let last = i32(origin + (p.columns.end - 1u) * p.stride.x + (taps - 1u) * p.dilation.x);
     let end = max(min(last + 1, i32(p.input_size.x)), start);
     return vec2(u32(start), u32(end - start));
+}
+
+struct Pixel {
+    position: vec2<u32>,
+    image: u32,
+    live: bool,
+}
+
+// The output pixel with this number among the launch's.
+fn pixel_at(flat: u32) -> Pixel {
+    var index = flat;
+    let x = take_from(&index, p.columns);
+    let y = take_from(&index, p.rows);
+    let image = take_from(&index, p.images);
+    return Pixel(vec2(x, y), image, index == 0u);
 }
 

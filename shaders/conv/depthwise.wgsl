@@ -21,8 +21,9 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% for r in range(taps_y) %}{% for s in range(taps_x) %}
     let w{{ r }}_{{ s }} = vec4(weights[at4(p.weights, group, channel, {{ r }}u, {{ s }}u)]);
 {% endfor %}{% endfor %}
+    let start = vec4(start_of(group, channel));
 {% for row in range(4) %}
-    var sum{{ row }} = vec4(0.0);
+    var sum{{ row }} = start;
 {% endfor %}
 {% for i in range(3 * stride + taps_y) %}
 {{ load_row(i) }}
@@ -32,11 +33,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endfor %}
 
     for (var row = y; row < min(y + 4u, p.rows.end); row++) {
-{% for j in range(4) %}
-        if x + {{ j }}u < p.columns.end {
-            finish(locate(image, group, vec2(x + {{ j }}u, row)), group, channel, sum0[{{ j }}]);
-        }
-{% endfor %}
+        finish(locate(image, group, channel, vec2(x, row)), next_column(), p.columns.end - x, sum0);
         sum0 = sum1;
         sum1 = sum2;
         sum2 = sum3;

@@ -1,24 +1,32 @@
-{% set step_words = chunk * taps * block %}
+{% set tap_rows = 3 if rows > 1 else 1 %}
+{% set round_words = chunk * tap_rows * taps * block %}
 {% set quads = pixels // 4 %}
-{% if share > 1 %}
-@group(0) @binding(1) var<storage, read> weights: array<f32>;
-{% else %}
+{% if share == 1 %}
 @group(0) @binding(1) var<storage, read> weights: array<vec4<f32>>;
+{% else %}
+@group(0) @binding(1) var<storage, read> weights: array<{{ "u64" if words == 2 else "f32" }}>;
 {% endif %}
 
 const LANES = {{ lanes }}u;
 const BLOCK = {{ block }}u;
+const ROWS = {{ rows }}u;
 const PIXELS = {{ pixels }}u;
 const CHUNK = {{ chunk }}u;
 const TAPS = {{ taps }}u;
+// The steps in one round of the loop. Several rows of pixels take all three rows of taps at once.
+const TAP_ROWS = {{ tap_rows }}u;
 
-// Every lane needs the same weights. A GPU loads them once for all. On a CPU such a load is
-// dear, so each of `share` lanes loads a different weight and broadcasts it to the others.
+// Every lane needs the same weights. A GPU loads them once for all. A CPU pays for each load
+// whatever its width, so there `share` lanes each load different ones, and broadcast them.
 {% macro weight(i) -%}
-    {% if share > 1 %}subgroupBroadcast(w{{ i // share }}, {{ i % share }}u){% else %}w{{ i // 4 }}[{{ i % 4 }}]{% endif %}
+    {% if share == 1 -%}
+        w{{ i // 4 }}[{{ i % 4 }}]
+    {%- else -%}
+        subgroupBroadcast(w{{ i // words // share }}{% if words == 2 %}[{{ i % 2 }}]{% endif %}, {{ i // words % share }}u)
+    {%- endif %}
 {%- endmacro %}
 
-// One invocation computes BLOCK channels of PIXELS neighbouring pixels in one row.
+// One invocation computes BLOCK channels of ROWS rows of PIXELS neighbouring pixels.
 @compute @workgroup_size(LANES)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
@@ -31,10 +39,10 @@ fn main(
     let group = p.groups.start + workgroup.z;
     var index = workgroup.y * LANES + lane;
     let x = p.columns.start + PIXELS * take(&index, div_ceil(len(p.columns), PIXELS));
-    let y = take_from(&index, p.rows);
+    let y = p.rows.start + ROWS * take(&index, div_ceil(len(p.rows), ROWS));
     let image = take_from(&index, p.images);
     // A spare lane still has weights to share, so it runs on, and touches no pixel.
-    let live = index == 0u;
+    let own_rows = select(0u, min(ROWS, p.rows.end - y), index == 0u);
 
     let corner = p.origin + vec2(x, y) * p.stride;
     let image_at = at5(p.input, image, group, 0u, 0u, 0u);
@@ -42,53 +50,74 @@ fn main(
     // Neighbouring pixels share inputs only when a run has several taps.
     let spacing = select(1u, p.stride.x, TAPS == 1u);
     var weights_at = at4(p.weights, group, channel / BLOCK, p.steps.start, 0u);
-{% if share > 1 %}
-    let own = subgroup_lane % {{ share }}u;
-{% endif %}
 
-{% for k in range(block) %}{% for q in range(quads) %}
-    var sum{{ k }}_{{ q }} = vec4(0.0);
-{% endfor %}{% endfor %}
+{% for k in range(block) %}
+    let start{{ k }} = vec4(start_of(group, channel + {{ k }}u));
+    {% for q in range(rows * quads) %}
+    var sum{{ k }}_{{ q }} = start{{ k }};
+    {% endfor %}
+{% endfor %}
     var cursor = digits_of(p.steps.start, p.runs);
-    for (var remaining = len(p.steps); remaining > 0u; remaining--) {
+    for (var remaining = len(p.steps) / TAP_ROWS; remaining > 0u; remaining--) {
         let at = corner + cursor.xy * vec2(TAPS, 1u) * p.dilation;
         let readable = readable_columns(cursor.x * TAPS, TAPS);
-        let count = select(0u, readable.y, live && at.y < p.input_size.y);
         let line_at = image_at + cursor.z * CHUNK * channel_stride + at.y * p.input.strides.w + at.x;
-{% for c in range(chunk) %}
-        let count{{ c }} = select(0u, count, cursor.z * CHUNK + {{ c }}u < p.input_channels);
-    {% for i in range((pixels - 1) * stride + taps) %}
-        let in{{ c }}_{{ i }} = input_or_zero(
-            line_at + {{ c }}u * channel_stride + {{ i }}u * spacing,
-            at.x + {{ i }}u * spacing - readable.x < count{{ c }},
+{% for c in range(chunk) %}{% for r in range(rows + tap_rows - 1) %}
+        let count{{ c }}_{{ r }} = select(0u, readable.y,
+            own_rows > {{ [r - tap_rows + 1, 0] | max }}u && at.y + {{ r }}u < p.input_size.y && cursor.z * CHUNK + {{ c }}u < p.input_channels);
+{% endfor %}{% endfor %}
+        // Column by column, so that the cache misses of all lines overlap.
+{% for i in range((pixels - 1) * stride + taps) %}
+    {% for c in range(chunk) %}{% for r in range(rows + tap_rows - 1) %}
+        let in{{ c }}_{{ r }}_{{ i }} = input_or_zero(
+            line_at + {{ c }}u * channel_stride + {{ r }}u * p.input.strides.w + {{ i }}u * spacing,
+            at.x + {{ i }}u * spacing - readable.x < count{{ c }}_{{ r }},
         );
-    {% endfor %}
-    {% for t in range(taps) %}{% for q in range(quads) %}
-        let quad{{ c }}_{{ t }}_{{ q }} = vec4({% for i in range(4) %}in{{ c }}_{{ (4 * q + i) * stride + t }}, {% endfor %});
     {% endfor %}{% endfor %}
 {% endfor %}
-{% if share > 1 %}{% for i in range(0, step_words, share) %}
-        let w{{ i // share }} = weights[weights_at + {{ i }}u + min(own, {{ [share, step_words - i] | min - 1 }}u)];
-{% endfor %}{% else %}{% for i in range(step_words // 4) %}
+{% for c in range(chunk) %}{% for r in range(rows + tap_rows - 1) %}
+    {% for t in range(taps) %}{% for q in range(quads) %}
+        let quad{{ c }}_{{ r }}_{{ t }}_{{ q }} = vec4({% for i in range(4) %}in{{ c }}_{{ r }}_{{ (4 * q + i) * stride + t }}, {% endfor %});
+    {% endfor %}{% endfor %}
+{% endfor %}{% endfor %}
+
+{% for i in range(0, round_words // words, share) %}
+    {% if share == 1 %}
         let w{{ i }} = weights[weights_at + {{ i }}u];
-{% endfor %}{% endif %}
-{% for k in range(block) %}{% for c in range(chunk) %}{% for t in range(taps) %}
-        let w{{ k }}_{{ c }}_{{ t }} = vec4({{ weight((c * taps + t) * block + k) }});
-    {% for q in range(quads) %}
-        sum{{ k }}_{{ q }} = fma(w{{ k }}_{{ c }}_{{ t }}, quad{{ c }}_{{ t }}_{{ q }}, sum{{ k }}_{{ q }});
+    {% else %}
+        let loaded{{ i }} = weights[weights_at + {{ i }}u + min(subgroup_lane % {{ share }}u, {{ round_words // words - i - 1 }}u)];
+        let w{{ i // share }} = {% if words == 2 %}bitcast<vec2<f32>>(vec2(u32(loaded{{ i }}), u32(loaded{{ i }} >> 32u))){% else %}loaded{{ i }}{% endif %};
+    {% endif %}
+{% endfor %}
+{% for k in range(block) %}{% for c in range(chunk) %}{% for r in range(tap_rows) %}{% for t in range(taps) %}
+    {% set name = "w" ~ k ~ "_" ~ c ~ "_" ~ r ~ "_" ~ t %}
+        let {{ name }} = vec4({{ weight(((c * tap_rows + r) * taps + t) * block + k) }});
+    {% for q in range(rows * quads) %}
+        sum{{ k }}_{{ q }} = fma({{ name }}, quad{{ c }}_{{ r + q // quads }}_{{ t }}_{{ q % quads }}, sum{{ k }}_{{ q }});
     {% endfor %}
-{% endfor %}{% endfor %}{% endfor %}
-        weights_at += p.weights.strides.z;
-        cursor = advance(cursor, vec3(1u, 0u, 0u), p.runs);
+{% endfor %}{% endfor %}{% endfor %}{% endfor %}
+        weights_at += TAP_ROWS * p.weights.strides.z;
+        cursor = advance(cursor, {{ "vec3(0u, 0u, 1u)" if rows > 1 else "vec3(1u, 0u, 0u)" }}, p.runs);
     }
 
-    for (var i = 0u; i < select(0u, min(PIXELS, p.columns.end - x), live); i++) {
-        let pixel = locate(image, group, vec2(x + i, y));
-{% for k in range(block) %}
-        if channel + {{ k }}u < p.channels.end {
-            let quad = {% if quads == 1 %}sum{{ k }}_0{% else %}select(sum{{ k }}_0, sum{{ k }}_1, i >= 4u){% endif %};
-            finish(pixel, group, channel + {{ k }}u, quad[i % 4u]);
-        }
+    // A loop over the pixels keeps the code short.
+    let own_columns = min(PIXELS, p.columns.end - x);
+    for (var row = 0u; row < own_rows; row++) {
+        for (var i = 0u; i < own_columns; i++) {
+            let place = locate(image, group, channel, vec2(x + i, y + row));
+{% for first in range(0, block, 4) %}
+            if channel + {{ first }}u < p.channels.end {
+                let sums = vec4(
+    {% for k in range(first, first + 4) %}
+                    {% if quads == 1 %}sum{{ k }}_0{% else %}select(sum{{ k }}_0, sum{{ k }}_1, i >= 4u){% endif %}[i % 4u],
+    {% endfor %}
+                );
+                finish(place + {{ first }}u * next_channel(), next_channel(), p.channels.end - channel - {{ first }}u, sums);
+            }
 {% endfor %}
+        }
+{% for k in range(block) %}{% for q in range(quads, rows * quads) %}
+        sum{{ k }}_{{ q - quads }} = sum{{ k }}_{{ q }};
+{% endfor %}{% endfor %}
     }
 }

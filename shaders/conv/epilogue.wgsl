@@ -1,31 +1,50 @@
 // How a convolution's sums reach its output. Pairs in `Params` are (x, y).
+// A place is a pair of indices: in the output, and in the residual.
 
 @group(0) @binding(3) var<storage, read> bias: array<f32>;
 @group(0) @binding(4) var<storage, read> residual: array<f32>;
 @group(0) @binding(5) var<storage, read_write> output: array<f32>;
 
-// Where channel 0 of one output pixel lies, in the output and in the residual.
-fn locate(image: u32, group: u32, position: vec2<u32>) -> vec2<u32> {
+fn locate(image: u32, group: u32, channel: u32, position: vec2<u32>) -> vec2<u32> {
     let at = position * p.output_step + p.output_offset;
     return vec2(
-        at5(p.output, image, group, 0u, at.y, at.x),
-        at5(p.residual, image, group, 0u, at.y, at.x),
+        at5(p.output, image, group, channel, at.y, at.x),
+        at5(p.residual, image, group, channel, at.y, at.x),
     );
 }
 
-// Adds this launch's part of a sum to the earlier ones; the last launch also applies what is fused.
-fn finish(pixel: vec2<u32>, group: u32, channel: u32, sum: f32) {
-    let at = pixel.x + channel * p.output.strides.z;
-    var value = sum;
+fn next_channel() -> vec2<u32> {
+    return vec2(p.output.strides.z, p.residual.strides.z);
+}
+
+fn next_column() -> vec2<u32> {
+    return vec2(p.output_step.x);
+}
+
+// What a channel's sum starts from. A channel past the end stands in for the last.
+fn start_of(group: u32, channel: u32) -> f32 {
+    let biased = (p.first & p.has_bias) != 0u;
+    return select(0.0, bias[select(0u, at2(p.bias, group, min(channel, p.channels.end - 1u)), biased)], biased);
+}
+
+// Stores the first `count` of four sums, from `place` on and `spacing` apart. They are added to
+// those of earlier launches, and the last launch applies what is fused.
+fn finish(place: vec2<u32>, spacing: vec2<u32>, count: u32, sums: vec4<f32>) {
+    let offsets = min(vec4(0u, 1u, 2u, 3u), vec4(count - 1u));
+    let at = place.x + offsets * spacing.x;
+    var values = sums;
     if p.first == 0u {
-        value += output[at];
-    }
-    if (p.last & p.has_bias) != 0u {
-        value += bias[at2(p.bias, group, channel)];
+        values += vec4(output[at.x], output[at.y], output[at.z], output[at.w]);
     }
     if (p.last & p.has_residual) != 0u {
-        value += residual[pixel.y + channel * p.residual.strides.z];
+        let added = place.y + offsets * spacing.y;
+        values += vec4(residual[added.x], residual[added.y], residual[added.z], residual[added.w]);
     }
-    output[at] = activate(value, p.last * p.activation);
+    // Spare sums land on the last place that counts, and its own sum then overwrites them.
+    let activation = p.last * p.activation;
+    output[at.w] = activate(values.w, activation);
+    output[at.z] = activate(values.z, activation);
+    output[at.y] = activate(values.y, activation);
+    output[at.x] = activate(values.x, activation);
 }
 

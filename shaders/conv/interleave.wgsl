@@ -24,11 +24,11 @@ struct Params {
 const ROWS = 8u;
 
 // Weaves the phases of a transposed convolution, computed as separate planes, into one image.
-// One invocation writes one column of up to ROWS rows.
+// One invocation writes four columns of up to ROWS rows.
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var index = id.x;
-    let x = take_from(&index, p.columns);
+    let x = p.columns.start + 4u * take(&index, div_ceil(len(p.columns), 4u));
     let top = p.rows.start + ROWS * take(&index, div_ceil(len(p.rows), ROWS));
     let channel = take_from(&index, p.channels);
     let image = take_from(&index, p.images);
@@ -36,13 +36,17 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
 
-    var at = vec2(x, top) + p.shift;
-    var phase = at % p.stride;
-    at /= p.stride;
+    let start = start_of(0u, channel);
+    let columns = min(x + vec4(0u, 1u, 2u, 3u), vec4(p.columns.end - 1u)) + p.shift.x;
+    let within = columns / p.stride.x;
+    let offsets = (columns - within * p.stride.x) * p.phases.strides.z + within;
+    var row = top + p.shift.y;
+    var phase = take(&row, p.stride.y);
     for (var y = top; y < min(top + ROWS, p.rows.end); y++) {
-        let value = phases[at5(p.phases, image, channel, phase.y * p.stride.x + phase.x, at.y, at.x)];
-        finish(locate(image, 0u, vec2(x, y)), 0u, channel, value);
-        phase.y = select(phase.y + 1u, 0u, phase.y + 1u == p.stride.y);
-        at.y += u32(phase.y == 0u);
+        let at = at5(p.phases, image, channel, phase * p.stride.x, row, 0u) + offsets;
+        let values = vec4(phases[at.x], phases[at.y], phases[at.z], phases[at.w]);
+        finish(locate(image, 0u, channel, vec2(x, y)), next_column(), p.columns.end - x, values + start);
+        phase = select(phase + 1u, 0u, phase + 1u == p.stride.y);
+        row += u32(phase == 0u);
     }
 }

@@ -1,6 +1,8 @@
 {% set own_pixels = 8 if block > 32 else 4 %}
 {% set own_quads = block // own_pixels // 4 %}
 {% set fetches = 2 * block // pixels %}
+{% set stored = "to_half" if half else "" %}
+{% set Stored = "vec4<f16>" if half else "vec4<f32>" %}
 @group(0) @binding(1) var<storage, read> weights: array<vec4<f32>>;
 
 const BLOCK = {{ block }}u;
@@ -12,24 +14,11 @@ const PIXEL_LANES = PIXELS / OWN_PIXELS;
 const CHANNEL_LANES = OWN_PIXELS;
 const QUADS = BLOCK / 4u;
 
+// With `half` these hold f16, which halves their traffic; the sums stay f32.
 // Two steps each: one is multiplied while the next arrives.
 // A weight vector is four output channels, and an input vector four input channels of one pixel.
-var<workgroup> weight_tile: array<vec4<f32>, 2u * CHUNK * QUADS>;
-var<workgroup> input_tile: array<vec4<f32>, 4u * PIXELS>;
-
-struct Pixel {
-    position: vec2<u32>,
-    image: u32,
-    live: bool,
-}
-
-fn pixel_at(flat: u32) -> Pixel {
-    var index = flat;
-    let x = take_from(&index, p.columns);
-    let y = take_from(&index, p.rows);
-    let image = take_from(&index, p.images);
-    return Pixel(vec2(x, y), image, index == 0u);
-}
+var<workgroup> weight_tile: array<{{ Stored }}, 2u * CHUNK * QUADS>;
+var<workgroup> input_tile: array<{{ Stored }}, 4u * PIXELS>;
 
 // Each lane fetches its own pixel's inputs for the step at `cursor`, and its share of the weights.
 {% macro fetch() %}
@@ -48,14 +37,14 @@ fn pixel_at(flat: u32) -> Pixel {
 
 {% macro deposit() %}
     {% for h in range(2) %}
-        input_tile[(2u * side + {{ h }}u) * PIXELS + lane] = vec4(
+        input_tile[(2u * side + {{ h }}u) * PIXELS + lane] = {{ stored }}(vec4(
         {% for c in range(4 * h, 4 * h + 4) %}
             select(0.0, in{{ c }}, present && {{ c }}u < channel_count),
         {% endfor %}
-        );
+        ));
     {% endfor %}
     {% for i in range(fetches) %}
-        weight_tile[side * CHUNK * QUADS + {{ i }}u * PIXELS + lane] = w{{ i }};
+        weight_tile[side * CHUNK * QUADS + {{ i }}u * PIXELS + lane] = {{ stored }}(w{{ i }});
     {% endfor %}
 {% endmacro %}
 
@@ -78,9 +67,13 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
 {{ deposit() }}
     }
 
-{% for i in range(own_pixels) %}{% for q in range(own_quads) %}
-    var sum{{ i }}_{{ q }} = vec4(0.0);
-{% endfor %}{% endfor %}
+{% for q in range(own_quads) %}
+    let k{{ q }} = channel + 4u * ({{ q }}u * CHANNEL_LANES + channel_lane);
+    let start{{ q }} = vec4({% for j in range(4) %}start_of(group, k{{ q }} + {{ j }}u), {% endfor %});
+    {% for i in range(own_pixels) %}
+    var sum{{ i }}_{{ q }} = start{{ q }};
+    {% endfor %}
+{% endfor %}
     for (var remaining = len(p.steps); remaining > 0u; remaining--) {
         workgroupBarrier();
         // The last round fetches its own step again, which needs no branch.
@@ -92,10 +85,10 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
         let weights_from = (side & 1u) * CHUNK * QUADS + channel_lane;
 {% for h in range(2) %}
     {% for i in range(own_pixels) %}
-        let x{{ h }}_{{ i }} = input_tile[inputs_from + {{ h }}u * PIXELS + {{ i }}u * PIXEL_LANES];
+        let x{{ h }}_{{ i }} = vec4<f32>(input_tile[inputs_from + {{ h }}u * PIXELS + {{ i }}u * PIXEL_LANES]);
     {% endfor %}
     {% for c in range(4) %}{% for q in range(own_quads) %}
-        let w{{ h }}_{{ c }}_{{ q }} = weight_tile[weights_from + {{ 4 * h + c }}u * QUADS + {{ q }}u * CHANNEL_LANES];
+        let w{{ h }}_{{ c }}_{{ q }} = vec4<f32>(weight_tile[weights_from + {{ 4 * h + c }}u * QUADS + {{ q }}u * CHANNEL_LANES]);
         {% for i in range(own_pixels) %}
         sum{{ i }}_{{ q }} = fma(w{{ h }}_{{ c }}_{{ q }}, vec4(x{{ h }}_{{ i }}[{{ c }}]), sum{{ i }}_{{ q }});
         {% endfor %}
@@ -108,14 +101,10 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
     // Each round writes the first pixel's sums and moves the others up, which keeps the code short.
     for (var i = 0u; i < OWN_PIXELS; i++) {
         let own = pixel_at(workgroup.y * PIXELS + i * PIXEL_LANES + pixel_lane);
-        let pixel = locate(own.image, group, own.position);
 {% for q in range(own_quads) %}
-    {% for j in range(4) %}
-        let k{{ q }}_{{ j }} = channel + 4u * ({{ q }}u * CHANNEL_LANES + channel_lane) + {{ j }}u;
-        if own.live && k{{ q }}_{{ j }} < p.channels.end {
-            finish(pixel, group, k{{ q }}_{{ j }}, sum0_{{ q }}[{{ j }}]);
+        if own.live && k{{ q }} < p.channels.end {
+            finish(locate(own.image, group, k{{ q }}, own.position), next_channel(), p.channels.end - k{{ q }}, sum0_{{ q }});
         }
-    {% endfor %}
     {% for i in range(1, own_pixels) %}
         sum{{ i - 1 }}_{{ q }} = sum{{ i }}_{{ q }};
     {% endfor %}

@@ -37,7 +37,11 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endfor %}
     }
 
-{% for r in range(taps_y) %}{% for s in range(taps_x) %}
-    add_sum(part, group, channel, {{ r * taps_x + s }}u, sum{{ r }}_{{ s }});
-{% endfor %}{% endfor %}
+{% for first in range(0, taps_y * taps_x, 4) %}
+    add_sums(at4(p.sums, part, group, channel, {{ first }}u), 1u, {{ taps_y * taps_x - first }}u, vec4(
+    {% for term in range(first, first + 4) %}
+        {% if term < taps_y * taps_x %}sum{{ term // taps_x }}_{{ term % taps_x }}{% else %}0.0{% endif %},
+    {% endfor %}
+    ));
+{% endfor %}
 }

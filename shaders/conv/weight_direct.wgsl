@@ -1,6 +1,7 @@
 {% set loads = block * round // share %}
 const LANES = {{ lanes }}u;
 const BLOCK = {{ block }}u;
+const TERMS = 4u;
 const ROUND = {{ round }}u;
 
 // Every lane needs the same gradients; see `direct` for why they may be shared by broadcast.
@@ -9,7 +10,7 @@ const ROUND = {{ round }}u;
     {% if share > 1 %}subgroupBroadcast(g{{ i // share }}, {{ i % share }}u){% else %}g{{ i }}{% endif %}
 {%- endmacro %}
 
-// One invocation sums BLOCK channels of four terms over one part, ROUND pixels at a time.
+// One invocation sums BLOCK channels of TERMS terms over one part, ROUND pixels at a time.
 @compute @workgroup_size(LANES)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
@@ -18,7 +19,7 @@ fn main(
     @builtin(subgroup_invocation_id) subgroup_lane: u32,
 {% endif %}
 ) {
-    let first_term = p.terms.start + workgroup.x * 4u * LANES + lane;
+    let first_term = p.terms.start + workgroup.x * TERMS * LANES + lane;
     let channel = p.channels.start + workgroup.y * BLOCK;
     let part = p.parts.start + workgroup.z % len(p.parts);
     let group = p.groups.start + workgroup.z / len(p.parts);
@@ -65,9 +66,13 @@ fn main(
 {% endfor %}{% endfor %}
     }
 
-    for (var j = 0u; j < 4u; j++) {
-{% for k in range(block) %}
-        add_sum(part, group, channel + {{ k }}u, first_term + j * LANES, sum{{ k }}[j]);
+    for (var j = 0u; j < TERMS && first_term + j * LANES < p.terms.end; j++) {
+        let at = at4(p.sums, part, group, channel, first_term + j * LANES);
+{% for first in range(0, block, 4) %}
+        if channel + {{ first }}u < p.channels.end {
+            let own = vec4({% for k in range(first, first + 4) %}sum{{ k }}[j], {% endfor %});
+            add_sums(at + {{ first }}u * p.sums.strides.z, p.sums.strides.z, p.channels.end - channel - {{ first }}u, own);
+        }
 {% endfor %}
     }
 }

@@ -83,14 +83,17 @@ fn share_of(part: u32, round: u32) -> vec2<u32> {
     return vec2(start, min(each, pixels - start));
 }
 
-fn add_sum(part: u32, group: u32, channel: u32, term: u32, sum: f32) {
-    if channel < p.channels.end && term < p.terms.end {
-        let at = at4(p.sums, part, group, channel, term);
-        var value = sum;
-        if p.first == 0u {
-            value += sums[at];
-        }
-        sums[at] = value;
+// Adds the first `count` of four sums to those of earlier launches, from `first` on and `spacing` apart.
+fn add_sums(first: u32, spacing: u32, count: u32, own: vec4<f32>) {
+    let at = first + min(vec4(0u, 1u, 2u, 3u), vec4(count - 1u)) * spacing;
+    var values = own;
+    if p.first == 0u {
+        values += vec4(sums[at.x], sums[at.y], sums[at.z], sums[at.w]);
     }
+    // Spare sums land on the last place that counts, and its own sum then overwrites them.
+    sums[at.w] = values.w;
+    sums[at.z] = values.z;
+    sums[at.y] = values.y;
+    sums[at.x] = values.x;
 }
 

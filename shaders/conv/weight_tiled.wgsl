@@ -77,9 +77,10 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
     for (var k = 0u; k < 8u; k++) {
         let own_channel = channel + 4u * (k / 4u * SIDE + channel_lane) + k % 4u;
 {% for q in range(2) %}
-    {% for j in range(4) %}
-        add_sum(part, group, own_channel, first_term + 4u * ({{ q }}u * SIDE + term_lane) + {{ j }}u, sum0_{{ q }}[{{ j }}]);
-    {% endfor %}
+        let own_term{{ q }} = first_term + 4u * ({{ q }}u * SIDE + term_lane);
+        if own_channel < p.channels.end && own_term{{ q }} < p.terms.end {
+            add_sums(at4(p.sums, part, group, own_channel, own_term{{ q }}), 1u, p.terms.end - own_term{{ q }}, sum0_{{ q }});
+        }
     {% for k in range(1, 8) %}
         sum{{ k - 1 }}_{{ q }} = sum{{ k }}_{{ q }};
     {% endfor %}

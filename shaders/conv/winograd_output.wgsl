@@ -38,12 +38,9 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     {% endfor %}
     ));
 {% endfor %}
+    let start = start_of(0u, channel);
     for (var i = 0u; i < min(4u, p.rows.end - y); i++) {
         let row = transform_output(Six({% for j in range(6) %}column{{ j }}[i], {% endfor %}));
-{% for j in range(4) %}
-        if x + {{ j }}u < p.columns.end {
-            finish(locate(image, 0u, vec2(x + {{ j }}u, y + i)), 0u, channel, row[{{ j }}]);
-        }
-{% endfor %}
+        finish(locate(image, 0u, channel, vec2(x, y + i)), next_column(), p.columns.end - x, row + start);
     }
 }

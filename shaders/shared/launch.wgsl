@@ -1,5 +1,12 @@
 // Put before every kernel: what the runtime hands to a launch.
 
+{% if half is defined and half %}
+enable f16;
+{% endif %}
+{% if cooperative is defined %}
+enable wgpu_cooperative_matrix;
+{% endif %}
+
 // This launch's share of an axis, in the coordinates of the whole.
 struct Span {
     @align(16) start: u32,

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Once};
 
+use super::abilities::{self, Abilities};
 use super::memory::Memory;
 use super::pipeline::Pipelines;
 use super::queue::Queue;
@@ -21,7 +22,7 @@ pub(super) struct Shared {
     pub info: AdapterInfo,
     pub limits: Limits,
     pub check: bool,
-    pub broadcast_lanes: usize,
+    pub abilities: Abilities,
     pub memory: Arc<Memory>,
     pub pipelines: Pipelines,
     pub invalid_rois: Arc<AtomicU64>,
@@ -41,13 +42,14 @@ impl Gpu {
     /// Opens a device as `options` say.
     pub fn with_options(options: GpuOptions) -> Result<Self> {
         let (info, adapter) = adapter::choose(&options)?;
-        let (device, queue) = request_device(&adapter).map_err(|reason| Error::NoAdapter {
-            message: format!(
-                "{info} would not open ({reason}); update its driver, \
+        let (device, queue) =
+            request_device(&adapter, &options).map_err(|reason| Error::NoAdapter {
+                message: format!(
+                    "{info} would not open ({reason}); update its driver, \
                  or choose another adapter with WGPU_ADAPTER_NAME"
-            ),
-        })?;
-        let gpu = Self::assemble(info, device, queue, &options)?;
+                ),
+            })?;
+        let gpu = Self::assemble(info, Some(&adapter), device, queue, &options)?;
         gpu.0.queue.watch_for_loss();
         Ok(gpu)
     }
@@ -55,6 +57,7 @@ impl Gpu {
     /// Builds the runtime on an open device, and leaves that device's handlers alone.
     pub(super) fn assemble(
         info: AdapterInfo,
+        adapter: Option<&wgpu::Adapter>,
         device: wgpu::Device,
         queue: wgpu::Queue,
         options: &GpuOptions,
@@ -75,18 +78,13 @@ impl Gpu {
             });
         }
         let memory = Arc::new(Memory::new(budget));
-        let has_subgroups = device.features().contains(wgpu::Features::SUBGROUP);
-        let broadcast_lanes = match device.adapter_info().subgroup_min_size {
-            8.. if has_subgroups => 8,
-            4.. if has_subgroups => 4,
-            _ => 1,
-        };
+        let abilities = Abilities::of(&device, adapter, options.precision);
         let invalid_rois = Arc::default();
         let shared = Shared {
             info,
             limits,
             check,
-            broadcast_lanes,
+            abilities,
             memory,
             pipelines,
             invalid_rois,
@@ -157,9 +155,8 @@ impl Gpu {
         Arc::clone(&self.0.invalid_rois)
     }
 
-    /// How many lanes of a subgroup can count on broadcasting to each other: 8, 4, or else 1.
-    pub(crate) fn broadcast_lanes(&self) -> usize {
-        self.0.broadcast_lanes
+    pub(crate) fn abilities(&self) -> Abilities {
+        self.0.abilities
     }
 
     /// The most scratch that one step of a call should take. It follows from the configured
@@ -192,7 +189,10 @@ impl Gpu {
     }
 }
 
-fn request_device(adapter: &wgpu::Adapter) -> Result<(wgpu::Device, wgpu::Queue), String> {
+fn request_device(
+    adapter: &wgpu::Adapter,
+    options: &GpuOptions,
+) -> Result<(wgpu::Device, wgpu::Queue), String> {
     let offered = adapter.limits();
     // Asking for no more than this makes wgpu refuse a kernel that outgrows WebGPU's defaults.
     let required_limits = wgpu::Limits {
@@ -201,9 +201,11 @@ fn request_device(adapter: &wgpu::Adapter) -> Result<(wgpu::Device, wgpu::Queue)
         max_compute_workgroup_storage_size: offered.max_compute_workgroup_storage_size,
         ..wgpu::Limits::default().or_worse_values_from(&offered)
     };
+    let (required_features, experimental_features) = abilities::wanted(adapter, options.precision);
     let descriptor = wgpu::DeviceDescriptor {
         label: Some("inbounds"),
-        required_features: adapter.features() & wgpu::Features::SUBGROUP,
+        required_features,
+        experimental_features,
         required_limits,
         // The allocator's spare room is outside the budget, so its blocks are kept small.
         memory_hints: wgpu::MemoryHints::MemoryUsage,

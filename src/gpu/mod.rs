@@ -1,5 +1,6 @@
 //! The runtime: adapters, memory, kernels, planning and submission. Only this module names wgpu.
 
+mod abilities;
 mod adapter;
 mod allocate;
 mod call;
@@ -25,6 +26,8 @@ mod transfer;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu_31;
 
+pub(crate) use abilities::Matrices;
+pub use abilities::Precision;
 pub use adapter::{AdapterInfo, AdapterKind, Backend};
 pub(crate) use call::Call;
 pub use device::Gpu;

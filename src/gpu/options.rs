@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Backend, Limits};
+use super::{Backend, Limits, Precision};
 use crate::{Error, Result};
 
 /// Options for [`Gpu::with_options`](crate::Gpu::with_options). What is set here wins over the
@@ -14,6 +14,7 @@ pub struct GpuOptions {
     pub(super) adapter_name: Option<String>,
     pub(super) adapter_index: Option<usize>,
     pub(super) limits: Option<Limits>,
+    pub(super) precision: Precision,
     memory_budget: Option<u64>,
     check: Option<bool>,
     timeout: Option<Duration>,
@@ -53,6 +54,12 @@ impl GpuOptions {
     /// Turns the checker on or off, as `INBOUNDS_CHECK` does.
     pub fn check(mut self, check: bool) -> Self {
         self.check = Some(check);
+        self
+    }
+
+    /// Allows convolutions a lower precision than `f32`.
+    pub fn precision(mut self, precision: Precision) -> Self {
+        self.precision = precision;
         self
     }
 

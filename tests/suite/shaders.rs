@@ -14,6 +14,10 @@ const CLAMPED: BoundsCheckPolicies = BoundsCheckPolicies {
     binding_array: BoundsCheckPolicy::Restrict,
 };
 
+/// What some variants use, on adapters that have it.
+const OPTIONAL: Capabilities = (Capabilities::SUBGROUP.union(Capabilities::SHADER_INT64))
+    .union(Capabilities::SHADER_FLOAT16.union(Capabilities::COOPERATIVE_MATRIX));
+
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 fn translate(source: &str) -> Outcome {
@@ -22,7 +26,7 @@ fn translate(source: &str) -> Outcome {
 }
 
 fn translate_module(module: naga::Module, source: &str) -> Outcome {
-    let mut validator = Validator::new(ValidationFlags::all(), Capabilities::SUBGROUP);
+    let mut validator = Validator::new(ValidationFlags::all(), OPTIONAL);
     let info = validator.validate(&module).map_err(|e| e.emit_to_string(source))?;
 
     let options = spv::Options { bounds_check_policies: CLAMPED, ..Default::default() };
@@ -31,8 +35,10 @@ fn translate_module(module: naga::Module, source: &str) -> Outcome {
         msl::Options { lang_version: (2, 3), bounds_check_policies: CLAMPED, ..Default::default() };
     let (_, translated) = msl::write_string(&module, &info, &options, &Default::default())?;
     translated.entry_point_names.into_iter().collect::<Result<Vec<_>, _>>()?;
-    // FXC's shader model, and DXC's.
-    for shader_model in [hlsl::ShaderModel::V5_1, hlsl::ShaderModel::V6_0] {
+    // FXC's shader model, and DXC's. Cooperative matrices exist only on Vulkan and Metal.
+    let models = [hlsl::ShaderModel::V5_1, hlsl::ShaderModel::V6_2];
+    let on_dx12 = !source.contains("enable wgpu_cooperative_matrix");
+    for shader_model in models.into_iter().filter(|_| on_dx12) {
         let options = hlsl::Options { shader_model, ..Default::default() };
         let (mut text, pipeline) = (String::new(), hlsl::PipelineOptions::default());
         let translated =

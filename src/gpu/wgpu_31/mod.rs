@@ -37,7 +37,7 @@ pub fn share(device: &wgpu::Device, queue: &wgpu::Queue, options: GpuOptions) ->
         let message = "the queue belongs to another device; pass the one that came with it".into();
         return Err(Error::WrongDevice { op: "wgpu_31::share", message });
     }
-    Gpu::assemble(info, device.clone(), queue.clone(), &options)
+    Gpu::assemble(info, None, device.clone(), queue.clone(), &options)
 }
 
 /// The limits that are worse than the library's kernels need.

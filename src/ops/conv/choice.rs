@@ -1,7 +1,7 @@
 //! Which method a pass uses when nothing has been measured.
 
 use super::method::{
-    DIRECT_BLOCKS, Family, Method, TILES, WEIGHT_DIRECT_BLOCKS, WEIGHT_TILES, patch_of, tune,
+    DIRECT_BLOCKS, Family, Method, TILES, WEIGHT_DIRECT_BLOCKS, WEIGHT_TILES, patch_of,
 };
 use super::{Geometry, winograd};
 use crate::{AdapterKind, Gpu};
@@ -37,7 +37,13 @@ fn best_block(blocks: &[usize], channels: usize) -> usize {
 
 /// A GPU loads a value that all lanes need at no cost, so only a CPU gains by broadcasting.
 fn share_on(gpu: &Gpu) -> usize {
-    if gpu.adapter().kind == AdapterKind::Software { gpu.broadcast_lanes() } else { 1 }
+    if gpu.adapter().kind == AdapterKind::Software { gpu.abilities().broadcast_lanes } else { 1 }
+}
+
+/// The families in `f16` that the device has and the user allows, best first.
+fn half_families(gpu: &Gpu) -> impl Iterator<Item = Family> {
+    let abilities = gpu.abilities();
+    abilities.matrices.map(Family::Matrix).into_iter().chain(abilities.half.then_some(Family::Half))
 }
 
 impl Problem {
@@ -62,6 +68,9 @@ impl Problem {
         let families =
             direct.chain(tiles.into_iter().map(|(block, pixels)| Family::Tiled { block, pixels }));
         let mut methods: Vec<Method> = families.clone().map(Method::from).collect();
+        if matches!(self, Self::Correlation { .. }) {
+            methods.extend(half_families(gpu).map(Method::from));
+        }
         methods.extend(patch_of(&geometry).map(|_| Method::from(Family::Depthwise)));
         methods.extend(families.filter(|_| winograd).map(|family| Method { family, winograd }));
         methods
@@ -79,13 +88,16 @@ impl Problem {
             Self::Correlation { geometry, winograd } => {
                 let winograd = winograd && winograd::applies(&geometry);
                 let narrow = geometry.output_channels <= 16 || geometry.input_channels < 6;
-                match software || narrow {
-                    true => direct(&geometry, share, winograd && software),
-                    false => tiled(&geometry, winograd),
+                // Both f16 kernels pad to at least 64 output channels, and one to 32 inputs.
+                let wide = geometry.output_channels > 32 && geometry.input_channels >= 24;
+                match half_families(gpu).next() {
+                    _ if software || narrow => direct(&geometry, share, winograd && software),
+                    Some(family) if wide => family.into(),
+                    _ => tiled(&geometry, winograd),
                 }
             }
             Self::WeightGradient(geometry) if software => Family::Direct {
-                block: tune("WBLOCK", best_block(&WEIGHT_DIRECT_BLOCKS, geometry.output_channels)),
+                block: best_block(&WEIGHT_DIRECT_BLOCKS, geometry.output_channels),
                 share,
             }
             .into(),
@@ -99,16 +111,14 @@ impl Problem {
 }
 
 fn direct(geometry: &Geometry, share: usize, winograd: bool) -> Choice {
-    let family = Family::Direct {
-        block: tune("BLOCK", best_block(&DIRECT_BLOCKS, geometry.output_channels)),
-        share,
-    };
+    let family =
+        Family::Direct { block: best_block(&DIRECT_BLOCKS, geometry.output_channels), share };
     let mut choice = Choice::from(family);
     // With few channels the transforms cost more than they save, and with few squares most lanes idle.
-    if winograd && geometry.input_channels.min(geometry.output_channels) >= 24 {
+    if winograd && geometry.input_channels.min(geometry.output_channels) >= 64 {
         let transformed = Method { family, winograd };
         choice.suited.push(transformed);
-        if winograd::squares(geometry) >= 12 {
+        if winograd::squares(geometry) >= 28 {
             choice.method = transformed;
         }
     }

@@ -91,7 +91,8 @@ pub(super) fn launch(
         Axis::parallel("rows", geometry.output[0]).granule(patch[0]),
         Axis::parallel("channels", channels).granule(packing.block),
         Axis::parallel("columns", geometry.output[1]).granule(patch[1]),
-        Axis::summed("steps", steps).granule(if depthwise { steps } else { 1 }),
+        // A patch of several rows takes all the rows of taps at once.
+        Axis::summed("steps", steps).granule(if patch[0] > 1 { geometry.taps[0] } else { 1 }),
     ];
     let held = [packed.slab.groups, packed.slab.blocks, steps.into(), step_vectors.into()];
     let job = (call.job(variant.kernel.clone(), axes))

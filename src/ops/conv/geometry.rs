@@ -182,6 +182,10 @@ impl Geometry {
         self.images * self.output[0] * self.output[1]
     }
 
+    pub(super) fn is_plain_3x3(&self) -> bool {
+        self.taps == [3; 2] && self.stride == [1; 2] && self.dilation == [1; 2]
+    }
+
     /// Where each output pixel reads only the input pixel at its own place, the same convolution
     /// on images of one long row, which leaves no lane idle at the ends of rows.
     pub(super) fn flattened(&self) -> Option<Self> {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Geometry;
-use crate::gpu::{Kernel, kernel};
+use crate::gpu::{Kernel, Matrices, kernel};
 
 /// The runs of taps that the direct kernel unrolls, as (taps, stride), best first.
 pub(super) const RUNS: [(usize, usize); 8] =
@@ -27,6 +27,7 @@ pub(super) const DIRECT_BLOCKS: [usize; 4] = [4, 12, 16, 32];
 pub(super) const WEIGHT_DIRECT_BLOCKS: [usize; 4] = [4, 12, 32, 64];
 /// As (channels, pixels).
 pub(super) const TILES: [(usize, usize); 4] = [(32, 64), (64, 64), (64, 128), (128, 128)];
+pub(super) const HALF_TILE: (usize, usize) = (64, 128);
 pub(super) const WEIGHT_TILES: [usize; 2] = [64, 128];
 
 /// A kernel family with its tile. `block` is the output channels that are computed together.
@@ -36,6 +37,10 @@ pub(crate) enum Family {
     Direct { block: usize, share: usize },
     /// Implicit GEMM through workgroup memory.
     Tiled { block: usize, pixels: usize },
+    /// [`Family::Tiled`] with its operands in `f16`, on [`HALF_TILE`].
+    Half,
+    /// Implicit GEMM on cooperative matrices, with its operands in `f16`.
+    Matrix(Matrices),
     /// One input channel in each group.
     Depthwise,
 }
@@ -63,6 +68,8 @@ impl fmt::Display for Method {
             Family::Direct { block, share: 1 } => write!(f, "direct-{block}"),
             Family::Direct { block, share } => write!(f, "direct-{block}-shared-{share}"),
             Family::Tiled { block, pixels } => write!(f, "tiled-{block}x{pixels}"),
+            Family::Half => f.write_str("tiled-f16"),
+            Family::Matrix(_) => f.write_str("matrix-f16"),
             Family::Depthwise => f.write_str("depthwise"),
         }
     }
@@ -89,10 +96,6 @@ pub(super) struct Variant {
     pub patches: usize,
 }
 
-pub(super) fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
-
 /// A CPU runs a workgroup as one vector, so there it need be no wider.
 pub(super) fn direct_lanes(share: usize) -> usize {
     if share > 1 { 8 } else { 64 }
@@ -109,55 +112,69 @@ pub(super) fn with_patch(kernel: Kernel, (taps, stride): ([usize; 2], usize)) ->
     kernel.with("taps_y", taps[0]).with("taps_x", taps[1]).with("stride", stride)
 }
 
+/// A kernel that comes after the helpers which all correlations share.
+macro_rules! correlation_kernel {
+    ($name:literal $(, $helper:literal)?) => {
+        kernel!($name, "shared/activation", "conv/masked", "conv/correlation", "conv/epilogue" $(, $helper)?)
+    };
+}
+
 impl Variant {
-    pub fn direct(block: usize, share: usize, (taps, stride): (usize, usize)) -> Self {
-        let pixels = tune("PIX", if block <= 16 { 8 } else { 4 });
-        // About 500 multiply-adds a step: enough to hide the loop, few enough to compile quickly.
-        let chunk = tune("CHUNK", (4 / taps).max(1));
+    /// A `tall` variant computes several rows of a 3×3 filter's outputs, which then share inputs.
+    pub fn direct(block: usize, share: usize, (taps, stride): (usize, usize), tall: bool) -> Self {
+        let rows = if tall { 4 } else { 1 };
+        // A GPU's sums must fit its registers; a CPU keeps them in its cache, and saves loads.
+        let pixels = if share > 1 || block * rows < 16 { 8 } else { 4 };
+        // Up to 1,024 multiply-adds a step hide the loop and still compile quickly. The narrowest
+        // block serves groups of one or two channels, which a longer chunk would mostly pad.
+        let most = if share > 1 { 1024 } else { 256 };
+        let chunk = if block == 4 { 1 } else { (most / (block * pixels * taps)).clamp(1, 4) };
+        let words = match share {
+            1 => 4,
+            8 => 2,
+            _ => 1,
+        };
         let patches = direct_lanes(share);
-        let kernel = kernel!(
-            "conv/direct",
-            "shared/activation",
-            "conv/masked",
-            "conv/correlation",
-            "conv/epilogue"
-        )
-        .with("block", block)
-        .with("pixels", pixels)
-        .with("chunk", chunk)
-        .with("taps", taps)
-        .with("stride", stride)
-        .with("share", share)
-        .with("lanes", patches);
-        let packing = Packing { block, chunk, taps, lanes: if share > 1 { 1 } else { 4 } };
-        Self { kernel, packing, patch: [1, pixels], patches }
+        let kernel = correlation_kernel!("conv/direct")
+            .with("block", block)
+            .with("rows", rows)
+            .with("pixels", pixels)
+            .with("chunk", chunk)
+            .with("taps", taps)
+            .with("stride", stride)
+            .with("share", share)
+            .with("words", words)
+            .with("lanes", patches);
+        let packing = Packing { block, chunk, taps, lanes: words };
+        Self { kernel, packing, patch: [rows, pixels], patches }
     }
 
-    pub fn tiled(block: usize, pixels: usize) -> Self {
-        let kernel = kernel!(
-            "conv/tiled",
-            "shared/activation",
-            "conv/masked",
-            "conv/correlation",
-            "conv/epilogue"
-        );
+    pub fn tiled((block, pixels): (usize, usize), half: bool) -> Self {
+        let kernel = correlation_kernel!("conv/tiled", "conv/half");
         Self {
-            kernel: kernel.with("block", block).with("pixels", pixels),
+            kernel: kernel.with("block", block).with("pixels", pixels).with("half", half.into()),
             packing: Packing { block, chunk: 8, taps: 1, lanes: 4 },
             patch: [1; 2],
             patches: pixels,
         }
     }
 
+    pub fn matrix(Matrices { side, lanes }: Matrices) -> Self {
+        let kernel = correlation_kernel!("conv/matrix", "conv/half");
+        Self {
+            kernel: kernel
+                .with("side", side)
+                .with("lanes", lanes)
+                .with("half", 1)
+                .with("cooperative", 1),
+            packing: Packing { block: 64, chunk: 32, taps: 1, lanes: 4 },
+            patch: [1; 2],
+            patches: 64,
+        }
+    }
+
     pub fn depthwise(patch: ([usize; 2], usize)) -> Self {
-        let kernel = kernel!(
-            "conv/depthwise",
-            "shared/activation",
-            "conv/masked",
-            "conv/correlation",
-            "conv/epilogue",
-            "conv/patch"
-        );
+        let kernel = correlation_kernel!("conv/depthwise", "conv/patch");
         Self {
             kernel: with_patch(kernel, patch),
             packing: Packing { block: 1, chunk: 1, taps: patch.0[1], lanes: 1 },
@@ -174,11 +191,16 @@ impl Variant {
                 && geometry.dilation[1] == 1
         };
         let run = RUNS.into_iter().find(fits).unwrap_or((1, 1));
+        let direct = |block, share| {
+            Self::direct(block, share, run, block == DIRECT_BLOCKS[0] && geometry.is_plain_3x3())
+        };
         match (family, patch_of(geometry)) {
-            (Family::Direct { block, share }, _) => Self::direct(block, share, run),
-            (Family::Tiled { block, pixels }, _) => Self::tiled(block, pixels),
+            (Family::Direct { block, share }, _) => direct(block, share),
+            (Family::Tiled { block, pixels }, _) => Self::tiled((block, pixels), false),
+            (Family::Half, _) => Self::tiled(HALF_TILE, true),
+            (Family::Matrix(matrices), _) => Self::matrix(matrices),
             (Family::Depthwise, Some(patch)) => Self::depthwise(patch),
-            (Family::Depthwise, None) => Self::direct(DIRECT_BLOCKS[0], 1, run),
+            (Family::Depthwise, None) => direct(DIRECT_BLOCKS[0], 1),
         }
     }
 }

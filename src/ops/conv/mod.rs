@@ -139,21 +139,27 @@ pub fn conv_transpose2d_backward_weight(
 
 #[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
+    use crate::gpu::Matrices;
     use method::{
-        DIRECT_BLOCKS, PATCHES, RUNS, TILES, Variant, WEIGHT_DIRECT_BLOCKS, WEIGHT_TILES,
+        DIRECT_BLOCKS, HALF_TILE, PATCHES, RUNS, TILES, Variant, WEIGHT_DIRECT_BLOCKS, WEIGHT_TILES,
     };
     use weight_gradient::WeightVariant;
 
     let mut kernels = vec![filter::pack_kernel(false), phases::interleave_kernel()];
     kernels.extend(winograd::kernels().into_iter().chain(split_sum::kernels()));
     for share in [1, 4, 8] {
+        kernels.push(Variant::direct(DIRECT_BLOCKS[0], share, (3, 1), true).kernel);
         for block in DIRECT_BLOCKS {
-            kernels.extend(RUNS.map(|run| Variant::direct(block, share, run).kernel));
+            kernels.extend(RUNS.map(|run| Variant::direct(block, share, run, false).kernel));
         }
         kernels
             .extend(WEIGHT_DIRECT_BLOCKS.map(|block| WeightVariant::direct(block, share).kernel));
     }
-    kernels.extend(TILES.map(|(block, pixels)| Variant::tiled(block, pixels).kernel));
+    kernels.extend(TILES.map(|tile| Variant::tiled(tile, false).kernel));
+    kernels.push(Variant::tiled(HALF_TILE, true).kernel);
+    for (side, lanes) in [(8, 128), (8, 256), (16, 128), (16, 256)] {
+        kernels.push(Variant::matrix(Matrices { side, lanes }).kernel);
+    }
     kernels.extend(WEIGHT_TILES.map(|block| WeightVariant::tiled(block).kernel));
     kernels.extend(PATCHES.map(|patch| Variant::depthwise(patch).kernel));
     kernels.extend(PATCHES.map(|patch| WeightVariant::depthwise(patch).kernel));

@@ -239,9 +239,9 @@ impl Phases {
                     images.len(),
                     channels.len(),
                     rows.len().div_ceil(ROWS),
-                    columns.len(),
+                    columns.len().div_ceil(4),
                 ]);
-                Cost::flat(invocations, 64, 2 * ROWS as u64, ROWS as u64 + 1)
+                Cost::flat(invocations, 64, 8 * ROWS as u64, ROWS as u64 + 1)
             })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Geometry;
 use super::correlation::STEPS_PER_TERM;
-use super::method::{Family, WEIGHT_DIRECT_BLOCKS, direct_lanes, patch_of, tune, with_patch};
+use super::method::{Family, WEIGHT_DIRECT_BLOCKS, direct_lanes, patch_of, with_patch};
 use super::reach::{box_around, xy};
 use super::split_sum::{in_parts, parts_within_limit};
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
@@ -20,7 +20,7 @@ impl WeightVariant {
         let lanes = direct_lanes(share);
         let kernel = kernel!("conv/weight_direct", "conv/masked", "conv/weight_gradient")
             .with("block", block)
-            .with("round", tune("ROUND", if share > 1 { 4 } else { 1 }))
+            .with("round", if share > 1 { 4 } else { 1 })
             .with("share", share)
             .with("lanes", lanes);
         Self { kernel, tile: Some([block, 4 * lanes]) }
@@ -42,7 +42,9 @@ impl WeightVariant {
             (Family::Direct { block, share }, _) => Self::direct(block, share),
             (Family::Tiled { block, .. }, _) => Self::tiled(block),
             (Family::Depthwise, Some(patch)) => Self::depthwise(patch),
-            (Family::Depthwise, None) => Self::direct(WEIGHT_DIRECT_BLOCKS[0], 1),
+            (Family::Depthwise | Family::Half | Family::Matrix(_), _) => {
+                Self::direct(WEIGHT_DIRECT_BLOCKS[0], 1)
+            }
         }
     }
 
@@ -56,7 +58,7 @@ impl WeightVariant {
                     groups * output_channels.div_ceil(channels) * geometry.terms().div_ceil(terms);
                 let filling = if software { 16usize } else { 1024 }.div_ceil(workgroups.max(1));
                 // A CPU's workgroups take turns on the same gradients, which should stay in its cache.
-                let cached = if software { geometry.pixels() / tune("PART", 2048) } else { 0 };
+                let cached = if software { geometry.pixels() / 2048 } else { 0 };
                 filling.max(cached).min(geometry.pixels() / 128)
             }
             None if software => (geometry.pixels() / 16).min(8),

@@ -19,8 +19,7 @@ pub(super) fn kernels() -> [Kernel; 3] {
 }
 
 pub(super) fn applies(geometry: &Geometry) -> bool {
-    let Geometry { groups, taps, stride, dilation, input_channels, .. } = *geometry;
-    groups == 1 && taps == [3; 2] && stride == [1; 2] && dilation == [1; 2] && input_channels > 0
+    geometry.is_plain_3x3() && geometry.groups == 1 && geometry.input_channels > 0
 }
 
 /// Whether a common block of transformed filters, which is four times their size and cannot be

@@ -1,4 +1,5 @@
 pub mod definition;
+mod half;
 mod refusals;
 mod variants;
 

@@ -23,6 +23,7 @@ fn layers(random: &mut Random) -> Vec<Layer> {
         ([1, 1], 1),
         ([3, 2], 1),
         ([3, 3], 1),
+        ([2, 3], 1),
         ([1, 8], 1),
         ([2, 5], 1),
         ([1, 7], 1),
@@ -70,6 +71,8 @@ fn every_variant_matches_the_definition() {
     shares.insert("share=1 ".into());
     let runs_here =
         |name: &str| !name.contains("share=") || shares.iter().any(|share| name.contains(share));
+    // The f16 variants have tests of their own.
+    let runs_here = |name: &str| runs_here(name) && !name.contains("half=1");
     let tested = compiled_kernels(gpu());
     let listed = kernel_sources().unwrap().into_iter().map(|(name, _)| name);
     let missed: Vec<_> = listed

@@ -1,0 +1,102 @@
+{% set fragments = 32 // side %}
+@group(0) @binding(1) var<storage, read> weights: array<vec4<f32>>;
+
+const LANES = {{ lanes }}u;
+const BLOCK = 64u;
+const PIXELS = 64u;
+const CHUNK = 32u;
+const SIDE = {{ side }}u;
+// Spare values at the end of each row keep a fragment's rows in different banks.
+const ROW = 72u;
+
+alias Weights = coop_mat{{ side }}x{{ side }}<f16, A>;
+alias Inputs = coop_mat{{ side }}x{{ side }}<f16, B>;
+alias Sums = coop_mat{{ side }}x{{ side }}<f32, C>;
+
+// A cooperative load or store checks only its first address, so each goes through these, which
+// hold all that it can reach. The tiles have a row for each input channel of the step.
+var<workgroup> weight_tile: array<f16, CHUNK * ROW>;
+var<workgroup> input_tile: array<f16, CHUNK * ROW>;
+var<workgroup> finished: array<f32, 4u * SIDE * SIDE>;
+
+// Implicit GEMM on cooperative matrices, in f16 with f32 sums. One workgroup computes BLOCK
+// channels of PIXELS pixels, and each of four subgroups a quarter of them. Where the driver
+// makes more subgroups than four, they repeat that work.
+@compute @workgroup_size(LANES)
+fn main(
+    @builtin(workgroup_id) workgroup: vec3<u32>,
+    @builtin(local_invocation_index) lane: u32,
+    @builtin(subgroup_id) subgroup: u32,
+) {
+    let channel = p.channels.start + workgroup.x * BLOCK;
+    let group = p.groups.start + workgroup.z;
+    let quarter = subgroup % 4u;
+    let weights_from = quarter / 2u * 32u;
+    let inputs_from = quarter % 2u * 32u;
+
+    let fetched = pixel_at(workgroup.y * PIXELS + lane % PIXELS);
+    let corner = p.origin + fetched.position * p.stride;
+    let image_at = at5(p.input, fetched.image, group, 0u, 0u, 0u);
+    var weights_at = at4(p.weights, group, channel / BLOCK, p.steps.start, 0u);
+    var cursor = digits_of(p.steps.start, p.runs);
+{% for m in range(fragments) %}{% for n in range(fragments) %}
+    var sums{{ m }}_{{ n }} = Sums();
+{% endfor %}{% endfor %}
+    for (var remaining = len(p.steps); remaining > 0u; remaining--) {
+        let at = corner + cursor.xy * p.dilation;
+        let count = select(0u, p.input_channels, fetched.live && all(at < p.input_size));
+        let pixel_from = image_at + at.y * p.input.strides.w + at.x;
+{% for i in range(512 // lanes) %}
+        {
+            let quad = {{ i }}u * LANES + lane;
+            let row = quad / PIXELS * 4u;
+            let c = cursor.z * CHUNK + row;
+            let inputs = to_half(vec4(
+    {% for j in range(4) %}
+                input_or_zero(pixel_from + (c + {{ j }}u) * p.input.strides.z, c + {{ j }}u < count),
+    {% endfor %}
+            ));
+            let own_weights = to_half(weights[weights_at + quad]);
+    {% for j in range(4) %}
+            input_tile[(row + {{ j }}u) * ROW + lane % PIXELS] = inputs[{{ j }}];
+            weight_tile[quad / 16u * ROW + quad % 16u * 4u + {{ j }}u] = own_weights[{{ j }}];
+    {% endfor %}
+        }
+{% endfor %}
+        workgroupBarrier();
+        for (var c = 0u; c < CHUNK; c += SIDE) {
+{% for f in range(fragments) %}
+            let a{{ f }} = coopLoad<Weights>(&weight_tile[c * ROW + weights_from + {{ f }}u * SIDE], ROW);
+            let b{{ f }} = coopLoadT<Inputs>(&input_tile[c * ROW + inputs_from + {{ f }}u * SIDE], ROW);
+{% endfor %}
+{% for m in range(fragments) %}{% for n in range(fragments) %}
+            sums{{ m }}_{{ n }} = coopMultiplyAdd(a{{ m }}, b{{ n }}, sums{{ m }}_{{ n }});
+{% endfor %}{% endfor %}
+        }
+        workgroupBarrier();
+        weights_at += p.weights.strides.z;
+        cursor = advance(cursor, vec3(1u, 0u, 0u), p.runs);
+    }
+
+    // Each round writes every quarter's first fragment, and moves the others up.
+    for (var f = 0u; f < {{ fragments * fragments }}u; f++) {
+        coopStoreT(sums0_0, &finished[quarter * SIDE * SIDE], SIDE);
+        workgroupBarrier();
+        for (var quad = lane; quad < SIDE * SIDE; quad += LANES) {
+            var index = quad;
+            let column = take(&index, SIDE);
+            let row = 4u * take(&index, SIDE / 4u);
+            let own = pixel_at(workgroup.y * PIXELS + index % 2u * 32u + f % {{ fragments }}u * SIDE + column);
+            let k = channel + index / 2u * 32u + f / {{ fragments }}u * SIDE + row;
+            if own.live && k < p.channels.end {
+                let first = (index * SIDE + row) * SIDE + column;
+                let sums = vec4({% for j in range(4) %}finished[first + {{ j }}u * SIDE] + start_of(group, k + {{ j }}u), {% endfor %});
+                finish(locate(own.image, group, k, own.position), next_channel(), p.channels.end - k, sums);
+            }
+        }
+        workgroupBarrier();
+{% for f in range(1, fragments * fragments) %}
+        sums{{ (f - 1) // fragments }}_{{ (f - 1) % fragments }} = sums{{ f // fragments }}_{{ f % fragments }};
+{% endfor %}
+    }
+}

@@ -1,0 +1,89 @@
+//! The optional features that kernels use, where a device has them.
+
+use wgpu::Features;
+
+/// How precisely convolutions multiply. Tensors are `f32` either way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// Everything is `f32`.
+    #[default]
+    F32,
+    /// Where it is faster, a convolution's forward pass and input gradient round both operands to
+    /// `f16`, and sum in `f32`, on cooperative matrices if the adapter has them.
+    ///
+    /// Each product is then off by up to 2⁻⁹ of itself. Magnitudes below 2⁻¹⁴ may become zero,
+    /// and one above 65,504 makes the results that it touches NaN.
+    F16,
+}
+
+/// Cooperative matrices with `f16` operands and `f32` sums.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Matrices {
+    pub side: usize,
+    /// A workgroup size that makes at least four subgroups.
+    pub lanes: usize,
+}
+
+/// What kernels may use on one device.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Abilities {
+    /// How many lanes can count on broadcasting to each other: 8 (with 64-bit loads), 4 or 1.
+    pub broadcast_lanes: usize,
+    /// Whether the device has `f16`, and the user allows it.
+    pub half: bool,
+    pub matrices: Option<Matrices>,
+}
+
+/// The features to ask `adapter` for, and the token that cooperative matrices need.
+#[allow(unsafe_code)]
+pub(super) fn wanted(
+    adapter: &wgpu::Adapter,
+    precision: Precision,
+) -> (Features, wgpu::ExperimentalFeatures) {
+    let always = Features::SUBGROUP | Features::SHADER_INT64;
+    match precision {
+        Precision::F32 => (adapter.features() & always, wgpu::ExperimentalFeatures::disabled()),
+        Precision::F16 => {
+            let half = Features::SHADER_F16 | Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
+            // SAFETY: the known hazard of this feature is that its loads and stores check only
+            // their first address. `conv/matrix` points them only into workgroup arrays, at
+            // offsets that constants bound, and users' kernels are validated without the feature.
+            let experimental = unsafe { wgpu::ExperimentalFeatures::enabled() };
+            (adapter.features() & (always | half), experimental)
+        }
+    }
+}
+
+impl Abilities {
+    /// Only the adapter knows its matrix shapes, so without one they go unused.
+    pub(super) fn of(
+        device: &wgpu::Device,
+        adapter: Option<&wgpu::Adapter>,
+        precision: Precision,
+    ) -> Self {
+        let has = |features: Features| device.features().contains(features);
+        let info = device.adapter_info();
+        let broadcast_lanes = match info.subgroup_min_size {
+            8.. if has(Features::SUBGROUP | Features::SHADER_INT64) => 8,
+            4.. if has(Features::SUBGROUP) => 4,
+            _ => 1,
+        };
+        let half = precision == Precision::F16 && has(Features::SHADER_F16);
+        let lanes = (4 * info.subgroup_max_size as usize).max(128);
+        let usable = half
+            && lanes <= 256
+            && has(Features::SUBGROUP | Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
+        let shapes = adapter.filter(|_| usable).map(wgpu::Adapter::cooperative_matrix_properties);
+        let offered = |&side: &u32| {
+            shapes.iter().flatten().any(|shape| {
+                [shape.m_size, shape.n_size, shape.k_size] == [side; 3]
+                    && shape.ab_type == wgpu::CooperativeScalarType::F16
+                    && shape.cr_type == wgpu::CooperativeScalarType::F32
+            })
+        };
+        let matrices =
+            [16, 8].into_iter().find(offered).map(|side| Matrices { side: side as usize, lanes });
+        Self { broadcast_lanes, half, matrices }
+    }
+}

@@ -1,0 +1,82 @@
+//! Lower precision: only when asked for, and within its stated error.
+
+use inbounds::internals::with_conv_method;
+use inbounds::{Gpu, GpuOptions, Precision, Tensor, ops};
+
+use super::definition::{LAYER, Layer};
+use crate::support::{gpu, open, tiny_limits};
+
+const WIDE: Layer = Layer {
+    images: 2,
+    channels: 37,
+    filters: 70,
+    size: [6, 9],
+    kernel: [2, 3],
+    padding: [1, 0, 0, 2],
+    ..LAYER
+};
+
+fn half_methods(gpu: &Gpu) -> Vec<String> {
+    let zeros = |shape: [usize; 4]| Tensor::zeros(gpu, shape).unwrap();
+    let conv = || ops::conv2d(&zeros([1, 1, 1, 1]), &zeros([1, 1, 1, 1]), None, LAYER.options());
+    with_conv_method("", conv).1.into_iter().filter(|method| method.contains("f16")).collect()
+}
+
+/// The default method, and each one in f16 that the adapter has.
+fn methods(gpu: &Gpu) -> Vec<String> {
+    let methods = half_methods(gpu);
+    let has_half = gpu.adapter().features.iter().any(|feature| feature == "SHADER_F16");
+    assert_eq!(!methods.is_empty(), has_half);
+    println!("{methods:?}");
+    [vec!["default".to_owned()], methods].concat()
+}
+
+#[test]
+fn f16_is_never_used_unasked() {
+    assert_eq!(half_methods(gpu()), [""; 0]);
+}
+
+#[test]
+fn f16_stays_within_its_stated_error() {
+    let mut split = tiny_limits();
+    (split.binding_bytes, split.buffer_bytes) = (16 << 10, 32 << 10);
+    let options = GpuOptions::new().precision(Precision::F16);
+    for gpu in [open(options.clone()), open(options.limits(split))] {
+        for layer in
+            [WIDE, Layer { groups: 2, stride: [2, 1], output_padding: Some([1, 0]), ..WIDE }]
+        {
+            let case = layer.with_data(5);
+            let inputs = case.inputs.each_ref().map(|array| array.upload(&gpu));
+            let magnitudes = case
+                .inputs
+                .each_ref()
+                .map(|array| array.map(f64::abs).upload(crate::support::gpu()));
+            let bounds = layer.apply(&magnitudes).unwrap().to_vec::<f32>().unwrap();
+            for method in methods(&gpu) {
+                let output = with_conv_method(&method, || layer.apply(&inputs)).0.unwrap();
+                assert_eq!(output.shape(), case.output.shape);
+                let results = output.to_vec::<f32>().unwrap().into_iter().zip(&case.output.values);
+                for ((got, want), bound) in results.zip(&bounds) {
+                    let error = (f64::from(got) - want).abs();
+                    assert!(error <= f64::from(*bound) / 512.0, "{method}: {got}, not {want}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn f16_sums_in_f32_and_never_hides_an_overflow() {
+    let gpu = open(GpuOptions::new().precision(Precision::F16));
+    let weight = Tensor::full(&gpu, [40, 301, 1, 1], 1.0f32).unwrap();
+    for method in methods(&gpu) {
+        let sum_of = |value: f32| {
+            let input = Tensor::full(&gpu, [1, 301, 1, 1], value).unwrap();
+            let conv = || ops::conv2d(&input, &weight, None, LAYER.options());
+            with_conv_method(&method, conv).0.unwrap().to_vec::<f32>().unwrap()[39]
+        };
+        assert_eq!(sum_of(1001.0), 301_301.0, "{method}");
+        let overflowed = sum_of(131_072.0);
+        assert!(overflowed.is_nan() || overflowed == 301.0 * 131_072.0, "{method}: {overflowed}");
+    }
+}
