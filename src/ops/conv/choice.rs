@@ -80,6 +80,20 @@ impl Problem {
         let software = gpu.adapter().kind == AdapterKind::Software;
         let share = share_on(gpu);
         match *self {
+            // What suits a linear layer must not depend on its batch.
+            Self::Correlation { geometry, .. } if geometry.is_matrix => match software {
+                true => Family::Direct { block: 32, share }.into(),
+                false => Family::Tiled { block: 64, pixels: 128 }.into(),
+            },
+            Self::WeightGradient(geometry) if geometry.is_matrix && software => {
+                const BLOCKS: [usize; 2] = [4, 32];
+                let method = |block| Method::from(Family::Direct { block, share });
+                let block = best_block(&BLOCKS, geometry.output_channels);
+                Choice { suited: BLOCKS.map(method).into(), method: method(block) }
+            }
+            Self::WeightGradient(geometry) if geometry.is_matrix => {
+                Family::Tiled { block: 64, pixels: 64 }.into()
+            }
             Self::Correlation { geometry, .. } | Self::WeightGradient(geometry)
                 if geometry.output_channels <= 2 && patch_of(&geometry).is_some() =>
             {
