@@ -37,7 +37,8 @@ def compare(options: Namespace) -> int:
         for timings in contests(arena, options):
             results.timings += timings
             save(results, out)
-            print(f"[{time.monotonic() - start:4.0f} s] {timings[0].case}", file=sys.stderr)
+            names = dict.fromkeys(timing.case for timing in timings)
+            print(f"[{time.monotonic() - start:4.0f} s] {'; '.join(names)}", file=sys.stderr)
 
     text = report.markdown(results)
     (out / TABLE).write_text(text, encoding="utf-8")

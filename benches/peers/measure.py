@@ -64,16 +64,18 @@ class Arena:
                 self.join(entry.side)
                 self.workers[entry.side].ask("load", key=key, task=asdict(entry.task))
 
-        # The first round is the warm-up, after the run that loading made.
         for turn in range(-1, self.options.rounds):
             first = turn % len(field)
             for key, entry, timing in field[first:] + field[:first]:
-                slow = turn >= SLOW_ROUNDS and min(timing.rounds, default=0) > SLOW_SECONDS
-                if timing.failure is None and not slow:
+                slow = min(timing.rounds, default=0) > SLOW_SECONDS
+                wanted = min(self.options.rounds, SLOW_ROUNDS) if slow else self.options.rounds
+                if timing.failure is None and len(timing.rounds) < wanted:
                     with recording_failure(timing):
                         reply = self.workers[entry.side].ask("time", key=key, seconds=TURN_SECONDS)
-                        if turn >= 0:
-                            timing.rounds.append(median(reply["seconds"]))
+                        seconds = median(reply["seconds"])
+                        # The first turn warms up. For slow work, the run at loading did that.
+                        if turn >= 0 or seconds > SLOW_SECONDS:
+                            timing.rounds.append(seconds)
 
         for key, entry, timing in field:
             if timing.failure is None:
