@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use image::RgbImage;
-use inbounds::ops::{self, Nms, Overlap, PoolMode, RoiPool};
+use inbounds::ops::{self, Nms, Overlap};
 use inbounds::{Gpu, Result, Tensor};
 
 use crate::common::photo;
@@ -35,6 +35,12 @@ pub struct Face {
 impl Face {
     fn sides(&self) -> [f32; 2] {
         [0, 1].map(|axis| self.corners[axis + 2] - self.corners[axis])
+    }
+
+    /// Its pixels as `resized_crops` counts them. There is at least one, whatever the offsets did.
+    fn area(&self) -> [i32; 4] {
+        let [x1, y1, x2, y2] = self.corners.map(|edge| edge.clamp(-1e9, 1e9) as i32);
+        [x1 - 1, y1 - 1, x2.max(x1), y2.max(y1)]
     }
 
     /// Applies the offsets. P-Net's are shares of x2 − x1, and the others' of one pixel `more`.
@@ -68,7 +74,7 @@ impl Mtcnn {
 
     /// The faces in a photo, by falling score.
     pub fn detect(&self, photo: &RgbImage) -> Result<Vec<Face>> {
-        let shape = [1, 3, photo.height() as usize, photo.width() as usize];
+        let shape = [3, photo.height() as usize, photo.width() as usize];
         let image =
             Tensor::from_slice(&self.gpu, shape, &photo::planes(photo, [0.0; 3], [1.0; 3]))?;
 
@@ -85,7 +91,7 @@ impl Mtcnn {
 
     /// The windows that P-Net likes, at each level of the image's pyramid.
     fn propose(&self, image: &Tensor) -> Result<Vec<Face>> {
-        let size = [image.shape()[3], image.shape()[2]];
+        let size = [image.shape()[2], image.shape()[1]];
         let mut scale = WINDOW as f64 / SMALLEST_FACE;
         let mut faces = Vec::new();
         while size[0].min(size[1]) as f64 * scale >= WINDOW as f64 {
@@ -103,9 +109,9 @@ impl Mtcnn {
     }
 
     fn propose_in(&self, image: &Tensor, scale: f64, [x, y]: [&Tile; 2]) -> Result<Vec<Face>> {
-        let area = [x.source.start, y.source.start, x.source.end - 1, y.source.end - 1];
-        let tile =
-            resample(image, &[area.map(|edge| edge as f32)], [y.scaled.len(), x.scaled.len()])?;
+        let area = [x.source.start, y.source.start, x.source.end, y.source.end];
+        let size = [y.scaled.len(), x.scaled.len()];
+        let tile = ops::resized_crops(image, &[area.map(|edge| edge as i32)], size)?;
         let heads = self.p_net.forward(tile)?;
         let (classes, offsets) = (heads[0].to_vec::<f32>()?, heads[1].to_vec::<f32>()?);
         let (cells, width) = (classes.len() / 2, heads[0].shape()[3]);
@@ -139,9 +145,8 @@ impl Mtcnn {
 fn judge(network: &Network, side: usize, image: &Tensor, faces: Vec<Face>) -> Result<Vec<Face>> {
     let mut confirmed = Vec::new();
     for batch in faces.chunks(BATCH) {
-        let area = |face: &Face| face.corners.map(|edge| edge.trunc() - 1.0);
-        let crops = resample(image, &batch.iter().map(area).collect::<Vec<_>>(), [side, side])?;
-        let heads = network.forward(crops)?;
+        let areas: Vec<_> = batch.iter().map(Face::area).collect();
+        let heads = network.forward(ops::resized_crops(image, &areas, side)?)?;
         let heads = heads.iter().map(Tensor::to_vec).collect::<Result<Vec<Vec<f32>>>>()?;
         for (row, mut face) in batch.iter().copied().enumerate() {
             face.score = heads[0][2 * row + 1];
@@ -157,14 +162,6 @@ fn judge(network: &Network, side: usize, image: &Tensor, faces: Vec<Face>) -> Re
         }
     }
     Ok(confirmed)
-}
-
-/// Each of `areas` at `size`, as the means of the pixels that fall together. An area is its first
-/// and last pixels, counted from 0. What lies outside the image is zeros.
-fn resample(image: &Tensor, areas: &[[f32; 4]], size: [usize; 2]) -> Result<Tensor> {
-    let rois: Vec<_> = areas.iter().flat_map(|&[x1, y1, x2, y2]| [0.0, x1, y1, x2, y2]).collect();
-    let rois = Tensor::from_slice(image.gpu(), [areas.len(), 5], &rois)?;
-    ops::roi_pool(image, &rois, RoiPool::new(size).mode(PoolMode::Average))
 }
 
 /// A part of one side of a pyramid's level, and the photo's pixels that it is made from.

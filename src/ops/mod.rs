@@ -8,6 +8,7 @@ mod axis;
 mod backward;
 mod batch_norm;
 mod conv;
+mod crops;
 mod elementwise;
 mod linear;
 mod nms;
@@ -27,6 +28,7 @@ pub use conv::{
     conv_transpose2d_backward_weight, conv2d, conv2d_backward_bias, conv2d_backward_input,
     conv2d_backward_weight,
 };
+pub use crops::resized_crops;
 pub use elementwise::{Activation, add, relu};
 pub use linear::linear;
 pub use nms::{Nms, Overlap, nms};
@@ -52,5 +54,6 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(scan::kernels());
     kernels.extend(sort::kernels());
     kernels.extend(prelu::kernels());
+    kernels.push(crops::crops_kernel());
     kernels
 }

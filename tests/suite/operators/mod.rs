@@ -2,6 +2,7 @@
 
 pub mod batch_norm;
 pub mod conv;
+mod crops;
 mod elementwise;
 pub mod linear;
 pub mod nms;

@@ -1,0 +1,140 @@
+//! Cropping and resizing an image by area.
+
+use super::Size2d;
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use crate::{DType, Result, Tensor};
+
+const OP: &str = "resized_crops";
+/// The shader multiplies two numbers up to an output's side in 32 bits.
+const MAX_SIDE: usize = 65_535;
+/// The channels of one invocation.
+const CHANNELS: usize = 4;
+
+pub(super) fn crops_kernel() -> Kernel {
+    kernel!("crops").with("channels", CHANNELS)
+}
+
+/// The boxes along the rows or the columns.
+struct Side {
+    /// The first cell of each box, and its length.
+    extents: Vec<(i64, i64)>,
+    bins: i64,
+    cells: usize,
+}
+
+impl Side {
+    fn of(&self, crops: Span) -> impl Iterator<Item = (i64, i64)> {
+        self.extents[crops.start..crops.end].iter().copied()
+    }
+
+    /// The cells of `part` from the first to the last that these `taps` of these `bins` read.
+    fn touched(&self, crops: Span, bins: Span, taps: Span, part: Span) -> Span {
+        let origin = |(first, len), bin: usize| i64::max(first + bin as i64 * len / self.bins, 0);
+        let start = |extent| origin(extent, bins.start) + taps.start as i64;
+        let end = |extent @ (first, len)| {
+            let bins_end = first + (bins.end as i64 * len + self.bins - 1) / self.bins;
+            (origin(extent, bins.end - 1) + taps.end as i64).min(bins_end)
+        };
+        let start = self.of(crops).map(start).min().unwrap_or(0).max(part.start as i64);
+        Span::clipped(start, self.of(crops).map(end).max().unwrap_or(0), part.end)
+    }
+
+    /// For each of `crops`, the most of these `taps` that one bin has in `part`.
+    fn taps(&self, crops: Span, taps: Span, part: Span) -> impl Iterator<Item = usize> {
+        self.of(crops).map(move |(_, len)| {
+            let longest = (len / self.bins + 2).min(len) as usize;
+            Span::new(taps.start, taps.end.min(longest)).len().min(part.len())
+        })
+    }
+
+    /// Its parallel axis, and its two summed ones: for long bins, and for a large image.
+    fn axes(&self, [bins, taps, cells]: [&'static str; 3]) -> [Axis; 3] {
+        let (all, image) = (Span::all(self.extents.len()), Span::all(self.cells));
+        [
+            Axis::parallel(bins, self.bins as usize),
+            Axis::summed(taps, self.taps(all, image, image).max().unwrap_or(0)),
+            Axis::summed(cells, self.touched(all, Span::all(self.bins as usize), image, image)),
+        ]
+    }
+
+    /// Its half of a `Crop` in the shader.
+    fn words(&self, crop: usize) -> [u32; 4] {
+        let (first, len) = self.extents[crop];
+        [first, len / self.bins, len % self.bins, 0].map(|value| value as u32)
+    }
+}
+
+fn cost([y, x]: &[Side; 2], tile: [Span; 8]) -> Cost {
+    let [channels, crops, bin_rows, bin_columns, tap_rows, tap_columns, rows, columns] = tile;
+    let (down, across) = (|| y.taps(crops, tap_rows, rows), || x.taps(crops, tap_columns, columns));
+    let reads = down().zip(across()).map(|(down, across)| Cost::product([down, across]) + 2);
+    let reads = reads.fold(0, u64::saturating_add);
+    let [down, across] = [down().max(), across().max()].map(|most| most.unwrap_or(0) as u64);
+    let steps = (down * (across + 2) + 2).saturating_mul(channels.len().min(CHANNELS) as u64);
+    // Overstated for a long thin bin, which is then cut before an f32 sum along it drifts.
+    let steps = steps.saturating_add(1).max(down.max(across).pow(2) / 32);
+
+    let (bins, groups) = (bin_rows.len() * bin_columns.len(), channels.len().div_ceil(CHANNELS));
+    let work = reads.saturating_mul(Cost::product([channels.len(), bins]) * Cost::ACCESS);
+    Cost { work, ..Cost::flat(Cost::product([crops.len(), groups, bins]), 64, 0, steps) }
+}
+
+/// Each of `boxes` cut from `image` `[C, H, W]` and resized by area, as `[K, C, height, width]`.
+///
+/// A box is x1, y1, x2, y2 in whole pixels, with x2 and y2 just outside it. What lies outside the
+/// image is zeros. An output is the mean of the pixels that it touches, as in PyTorch's
+/// `interpolate(mode="area")`. Each side of `size` is from 1 to 65,535.
+///
+/// The boxes are on the host, so the time depends on their area and not on the image's. This
+/// prepares a network's input, and a backward pass that reaches it is an error.
+pub fn resized_crops(
+    image: &Tensor,
+    boxes: &[[i32; 4]],
+    size: impl Into<Size2d>,
+) -> Result<Tensor> {
+    let (call, Size2d(size)) = (Call::new(OP, image.gpu()), size.into());
+    let dims @ [channels, ..] = call.dims("image", image, ["C", "H", "W"])?;
+    if !size.iter().all(|side| (1..=MAX_SIDE).contains(side)) {
+        return Err(
+            call.bad_argument(format!("size {size:?} must have sides from 1 to {MAX_SIDE}"))
+        );
+    }
+    if let Some(index) = boxes.iter().position(|[x1, y1, x2, y2]| x2 <= x1 || y2 <= y1) {
+        return Err(call.bad_argument(format!(
+            "box {index} is {:?}, but must have x1 < x2 and y1 < y2",
+            boxes[index]
+        )));
+    }
+    let shape = [boxes.len(), channels, size[0], size[1]];
+    let output = call.output(&shape, DType::F32)?;
+    let sides @ [y, x] = &[0, 1].map(|axis| {
+        let edges =
+            boxes.iter().map(|corners| [corners[1 - axis], corners[3 - axis]].map(i64::from));
+        let extents = edges.map(|[first, end]| (first, end - first)).collect();
+        Side { extents, bins: size[axis] as i64, cells: dims[1 + axis] }
+    });
+    let halves = (0..boxes.len()).flat_map(|crop| y.words(crop).into_iter().zip(x.words(crop)));
+    let table: Vec<[u32; 2]> = halves.map(Into::into).collect();
+    let table = call.upload(bytemuck::cast_slice(&table))?;
+
+    let [bin_rows, tap_rows, rows] = y.axes(["bin_rows", "tap_rows", "rows"]);
+    let [bin_columns, tap_columns, columns] = x.axes(["bin_columns", "tap_columns", "columns"]);
+    let (planes, crops) = (Axis::parallel("channels", channels), Axis::parallel("crops", shape[0]));
+    let axes = [planes, crops, bin_rows, bin_columns, tap_rows, tap_columns, rows, columns];
+    call.job(crops_kernel(), axes)
+        .param("size", size)
+        .read("image", image.storage(), dims, |tile| {
+            let [planes, crops, bin_rows, bin_columns, down, across, rows, columns] = tile;
+            let rows = y.touched(crops, bin_rows, down, rows);
+            [planes, rows, x.touched(crops, bin_columns, across, columns)]
+        })
+        .read("boxes", &table, [boxes.len()], |tile| [tile[1]])
+        .write("output", output.storage(), shape, |[planes, crops, down, across, ..]| {
+            [crops, planes, down, across]
+        })
+        .run(|tile| cost(sides, tile))?;
+    Ok(output.with_rule([Some(image)], |gradient, _| {
+        Err(Call::new(OP, gradient.gpu())
+            .bad_argument("it has no gradient; crop a `detached` image, or use `roi_align`"))
+    }))
+}
