@@ -15,7 +15,6 @@ use crate::runtime::frames;
 use crate::support::{Array, Random};
 
 const PLAIN: Layer = Layer { channels: 3, filters: 4, kernel: [3, 3], padding: [1; 4], ..LAYER };
-const WIDE: Layer = Layer { channels: 24, filters: 24, ..PLAIN };
 const DEPTHWISE: Layer = Layer { groups: 5, channels: 1, filters: 1, ..PLAIN };
 const STRIDED: Layer = Layer { stride: [2, 2], filters: 2, ..PLAIN };
 const GAPPED: Layer = Layer { kernel: [1, 1], padding: [0; 4], ..STRIDED };
@@ -25,7 +24,10 @@ pub const ENTRIES: &[Entry] = &[
     Entry("add", add),
     Entry("relu", relu),
     Entry("conv2d", |random, size| conv(PLAIN, random, size)),
-    Entry("conv2d, wide", |random, size| conv(WIDE, random, size)),
+    Entry("conv2d, by Winograd", |random, size| Sample {
+        method: Some("winograd-direct-4"),
+        ..conv(PLAIN, random, size)
+    }),
     Entry("conv2d, depthwise", |random, size| conv(DEPTHWISE, random, size)),
     Entry("conv2d, with gaps", |random, size| conv(GAPPED, random, size)),
     Entry("conv2d, fused", fused_conv),

@@ -5,7 +5,7 @@ mod entries;
 use std::sync::OnceLock;
 
 pub use entries::{ENTRIES, entry};
-use inbounds::{DType, Gpu, Result, Tensor};
+use inbounds::{DType, Gpu, Result, Tensor, internals};
 
 use crate::operators::roi::definition::{ADAPTIVE, Operator, rows};
 use crate::support::{Array, Random};
@@ -34,6 +34,8 @@ pub struct Sample {
     /// How many of the first inputs get gradients. If any do, the last input is the output's
     /// gradient, and theirs follow the output among the results.
     pub tracked: usize,
+    /// A method of convolution that would be chosen only for a much larger layer.
+    method: Option<&'static str>,
     forward: Forward,
     definition: Definition,
     expected: OnceLock<Vec<Array>>,
@@ -71,6 +73,7 @@ impl Sample {
             name: String::new(),
             inputs: inputs.into(),
             tracked: 0,
+            method: None,
             forward: Box::new(forward),
             definition: Box::new(move |inputs| definition(inputs).into()),
             expected: OnceLock::new(),
@@ -83,6 +86,13 @@ impl Sample {
 
     /// The operator, and then its backward pass if it has one.
     pub fn call(&self, gpu: &Gpu, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let Some(method) = self.method else { return self.passes(gpu, inputs) };
+        let (results, offered) = internals::with_conv_method(method, || self.passes(gpu, inputs));
+        assert!(results.is_err() || offered.iter().any(|name| name == method), "{offered:?}");
+        results
+    }
+
+    fn passes(&self, gpu: &Gpu, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let mut inputs = inputs.to_vec();
         inputs[..self.tracked].iter_mut().for_each(|input| *input = input.tracked());
         let mut results = (self.forward)(gpu, &inputs)?;

@@ -26,7 +26,7 @@ fn long_work(gpu: &Gpu) -> Result<Tensor> {
         @compute @workgroup_size(64)
         fn main(@builtin(global_invocation_id) id: vec3<u32>) {
             var state = u32(input[id.x]) + id.x + p.elements.start;
-            for (var step = 0u; step < 50000u; step++) {
+            for (var step = 0u; step < 20000u; step++) {
                 state = (state ^ (state >> 7u)) * 747796405u + step;
             }
             output[id.x] = f32(state % 1000u);

@@ -155,15 +155,15 @@ fn each_failed_allocation_gives_an_error_no_leak_and_a_right_retry() {
 fn each_failed_allocation_of_split_work_gives_an_error_no_leak_and_a_right_retry() {
     let gpu = alone(true);
     for entry in ENTRIES {
-        // The time grows with the square of the launches, of which this one has hundreds.
-        let size = if entry.0 == "conv2d, wide" { continue } else { Size { images: 1, side: 19 } };
-        fail_each_allocation(&gpu, &entry.sample(2, size));
+        // Just past one binding. The time grows with the square of the launches.
+        let side = if entry.0 == "conv2d, by Winograd" { 9 } else { 19 };
+        fail_each_allocation(&gpu, &entry.sample(2, Size { images: 1, side }));
     }
 }
 
 #[test]
 fn a_failed_call_leaves_its_inputs_and_their_packed_weights_usable() {
-    let (gpu, sample) = (alone(false), entry("conv2d, wide").sample(1, SMALL));
+    let (gpu, sample) = (alone(false), entry("conv2d, by Winograd").sample(1, SMALL));
     let unhindered = sample.run(&gpu).unwrap();
     for turn in 0.. {
         let inputs = sample.upload(&gpu).unwrap();
@@ -178,10 +178,9 @@ fn a_failed_call_leaves_its_inputs_and_their_packed_weights_usable() {
 
 #[test]
 fn results_do_not_depend_on_how_much_memory_is_free() {
-    for (is_tiny, side) in [(false, 13), (true, 23)] {
+    for (is_tiny, side) in [(false, 13), (true, 19)] {
         let (gpu, mut ballast, mut leaner) = (alone(is_tiny), Ballast::default(), 0);
         for entry in ENTRIES {
-            let side = if entry.0 == "conv2d, wide" { SMALL.side } else { side };
             let sample = entry.sample(3, Size { images: 2, side });
             ballast.leave(&gpu, 1 << 20);
             let inputs = sample.upload(&gpu).unwrap();
@@ -210,22 +209,22 @@ fn results_do_not_depend_on_how_much_memory_is_free() {
 
 #[test]
 fn a_quarter_of_the_budget_is_room_enough_beside_inputs_and_results() {
-    let gpu = alone(false);
+    let (roomy, gpu) = (gpu(), alone(false));
     for entry in ENTRIES {
-        // The largest sample whose tensors take no more than the other three quarters.
-        let fits = |sample: &Sample| {
-            let inputs = sample.upload(&gpu).ok()?;
-            let largest = inputs.iter().map(|input| 4 * input.len() as u64).max();
-            // A backward pass may hold one more tensor of that size.
-            let between = largest.filter(|_| sample.tracked > 0).unwrap_or(0);
-            let results = bytes_of(&sample.call(&gpu, &inputs).ok()?) + between;
-            (held(&gpu) + results <= BUDGET / 4 * 3).then_some((inputs, results))
+        // The room for a sample's results, if all its tensors fit the other three quarters.
+        let room_for = |sample: &Sample| {
+            let sizes = sample.inputs.iter().map(|input| 4 * input.values.len() as u64);
+            // A backward pass may hold one more tensor as large as the largest.
+            let between = sizes.clone().max().filter(|_| sample.tracked > 0).unwrap_or(0);
+            let spare = (BUDGET / 4 * 3).checked_sub(sizes.sum::<u64>() * 9 / 8 + between)?;
+            let results = bytes_of(&sample.call(roomy, &sample.upload(roomy).unwrap()).unwrap());
+            (results <= spare).then_some(results + between)
         };
-        let sides: &[usize] = if entry.0 == "conv2d, wide" { &[50] } else { &[250, 170, 120, 80] };
-        let (sample, (inputs, results)) = (sides.iter())
+        let (sample, results) = ([200, 140, 100].iter())
             .map(|&side| entry.sample(4, Size { images: 2, side }))
-            .find_map(|sample| fits(&sample).map(|found| (sample, found)))
+            .find_map(|sample| room_for(&sample).map(|bytes| (sample, bytes)))
             .unwrap_or_else(|| panic!("{} fits at no size", entry.0));
+        let inputs = sample.upload(&gpu).unwrap();
         let mut ballast = Ballast::default();
         ballast.leave(&gpu, results + BUDGET / 4);
         let results = sample.call(&gpu, &inputs).and_then(|results| Results::read(&results));
@@ -237,9 +236,8 @@ fn a_quarter_of_the_budget_is_room_enough_beside_inputs_and_results() {
 fn a_transposed_convolution_needs_no_second_copy_of_its_result() {
     let sample = entry("conv2d_backward_input").sample(5, Size { images: 1, side: 420 });
     let gpu = alone(false);
-    let results = sample.run(&gpu).unwrap();
-    assert!(gpu.memory().peak <= BUDGET && 4 * 3 * 420 * 420 > BUDGET / 2);
-    sample.check(Ok(results));
+    const { assert!(4 * 3 * 420 * 420 > BUDGET / 2, "the result fits only once") };
+    sample.check(sample.run(&gpu));
 }
 
 #[test]

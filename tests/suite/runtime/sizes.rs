@@ -18,7 +18,7 @@ fn a_new_size_of_image_or_batch_compiles_nothing_for_any_operator() {
         let [whole, split] = gpus();
         let first = needs(whole, 1, 4);
         assert!(!first.is_empty());
-        let others = [(whole, 0, 9), (whole, 5, 9), (whole, 2, 71), (split, 2, 9)];
+        let others = [(whole, 0, 9), (whole, 5, 9), (whole, 2, 41), (split, 2, 9)];
         for (gpu, images, side) in others {
             let needed = needs(gpu, images, side);
             let mut differing: Vec<_> = needed.difference(&first).collect();

@@ -31,7 +31,7 @@ impl Soak {
         let device = open(GpuOptions::new().memory_budget(BUDGET));
         let mut random = Random::new(1);
         let mut known = Vec::new();
-        for entry in ENTRIES.iter().filter(|entry| entry.0 != "conv2d, wide") {
+        for entry in ENTRIES {
             for seed in 0..samples_each {
                 let size = Size { images: random.pick(0..9).div_ceil(4), side: random.pick(4..9) };
                 let sample = entry.sample(seed, size);
