@@ -1,9 +1,15 @@
 //! Hooks for this repository's own tests and benchmarks. Anything here may change or go.
 
+mod tuning;
+
 use std::ops::Range;
 
-pub use crate::gpu::kernels_needed_by;
+pub use tuning::{Fault, plant_in_tuner, tried_methods};
+pub(crate) use tuning::{TunerPlants, tried};
+
 use crate::gpu::{Axis, Call, Cost, Kernel};
+pub use crate::gpu::{kernels_needed_by, with_planted_clock};
+pub use crate::notice::with_warnings;
 pub use crate::ops::forced::with_conv_method;
 use crate::{DType, Gpu, Result, Tensor};
 

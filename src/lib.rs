@@ -18,4 +18,5 @@ pub use error::{Error, Result};
 #[cfg(feature = "wgpu-31")]
 pub use gpu::wgpu_31;
 pub use gpu::{AdapterInfo, AdapterKind, Backend, Gpu, GpuOptions, Limits, MemoryUsage, Precision};
+pub use gpu::{CallTime, Clock, KernelTime, OperatorTime, Profile};
 pub use tensor::{DType, Element, Gradients, Readback, Tensor};

@@ -331,3 +331,28 @@ fn doctor_says_what_is_wrong_and_fails() {
         assert!(text.contains(words) && text.contains(&format!("{name}={value}")), "{text}");
     }
 }
+
+#[test]
+fn the_environment_tunes_and_the_profile_names_the_kernels() {
+    let folder = tempdir().unwrap();
+    let case = Case::doubling().floats("want.output", &[2.0, 400.0]).save(&folder, "case");
+    let replay = |tune: &str| {
+        let mut command = inbounds("replay");
+        command.arg(&case).arg("--profile").current_dir(&folder).env("INBOUNDS_CHECK", "0");
+        command.env("INBOUNDS_TUNE", tune).env("INBOUNDS_TUNING_FILE", "tuning.jsonl");
+        command
+    };
+    let tuned = reports(&mut replay("1")).remove(0);
+    assert_report(&tuned, "passed", "");
+    let file = fs::read_to_string(folder.path().join("tuning.jsonl")).unwrap();
+    assert_eq!(file.lines().count(), 2);
+    let [call] = &tuned["profile"]["calls"].as_array().unwrap()[..] else { panic!("{tuned}") };
+    assert_eq!(call["op"], "conv2d");
+
+    let again = replay("0").output().unwrap();
+    assert!(stdout(&again).contains(call["kernels"][0]["name"].as_str().unwrap()), "{again:?}");
+    assert!(!String::from_utf8_lossy(&again.stderr).contains("tuning file"), "{again:?}");
+    assert!(stdout(&again).lines().any(|line| line.starts_with("calls  operator")), "{again:?}");
+    let refused = replay("perhaps").output().unwrap();
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("INBOUNDS_TUNE"), "{refused:?}");
+}

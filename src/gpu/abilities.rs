@@ -41,7 +41,7 @@ pub(super) fn wanted(
     adapter: &wgpu::Adapter,
     precision: Precision,
 ) -> (Features, wgpu::ExperimentalFeatures) {
-    let always = Features::SUBGROUP | Features::SHADER_INT64;
+    let always = Features::SUBGROUP | Features::SHADER_INT64 | Features::TIMESTAMP_QUERY;
     match precision {
         Precision::F32 => (adapter.features() & always, wgpu::ExperimentalFeatures::disabled()),
         Precision::F16 => {

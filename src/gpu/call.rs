@@ -1,5 +1,7 @@
 //! One call of one operator.
 
+use std::cell::Cell;
+
 use super::Gpu;
 use crate::Error;
 
@@ -8,11 +10,14 @@ use crate::Error;
 pub(crate) struct Call<'a> {
     pub op: &'static str,
     pub gpu: &'a Gpu,
+    /// Tells a profile where one call of this thread ends and the next begins.
+    pub(super) serial: u64,
 }
 
 impl<'a> Call<'a> {
     pub fn new(op: &'static str, gpu: &'a Gpu) -> Self {
-        Self { op, gpu }
+        thread_local!(static CALLS: Cell<u64> = const { Cell::new(0) });
+        Self { op, gpu, serial: CALLS.replace(CALLS.get() + 1) }
     }
 
     pub fn bad_shape(self, message: impl Into<String>) -> Error {

@@ -8,6 +8,7 @@ use super::abilities::{self, Abilities};
 use super::memory::Memory;
 use super::pipeline::Pipelines;
 use super::queue::Queue;
+use super::tuner::Tuner;
 use super::{AdapterInfo, AdapterKind, GpuOptions, Limits, MemoryUsage, adapter, capacity, guard};
 use crate::{Error, Result, notice};
 
@@ -25,6 +26,7 @@ pub(super) struct Shared {
     pub abilities: Abilities,
     pub memory: Arc<Memory>,
     pub pipelines: Pipelines,
+    pub tuner: Option<Tuner>,
     pub invalid_rois: Arc<AtomicU64>,
     pub device: wgpu::Device,
     pub queue: Queue,
@@ -81,6 +83,7 @@ impl Gpu {
         let abilities = Abilities::of(&device, adapter, options.precision);
         let invalid_rois = Arc::default();
         let shared = Shared {
+            tuner: Tuner::new(&info, options)?,
             info,
             limits,
             check,

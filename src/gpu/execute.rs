@@ -241,10 +241,11 @@ impl Call<'_> {
                 .map_err(|failure| self.refused(failure))?;
 
         let grid = cost.grid.map(|groups| groups as u32);
-        let dispatch = Dispatch { pipeline: Arc::clone(pipeline), bindings, params, grid };
+        let dispatch =
+            Dispatch { pipeline: Arc::clone(pipeline), bindings, params, grid, stamps: None };
         let checker = pipeline.checker.as_ref().map(|checker| checker.reporter(seen));
         let reporters = checker.into_iter().chain(reporter).collect();
-        status.absorb(&shared.queue.dispatch(dispatch, cost.work, reporters)?);
+        status.absorb(&self.enqueue(dispatch, cost.work, reporters)?);
         written.into_iter().for_each(|storage| storage.absorb(&status));
         Ok(status)
     }

@@ -21,7 +21,7 @@ pub(crate) use kernel;
 #[derive(Clone, Debug)]
 pub(crate) struct Kernel {
     pub name: &'static str,
-    template: &'static str,
+    pub(super) template: &'static str,
     pub constants: Vec<(&'static str, usize)>,
 }
 

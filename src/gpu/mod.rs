@@ -22,7 +22,9 @@ mod region;
 mod status;
 mod storage;
 mod submit;
+mod timing;
 mod transfer;
+mod tuner;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu_31;
 
@@ -44,7 +46,12 @@ pub(crate) use plan::{Axis, Cost};
 pub(crate) use program::{MAX_BINDINGS, Program, ScalarType, Slot};
 pub(crate) use region::Span;
 pub(crate) use storage::Storage;
+#[cfg(feature = "internals")]
+pub use timing::with_planted_clock;
+pub use timing::{CallTime, Clock, KernelTime, OperatorTime, Profile};
+pub(crate) use timing::{Lap, Stopwatch};
 pub(crate) use transfer::Download;
+pub(crate) use tuner::Question;
 
 /// Every kernel of the runtime itself.
 #[cfg(feature = "internals")]

@@ -1,5 +1,6 @@
 //! How a device is opened, from code and from the environment.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Backend, Limits, Precision};
@@ -18,6 +19,8 @@ pub struct GpuOptions {
     memory_budget: Option<u64>,
     check: Option<bool>,
     timeout: Option<Duration>,
+    tune: Option<bool>,
+    tuning_file: Option<PathBuf>,
 }
 
 impl GpuOptions {
@@ -74,6 +77,31 @@ impl GpuOptions {
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
+    }
+
+    /// Whether to time every method of a convolution or a linear layer when it is first met, and
+    /// keep the fastest, as `INBOUNDS_TUNE` says. That first call waits, for seconds.
+    pub fn tune(mut self, tune: bool) -> Self {
+        self.tune = Some(tune);
+        self
+    }
+
+    /// Uses the winners in this file, as `INBOUNDS_TUNING_FILE` does. With [`tune`](Self::tune),
+    /// new ones are added to it; without, it is only read. A problem with it is only a warning.
+    pub fn tuning_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.tuning_file = Some(path.into());
+        self
+    }
+
+    pub(super) fn chosen_tune(&self) -> Result<bool> {
+        Ok(setting(self.tune, "INBOUNDS_TUNE", "1 or 0", parse_switch)?.unwrap_or(false))
+    }
+
+    pub(super) fn chosen_tuning_file(&self) -> Option<PathBuf> {
+        // Not through `variable`, which would spoil a path that is not Unicode.
+        let path = self.tuning_file.clone().map(PathBuf::into_os_string);
+        let path = path.or_else(|| std::env::var_os("INBOUNDS_TUNING_FILE"))?;
+        (!path.to_string_lossy().trim().is_empty()).then(|| path.into())
     }
 
     pub(super) fn chosen_timeout(&self) -> Duration {

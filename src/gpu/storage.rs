@@ -128,6 +128,13 @@ impl Storage {
         status.result().map(|()| ready)
     }
 
+    /// Drops every cached copy of this storage.
+    pub fn forget_derived(&self) {
+        if let Some(derived) = self.derived.get() {
+            derived.clear();
+        }
+    }
+
     /// The cached copy with this `key`, made by `make` if there is none. Cached copies count
     /// against the budget, and are dropped when it is short.
     pub fn derived(

@@ -6,6 +6,7 @@ use super::limits::ALIGNMENT;
 use super::memory::Buffer;
 use super::pipeline::{PARAMS_BYTES, Pipeline, Pipelines};
 use super::status::{Reporter, STATUS_WORDS, Verdict};
+use super::timing::Stamps;
 use super::{Kernel, guard, kernel};
 use crate::{Error, Result};
 
@@ -26,6 +27,8 @@ pub(super) struct Dispatch {
     pub bindings: wgpu::BindGroup,
     pub params: Box<[u8; PARAMS_BYTES]>,
     pub grid: [u32; 3],
+    /// Set if it is being timed. It then shares a pass only with the rest of its lap.
+    pub stamps: Option<Arc<Stamps>>,
 }
 
 pub(super) struct Transfer {
@@ -40,6 +43,15 @@ pub(super) enum Command {
     /// Does nothing, but makes its batch one to submit and to wait for.
     #[cfg(feature = "wgpu-31")]
     Mark,
+}
+
+impl Command {
+    fn stamps(&self) -> Option<&Arc<Stamps>> {
+        match self {
+            Self::Dispatch(dispatch) => dispatch.stamps.as_ref(),
+            _ => None,
+        }
+    }
 }
 
 /// A launch whose status words have to be read.
@@ -176,6 +188,7 @@ impl Submitter {
         let (mut slot, mut passes) = (0, 0);
         let both_dispatch = |a: &Command, b: &Command| {
             matches!((a, b), (Command::Dispatch(_), Command::Dispatch(_)))
+                && a.stamps().map(Arc::as_ptr) == b.stamps().map(Arc::as_ptr)
         };
         for run in commands.chunk_by(both_dispatch) {
             if let [Command::Transfer(Transfer { from, to, bytes })] = run {
@@ -192,7 +205,9 @@ impl Submitter {
     }
 
     fn encode_pass(&self, encoder: &mut wgpu::CommandEncoder, run: &[Command], slot: &mut u32) {
-        let mut pass = encoder.begin_compute_pass(&Default::default());
+        let timestamp_writes = run.first().and_then(|first| first.stamps()?.next_pass());
+        let mut pass = encoder
+            .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
         let mut launch = |pipeline: &Pipeline, bindings, slot: u32, [x, y, z]: [u32; 3]| {
             pass.set_pipeline(&pipeline.raw);
             pass.set_bind_group(0, bindings, &[]);
@@ -214,7 +229,7 @@ impl Submitter {
     }
 }
 
-fn map_for_reading(buffer: &wgpu::Buffer) -> Arc<OnceLock<bool>> {
+pub(super) fn map_for_reading(buffer: &wgpu::Buffer) -> Arc<OnceLock<bool>> {
     let mapped = Arc::new(OnceLock::new());
     let told = Arc::clone(&mapped);
     buffer.map_async(wgpu::MapMode::Read, .., move |result| {

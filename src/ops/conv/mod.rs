@@ -1,6 +1,7 @@
 //! Convolution and transposed convolution, with their gradients.
 
 mod choice;
+mod contest;
 mod correlation;
 mod destination;
 mod filter;
@@ -14,6 +15,8 @@ pub(super) mod passes;
 mod phases;
 mod reach;
 mod split_sum;
+mod trial;
+mod tuning;
 mod weight_gradient;
 mod winograd;
 
@@ -137,7 +140,6 @@ pub fn conv_transpose2d_backward_weight(
         .weight_gradient(call, grad_output, input)
 }
 
-#[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     use crate::gpu::Matrices;
     use method::{

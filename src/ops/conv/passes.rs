@@ -20,7 +20,7 @@ fn solve(
     if let Some(method) = super::forced::method_for(&problem, call.gpu) {
         return run(method);
     }
-    let choice = problem.heuristic(call.gpu);
+    let choice = super::tuning::choose(call, &problem)?;
     choice.suited.into_iter().try_for_each(prepare)?;
     run(choice.method)
 }

@@ -8,8 +8,10 @@ mod faults;
 pub mod frames;
 mod gradients;
 mod memory;
+mod profiler;
 #[cfg(feature = "wgpu-31")]
 mod sharing;
 mod sizes;
 mod tensors;
 mod threads;
+mod tuning;

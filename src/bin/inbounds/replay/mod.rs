@@ -35,6 +35,10 @@ pub struct Arguments {
     /// Print one JSON object per case, with the median times, and nothing else
     #[arg(long)]
     json: bool,
+
+    /// After a warm-up, show each case's operators and kernels with their device times
+    #[arg(long)]
+    profile: bool,
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
@@ -44,6 +48,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let cases: Vec<_> = cases.map(|entry| entry.path.as_path()).collect();
     let targets = out.map(|folder| results::targets(folder, &cases)).transpose()?;
     let repeats = arguments.repeat.unwrap_or(arguments.json.into());
+    let timing = run::Timing { repeats, profile: arguments.profile };
 
     let mut gpu = Gpu::new()?;
     let mut statuses = Vec::new();
@@ -54,7 +59,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             Some(fault) => report.fail(fault),
             None => {
                 let target = target.map(PathBuf::as_path);
-                if let Err(error) = run::replay(&gpu, &entry.path, repeats, target, &mut report) {
+                if let Err(error) = run::replay(&gpu, &entry.path, timing, target, &mut report) {
                     report.fail(&format!("{error:#}"));
                     if let Some(Error::DeviceLost { .. }) = error.downcast_ref() {
                         gpu = Gpu::new().unwrap_or(gpu);
@@ -65,6 +70,9 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         match arguments.json {
             true => say!("{}", report.to_json(gpu.adapter()))?,
             false => say!("{report}")?,
+        }
+        if let Some(profile) = report.profile.as_ref().filter(|_| !arguments.json) {
+            format!("\n{profile}\n\n").lines().try_for_each(|line| say!("{line}"))?;
         }
         statuses.push(report.status);
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use inbounds::AdapterInfo;
+use inbounds::{AdapterInfo, CallTime, Clock, KernelTime, Profile};
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,6 +45,7 @@ pub struct Report {
     /// The largest among the results that matched, in the units of the tolerance.
     difference: Option<f64>,
     pub times: Option<Times>,
+    pub profile: Option<Profile>,
     pub out: Option<PathBuf>,
 }
 
@@ -57,6 +58,7 @@ impl Report {
             message: None,
             difference: None,
             times: None,
+            profile: None,
             out: None,
         }
     }
@@ -86,10 +88,21 @@ impl Report {
             "repeats": self.times.map(|times| times.repeats),
             "device_ms": self.times.map(|times| milliseconds(times.device)),
             "round_trip_ms": self.times.map(|times| milliseconds(times.round_trip)),
+            "profile": self.profile.as_ref().map(profile_to_json),
             "out": self.out.as_deref().map(Path::to_string_lossy),
             "adapter": adapter.to_string(),
         })
     }
+}
+
+fn profile_to_json(profile: &Profile) -> Value {
+    let kernel = |kernel: &KernelTime| json!({ "name": kernel.name, "launches": kernel.launches, "ms": milliseconds(kernel.time) });
+    let call = |call: &CallTime| {
+        let kernels = Value::from_iter(call.kernels.iter().map(kernel));
+        json!({ "op": call.op, "ms": milliseconds(call.time), "kernels": kernels })
+    };
+    let clock = if profile.clock() == Clock::Timestamps { "timestamps" } else { "wall" };
+    json!({ "clock": clock, "calls": Value::from_iter(profile.calls().iter().map(call)) })
 }
 
 fn milliseconds(time: Duration) -> f64 {

@@ -13,11 +13,18 @@ use super::params::Inexpressible;
 use super::report::{Report, Status, Times};
 use super::results;
 
-/// Runs the case at `path` once, and `repeats` more times on the clock, and fills in `report`.
+/// The runs on the clock that follow a case's first.
+#[derive(Clone, Copy)]
+pub struct Timing {
+    pub repeats: u32,
+    pub profile: bool,
+}
+
+/// Runs the case at `path`, times it, and fills in `report`.
 pub fn replay(
     gpu: &Gpu,
     path: &Path,
-    repeats: u32,
+    Timing { repeats, profile }: Timing,
     target: Option<&Path>,
     report: &mut Report,
 ) -> Result<()> {
@@ -44,6 +51,12 @@ pub fn replay(
     if repeats > 0 {
         let round_trip = runner.time_round_trips(repeats, first)?;
         report.times = Some(Times { repeats, round_trip, device: runner.time_device(repeats)? });
+    }
+    if profile {
+        let inputs = runner.all_inputs()?;
+        let (outputs, profile) = gpu.profile(|| (runner.call)(&inputs));
+        outputs?;
+        report.profile = Some(profile);
     }
     Ok(())
 }

@@ -1,0 +1,107 @@
+//! The text of a tuning file: a header line, then one JSON object for each winner, oldest first.
+
+use serde_json::Value;
+
+const FORMAT: &str = "inbounds-tuning";
+const VERSION: u64 = 1;
+
+/// The largest file that is read or written.
+pub(super) const MAX_BYTES: usize = 4 << 20;
+
+/// What a winner was measured on. It counts only where all of this is the same.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Setup {
+    pub adapter: String,
+    pub driver: String,
+    pub kernels: String,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    pub setup: Setup,
+    pub problem: String,
+    pub method: String,
+}
+
+#[derive(Default)]
+pub(super) struct Contents {
+    pub entries: Vec<Entry>,
+    /// The numbers of the lines that are not entries.
+    pub damaged: Vec<usize>,
+}
+
+impl Entry {
+    fn parse(line: &str) -> Option<Self> {
+        let object: Value = serde_json::from_str(line).ok()?;
+        let field = |name: &str| object[name].as_str().map(str::to_owned);
+        let (adapter, driver, kernels) = (field("adapter")?, field("driver")?, field("kernels")?);
+        let setup = Setup { adapter, driver, kernels };
+        Some(Self { setup, problem: field("problem")?, method: field("method")? })
+    }
+
+    fn line(&self) -> String {
+        let Self { setup: Setup { adapter, driver, kernels }, problem, method } = self;
+        let fields = [
+            ("problem", problem),
+            ("method", method),
+            ("adapter", adapter),
+            ("driver", driver),
+            ("kernels", kernels),
+        ];
+        let fields = fields.map(|(name, text)| format!("\"{name}\": {}", Value::from(&**text)));
+        format!("{{{}}}\n", fields.join(", "))
+    }
+}
+
+/// UTF-8, or UTF-16 as PowerShell writes it, with every kind of line end as `\n`.
+fn decode(bytes: &[u8]) -> String {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16_lossy(&units)
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// The error says why this is not a file that may be used or replaced. A blank one may.
+pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
+    if bytes.len() > MAX_BYTES {
+        return Err(format!("it is over {} MiB, the limit for a tuning file", MAX_BYTES >> 20));
+    }
+    let text = decode(bytes);
+    let mut lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
+    let mut contents = Contents::default();
+    let Some((_, header)) = lines.next() else { return Ok(contents) };
+    let header: Value = serde_json::from_str(header).unwrap_or_default();
+    match header["version"].as_u64().filter(|_| header["format"] == FORMAT) {
+        Some(VERSION) => {}
+        Some(other) => {
+            return Err(format!("it has version {other}, and this release reads {VERSION}"));
+        }
+        None => return Err("it is not a tuning file, or its first line is damaged".into()),
+    }
+    for (number, line) in lines {
+        match Entry::parse(line) {
+            Some(entry) => contents.entries.push(entry),
+            None => contents.damaged.push(number),
+        }
+    }
+    Ok(contents)
+}
+
+/// The file that holds as many of the newest `entries` as fit.
+pub(super) fn print(entries: &[Entry]) -> String {
+    let header = format!("{{\"format\": \"{FORMAT}\", \"version\": {VERSION}}}\n");
+    // Half the limit, less a margin, so that the file still fits as UTF-16 with CRLF.
+    let mut room = MAX_BYTES / 2 - MAX_BYTES / 32;
+    let fitting = |line: String| {
+        room = room.checked_sub(line.len())?;
+        Some(line)
+    };
+    let lines: Vec<_> = entries.iter().rev().map(Entry::line).map_while(fitting).collect();
+    std::iter::once(header).chain(lines.into_iter().rev()).collect()
+}

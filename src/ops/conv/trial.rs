@@ -1,0 +1,214 @@
+//! A stand-in for a problem, on seeded random data, on which methods are checked and timed.
+
+use super::choice::Problem;
+use super::correlation::correlate;
+use super::method::Method;
+use super::weight_gradient::weight_gradient;
+use super::{Destination, Filter, Geometry};
+use crate::Result;
+use crate::gpu::{Call, Cost, Storage};
+
+/// A trial keeps this many pixels, and then this many channels, while anything else can be cut.
+const KEPT_PIXELS: usize = 512;
+const KEPT_CHANNELS: usize = 128;
+
+/// The results that the host computes from the definition.
+const SAMPLES: usize = 64;
+
+/// The error that is allowed, as a fraction of the largest result.
+const TOLERANCE: f32 = 1e-4;
+
+pub(super) fn geometry_of(problem: &Problem) -> Geometry {
+    match *problem {
+        Problem::Correlation { geometry, .. } | Problem::WeightGradient(geometry) => geometry,
+    }
+}
+
+/// `geometry` with just the input that its output needs, and no more padding than "same".
+fn refitted(mut geometry: Geometry) -> Geometry {
+    for axis in 0..2 {
+        let reach = (geometry.taps[axis] - 1) * geometry.dilation[axis];
+        let padding = (-geometry.origin[axis]).clamp(0, reach as i64 / 2);
+        let moved = (geometry.output[axis] - 1) * geometry.stride[axis];
+        geometry.origin[axis] = -padding;
+        geometry.input[axis] = moved + reach + 1 - 2 * padding as usize;
+    }
+    geometry
+}
+
+/// About half of `geometry`, or `None` if nothing is left to cut.
+fn halved(mut geometry: Geometry) -> Option<Geometry> {
+    let pixels = geometry.pixels();
+    let Geometry { images, groups, input_channels, output_channels, output, .. } = &mut geometry;
+    let [rows, columns] = output;
+    let of_pixels = if *images > 1 { images } else { std::cmp::max(columns, rows) };
+    let of_channels = std::cmp::max(groups, std::cmp::max(input_channels, output_channels));
+    let size = match pixels {
+        _ if pixels <= KEPT_PIXELS && *of_channels > KEPT_CHANNELS => of_channels,
+        2.. => of_pixels,
+        _ => return None,
+    };
+    *size = size.div_ceil(2);
+    Some(refitted(geometry))
+}
+
+/// `geometry`, cut down until it takes a quarter of a submission, and no more memory than scratch.
+fn cut_down(call: Call<'_>, geometry: Geometry) -> Option<Geometry> {
+    let most_work = call.gpu.limits().submission_work / 4;
+    let fits = |geometry: &Geometry| {
+        let [input, output, weight] =
+            [geometry.input_shape(), geometry.output_shape(), geometry.weight_shape()]
+                .map(|shape| u128::from(Cost::product(shape)));
+        let products = output * geometry.terms() as u128;
+        // Packed for Winograd, a weight takes four times its size again.
+        4 * (input + output + 5 * weight) <= call.gpu.scratch_limit().into()
+            && products + (input + output) * u128::from(Cost::ACCESS) <= most_work.into()
+    };
+    std::iter::successors(Some(refitted(geometry)), |&geometry| halved(geometry)).find(fits)
+}
+
+/// Element `index` of the random sequence `seed`, by SplitMix64.
+fn random(seed: u64, index: usize) -> u64 {
+    let mut bits = ((seed << 32) + index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}
+
+/// Element `index` of operand 0 or 1, in −1..1. Where `f16` is allowed, it holds this exactly, so
+/// that one tolerance serves every method.
+fn value(call: Call<'_>, operand: u64, index: usize) -> f32 {
+    let bits = if call.gpu.abilities().half { 11 } else { 24 };
+    (random(operand, index) >> (64 - bits)) as f32 / (1 << (bits - 1)) as f32 - 1.0
+}
+
+fn coordinates<const N: usize>(mut index: usize, dims: [usize; N]) -> [usize; N] {
+    let mut coordinates = [0; N];
+    for axis in (0..N).rev() {
+        (index, coordinates[axis]) = (index / dims[axis], index % dims[axis]);
+    }
+    coordinates
+}
+
+fn flat<const N: usize>(coordinates: [usize; N], dims: [usize; N]) -> usize {
+    coordinates.into_iter().zip(dims).fold(0, |index, (at, size)| index * size + at)
+}
+
+pub(super) struct Trial<'a> {
+    call: Call<'a>,
+    problem: Problem,
+    geometry: Geometry,
+    /// The input, and then the weight or the output's gradient.
+    operands: [Storage; 2],
+    result: Storage,
+}
+
+impl<'a> Trial<'a> {
+    /// `None` if even the smallest stand-in is too large.
+    pub fn new(call: Call<'a>, problem: &Problem) -> Result<Option<Self>> {
+        let Some(geometry) = cut_down(call, geometry_of(problem)) else { return Ok(None) };
+        let (second, result) = match problem {
+            Problem::Correlation { .. } => (geometry.weight_shape(), geometry.output_shape()),
+            Problem::WeightGradient(_) => (geometry.output_shape(), geometry.weight_shape()),
+        };
+        let upload = |operand: u64, shape: [usize; 4]| {
+            let values: Vec<_> =
+                (0..shape.iter().product()).map(|at| value(call, operand, at)).collect();
+            call.upload(bytemuck::cast_slice(&values))
+        };
+        let operands = [upload(0, geometry.input_shape())?, upload(1, second)?];
+        let result = call.scratch(result.iter().product())?;
+        Ok(Some(Self { call, problem: *problem, geometry, operands, result }))
+    }
+
+    /// Records one run of `method`.
+    pub fn run(&self, method: Method) -> Result<()> {
+        let Self { call, geometry, operands: [input, second], result, .. } = self;
+        match self.problem {
+            Problem::Correlation { .. } => {
+                let destination = Destination::plain(result, geometry.output_dims());
+                let operands = (input, Filter::of(second, geometry));
+                correlate(*call, geometry, method, operands, destination)
+            }
+            Problem::WeightGradient(_) => {
+                weight_gradient(*call, geometry, method.family, (input, second), (result, None))
+            }
+        }
+    }
+
+    /// Compiles `method` and packs its weights in place of the last method's, by running it.
+    pub fn warm_up(&self, method: Method) -> Result<()> {
+        self.operands[1].forget_derived();
+        self.run(method)
+    }
+
+    /// Warms `method` up, and reads what it computed.
+    pub fn result_of(&self, method: Method) -> Result<Vec<f32>> {
+        // Or a method that wrote nothing would pass with the last one's result.
+        self.call.fill(&self.result, f32::NAN.to_bits())?;
+        self.warm_up(method)?;
+        let mut values = vec![0.0; self.result.words()];
+        self.call.download(&self.result, bytemuck::cast_slice_mut(&mut values))?;
+        Ok(values)
+    }
+
+    /// Where `result` is too far from `other`, if anywhere.
+    pub fn difference(&self, result: &[f32], other: &[f32]) -> Option<usize> {
+        let largest = other.iter().fold(1.0, |largest, value| value.abs().max(largest));
+        let allowed = TOLERANCE * largest;
+        let close = |(a, b): (&f32, &f32)| (a - b).abs() <= allowed;
+        result.iter().zip(other).position(|pair| !close(pair))
+    }
+
+    /// Whether `result` is finite, and meets the definition at some samples and at `suspect`.
+    pub fn meets_definition(&self, result: &[f32], suspect: Option<usize>) -> bool {
+        let inner = (2..SAMPLES).map(|sample| (random(2, sample) % result.len() as u64) as usize);
+        let samples = inner.chain([0, result.len() - 1]).chain(suspect);
+        let (got, want): (Vec<_>, Vec<_>) =
+            samples.map(|at| (result[at], self.defined(at))).unzip();
+        result.iter().all(|value| value.is_finite()) && self.difference(&got, &want).is_none()
+    }
+
+    /// Element `index` of the result, by the definition.
+    fn defined(&self, index: usize) -> f32 {
+        let geometry = &self.geometry;
+        let Geometry { images, groups, input_channels, output_channels, taps, .. } = *geometry;
+        let (output, [rows, columns]) = (geometry.output_dims(), geometry.output);
+        let weight = [groups, output_channels, input_channels, taps[0], taps[1]];
+        let input_under = |[image, group, _, y, x]: [usize; 5], [.., channel, r, s]: [usize; 5]| {
+            let cell = |axis: usize, position: usize, tap: usize| {
+                let moved = position * geometry.stride[axis] + tap * geometry.dilation[axis];
+                let cell = moved.checked_add_signed(geometry.origin[axis] as isize);
+                cell.filter(|&cell| cell < geometry.input[axis])
+            };
+            let at = [image, group, channel, cell(0, y, r)?, cell(1, x, s)?];
+            Some(f64::from(value(self.call, 0, flat(at, geometry.input_dims()))))
+        };
+        let sum: f64 = match self.problem {
+            Problem::Correlation { .. } => {
+                let pixel @ [_, group, filter, ..] = coordinates(index, output);
+                let first = flat([group, filter, 0, 0, 0], weight);
+                let term = |at: usize| {
+                    Some(
+                        input_under(pixel, coordinates(at, weight))?
+                            * f64::from(value(self.call, 1, at)),
+                    )
+                };
+                (first..first + geometry.terms()).filter_map(term).sum()
+            }
+            Problem::WeightGradient(_) => {
+                let tap @ [group, filter, ..] = coordinates(index, weight);
+                let term = |at: usize| {
+                    let [image, y, x] = coordinates(at, [images, rows, columns]);
+                    let pixel = [image, group, filter, y, x];
+                    Some(
+                        input_under(pixel, tap)?
+                            * f64::from(value(self.call, 1, flat(pixel, output))),
+                    )
+                };
+                (0..geometry.pixels()).filter_map(term).sum()
+            }
+        };
+        sum as f32
+    }
+}

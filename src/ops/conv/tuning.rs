@@ -1,0 +1,67 @@
+//! Which method a pass uses when the user has asked for tuning, or has given a tuning file.
+
+use super::choice::{Choice, Problem};
+use super::method::Method;
+use super::{Geometry, contest, winograd};
+use crate::gpu::{Call, Question};
+use crate::{Gpu, Result};
+
+/// The bucket of `problem`, as the name of its layer and the name of its size.
+///
+/// Whatever [`Problem::candidates`] depends on is exact here, so that a winner can solve every
+/// problem in its bucket.
+fn key(problem: &Problem, gpu: &Gpu) -> [String; 2] {
+    let (pass, geometry) = match *problem {
+        Problem::Correlation { geometry, winograd } => {
+            let winograd =
+                if winograd && winograd::applies(&geometry) { " or winograd" } else { "" };
+            let half = if gpu.abilities().half { " or f16" } else { "" };
+            (format!("correlation{winograd}{half}"), geometry)
+        }
+        Problem::WeightGradient(geometry) => ("weight gradient".into(), geometry),
+    };
+    let Geometry { groups, input_channels, output_channels, output, is_matrix, .. } = geometry;
+    let [taps, stride, dilation] = [geometry.taps, geometry.stride, geometry.dilation]
+        .map(|[rows, columns]| format!("{rows}x{columns}"));
+    // In a linear layer's products, the batch takes the place of channels.
+    let [from, to] = [input_channels, output_channels]
+        .map(|count| if is_matrix { bucket(count, 1, 1 << 12) } else { count.to_string() });
+    let (pixels, width) = (bucket(geometry.pixels(), 64, 1 << 16), bucket(output[1], 16, 16));
+    let filter = format!("{taps} stride {stride} dilation {dilation}");
+    [
+        format!("{pass}, {filter}, groups {groups}, channels {from} to {to}, "),
+        format!("pixels {pixels}, width {width}"),
+    ]
+}
+
+/// The range that holds `count`. Ranges end at `first` and at each fourfold of it, up to `last`.
+fn bucket(count: usize, first: usize, last: usize) -> String {
+    let ends = std::iter::successors(Some(first), |end| Some(4 * end));
+    let end = ends.take_while(|&end| end <= last).find(|&end| count <= end);
+    end.map_or(format!(">{last}"), |end| format!("<={end}"))
+}
+
+/// The tuned choice for `problem` if there is one or it can be measured, and else the heuristic's.
+pub(super) fn choose(call: Call<'_>, problem: &Problem) -> Result<Choice> {
+    let mut choice = problem.heuristic(call.gpu);
+    let Some(tuner) = call.gpu.tuner() else { return Ok(choice) };
+    let geometry = super::trial::geometry_of(problem);
+    if geometry.output_dims().contains(&0) || geometry.input_dims().contains(&0) {
+        return Ok(choice);
+    }
+    let candidates = problem.candidates(call.gpu);
+    let methods: Vec<_> = candidates.iter().map(Method::to_string).collect();
+    let [layer, size] = key(problem, call.gpu);
+    let name = [&*layer, &size].concat();
+    let question = Question { problem: &name, methods: &methods, kernels: super::kernels };
+    let measure =
+        || call.gpu.unprofiled(|| contest::winner(call, problem, &candidates, choice.method));
+    if let Some(winner) = tuner.answer(&question, measure)? {
+        choice.method = candidates[winner];
+    }
+    // The layer's winners at other sizes are compiled now too.
+    let winners = tuner.winners_of(&layer);
+    let won = candidates.iter().zip(&methods).filter(|(_, name)| winners.contains(name));
+    choice.suited.extend(won.map(|(method, _)| method));
+    Ok(choice)
+}
