@@ -5,5 +5,9 @@ set -euo pipefail
 # shellcheck source=scripts/setup.sh
 . "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
+if [ "$(uname -s)" = Linux ] && ! command -v "${CXX:-c++}" >/dev/null; then
+    say "The CUDA kernels' tests need a C++ compiler. Installing g++."
+    apt_install g++
+fi
 ensure_adapter --all-features
 project_cargo test --all-features "$@"

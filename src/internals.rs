@@ -78,6 +78,21 @@ pub fn compiled_kernels(gpu: &Gpu) -> Vec<String> {
     gpu.compiled_kernels()
 }
 
+/// From now on, `gpu` compiles the library's kernels without wgpu's bounds checks.
+///
+/// # Safety
+///
+/// Every kernel that then runs must stay within its buffers and arrays.
+#[allow(unsafe_code)]
+pub unsafe fn drop_bounds_checks(gpu: &Gpu) {
+    gpu.drop_bounds_checks();
+}
+
+/// The adapter's place on the PCI bus, such as `0000:01:00.0`. Empty if the driver does not say.
+pub fn pci_address(gpu: &Gpu) -> String {
+    gpu.pci_address()
+}
+
 /// How many batches `gpu` has submitted.
 pub fn submissions(gpu: &Gpu) -> u64 {
     gpu.submissions()

@@ -1,10 +1,14 @@
 //! `cargo bench`: throughput at real networks' shapes, then one table of ratios.
 //!
 //! `INBOUNDS_BENCH` runs one part only: `throughput`, `ratios`, or the longer `systems` and `sweep`.
+//! The feature `cuda` adds `cuda` and `bounds` to a whole run, and offers `cuda-systems`.
 //! An argument filters by name, as in `cargo bench -- roi`.
 
 mod baseline;
+mod bounds;
 mod conv;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod layers;
 mod roi;
 mod sweep;
@@ -29,17 +33,37 @@ fn main() -> Result<()> {
         "" => {
             throughput::run(&gpu)?;
             default_ratios(&gpu, &mut ratios)?;
+            if cfg!(feature = "cuda") {
+                // The table so far must not wait for code that a driver could abort.
+                print!("{}", std::mem::take(&mut ratios));
+                let compared = against_cuda(&gpu, "core");
+                bounds::run(&gpu)?;
+                compared?;
+            }
         }
+        "cuda" => against_cuda(&gpu, "core")?,
+        "cuda-systems" => against_cuda(&gpu, "systems")?,
+        "bounds" => bounds::run(&gpu)?,
         "throughput" => throughput::run(&gpu)?,
         "ratios" => default_ratios(&gpu, &mut ratios)?,
         "systems" => conv::ratios(&gpu, &Layer::suite("systems")?, &mut ratios)?,
         "sweep" => sweep::run(&gpu)?,
         other => {
-            bail!("INBOUNDS_BENCH is {other:?}, but must be throughput, ratios, systems or sweep")
+            bail!(
+                "INBOUNDS_BENCH is {other:?}, but must be throughput, ratios, systems, sweep, cuda, cuda-systems or bounds"
+            )
         }
     }
     print!("{ratios}");
     Ok(())
+}
+
+#[cfg(feature = "cuda")]
+use cuda::run as against_cuda;
+
+#[cfg(not(feature = "cuda"))]
+fn against_cuda(_: &Gpu, _: &str) -> Result<()> {
+    bail!("the comparison with CUDA needs `cargo bench --features cuda`")
 }
 
 fn default_ratios(gpu: &Gpu, ratios: &mut Ratios) -> Result<()> {

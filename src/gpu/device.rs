@@ -175,6 +175,14 @@ impl Gpu {
         self.0.pipelines.names()
     }
 
+    pub(crate) fn drop_bounds_checks(&self) {
+        self.0.pipelines.drop_bounds_checks();
+    }
+
+    pub(crate) fn pci_address(&self) -> String {
+        self.0.device.adapter_info().device_pci_bus_id
+    }
+
     pub(crate) fn submissions(&self) -> u64 {
         self.0.queue.submissions()
     }

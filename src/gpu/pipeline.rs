@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::checker::{Checker, Instrument};
@@ -59,6 +60,8 @@ pub(super) struct Pipelines {
     /// Group 1 of every kernel: its parameters and its status words.
     pub launch_layout: wgpu::BindGroupLayout,
     check: bool,
+    /// Only the benchmarks can clear this, to measure what the checks cost.
+    bounds_checks: AtomicBool,
     cache: Mutex<HashMap<Key, Arc<Pipeline>>>,
 }
 
@@ -84,7 +87,14 @@ impl Pipelines {
         let descriptor = wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries };
         let launch_layout = guard::scoped(device, || device.create_bind_group_layout(&descriptor))
             .map_err(|failure| Error::Internal { op: "Gpu::new", message: failure.to_string() })?;
-        Ok(Self { device: device.clone(), launch_layout, check, cache: Mutex::default() })
+        let (bounds_checks, cache) = (AtomicBool::new(true), Mutex::default());
+        Ok(Self { device: device.clone(), launch_layout, check, bounds_checks, cache })
+    }
+
+    #[cfg(feature = "internals")]
+    pub fn drop_bounds_checks(&self) {
+        self.bounds_checks.store(false, Ordering::Relaxed);
+        lock(&self.cache).clear();
     }
 
     #[cfg(feature = "internals")]
@@ -120,6 +130,7 @@ impl Pipelines {
             .collect();
 
         let device = &self.device;
+        let bounds_checks = self.bounds_checks.load(Ordering::Relaxed);
         let label = Some(name.as_str());
         let (raw, layout) = guard::scoped(device, || {
             let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
@@ -134,7 +145,7 @@ impl Pipelines {
             let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label,
                 layout: Some(&pipeline_layout),
-                module: &create_module(device, label, module, trusted),
+                module: &create_module(device, label, module, trusted, bounds_checks),
                 entry_point: None,
                 compilation_options: wgpu::PipelineCompilationOptions {
                     constants: &[],
@@ -179,9 +190,11 @@ fn create_module(
     label: Option<&str>,
     module: naga::Module,
     trusted: bool,
+    bounds_checks: bool,
 ) -> wgpu::ShaderModule {
     let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
     let checks = wgpu::ShaderRuntimeChecks {
+        bounds_checks,
         force_loop_bounding: false,
         ..wgpu::ShaderRuntimeChecks::checked()
     };
@@ -191,6 +204,7 @@ fn create_module(
     }
     // SAFETY: this requires that no loop is infinite. Every loop of the library's own kernels
     // counts up to a bound that is a constant, is set by the host, or is clamped to such a one.
+    // Bounds checks are off only after the unsafe `internals::drop_bounds_checks`.
     unsafe { device.create_shader_module_trusted(descriptor, checks) }
 }
 
