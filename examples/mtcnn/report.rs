@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use image::RgbImage;
+use image::{RgbImage, imageops};
 use serde_json::json;
 
 use crate::cascade::Face;
@@ -33,13 +33,21 @@ pub fn json(photo: &Path, faces: &[Face]) -> String {
     format!(r#"{{"photo":{},"faces":{}}}"#, json!(photo.to_string_lossy()), json!(faces))
 }
 
-pub fn picture(photo: RgbImage, faces: &[Face]) -> RgbImage {
-    let mut canvas = Canvas::new(photo);
+pub fn picture(mut photo: RgbImage, faces: &[Face]) -> RgbImage {
     for (index, face) in faces.iter().enumerate() {
-        canvas.outline(face.corners, draw::colour(index));
-        face.landmarks.iter().for_each(|&point| canvas.dot(point, draw::colour(index)));
+        // A canvas's lines suit its size, and those of a large photo would hide a small face.
+        let [x1, y1, x2, y2] = face.corners;
+        let size = (x2 - x1).max(y2 - y1);
+        let [left, top] = [x1, y1].map(|edge| (edge - 3.0 * size) as u32);
+        let side = (7.0 * size) as u32;
+        let mut canvas = Canvas::new(imageops::crop_imm(&photo, left, top, side, side).to_image());
+        let moved = |[x, y]: [f32; 2]| [x - left as f32, y - top as f32];
+        let ([x1, y1], [x2, y2]) = (moved([x1, y1]), moved([x2, y2]));
+        canvas.outline([x1, y1, x2, y2], draw::colour(index));
+        face.landmarks.iter().for_each(|&point| canvas.dot(moved(point), draw::colour(index)));
+        imageops::replace(&mut photo, &canvas.finish(), left.into(), top.into());
     }
-    canvas.finish()
+    photo
 }
 
 /// A file in `folder` for each photo: `NAME.faces.png`, or `NAME-2.faces.png` and so on where
