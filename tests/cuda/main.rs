@@ -111,6 +111,7 @@ fn the_roi_kernels_pass_the_cases() {
                 let backward = pooling.backward(&upstream, channels).unwrap();
                 // A timed call is repeated, and must not add to the one before.
                 backward.launch().unwrap();
+                device.synchronize().unwrap();
                 assert_gives(&backward, case.values("want.grad_input"), TOLERANCE, &case.name);
             }
         }

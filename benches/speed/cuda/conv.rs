@@ -196,7 +196,7 @@ impl<'a> Convolution<'a> {
                 params,
             )?);
         }
-        let _buffers = operands.iter().chain(bias).cloned().chain([parts]).collect();
-        Ok(Kernels { steps, target, accumulates: false, _buffers })
+        let buffers = operands.iter().chain(bias).cloned().chain([parts]).collect();
+        Ok(Kernels { steps, target, accumulates: false, buffers })
     }
 }

@@ -189,7 +189,7 @@ pub struct Kernels {
     /// The kernels add to the target, so it is zeroed first.
     pub accumulates: bool,
     /// Keeps alive the other buffers whose addresses are in the steps.
-    pub _buffers: Vec<Rc<Buffer>>,
+    pub buffers: Vec<Rc<Buffer>>,
 }
 
 impl Work for Kernels {

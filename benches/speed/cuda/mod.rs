@@ -14,7 +14,7 @@ use cudnn::{Cudnn, Layout, Precision};
 use driver::{Card, Device};
 use geometry::{Direction, Geometry};
 use inbounds::ops::PoolMode;
-use inbounds::{Backend, Gpu, internals};
+use inbounds::{Backend, Gpu, GpuOptions, internals};
 use report::Report;
 use roi::{CHANNELS_PER_BLOCK, Kind, Pooling};
 use search::{Search, contender};
@@ -25,11 +25,13 @@ use crate::timing::on_device;
 
 /// The cases' tolerance.
 const STRICT: f32 = 1e-4;
-/// With the tolerance of each. TF32 and f16 both keep 11 bits of each operand.
-const CUDNN_COLUMNS: [(&str, Precision, f32); 3] = [
+/// A label, a precision and its tolerance. TF32 and f16 both keep 11 bits of each operand.
+type CudnnColumn = (&'static str, Precision, f32);
+const CUDNN_F16: CudnnColumn = ("cuDNN f16", Precision::Half, 1e-2);
+const CUDNN_COLUMNS: [CudnnColumn; 3] = [
     ("cuDNN strict f32", Precision::Strict, STRICT),
     ("cuDNN TF32", Precision::Tf32, 1e-2),
-    ("cuDNN f16", Precision::Half, 1e-2),
+    CUDNN_F16,
 ];
 /// One image does not fill a large card, so the core layers also run on this many.
 const BATCH: usize = 16;
@@ -113,6 +115,31 @@ impl Problem {
     fn on<'a>(&self, device: &'a Device) -> Result<Convolution<'a>> {
         Convolution::new(device, self.geometry, self.direction, self.operands(), None)
     }
+
+    /// Tries each of cuDNN's layouts and algorithms.
+    fn search<'a>(
+        &self,
+        device: &'a Device,
+        cudnn: &'a Cudnn<'a>,
+        (_, precision, tolerance): CudnnColumn,
+    ) -> Search<'a, '_> {
+        let mut search = Search::new(device, &self.want, tolerance);
+        for (name, layout) in [("NHWC", Layout::Nhwc), ("NCHW", Layout::Nchw)] {
+            match cudnn.convolution(
+                self.geometry,
+                self.direction,
+                self.operands(),
+                precision,
+                layout,
+            ) {
+                Ok(theirs) => theirs.algorithms().into_iter().for_each(|choice| {
+                    search.offer(format!("{name} algorithm {}", choice.0), theirs.prepare(choice));
+                }),
+                Err(error) => search.reject(name, &error),
+            }
+        }
+        search
+    }
 }
 
 struct Bench<'a> {
@@ -147,6 +174,26 @@ impl Bench<'_> {
             }
         }
         self.report.end();
+        if let Ok(cudnn) = &cudnn {
+            self.half_table(layers, cudnn);
+        }
+    }
+
+    /// The forward pass with f16 allowed on both sides.
+    fn half_table(&mut self, layers: &[(String, Layer)], cudnn: &Cudnn<'_>) {
+        self.report.start("WGSL, f16 allowed", &[CUDNN_F16.0]);
+        // The environment that chose the adapter chooses it again.
+        match Gpu::with_options(GpuOptions::new().precision(inbounds::Precision::F16)) {
+            Ok(gpu) => layers.iter().for_each(|(name, layer)| {
+                self.attempt(&format!("{name} forward"), |Self { device, report, .. }, work| {
+                    let problem = Problem::new(&gpu, layer, Pass::Forward)?;
+                    let wgsl = on_device(&gpu, || problem.loaded.run(Pass::Forward));
+                    report.row(device, work, wgsl, vec![problem.search(device, cudnn, CUDNN_F16)])
+                });
+            }),
+            Err(error) => self.report.fail("opening a device for f16", &error.into()),
+        }
+        self.report.end();
     }
 
     fn conv_row(
@@ -163,23 +210,8 @@ impl Bench<'_> {
             .into_iter()
             .for_each(|plan| search.offer(plan.to_string(), ours.prepare(plan)));
         let mut searches = vec![search];
-        for (_, precision, tolerance) in CUDNN_COLUMNS {
-            let Some(cudnn) = cudnn else { break };
-            let mut search = Search::new(self.device, &problem.want, tolerance);
-            for (name, layout) in [("NHWC", Layout::Nhwc), ("NCHW", Layout::Nchw)] {
-                let Problem { geometry, direction, .. } = problem;
-                match cudnn.convolution(geometry, direction, problem.operands(), precision, layout)
-                {
-                    Ok(theirs) => theirs.algorithms().into_iter().for_each(|choice| {
-                        search.offer(
-                            format!("{name} algorithm {}", choice.0),
-                            theirs.prepare(choice),
-                        );
-                    }),
-                    Err(error) => search.reject(name, &error),
-                }
-            }
-            searches.push(search);
+        if let Some(cudnn) = cudnn {
+            searches.extend(CUDNN_COLUMNS.map(|column| problem.search(self.device, cudnn, column)));
         }
         let wgsl = on_device(self.gpu, || problem.loaded.run(pass));
         self.report.row(self.device, work, wgsl, searches)
@@ -208,7 +240,9 @@ impl Bench<'_> {
     fn roi_table(&mut self, head: Head) {
         self.report.start("WGSL", &["our CUDA"]);
         for (name, operator) in OPERATORS.into_iter().filter(|(name, _)| crate::selected(name)) {
-            for (direction, backward) in [("forward", false), ("backward", true)] {
+            let is_max = matches!(operator, Operator::Pool(PoolMode::Max));
+            let gradient = if is_max { "forward and backward" } else { "backward" };
+            for (direction, backward) in [("forward", false), (gradient, true)] {
                 self.attempt(&format!("{name} {direction}"), |bench, work| {
                     bench.roi_row(work, head, operator, backward)
                 });
@@ -236,17 +270,21 @@ impl Bench<'_> {
             Pooling::new(self.device, kind, head.output_size, scale, (head.map, &input), &rois)?;
         let upstream = self.device.upload(&loaded.upstream.to_vec::<f32>()?)?;
 
-        // Backward goes through the graph, so that WGSL too has max pooling's winners at hand.
-        let input = if backward { loaded.input.tracked() } else { loaded.input };
+        // Max pooling's gradient goes through a graph, so that WGSL too keeps the winners.
+        let keeps_winners = backward && matches!(kind, Kind::Max { .. });
+        let input = if keeps_winners { loaded.input.tracked() } else { loaded.input };
         let loaded = Loaded { input, ..loaded };
-        let output = loaded.forward(operator)?;
-        let gradients = || output.backward_with(&loaded.upstream);
-        let (want, wgsl) = if backward {
-            let gradient = gradients()?.get(&loaded.input).context("no gradient")?.to_vec()?;
-            (gradient, on_device(self.gpu, gradients))
-        } else {
-            (output.to_vec()?, on_device(self.gpu, || loaded.forward(operator)))
+        let run = || {
+            if keeps_winners {
+                let gradients = loaded.forward(operator)?.backward_with(&loaded.upstream)?;
+                Ok(gradients.get(&loaded.input).cloned())
+            } else if backward {
+                loaded.backward(operator).map(Some)
+            } else {
+                loaded.forward(operator).map(Some)
+            }
         };
+        let want = run()?.context("the input has no gradient")?.to_vec()?;
 
         let mut search = Search::new(self.device, &want, STRICT);
         for channels in CHANNELS_PER_BLOCK {
@@ -257,6 +295,6 @@ impl Bench<'_> {
             };
             search.offer(format!("{channels} channels a block"), kernels);
         }
-        self.report.row(self.device, work, wgsl, vec![search])
+        self.report.row(self.device, work, on_device(self.gpu, run), vec![search])
     }
 }

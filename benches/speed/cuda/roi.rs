@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
 
-use super::driver::{Buffer, Device, Kernels, Work, element_count, expect_shape};
+use super::driver::{Buffer, Device, Kernels, element_count, expect_shape};
 
 /// `MOST_BINS` in the kernels.
 const MOST_BINS: usize = 64;
@@ -89,17 +89,18 @@ impl<'a> Pooling<'a> {
         self.prepare(false, &self.input, None, channels_per_block)
     }
 
-    /// Max pooling reads the winners that a forward pass kept. That pass runs here, once.
+    /// For max pooling this includes the forward pass, which keeps the winners.
     pub fn backward(&self, upstream: &Rc<Buffer>, channels_per_block: usize) -> Result<Kernels> {
         expect_shape(upstream, self.output)?;
-        let argmax = (self.kernel == "roi_max").then(|| self.device.allocate(upstream.bytes));
-        let argmax = argmax.transpose()?;
-        if argmax.is_some() {
-            let forward = self.prepare(false, &self.input, argmax.as_ref(), channels_per_block)?;
-            forward.launch()?;
-            self.device.synchronize()?;
+        if self.kernel != "roi_max" {
+            return self.prepare(true, upstream, None, channels_per_block);
         }
-        self.prepare(true, upstream, argmax.as_ref(), channels_per_block)
+        let argmax = self.device.allocate(upstream.bytes)?;
+        let forward = self.prepare(false, &self.input, Some(&argmax), channels_per_block)?;
+        let mut both = self.prepare(true, upstream, Some(&argmax), channels_per_block)?;
+        both.steps.splice(..0, forward.steps);
+        both.buffers.extend([self.input.clone(), forward.target]);
+        Ok(both)
     }
 
     fn prepare(
@@ -120,7 +121,7 @@ impl<'a> Pooling<'a> {
         };
         let grid = [self.output[0], self.map[1].div_ceil(channels_per_block), 1];
         let step = self.device.step(&format!("{}{suffix}", self.kernel), grid, THREADS, params)?;
-        let _buffers = [source, &self.rois].into_iter().chain(argmax).cloned().collect();
-        Ok(Kernels { steps: vec![step], target, accumulates: backward, _buffers })
+        let buffers = [source, &self.rois].into_iter().chain(argmax).cloned().collect();
+        Ok(Kernels { steps: vec![step], target, accumulates: backward, buffers })
     }
 }
