@@ -26,6 +26,22 @@ const TAP_ROWS = {{ tap_rows }}u;
     {%- endif %}
 {%- endmacro %}
 
+// The readable part of one row of the input. An absent one stands on index 0, which is always bound.
+struct Line {
+    at: u32,
+    count: u32,
+    last: u32,
+}
+
+fn line_of(at: u32, count: u32, wanted: bool) -> Line {
+    let present = wanted & (count > 0u);
+    return Line(select(0u, at, present), select(0u, count, present), select(0u, count - 1u, present));
+}
+
+fn input_in(line: Line, column: u32) -> f32 {
+    return select(0.0, input[line.at + min(column, line.last)], column < line.count);
+}
+
 // One invocation computes BLOCK channels of ROWS rows of PIXELS neighbouring pixels.
 @compute @workgroup_size(LANES)
 fn main(
@@ -61,18 +77,18 @@ fn main(
     for (var remaining = len(p.steps) / TAP_ROWS; remaining > 0u; remaining--) {
         let at = corner + cursor.xy * vec2(TAPS, 1u) * p.dilation;
         let readable = readable_columns(cursor.x * TAPS, TAPS);
-        let line_at = image_at + cursor.z * CHUNK * channel_stride + at.y * p.input.strides.w + at.x;
+        let line_at = image_at + cursor.z * CHUNK * channel_stride + at.y * p.input.strides.w + readable.x;
 {% for c in range(chunk) %}{% for r in range(rows + tap_rows - 1) %}
-        let count{{ c }}_{{ r }} = select(0u, readable.y,
-            own_rows > {{ [r - tap_rows + 1, 0] | max }}u && at.y + {{ r }}u < p.input_size.y && cursor.z * CHUNK + {{ c }}u < p.input_channels);
+        let line{{ c }}_{{ r }} = line_of(
+            line_at + {{ c }}u * channel_stride + {{ r }}u * p.input.strides.w,
+            readable.y,
+            (own_rows > {{ [r - tap_rows + 1, 0] | max }}u) & (at.y + {{ r }}u < p.input_size.y) & (cursor.z * CHUNK + {{ c }}u < p.input_channels),
+        );
 {% endfor %}{% endfor %}
         // Column by column, so that the cache misses of all lines overlap.
 {% for i in range((pixels - 1) * stride + taps) %}
     {% for c in range(chunk) %}{% for r in range(rows + tap_rows - 1) %}
-        let in{{ c }}_{{ r }}_{{ i }} = input_or_zero(
-            line_at + {{ c }}u * channel_stride + {{ r }}u * p.input.strides.w + {{ i }}u * spacing,
-            at.x + {{ i }}u * spacing - readable.x < count{{ c }}_{{ r }},
-        );
+        let in{{ c }}_{{ r }}_{{ i }} = input_in(line{{ c }}_{{ r }}, at.x - readable.x + {{ i }}u * spacing);
     {% endfor %}{% endfor %}
 {% endfor %}
 {% for c in range(chunk) %}{% for r in range(rows + tap_rows - 1) %}

@@ -44,7 +44,7 @@ fn main(
 {% endfor %}{% endfor %}
     for (var remaining = len(p.steps); remaining > 0u; remaining--) {
         let at = corner + cursor.xy * p.dilation;
-        let count = select(0u, p.input_channels, fetched.live && all(at < p.input_size));
+        let count = select(0u, p.input_channels, fetched.live & all(at < p.input_size));
         let pixel_from = image_at + at.y * p.input.strides.w + at.x;
 {% for i in range(512 // lanes) %}
         {

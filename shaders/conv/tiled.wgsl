@@ -17,13 +17,14 @@ const QUADS = BLOCK / 4u;
 // With `half` these hold f16, which halves their traffic; the sums stay f32.
 // Two steps each: one is multiplied while the next arrives.
 // A weight vector is four output channels, and an input vector four input channels of one pixel.
-var<workgroup> weight_tile: array<{{ Stored }}, 2u * CHUNK * QUADS>;
-var<workgroup> input_tile: array<{{ Stored }}, 4u * PIXELS>;
+// The reading lane has a dimension of its own, so that one bounds check serves all its reads.
+var<workgroup> weight_tile: array<array<array<{{ Stored }}, CHANNEL_LANES>, CHUNK * QUADS / CHANNEL_LANES>, 2>;
+var<workgroup> input_tile: array<array<array<array<{{ Stored }}, PIXEL_LANES>, OWN_PIXELS>, 2>, 2>;
 
 // Each lane fetches its own pixel's inputs for the step at `cursor`, and its share of the weights.
 {% macro fetch() %}
         let at = corner + cursor.xy * p.dilation;
-        let present = fetched.live && all(at < p.input_size);
+        let present = fetched.live & all(at < p.input_size);
         let channel_count = min(CHUNK, p.input_channels - cursor.z * CHUNK);
         let input_at = select(0u, image_at + cursor.z * CHUNK * p.input.strides.z + at.y * p.input.strides.w + at.x, present);
         let channel_stride = select(0u, p.input.strides.z, present);
@@ -37,14 +38,14 @@ var<workgroup> input_tile: array<{{ Stored }}, 4u * PIXELS>;
 
 {% macro deposit() %}
     {% for h in range(2) %}
-        input_tile[(2u * side + {{ h }}u) * PIXELS + lane] = {{ stored }}(vec4(
+        input_tile[side][{{ h }}][lane / PIXEL_LANES][pixel_lane] = {{ stored }}(vec4(
         {% for c in range(4 * h, 4 * h + 4) %}
-            select(0.0, in{{ c }}, present && {{ c }}u < channel_count),
+            select(0.0, in{{ c }}, present & ({{ c }}u < channel_count)),
         {% endfor %}
         ));
     {% endfor %}
     {% for i in range(fetches) %}
-        weight_tile[side * CHUNK * QUADS + {{ i }}u * PIXELS + lane] = {{ stored }}(w{{ i }});
+        weight_tile[side][({{ i }}u * PIXELS + lane) / CHANNEL_LANES][lane % CHANNEL_LANES] = {{ stored }}(w{{ i }});
     {% endfor %}
 {% endmacro %}
 
@@ -81,20 +82,18 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
         cursor = advance(cursor, vec3(more, 0u, 0u), p.runs);
         weights_at += more * p.weights.strides.z;
 {{ fetch() }}
-        let inputs_from = (side & 1u) * 2u * PIXELS + pixel_lane;
-        let weights_from = (side & 1u) * CHUNK * QUADS + channel_lane;
 {% for h in range(2) %}
     {% for i in range(own_pixels) %}
-        let x{{ h }}_{{ i }} = vec4<f32>(input_tile[inputs_from + {{ h }}u * PIXELS + {{ i }}u * PIXEL_LANES]);
+        let x{{ h }}_{{ i }} = vec4<f32>(input_tile[side][{{ h }}][{{ i }}][pixel_lane]);
     {% endfor %}
     {% for c in range(4) %}{% for q in range(own_quads) %}
-        let w{{ h }}_{{ c }}_{{ q }} = vec4<f32>(weight_tile[weights_from + {{ 4 * h + c }}u * QUADS + {{ q }}u * CHANNEL_LANES]);
+        let w{{ h }}_{{ c }}_{{ q }} = vec4<f32>(weight_tile[side][{{ (4 * h + c) * own_quads + q }}][channel_lane]);
         {% for i in range(own_pixels) %}
         sum{{ i }}_{{ q }} = fma(w{{ h }}_{{ c }}_{{ q }}, vec4(x{{ h }}_{{ i }}[{{ c }}]), sum{{ i }}_{{ q }});
         {% endfor %}
     {% endfor %}{% endfor %}
 {% endfor %}
-        side = (side ^ 1u) & 1u;
+        side ^= 1u;
 {{ deposit() }}
     }
 

@@ -1,3 +1,7 @@
+fn gradient_or_zero(index: u32, present: bool) -> f32 {
+    return select(0.0, gradient[select(0u, index, present)], present);
+}
+
 // One invocation sums all taps of one channel over one part: every `part_count`-th square of
 // 4 by 4 pixels.
 @compute @workgroup_size(64)

@@ -51,14 +51,11 @@ fn main(
         own_at = select(own_at, pixel{{ u }}.gradient_at, own % ROUND == {{ u }}u);
     {% endfor %}
     {% for i in range(loads) %}
-        let g{{ i }} = gradient_or_zero(own_at + offset{{ i }}, done + own % ROUND < pixels.y);
+        let g{{ i }} = gradient[own_at + offset{{ i }}];
     {% endfor %}
 {% else %}
     {% for i in range(loads) %}
-        let g{{ i }} = gradient_or_zero(
-            pixel{{ i % round }}.gradient_at + channel_offset(group, channel + {{ i // round }}u),
-            done + {{ i % round }}u < pixels.y,
-        );
+        let g{{ i }} = gradient[pixel{{ i % round }}.gradient_at + channel_offset(group, channel + {{ i // round }}u)];
     {% endfor %}
 {% endif %}
 {% for k in range(block) %}{% for u in range(round) %}

@@ -50,9 +50,10 @@ struct Pixel {
     input_size: vec2<u32>,
 }
 
-// `cursor` is (column, row, image) within this launch.
+// `cursor` is (column, row, image) within this launch. A pixel that is not `live` has no inputs,
+// and borrows the gradient of one in the first image.
 fn pixel_at(cursor: vec3<u32>, live: bool) -> Pixel {
-    let at = cursor + vec3(p.columns.start, p.rows.start, p.images.start);
+    let at = vec3(cursor.xy, select(0u, cursor.z, live)) + vec3(p.columns.start, p.rows.start, p.images.start);
     let corner = at.xy * p.stride;
     return Pixel(
         corner,
@@ -63,16 +64,13 @@ fn pixel_at(cursor: vec3<u32>, live: bool) -> Pixel {
 }
 
 fn input_under(pixel: Pixel, term: Term) -> f32 {
-    return input_or_zero(pixel.input_at + term.at, all(pixel.corner + term.offset < pixel.input_size));
+    let inside = pixel.corner + term.offset < pixel.input_size;
+    return input_or_zero(pixel.input_at + term.at, inside.x & inside.y);
 }
 
 // From a pixel's `gradient_at` to this channel. One past the last stands in for the last.
 fn channel_offset(group: u32, channel: u32) -> u32 {
     return group * p.gradient.strides.y + min(channel, p.channels.end - 1u) * p.gradient.strides.z;
-}
-
-fn gradient_or_zero(index: u32, present: bool) -> f32 {
-    return select(0.0, gradient[select(0u, index, present)], present);
 }
 
 // This part's pixels as (first, count), in whole rounds of `round` pixels but for the last.

@@ -5,19 +5,23 @@ const QUADS = BLOCK / 4u;
 // Lanes form a square of this side, and each sums 8 channels of 8 terms.
 const SIDE = BLOCK / 8u;
 const LANES = SIDE * SIDE;
-// One spare vector in each row keeps the lanes that fill a column in different banks.
-const ROW = QUADS + 1u;
 
-// One row for each pixel of the round; a vector is four channels, or four terms.
-var<workgroup> gradient_tile: array<vec4<f32>, ROUND * ROW>;
-var<workgroup> input_tile: array<vec4<f32>, ROUND * ROW>;
+// One pixel of the round; a vector is four channels, or four terms. The reading lane has a
+// dimension of its own, so that one bounds check serves all its reads.
+struct Row {
+    quads: array<array<vec4<f32>, SIDE>, 2>,
+    // Keeps the lanes that fill one column of the tile in different banks.
+    spare: vec4<f32>,
+}
+
+var<workgroup> gradient_tile: array<Row, ROUND>;
+var<workgroup> input_tile: array<Row, ROUND>;
 
 // Neighbouring lanes fetch neighbouring pixels. This is for the round after `done` pixels.
 {% macro fetch(done) %}
-        let live = {{ done }} + own_pixel < pixels.y;
-        let pixel = pixel_at(cursor, live);
+        let pixel = pixel_at(cursor, {{ done }} + own_pixel < pixels.y);
     {% for i in range(fetches) %}
-        gradients{{ i }} = vec4({% for j in range(4) %}gradient_or_zero(pixel.gradient_at + offset{{ i }}_{{ j }}, live), {% endfor %});
+        gradients{{ i }} = vec4({% for j in range(4) %}gradient[pixel.gradient_at + offset{{ i }}_{{ j }}], {% endfor %});
         inputs{{ i }} = vec4({% for j in range(4) %}input_under(pixel, term{{ i }}_{{ j }}), {% endfor %});
     {% endfor %}
         cursor = advance(cursor, round_digits, radix);
@@ -47,7 +51,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
     let round_digits = digits_of(ROUND, radix);
     let pixels = share_of(part, ROUND);
     var cursor = digits_of(pixels.x + own_pixel, radix);
-    {
+    if pixels.y > 0u {
 {{ fetch("0u") }}
     }
 
@@ -56,15 +60,15 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
 {% endfor %}{% endfor %}
     for (var done = 0u; done < pixels.y; done += ROUND) {
 {% for i in range(fetches) %}
-        gradient_tile[own_pixel * ROW + quad{{ i }}] = gradients{{ i }};
-        input_tile[own_pixel * ROW + quad{{ i }}] = inputs{{ i }};
+        gradient_tile[own_pixel].quads[quad{{ i }} / SIDE][quad{{ i }} % SIDE] = gradients{{ i }};
+        input_tile[own_pixel].quads[quad{{ i }} / SIDE][quad{{ i }} % SIDE] = inputs{{ i }};
 {% endfor %}
         workgroupBarrier();
 {{ fetch("done + ROUND") }}
 {% for u in range(8) %}
     {% for q in range(2) %}
-        let g{{ u }}_{{ q }} = gradient_tile[{{ u }}u * ROW + {{ q }}u * SIDE + channel_lane];
-        let x{{ u }}_{{ q }} = input_tile[{{ u }}u * ROW + {{ q }}u * SIDE + term_lane];
+        let g{{ u }}_{{ q }} = gradient_tile[{{ u }}].quads[{{ q }}][channel_lane];
+        let x{{ u }}_{{ q }} = input_tile[{{ u }}].quads[{{ q }}][term_lane];
     {% endfor %}
     {% for k in range(8) %}{% for q in range(2) %}
         sum{{ k }}_{{ q }} = fma(vec4(g{{ u }}_{{ k // 4 }}[{{ k % 4 }}]), x{{ u }}_{{ q }}, sum{{ k }}_{{ q }});

@@ -3,6 +3,6 @@
 const RELU = 1u;
 
 fn activate(value: f32, activation: u32) -> f32 {
-    return select(value, 0.0, activation == RELU && value <= 0.0 && !is_nan(value));
+    return select(value, 0.0, (activation == RELU) & (value <= 0.0) & !is_nan(value));
 }
 

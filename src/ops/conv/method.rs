@@ -6,8 +6,7 @@ use super::Geometry;
 use crate::gpu::{Kernel, Matrices, kernel};
 
 /// The runs of taps that the direct kernel unrolls, as (taps, stride), best first.
-pub(super) const RUNS: [(usize, usize); 8] =
-    [(7, 2), (3, 2), (7, 1), (5, 1), (4, 1), (3, 1), (2, 1), (1, 1)];
+const RUNS: [(usize, usize); 8] = [(7, 2), (3, 2), (7, 1), (5, 1), (4, 1), (3, 1), (2, 1), (1, 1)];
 
 /// The filters that the depthwise kernels unroll, as (taps, stride). The smallest are the phases
 /// of a strided 3×3's input gradient.
@@ -96,6 +95,11 @@ pub(super) struct Variant {
     pub patches: usize,
 }
 
+/// The runs that a direct kernel has. On a GPU, a step's weights must fit the scalar registers.
+pub(super) fn runs(block: usize, share: usize) -> impl Iterator<Item = (usize, usize)> {
+    RUNS.into_iter().filter(move |&(taps, _)| share > 1 || taps * block <= 60)
+}
+
 /// A CPU runs a workgroup as one vector, so there it need be no wider.
 pub(super) fn direct_lanes(share: usize) -> usize {
     if share > 1 { 8 } else { 64 }
@@ -124,11 +128,13 @@ impl Variant {
     pub fn direct(block: usize, share: usize, (taps, stride): (usize, usize), tall: bool) -> Self {
         let rows = if tall { 4 } else { 1 };
         // A GPU's sums must fit its registers; a CPU keeps them in its cache, and saves loads.
-        let pixels = if share > 1 || block * rows < 16 { 8 } else { 4 };
+        let pixels = if share == 8 || (block * rows <= 16 && rows == 1) { 8 } else { 4 };
         // Up to 1,024 multiply-adds a step hide the loop and still compile quickly. The narrowest
         // block serves groups of one or two channels, which a longer chunk would mostly pad.
-        let most = if share > 1 { 1024 } else { 256 };
-        let chunk = if block == 4 { 1 } else { (most / (block * pixels * taps)).clamp(1, 4) };
+        let chunk = match (share, block) {
+            (8, 5..) => (1024 / (block * pixels * taps)).clamp(1, 4),
+            _ => 1,
+        };
         let words = match share {
             1 => 4,
             8 => 2,
@@ -190,8 +196,8 @@ impl Variant {
                 && geometry.stride[1] == stride
                 && geometry.dilation[1] == 1
         };
-        let run = RUNS.into_iter().find(fits).unwrap_or((1, 1));
         let direct = |block, share| {
+            let run = runs(block, share).find(fits).unwrap_or((1, 1));
             Self::direct(block, share, run, block == DIRECT_BLOCKS[0] && geometry.is_plain_3x3())
         };
         match (family, patch_of(geometry)) {

@@ -143,7 +143,7 @@ pub fn conv_transpose2d_backward_weight(
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     use crate::gpu::Matrices;
     use method::{
-        DIRECT_BLOCKS, HALF_TILE, PATCHES, RUNS, TILES, Variant, WEIGHT_DIRECT_BLOCKS, WEIGHT_TILES,
+        DIRECT_BLOCKS, HALF_TILE, PATCHES, TILES, Variant, WEIGHT_DIRECT_BLOCKS, WEIGHT_TILES,
     };
     use weight_gradient::WeightVariant;
 
@@ -152,7 +152,10 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     for share in [1, 4, 8] {
         kernels.push(Variant::direct(DIRECT_BLOCKS[0], share, (3, 1), true).kernel);
         for block in DIRECT_BLOCKS {
-            kernels.extend(RUNS.map(|run| Variant::direct(block, share, run, false).kernel));
+            kernels.extend(
+                method::runs(block, share)
+                    .map(|run| Variant::direct(block, share, run, false).kernel),
+            );
         }
         kernels
             .extend(WEIGHT_DIRECT_BLOCKS.map(|block| WeightVariant::direct(block, share).kernel));
