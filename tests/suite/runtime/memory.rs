@@ -6,7 +6,7 @@ use inbounds::ops::{self, Conv2d};
 use inbounds::{AdapterKind, Error, Gpu, GpuOptions, Limits, Tensor, internals};
 
 use crate::catalogue::{ENTRIES, Results, SMALL, Sample, Size, entry, samples};
-use crate::support::{assert_refused, gpu, is_child, on_threads, open, run_as_child, tiny_limits};
+use crate::support::{assert_refused, gpu, is_child, on_threads, open, run_as_child};
 
 const BUDGET: u64 = 4 << 20;
 
@@ -15,7 +15,10 @@ const BUDGET: u64 = 4 << 20;
 fn alone(is_tiny: bool) -> MutexGuard<'static, Gpu> {
     static GPUS: LazyLock<[Mutex<Gpu>; 2]> = LazyLock::new(|| {
         let options = GpuOptions::new().memory_budget(BUDGET);
-        [Limits::webgpu(), tiny_limits()].map(|limits| open(options.clone().limits(limits)).into())
+        // Other tiny limits would add launches, but no allocations.
+        let mut tiny = Limits::webgpu();
+        (tiny.binding_bytes, tiny.buffer_bytes) = (4096, 10_240);
+        [Limits::webgpu(), tiny].map(|limits| open(options.clone().limits(limits)).into())
     });
     let gpu = GPUS[usize::from(is_tiny)].lock().unwrap_or_else(PoisonError::into_inner);
     internals::fail_allocations(&gpu, 0..0);
@@ -124,7 +127,7 @@ fn tensors_staging_scratch_packed_weights_and_the_pool_all_count() {
     drop(rest);
 }
 
-/// Fails each allocation of `sample` in turn: that one alone, and then all from there on.
+/// Fails each allocation of `sample` in turn: all from there on, and then that one alone.
 fn fail_each_allocation(gpu: &Gpu, sample: &Sample) {
     internals::fail_allocations(gpu, 0..0);
     let unhindered = sample.check(sample.run(gpu));
@@ -132,16 +135,16 @@ fn fail_each_allocation(gpu: &Gpu, sample: &Sample) {
     assert!(allocations >= 3, "{}", sample.name);
     for turn in 0..allocations {
         let what = format!("{} at allocation {turn} of {allocations}", sample.name);
-        for (turns, may_succeed) in [(turn..turn + 1, true), (turn..u64::MAX, false)] {
+        let run_with = |turns| {
             internals::fail_allocations(gpu, turns);
-            match sample.run(gpu) {
-                Ok(results) => assert!(may_succeed && results == unhindered, "{what}"),
-                Err(error) => assert!(matches!(error, Error::Budget { .. }), "{what}: {error}"),
-            }
-            internals::fail_allocations(gpu, 0..0);
+            let results = sample.run(gpu);
             assert_eq!(held(gpu), 0, "{what}");
-        }
-        assert!(sample.run(gpu).unwrap() == unhindered, "{what}");
+            results.inspect_err(|error| assert!(matches!(error, Error::Budget { .. }), "{error}"))
+        };
+        assert!(run_with(turn..u64::MAX).is_err(), "{what}");
+        // A leaner plan may get round a single failure.
+        let retried = run_with(turn..turn + 1).or_else(|_| run_with(0..0));
+        assert!(retried.unwrap() == unhindered, "{what}");
     }
 }
 
