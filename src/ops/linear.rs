@@ -27,9 +27,7 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
     let rows = leading.iter().product();
     let output = call.output(&[leading, &[outputs]].concat(), DType::F32)?;
     // Both operands are summed along their rows, as in a weight gradient.
-    let of_batch = |rows| Geometry::matrix_product(rows, outputs, inputs);
-    passes::prepare_backward_weight(call, of_batch)?;
-    let geometry = of_batch(rows);
+    let geometry = Geometry::matrix_product(rows, outputs, inputs);
     let result = (output.storage(), bias.map(Tensor::storage));
     passes::backward_weight(call, &geometry, (weight.storage(), input.storage()), result)?;
 
@@ -39,12 +37,8 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
     Ok(output.with_rule([Some(input), Some(weight), bias], move |gradient, wanted| {
         let call = Call::new("linear", gradient.gpu());
         let times = |matrix: Tensor, transposed: bool, shape: &[usize]| {
-            let of_batch = |rows| match transposed {
-                true => Geometry::matrix_product(outputs, rows, inputs),
-                false => Geometry::matrix_product(rows, outputs, inputs),
-            };
-            passes::prepare_forward(call, of_batch)?;
-            let (geometry, height) = (of_batch(rows), if transposed { outputs } else { rows });
+            let [height, depth] = if transposed { [outputs, rows] } else { [rows, outputs] };
+            let geometry = Geometry::matrix_product(height, depth, inputs);
             let product = call.output(shape, DType::F32)?;
             let filter = Filter::of_matrix(gradient.storage(), [rows, outputs], transposed);
             let destination = Destination::plain(product.storage(), [1, 1, height, 1, inputs]);

@@ -66,26 +66,3 @@ pub(crate) fn backward_weight(
     let run = |method: Method| weight_gradient(call, geometry, method.family, operands, result);
     solve(call, Problem::WeightGradient(*geometry), prepare, run)
 }
-
-/// In a linear layer the batch counts as channels, and so decides the tile. Between them, these
-/// sizes get every tile.
-const BATCHES: [usize; 6] = [1, 12, 16, 32, 64, 128];
-
-/// Compiles what [`forward`] may need for the geometry of any batch.
-pub(crate) fn prepare_forward(call: Call<'_>, of_batch: impl Fn(usize) -> Geometry) -> Result<()> {
-    BATCHES.map(of_batch).into_iter().try_for_each(|geometry| {
-        let choice = Problem::Correlation { geometry, winograd: false }.heuristic(call.gpu);
-        choice.suited.iter().try_for_each(|&method| correlation::prepare(call, &geometry, method))
-    })
-}
-
-/// Compiles what [`backward_weight`] may need for the geometry of any batch.
-pub(crate) fn prepare_backward_weight(
-    call: Call<'_>,
-    of_batch: impl Fn(usize) -> Geometry,
-) -> Result<()> {
-    BATCHES.map(of_batch).into_iter().try_for_each(|geometry| {
-        let family = Problem::WeightGradient(geometry).heuristic(call.gpu).method.family;
-        call.prepare(&WeightVariant::of(family, &geometry).kernel)
-    })
-}
