@@ -10,7 +10,7 @@ use super::{Entry, Sample, Size};
 use crate::operators::conv::definition::{LAYER, Layer};
 use crate::operators::nms::Scene;
 use crate::operators::roi::definition::{ADAPTIVE, Kind, MAX, Operator, random_rois};
-use crate::operators::{batch_norm, linear, pool, prelu, softmax};
+use crate::operators::{batch_norm, crops, linear, pool, prelu, softmax};
 use crate::runtime::frames;
 use crate::support::{Array, Random};
 
@@ -49,6 +49,7 @@ pub const ENTRIES: &[Entry] = &[
     Entry("roi_pool_backward", roi_pool_backward),
     Entry("roi_align_backward", roi_align_backward),
     Entry("nms", nms),
+    Entry("resized_crops", resized_crops),
     Entry("letterbox", letterbox),
 ];
 
@@ -210,6 +211,19 @@ fn nms(random: &mut Random, Size { images, side }: Size) -> Sample {
         let kept = scene.expected();
         [Array::new([kept.len()], kept.into_iter().map(|index| index as f64).collect())]
     })
+}
+
+fn resized_crops(random: &mut Random, size: Size) -> Sample {
+    let [images, shape @ ..] = map_shape(random, size);
+    let corners = |_| {
+        let [x, y, width, height] = [(); 4].map(|()| random.pick(1..size.side) as i32);
+        [x - 3, y - 3, x - 3 + width, y - 3 + height]
+    };
+    let boxes: Vec<_> = (0..images * size.side / 2).map(corners).collect();
+    let same_boxes = boxes.clone();
+    let forward = move |t: &[Tensor]| ops::resized_crops(&t[0], &boxes, [2, 3]);
+    let define = move |a: &[Array]| [crops::define(&a[0], &same_boxes, [2, 3])];
+    Sample::new([random.array(shape)], 0, forward, define)
 }
 
 fn letterbox(random: &mut Random, Size { side, .. }: Size) -> Sample {

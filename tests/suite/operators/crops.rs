@@ -3,7 +3,7 @@ use proptest::prelude::*;
 
 use crate::support::{Array, Random, assert_refused, gpu, gpus, indices, seeded};
 
-fn check(image: &Array, boxes: &[[i32; 4]], size: [usize; 2]) {
+pub fn define(image: &Array, boxes: &[[i32; 4]], size: [usize; 2]) -> Array {
     let [channels, height, width] = image.dims();
     let shape = [boxes.len(), channels, size[0], size[1]];
     let mut want = Array::zeros(shape);
@@ -21,6 +21,11 @@ fn check(image: &Array, boxes: &[[i32; 4]], size: [usize; 2]) {
             }
         }
     }
+    want
+}
+
+fn check(image: &Array, boxes: &[[i32; 4]], size: [usize; 2]) {
+    let want = define(image, boxes, size);
     for gpu in gpus() {
         want.assert_matches(&ops::resized_crops(&image.upload(gpu), boxes, size).unwrap(), "crops");
     }

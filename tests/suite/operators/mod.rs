@@ -2,7 +2,7 @@
 
 pub mod batch_norm;
 pub mod conv;
-mod crops;
+pub mod crops;
 mod elementwise;
 pub mod linear;
 pub mod nms;
