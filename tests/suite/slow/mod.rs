@@ -4,3 +4,4 @@ mod conv;
 mod nms;
 mod roi;
 mod soak;
+mod tuning;

@@ -18,7 +18,7 @@ use crate::support::{Random, assert_refused, bits, open};
 
 /// Methods that the heuristic chooses for none of these layers, in the order of their trial.
 const FIRST: &str = "direct-4";
-const SECOND: &str = "tiled-64x64";
+const SECOND: &str = "direct-32";
 
 const POINTWISE: Layer = Layer { channels: 5, filters: 11, size: [6, 7], ..LAYER };
 
@@ -69,11 +69,12 @@ fn uses(gpu: &Gpu, layer: Layer, method: &str) -> bool {
 }
 
 #[test]
-fn every_method_of_every_pass_is_tried_and_found_right() {
+fn every_pass_is_tuned_once_and_the_next_run_repeats_it() {
     let layer = Layer { kernel: [3, 3], padding: [1, 0, 2, 1], images: 2, ..POINTWISE };
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("new folder/tuning.jsonl");
-    let (gpu, case) = (tuning(&path, |_| None), layer.with_data(1));
+    let faults = |method: &str| only_two(method).filter(|_| method != "winograd-direct-4");
+    let (gpu, case) = (tuning(&path, faults), layer.with_data(1));
     let ((), warnings) = with_warnings(|| case.check(&gpu, "tuning"));
     assert_eq!(warnings, [""; 0]);
     let tried = tried_methods(&gpu);
@@ -82,7 +83,7 @@ fn every_method_of_every_pass_is_tried_and_found_right() {
     assert_eq!((tried_methods(&gpu).len(), entries(&path).len()), (0, 3));
     assert_eq!(std::fs::read_dir(path.parent().unwrap()).unwrap().count(), 1);
 
-    let later = tuning(&path, |_| None);
+    let later = tuning(&path, faults);
     assert_eq!(bits(&forward(&later, layer)), bits(&forward(&gpu, layer)));
     assert_eq!(tried_methods(&later), [""; 0]);
 }
