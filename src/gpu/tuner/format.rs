@@ -30,10 +30,15 @@ pub(super) struct Contents {
     pub damaged: Vec<usize>,
 }
 
+/// Names are compared in this form, so that stray or non-breaking spaces do not matter.
+pub(super) fn evenly_spaced(name: &str) -> String {
+    name.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 impl Entry {
     fn parse(line: &str) -> Option<Self> {
         let object: Value = serde_json::from_str(line).ok()?;
-        let field = |name: &str| object[name].as_str().map(str::to_owned);
+        let field = |name: &str| object[name].as_str().map(evenly_spaced);
         let (adapter, driver, kernels) = (field("adapter")?, field("driver")?, field("kernels")?);
         let setup = Setup { adapter, driver, kernels };
         Some(Self { setup, problem: field("problem")?, method: field("method")? })

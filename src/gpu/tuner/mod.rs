@@ -8,7 +8,7 @@ use std::ops::Bound;
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 
-use format::{Contents, Entry, Setup};
+use format::{Contents, Entry, Setup, evenly_spaced};
 
 use super::{AdapterInfo, Gpu, GpuOptions, Kernel};
 use crate::sync::lock;
@@ -197,8 +197,8 @@ fn setup_of(adapter: &AdapterInfo, kernels: &[Kernel]) -> Setup {
         }
     }
     Setup {
-        adapter: adapter.to_string(),
-        driver: format!("{driver}; {}", adapter.shader_compiler),
+        adapter: evenly_spaced(&adapter.to_string()),
+        driver: evenly_spaced(&format!("{driver}; {}", adapter.shader_compiler)),
         kernels: format!("{hash:016x}"),
     }
 }

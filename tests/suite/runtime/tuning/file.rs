@@ -55,7 +55,8 @@ fn the_fixture_is_what_is_written_and_reads_however_it_was_saved() {
 
     let windows = format!("\u{feff}{}\r\n", text.replace('\n', " \r\n"));
     let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [text.clone().into_bytes(), text.trim_end().into(), windows.into(), utf16] {
+    let retyped = text.trim_end().replace("channels 5", " channels\u{a0}5");
+    for bytes in [text.into_bytes(), retyped.into(), windows.into(), utf16] {
         let (_folder, path) = file_of(&bytes);
         let gpu = reading(&path);
         assert_eq!(with_warnings(|| uses(&gpu, POINTWISE, SECOND)), (true, vec![]));
