@@ -128,7 +128,8 @@ fn a_hundred_thousand_calls_give_no_wrong_result_in_flat_memory() {
     // The resident set is the whole process's, so the other slow tests must not share it.
     if !crate::support::is_child() {
         let name = "slow::soak::a_hundred_thousand_calls_give_no_wrong_result_in_flat_memory";
-        return print!("{}", crate::support::run_as_child(name, &[]));
+        // With an arena for each thread, glibc holds on to more freed memory in every round.
+        return print!("{}", crate::support::run_as_child(name, &[("MALLOC_ARENA_MAX", "1")]));
     }
     let soak = Soak::new(20);
     let before = soak.round(0, 0);
