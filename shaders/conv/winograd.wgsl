@@ -36,3 +36,24 @@ fn transform_output(m: Six) -> vec4<f32> {
     );
 }
 
+// The transposes of the output's and the filter's transforms, for the weight gradient.
+
+fn transform_gradient(y: vec4<f32>) -> Six {
+    return Six(
+        y.x,
+        y.x + y.y + y.z + y.w,
+        y.x - y.y + y.z - y.w,
+        y.x + 2.0 * y.y + 4.0 * y.z + 8.0 * y.w,
+        y.x - 0.5 * y.y + 0.25 * y.z - 0.125 * y.w,
+        y.w,
+    );
+}
+
+fn transform_weight(u: Six) -> vec3<f32> {
+    return vec3(
+        u[0] + (u[2] - u[1]) / 3.0 + (u[3] - 16.0 * u[4]) / 15.0,
+        -(u[1] + u[2]) / 3.0 + (2.0 * u[3] + 8.0 * u[4]) / 15.0,
+        (u[2] - u[1]) / 3.0 + 4.0 * (u[3] - u[4]) / 15.0 + u[5],
+    );
+}
+

@@ -266,6 +266,18 @@ impl Call<'_> {
         })
     }
 
+    /// Copies all of `from` to `to`, which is as long.
+    pub fn copy_all(self, from: &Storage, to: &Storage) -> Result<()> {
+        // The kernel is much faster on rows than on one long line.
+        const WIDTH: usize = 256;
+        let rows = [1, 1, 1, from.words() / WIDTH, WIDTH].map(Span::all);
+        self.copy_box((from, rows), (to, rows), rows)?;
+        let line = [1, 1, 1, 1, from.words()].map(Span::all);
+        let mut rest = line;
+        rest[4].start = from.words() / WIDTH * WIDTH;
+        self.copy_box((from, line), (to, line), rest)
+    }
+
     /// Sets every word of `storage` to `bits`.
     pub fn fill(self, storage: &Storage, bits: u32) -> Result<()> {
         self.fill_with(fill_kernel(), storage, bits)

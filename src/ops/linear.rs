@@ -29,7 +29,7 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
     // Both operands are summed along their rows, as in a weight gradient.
     let geometry = Geometry::matrix_product(rows, outputs, inputs);
     let result = (output.storage(), bias.map(Tensor::storage));
-    passes::backward_weight(call, &geometry, (weight.storage(), input.storage()), result)?;
+    passes::backward_weight(call, (&geometry, false), (weight.storage(), input.storage()), result)?;
 
     let kept_input = weight.is_tracked().then(|| input.detached());
     let kept_weight = input.is_tracked().then(|| weight.detached());

@@ -14,7 +14,7 @@ pub use graph::Gradients;
 pub use readback::Readback;
 pub(crate) use readback::zeroed;
 
-use crate::gpu::{Call, Span, Storage};
+use crate::gpu::{Call, Storage};
 use crate::{Gpu, Result};
 
 /// An immutable, contiguous, row-major array on a device. Images are `[N, C, H, W]`.
@@ -139,8 +139,7 @@ impl Call<'_> {
     /// An untracked tensor with the contents of `tensor` and storage of its own.
     pub(crate) fn copy_of(self, tensor: &Tensor) -> Result<Tensor> {
         let copy = self.output(tensor.shape(), tensor.dtype())?;
-        let all = [1, 1, 1, 1, tensor.len()].map(Span::all);
-        self.copy_box((tensor.storage(), all), (copy.storage(), all), all)?;
+        self.copy_all(tensor.storage(), copy.storage())?;
         Ok(copy)
     }
 

@@ -1,7 +1,7 @@
 //! Which method a pass uses when nothing has been measured.
 
 use super::method::{
-    DIRECT_BLOCKS, Family, Method, TILES, WEIGHT_DIRECT_BLOCKS, WEIGHT_TILES, patch_of,
+    DIRECT_BLOCKS, Family, Method, TILES, WEIGHT_TILES, patch_of, weight_direct_blocks,
 };
 use super::{Geometry, winograd};
 use crate::{AdapterKind, Gpu};
@@ -13,7 +13,7 @@ const FILLING_WORKGROUPS: usize = 256;
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Problem {
     Correlation { geometry: Geometry, winograd: bool },
-    WeightGradient(Geometry),
+    WeightGradient { geometry: Geometry, winograd: bool },
 }
 
 /// The methods that suit a layer, and the one of them for this size of image. All are compiled
@@ -49,22 +49,22 @@ fn half_families(gpu: &Gpu) -> impl Iterator<Item = Family> {
 impl Problem {
     /// Every method that can solve this on `gpu`.
     pub fn candidates(&self, gpu: &Gpu) -> Vec<Method> {
-        let (geometry, blocks, tiles, winograd) = match *self {
-            Self::Correlation { geometry, winograd } => {
-                (geometry, DIRECT_BLOCKS, TILES.to_vec(), winograd && winograd::applies(&geometry))
-            }
-            Self::WeightGradient(geometry) => (
-                geometry,
-                WEIGHT_DIRECT_BLOCKS,
-                WEIGHT_TILES.map(|side| (side, side)).to_vec(),
-                false,
-            ),
+        let (Self::Correlation { geometry, winograd }
+        | Self::WeightGradient { geometry, winograd }) = *self;
+        let winograd = winograd && winograd::applies(&geometry);
+        let blocks = |share| match self {
+            Self::Correlation { .. } => &DIRECT_BLOCKS,
+            Self::WeightGradient { .. } => weight_direct_blocks(share),
+        };
+        let tiles = match self {
+            Self::Correlation { .. } => TILES.to_vec(),
+            Self::WeightGradient { .. } => WEIGHT_TILES.map(|side| (side, side)).to_vec(),
         };
         let mut shares = vec![1, share_on(gpu)];
         shares.dedup();
-        let direct = shares
-            .into_iter()
-            .flat_map(|share| blocks.map(|block| Family::Direct { block, share }));
+        let direct = shares.into_iter().flat_map(|share| {
+            blocks(share).iter().map(move |&block| Family::Direct { block, share })
+        });
         let families =
             direct.chain(tiles.into_iter().map(|(block, pixels)| Family::Tiled { block, pixels }));
         let mut methods: Vec<Method> = families.clone().map(Method::from).collect();
@@ -85,16 +85,16 @@ impl Problem {
                 true => Family::Direct { block: 32, share }.into(),
                 false => Family::Tiled { block: 64, pixels: 128 }.into(),
             },
-            Self::WeightGradient(geometry) if geometry.is_matrix && software => {
+            Self::WeightGradient { geometry, .. } if geometry.is_matrix && software => {
                 const BLOCKS: [usize; 2] = [4, 32];
                 let method = |block| Method::from(Family::Direct { block, share });
                 let block = best_block(&BLOCKS, geometry.output_channels);
                 Choice { suited: BLOCKS.map(method).into(), method: method(block) }
             }
-            Self::WeightGradient(geometry) if geometry.is_matrix => {
+            Self::WeightGradient { geometry, .. } if geometry.is_matrix => {
                 Family::Tiled { block: 64, pixels: 64 }.into()
             }
-            Self::Correlation { geometry, .. } | Self::WeightGradient(geometry)
+            Self::Correlation { geometry, .. } | Self::WeightGradient { geometry, .. }
                 if geometry.output_channels <= 2 && patch_of(&geometry).is_some() =>
             {
                 Family::Depthwise.into()
@@ -110,15 +110,20 @@ impl Problem {
                     _ => tiled(&geometry, winograd),
                 }
             }
-            Self::WeightGradient(geometry) if software => Family::Direct {
-                block: best_block(&WEIGHT_DIRECT_BLOCKS, geometry.output_channels),
-                share,
-            }
-            .into(),
-            Self::WeightGradient(geometry) => {
+            Self::WeightGradient { geometry, winograd } => {
+                let block = best_block(weight_direct_blocks(share), geometry.output_channels);
                 let side =
                     if geometry.output_channels.min(geometry.terms()) > 64 { 128 } else { 64 };
-                Family::Tiled { block: side, pixels: side }.into()
+                let (family, least_channels) = match software {
+                    true => (Family::Direct { block, share }, 64),
+                    false => (Family::Tiled { block: side, pixels: side }, 96),
+                };
+                or_winograd(
+                    family,
+                    &geometry,
+                    winograd && winograd::applies(&geometry),
+                    least_channels,
+                )
             }
         }
     }
@@ -127,9 +132,18 @@ impl Problem {
 fn direct(geometry: &Geometry, share: usize, winograd: bool) -> Choice {
     let family =
         Family::Direct { block: best_block(&DIRECT_BLOCKS, geometry.output_channels), share };
+    or_winograd(family, geometry, winograd, 64)
+}
+
+fn or_winograd(
+    family: Family,
+    geometry: &Geometry,
+    winograd: bool,
+    least_channels: usize,
+) -> Choice {
     let mut choice = Choice::from(family);
-    // With few channels the transforms cost more than they save, and with few squares most lanes idle.
-    if winograd && geometry.input_channels.min(geometry.output_channels) >= 64 {
+    // With few channels or few squares, the transforms cost more than they save.
+    if winograd && geometry.input_channels.min(geometry.output_channels) >= least_channels {
         let transformed = Method { family, winograd };
         choice.suited.push(transformed);
         if winograd::squares(geometry) >= 28 {

@@ -190,6 +190,23 @@ impl<'a> Filter<'a> {
         Ok(Packed { storage: self.weight.derived(&key.concat(), make)?, slab })
     }
 
+    /// Writes the weight, transposed and flipped, to `output`: the weight of `geometry`.
+    pub(super) fn mirror_into(
+        self,
+        call: Call<'_>,
+        geometry: &Geometry,
+        output: &Storage,
+    ) -> Result<()> {
+        let first_tap = geometry.taps.map(|taps| taps as i64 - 1);
+        let mirrored =
+            Self { transposed: true, first_tap, tap_step: [-1; 2], cached: false, ..self };
+        // Packed one filter and one row at a time, a weight has its ordinary layout.
+        let packing = Packing { block: 1, chunk: 1, taps: geometry.taps[1], lanes: 1 };
+        let all = Slab { groups: geometry.groups.into(), blocks: geometry.output_channels.into() };
+        let packed = mirrored.pack(call, geometry, packing, all, false)?;
+        call.copy_all(&packed.storage, output)
+    }
+
     fn describe<'j>(&self, job: Job<'j, 5>, geometry: &Geometry, packing: Packing) -> Job<'j, 5> {
         let [output_channels, input_channels] = self.channels();
         job.param("weight_taps", xy([self.dims[3], self.dims[4]]))

@@ -186,6 +186,23 @@ impl Geometry {
         self.images * self.output[0] * self.output[1]
     }
 
+    /// For a layer with too few filters to fill a tile, such as a detector's head: the one whose
+    /// weight gradient, from the same two tensors in each other's place, is this one's mirrored.
+    pub(super) fn with_roles_swapped(&self) -> Option<Self> {
+        let Self { input_channels, output_channels, taps, dilation, origin, .. } = *self;
+        let narrow = output_channels <= 16
+            && input_channels >= 32
+            && output_channels * taps[0] * taps[1] >= 64;
+        (narrow && self.groups == 1 && self.stride == [1; 2]).then(|| Self {
+            input_channels: output_channels,
+            output_channels: input_channels,
+            input: self.output,
+            output: self.input,
+            origin: [0, 1].map(|axis| -origin[axis] - ((taps[axis] - 1) * dilation[axis]) as i64),
+            ..*self
+        })
+    }
+
     pub(super) fn is_plain_3x3(&self) -> bool {
         self.taps == [3; 2] && self.stride == [1; 2] && self.dilation == [1; 2]
     }

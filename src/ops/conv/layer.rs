@@ -155,7 +155,7 @@ impl Layer {
         let (large, small) = if self.transposed { (gradient, input) } else { (input, gradient) };
         passes::backward_weight(
             call,
-            &self.geometry,
+            (&self.geometry, self.settings.winograd),
             (large.storage(), small.storage()),
             (result.storage(), None),
         )?;

@@ -95,6 +95,11 @@ pub(super) struct Variant {
     pub patches: usize,
 }
 
+/// The blocks of the direct weight gradient. The widest does not fit a GPU's registers.
+pub(super) fn weight_direct_blocks(share: usize) -> &'static [usize] {
+    &WEIGHT_DIRECT_BLOCKS[..if share > 1 { 4 } else { 3 }]
+}
+
 /// The runs that a direct kernel has. On a GPU, a step's weights must fit the scalar registers.
 pub(super) fn runs(block: usize, share: usize) -> impl Iterator<Item = (usize, usize)> {
     RUNS.into_iter().filter(move |&(taps, _)| share > 1 || taps * block <= 60)

@@ -19,6 +19,7 @@ mod trial;
 mod tuning;
 mod weight_gradient;
 mod winograd;
+mod winograd_weight;
 
 pub(super) use destination::Destination;
 pub(super) use filter::Filter;
@@ -142,13 +143,16 @@ pub fn conv_transpose2d_backward_weight(
 
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     use crate::gpu::Matrices;
-    use method::{
-        DIRECT_BLOCKS, HALF_TILE, PATCHES, TILES, Variant, WEIGHT_DIRECT_BLOCKS, WEIGHT_TILES,
-    };
+    use method::{DIRECT_BLOCKS, HALF_TILE, PATCHES, TILES, Variant, WEIGHT_TILES};
     use weight_gradient::WeightVariant;
 
     let mut kernels = vec![filter::pack_kernel(false), phases::interleave_kernel()];
-    kernels.extend(winograd::kernels().into_iter().chain(split_sum::kernels()));
+    kernels.extend(
+        winograd::kernels()
+            .into_iter()
+            .chain(winograd_weight::kernels())
+            .chain(split_sum::kernels()),
+    );
     for share in [1, 4, 8] {
         kernels.push(Variant::direct(DIRECT_BLOCKS[0], share, (3, 1), true).kernel);
         for block in DIRECT_BLOCKS {
@@ -157,8 +161,11 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
                     .map(|run| Variant::direct(block, share, run, false).kernel),
             );
         }
-        kernels
-            .extend(WEIGHT_DIRECT_BLOCKS.map(|block| WeightVariant::direct(block, share).kernel));
+        kernels.extend(
+            method::weight_direct_blocks(share)
+                .iter()
+                .map(|&block| WeightVariant::direct(block, share).kernel),
+        );
     }
     kernels.extend(TILES.map(|tile| Variant::tiled(tile, false).kernel));
     kernels.push(Variant::tiled(HALF_TILE, true).kernel);

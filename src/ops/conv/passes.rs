@@ -4,7 +4,7 @@ use super::choice::Problem;
 use super::correlation::{self, correlate};
 use super::method::Method;
 use super::phases::Phases;
-use super::weight_gradient::{WeightVariant, weight_gradient};
+use super::weight_gradient::{self, weight_gradient};
 use super::{Destination, Filter, Geometry, winograd};
 use crate::Result;
 use crate::gpu::{Call, Storage};
@@ -58,11 +58,17 @@ pub(super) fn backward_input(
 /// goes, and a bias to add to each of its rows.
 pub(crate) fn backward_weight(
     call: Call<'_>,
-    geometry: &Geometry,
+    (geometry, winograd): (&Geometry, bool),
     operands: (&Storage, &Storage),
     result: (&Storage, Option<&Storage>),
 ) -> Result<()> {
-    let prepare = |method: Method| call.prepare(&WeightVariant::of(method.family, geometry).kernel);
-    let run = |method: Method| weight_gradient(call, geometry, method.family, operands, result);
-    solve(call, Problem::WeightGradient(*geometry), prepare, run)
+    if let Some(swapped) = geometry.with_roles_swapped() {
+        let mirrored = call.scratch(result.0.words())?;
+        backward_weight(call, (&swapped, winograd), (operands.1, operands.0), (&mirrored, None))?;
+        return Filter::of(&mirrored, &swapped).mirror_into(call, geometry, result.0);
+    }
+    let winograd = winograd && winograd::fits(call, geometry);
+    let prepare = |method| weight_gradient::prepare(call, geometry, method);
+    let run = |method| weight_gradient(call, geometry, method, operands, result);
+    solve(call, Problem::WeightGradient { geometry: *geometry, winograd }, prepare, run)
 }

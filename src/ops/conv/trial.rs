@@ -20,7 +20,9 @@ const TOLERANCE: f32 = 1e-4;
 
 pub(super) fn geometry_of(problem: &Problem) -> Geometry {
     match *problem {
-        Problem::Correlation { geometry, .. } | Problem::WeightGradient(geometry) => geometry,
+        Problem::Correlation { geometry, .. } | Problem::WeightGradient { geometry, .. } => {
+            geometry
+        }
     }
 }
 
@@ -109,7 +111,7 @@ impl<'a> Trial<'a> {
         let Some(geometry) = cut_down(call, geometry_of(problem)) else { return Ok(None) };
         let (second, result) = match problem {
             Problem::Correlation { .. } => (geometry.weight_shape(), geometry.output_shape()),
-            Problem::WeightGradient(_) => (geometry.output_shape(), geometry.weight_shape()),
+            Problem::WeightGradient { .. } => (geometry.output_shape(), geometry.weight_shape()),
         };
         let upload = |operand: u64, shape: [usize; 4]| {
             let values: Vec<_> =
@@ -130,8 +132,8 @@ impl<'a> Trial<'a> {
                 let operands = (input, Filter::of(second, geometry));
                 correlate(*call, geometry, method, operands, destination)
             }
-            Problem::WeightGradient(_) => {
-                weight_gradient(*call, geometry, method.family, (input, second), (result, None))
+            Problem::WeightGradient { .. } => {
+                weight_gradient(*call, geometry, method, (input, second), (result, None))
             }
         }
     }
@@ -196,7 +198,7 @@ impl<'a> Trial<'a> {
                 };
                 (first..first + geometry.terms()).filter_map(term).sum()
             }
-            Problem::WeightGradient(_) => {
+            Problem::WeightGradient { .. } => {
                 let tap @ [group, filter, ..] = coordinates(index, weight);
                 let term = |at: usize| {
                     let [image, y, x] = coordinates(at, [images, rows, columns]);

@@ -11,14 +11,15 @@ use crate::{Gpu, Result};
 /// Whatever [`Problem::candidates`] depends on is exact here, so that a winner can solve every
 /// problem in its bucket.
 fn key(problem: &Problem, gpu: &Gpu) -> [String; 2] {
-    let (pass, geometry) = match *problem {
-        Problem::Correlation { geometry, winograd } => {
-            let winograd =
-                if winograd && winograd::applies(&geometry) { " or winograd" } else { "" };
-            let half = if gpu.abilities().half { " or f16" } else { "" };
-            (format!("correlation{winograd}{half}"), geometry)
+    let (Problem::Correlation { geometry, winograd }
+    | Problem::WeightGradient { geometry, winograd }) = *problem;
+    let winograd = if winograd && winograd::applies(&geometry) { " or winograd" } else { "" };
+    let pass = match problem {
+        Problem::Correlation { .. } if gpu.abilities().half => {
+            format!("correlation{winograd} or f16")
         }
-        Problem::WeightGradient(geometry) => ("weight gradient".into(), geometry),
+        Problem::Correlation { .. } => format!("correlation{winograd}"),
+        Problem::WeightGradient { .. } => format!("weight gradient{winograd}"),
     };
     let Geometry { groups, input_channels, output_channels, output, is_matrix, .. } = geometry;
     let [taps, stride, dilation] = [geometry.taps, geometry.stride, geometry.dilation]

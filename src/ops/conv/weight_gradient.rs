@@ -1,10 +1,10 @@
 //! A convolution's weight gradient: for each weight, a sum over all output pixels.
 
-use super::Geometry;
 use super::correlation::STEPS_PER_TERM;
-use super::method::{Family, WEIGHT_DIRECT_BLOCKS, direct_lanes, patch_of, with_patch};
+use super::method::{Family, Method, WEIGHT_DIRECT_BLOCKS, direct_lanes, patch_of, with_patch};
 use super::reach::{box_around, xy};
 use super::split_sum::{in_parts, parts_within_limit};
+use super::{Geometry, winograd_weight};
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
 use crate::{AdapterKind, Result};
 
@@ -68,8 +68,32 @@ impl WeightVariant {
     }
 }
 
-/// Fills `output` with the gradient of the weight, plus `bias` for each of its terms.
+/// Compiles what [`weight_gradient`] would run.
+pub(super) fn prepare(call: Call<'_>, geometry: &Geometry, method: Method) -> Result<()> {
+    if method.winograd {
+        winograd_weight::prepare(call)?;
+    }
+    call.prepare(&WeightVariant::of(method.family, geometry).kernel)
+}
+
+/// Fills the first of `result` with the gradient of the weight, plus the second for each of its terms.
 pub(super) fn weight_gradient(
+    call: Call<'_>,
+    geometry: &Geometry,
+    method: Method,
+    operands: (&Storage, &Storage),
+    result: (&Storage, Option<&Storage>),
+) -> Result<()> {
+    match result {
+        (output, None) if method.winograd && !geometry.output_dims().contains(&0) => {
+            winograd_weight::weight_gradient(call, geometry, method.family, operands, output)
+        }
+        _ => sum_products(call, geometry, method.family, operands, result),
+    }
+}
+
+/// [`weight_gradient`] by its definition.
+pub(super) fn sum_products(
     call: Call<'_>,
     geometry: &Geometry,
     family: Family,
@@ -81,22 +105,18 @@ pub(super) fn weight_gradient(
     let Geometry { images, groups, output_channels, output: [rows, columns], .. } = *geometry;
     let (terms, part_count) = (geometry.terms(), variant.parts(call, geometry));
     let [block, term_block] = variant.tile.unwrap_or([1, terms]);
+    // A whole tile of sums may be too much for a small binding, so it may be cut where it must.
+    let tile_bytes = Cost::product([4, block.min(output_channels), term_block.min(terms)]);
+    let fits = tile_bytes <= call.gpu.limits().binding_bytes.min(call.gpu.scratch_limit());
     let axes = [
         Axis::parallel("groups", groups),
         Axis::parallel("parts", part_count),
-        Axis::parallel("channels", output_channels).granule(block),
+        Axis::parallel("channels", output_channels).granule(if fits { block } else { 1 }),
         Axis::parallel("terms", terms).granule(term_block),
         Axis::summed("images", images),
         Axis::summed("rows", rows),
         Axis::summed("columns", columns),
     ];
-    // A whole tile of sums may be too much for a small binding, so it may be cut where it must.
-    let tile_bytes = Cost::product([4, block.min(output_channels), term_block.min(terms)]);
-    let fits = tile_bytes <= call.gpu.limits().binding_bytes.min(call.gpu.scratch_limit());
-    let mut axes = axes;
-    if !fits {
-        axes[2] = Axis::parallel("channels", output_channels);
-    }
     let cost = |[groups, parts, channels, terms, images, rows, columns]: [Span; 7]| {
         if variant.tile.is_none() {
             let squares = (images.len() * rows.len().div_ceil(4) * columns.len().div_ceil(4))

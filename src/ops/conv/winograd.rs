@@ -8,11 +8,16 @@ use super::{Destination, Geometry};
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
 
-const SIDE: usize = 4;
+pub(super) const SIDE: usize = 4;
+
+/// Transforms squares of `side` cells: inputs, or gradients.
+pub(super) fn input_kernel(side: usize) -> Kernel {
+    kernel!("conv/winograd_input", "conv/masked", "conv/winograd").with("side", side)
+}
 
 pub(super) fn kernels() -> [Kernel; 3] {
     [
-        kernel!("conv/winograd_input", "conv/masked", "conv/winograd"),
+        input_kernel(SIDE + 2),
         kernel!("conv/winograd_output", "shared/activation", "conv/epilogue", "conv/winograd"),
         pack_kernel(true),
     ]
@@ -35,7 +40,7 @@ pub(super) fn squares(geometry: &Geometry) -> usize {
     geometry.images * geometry.output[0].div_ceil(SIDE) * geometry.output[1].div_ceil(SIDE)
 }
 
-fn products(filters: usize, channels: usize, squares: usize) -> Geometry {
+pub(super) fn products(filters: usize, channels: usize, squares: usize) -> Geometry {
     Geometry { groups: WINOGRAD_POINTS, ..Geometry::matrix_product(filters, channels, squares) }
 }
 
@@ -45,7 +50,10 @@ pub(super) fn prepare(call: Call<'_>, family: Family) -> Result<()> {
 }
 
 /// Boxes of (images, rows, columns) of squares whose transforms fit the scratch limit.
-fn batches(call: Call<'_>, geometry: &Geometry) -> impl Iterator<Item = [Span; 3]> + use<> {
+pub(super) fn batches(
+    call: Call<'_>,
+    geometry: &Geometry,
+) -> impl Iterator<Item = [Span; 3]> + use<> {
     let [rows, columns] = geometry.output.map(|cells| cells.div_ceil(SIDE));
     let square_bytes =
         Cost::product([4, WINOGRAD_POINTS, geometry.input_channels.max(geometry.output_channels)]);
@@ -68,7 +76,7 @@ pub(super) fn correlate(
         let squares = batch.iter().map(|span| span.len()).product();
         let all = products(output_channels, input_channels, squares);
         let variant = Variant::of(family, &all);
-        let transformed = transform_input(call, geometry, input, batch)?;
+        let transformed = transform_input(call, geometry, input, (input_channels.into(), batch))?;
         for slab in variant.packing.slabs(call, &all, true) {
             let packed = filter.pack(call, &all, variant.packing, slab, true)?;
             // The slab is multiplied as a convolution of its own, with channels from 0.
@@ -90,21 +98,21 @@ pub(super) fn correlate(
     Ok(())
 }
 
-fn transform_input(
+/// Transforms the cells that the taps of `geometry` meet, for some channels of a batch of squares.
+pub(super) fn transform_input(
     call: Call<'_>,
     geometry: &Geometry,
     input: &Storage,
-    batch: [Span; 3],
+    (channels, [images, rows, columns]): (Span, [Span; 3]),
 ) -> Result<Storage> {
-    let [kernel, ..] = kernels();
-    let [images, rows, columns] = batch;
-    let channels = Span::all(geometry.input_channels);
+    let taps = geometry.taps[0];
+    let kernel = input_kernel(SIDE + taps - 1);
     let held = [WINOGRAD_POINTS.into(), channels, images, rows, columns];
     let transformed = call.scratch(call.element_count(&held.map(Span::len))?)?;
     let axes = [("images", images), ("channels", channels), ("rows", rows), ("columns", columns)];
     // Whole squares are read, even where they overhang the output.
     let under =
-        |axis, squares| geometry.under(axis, in_blocks(squares, SIDE, usize::MAX), Span::all(3));
+        |axis, squares| geometry.under(axis, in_blocks(squares, SIDE, usize::MAX), Span::all(taps));
     call.job(kernel, axes.map(|(name, span)| Axis::parallel(name, span)))
         .param("input_size", xy(geometry.input))
         .param("origin", xy(geometry.origin))

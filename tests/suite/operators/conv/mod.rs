@@ -62,6 +62,16 @@ fn empty_and_extreme_layers() {
         Layer { filters: 0, ..base },
         Layer { padding: [9, 0, 0, 40], ..base },
         Layer { kernel: [6, 7], ..base },
+        // Few filters on many channels, whose weight gradient swaps its operands.
+        Layer {
+            channels: 33,
+            filters: 7,
+            kernel: [2, 5],
+            dilation: [2, 1],
+            padding: [3, 0, 1, 2],
+            ..base
+        },
+        Layer { channels: 7, filters: 33, kernel: [2, 5], padding: [0, 1, 1, 2], ..base },
         Layer { kernel: [1, 1], stride: [2, 3], ..base },
         Layer {
             kernel: [16, 16],
