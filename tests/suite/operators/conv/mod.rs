@@ -187,11 +187,11 @@ fn without_winograd_a_nan_spoils_only_its_own_window() {
 fn a_new_image_size_compiles_nothing() {
     let gpu = open(GpuOptions::new());
     let run = |images: usize, size: [usize; 2]| {
-        for (channels, kernel, stride) in [(32, 3, 1), (6, 3, 2), (3, 4, 2), (8, 1, 2)] {
+        for (channels, kernel, stride) in [(64, 3, 1), (6, 3, 2), (3, 4, 2), (8, 1, 2)] {
             let input =
                 Tensor::zeros(&gpu, [images, channels, size[0], size[1]]).unwrap().tracked();
-            let weight = Tensor::zeros(&gpu, [32, channels, kernel, kernel]).unwrap().tracked();
-            let bias = Tensor::zeros(&gpu, [32]).unwrap().tracked();
+            let weight = Tensor::zeros(&gpu, [64, channels, kernel, kernel]).unwrap().tracked();
+            let bias = Tensor::zeros(&gpu, [64]).unwrap().tracked();
             let output =
                 ops::conv2d(&input, &weight, Some(&bias), Conv2d::new().padding(2).stride(stride))
                     .unwrap();
@@ -200,5 +200,5 @@ fn a_new_image_size_compiles_nothing() {
         internals::compiled_pipelines(&gpu)
     };
     let compiled = run(1, [1, 1]);
-    assert_eq!([run(3, [31, 47]), run(1, [5, 64]), run(0, [9, 9])], [compiled; 3]);
+    assert_eq!([run(2, [17, 23]), run(1, [5, 34]), run(0, [9, 9])], [compiled; 3]);
 }
