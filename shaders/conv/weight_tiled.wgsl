@@ -21,10 +21,17 @@ var<workgroup> input_tile: array<Row, ROUND>;
 {% macro fetch(done) %}
         let pixel = pixel_at(cursor, {{ done }} + own_pixel < pixels.y);
     {% for i in range(fetches) %}
-        gradients{{ i }} = vec4({% for j in range(4) %}gradient[pixel.gradient_at + offset{{ i }}_{{ j }}], {% endfor %});
-        inputs{{ i }} = vec4({% for j in range(4) %}input_under(pixel, term{{ i }}_{{ j }}), {% endfor %});
+        let gradients{{ i }} = vec4({% for j in range(4) %}gradient[pixel.gradient_at + offset{{ i }}_{{ j }}], {% endfor %});
+        let inputs{{ i }} = vec4({% for j in range(4) %}input_under(pixel, term{{ i }}_{{ j }}), {% endfor %});
     {% endfor %}
         cursor = advance(cursor, round_digits, radix);
+{% endmacro %}
+
+{% macro deposit() %}
+    {% for i in range(fetches) %}
+        gradient_tile[own_pixel].quads[quad{{ i }} / SIDE][quad{{ i }} % SIDE] = gradients{{ i }};
+        input_tile[own_pixel].quads[quad{{ i }} / SIDE][quad{{ i }} % SIDE] = inputs{{ i }};
+    {% endfor %}
 {% endmacro %}
 
 // Implicit GEMM: one workgroup sums BLOCK channels of BLOCK terms over one part.
@@ -44,8 +51,6 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
     let offset{{ i }}_{{ j }} = channel_offset(group, channel + 4u * quad{{ i }} + {{ j }}u);
     let term{{ i }}_{{ j }} = term_at(group, first_term + 4u * quad{{ i }} + {{ j }}u);
     {% endfor %}
-    var gradients{{ i }}: vec4<f32>;
-    var inputs{{ i }}: vec4<f32>;
 {% endfor %}
     let radix = vec2(len(p.columns), len(p.rows));
     let round_digits = digits_of(ROUND, radix);
@@ -53,16 +58,13 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
     var cursor = digits_of(pixels.x + own_pixel, radix);
     if pixels.y > 0u {
 {{ fetch("0u") }}
+{{ deposit() }}
     }
 
 {% for k in range(8) %}{% for q in range(2) %}
     var sum{{ k }}_{{ q }} = vec4(0.0);
 {% endfor %}{% endfor %}
     for (var done = 0u; done < pixels.y; done += ROUND) {
-{% for i in range(fetches) %}
-        gradient_tile[own_pixel].quads[quad{{ i }} / SIDE][quad{{ i }} % SIDE] = gradients{{ i }};
-        input_tile[own_pixel].quads[quad{{ i }} / SIDE][quad{{ i }} % SIDE] = inputs{{ i }};
-{% endfor %}
         workgroupBarrier();
 {{ fetch("done + ROUND") }}
 {% for u in range(8) %}
@@ -75,6 +77,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
     {% endfor %}{% endfor %}
 {% endfor %}
         workgroupBarrier();
+{{ deposit() }}
     }
 
     // Each round writes the first channel's sums and moves the others up.

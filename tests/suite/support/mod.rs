@@ -10,8 +10,26 @@ pub use damage::damaged;
 use inbounds::{Gpu, GpuOptions, Limits, Result, Tensor};
 use proptest::test_runner::{Config, RngSeed};
 
+/// Shows warnings only with a test that fails, since many tests provoke them on purpose.
+struct Captured;
+
+impl log::Log for Captured {
+    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        eprintln!("{}", record.args());
+    }
+
+    fn flush(&self) {}
+}
+
 /// Opens a device of its own. A missing adapter fails the test.
 pub fn open(options: GpuOptions) -> Gpu {
+    if log::set_logger(&Captured).is_ok() {
+        log::set_max_level(log::LevelFilter::Warn);
+    }
     Gpu::with_options(options).unwrap_or_else(|error| panic!("{error}"))
 }
 
