@@ -21,8 +21,8 @@ struct Params {
 @group(0) @binding(1) var<storage, read> bins: array<Bin>;
 {% if method == MAX %}
 // Maxima are found among the bits, so that no compiler may assume away a NaN or an infinity.
-@group(0) @binding(2) var<storage, read> input: array<i32>;
-@group(0) @binding(3) var<storage, read_write> output: array<i32>;
+@group(0) @binding(2) var<storage, read> input: array<u32>;
+@group(0) @binding(3) var<storage, read_write> output: array<u32>;
 {% else %}
 @group(0) @binding(2) var<storage, read> input: array<f32>;
 @group(0) @binding(3) var<storage, read_write> output: array<f32>;
@@ -35,31 +35,17 @@ const LANES = 64u;
 const CHANNELS = {{ channels }}u;
 
 {% if method == MAX %}
-const INFINITY = 0x7f800000;
-// Below the rank of any float.
-const NOTHING = -0x7fffffff;
-
-// An integer that orders floats, with -0 equal to 0 and NaN above all.
-fn rank(bits: i32) -> i32 {
-    let magnitude = bits & 0x7fffffff;
-    return select(select(magnitude, -magnitude, bits < 0), 0x7fc00000, magnitude > INFINITY);
-}
-
-fn unrank(value: i32) -> i32 {
-    return select(value, -value | (-0x7fffffff - 1), value < 0);
-}
-
 // Joins this launch's maximum, if it found one, with that of the launches before it.
 fn store(at: vec4<u32>, best: i32, cell: u32, empty: bool) {
     let index = at4(p.output, at.x, at.y, at.z, at.w);
     let cell_index = at4(p.argmax, at.x, at.y, at.z, at.w);
     if p.first == 0u {
-        let earlier = rank(output[index]);
+        let earlier = order_of(output[index]);
         if best < earlier {% if argmax %}|| (best == earlier && cell > argmax[cell_index]) {% endif %}{
             return;
         }
     }
-    output[index] = select(unrank(max(best, -INFINITY)), 0, empty);
+    output[index] = select(bits_of(max(best, -i32(INFINITY_BITS))), 0u, empty);
 {% if argmax %}
     argmax[cell_index] = cell;
 {% endif %}
@@ -108,7 +94,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 
 {% if method == MAX %}
 {% for c in range(channels) %}
-    var best{{ c }} = NOTHING;
+    var best{{ c }} = BELOW_ALL;
     var cell{{ c }} = NO_CELL;
 {% endfor %}
     for (var y = top; y < bottom; y++) {
@@ -116,7 +102,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
             let offset = y * p.input.strides.z + x;
             let cell = (y << column_bits(p.map_size.y)) | x;
 {% for c in range(channels) %}
-            let value{{ c }} = rank(input[plane{{ c }} + offset]);
+            let value{{ c }} = order_of(input[plane{{ c }} + offset]);
             cell{{ c }} = select(cell{{ c }}, cell, value{{ c }} > best{{ c }});
             best{{ c }} = max(best{{ c }}, value{{ c }});
 {% endfor %}

@@ -7,7 +7,7 @@ use crate::gpu::{Axis, Cost, Kernel, Span, Storage, kernel};
 use crate::{Result, Tensor};
 
 pub(super) fn kernel(method: Method, channels: usize, argmax: bool) -> Kernel {
-    kernel!("roi/forward", "roi/wide", "roi/bin")
+    kernel!("roi/forward", "shared/order", "roi/wide", "roi/bin")
         .with("method", method as usize)
         .with("channels", channels)
         .with("argmax", argmax.into())
