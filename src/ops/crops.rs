@@ -94,10 +94,15 @@ pub fn resized_crops(
 ) -> Result<Tensor> {
     let (call, Size2d(size)) = (Call::new(OP, image.gpu()), size.into());
     let dims @ [channels, ..] = call.dims("image", image, ["C", "H", "W"])?;
-    if !size.iter().all(|side| (1..=MAX_SIDE).contains(side)) {
+    if size.contains(&0) {
         return Err(
-            call.bad_argument(format!("size {size:?} must have sides from 1 to {MAX_SIDE}"))
+            call.bad_argument(format!("size is {size:?}, but each side must be at least 1"))
         );
+    }
+    if size.iter().any(|&side| side > MAX_SIDE) {
+        return Err(call.too_large(format!(
+            "size {size:?} is past the limit of {MAX_SIDE} a side; use a smaller one"
+        )));
     }
     if let Some(index) = boxes.iter().position(|[x1, y1, x2, y2]| x2 <= x1 || y2 <= y1) {
         return Err(call.bad_argument(format!(

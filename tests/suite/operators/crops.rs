@@ -64,7 +64,7 @@ fn crops_refuse_bad_arguments_and_gradients() {
     let crop = |corners, size: usize| ops::resized_crops(&image.tracked(), &[corners], size);
     assert_refused!(crop([2, 0, 2, 3], 4), InvalidArgument, ["resized_crops", "[2, 0, 2, 3]"]);
     assert_refused!(crop([0, 0, 1, 1], 0), InvalidArgument, ["[0, 0]"]);
-    assert_refused!(crop([0, 0, 1, 1], usize::MAX), InvalidArgument, ["65535"]);
+    assert_refused!(crop([0, 0, 1, 1], usize::MAX), TooLarge, ["65535"]);
     let crops = crop([0, 0, 1, 1], 2).unwrap();
     assert_refused!(crops.backward_with(&crops.detached()), InvalidArgument, ["no gradient"]);
 }
