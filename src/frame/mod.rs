@@ -23,7 +23,9 @@ pub(crate) use letterbox::letterbox_kernel;
 pub use letterbox::{Letterbox, Placement};
 
 use crate::gpu::{Call, Storage};
-use crate::{Error, Gpu, Result};
+use crate::ops::Size2d;
+use crate::tensor::zeroed;
+use crate::{Gpu, Result};
 
 /// The shader counts a row's bytes in 32 bits.
 const MAX_BYTES: usize = i32::MAX as usize;
@@ -70,8 +72,8 @@ pub struct Layout {
 
 impl Layout {
     /// `size` is `[height, width]`. Rows follow each other with no gap.
-    pub fn new(format: PixelFormat, size: [usize; 2]) -> Self {
-        Self { format, size, row_stride: None }
+    pub fn new(format: PixelFormat, size: impl Into<Size2d>) -> Self {
+        Self { format, size: size.into().0, row_stride: None }
     }
 
     /// The bytes from the start of one row to the start of the next.
@@ -134,9 +136,7 @@ impl Frame {
         let storage = match is_usable.then(|| bytes.get(..stride * height)).flatten() {
             Some(rows) if rows.len() <= MAX_BYTES => call.upload(rows)?,
             _ => {
-                let requested = (aligned * height) as u64;
-                let mut rows = bytemuck::allocation::try_zeroed_vec(aligned * height)
-                    .map_err(|()| Error::OutOfMemory { op: call.op, requested })?;
+                let mut rows = zeroed(call.op, aligned * height)?;
                 for (to, from) in rows.chunks_mut(aligned).zip(bytes.chunks(stride)) {
                     to[..row].copy_from_slice(&from[..row]);
                 }

@@ -48,7 +48,7 @@ impl Gpu {
             request_device(&adapter, &options).map_err(|reason| Error::NoAdapter {
                 message: format!(
                     "{info} would not open ({reason}); update its driver, \
-                 or choose another adapter with WGPU_ADAPTER_NAME"
+                     or choose another adapter with WGPU_ADAPTER_NAME"
                 ),
             })?;
         let gpu = Self::assemble(info, Some(&adapter), device, queue, &options)?;

@@ -13,7 +13,7 @@ pub struct BatchNorm<'a> {
     shift: &'a Tensor,
     mean: &'a Tensor,
     variance: &'a Tensor,
-    epsilon: f32,
+    epsilon: f64,
 }
 
 impl<'a> BatchNorm<'a> {
@@ -28,8 +28,8 @@ impl<'a> BatchNorm<'a> {
     }
 
     /// What is added to the variance. The default is 1e-5.
-    pub fn epsilon(self, epsilon: f32) -> Self {
-        Self { epsilon, ..self }
+    pub fn epsilon(self, epsilon: impl Into<f64>) -> Self {
+        Self { epsilon: epsilon.into(), ..self }
     }
 
     fn tensors(self) -> [(&'static str, &'a Tensor); 4] {
@@ -49,7 +49,7 @@ impl<'a> BatchNorm<'a> {
         let dims @ [channels, elements] = [shape[0], shape[1..].iter().product()];
         let axes = [Axis::parallel("channels", channels), Axis::parallel("elements", elements)];
         let mut job = (call.job(fold_kernel(), axes))
-            .param("epsilon", self.epsilon)
+            .param("epsilon", self.epsilon as f32)
             .param("has_input", input.is_some())
             .param("is_bias", is_bias)
             .read("input", input.map(Tensor::storage), dims, |tile| tile)
@@ -99,9 +99,11 @@ pub fn fold_batch_norm(
     for (name, tensor) in norm.tensors().into_iter().chain(bias.map(|bias| ("bias", bias))) {
         call.expect_shape(name, tensor, channels, &format!("weight {shape:?}"))?;
     }
-    if !(norm.epsilon >= 0.0 && norm.epsilon.is_finite()) {
-        let epsilon = norm.epsilon;
-        return Err(call.bad_argument(format!("epsilon {epsilon} must be finite and at least 0")));
+    if !(0.0..=f32::MAX.into()).contains(&norm.epsilon) {
+        return Err(call.bad_argument(format!(
+            "epsilon is {:?}, but must be at least 0 and finite as an f32; 1e-5 is usual",
+            norm.epsilon
+        )));
     }
     Ok((norm.fold(call, Some(weight), shape, false)?, norm.fold(call, bias, channels, true)?))
 }

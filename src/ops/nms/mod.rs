@@ -26,8 +26,8 @@ pub struct Nms<'a> {
 
 impl<'a> Nms<'a> {
     /// Suppresses a box whose overlap with a kept one is strictly above `iou_threshold`.
-    pub fn new(iou_threshold: f64) -> Self {
-        let criterion = Criterion { overlap: Overlap::Union, threshold: iou_threshold };
+    pub fn new(iou_threshold: impl Into<f64>) -> Self {
+        let criterion = Criterion { overlap: Overlap::Union, threshold: iou_threshold.into() };
         Self { criterion, classes: None }
     }
 

@@ -53,6 +53,7 @@ fn folding_refuses_bad_statistics_and_gradients() {
     let norm = BatchNorm::new(&ones, &ones, &ones, &ones);
     let fold = |norm| fold_batch_norm(&weight, None, norm);
     assert_refused!(fold(norm.epsilon(f32::NAN)), InvalidArgument, ["fold_batch_norm", "NaN"]);
+    assert_refused!(fold(norm.epsilon(1e39)), InvalidArgument, ["1e39"]);
     assert_refused!(fold(BatchNorm::new(&ones, &ones, &weight, &ones)), Shape, ["mean", "[2]"]);
 
     let negative = Tensor::from_slice(gpu(), [2], &[1.0, -1.0]).unwrap();

@@ -164,7 +164,7 @@ fn pooling(
 }
 
 fn nms(params: &mut Params) -> Result<Call> {
-    let threshold = params.required("iou_threshold")?;
+    let threshold: f64 = params.required("iou_threshold")?;
     let overlaps = [("union", Overlap::Union), ("smaller", Overlap::Smaller)];
     let overlap = params.choice("overlap", &overlaps)?;
     Ok(Box::new(move |inputs| {
