@@ -10,6 +10,9 @@ use super::format::{self, Contents, Entry, MAX_BYTES};
 /// A lock is held for milliseconds, so one this old was left by a process that died.
 const ABANDONED: Duration = Duration::from_secs(10);
 
+/// For a moment, Windows denies access to the name of a file that is being removed.
+const REMOVAL: Duration = Duration::from_millis(if cfg!(windows) { 250 } else { 0 });
+
 /// `None` if there is no such file.
 pub(super) fn read(path: &Path) -> io::Result<Option<Contents>> {
     match fs::metadata(path) {
@@ -86,6 +89,8 @@ fn lock(path: &Path) -> io::Result<Sidecar> {
     loop {
         match Sidecar::create(path, "lock") {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            Err(error)
+                if error.kind() == ErrorKind::PermissionDenied && start.elapsed() < REMOVAL => {}
             result => return result.map(|(lock, _)| lock),
         }
         if start.elapsed() > 2 * ABANDONED {
