@@ -63,14 +63,20 @@ fn greatest_common_divisor(a: i64, b: i64) -> i64 {
 fn merged(conv: &Geometry, axis: usize) -> Phase {
     let (stride, padding) = (conv.stride[axis], -conv.origin[axis] as usize);
     let taps = conv.taps[axis].div_ceil(stride);
+    // The zero taps that pad the shorter phases may go before the kernel as well as after it.
+    // That can start the weave on the input's first cell, and save a position.
+    let spare = taps * stride - conv.taps[axis];
+    let lead =
+        Some(padding.next_multiple_of(stride) - padding).filter(|&lead| lead <= spare).unwrap_or(0);
+    let offset = (padding + lead) % stride;
     Phase {
-        offset: padding % stride,
-        positions: (padding % stride + conv.input[axis]).div_ceil(stride),
+        offset,
+        positions: (offset + conv.input[axis]).div_ceil(stride),
         taps,
-        first_tap: ((taps - 1) * stride) as i64,
+        first_tap: ((taps - 1) * stride) as i64 - lead as i64,
         tap_step: -(stride as i64),
         dilation: 1,
-        origin: (padding / stride) as i64 - (taps as i64 - 1),
+        origin: ((padding + lead) / stride) as i64 - (taps as i64 - 1),
     }
 }
 
