@@ -1,5 +1,20 @@
 //! Convolution, ROI pooling and NMS on any GPU. Every call gives the right result or a typed
 //! [`Error`].
+//!
+//! Open a [`Gpu`], put data in a [`Tensor`], and call the functions of [`ops`]. They record work
+//! and return at once; reading a tensor waits for it.
+//!
+//! ```
+//! use inbounds::{Gpu, Tensor, ops};
+//!
+//! let gpu = Gpu::new()?;
+//! let values = Tensor::from_slice(&gpu, [3], &[-1.0f32, 0.5, 2.0])?;
+//! assert_eq!(ops::relu(&values)?.to_vec::<f32>()?, [0.0, 0.5, 2.0]);
+//! # Ok::<(), inbounds::Error>(())
+//! ```
+//!
+//! [`nn`] loads weights, [`frame`] turns video frames into tensors, and [`custom`] runs your own
+//! WGSL. The manual is in the repository's `docs` folder.
 
 pub mod custom;
 mod error;
@@ -20,3 +35,7 @@ pub use gpu::wgpu_31;
 pub use gpu::{AdapterInfo, AdapterKind, Backend, Gpu, GpuOptions, Limits, MemoryUsage, Precision};
 pub use gpu::{CallTime, Clock, KernelTime, OperatorTime, Profile};
 pub use tensor::{DType, Element, Gradients, Readback, Tensor};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct ReadmeExample;
