@@ -68,7 +68,7 @@ impl Problem {
         let families =
             direct.chain(tiles.into_iter().map(|(block, pixels)| Family::Tiled { block, pixels }));
         let mut methods: Vec<Method> = families.clone().map(Method::from).collect();
-        if matches!(self, Self::Correlation { .. }) {
+        if matches!(self, Self::Correlation { .. }) && !geometry.is_matrix {
             methods.extend(half_families(gpu).map(Method::from));
         }
         methods.extend(patch_of(&geometry).map(|_| Method::from(Family::Depthwise)));

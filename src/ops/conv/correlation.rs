@@ -2,7 +2,7 @@
 
 use super::filter::{Filter, Packed};
 use super::method::{Family, Method, Variant};
-use super::reach::{in_blocks, xy};
+use super::reach::xy;
 use super::{Destination, Geometry, winograd};
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Span, Storage};
@@ -85,7 +85,7 @@ pub(super) fn launch(
     let Variant { packing, patch, patches, .. } = *variant;
     let depthwise = packing.block == 1;
     let (steps, step_vectors) = (packing.steps(geometry), packing.step_words() / packing.lanes);
-    let channels = in_blocks(packed.slab.blocks, packing.block, geometry.output_channels);
+    let channels = packed.slab.blocks.elements(packing.block, geometry.output_channels);
     let axes = [
         Axis::parallel("images", geometry.images),
         Axis::parallel("groups", packed.slab.groups),

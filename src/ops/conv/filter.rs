@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Geometry;
 use super::method::Packing;
-use super::reach::{box_around, in_blocks, stepped, xy};
+use super::reach::{box_around, stepped, xy};
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, kernel};
 
@@ -67,9 +67,9 @@ impl Packing {
     pub fn covered(&self, geometry: &Geometry, steps: Span) -> [Span; 3] {
         let [chunks, rows, runs] = box_around(steps, self.runs(geometry));
         [
-            in_blocks(chunks, self.chunk, geometry.input_channels),
+            chunks.elements(self.chunk, geometry.input_channels),
             rows,
-            in_blocks(runs, self.taps, geometry.taps[1]),
+            runs.elements(self.taps, geometry.taps[1]),
         ]
     }
 
@@ -239,7 +239,7 @@ impl<'a> Filter<'a> {
         let last_block = (blocks.end - 1) * packing.block;
         let filters = Span::new(blocks.start * packing.block + slots.start, last_block + slots.end);
         let filters =
-            in_blocks(filters.blocks(self.phases[0] * self.phases[1]), 1, self.channels()[0]);
+            filters.blocks(self.phases[0] * self.phases[1]).elements(1, self.channels()[0]);
         let [rows, columns] = [0, 1].map(|axis| {
             let taps = if winograd { Span::all(3) } else { [rows, columns][axis] };
             let (low, high) = stepped(self.first_tap[axis], taps, self.tap_step[axis]);

@@ -76,7 +76,7 @@ macro_rules! common_builders {
 
         /// Whether a 3×3 kernel may use Winograd's method, which is allowed by default. It is
         /// faster, but rounds about ten times more coarsely, and a NaN or an infinity in its input
-        /// can turn a whole square of 4×4 outputs to NaN.
+        /// can turn a whole square of 4×4 outputs, or a whole filter's gradient, to NaN.
         pub fn winograd(mut self, allowed: bool) -> Self {
             self.settings.winograd = allowed;
             self

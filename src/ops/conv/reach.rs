@@ -20,11 +20,6 @@ pub(super) fn box_around(flat: Span, radix: [usize; 2]) -> [Span; 3] {
     [lines.blocks(radix[0]), within(lines, radix[0]), within(flat, radix[1])]
 }
 
-/// The indices in these blocks of `size`, up to `len`.
-pub(super) fn in_blocks(blocks: Span, size: usize, len: usize) -> Span {
-    Span::new((blocks.start * size).min(len), (blocks.end * size).min(len))
-}
-
 /// From `origin + first * step` to `origin + last * step`, for a step of either sign.
 pub(super) fn stepped(origin: i64, indices: Span, step: i64) -> (i64, i64) {
     let ends = [indices.start as i64, indices.end as i64 - 1].map(|index| origin + index * step);

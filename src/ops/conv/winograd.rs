@@ -3,7 +3,7 @@
 use super::correlation::launch;
 use super::filter::{Filter, Packed, Slab, WINOGRAD_POINTS, pack_kernel, pieces};
 use super::method::{Family, Variant};
-use super::reach::{in_blocks, xy};
+use super::reach::xy;
 use super::{Destination, Geometry};
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
@@ -80,7 +80,7 @@ pub(super) fn correlate(
         for slab in variant.packing.slabs(call, &all, true) {
             let packed = filter.pack(call, &all, variant.packing, slab, true)?;
             // The slab is multiplied as a convolution of its own, with channels from 0.
-            let channels = in_blocks(slab.blocks, variant.packing.block, output_channels);
+            let channels = slab.blocks.elements(variant.packing.block, output_channels);
             let own = products(channels.len(), input_channels, squares);
             let packed =
                 Packed { slab: Slab { blocks: Span::all(slab.blocks.len()), ..slab }, ..packed };
@@ -111,8 +111,9 @@ pub(super) fn transform_input(
     let transformed = call.scratch(call.element_count(&held.map(Span::len))?)?;
     let axes = [("images", images), ("channels", channels), ("rows", rows), ("columns", columns)];
     // Whole squares are read, even where they overhang the output.
-    let under =
-        |axis, squares| geometry.under(axis, in_blocks(squares, SIDE, usize::MAX), Span::all(taps));
+    let under = |axis, squares: Span| {
+        geometry.under(axis, squares.elements(SIDE, usize::MAX), Span::all(taps))
+    };
     call.job(kernel, axes.map(|(name, span)| Axis::parallel(name, span)))
         .param("input_size", xy(geometry.input))
         .param("origin", xy(geometry.origin))
@@ -137,8 +138,8 @@ fn transform_output(
     let axes = [
         Axis::parallel("images", images),
         Axis::parallel("channels", channels),
-        Axis::parallel("rows", in_blocks(rows, SIDE, geometry.output[0])).granule(SIDE),
-        Axis::parallel("columns", in_blocks(columns, SIDE, geometry.output[1])).granule(SIDE),
+        Axis::parallel("rows", rows.elements(SIDE, geometry.output[0])).granule(SIDE),
+        Axis::parallel("columns", columns.elements(SIDE, geometry.output[1])).granule(SIDE),
     ];
     let squares = |[images, channels, rows, columns]: [Span; 4]| {
         [WINOGRAD_POINTS.into(), channels, images, rows.blocks(SIDE), columns.blocks(SIDE)]

@@ -34,6 +34,13 @@ fn methods(gpu: &Gpu) -> Vec<String> {
 #[test]
 fn f16_is_never_used_unasked() {
     assert_eq!(half_methods(gpu()), [""; 0]);
+
+    // It is allowed only for convolutions.
+    let allowed = open(GpuOptions::new().precision(Precision::F16));
+    let square = Tensor::zeros(&allowed, [2, 2]).unwrap().tracked();
+    let backward = || ops::linear(&square, &square, None).unwrap().backward_with(&square).unwrap();
+    let (_, methods) = with_conv_method("", backward);
+    assert!(!methods.is_empty() && methods.iter().all(|method| !method.contains("f16")));
 }
 
 #[test]
