@@ -9,6 +9,8 @@ use inbounds::{Gpu, Tensor};
 const SAMPLE_SECONDS: f64 = 0.03;
 /// After three rounds, a comparison ends once it has taken this long.
 const COMPARISON_SECONDS: f64 = 2.0;
+/// One with a very slow contender ends at this, however few its rounds.
+const LONGEST_SECONDS: f64 = 6.0;
 const MOST_ROUNDS: usize = 15;
 
 /// Runs its work this many times, and returns when all of it has finished.
@@ -43,7 +45,8 @@ pub fn interleaved(contenders: &mut [Contender<'_>]) -> Result<Vec<f64>> {
             calls[index] = ((SAMPLE_SECONDS / seconds) as u64).clamp(1, 1000);
             samples[index].push(seconds);
         }
-        if round >= 2 && start.elapsed().as_secs_f64() > COMPARISON_SECONDS {
+        let allowed = if round >= 2 { COMPARISON_SECONDS } else { LONGEST_SECONDS };
+        if start.elapsed().as_secs_f64() > allowed {
             break;
         }
     }
