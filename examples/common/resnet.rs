@@ -1,6 +1,6 @@
 //! ResNet-18 for inference. Each batch norm, ReLU and residual sum is part of a convolution.
 
-use inbounds::ops::{self, Activation, BatchNorm, Conv2d, Pool2d};
+use inbounds::ops::{self, Activation, BatchNormStats, Conv2d, Pool2d};
 use inbounds::{Error, Result, Tensor};
 
 /// The pixels of the image along one side of a cell of the trunk's features.
@@ -125,7 +125,7 @@ impl Layer {
         let mut statistic = |name: &str| source(&format!("{norm}.{name}"), &shape[..1]);
         let (scale, shift) = (statistic("weight")?, statistic("bias")?);
         let (mean, variance) = (statistic("running_mean")?, statistic("running_var")?);
-        let norm = BatchNorm::new(&scale, &shift, &mean, &variance).epsilon(1e-5);
+        let norm = BatchNormStats::new(&scale, &shift, &mean, &variance).epsilon(1e-5);
         let (weight, bias) = ops::fold_batch_norm(&weight, None, norm)?;
         Ok(Self { weight, bias, stride, padding: shape[3] / 2 })
     }

@@ -8,7 +8,7 @@ const OP: &str = "fold_batch_norm";
 /// A trained batch norm: `(x - mean) / sqrt(variance + epsilon) * scale + shift` in each channel.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
-pub struct BatchNorm<'a> {
+pub struct BatchNormStats<'a> {
     scale: &'a Tensor,
     shift: &'a Tensor,
     mean: &'a Tensor,
@@ -16,7 +16,7 @@ pub struct BatchNorm<'a> {
     epsilon: f64,
 }
 
-impl<'a> BatchNorm<'a> {
+impl<'a> BatchNormStats<'a> {
     /// Each tensor is `[K]`. PyTorch calls them `weight`, `bias`, `running_mean` and `running_var`.
     pub fn new(
         scale: &'a Tensor,
@@ -89,7 +89,7 @@ pub(super) fn fold_kernel() -> Kernel {
 pub fn fold_batch_norm(
     weight: &Tensor,
     bias: Option<&Tensor>,
-    norm: BatchNorm<'_>,
+    norm: BatchNormStats<'_>,
 ) -> Result<(Tensor, Tensor)> {
     let (call, shape) = (Call::new(OP, weight.gpu()), weight.shape());
     call.expect("weight", weight, DType::F32)?;

@@ -20,7 +20,7 @@ mod size;
 mod softmax;
 mod sort;
 
-pub use batch_norm::{BatchNorm, fold_batch_norm};
+pub use batch_norm::{BatchNormStats, fold_batch_norm};
 #[cfg(feature = "internals")]
 pub(crate) use conv::forced;
 pub use conv::{

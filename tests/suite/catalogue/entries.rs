@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use inbounds::frame::{Frame, Layout, PixelFormat};
-use inbounds::ops::{self, Activation, BatchNorm, Nms};
+use inbounds::ops::{self, Activation, BatchNormStats, Nms};
 use inbounds::{Result, Tensor};
 
 use super::{Entry, Sample, Size};
@@ -165,7 +165,7 @@ fn fold_batch_norm(random: &mut Random, Size { images, side }: Size) -> Sample {
     let mut inputs = vec![random.array([images * side, side])];
     inputs.extend([(); 5].map(|()| random.array([images * side]).map(f64::abs)));
     let forward = |_: &_, t: &[Tensor]| {
-        let norm = BatchNorm::new(&t[2], &t[3], &t[4], &t[5]).epsilon(0.01);
+        let norm = BatchNormStats::new(&t[2], &t[3], &t[4], &t[5]).epsilon(0.01);
         ops::fold_batch_norm(&t[0], Some(&t[1]), norm).map(|(weight, bias)| vec![weight, bias])
     };
     Sample::of_any_results(inputs, forward, |a| batch_norm::define(from_fn(|i| &a[i]), 0.01))

@@ -1,5 +1,5 @@
 use inbounds::Tensor;
-use inbounds::ops::{BatchNorm, fold_batch_norm};
+use inbounds::ops::{BatchNormStats, fold_batch_norm};
 use proptest::prelude::*;
 
 use crate::support::{Array, Random, assert_refused, gpu, gpus, indices, seeded};
@@ -38,7 +38,7 @@ proptest! {
         for gpu in gpus() {
             let [weight, bias, scale, shift, mean, variance] =
                 [&weight, &bias, &scale, &shift, &mean, &variance].map(|array| array.upload(gpu));
-            let norm = BatchNorm::new(&scale, &shift, &mean, &variance).epsilon(0.01);
+            let norm = BatchNormStats::new(&scale, &shift, &mean, &variance).epsilon(0.01);
             let (weight, bias) = fold_batch_norm(&weight, has_bias.then_some(&bias), norm).unwrap();
             want_weight.assert_matches(&weight, "weight");
             want_bias.assert_matches(&bias, "bias");
@@ -50,14 +50,18 @@ proptest! {
 fn folding_refuses_bad_statistics_and_gradients() {
     let weight = Tensor::zeros(gpu(), [2, 3]).unwrap();
     let ones = Tensor::full(gpu(), [2], 1.0).unwrap();
-    let norm = BatchNorm::new(&ones, &ones, &ones, &ones);
+    let norm = BatchNormStats::new(&ones, &ones, &ones, &ones);
     let fold = |norm| fold_batch_norm(&weight, None, norm);
     assert_refused!(fold(norm.epsilon(f32::NAN)), InvalidArgument, ["fold_batch_norm", "NaN"]);
     assert_refused!(fold(norm.epsilon(1e39)), InvalidArgument, ["1e39"]);
-    assert_refused!(fold(BatchNorm::new(&ones, &ones, &weight, &ones)), Shape, ["mean", "[2]"]);
+    assert_refused!(
+        fold(BatchNormStats::new(&ones, &ones, &weight, &ones)),
+        Shape,
+        ["mean", "[2]"]
+    );
 
     let negative = Tensor::from_slice(gpu(), [2], &[1.0, -1.0]).unwrap();
-    let (folded, _) = fold(BatchNorm::new(&ones, &ones, &ones, &negative)).unwrap();
+    let (folded, _) = fold(BatchNormStats::new(&ones, &ones, &ones, &negative)).unwrap();
     assert_refused!(folded.to_vec::<f32>(), InvalidData, ["variance", "channel 1"]);
 
     let (folded, _) = fold_batch_norm(&weight.tracked(), None, norm).unwrap();
