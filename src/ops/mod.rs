@@ -15,6 +15,7 @@ mod nms;
 mod pool;
 mod prelu;
 mod roi;
+mod rotated;
 mod scan;
 mod size;
 mod softmax;
@@ -37,6 +38,7 @@ pub use prelu::prelu;
 pub use roi::{
     PoolMode, RoiAlign, RoiPool, roi_align, roi_align_backward, roi_pool, roi_pool_backward,
 };
+pub use rotated::{AngleDirection, AngleUnit, Angles};
 pub use size::{Padding, Size2d};
 pub use softmax::softmax;
 

@@ -1,0 +1,5 @@
+//! Rotated boxes: their angles, and the overlap of all pairs.
+
+mod angles;
+
+pub use angles::{AngleDirection, AngleUnit, Angles};
