@@ -88,15 +88,26 @@ impl Tensor {
     /// `rule` gets this tensor's gradient, and which inputs want theirs. It must capture only
     /// detached tensors.
     pub(crate) fn with_rule<const N: usize>(
-        mut self,
+        self,
         inputs: [Option<&Tensor>; N],
         rule: impl FnOnce(&Tensor, [bool; N]) -> Result<[Option<Tensor>; N]> + Send + 'static,
     ) -> Self {
-        let inputs = inputs.map(|input| input.and_then(|tensor| tensor.node.clone()));
-        let wanted = inputs.each_ref().map(Option::is_some);
+        self.with_variadic_rule(inputs, move |gradient, wanted| {
+            rule(gradient, std::array::from_fn(|input| wanted[input])).map(Vec::from)
+        })
+    }
+
+    /// As [`with_rule`](Self::with_rule), for any number of inputs.
+    pub(crate) fn with_variadic_rule<'a>(
+        mut self,
+        inputs: impl IntoIterator<Item = impl Into<Option<&'a Tensor>>>,
+        rule: impl FnOnce(&Tensor, &[bool]) -> Result<Vec<Option<Tensor>>> + Send + 'static,
+    ) -> Self {
+        let inputs: Vec<_> = inputs.into_iter().map(|input| input.into()?.node.clone()).collect();
+        let wanted: Vec<_> = inputs.iter().map(Option::is_some).collect();
         if wanted.contains(&true) {
-            let rule = Box::new(move |gradient: &Tensor| rule(gradient, wanted).map(Vec::from));
-            self.node = Some(Node::new(Origin::Operator { inputs: inputs.into(), rule }));
+            let rule = Box::new(move |gradient: &Tensor| rule(gradient, &wanted));
+            self.node = Some(Node::new(Origin::Operator { inputs, rule }));
         }
         self
     }
