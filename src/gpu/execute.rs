@@ -20,7 +20,7 @@ pub(super) fn copy_kernel() -> Kernel {
     kernel!("runtime/copy")
 }
 
-pub(super) fn fill_kernel() -> Kernel {
+pub(crate) fn fill_kernel() -> Kernel {
     kernel!("runtime/fill")
 }
 

@@ -33,6 +33,7 @@ pub use abilities::Precision;
 pub use adapter::{AdapterInfo, AdapterKind, Backend};
 pub(crate) use call::Call;
 pub use device::Gpu;
+pub(crate) use execute::fill_kernel;
 #[cfg(feature = "internals")]
 pub use execute::kernels_needed_by;
 pub(crate) use job::{Job, Param};

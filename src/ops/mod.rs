@@ -10,10 +10,12 @@ mod batch_norm;
 mod conv;
 mod crops;
 mod elementwise;
+pub(crate) mod index;
 mod linear;
 mod nms;
 mod pool;
 mod prelu;
+pub(crate) mod resize;
 mod roi;
 mod rotated;
 mod scan;
@@ -31,10 +33,12 @@ pub use conv::{
 };
 pub use crops::resized_crops;
 pub use elementwise::{Activation, add, relu};
+pub use index::{broadcast_to, concat, crop, gather, permute, slice, top_k};
 pub use linear::linear;
 pub use nms::{Nms, Overlap, nms};
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d};
 pub use prelu::prelu;
+pub use resize::{Resize, resize};
 pub use roi::{
     PoolMode, RoiAlign, RoiPool, roi_align, roi_align_backward, roi_pool, roi_pool_backward,
 };
@@ -56,6 +60,8 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(scan::kernels());
     kernels.extend(sort::kernels());
     kernels.extend(prelu::kernels());
+    kernels.extend(index::kernels());
+    kernels.push(resize::resample_kernel());
     kernels.push(crops::crops_kernel());
     kernels
 }

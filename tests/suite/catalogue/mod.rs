@@ -1,6 +1,7 @@
 //! A small call of every public operator, for the tests of what they all inherit.
 
 mod entries;
+mod index;
 
 use std::sync::OnceLock;
 

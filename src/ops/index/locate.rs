@@ -1,0 +1,91 @@
+//! Checking a user's indices on the device, and turning them into numbers of rows.
+
+use std::ops::Range;
+
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::{DType, Error, Result, Tensor};
+
+pub(super) fn locate_kernel() -> Kernel {
+    kernel!("index/locate")
+}
+
+/// How each item of a tensor of indices names a row of an input.
+pub(super) struct Addressing<'a> {
+    /// The input's shape, for errors.
+    pub shape: &'a [usize],
+    /// The axes that an item has one index for.
+    pub axes: Range<usize>,
+    /// The rows between two positions of each of those axes.
+    pub strides: &'a [usize],
+    /// The size and the stride of the axes that the items themselves run through, slowest first.
+    pub counted: &'a [[usize; 2]],
+    /// Whether a negative index counts from the end.
+    pub from_the_end: bool,
+}
+
+fn table(entries: impl Iterator<Item = [usize; 2]>) -> [[usize; 4]; 8] {
+    let mut table = [[0; 4]; 8];
+    table.iter_mut().zip(entries).for_each(|(row, entry)| row[..2].copy_from_slice(&entry));
+    table
+}
+
+impl Addressing<'_> {
+    /// The row of each of `items`. One with an index out of range spoils the result.
+    pub fn locate(&self, call: Call<'_>, indices: &Tensor, items: usize) -> Result<Storage> {
+        call.expect("indices", indices, DType::I32)?;
+        let (op, shape, axes) = (call.op, self.shape.to_vec(), self.axes.clone());
+        if let Some(axis) = axes.clone().find(|&axis| shape[axis] == 0 && items > 0) {
+            return Err(call.bad_shape(format!(
+                "axis {axis} of input {shape:?} has length 0, so every index is out of range; \
+                 indices {:?} must be empty too",
+                indices.shape()
+            )));
+        }
+        let picked = axes.clone().zip(self.strides).map(|(axis, &stride)| [shape[axis], stride]);
+        let (rows, depth, from_the_end) = (call.scratch(items)?, axes.len(), self.from_the_end);
+        let steps = (depth + self.counted.len()) as u64 + 2;
+        call.job(locate_kernel(), [Axis::parallel("items", items)])
+            .param("picked", table(picked))
+            .param("counted", table(self.counted.iter().rev().copied()))
+            .param("picked_axes", depth)
+            .param("counted_axes", self.counted.len())
+            .param("from_the_end", from_the_end)
+            .read("indices", indices.storage(), [items, depth], |[items]| [items, Span::all(depth)])
+            .write("rows", &rows, [items], |tile| tile)
+            .on_report(move |words| {
+                let found = axes.clone().zip(words).find(|&(_, &word)| word != 0);
+                let Some((axis, &index)) = found else { return Ok(()) };
+                let (index, len) = (index.cast_signed(), shape[axis]);
+                let lowest = if from_the_end { -(len as i64) } else { 0 };
+                let message = format!(
+                    "index {index} is out of range for axis {axis} of input {shape:?}, which has \
+                     length {len}; indices must be in {lowest}..{len}"
+                );
+                Err(Error::InvalidData { op, message })
+            })
+            .run(|[items]| Cost::flat(items.len() as u64, 64, 2 * steps, steps))?;
+        Ok(rows)
+    }
+}
+
+pub(super) fn coordinate_kernel() -> Kernel {
+    kernel!("index/coordinate")
+}
+
+/// The coordinates of flat `positions` along `axes`, each a size and a stride, as `[axes, items]`.
+pub(super) fn coordinates(
+    call: Call<'_>,
+    positions: &Storage,
+    axes: &[[usize; 2]],
+) -> Result<Storage> {
+    let dims @ [rank, items] = [axes.len(), positions.words()];
+    let output = call.scratch(rank * items)?;
+    call.job(coordinate_kernel(), [Axis::parallel("axes", rank), Axis::parallel("items", items)])
+        .param("table", table(axes.iter().copied()))
+        .read("positions", positions, [items], |[_, items]| [items])
+        .write("coordinates", &output, dims, |tile| tile)
+        .run(|[axes, items]| {
+            Cost::flat(items.len() as u64, 64, 4 * axes.len() as u64, axes.len() as u64 + 1)
+        })?;
+    Ok(output)
+}

@@ -1,0 +1,46 @@
+//! Picking positions that the host has worked out.
+
+use super::gather::{around, gather_kernel, take_rows};
+use super::strided::{View, copy, strided_kernel, strides};
+use crate::gpu::Call;
+use crate::{Result, Tensor};
+
+/// How often `sources` repeats each of `len` positions, if that is all it does.
+fn repeats(sources: &[u32], len: usize) -> Option<usize> {
+    let times = sources.len().checked_div(len).filter(|&n| n > 0 && n * len == sources.len())?;
+    let is_run = |(run, position): (&[u32], u32)| run.iter().all(|&source| source == position);
+    sources.chunks(times).zip(0..).all(is_run).then_some(times)
+}
+
+/// `input`, untracked, with each of these axes replaced by a list of its positions.
+pub(crate) fn pick(
+    call: Call<'_>,
+    input: &Tensor,
+    mut axes: Vec<(usize, Vec<u32>)>,
+) -> Result<Tensor> {
+    [strided_kernel(), gather_kernel()].iter().try_for_each(|kernel| call.prepare(kernel))?;
+    let (old, mut shape) = (input.shape(), input.shape().to_vec());
+    axes.iter().for_each(|(axis, sources)| shape[*axis] = sources.len());
+    call.element_count(&shape)?;
+
+    // Enlarging by whole factors takes one pass, and no tables.
+    let is_repeated = |(axis, sources): &(usize, Vec<u32>)| repeats(sources, old[*axis]).is_some();
+    if (1..=3).contains(&axes.len()) && !input.is_empty() && axes.iter().all(is_repeated) {
+        let output = call.output(&shape, input.dtype())?;
+        let split: Vec<_> = old.iter().zip(&shape).flat_map(|(&n, &to)| [n, to / n]).collect();
+        let (mut from, mut to) = (View::of(input), View::of(&output));
+        from.steps = from.steps.iter().flat_map(|&step| [step, 0]).collect();
+        to.steps = strides(&split).into_iter().map(|stride| stride as i64).collect();
+        copy(call, &split, &from, &to)?;
+        return Ok(output);
+    }
+    // Those that shrink most go first, so no step is larger than both the input and the result.
+    axes.sort_by(|(a, _), (b, _)| (shape[*a] * old[*b].max(1)).cmp(&(shape[*b] * old[*a].max(1))));
+    axes.iter().try_fold(input.detached(), |so_far, (axis, sources)| {
+        let (mut shape, rows) =
+            (so_far.shape().to_vec(), call.upload(bytemuck::cast_slice(sources))?);
+        let picked = take_rows(call, so_far.storage(), around(&shape, *axis), &rows)?;
+        shape[*axis] = sources.len();
+        Ok(Tensor::over(call.gpu, &shape, input.dtype(), picked))
+    })
+}

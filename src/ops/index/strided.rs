@@ -1,0 +1,148 @@
+//! Copying between two strided views: the one kernel behind slices, joins and transposes.
+
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::{Result, Tensor};
+
+/// The elements that one invocation copies.
+const EACH: usize = 16;
+/// The axes of the kernel beside its rows and columns, and the names of their steps.
+const OUTER: [(&str, &str); 7] = [
+    ("d0", "step0"),
+    ("d1", "step1"),
+    ("d2", "step2"),
+    ("d3", "step3"),
+    ("d4", "step4"),
+    ("d5", "step5"),
+    ("d6", "step6"),
+];
+/// Neighbouring invocations should touch this many neighbouring words.
+const LANES: usize = 32;
+
+pub(super) fn strided_kernel() -> Kernel {
+    kernel!("index/strided").with("each", EACH).with("outer", OUTER.len())
+}
+
+/// Where the elements of an array lie in a storage.
+#[derive(Clone)]
+pub(super) struct View<'a> {
+    pub storage: &'a Storage,
+    pub origin: usize,
+    /// One for each axis. Zero repeats an element.
+    pub steps: Vec<i64>,
+}
+
+impl<'a> View<'a> {
+    /// All of `tensor`, as it lies.
+    pub fn of(tensor: &'a Tensor) -> Self {
+        let steps = strides(tensor.shape()).into_iter().map(|stride| stride as i64).collect();
+        Self { storage: tensor.storage(), origin: 0, steps }
+    }
+
+    /// Without the first `start` positions of `axis`.
+    pub fn from(mut self, axis: usize, start: usize) -> Self {
+        self.origin += start * self.steps[axis] as usize;
+        self
+    }
+}
+
+/// The row-major strides of `shape`.
+pub(super) fn strides(shape: &[usize]) -> Vec<usize> {
+    (1..=shape.len()).map(|axis| shape[axis..].iter().product()).collect()
+}
+
+/// An axis of a copy, with its steps in the source and the destination.
+#[derive(Clone, Copy)]
+struct Dimension {
+    len: usize,
+    steps: [i64; 2],
+}
+
+const SINGLE: Dimension = Dimension { len: 1, steps: [0; 2] };
+
+/// The fewest dimensions that visit the same elements in the same order.
+fn merged(shape: &[usize], source: &View<'_>, destination: &View<'_>) -> Vec<Dimension> {
+    let mut dimensions: Vec<Dimension> = Vec::new();
+    for (axis, &len) in shape.iter().enumerate().filter(|&(_, &len)| len != 1) {
+        let steps = [source.steps[axis], destination.steps[axis]];
+        match dimensions.last_mut() {
+            Some(last) if last.steps == steps.map(|step| step * len as i64) => {
+                *last = Dimension { len: last.len * len, steps };
+            }
+            _ => dimensions.push(Dimension { len, steps }),
+        }
+    }
+    dimensions
+}
+
+/// Takes out the dimension that an invocation loops over, and the one that its neighbours share.
+fn rows_and_columns(dimensions: &mut Vec<Dimension>) -> [Dimension; 2] {
+    let columns = dimensions.pop().unwrap_or(SINGLE);
+    let long_enough = || (0..dimensions.len()).filter(|&axis| dimensions[axis].len >= EACH);
+    let nearest = long_enough().min_by_key(|&axis| dimensions[axis].steps[0].unsigned_abs());
+    let longest = (0..dimensions.len()).max_by_key(|&axis| dimensions[axis].len);
+    match nearest.or(longest.filter(|&axis| dimensions[axis].len * LANES > columns.len)) {
+        Some(axis) => [dimensions.remove(axis), columns],
+        None => [columns, SINGLE],
+    }
+}
+
+/// Copies an array of `shape`, which has at most 8 axes once merged. The rest of the destination stays.
+pub(super) fn copy(
+    call: Call<'_>,
+    shape: &[usize],
+    source: &View<'_>,
+    destination: &View<'_>,
+) -> Result<()> {
+    let mut outer = merged(shape, source, destination);
+    let [rows, columns] = rows_and_columns(&mut outer);
+    let spacing = if columns.len < LANES && rows.len >= 2 * EACH * LANES { LANES } else { 1 };
+
+    // The planner cuts the first axes first, and the kernel counts through d0 first.
+    let mut axes = [("", SINGLE); OUTER.len() + 2];
+    for (slot, (name, _)) in OUTER.into_iter().enumerate() {
+        let dimension = outer.iter().rev().nth(slot).copied().unwrap_or(SINGLE);
+        axes[OUTER.len() - 1 - slot] = (name, dimension);
+    }
+    axes[OUTER.len()..].copy_from_slice(&[("rows", rows), ("columns", columns)]);
+    let origin = [source.origin, destination.origin];
+    let reach = move |side: usize, tile: [Span; OUTER.len() + 2]| {
+        let (mut low, mut high) = (origin[side] as i64, origin[side] as i64);
+        for (span, (_, dimension)) in tile.into_iter().zip(axes) {
+            let [a, b] = [span.start, span.end - 1].map(|at| at as i64 * dimension.steps[side]);
+            (low, high) = (low + a.min(b), high + a.max(b));
+        }
+        [Span::new(low as usize, high as usize + 1)]
+    };
+
+    let mut job = call.job(strided_kernel(), axes.map(|(name, d)| Axis::parallel(name, d.len)));
+    for (slot, (_, step)) in OUTER.into_iter().enumerate() {
+        job = job.param(step, axes[OUTER.len() - 1 - slot].1.steps);
+    }
+    let (from, to) = (source.storage, destination.storage);
+    job.param("origin", origin)
+        .param("row_step", rows.steps)
+        .param("column_step", columns.steps)
+        .param("outer", outer.len())
+        .param("interleave", spacing.ilog2())
+        .read("source", from, [from.words()], move |tile| reach(0, tile))
+        .update("destination", to, [to.words()], move |tile| reach(1, tile))
+        .run(|tile| {
+            let mut counts = tile.map(Span::len);
+            let rows = counts[OUTER.len()];
+            counts[OUTER.len()] = rows.div_ceil(EACH * spacing) * spacing;
+            let each = rows.min(EACH) as u64;
+            Cost::flat(Cost::product(counts), 64, 2 * each + 2, each + 1)
+        })
+}
+
+/// A new untracked tensor with the elements of `view`, a view of `input`.
+pub(super) fn collect(
+    call: Call<'_>,
+    input: &Tensor,
+    view: &View<'_>,
+    shape: &[usize],
+) -> Result<Tensor> {
+    let output = call.output(shape, input.dtype())?;
+    copy(call, shape, view, &View::of(&output))?;
+    Ok(output)
+}

@@ -1,0 +1,117 @@
+//! Resizing the planes of a tensor.
+
+mod taps;
+
+pub(super) use taps::resample_kernel;
+pub(crate) use taps::{Taps, resample};
+
+use super::Size2d;
+use super::index::pick;
+use crate::gpu::{Call, fill_kernel};
+use crate::{DType, Result, Tensor};
+
+/// The longest side, before or after. The host makes a table with a row for each position.
+const MAX_SIDE: usize = 1 << 24;
+
+/// How [`resize`] samples its input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Resize {
+    /// Bilinear, with the outer edges of the corner pixels lined up: PyTorch's default.
+    #[default]
+    Bilinear,
+    /// Bilinear, with the centres of the corner pixels lined up: `align_corners=True`.
+    BilinearAlignCorners,
+    /// Output `i` is input `floor(i × input size ÷ output size)`: PyTorch's `nearest`.
+    Nearest,
+}
+
+impl Resize {
+    /// Where `output` lies among the inputs, as an exact fraction.
+    fn position(self, output: usize, [inputs, outputs]: [usize; 2]) -> (usize, usize) {
+        match self {
+            Self::Bilinear => {
+                let (edge, parts) = ((2 * output + 1) * inputs, 2 * outputs);
+                (edge.saturating_sub(outputs).min((inputs - 1) * parts), parts)
+            }
+            Self::BilinearAlignCorners => (output * (inputs - 1), (outputs - 1).max(1)),
+            Self::Nearest => (output * inputs / outputs, 1),
+        }
+    }
+
+    fn taps(self, call: Call<'_>, sizes: [usize; 2]) -> Result<Taps> {
+        Taps::new(call, sizes, 2, |output, weights| {
+            let (numerator, parts) = self.position(output, sizes);
+            let share = (numerator % parts) as f64 / parts as f64;
+            weights.copy_from_slice(&[1.0 - share, share]);
+            numerator / parts
+        })
+    }
+}
+
+/// Checks that `input` may be resized to `shape`, and gives the result if that is empty.
+pub(crate) fn check_resize(
+    call: Call<'_>,
+    input: &Tensor,
+    shape: &[usize],
+) -> Result<Option<Tensor>> {
+    let old = input.shape();
+    if call.element_count(shape)? == 0 {
+        let output = call.output(shape, input.dtype())?;
+        output.storage().inherit(input.storage());
+        return Ok(Some(output));
+    }
+    if input.is_empty() {
+        return Err(call.bad_shape(format!("input {old:?} has no cells to fill {shape:?} from")));
+    }
+    if old.iter().zip(shape).any(|(&from, &to)| from != to && from.max(to) > MAX_SIDE) {
+        return Err(call.too_large(format!(
+            "from {old:?} to {shape:?}, a side that changes is past the limit of {MAX_SIDE}"
+        )));
+    }
+    Ok(None)
+}
+
+/// `input` `[.., H, W]` with each plane scaled to `size`, as `[.., height, width]`.
+///
+/// The input is `f32`, or for [`Resize::Nearest`] either type. Shrinking does not smooth first.
+pub fn resize(input: &Tensor, size: impl Into<Size2d>, method: Resize) -> Result<Tensor> {
+    const OP: &str = "resize";
+    let (call, Size2d(size), old) = (Call::new(OP, input.gpu()), size.into(), input.shape());
+    if method != Resize::Nearest {
+        call.expect("input", input, DType::F32)?;
+        call.prepare(&resample_kernel())?;
+    }
+    let Some((planes, sides)) = old.split_last_chunk::<2>() else {
+        return Err(call.bad_shape(format!("input has shape {old:?}, but must be [.., H, W]")));
+    };
+    let shape = [planes, &size].concat();
+    // Columns first, where all else is equal: they are the slower kind, and the input is smaller.
+    let axes = [1, 0].map(|side| (planes.len() + side, [sides[side], size[side]]));
+    let changed = move || axes.into_iter().filter(|(_, [from, to])| from != to);
+    let output = match check_resize(call, input, &shape)? {
+        Some(empty) => empty,
+        None if method == Resize::Nearest => {
+            let sources = |sizes: [usize; 2]| {
+                (0..sizes[1]).map(|output| method.position(output, sizes).0 as u32).collect()
+            };
+            pick(call, input, changed().map(|(axis, sizes)| (axis, sources(sizes))).collect())?
+        }
+        None => {
+            let tables = changed().map(|(axis, sizes)| Ok((axis, method.taps(call, sizes)?)));
+            resample(call, input, tables.collect::<Result<_>>()?)?
+        }
+    };
+    let old = old.to_vec();
+    Ok(output.with_rule([Some(input)], move |gradient, _| {
+        let call = Call::new(OP, gradient.gpu());
+        [resample_kernel(), fill_kernel()].iter().try_for_each(|kernel| call.prepare(kernel))?;
+        if gradient.is_empty() {
+            let zeros = call.filled(&old, 0.0f32)?;
+            zeros.storage().inherit(gradient.storage());
+            return Ok([Some(zeros)]);
+        }
+        let back = |(axis, sizes)| Ok((axis, method.taps(call, sizes)?.transposed(call)?));
+        Ok([Some(resample(call, gradient, changed().rev().map(back).collect::<Result<_>>()?)?)])
+    }))
+}
