@@ -5,7 +5,7 @@ struct Params {
     keys: Window,
 }
 
-@group(0) @binding(0) var<storage, read> boxes: array<vec4<u32>>;
+@group(0) @binding(0) var<storage, read> boxes: array<u32>;
 @group(0) @binding(1) var<storage, read> scores: array<u32>;
 @group(0) @binding(2) var<storage, read_write> keys: array<u32>;
 
@@ -17,7 +17,9 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
     let score = order_of(scores[at1(p.scores, row)]);
-    let exponents = boxes[at1(p.boxes, row)] & vec4(INFINITY_BITS);
-    let valid = score != i32(NAN_BITS) && all(exponents != vec4(INFINITY_BITS));
+    var valid = score != i32(NAN_BITS);
+{% for column in range(5 if rotated else 4) %}
+    valid &= (boxes[at2(p.boxes, row, {{ column }}u)] & INFINITY_BITS) != INFINITY_BITS;
+{% endfor %}
     keys[at1(p.keys, row)] = select(DROPPED, INFINITY_BITS - bitcast<u32>(score), valid);
 }

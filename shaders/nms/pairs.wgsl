@@ -5,10 +5,7 @@ struct Params {
     candidates: Window,
     alive: Window,
     victims: Window,
-    wide_ratio: vec3<i32>,
-    ratio: f32,
-    inset: f32,
-    over_smaller: u32,
+{{ criterion }}
 }
 
 @group(0) @binding(0) var<storage, read> candidates: array<Candidate>;

@@ -1,14 +1,13 @@
 struct Params {
     spots: Span,
     places: Span,
+    // The boxes of `kept`, of which the first `kept_count` suppress.
+    slots: Span,
     candidates: Window,
     kept: Window,
     kept_count: Window,
     alive: Window,
-    wide_ratio: vec3<i32>,
-    ratio: f32,
-    inset: f32,
-    over_smaller: u32,
+{{ criterion }}
 }
 
 @group(0) @binding(0) var<storage, read> candidates: array<Candidate>;
@@ -45,8 +44,8 @@ fn list_rivals(lane: u32, own: vec4<i32>) {
     workgroupBarrier();
     let low = vec2(atomicLoad(&bounds[0]), atomicLoad(&bounds[1]));
     let joint = vec4(low, atomicLoad(&bounds[2]), atomicLoad(&bounds[3]));
-    let count = min(kept_count[at1(p.kept_count, 0u)], BLOCK);
-    for (var slot = lane; slot < count; slot += LANES) {
+    let end = p.slots.start + min(kept_count[at1(p.kept_count, 0u)], len(p.slots));
+    for (var slot = p.slots.start + lane; slot < end; slot += LANES) {
         if meets(joint, kept[at1(p.kept, slot)].hull) {
             rivals[atomicAdd(&rival_count, 1u)] = at1(p.kept, slot);
         }

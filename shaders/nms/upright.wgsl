@@ -1,7 +1,14 @@
-// The overlap of upright boxes. The kernels use only `reach`, `meets` and `suppresses`.
+// The overlap of upright boxes. The kernels use only `criterion`, `reach` and `suppresses`.
 //
 // Overlap is above the threshold where intersection > ratio * whole. The whole is the smaller
 // area or the sum of both, so nothing is divided or cancels.
+
+{% set criterion %}
+    wide_ratio: vec3<i32>,
+    ratio: f32,
+    inset: f32,
+    over_smaller: u32,
+{% endset %}
 
 // Between the `order_of` 1e-9 and 1e9, f32 products of lengths are safe.
 const SMALLEST = 0x30897060;
@@ -31,13 +38,7 @@ fn reach(candidate: Candidate) -> vec4<i32> {
         return candidate.hull;
     }
     let inset = p.inset * sides_of(candidate.hull);
-    let bits = bitcast<vec4<u32>>(corners_of(candidate.hull) + vec4(inset, -inset));
-    let rounding = vec4(-2, -2, 2, 2);
-    return vec4(order_of(bits.x), order_of(bits.y), order_of(bits.z), order_of(bits.w)) + rounding;
-}
-
-fn meets(reach: vec4<i32>, hull: vec4<i32>) -> bool {
-    return (reach.x < hull.z) & (reach.y < hull.w) & (hull.x < reach.z) & (hull.y < reach.w);
+    return rounded_outward(corners_of(candidate.hull) + vec4(inset, -inset));
 }
 
 fn wide_area(hull: vec4<i32>) -> Wide {

@@ -17,7 +17,7 @@ mod pool;
 mod prelu;
 pub(crate) mod resize;
 mod roi;
-mod rotated;
+pub(crate) mod rotated;
 mod scan;
 mod size;
 mod softmax;
@@ -35,14 +35,14 @@ pub use crops::resized_crops;
 pub use elementwise::{Activation, add, relu};
 pub use index::{broadcast_to, concat, crop, gather, permute, slice, top_k};
 pub use linear::linear;
-pub use nms::{Nms, Overlap, nms};
+pub use nms::{Nms, NmsRotated, Overlap, RotatedOverlap, nms, nms_rotated};
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d};
 pub use prelu::prelu;
 pub use resize::{Resize, resize};
 pub use roi::{
     PoolMode, RoiAlign, RoiPool, roi_align, roi_align_backward, roi_pool, roi_pool_backward,
 };
-pub use rotated::{AngleDirection, AngleUnit, Angles};
+pub use rotated::{AngleDirection, AngleUnit, Angles, box_iou, box_iou_rotated};
 pub use size::{Padding, Size2d};
 pub use softmax::softmax;
 
@@ -56,6 +56,7 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.push(batch_norm::fold_kernel());
     kernels.extend(pool::kernels());
     kernels.extend(roi::kernels());
+    kernels.extend(rotated::kernels());
     kernels.extend(nms::kernels());
     kernels.extend(scan::kernels());
     kernels.extend(sort::kernels());

@@ -3,28 +3,25 @@
 //! Each block is settled from the bits of its own pairs, and the boxes that it keeps then clear
 //! later candidates. So memory is linear, and only kept boxes are compared with all the rest.
 
+use super::layout::{Layout, geometric_kernel};
 use super::locality;
 use super::overlap::Criterion;
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
 
-/// The words in a `Candidate` of `shaders/nms/candidate.wgsl`.
-pub(super) const CANDIDATE_WORDS: usize = 8;
 const LARGEST_BLOCK: usize = 1024;
 /// In `suppress`: the invocations of a workgroup, and the candidates of each.
 const LANES: usize = 32;
 const HELD: usize = 8;
 /// Up to this many blocks, sorting by position costs more than it saves.
 const FEW_BLOCKS: usize = 4;
-/// The work of comparing two boxes, with room for many close calls.
-const PAIR_WORK: u64 = 64;
 
-pub(super) fn kernels(classes: bool) -> [Kernel; 3] {
+pub(super) fn kernels(layout: Layout, classes: bool) -> [Kernel; 3] {
     [
-        kernel!("nms/pairs", "shared/order", "nms/candidate", "nms/wide", "nms/upright")
+        geometric_kernel!(layout, "nms/pairs", ["nms/wide", "nms/upright"], ["nms/rotated"])
             .with("classes", classes.into()),
-        kernel!("nms/resolve", "nms/candidate").with("words", LARGEST_BLOCK / 32),
-        kernel!("nms/suppress", "shared/order", "nms/candidate", "nms/wide", "nms/upright")
+        layout.of(kernel!("nms/resolve", "nms/candidate")).with("words", LARGEST_BLOCK / 32),
+        geometric_kernel!(layout, "nms/suppress", ["nms/wide", "nms/upright"], ["nms/rotated"])
             .with("classes", classes.into())
             .with("lanes", LANES)
             .with("held", HELD)
@@ -38,6 +35,7 @@ pub(super) struct Candidates {
     /// A word for each: 1 until it is dropped or suppressed, and then 0.
     pub alive: Storage,
     pub has_classes: bool,
+    pub layout: Layout,
 }
 
 /// The boxes that one block keeps.
@@ -46,14 +44,21 @@ struct Kept {
     count: Storage,
 }
 
+/// The boxes that clear later ones: the first `count` in `slots` of `boxes`.
+struct Rivals<'a> {
+    boxes: &'a Storage,
+    slots: Span,
+    count: &'a Storage,
+}
+
 fn one<const N: usize>(_: [Span; N]) -> [Span; 1] {
     [Span::all(1)]
 }
 
 /// The most boxes whose candidates and pairs each fit one binding. It does not affect the result.
-fn block_size(call: Call<'_>) -> usize {
+fn block_size(call: Call<'_>, layout: Layout) -> usize {
     let room = call.gpu.scratch_limit().min(call.gpu.limits().binding_bytes) as usize;
-    LARGEST_BLOCK.min(room / (4 * CANDIDATE_WORDS)).min((8 * room).isqrt()) / 32 * 32
+    LARGEST_BLOCK.min(room / (4 * layout.words())).min((8 * room).isqrt()) / 32 * 32
 }
 
 impl Candidates {
@@ -63,21 +68,39 @@ impl Candidates {
 
     /// Leaves alive only the boxes that NMS keeps.
     pub fn thin(&self, call: Call<'_>, criterion: Criterion) -> Result<()> {
-        let mut needed = kernels(self.has_classes).into_iter().chain(locality::kernels());
+        let [pairs, resolve, suppress] = self.kernels();
+        let greedy = [pairs, resolve].into_iter().filter(|_| !criterion.fast);
+        let mut needed = greedy.chain([suppress]).chain(locality::kernels(self.layout));
         needed.try_for_each(|kernel| call.prepare(&kernel))?;
-        let size = block_size(call);
+        let size = block_size(call, self.layout);
         let is_many = self.len() > FEW_BLOCKS * size;
         let regrouped = is_many.then(|| locality::regroup(call, self)).transpose()?;
+        let block = |index| Span::new(index, index + 1).elements(size, self.len());
+        let mut blocks = (0..self.len().div_ceil(size)).map(block);
+        if criterion.fast {
+            // Dropped boxes come last, so they suppress no other.
+            let all = call.filled(&[1], size as i32)?;
+            return blocks.try_for_each(|slots| {
+                let rivals = Rivals { boxes: &self.boxes, slots, count: all.storage() };
+                self.suppress(call, criterion, rivals, slots.start, regrouped.as_ref())
+            });
+        }
         let most = size.min(self.len());
         let victims = call.scratch(most.div_ceil(32) * most)?;
-        let kept = Kept { boxes: call.scratch(most * CANDIDATE_WORDS)?, count: call.scratch(1)? };
-        for index in 0..self.len().div_ceil(size) {
-            let block = Span::new(index, index + 1).elements(size, self.len());
+        let kept =
+            Kept { boxes: call.scratch(most * self.layout.words())?, count: call.scratch(1)? };
+        for block in blocks {
             self.find_victims(call, criterion, block, &victims)?;
             self.resolve(call, block, &victims, &kept)?;
-            self.suppress_after(call, criterion, block, &kept, regrouped.as_ref())?;
+            let rivals =
+                Rivals { boxes: &kept.boxes, slots: block.len().into(), count: &kept.count };
+            self.suppress(call, criterion, rivals, block.end, regrouped.as_ref())?;
         }
         Ok(())
+    }
+
+    fn kernels(&self) -> [Kernel; 3] {
+        kernels(self.layout, self.has_classes)
     }
 
     fn find_victims(
@@ -87,7 +110,7 @@ impl Candidates {
         block: Span,
         victims: &Storage,
     ) -> Result<()> {
-        let [pairs, ..] = kernels(self.has_classes);
+        let [pairs, ..] = self.kernels();
         let dims @ [words, rows] = [block.len().div_ceil(32), block.len()];
         let axes = [Axis::parallel("words", words), Axis::parallel("rows", rows).granule(64)];
         criterion
@@ -98,13 +121,13 @@ impl Candidates {
             .write("victims", victims, dims, |tile| tile)
             .run(|[words, rows]| Cost {
                 grid: [rows.len().div_ceil(64), words.len(), 1],
-                work: Cost::product([rows.len(), words.len(), 32]) * PAIR_WORK,
+                work: Cost::product([rows.len(), words.len(), 32]) * self.layout.pair_work(),
                 steps: 2 * 33,
             })
     }
 
     fn resolve(&self, call: Call<'_>, block: Span, victims: &Storage, kept: &Kept) -> Result<()> {
-        let [_, resolve, _] = kernels(self.has_classes);
+        let [_, resolve, _] = self.kernels();
         let dims @ [words, rows] = [block.len().div_ceil(32), block.len()];
         let steps = (2 * 33 + words * (2 * 33 + 1) + 1) as u64;
         call.job(resolve, [])
@@ -117,31 +140,33 @@ impl Candidates {
             .run(|_| Cost::flat(words as u64, LARGEST_BLOCK / 32, steps, steps))
     }
 
-    fn suppress_after(
+    /// Clears the candidates from the place `start` on that `rivals` suppress.
+    fn suppress(
         &self,
         call: Call<'_>,
         criterion: Criterion,
-        block: Span,
-        kept: &Kept,
+        rivals: Rivals<'_>,
+        start: usize,
         regrouped: Option<&Storage>,
     ) -> Result<()> {
-        let [.., suppress] = kernels(self.has_classes);
-        let later = Span::new(block.end, self.len());
+        let [.., suppress] = self.kernels();
+        let (slots, later) = (rivals.slots, Span::new(start, self.len()));
         let (boxes, spots) = match regrouped {
             Some(boxes) => (boxes, Span::all(self.len())),
             None => (&self.boxes, later),
         };
         let axes = [Axis::parallel("spots", spots).granule(32), Axis::parallel("places", later)];
-        let steps = block.len().div_ceil(LANES) + block.len().div_ceil(32 / HELD) * 34 + 2;
+        let steps = slots.len().div_ceil(LANES) + slots.len().div_ceil(32 / HELD) * 34 + 2;
         criterion
             .describe(call.job(suppress, axes))
             .read("candidates", boxes, [self.len()], |[spots, _]| [spots])
-            .read("kept", &kept.boxes, [block.len()], |_| [Span::all(block.len())])
-            .read("kept_count", &kept.count, [1], one)
+            .param("slots", slots)
+            .read("kept", rivals.boxes, [slots.end], |_| [slots])
+            .read("kept_count", rivals.count, [1], one)
             .update("alive", &self.alive, [self.len()], |[_, places]| [places])
             .run(|[spots, _]| Cost {
                 grid: [spots.len().div_ceil(LANES * HELD), 1, 1],
-                work: Cost::product([spots.len(), block.len()]) * PAIR_WORK,
+                work: Cost::product([spots.len(), slots.len()]) * self.layout.pair_work(),
                 steps: steps as u64,
             })
     }

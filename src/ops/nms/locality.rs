@@ -4,20 +4,22 @@
 //! test each. This affects the time, never the result.
 
 use super::blocks::Candidates;
+use super::layout::Layout;
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
 use crate::ops::sort::stable_sort;
 
-pub(super) fn kernels() -> [Kernel; 2] {
+pub(super) fn kernels(layout: Layout) -> [Kernel; 2] {
     [
         kernel!("nms/locate", "shared/order", "nms/candidate"),
         kernel!("nms/regroup", "nms/candidate"),
     ]
+    .map(|kernel| layout.of(kernel))
 }
 
 /// A copy of the boxes, along a Morton curve.
 pub(super) fn regroup(call: Call<'_>, candidates: &Candidates) -> Result<Storage> {
-    let ([locate, regroup], len) = (kernels(), candidates.len());
+    let ([locate, regroup], len) = (kernels(candidates.layout), candidates.len());
     let keys = call.scratch(len)?;
     call.job(locate, [Axis::parallel("places", len)])
         .read("candidates", &candidates.boxes, [len], |tile| tile)

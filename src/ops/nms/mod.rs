@@ -1,13 +1,18 @@
 //! Non-maximum suppression.
 
 mod blocks;
+mod layout;
 mod locality;
 mod overlap;
+mod rotated;
 
-use blocks::{CANDIDATE_WORDS, Candidates};
-use overlap::Criterion;
-pub use overlap::Overlap;
+use blocks::Candidates;
+use layout::{Layout, geometric_kernel};
+use overlap::{Criterion, Measure};
+pub use overlap::{Overlap, RotatedOverlap};
+pub use rotated::{NmsRotated, nms_rotated};
 
+use super::rotated::{box_columns, box_count};
 use super::scan::exclusive_scan;
 use super::sort::stable_sort;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
@@ -20,15 +25,15 @@ const MAX_BOXES: usize = 1 << 20;
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Nms<'a> {
-    criterion: Criterion,
+    threshold: f64,
+    overlap: Overlap,
     classes: Option<&'a Tensor>,
 }
 
 impl<'a> Nms<'a> {
     /// Suppresses a box whose overlap with a kept one is strictly above `iou_threshold`.
     pub fn new(iou_threshold: impl Into<f64>) -> Self {
-        let criterion = Criterion { overlap: Overlap::Union, threshold: iou_threshold.into() };
-        Self { criterion, classes: None }
+        Self { threshold: iou_threshold.into(), overlap: Overlap::Union, classes: None }
     }
 
     /// The class of each box, `[N]`, as any `i32` values. Only boxes of one class suppress each
@@ -39,26 +44,30 @@ impl<'a> Nms<'a> {
 
     /// How overlap is measured. The default is [`Overlap::Union`].
     pub fn overlap(self, overlap: Overlap) -> Self {
-        Self { criterion: Criterion { overlap, ..self.criterion }, ..self }
+        Self { overlap, ..self }
     }
 }
 
-fn keys_kernel() -> Kernel {
-    kernel!("nms/keys", "shared/order", "nms/candidate")
+fn keys_kernel(layout: Layout) -> Kernel {
+    layout.of(kernel!("nms/keys", "shared/order", "nms/candidate"))
 }
 
-fn arrange_kernel() -> Kernel {
-    kernel!("nms/arrange", "shared/order", "nms/candidate")
+fn arrange_kernel(layout: Layout) -> Kernel {
+    geometric_kernel!(layout, "nms/arrange", [], [])
 }
 
-fn collect_kernel() -> Kernel {
-    kernel!("nms/collect", "nms/candidate")
+fn collect_kernel(layout: Layout) -> Kernel {
+    layout.of(kernel!("nms/collect", "nms/candidate"))
 }
 
 #[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<Kernel> {
-    let ends = [keys_kernel(), arrange_kernel(), collect_kernel()];
-    [&ends[..], &locality::kernels(), &blocks::kernels(false), &blocks::kernels(true)].concat()
+    let of_layout = |layout| {
+        let ends = [keys_kernel(layout), arrange_kernel(layout), collect_kernel(layout)];
+        let [plain, by_class] = [false, true].map(|classes| blocks::kernels(layout, classes));
+        [&ends[..], &locality::kernels(layout), &plain, &by_class].concat()
+    };
+    [Layout::Upright, Layout::Rotated].map(of_layout).concat()
 }
 
 /// The indices of the boxes that greedy non-maximum suppression keeps, as `i32` `[kept]`.
@@ -70,22 +79,34 @@ pub(super) fn kernels() -> Vec<Kernel> {
 /// Overlaps are as precise as in `f64`, for boxes of any size. This call waits for the device,
 /// to learn the result's length.
 pub fn nms(boxes: &Tensor, scores: &Tensor, options: Nms<'_>) -> Result<Tensor> {
-    let call = Call::new("nms", boxes.gpu());
-    check(call, boxes, scores, options)?;
-    let candidates = sorted_candidates(call, boxes, scores, options.classes)?;
-    candidates.thin(call, options.criterion)?;
+    let Nms { threshold, overlap, classes } = options;
+    let criterion = Criterion { measure: Measure::Upright(overlap), threshold, fast: false };
+    keep(Call::new("nms", boxes.gpu()), boxes, scores, classes, criterion)
+}
+
+fn keep(
+    call: Call<'_>,
+    boxes: &Tensor,
+    scores: &Tensor,
+    classes: Option<&Tensor>,
+    criterion: Criterion,
+) -> Result<Tensor> {
+    check(call, boxes, scores, classes, criterion)?;
+    let candidates = sorted_candidates(call, boxes, scores, classes, criterion)?;
+    candidates.thin(call, criterion)?;
     indices_of_alive(call, &candidates)
 }
 
-fn check(call: Call<'_>, boxes: &Tensor, scores: &Tensor, options: Nms<'_>) -> Result<()> {
-    let shape @ [len, corners] = call.dims("boxes", boxes, ["N", "4"])?;
-    if corners != 4 {
-        return Err(call.bad_shape(format!(
-            "boxes has shape {shape:?}, but must be [N, 4], as x1, y1, x2, y2"
-        )));
-    }
+fn check(
+    call: Call<'_>,
+    boxes: &Tensor,
+    scores: &Tensor,
+    classes: Option<&Tensor>,
+    criterion: Criterion,
+) -> Result<()> {
+    let (len, shape) = (box_count(call, "boxes", boxes, criterion.angles())?, boxes.shape());
     call.expect_shape("scores", scores, &[len], &format!("boxes {shape:?}"))?;
-    if let Some(classes) = options.classes {
+    if let Some(classes) = classes {
         call.expect("classes", classes, DType::I32)?;
         if classes.shape() != [len] {
             return Err(call.bad_shape(format!(
@@ -94,7 +115,7 @@ fn check(call: Call<'_>, boxes: &Tensor, scores: &Tensor, options: Nms<'_>) -> R
             )));
         }
     }
-    let threshold = options.criterion.threshold;
+    let threshold = criterion.threshold;
     if threshold.is_nan() || threshold < 0.0 {
         return Err(call.bad_argument(format!(
             "iou_threshold is {threshold}, but must be at least 0; 0.5 is usual"
@@ -113,31 +134,36 @@ fn sorted_candidates(
     boxes: &Tensor,
     scores: &Tensor,
     classes: Option<&Tensor>,
+    criterion: Criterion,
 ) -> Result<Candidates> {
-    let len = scores.len();
+    let (len, values) = (scores.len(), box_columns(criterion.angles()));
+    let layout = if criterion.angles().is_some() { Layout::Rotated } else { Layout::Upright };
     let keys = call.scratch(len)?;
-    call.job(keys_kernel(), [Axis::parallel("rows", len)])
-        .read("boxes", boxes.storage(), [len], |tile| tile)
+    call.job(keys_kernel(layout), [Axis::parallel("rows", len)])
+        .read("boxes", boxes.storage(), [len, values], |[rows]| [rows, values.into()])
         .read("scores", scores.storage(), [len], |tile| tile)
         .write("keys", &keys, [len], |tile| tile)
         .run(|[rows]| Cost::flat(rows.len() as u64, 64, 6, 0))?;
     let sorted = stable_sort(call, &keys)?;
 
     let candidates = Candidates {
-        boxes: call.scratch(len * CANDIDATE_WORDS)?,
+        boxes: call.scratch(len * layout.words())?,
         alive: call.scratch(len)?,
         has_classes: classes.is_some(),
+        layout,
     };
     let rows = |[_, rows]: [Span; 2]| [rows];
-    call.job(arrange_kernel(), [Axis::parallel("places", len), Axis::parallel("rows", len)])
+    let axes = [Axis::parallel("places", len), Axis::parallel("rows", len)];
+    criterion
+        .describe(call.job(arrange_kernel(layout), axes))
         .param("has_classes", classes.is_some())
         .read("keys", &sorted.keys, [len], places)
         .read("order", &sorted.order, [len], places)
-        .read("boxes", boxes.storage(), [len], rows)
+        .read("boxes", boxes.storage(), [len, values], |[_, rows]| [rows, values.into()])
         .read("classes", classes.map(Tensor::storage), [len], rows)
         .update("candidates", &candidates.boxes, [len], places)
         .update("alive", &candidates.alive, [len], places)
-        .run(|[places, _]| Cost::flat(places.len() as u64, 64, 16, 0))?;
+        .run(|[places, _]| Cost::flat(places.len() as u64, 64, 2 * layout.words() as u64, 0))?;
     Ok(candidates)
 }
 
@@ -148,7 +174,8 @@ fn indices_of_alive(call: Call<'_>, candidates: &Candidates) -> Result<Tensor> {
     let count = u32::from_ne_bytes(count) as usize;
 
     let keep = call.output(&[count], DType::I32)?;
-    call.job(collect_kernel(), [Axis::parallel("places", len), Axis::parallel("slots", count)])
+    let axes = [Axis::parallel("places", len), Axis::parallel("slots", count)];
+    call.job(collect_kernel(candidates.layout), axes)
         .read("candidates", &candidates.boxes, [len], places)
         .read("alive", &candidates.alive, [len], places)
         .read("kept_before", &scan.sums, [len], places)

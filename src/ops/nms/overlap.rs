@@ -1,6 +1,8 @@
-//! The overlap test's threshold, in the forms that `shaders/nms/upright.wgsl` takes.
+//! The overlap test's threshold, in the forms that `shaders/nms/upright.wgsl` and
+//! `rotated.wgsl` take.
 
 use crate::gpu::Job;
+use crate::ops::Angles;
 
 /// What the intersection of two boxes is divided by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,17 +15,79 @@ pub enum Overlap {
     Smaller,
 }
 
+/// How the overlap of two rotated boxes is measured.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RotatedOverlap {
+    /// The area of their intersection over that of their union: IoU.
+    #[default]
+    Union,
+    /// ProbIoU, as YOLO's oriented boxes use it: one minus the Hellinger distance of two Gaussians
+    /// with variances w²/12 and h²/12. It has ultralytics' epsilons, which suit boxes in pixels.
+    Gaussian,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Measure {
+    Upright(Overlap),
+    Rotated(RotatedOverlap, Angles),
+}
+
 /// Two boxes conflict where their overlap is above `threshold`, which is at least 0.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Criterion {
-    pub overlap: Overlap,
+    pub measure: Measure,
     pub threshold: f64,
+    /// Whether suppressed boxes suppress too, and an overlap at the threshold conflicts.
+    pub fast: bool,
 }
 
 impl Criterion {
+    /// Those of rotated boxes.
+    pub fn angles(self) -> Option<Angles> {
+        match self.measure {
+            Measure::Upright(_) => None,
+            Measure::Rotated(_, angles) => Some(angles),
+        }
+    }
+
     pub fn describe<const N: usize>(self, job: Job<'_, N>) -> Job<'_, N> {
+        let (overlap, angles) = match self.measure {
+            Measure::Upright(overlap) => return self.describe_upright(job, overlap),
+            Measure::Rotated(overlap, angles) => (overlap, angles),
+        };
+        let [bar, inset, growth] = match overlap {
+            RotatedOverlap::Union => self.rotated_bounds(),
+            RotatedOverlap::Gaussian => self.gaussian_bounds(),
+        };
+        job.param("angles", angles.code())
+            .param("gaussian", overlap == RotatedOverlap::Gaussian)
+            .param("bar", bar as f32)
+            .param("inset", inset as f32)
+            .param("growth", growth as f32)
+    }
+
+    /// The bar, inset and growth for IoU.
+    fn rotated_bounds(self) -> [f64; 3] {
+        // An overlap of 7/10 must count as equal to 0.7, however both are rounded.
+        let bar = self.threshold.min(2.0) * if self.fast { 1.0 - 5e-7 } else { 1.0 + 5e-7 };
+        // A strip along one side of a hull, up to its middle, holds no more than its own share of
+        // the box. Past the middle, the box is at most twice as dense as if it filled the hull.
+        let inset = if bar < 1e-2 { 0.0 } else { 0.999 * bar.min(0.25 + 0.5 * bar).min(0.75) };
+        [bar, inset, 1.0]
+    }
+
+    /// The same for ProbIoU, which is 1 - √(1 - exp(-distance) + ε).
+    fn gaussian_bounds(self) -> [f64; 3] {
+        let bar = -(1e-7 - (1.0 - self.threshold.min(1.0)).powi(2)).ln_1p();
+        // Along x, the distance is at least dx² / 4(σ₁² + σ₂²), and a box's extent at least √3 σ.
+        // The rest is room for the epsilons.
+        [bar, 0.0, (4.1 * (bar + 0.01) / 3.0).sqrt()]
+    }
+
+    fn describe_upright<const N: usize>(self, job: Job<'_, N>, overlap: Overlap) -> Job<'_, N> {
         let threshold = self.threshold.min(1.0);
-        let (ratio, inset) = match self.overlap {
+        let (ratio, inset) = match overlap {
             // A smaller inset culls nothing, and its slack would not cover a flushed denormal.
             Overlap::Union if threshold < 1e-3 => (threshold / (1.0 + threshold), 0.0),
             Overlap::Union => (threshold / (1.0 + threshold), 0.999 * threshold),
@@ -34,7 +98,7 @@ impl Criterion {
         job.param("ratio", ratio as f32)
             .param("wide_ratio", wide(ratio))
             .param("inset", inset as f32)
-            .param("over_smaller", self.overlap == Overlap::Smaller)
+            .param("over_smaller", overlap == Overlap::Smaller)
     }
 }
 

@@ -7,6 +7,7 @@ mod operators;
 mod params;
 mod report;
 mod results;
+mod rotated;
 mod run;
 
 use std::path::PathBuf;

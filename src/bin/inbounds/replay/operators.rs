@@ -7,6 +7,7 @@ use inbounds::Tensor;
 use inbounds::ops::{self, Conv2d, ConvTranspose2d, Nms, Overlap, PoolMode, RoiAlign, RoiPool};
 
 use super::params::Params;
+use super::rotated;
 
 /// A case's inputs on the device. Those that the operator requires are all there.
 pub type Inputs<'a> = BTreeMap<&'a str, Tensor>;
@@ -39,17 +40,27 @@ const ROI: Operator = Operator {
     adapter: roi_pool,
 };
 
+const NMS: Operator = Operator {
+    name: "nms",
+    required: &["boxes", "scores"],
+    optional: &["classes"],
+    weights: &[],
+    adapter: nms,
+};
+
 static OPERATORS: &[Operator] = &[
     CONV,
     Operator { name: "conv_transpose2d", adapter: conv_transpose2d, ..CONV },
     ROI,
     Operator { name: "roi_align", adapter: roi_align, ..ROI },
+    NMS,
+    Operator { name: "nms_rotated", adapter: rotated::nms, ..NMS },
     Operator {
-        name: "nms",
-        required: &["boxes", "scores"],
-        optional: &["classes"],
+        name: "box_iou_rotated",
+        required: &["a", "b"],
+        optional: &[],
         weights: &[],
-        adapter: nms,
+        adapter: rotated::box_iou,
     },
 ];
 

@@ -57,14 +57,28 @@ impl Params {
 
     /// Reads one of several words. The first is the default.
     pub fn choice<T: Copy>(&mut self, name: &'static str, choices: &[(&str, T)]) -> Result<T> {
-        let Some(word) = self.optional::<String>(name)? else { return Ok(choices[0].1) };
+        let word = self.optional::<String>(name)?;
+        Ok(word.map_or(choices[0].1, |word| self.chosen(name, &word, choices)))
+    }
+
+    /// Reads one of several words, with no default.
+    pub fn required_choice<T: Copy>(
+        &mut self,
+        name: &'static str,
+        choices: &[(&str, T)],
+    ) -> Result<T> {
+        let word = self.required::<String>(name)?;
+        Ok(self.chosen(name, &word, choices))
+    }
+
+    fn chosen<T: Copy>(&mut self, name: &str, word: &str, choices: &[(&str, T)]) -> T {
         let chosen = choices.iter().find(|(choice, _)| *choice == word).unwrap_or_else(|| {
             let words: Vec<_> = choices.iter().map(|(choice, _)| choice).collect();
             let fault = format!("param {name:?} is {word:?}, but must be one of {words:?}");
             self.inexpressible.get_or_insert(Inexpressible(fault));
             &choices[0]
         });
-        Ok(chosen.1)
+        chosen.1
     }
 }
 

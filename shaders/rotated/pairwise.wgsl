@@ -1,0 +1,71 @@
+struct Params {
+    rows: Span,
+    columns: Span,
+    a: Window,
+    b: Window,
+    iou: Window,
+    angles: u32,
+}
+
+@group(0) @binding(0) var<storage, read> a: array<f32>;
+@group(0) @binding(1) var<storage, read> b: array<f32>;
+@group(0) @binding(2) var<storage, read_write> iou: array<f32>;
+
+const TILE = {{ tile }}u;
+const LANES = 2u * TILE;
+
+// The tile's boxes of `a`, and then those of `b`.
+var<workgroup> boxes: array<{% if rotated %}Rotated{% else %}vec4<f32>{% endif %}, LANES>;
+
+fn load_box(lane: u32, corner: vec2<u32>) {
+{% set columns = 5 if rotated else 4 %}
+    var values: array<f32, {{ columns }}>;
+    if lane < TILE {
+        let at = at2(p.a, min(corner.x + lane, p.rows.end - 1u), 0u);
+        values = array({% for column in range(columns) %}a[at + {{ column }}u], {% endfor %});
+    } else {
+        let at = at2(p.b, min(corner.y + lane - TILE, p.columns.end - 1u), 0u);
+        values = array({% for column in range(columns) %}b[at + {{ column }}u], {% endfor %});
+    }
+{% if rotated %}
+    boxes[lane] = rotated_box(vec2(values[0], values[1]), vec2(values[2], values[3]), values[4], p.angles);
+{% else %}
+    boxes[lane] = vec4(values[0], values[1], values[2], values[3]);
+{% endif %}
+}
+
+// The row and column of a tile's pair. Integer division would be slow.
+fn pair_at(index: u32, width: u32) -> vec2<u32> {
+    let row = u32((f32(index) + 0.5) / f32(width));
+    return vec2(row, index - row * width);
+}
+
+// One workgroup fills a tile of the result, and one invocation up to 32 pairs of it.
+@compute @workgroup_size(LANES)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    let corner = vec2(p.rows.start, p.columns.start) + TILE * group.xy;
+    let size = min(vec2(p.rows.end, p.columns.end) - corner, vec2(TILE));
+    load_box(lane, corner);
+    workgroupBarrier();
+
+    var near = 0u;
+    for (var index = lane; index < size.x * size.y; index += LANES) {
+        let pair = pair_at(index, size.y);
+        let at = at2(p.iou, corner.x + pair.x, corner.y + pair.y);
+{% if rotated %}
+        iou[at] = 0.0;
+        near |= u32(may_overlap(boxes[pair.x], boxes[TILE + pair.y])) << (index / LANES);
+{% else %}
+        iou[at] = upright_iou(boxes[pair.x], boxes[TILE + pair.y]);
+{% endif %}
+    }
+{% if rotated %}
+    // The few near pairs come after the rest, so that no invocation waits for another's.
+    if near != 0u {
+        for (; near != 0u; near &= near - 1u) {
+            let pair = pair_at(lane + LANES * firstTrailingBit(near), size.y);
+            iou[at2(p.iou, corner.x + pair.x, corner.y + pair.y)] = rotated_iou(boxes[pair.x], boxes[TILE + pair.y]);
+        }
+    }
+{% endif %}
+}
