@@ -7,6 +7,9 @@ struct Params {
     output: Window,
     len: u32,
     divisor: f32,
+    is_integer: u32,
+    is_smallest: u32,
+    is_product: u32,
 }
 
 @group(0) @binding(0) var<storage, read> input: array<u32>;
@@ -28,11 +31,28 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let end = min(run * RUN + RUN, p.len);
 
 {% if function == 1 %}
-    var best = BELOW_ALL;
+    var best = lowest_rank();
     for (var i = run * RUN; i < end; i++) {
-        best = max(best, order_of(input[at3(p.input, outer, i, inner)]));
+        best = max(best, rank_of(input[at3(p.input, outer, i, inner)]));
     }
-    output[at3(p.output, outer, run, inner)] = bits_of(best);
+    output[at3(p.output, outer, run, inner)] = value_of(best);
+{% elif function == 4 %}
+    var product = 1.0;
+    for (var i = run * RUN; i < end; i++) {
+        product *= bitcast<f32>(input[at3(p.input, outer, i, inner)]);
+    }
+    output[at3(p.output, outer, run, inner)] = bitcast<u32>(product);
+{% elif function == 5 %}
+    let is_product = p.is_product != 0u;
+    var total = p.is_product;
+    for (var i = run * RUN; i < end; i++) {
+        let value = input[at3(p.input, outer, i, inner)];
+        if select(sums_overflow(vec4(total), vec4(value)), products_overflow(vec4(total), vec4(value)), is_product).x {
+            report_operands(total, value);
+        }
+        total = select(total + value, total * value, is_product);
+    }
+    output[at3(p.output, outer, run, inner)] = total;
 {% else %}
 {% if function == 2 %}
     let largest = other[at3(p.other, outer, 0u, inner)];

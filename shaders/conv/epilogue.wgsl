@@ -40,11 +40,11 @@ fn finish(place: vec2<u32>, spacing: vec2<u32>, count: u32, sums: vec4<f32>) {
         let added = place.y + offsets * spacing.y;
         values += vec4(residual[added.x], residual[added.y], residual[added.z], residual[added.w]);
     }
+    values = activate(values, p.last * p.activation);
     // Spare sums land on the last place that counts, and its own sum then overwrites them.
-    let activation = p.last * p.activation;
-    output[at.w] = activate(values.w, activation);
-    output[at.z] = activate(values.z, activation);
-    output[at.y] = activate(values.y, activation);
-    output[at.x] = activate(values.x, activation);
+    output[at.w] = values.w;
+    output[at.z] = values.z;
+    output[at.y] = values.y;
+    output[at.x] = values.x;
 }
 

@@ -1,8 +1,15 @@
 // Activations, numbered as `Activation::code` numbers them. A NaN stays a NaN.
 
 const RELU = 1u;
+const SILU = 2u;
 
-fn activate(value: f32, activation: u32) -> f32 {
-    return select(value, 0.0, (activation == RELU) & (value <= 0.0) & !is_nan(value));
+fn activate(values: Floats, activation: u32) -> Floats {
+    if activation <= RELU {
+        return select(values, ZEROS, Flags(activation == RELU) & (values <= ZEROS) & !are_nan(values));
+    }
+    if activation == SILU {
+        return silu(values);
+    }
+    return hard_swish(values);
 }
 

@@ -1,6 +1,7 @@
 //! Reducing one axis of a tensor, and spreading the result back along it.
 
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use super::elementwise::Function;
+use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, kernel};
 use crate::{DType, Result, Tensor};
 
 /// The terms that one invocation reduces. Longer axes go through a tree of such runs, which
@@ -17,12 +18,21 @@ pub(super) struct Along {
     pub inner: usize,
 }
 
+/// Which value of a line wins. A NaN always does.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Contest {
+    pub is_smallest: bool,
+    pub is_integer: bool,
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Reduction<'a> {
     Sum,
     Mean,
-    /// NaN if any term is.
-    Max,
+    Product,
+    IntegerSum,
+    IntegerProduct,
+    Best(Contest),
     /// The sum of `exp(x - largest)`.
     SumOfExp {
         largest: &'a Storage,
@@ -43,9 +53,13 @@ pub(super) enum Mapping<'a> {
 }
 
 fn reduce_kernel(function: usize) -> Kernel {
-    kernel!("axis/reduce", "shared/order", "axis/exponential")
+    kernel!("axis/reduce", "shared/order", "shared/checked", "axis/rank", "axis/exponential")
         .with("function", function)
         .with("run", RUN)
+}
+
+fn extreme_kernel() -> Kernel {
+    kernel!("axis/extreme", "shared/order", "axis/rank").with("run", RUN)
 }
 
 fn map_kernel(function: usize) -> Kernel {
@@ -56,16 +70,18 @@ fn map_kernel(function: usize) -> Kernel {
 
 #[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<Kernel> {
-    (0..4).map(reduce_kernel).chain((0..3).map(map_kernel)).collect()
+    (0..6).map(reduce_kernel).chain((0..3).map(map_kernel)).chain([extreme_kernel()]).collect()
 }
 
 impl Reduction<'_> {
-    fn kernel(self) -> Kernel {
+    pub fn kernel(self) -> Kernel {
         reduce_kernel(match self {
             Self::Sum | Self::Mean => 0,
-            Self::Max => 1,
+            Self::Best(_) => 1,
             Self::SumOfExp { .. } => 2,
             Self::Dot(_) => 3,
+            Self::Product => 4,
+            Self::IntegerSum | Self::IntegerProduct => 5,
         })
     }
 }
@@ -81,6 +97,17 @@ impl Along {
         Self { outer, len: shape[axis], inner }
     }
 
+    /// As [`of`](Self::of), for an `axis` that the user chose.
+    pub fn checked(call: Call<'_>, shape: &[usize], axis: usize) -> Result<Self> {
+        if axis >= shape.len() {
+            return Err(call.bad_argument(format!(
+                "input {shape:?} has no axis {axis}; its {} axes count from 0",
+                shape.len()
+            )));
+        }
+        Ok(Self::of(shape, axis))
+    }
+
     fn dims(self, len: usize) -> [usize; 3] {
         [self.outer, len, self.inner]
     }
@@ -91,7 +118,10 @@ impl Along {
     }
 
     pub fn reduce(self, call: Call<'_>, how: Reduction<'_>, input: &Storage) -> Result<Storage> {
-        let join = if matches!(how, Reduction::Max) { Reduction::Max } else { Reduction::Sum };
+        let join = match how {
+            Reduction::Mean | Reduction::SumOfExp { .. } | Reduction::Dot(_) => Reduction::Sum,
+            _ => how,
+        };
         call.prepare(&join.kernel())?;
         let count = if matches!(how, Reduction::Mean) { self.len } else { 1 };
         let mut partial = self.reduce_runs(call, how, input, count)?;
@@ -111,22 +141,82 @@ impl Along {
         input: &Storage,
         count: usize,
     ) -> Result<Storage> {
-        let runs = self.len.div_ceil(RUN).max(1);
-        let output = call.scratch(self.outer * runs * self.inner)?;
-        let terms = |[outer, runs, inner]: [Span; 3]| [outer, runs.elements(RUN, self.len), inner];
-        let job = (call.job(how.kernel(), self.axes("runs", runs)))
-            .param("len", self.len)
-            .param("divisor", if runs == 1 { count as f32 } else { 1.0 })
-            .read("input", input, self.dims(self.len), terms)
-            .write("output", &output, self.dims(runs), |tile| tile);
-        let job = match how {
+        let output = call.scratch(self.outer * self.runs() * self.inner)?;
+        let contest = if let Reduction::Best(contest) = how { contest } else { Contest::default() };
+        let job = (self.level(call, how.kernel(), contest, input, &output))
+            .param("divisor", if self.runs() == 1 { count as f32 } else { 1.0 })
+            .param("is_product", matches!(how, Reduction::IntegerProduct));
+        let mut job = match how {
             Reduction::SumOfExp { largest } => job.read("other", largest, self.dims(1), lines),
-            Reduction::Dot(other) => job.read("other", other, self.dims(self.len), terms),
+            Reduction::Dot(other) => job.read("other", other, self.dims(self.len), self.terms()),
             _ => job.read("other", None, self.dims(1), lines),
         };
-        let run = self.len.min(RUN) as u64;
-        job.run(|tile| Cost::flat(Cost::product(tile.map(Span::len)), 64, 2 * run + 1, run + 1))?;
+        let checked = match how {
+            Reduction::IntegerSum => Function::IntegerAdd.reporter(call.op),
+            Reduction::IntegerProduct => Function::IntegerMul.reporter(call.op),
+            _ => None,
+        };
+        if let Some(reporter) = checked {
+            job = job.on_report(reporter);
+        }
+        job.run(self.cost_of_runs())?;
         Ok(output)
+    }
+
+    /// Where the winner of each line lies: the first of ties, or else the last. No line is empty.
+    pub fn locate(
+        mut self,
+        call: Call<'_>,
+        contest: Contest,
+        last_wins: bool,
+        input: &Storage,
+    ) -> Result<Storage> {
+        let mut earlier: Option<[Storage; 2]> = None;
+        loop {
+            let scratch = || call.scratch(self.outer * self.runs() * self.inner);
+            let (winners, positions) = (scratch()?, scratch()?);
+            let (values, origins) = earlier.as_ref().map_or((input, None), |[v, o]| (v, Some(o)));
+            self.level(call, extreme_kernel(), contest, values, &winners)
+                .param("last_wins", last_wins)
+                .param("has_origins", origins.is_some())
+                .read("origins", origins, self.dims(self.len), self.terms())
+                .write("positions", &positions, self.dims(self.runs()), |tile| tile)
+                .run(self.cost_of_runs())?;
+            if self.runs() == 1 {
+                return Ok(positions);
+            }
+            (earlier, self.len) = (Some([winners, positions]), self.runs());
+        }
+    }
+
+    fn runs(self) -> usize {
+        self.len.div_ceil(RUN).max(1)
+    }
+
+    fn terms(self) -> impl Fn([Span; 3]) -> [Span; 3] {
+        move |[outer, runs, inner]| [outer, runs.elements(RUN, self.len), inner]
+    }
+
+    /// A job that makes one output of each run.
+    fn level<'a>(
+        self,
+        call: Call<'a>,
+        kernel: Kernel,
+        contest: Contest,
+        input: &'a Storage,
+        output: &'a Storage,
+    ) -> Job<'a, 3> {
+        call.job(kernel, self.axes("runs", self.runs()))
+            .param("len", self.len)
+            .param("is_smallest", contest.is_smallest)
+            .param("is_integer", contest.is_integer)
+            .read("input", input, self.dims(self.len), self.terms())
+            .write("output", output, self.dims(self.runs()), |tile| tile)
+    }
+
+    fn cost_of_runs(self) -> impl Fn([Span; 3]) -> Cost {
+        let run = self.len.min(RUN) as u64;
+        move |tile| Cost::flat(Cost::product(tile.map(Span::len)), 64, 2 * run + 1, run + 1)
     }
 
     /// A tensor of `shape`, which has the elements of this view.

@@ -12,9 +12,11 @@ mod crops;
 mod elementwise;
 pub(crate) mod index;
 mod linear;
+mod loss;
 mod nms;
 mod pool;
 mod prelu;
+mod reduce;
 pub(crate) mod resize;
 mod roi;
 pub(crate) mod rotated;
@@ -32,19 +34,32 @@ pub use conv::{
     conv2d_backward_weight,
 };
 pub use crops::resized_crops;
-pub use elementwise::{Activation, add, relu};
+pub use elementwise::{
+    Activation, Comparison, Operand, abs, add, cast, clamp, compare, div, exp, log, maximum,
+    minimum, mul, relu, select, sigmoid, silu, sqrt, sub,
+};
+#[cfg(any(feature = "onnx", feature = "internals"))]
+pub(crate) use elementwise::{Binary, Unary};
 pub use index::{broadcast_to, concat, crop, gather, permute, slice, top_k};
 pub use linear::linear;
+pub use loss::{
+    BinaryCrossEntropy, CrossEntropy, Reduction, SmoothL1, binary_cross_entropy, cross_entropy,
+    smooth_l1,
+};
 pub use nms::{Nms, NmsRotated, Overlap, RotatedOverlap, nms, nms_rotated};
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d};
 pub use prelu::prelu;
+pub(crate) use reduce::sum_to;
+#[cfg(any(feature = "onnx", feature = "internals"))]
+pub(crate) use reduce::{Extreme, Reduce};
+pub use reduce::{argmax, max, mean, mean_all, min, sum, sum_all};
 pub use resize::{Resize, resize};
 pub use roi::{
     PoolMode, RoiAlign, RoiPool, roi_align, roi_align_backward, roi_pool, roi_pool_backward,
 };
 pub use rotated::{AngleDirection, AngleUnit, Angles, box_iou, box_iou_rotated};
 pub use size::{Padding, Size2d};
-pub use softmax::softmax;
+pub use softmax::{log_softmax, softmax};
 
 /// Every variant of every operator's kernels.
 #[cfg(feature = "internals")]
@@ -53,6 +68,7 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(elementwise::kernels());
     kernels.extend(conv::kernels());
     kernels.extend(axis::kernels());
+    kernels.extend(loss::kernels());
     kernels.push(batch_norm::fold_kernel());
     kernels.extend(pool::kernels());
     kernels.extend(roi::kernels());

@@ -88,6 +88,13 @@ impl Layer {
         if let Some(residual) = residual {
             call.expect_shape("residual", residual, &shape, "the output")?;
         }
+        let inputs = [Some(input), Some(weight), bias, residual];
+        let is_tracked = inputs.into_iter().flatten().any(Tensor::is_tracked);
+        if let Some(function) = activation.unfused().filter(|_| is_tracked) {
+            let settings = Settings { activation: Activation::Identity, ..self.settings };
+            let sums = Self { settings, ..self }.forward(call, (input, weight), bias, residual)?;
+            return function.apply(call.op, &sums);
+        }
         let output =
             self.apply(call, !self.transposed, (input, weight), (bias, residual, activation))?;
 
@@ -96,26 +103,22 @@ impl Layer {
         let kept_weight = input.is_tracked().then(|| weight.detached());
         let kept_output = (activation != Activation::Identity).then(|| output.clone());
         let op = call.op;
-        Ok(output.with_rule(
-            [Some(input), Some(weight), bias, residual],
-            move |gradient, wanted| {
-                let call = Call::new(op, gradient.gpu());
-                let gradient = match kept_output {
-                    Some(output) => activation.backward(call, gradient, &output)?,
-                    None => gradient.clone(),
-                };
-                let of_weight = kept_input
-                    .map(|input| self.weight_gradient(call, &gradient, &input))
-                    .transpose()?;
-                let of_input = kept_weight
-                    .map(|weight| self.input_gradient(call, &gradient, &weight))
-                    .transpose()?;
-                let dims = [shape[0], shape[1], shape[2] * shape[3]];
-                let of_bias =
-                    wanted[2].then(|| bias_gradient(call, &gradient, dims)).transpose()?;
-                Ok([of_input, of_weight, of_bias, Some(gradient)])
-            },
-        ))
+        Ok(output.with_rule(inputs, move |gradient, wanted| {
+            let call = Call::new(op, gradient.gpu());
+            let gradient = match kept_output {
+                Some(output) => activation.backward(call, gradient, &output)?,
+                None => gradient.clone(),
+            };
+            let of_weight = kept_input
+                .map(|input| self.weight_gradient(call, &gradient, &input))
+                .transpose()?;
+            let of_input = kept_weight
+                .map(|weight| self.input_gradient(call, &gradient, &weight))
+                .transpose()?;
+            let dims = [shape[0], shape[1], shape[2] * shape[3]];
+            let of_bias = wanted[2].then(|| bias_gradient(call, &gradient, dims)).transpose()?;
+            Ok([of_input, of_weight, of_bias, Some(gradient)])
+        }))
     }
 
     /// Checks the arguments of a backward pass that the user calls directly.

@@ -124,7 +124,7 @@ pub(super) fn with_patch(kernel: Kernel, (taps, stride): ([usize; 2], usize)) ->
 /// A kernel that comes after the helpers which all correlations share.
 macro_rules! correlation_kernel {
     ($name:literal $(, $helper:literal)?) => {
-        kernel!($name, "shared/activation", "conv/masked", "conv/correlation", "conv/epilogue" $(, $helper)?)
+        kernel!($name, "shared/four", "shared/activation", "conv/masked", "conv/correlation", "conv/epilogue" $(, $helper)?)
     };
 }
 

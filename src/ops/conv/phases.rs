@@ -15,7 +15,7 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
 const MAX_PHASES: usize = 1 << 16;
 
 pub(super) fn interleave_kernel() -> Kernel {
-    kernel!("conv/interleave", "shared/activation", "conv/epilogue")
+    kernel!("conv/interleave", "shared/four", "shared/activation", "conv/epilogue")
 }
 
 /// One correlation along one axis.

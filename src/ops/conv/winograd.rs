@@ -18,7 +18,13 @@ pub(super) fn input_kernel(side: usize) -> Kernel {
 pub(super) fn kernels() -> [Kernel; 3] {
     [
         input_kernel(SIDE + 2),
-        kernel!("conv/winograd_output", "shared/activation", "conv/epilogue", "conv/winograd"),
+        kernel!(
+            "conv/winograd_output",
+            "shared/four",
+            "shared/activation",
+            "conv/epilogue",
+            "conv/winograd"
+        ),
         pack_kernel(true),
     ]
 }

@@ -6,8 +6,7 @@ use std::ops::{Bound, RangeBounds};
 use super::expect_axis;
 use super::strided::{View, collect, copy, strided_kernel};
 use crate::gpu::Call;
-use crate::ops::Size2d;
-use crate::ops::axis::{Along, Reduction};
+use crate::ops::{Size2d, sum_to};
 use crate::{Result, Tensor};
 
 /// `input` itself as `shape`, for a call that happens to move nothing.
@@ -177,15 +176,4 @@ pub fn broadcast_to(input: &Tensor, shape: impl AsRef<[usize]>) -> Result<Tensor
     Ok(output.with_rule([Some(input)], move |gradient, _| {
         Ok([Some(sum_to(Call::new(OP, gradient.gpu()), gradient, &old)?)])
     }))
-}
-
-fn sum_to(call: Call<'_>, gradient: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    let (mut sum, added) = (gradient.clone(), gradient.shape().len() - shape.len());
-    for axis in (0..added + shape.len()).filter(|&axis| axis < added || shape[axis - added] == 1) {
-        let (along, mut reduced) = (Along::of(sum.shape(), axis), sum.shape().to_vec());
-        reduced[axis] = 1;
-        let storage = along.reduce(call, Reduction::Sum, sum.storage())?;
-        sum = Tensor::over(call.gpu, &reduced, sum.dtype(), storage);
-    }
-    sum.reshape(shape)
 }

@@ -6,7 +6,7 @@ use inbounds::frame::{Frame, Layout, PixelFormat};
 use inbounds::ops::{self, Activation, BatchNormStats, Nms};
 use inbounds::{Result, Tensor};
 
-use super::{Entry, Sample, Size};
+use super::{Entry, Sample, Size, math};
 use crate::operators::conv::definition::{LAYER, Layer};
 use crate::operators::nms::Scene;
 use crate::operators::roi::definition::{ADAPTIVE, Kind, MAX, Operator, random_rois};
@@ -23,6 +23,32 @@ const TRANSPOSED: Layer = Layer { output_padding: Some([1, 0]), ..STRIDED };
 pub const ENTRIES: &[Entry] = &[
     Entry("add", add),
     Entry("relu", relu),
+    Entry("exp", |random, size| math::unary("exp", random, size)),
+    Entry("log", |random, size| math::unary("log", random, size)),
+    Entry("sqrt", |random, size| math::unary("sqrt", random, size)),
+    Entry("abs", |random, size| math::unary("abs", random, size)),
+    Entry("sigmoid", |random, size| math::unary("sigmoid", random, size)),
+    Entry("silu", |random, size| math::unary("silu", random, size)),
+    Entry("clamp", |random, size| math::unary("clamp", random, size)),
+    Entry("sub", |random, size| math::binary("sub", random, size)),
+    Entry("div", |random, size| math::binary("div", random, size)),
+    Entry("minimum", |random, size| math::binary("minimum", random, size)),
+    Entry("maximum", |random, size| math::binary("maximum", random, size)),
+    Entry("mul", math::mul),
+    Entry("cast", math::cast),
+    Entry("compare", math::compare),
+    Entry("select", math::select),
+    Entry("sum", |random, size| math::reduction("sum", random, size)),
+    Entry("mean", |random, size| math::reduction("mean", random, size)),
+    Entry("max", |random, size| math::reduction("max", random, size)),
+    Entry("min", |random, size| math::reduction("min", random, size)),
+    Entry("sum_all", |random, size| math::of_all(0, random, size)),
+    Entry("mean_all", |random, size| math::of_all(1, random, size)),
+    Entry("argmax", math::argmax),
+    Entry("log_softmax", math::log_softmax),
+    Entry("cross_entropy", math::cross_entropy),
+    Entry("binary_cross_entropy", math::binary_cross_entropy),
+    Entry("smooth_l1", math::smooth_l1),
     Entry("conv2d", |random, size| conv(PLAIN, random, size)),
     Entry("conv2d, by Winograd", |random, size| Sample {
         method: Some("winograd-direct-4"),

@@ -2,11 +2,12 @@
 
 mod entries;
 mod index;
+mod math;
 
 use std::sync::OnceLock;
 
 pub use entries::{ENTRIES, entry};
-use inbounds::{DType, Gpu, Result, Tensor, internals};
+use inbounds::{Gpu, Result, Tensor, internals};
 
 use crate::operators::roi::definition::{ADAPTIVE, Operator, rows};
 use crate::support::{Array, Random};
@@ -126,14 +127,7 @@ pub struct Results(Vec<Array>);
 
 impl Results {
     pub fn read(tensors: &[Tensor]) -> Result<Self> {
-        let read = |tensor: &Tensor| {
-            let values = match tensor.dtype() {
-                DType::I32 => tensor.to_vec::<i32>()?.into_iter().map(f64::from).collect(),
-                _ => tensor.to_vec::<f32>()?.into_iter().map(f64::from).collect(),
-            };
-            Ok(Array::new(tensor.shape(), values))
-        };
-        tensors.iter().map(read).collect::<Result<_>>().map(Self)
+        tensors.iter().map(Array::try_read).collect::<Result<_>>().map(Self)
     }
 
     fn bits(&self) -> impl Iterator<Item = u64> {

@@ -3,12 +3,14 @@
 pub mod batch_norm;
 pub mod conv;
 pub mod crops;
-mod elementwise;
+pub mod elementwise;
 pub mod index;
 pub mod linear;
+pub mod loss;
 pub mod nms;
 pub mod pool;
 pub mod prelu;
+pub mod reduce;
 pub mod resize;
 pub mod roi;
 pub mod softmax;

@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use inbounds::{Gpu, Tensor};
+use inbounds::{DType, Gpu, Tensor};
 
 /// The cases' own tolerance: a fraction of the largest expected value, or of 1.
 const TOLERANCE: f64 = 1e-4;
@@ -23,6 +23,38 @@ impl Array {
         Self::new(&shape, vec![0.0; shape.as_ref().iter().product()])
     }
 
+    /// The values of an `f32` or `i32` tensor.
+    pub fn read(tensor: &Tensor) -> Self {
+        Self::try_read(tensor).unwrap()
+    }
+
+    pub fn try_read(tensor: &Tensor) -> inbounds::Result<Self> {
+        let values = match tensor.dtype() {
+            DType::I32 => tensor.to_vec::<i32>()?.into_iter().map(f64::from).collect(),
+            _ => tensor.to_vec::<f32>()?.into_iter().map(f64::from).collect(),
+        };
+        Ok(Self::new(tensor.shape(), values))
+    }
+
+    /// Repeated by NumPy's rule.
+    pub fn broadcast_to(&self, shape: impl AsRef<[usize]>) -> Self {
+        let shape = shape.as_ref();
+        let sources = Self::sources(&self.shape, shape);
+        Self::new(shape, sources.map(|source| self.values[source]).collect())
+    }
+
+    /// For each element of an array of shape `to`, the one of shape `from` that broadcasts to it.
+    pub fn sources(from: &[usize], to: &[usize]) -> impl Iterator<Item = usize> {
+        (0..to.iter().product()).map(move |mut flat: usize| {
+            let (mut source, mut stride) = (0, 1);
+            for (own, size) in from.iter().rev().zip(to.iter().rev()) {
+                source += flat % size % own * stride;
+                (flat, stride) = (flat / size, stride * own);
+            }
+            source
+        })
+    }
+
     pub fn dims<const RANK: usize>(&self) -> [usize; RANK] {
         self.shape[..].try_into().unwrap()
     }
@@ -38,6 +70,15 @@ impl Array {
 
     pub fn upload(&self, gpu: &Gpu) -> Tensor {
         self.try_upload(gpu).unwrap()
+    }
+
+    pub fn upload_i32(&self, gpu: &Gpu) -> Tensor {
+        self.try_upload_i32(gpu).unwrap()
+    }
+
+    pub fn try_upload_i32(&self, gpu: &Gpu) -> inbounds::Result<Tensor> {
+        let values: Vec<i32> = self.values.iter().map(|&value| value as i32).collect();
+        Tensor::from_slice(gpu, &self.shape, &values)
     }
 
     pub fn try_upload(&self, gpu: &Gpu) -> inbounds::Result<Tensor> {

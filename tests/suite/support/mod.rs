@@ -2,11 +2,13 @@
 
 mod array;
 mod damage;
+mod gradients;
 
 use std::sync::LazyLock;
 
 pub use array::{Array, Random, indices};
 pub use damage::damaged;
+pub use gradients::{check_gradients, finite_differences};
 use inbounds::{Gpu, GpuOptions, Limits, Result, Tensor};
 use proptest::test_runner::{Config, RngSeed};
 

@@ -1,0 +1,73 @@
+// Cheap functions of floats. Operations are numbered as `Function` numbers them, and any other
+// number copies. In a gradient, `a` is that of the result.
+
+const ADD = 0u;
+const SUB = 1u;
+const MUL = 2u;
+const DIV = 3u;
+const MINIMUM = 4u;
+const MAXIMUM = 5u;
+const ABS = 6u;
+const CLAMP = 7u;
+const COMPARE = 8u;
+const SELECT = 9u;
+const TIES = 10u;
+const RELU_GRADIENT = 11u;
+const DIVISOR_GRADIENT = 12u;
+const LARGER_GRADIENT = 13u;
+const ABS_GRADIENT = 14u;
+const CLAMP_GRADIENT = 15u;
+
+// Integers in the order of the floats, with both zeros at 0.
+fn ranks(x: Floats) -> vec4<i32> {
+    let magnitude = vec4<i32>(magnitudes(x));
+    return select(magnitude, -magnitude, words(x) >= SIGNS);
+}
+
+fn smaller(x: Floats, y: Floats) -> Floats {
+    return but(y, words(x), are_nan(x) | ((x < y) & !are_nan(y)));
+}
+
+fn larger(x: Floats, y: Floats) -> Floats {
+    return but(y, words(x), are_nan(x) | ((x > y) & !are_nan(y)));
+}
+
+// 0 for less, 1 for equal, 2 for greater, and 3 if either is NaN.
+fn relation(x: Floats, y: Floats) -> Words {
+    let ordered = Words(ranks(x) >= ranks(y)) + Words(ranks(x) > ranks(y));
+    return select(ordered, Words(3u), are_nan(x) | are_nan(y));
+}
+
+fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
+    let a = floats(a_bits);
+    let b = floats(b_bits);
+    let c = floats(c_bits);
+    var result = a_bits;
+    switch p.operation {
+        case ADD: { result = words(a + b); }
+        case SUB: { result = words(a - b); }
+        case MUL: { result = words(a * b); }
+        case DIV: { result = words(a / b); }
+        case MINIMUM: { result = words(smaller(a, b)); }
+        case MAXIMUM: { result = words(larger(a, b)); }
+        case ABS: { result = magnitudes(a); }
+        case CLAMP: { result = words(smaller(larger(a, b), c)); }
+        // `c` has a bit for each relation that counts.
+        case COMPARE: { result = (c_bits >> relation(a, b)) & Words(1u); }
+        case SELECT: { result = select(b_bits, c_bits, a_bits == Words(0u)); }
+        case TIES: { result = words(Floats((ranks(a) == ranks(b)) | (are_nan(a) & are_nan(b)))); }
+        // `b` is the ReLU's output.
+        case RELU_GRADIENT: { result = select(a_bits, Words(0u), are_zero(b)); }
+        case DIVISOR_GRADIENT: { result = words(-a * (b / c / c)); }
+        // All of it where `b` is larger than `c`, and half where they tie.
+        case LARGER_GRADIENT: { result = words(gated(a, 0.5 * Floats(min(relation(b, c), Words(2u))))); }
+        case ABS_GRADIENT: { result = words(keep_nan(gated(a, Floats(sign(ranks(b)))), b)); }
+        case CLAMP_GRADIENT: {
+            let is_outside = (ranks(b) < ranks(c)) | (ranks(b) > ranks(floats(d_bits)));
+            result = select(a_bits, Words(0u), is_outside & !are_nan(b));
+        }
+        default: {}
+    }
+    return result;
+}
+

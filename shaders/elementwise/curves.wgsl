@@ -1,0 +1,55 @@
+// Smooth functions of floats. Operations are numbered as `Function` numbers them, and any other
+// number copies. In a gradient, `a` is that of the result.
+
+const EXP = 100u;
+const LOG = 101u;
+const SQRT = 102u;
+const SIGMOID = 103u;
+const SILU = 104u;
+const HARD_SWISH = 105u;
+const LOG_SOFTMAX = 106u;
+const SQRT_GRADIENT = 107u;
+const SIGMOID_GRADIENT = 108u;
+const SILU_GRADIENT = 109u;
+const HARD_SWISH_GRADIENT = 110u;
+const LOG_SOFTMAX_GRADIENT = 111u;
+
+fn square_root(x: Floats) -> Floats {
+    return but(but(sqrt(x), NANS, words(x) > INFINITIES), words(x), are_zero(x) | (words(x) == INFINITIES));
+}
+
+fn silu_slope(x: Floats) -> Floats {
+    let gate = sigmoid(x);
+    return gate + gated(x, gate * (1.0 - gate));
+}
+
+fn hard_swish_slope(x: Floats) -> Floats {
+    return keep_nan(select(Floats(x > ZEROS), x / 3.0 + 0.5, abs(x) < Floats(3.0)), x);
+}
+
+fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
+    let a = floats(a_bits);
+    let b = floats(b_bits);
+    let c = floats(c_bits);
+    var result = a;
+    switch p.operation {
+        case EXP: { result = exponential(a); }
+        case LOG: { result = logarithm(a); }
+        case SQRT: { result = square_root(a); }
+        case SIGMOID: { result = sigmoid(a); }
+        case SILU: { result = silu(a); }
+        case HARD_SWISH: { result = hard_swish(a); }
+        // `b` is the line's largest value, and `c` its sum of exp(a - b).
+        case LOG_SOFTMAX: { result = but((a - b) - log(c), NANS, !are_finite(b)); }
+        // In these two, `b` is the output.
+        case SQRT_GRADIENT: { result = 0.5 * a / b; }
+        case SIGMOID_GRADIENT: { result = a * b * (1.0 - b); }
+        case SILU_GRADIENT: { result = a * silu_slope(b); }
+        case HARD_SWISH_GRADIENT: { result = a * hard_swish_slope(b); }
+        // `b` is the output, and `c` the line's sum of `a`.
+        case LOG_SOFTMAX_GRADIENT: { result = keep_nan(a - decay(b) * c, b); }
+        default: {}
+    }
+    return words(result);
+}
+

@@ -1,0 +1,91 @@
+// Functions of i32. Operations are numbered as `Function` numbers them, and any other number
+// copies. One whose result does not exist, or does not fit, reports its operands.
+
+const ADD = 200u;
+const SUB = 201u;
+const MUL = 202u;
+const DIV = 203u;
+const MINIMUM = 204u;
+const MAXIMUM = 205u;
+const ABS = 206u;
+const CLAMP = 207u;
+const COMPARE = 208u;
+const TO_FLOAT = 209u;
+const FROM_FLOAT = 210u;
+const LOGIC = 211u;
+const FMOD = 212u;
+const MOD = 213u;
+const POW = 214u;
+
+const NOUGHTS = Words(0u);
+const UNITS = Words(1u);
+
+struct Outcome {
+    bits: Words,
+    failed: Flags,
+}
+
+fn negated(x: Words, chosen: Flags) -> Words {
+    return select(x, NOUGHTS - x, chosen);
+}
+
+// Backends differ on the signed forms, so this divides magnitudes.
+fn divide(x: Words, y: Words) -> Outcome {
+    let whole = negated(x, x >= SIGNS) / max(negated(y, y >= SIGNS), UNITS);
+    let quotient = negated(whole, (x ^ y) >= SIGNS);
+    if p.operation == DIV {
+        return Outcome(quotient, (y == NOUGHTS) | ((x == SIGNS) & (y == ~NOUGHTS)));
+    }
+    let rest = x - quotient * y;
+    let takes_sign = Flags(p.operation == MOD) & (rest != NOUGHTS) & ((rest ^ y) >= SIGNS);
+    return Outcome(select(rest, rest + y, takes_sign), y == NOUGHTS);
+}
+
+// A negative power is a quotient, rounded toward zero.
+fn power(base: Words, exponent: Words) -> Outcome {
+    var result = Outcome(UNITS, Flags(false));
+    for (var bit = 31u; bit > 0u; bit--) {
+        let factor = select(UNITS, base, (exponent & Words(1u << (bit - 1u))) != NOUGHTS);
+        let partial = result.bits * factor;
+        result.failed |= products_overflow(result.bits, factor) | products_overflow(partial, result.bits);
+        result.bits *= partial;
+    }
+    let is_inverse = exponent >= SIGNS;
+    let vanishes = is_inverse & (base != UNITS) & (base != ~NOUGHTS);
+    return Outcome(select(result.bits, NOUGHTS, vanishes), (result.failed & !is_inverse) | (is_inverse & (base == NOUGHTS)));
+}
+
+fn truncate(bits: Words) -> Outcome {
+    let fits = (magnitudes(floats(bits)) < words(Floats(2147483648.0))) | (bits == words(Floats(-2147483648.0)));
+    return Outcome(bitcast<Words>(vec4<i32>(floats(select(NOUGHTS, bits, fits)))), !fits);
+}
+
+fn compute(a: Words, b: Words, c: Words, d: Words) -> Words {
+    let x = bitcast<vec4<i32>>(a);
+    let y = bitcast<vec4<i32>>(b);
+    var result = Outcome(a, Flags(false));
+    switch p.operation {
+        case ADD: { result = Outcome(a + b, sums_overflow(a, b)); }
+        case SUB: { result = Outcome(a - b, ((a ^ b) & (a ^ (a - b))) >= SIGNS); }
+        case MUL: { result = Outcome(a * b, products_overflow(a, b)); }
+        case DIV, FMOD, MOD: { result = divide(a, b); }
+        case MINIMUM: { result.bits = select(a, b, y < x); }
+        case MAXIMUM: { result.bits = select(a, b, y > x); }
+        case ABS: { result = Outcome(negated(a, a >= SIGNS), a == SIGNS); }
+        case CLAMP: { result.bits = bitcast<Words>(min(max(x, y), bitcast<vec4<i32>>(c))); }
+        // `c` has a bit for each of less, equal and greater.
+        case COMPARE: { result.bits = (c >> (Words(x >= y) + Words(x > y))) & UNITS; }
+        case TO_FLOAT: { result.bits = words(Floats(x)); }
+        case FROM_FLOAT: { result = truncate(a); }
+        // `c` has a bit for each number of true operands.
+        case LOGIC: { result.bits = (c >> (min(a, UNITS) + min(b, UNITS))) & UNITS; }
+        case POW: { result = power(a, b); }
+        default: {}
+    }
+    if any(result.failed) {
+        let lane = firstTrailingBit(dot(Words(result.failed), Words(1u, 2u, 4u, 8u)));
+        report_operands(a[lane & 3u], b[lane & 3u]);
+    }
+    return result.bits;
+}
+

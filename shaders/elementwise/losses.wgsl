@@ -1,0 +1,41 @@
+// Terms of losses, from a prediction `a`, a target `b` and a weight `c`, which shuts the term out
+// if it is 0. Operations are numbered as `Function` numbers them, and any other number copies.
+
+const WEIGHTED = 300u;
+const COUNTS = 301u;
+const LOGISTIC = 302u;
+const LOGISTIC_SLOPE = 303u;
+const SMOOTH_L1 = 304u;
+const SMOOTH_L1_SLOPE = 305u;
+
+fn logistic(logit: Floats, goal: Floats) -> Floats {
+    let miss = select(goal, 1.0 - goal, logit > ZEROS);
+    return keep_nan(gated(abs(logit), miss) + log_of_one_plus(decay(logit)), logit);
+}
+
+fn smooth_l1(error: Floats, beta: Floats) -> Floats {
+    let is_near = magnitudes(error) < words(beta);
+    return select(abs(error) - 0.5 * beta, 0.5 * error * (error / beta), is_near);
+}
+
+fn smooth_l1_slope(error: Floats, beta: Floats) -> Floats {
+    let far = select(with_sign(ONES, error), ZEROS, are_zero(error));
+    return keep_nan(select(far, error / beta, magnitudes(error) < words(beta)), error);
+}
+
+fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
+    let a = floats(a_bits);
+    let b = floats(b_bits);
+    var term = a;
+    switch p.operation {
+        case WEIGHTED: {}
+        case COUNTS: { return words(select(a, ZEROS, are_zero(floats(c_bits)))); }
+        case LOGISTIC: { term = logistic(a, b); }
+        case LOGISTIC_SLOPE: { term = sigmoid(a) - b; }
+        case SMOOTH_L1: { term = smooth_l1(a - b, floats(d_bits)); }
+        case SMOOTH_L1_SLOPE: { term = smooth_l1_slope(a - b, floats(d_bits)); }
+        default: { return a_bits; }
+    }
+    return words(gated(term, floats(c_bits)));
+}
+

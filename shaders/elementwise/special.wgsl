@@ -1,0 +1,150 @@
+// Costly functions that only ONNX models use. WGSL promises few digits of its own forms of them.
+// Operations are numbered as `Function` numbers them, and any other number copies.
+
+const TANH = 500u;
+const ERF = 501u;
+const SOFTPLUS = 502u;
+const ATAN = 503u;
+const SIN = 504u;
+const COS = 505u;
+const POW = 506u;
+const FMOD = 507u;
+const MOD = 508u;
+
+const PI = 3.14159265358979;
+
+fn hyperbolic_tangent(x: Floats) -> Floats {
+    let q = x * x;
+    let series = x * (1.0 + q * (-1.0 / 3.0 + q * (2.0 / 15.0 + q * (-17.0 / 315.0 + q * (62.0 / 2835.0)))));
+    let small = decay(2.0 * x);
+    return select(with_sign((1.0 - small) / (1.0 + small), x), series, abs(x) < Floats(0.3));
+}
+
+// Far from 0, formula 7.1.26 of Abramowitz and Stegun.
+fn error_function(x: Floats) -> Floats {
+    let q = x * x;
+    let series = 1.1283792 * x * (1.0 + q * (-1.0 / 3.0 + q * (0.1 + q * (-1.0 / 42.0 + q * (1.0 / 216.0 - q / 1320.0)))));
+    let t = 1.0 / (1.0 + 0.3275911 * min(abs(x), Floats(16.0)));
+    let tail = t * (0.2548296 + t * (-0.28449674 + t * (1.4214137 + t * (-1.453152 + t * 1.0614054))));
+    return select(with_sign(1.0 - tail * decay(q), x), series, q < Floats(0.25));
+}
+
+fn arc_tangent(x: Floats) -> Floats {
+    let size = min(abs(x), Floats(1e30));
+    let is_steep = size > Floats(2.4142137);
+    let is_flat = size < Floats(0.41421357);
+    let t = select(select((size - 1.0) / (size + 1.0), -1.0 / size, is_steep), size, is_flat);
+    let start = select(select(Floats(PI / 4.0), Floats(PI / 2.0), is_steep), ZEROS, is_flat);
+    let q = t * t;
+    let tail = 1.0 / 9.0 + q * (-1.0 / 11.0 + q * (1.0 / 13.0 - q / 15.0));
+    return with_sign(start + t * (1.0 + q * (-1.0 / 3.0 + q * (0.2 + q * (-1.0 / 7.0 + q * tail)))), x);
+}
+
+// A finite magnitude is its mantissa times 2^(exponent - 150).
+fn exponents(x: Floats) -> Words {
+    return max(magnitudes(x) >> Words(23u), Words(1u));
+}
+
+fn mantissas(x: Floats) -> Words {
+    return magnitudes(x) - ((exponents(x) - 1u) << Words(23u));
+}
+
+// 32 bits of 1 / 2π, from `start` bits after the 2^32s place.
+fn bits_of_inverse_turn(start: Words) -> Words {
+    var high = Words(0u);
+    var low = Words(0u);
+    let word = start >> Words(5u);
+{% for bits in ["28be60db", "9391054a", "7f09d5f4", "7d4d3770", "36d8a566", "4f10e410"] %}
+    low = select(low, Words(0x{{ bits }}u), word == Words({{ loop.index0 }}u));
+    high = select(high, Words(0x{{ bits }}u), word == Words({{ loop.index }}u));
+{% endfor %}
+    let shift = start & Words(31u);
+    return (high << shift) | ((low >> Words(1u)) >> (31u - shift));
+}
+
+// sin(|x| + quarters * π / 2). Whole turns drop out of an integer product, so any size is right.
+fn sine(x: Floats, quarters: u32) -> Floats {
+    let start = max(exponents(x), Words(118u)) - 118u;
+    let m = mantissas(x);
+    let fine = bits_of_inverse_turn(start + 32u);
+    let turn = m * bits_of_inverse_turn(start) + high_words(m, fine);
+    let is_small = abs(x) < Floats(0.75);
+    let quarter = select((turn + 0x20000000u) >> Words(30u), Words(0u), is_small);
+    let rest = Floats(bitcast<vec4<i32>>(turn - (quarter << Words(30u)))) + Floats(m * fine) * 0x1p-32f;
+    let r = select(rest * (PI * 0x1p-31), abs(x), is_small);
+    let q = r * r;
+    let odd = r * (1.0 + q * (-1.0 / 6.0 + q * (1.0 / 120.0 + q * (-1.0 / 5040.0 + q / 362880.0))));
+    let even = 1.0 + q * (-0.5 + q * (1.0 / 24.0 + q * (-1.0 / 720.0 + q / 40320.0)));
+    let phase = quarter + quarters;
+    let value = select(odd, even, (phase & Words(1u)) != Words(0u));
+    return but(select(value, -value, (phase & Words(2u)) != Words(0u)), NANS, !are_finite(x));
+}
+
+// The upper 32 bits of a product.
+fn high_words(x: Words, y: Words) -> Words {
+    let half = Words(16u);
+    let mask = Words(0xffffu);
+    let first = (x >> half) * (y & mask) + (((x & mask) * (y & mask)) >> half);
+    let second = (x & mask) * (y >> half) + (first & mask);
+    return (x >> half) * (y >> half) + (first >> half) + (second >> half);
+}
+
+// As C's pow. Small whole powers are products, so that 3² is exactly 9.
+fn power(x: Floats, y: Floats) -> Floats {
+    let is_whole = floor(y) == y;
+    let count = Words(min(abs(y), Floats(32.0)));
+    var product = ONES;
+    var square = abs(x);
+{% for bit in [1, 2, 4, 8, 16] %}
+    product = select(product, product * square, (count & Words({{ bit }}u)) != Words(0u));
+    square *= square;
+{% endfor %}
+    let general = exponential(gated(y, logarithm(abs(x))));
+    var size = select(general, select(product, 1.0 / product, y < ZEROS), is_whole & (count < Words(32u)));
+    size = but(size, NANS, !is_whole & (x < ZEROS) & are_finite(x));
+    let is_odd = is_whole & (floor(0.5 * y) != 0.5 * y);
+    let result = but(select(size, with_sign(size, x), is_odd), NANS, are_nan(x) | are_nan(y));
+    return select(result, ONES, are_zero(y) | (words(x) == words(ONES)));
+}
+
+// As C's fmod, by long division, which is exact.
+fn remainder(x: Floats, y: Floats) -> Floats {
+    let divisor = max(mantissas(y), Words(1u));
+    var rest = mantissas(x) % divisor;
+    var gap = max(exponents(x), exponents(y)) - exponents(y);
+    for (var round = 0u; (round < 32u) & any(gap != Words(0u)); round++) {
+        let shift = min(gap, Words(8u));
+        rest = (rest << shift) % divisor;
+        gap -= shift;
+    }
+    let size = Floats(rest) * 0x1p-23f * floats(exponents(y) << Words(23u));
+    let result = but(with_sign(size, x), words(x), magnitudes(x) < magnitudes(y));
+    return but(result, NANS, !are_finite(x) | are_nan(y) | are_zero(y));
+}
+
+fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
+    let a = floats(a_bits);
+    let b = floats(b_bits);
+    var result = a;
+    switch p.operation {
+        case TANH: { result = keep_nan(hyperbolic_tangent(a), a); }
+        case ERF: { result = keep_nan(error_function(a), a); }
+        case SOFTPLUS: { result = keep_nan(max(a, ZEROS) + log_of_one_plus(decay(a)), a); }
+        case ATAN: { result = keep_nan(arc_tangent(a), a); }
+        case SIN, COS: {
+            let flips = select(Words(0u), a_bits & SIGNS, p.operation == SIN);
+            result = floats(words(sine(a, p.operation - SIN)) ^ flips);
+        }
+        case POW: { result = power(a, b); }
+        case FMOD, MOD: {
+            result = remainder(a, b);
+            if p.operation == MOD {
+                let is_opposed = !are_zero(result) & ((a_bits ^ b_bits) >= SIGNS);
+                result = with_sign(select(result, result + b, is_opposed), b);
+            }
+        }
+        default: {}
+    }
+    return words(result);
+}
+

@@ -1,0 +1,57 @@
+//! Functions that other operators fuse.
+
+use super::{Function, Unary};
+use crate::gpu::Call;
+use crate::{Result, Tensor};
+
+/// A function that an operator applies to its result, in the same kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Activation {
+    /// The result stays as it is.
+    #[default]
+    Identity,
+    /// `max(x, 0)`.
+    Relu,
+    /// `x * sigmoid(x)`.
+    Silu,
+    /// `x * clamp(x / 6 + 1 / 2, 0, 1)`.
+    HardSwish,
+}
+
+impl Activation {
+    /// Its number in `shaders/shared/activation.wgsl`.
+    pub(crate) fn code(self) -> u32 {
+        match self {
+            Self::Identity => 0,
+            Self::Relu => 1,
+            Self::Silu => 2,
+            Self::HardSwish => 3,
+        }
+    }
+
+    /// If its gradient needs its input, which fusing never stores: the same as an operator of its
+    /// own, for results that are tracked.
+    pub(crate) fn unfused(self) -> Option<Unary> {
+        match self {
+            Self::Identity | Self::Relu => None,
+            Self::Silu => Some(Unary::Silu),
+            Self::HardSwish => Some(Unary::HardSwish),
+        }
+    }
+
+    /// The gradient before this activation, from the one after it and the activated `output`.
+    /// Only for those with no [`unfused`](Self::unfused) form.
+    pub(crate) fn backward(
+        self,
+        call: Call<'_>,
+        gradient: &Tensor,
+        output: &Tensor,
+    ) -> Result<Tensor> {
+        match self {
+            Self::Identity => Ok(gradient.clone()),
+            Self::Relu => Function::ReluGradient.of(call, [gradient.into(), output.into()]),
+            Self::Silu | Self::HardSwish => Err(call.internal(format!("{self:?} was fused"))),
+        }
+    }
+}
