@@ -17,7 +17,8 @@ use crate::{DType, Gpu, Result, Tensor};
 
 fn kernels() -> impl Iterator<Item = Kernel> {
     let frame = crate::frame::letterbox_kernel();
-    crate::gpu::kernels().into_iter().chain(crate::ops::kernels()).chain([frame])
+    let operators = crate::ops::kernels().into_iter().chain(crate::detection::kernels());
+    crate::gpu::kernels().into_iter().chain(operators).chain([frame])
 }
 
 /// The name and the WGSL of every kernel variant.

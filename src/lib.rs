@@ -13,10 +13,12 @@
 //! # Ok::<(), inbounds::Error>(())
 //! ```
 //!
+//! [`detection`] has anchors, matching and proposals.
 //! [`nn`] loads weights, [`frame`] turns video frames into tensors, and [`custom`] runs your own
 //! WGSL. The manual is in the repository's `docs` folder.
 
 pub mod custom;
+pub mod detection;
 mod error;
 pub mod frame;
 mod gpu;

@@ -57,6 +57,7 @@ pub use resize::{Resize, resize};
 pub use roi::{
     PoolMode, RoiAlign, RoiPool, roi_align, roi_align_backward, roi_pool, roi_pool_backward,
 };
+pub(crate) use rotated::IOU_WORK;
 pub use rotated::{AngleDirection, AngleUnit, Angles, box_iou, box_iou_rotated};
 pub use size::{Padding, Size2d};
 pub use softmax::{log_softmax, softmax};

@@ -1,6 +1,7 @@
 //! The tests that need a device. One binary, so that they share devices and link once.
 
 mod catalogue;
+mod detection;
 mod guarantees;
 mod operators;
 mod runtime;

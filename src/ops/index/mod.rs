@@ -6,7 +6,6 @@ mod gather;
 mod layout;
 mod lines;
 mod locate;
-#[cfg(feature = "onnx")]
 mod nonzero;
 mod pick;
 #[cfg(feature = "onnx")]
@@ -19,6 +18,7 @@ pub(super) use gather::around;
 pub use gather::gather;
 pub use layout::{broadcast_to, concat, crop, permute, slice};
 pub(super) use lines::{EACH, Lines};
+pub(crate) use nonzero::nonzero;
 pub(crate) use pick::pick;
 pub use top_k::top_k;
 #[cfg(feature = "onnx")]
@@ -26,7 +26,6 @@ pub use top_k::top_k;
 pub(crate) use {
     elements::{gather_elements, gather_nd, scatter_elements, scatter_nd},
     gather::gather_signed,
-    nonzero::nonzero,
     reframe::{Border, Stride, pad, strided_slice, tile},
     scatter::Combine,
     top_k::{Order, first_k},
@@ -52,7 +51,6 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend([locate::locate_kernel(), locate::coordinate_kernel()]);
     kernels.extend(scatter::kernels());
     kernels.extend(top_k::kernels());
-    #[cfg(feature = "onnx")]
     kernels.extend(nonzero::kernels());
     kernels
 }

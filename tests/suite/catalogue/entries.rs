@@ -86,6 +86,17 @@ pub const ENTRIES: &[Entry] = &[
     Entry("resize, nearest", |r, size| super::index::resize(ops::Resize::Nearest, r, size)),
     Entry("resized_crops", resized_crops),
     Entry("letterbox", letterbox),
+    Entry("anchors", super::detection::anchors),
+    Entry("per_anchor", super::detection::per_anchor),
+    Entry("encode_boxes", super::detection::encode_boxes),
+    Entry("decode_boxes", super::detection::decode_boxes),
+    Entry("clip_boxes", super::detection::clip_boxes),
+    Entry("match_boxes", super::detection::match_boxes),
+    Entry("sample_boxes", super::detection::sample_boxes),
+    Entry("anchor_targets", |random, size| super::detection::targets(false, random, size)),
+    Entry("roi_targets", |random, size| super::detection::targets(true, random, size)),
+    Entry("proposals", super::detection::proposals),
+    Entry("detections", super::detection::detections),
 ];
 
 pub fn entry(name: &str) -> Entry {

@@ -1,5 +1,6 @@
 //! A small call of every public operator, for the tests of what they all inherit.
 
+mod detection;
 mod entries;
 mod index;
 mod math;
@@ -151,7 +152,9 @@ pub fn spoiled(gpu: &Gpu, shape: &[usize]) -> Result<Tensor> {
 
 #[test]
 fn the_catalogue_has_every_public_operator() {
-    let statements = include_str!("../../../src/ops/mod.rs").split(';');
+    let modules =
+        [include_str!("../../../src/ops/mod.rs"), include_str!("../../../src/detection/mod.rs")];
+    let statements = modules.iter().flat_map(|module| module.split(';'));
     let exports = statements.filter_map(|statement| statement.trim().strip_prefix("pub use "));
     let names = exports.flat_map(|path| path.rsplit("::").next().unwrap().split(['{', ',', '}']));
     let functions: Vec<_> =

@@ -1,6 +1,7 @@
 //! Real sizes. Run them with `cargo test --all-features --test suite -- --ignored`.
 
 mod conv;
+mod detection;
 mod nms;
 mod roi;
 mod soak;
