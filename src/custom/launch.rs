@@ -184,7 +184,7 @@ impl<'a> Launch<'a> {
         output.with_rule(inputs, move |gradient, _| {
             Err(Call::new("Tensor::backward", gradient.gpu()).bad_argument(format!(
                 "the custom kernel {name} has no gradient, but was given a tracked tensor; \
-                 pass it `detached` tensors to stop gradients there"
+                 give it a rule with `custom::with_gradient`, or pass it `detached` tensors"
             )))
         })
     }

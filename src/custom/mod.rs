@@ -27,12 +27,14 @@
 //! # Ok::<(), inbounds::Error>(())
 //! ```
 
+mod gradient;
 mod launch;
 mod param;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use gradient::with_gradient;
 pub use launch::Launch;
 pub use param::Param;
 

@@ -9,7 +9,7 @@ use safetensors::tensor::Metadata;
 /// The header's length comes first, as a little-endian `u64`.
 const LENGTH_BYTES: u64 = 8;
 /// The format's own limit.
-const MAX_HEADER_BYTES: u64 = 100_000_000;
+pub(super) const MAX_HEADER_BYTES: u64 = 100_000_000;
 /// Enough to recognise the formats that get mistaken for this one.
 const SNIFFED_BYTES: u64 = 64;
 

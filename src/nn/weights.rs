@@ -42,9 +42,13 @@ impl Weights {
     /// Opens a file and checks its header against its length. The file stays open, and should not
     /// be rewritten in place until this is dropped.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref().to_owned();
+        Self::open_for("Weights::open", path.as_ref())
+    }
+
+    pub(super) fn open_for(op: &'static str, path: &Path) -> Result<Self> {
+        let path = path.to_owned();
         let header::Opened { file, header, data_start } = header::open(&path)
-            .map_err(|message| Error::File { op: "Weights::open", path: path.clone(), message })?;
+            .map_err(|message| Error::File { op, path: path.clone(), message })?;
         let tensors = header.tensors().into_iter().map(|(name, info)| (name, info.clone()));
         Ok(Self {
             path,
@@ -81,11 +85,14 @@ impl Weights {
 
     /// Reads a tensor and uploads it.
     pub fn tensor(&self, gpu: &Gpu, name: &str) -> Result<Tensor> {
-        let call = Call::new("Weights::tensor", gpu);
+        self.upload(Call::new("Weights::tensor", gpu), name)
+    }
+
+    pub(super) fn upload(&self, call: Call<'_>, name: &str) -> Result<Tensor> {
         let (info, dtype) = self.find(call.op, name)?;
         call.element_count(&info.shape)?;
         let words: Vec<u32> = self.read(call.op, name, info)?;
-        Ok(Tensor::over(gpu, &info.shape, dtype, call.upload(bytemuck::cast_slice(&words))?))
+        Ok(Tensor::over(call.gpu, &info.shape, dtype, call.upload(bytemuck::cast_slice(&words))?))
     }
 
     /// Reads a tensor's elements, in row-major order, with no device.
@@ -97,6 +104,30 @@ impl Weights {
             return Err(Error::DType { op, message });
         }
         self.read(op, name, info)
+    }
+
+    /// A tensor's shape, the type that it loads as, and the bits of its elements.
+    pub(super) fn words(
+        &self,
+        op: &'static str,
+        name: &str,
+    ) -> Result<(&[usize], DType, Vec<u32>)> {
+        let (info, dtype) = self.find(op, name)?;
+        Ok((&info.shape, dtype, self.read(op, name, info)?))
+    }
+
+    /// Checks that the tensor `name` loads with the shape and the type of a model's `own`.
+    pub(super) fn check_fit(&self, op: &'static str, name: &str, own: &Tensor) -> Result<()> {
+        let (TensorInfo { shape, .. }, dtype) = self.find(op, name)?;
+        if (&shape[..], dtype) != (own.shape(), own.dtype()) {
+            return Err(self.fault(op, format!(
+                "tensor {name:?} is {shape:?} of {dtype}, but the model's is {:?} of {}; build the \
+                 model that was saved",
+                own.shape(),
+                own.dtype()
+            )));
+        }
+        Ok(())
     }
 
     fn find(&self, op: &'static str, name: &str) -> Result<(&TensorInfo, DType)> {
@@ -156,7 +187,7 @@ impl Weights {
         }
     }
 
-    fn fault(&self, op: &'static str, message: String) -> Error {
+    pub(super) fn fault(&self, op: &'static str, message: String) -> Error {
         Error::File { op, path: self.path.clone(), message }
     }
 }

@@ -1,5 +1,6 @@
 //! The record of how tracked tensors were made, and the walk back through it.
 
+use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -12,6 +13,8 @@ use crate::sync::lock;
 /// From an output's gradient to those of the inputs that are tracked.
 type Rule = Box<dyn FnOnce(&Tensor) -> Result<Vec<Option<Tensor>>> + Send>;
 
+type Note = Arc<dyn Any + Send + Sync>;
+
 pub(super) struct Node {
     /// Rises with time, so a node's inputs all have lower ones.
     id: u64,
@@ -20,7 +23,12 @@ pub(super) struct Node {
 
 enum Origin {
     Leaf,
-    Operator { inputs: Vec<Option<Arc<Node>>>, rule: Rule },
+    Operator {
+        inputs: Vec<Option<Arc<Node>>>,
+        rule: Rule,
+    },
+    /// See [`Tensor::with_note`].
+    Note(Note),
     Consumed,
 }
 
@@ -54,13 +62,22 @@ impl Drop for Node {
 
 /// The gradients of a backward pass, one for each tracked tensor that the result depends on.
 #[derive(Clone, Debug, Default)]
-pub struct Gradients(HashMap<u64, Tensor>);
+pub struct Gradients {
+    leaves: HashMap<u64, Tensor>,
+    /// Newest first.
+    notes: Vec<Note>,
+}
 
 impl Gradients {
     /// The gradient of a tensor that [`Tensor::tracked`] returned, in that tensor's shape.
     /// `None` if the result does not depend on it.
     pub fn get(&self, tensor: &Tensor) -> Option<&Tensor> {
-        self.0.get(&tensor.node.as_ref()?.id)
+        self.leaves.get(&tensor.node.as_ref()?.id)
+    }
+
+    /// The notes of this type that the pass went by, oldest first.
+    pub(crate) fn notes<T: Any>(&self) -> impl Iterator<Item = &T> {
+        self.notes.iter().rev().filter_map(|note| note.downcast_ref())
     }
 }
 
@@ -112,6 +129,13 @@ impl Tensor {
         self
     }
 
+    /// The same data, tracked. A backward pass that comes by puts `note` among its results.
+    pub(crate) fn with_note(self, note: impl Any + Send + Sync) -> Self {
+        let note = Self { node: Some(Node::new(Origin::Note(Arc::new(note)))), ..self.clone() };
+        let pass_on = |gradient: &Tensor, _| Ok([Some(gradient.clone()), Some(gradient.clone())]);
+        self.detached().with_rule([Some(&self), Some(&note)], pass_on)
+    }
+
     /// Walks the graph from here, newest node first, joining gradients that meet with `add`.
     pub(crate) fn propagate(
         &self,
@@ -128,7 +152,8 @@ impl Tensor {
         let mut gradients = Gradients::default();
         while let Some((id, (node, gradient))) = pending.pop_last() {
             match node.consume() {
-                Origin::Leaf => drop(gradients.0.insert(id, gradient)),
+                Origin::Leaf => drop(gradients.leaves.insert(id, gradient)),
+                Origin::Note(note) => gradients.notes.push(note),
                 Origin::Consumed => {
                     return Err(call.bad_argument(
                         "an earlier backward pass consumed this graph; run the forward pass again",

@@ -10,7 +10,7 @@ use crate::gpu::{Axis, Call, Cost, Span, Storage};
 /// The loop steps that one term of a running f32 sum is counted as. It makes the planner end the
 /// sum after some 5,400 terms and start a fresh one. Equal terms all round the same way, and 8,000
 /// of them can be off by more than 1e-4.
-pub(super) const STEPS_PER_TERM: u64 = 6;
+pub(crate) const STEPS_PER_TERM: u64 = 6;
 
 /// Correlates `input` with `filter` into `destination`.
 pub(super) fn correlate(

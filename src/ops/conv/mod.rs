@@ -21,12 +21,13 @@ mod weight_gradient;
 mod winograd;
 mod winograd_weight;
 
+pub(super) use correlation::STEPS_PER_TERM;
 pub(super) use destination::Destination;
 pub(super) use filter::Filter;
 pub(super) use geometry::Geometry;
 use layer::Layer;
 pub use options::{Conv2d, ConvTranspose2d};
-pub(super) use split_sum::bias_gradient;
+pub(super) use split_sum::{bias_gradient, in_parts, parts_within_limit};
 
 use crate::gpu::Call;
 use crate::{Result, Tensor};

@@ -81,6 +81,10 @@ macro_rules! common_builders {
             self.settings.winograd = allowed;
             self
         }
+
+        pub(crate) fn group_count(&self) -> usize {
+            self.settings.groups
+        }
     };
 }
 
@@ -96,6 +100,10 @@ impl Conv2d<'_> {
     /// Adds `residual`, which has the output's shape, before the activation, in the same kernel.
     pub fn residual(self, residual: &Tensor) -> Conv2d<'_> {
         Conv2d { settings: self.settings, residual: Some(residual) }
+    }
+
+    pub(crate) fn fused_activation(&self) -> Activation {
+        self.settings.activation
     }
 }
 

@@ -11,14 +11,14 @@ pub(super) fn kernels() -> [Kernel; 2] {
 }
 
 /// As many parts as are `wanted` and as fit the scratch limit, for `results` sums.
-pub(super) fn parts_within_limit(call: Call<'_>, wanted: usize, results: usize) -> usize {
+pub(crate) fn parts_within_limit(call: Call<'_>, wanted: usize, results: usize) -> usize {
     let fitting = call.gpu.scratch_limit() / Cost::product([4, results]).max(1);
     wanted.min(fitting as usize).clamp(1, MAX_PARTS)
 }
 
 /// Fills `output`, a matrix of `dims`, with the sum of the `parts` matrices that `compute`
 /// writes, plus each column's `bias`.
-pub(super) fn in_parts(
+pub(crate) fn in_parts(
     call: Call<'_>,
     (output, dims): (&Storage, [usize; 2]),
     parts: usize,

@@ -1,0 +1,52 @@
+struct Params {
+    channels: Span,
+    parts: Span,
+    images: Span,
+    pixels: Span,
+    input: Window,
+    gradient: Window,
+    centre: Window,
+    sums: Window,
+    part_count: u32,
+    first: u32,
+}
+
+@group(0) @binding(0) var<storage, read> input: array<f32>;
+@group(0) @binding(1) var<storage, read> gradient: array<f32>;
+@group(0) @binding(2) var<storage, read> centre: array<f32>;
+@group(0) @binding(3) var<storage, read_write> sums: array<vec2<f32>>;
+
+// One invocation sums `term` and `term * (input - centre)` over every `part_count`-th pixel of
+// one channel. The term is the gradient, or else `input - centre` itself.
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    var index = id.x;
+    let part = take_from(&index, p.parts);
+    let channel = take_from(&index, p.channels);
+    if index != 0u {
+        return;
+    }
+
+    let middle = centre[at1(p.centre, channel)];
+    let pixels = len(p.pixels);
+    let by = vec2(p.part_count % pixels, p.part_count / pixels);
+    var at = vec2(part % pixels, part / pixels);
+    var sum = vec2(0.0);
+    while at.y < len(p.images) {
+        let image = p.images.start + at.y;
+        let pixel = p.pixels.start + at.x;
+        let deviation = input[at3(p.input, image, channel, pixel)] - middle;
+{% if backward %}
+        let term = gradient[at3(p.gradient, image, channel, pixel)];
+{% else %}
+        let term = deviation;
+{% endif %}
+        sum += vec2(term, term * deviation);
+        at += by;
+        at = select(at, vec2(at.x - pixels, at.y + 1u), at.x >= pixels);
+    }
+    if p.first == 0u {
+        sum += sums[at2(p.sums, part, channel)];
+    }
+    sums[at2(p.sums, part, channel)] = sum;
+}

@@ -1,0 +1,47 @@
+//! Gradient rules of users' own.
+
+use crate::gpu::Call;
+use crate::{DType, Result, Tensor};
+
+const OP: &str = "custom::with_gradient";
+
+/// `output`, as a function of `inputs` whose gradients `rule` gives. Whatever else `output` was
+/// computed from counts as constant.
+///
+/// A backward pass calls `rule` at most once, with the gradient of `output` and which inputs are
+/// tracked. It must return a gradient of its input's shape for each of those, and may return
+/// `None` for the others. It should capture only [`detached`](Tensor::detached) tensors, which
+/// are freed once it has run. If no input is tracked, it is dropped at once.
+///
+/// ```
+/// use inbounds::{Gpu, Tensor, custom, ops};
+///
+/// // A ReLU that lets every gradient through.
+/// let x = Tensor::full(&Gpu::new()?, [1], -2.0f32)?.tracked();
+/// let y = ops::relu(&x.detached())?;
+/// let y = custom::with_gradient(y, [&x], |gradient, _| Ok([Some(gradient.clone())]))?;
+/// assert_eq!(y.backward()?.get(&x).unwrap().to_scalar::<f32>()?, 1.0);
+/// # Ok::<(), inbounds::Error>(())
+/// ```
+pub fn with_gradient<const N: usize>(
+    output: Tensor,
+    inputs: [&Tensor; N],
+    rule: impl FnOnce(&Tensor, [bool; N]) -> Result<[Option<Tensor>; N]> + Send + 'static,
+) -> Result<Tensor> {
+    Call::new(OP, output.gpu()).expect("output", &output, DType::F32)?;
+    let homes = inputs.map(|input| (input.gpu().clone(), input.shape().to_vec()));
+    Ok(output.detached().with_rule(inputs.map(Some), move |gradient, wanted| {
+        let shares = rule(gradient, wanted)?;
+        for (index, (gpu, shape)) in homes.iter().enumerate().filter(|&(index, _)| wanted[index]) {
+            let (call, input) = (Call::new(OP, gpu), format!("input {index}"));
+            let share = shares[index].as_ref().ok_or_else(|| {
+                call.bad_argument(format!(
+                    "the rule gave no gradient for {input} {shape:?}, which is tracked; return \
+                     one, or leave that tensor out of the inputs"
+                ))
+            })?;
+            call.expect_shape("the rule's gradient", share, shape, &input)?;
+        }
+        Ok(shares.map(|share| share.as_ref().map(Tensor::detached)))
+    }))
+}

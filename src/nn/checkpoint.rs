@@ -1,0 +1,189 @@
+//! A training run's whole state in one safetensors file.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::optimizer::{History, is_amount};
+use super::save::{CHECKSUM, Checksum, Contents, Metadata, RESERVED};
+use super::{Optimizer, Parameter, Parameters, Weights};
+use crate::gpu::Call;
+use crate::{Error, Result, Tensor};
+
+const FORMAT_VERSION: u64 = 1;
+const VERSION: &str = "inbounds.version";
+const STEP: &str = "inbounds.step";
+const METHOD: &str = "inbounds.optimizer";
+const LEARNING_RATE: &str = "inbounds.learning_rate";
+/// A JSON object: how often each weight has been updated.
+const UPDATES: &str = "inbounds.updates";
+/// The start of the names of the optimiser's tensors.
+const STATE: &str = "optimizer.";
+
+const OPEN: &str = "Checkpoint::open";
+
+/// An open checkpoint: a model's weights and buffers under their plain names, the optimiser's
+/// state, the step, and text of your own.
+#[derive(Debug)]
+pub struct Checkpoint {
+    file: Weights,
+    step: u64,
+    method: String,
+    learning_rate: f64,
+    updates: BTreeMap<String, u64>,
+    metadata: Metadata,
+}
+
+fn state_name(weight: &str, kind: &str) -> String {
+    format!("{STATE}{weight}.{kind}")
+}
+
+impl Checkpoint {
+    /// Saves `optimizer` with the parameters that it was given. `step` is yours to count, and
+    /// `metadata` yours to fill, with keys that do not start with `inbounds.`.
+    ///
+    /// A file at `path` is replaced, and only once the new one is whole and on the disk. The same
+    /// state gives the same bytes.
+    pub fn save(
+        path: impl AsRef<Path>,
+        optimizer: &Optimizer,
+        step: u64,
+        metadata: &BTreeMap<String, String>,
+    ) -> Result<()> {
+        let call = Call::new("Checkpoint::save", optimizer.parameters.gpu());
+        let parameters = optimizer.parameters.all();
+        if let Some(name) = parameters.keys().find(|name| name.starts_with(STATE)) {
+            return Err(call.bad_argument(format!(
+                "the weight {name:?} has a name that is kept for the optimiser; rename its scope"
+            )));
+        }
+        let weights = parameters.into_iter().map(|(name, parameter)| (name, parameter.value()));
+        let state = optimizer.histories.iter().flat_map(|(name, history)| {
+            let names = optimizer.state_names().iter().map(|kind| state_name(name, kind));
+            names.zip(history.tensors.iter().cloned())
+        });
+        let updates = optimizer.histories.iter().map(|(name, history)| (name, history.updates));
+        let own = [
+            (VERSION, FORMAT_VERSION.to_string()),
+            (STEP, step.to_string()),
+            (METHOD, optimizer.method_name().to_owned()),
+            (LEARNING_RATE, format!("{:?}", optimizer.learning_rate())),
+            (UPDATES, serde_json::Value::from_iter(updates).to_string()),
+            (CHECKSUM, "00000000".to_owned()),
+        ];
+        let mut contents = Contents::new(call.op, weights.chain(state), metadata)?;
+        contents.metadata.extend(own.map(|(key, value)| (key.to_owned(), value)));
+        contents.write(path.as_ref())
+    }
+
+    /// Opens a checkpoint, and reads it through to check that it is whole.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let file = Weights::open_for(OPEN, path.as_ref())?;
+        if !file.metadata().contains_key(VERSION) {
+            let message = "is not a checkpoint; read plain weights with `Weights::open`";
+            return Err(file.fault(OPEN, message.into()));
+        }
+        let version = entry(&file, VERSION, |text| text.parse::<u64>().ok().filter(|&v| v > 0))?;
+        if version > FORMAT_VERSION {
+            return Err(file.fault(
+                OPEN,
+                format!(
+                    "is a checkpoint of version {version}, and this release reads up to version \
+                 {FORMAT_VERSION}; use a newer release of inbounds"
+                ),
+            ));
+        }
+        verify(&file)?;
+        let mut metadata = file.metadata().clone();
+        metadata.retain(|key, _| !key.starts_with(RESERVED));
+        let rate = |text: &str| text.parse().ok().filter(|&rate| is_amount(rate));
+        Ok(Self {
+            step: entry(&file, STEP, |text| text.parse().ok())?,
+            method: entry(&file, METHOD, |text| Some(text.to_owned()))?,
+            learning_rate: entry(&file, LEARNING_RATE, rate)?,
+            updates: entry(&file, UPDATES, |text| serde_json::from_str(text).ok())?,
+            metadata,
+            file,
+        })
+    }
+
+    /// The step that it was saved with.
+    pub fn step(&self) -> u64 {
+        self.step
+    }
+
+    /// The text that it was saved with.
+    pub fn metadata(&self) -> &BTreeMap<String, String> {
+        &self.metadata
+    }
+
+    /// Gives `parameters` the saved weights and buffers. Both must have the same names and shapes.
+    /// After an error nothing has changed.
+    pub fn load(&self, parameters: &Parameters) -> Result<()> {
+        let values = self.values(Call::new("Checkpoint::load", parameters.gpu()), parameters)?;
+        values.iter().for_each(|(parameter, value)| parameter.replace(value));
+        Ok(())
+    }
+
+    /// As [`load`](Self::load) for the optimiser's parameters, and also restores its state and its
+    /// learning rate. Its other settings, and what is frozen, stay as your program set them.
+    pub fn resume(&self, optimizer: &mut Optimizer) -> Result<()> {
+        let parameters = optimizer.parameters.clone();
+        let call = Call::new("Checkpoint::resume", parameters.gpu());
+        let (saved, given) = (&self.method, optimizer.method_name());
+        if saved != given {
+            return Err(self.file.fault(call.op, format!(
+                "was trained by {saved:?}, not by {given:?}; use the same optimiser, or take only \
+                 the weights with `load`"
+            )));
+        }
+        let values = self.values(call, &parameters)?;
+        let mut histories = BTreeMap::new();
+        for (name, &updates) in &self.updates {
+            let weight = parameters.get(name).ok_or_else(|| self.unknown(call, name))?.value();
+            let read = |kind: &&str| {
+                let name = state_name(name, kind);
+                self.file.check_fit(call.op, &name, &weight)?;
+                self.file.upload(call, &name)
+            };
+            let tensors = optimizer.state_names().iter().map(read).collect::<Result<_>>()?;
+            histories.insert(name.clone(), History { updates, tensors });
+        }
+        optimizer.set_learning_rate(self.learning_rate)?;
+        optimizer.histories = histories;
+        values.iter().for_each(|(parameter, value)| parameter.replace(value));
+        Ok(())
+    }
+
+    fn values(&self, call: Call<'_>, parameters: &Parameters) -> Result<Vec<(Parameter, Tensor)>> {
+        let is_known = |name: &&str| name.starts_with(STATE) || parameters.get(name).is_some();
+        match self.file.names().find(|name| !is_known(name)) {
+            Some(name) => Err(self.unknown(call, name)),
+            None => parameters.read(call, &self.file),
+        }
+    }
+
+    fn unknown(&self, call: Call<'_>, name: &str) -> Error {
+        let message =
+            format!("holds {name:?}, which the model lacks; build the model that was saved");
+        self.file.fault(call.op, message)
+    }
+}
+
+fn entry<T>(file: &Weights, key: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T> {
+    let value = file.metadata().get(key).and_then(|text| parse(text));
+    value.ok_or_else(|| file.fault(OPEN, format!("is damaged: {key} is missing or unreadable")))
+}
+
+fn verify(file: &Weights) -> Result<()> {
+    let mut checksum = Checksum::of_metadata(file.metadata());
+    for name in file.names() {
+        let (shape, dtype, words) = file.words(OPEN, name)?;
+        checksum.add_tensor(name, dtype, shape, &words);
+    }
+    if file.metadata().get(CHECKSUM) != Some(&checksum.finish()) {
+        let message = "is damaged or was edited: its contents do not match its checksum; use \
+                       another copy, or read what it holds with `Weights::open`";
+        return Err(file.fault(OPEN, message.into()));
+    }
+    Ok(())
+}

@@ -1,0 +1,13 @@
+//! Layers that own named weights, with PyTorch's names and layouts.
+
+mod batch_norm;
+mod builder;
+mod conv;
+mod conv_transpose;
+mod simple;
+
+pub use batch_norm::BatchNorm;
+pub use builder::Builder;
+pub use conv::Conv;
+pub use conv_transpose::ConvTranspose;
+pub use simple::{Dropout, Linear, Prelu};

@@ -1,0 +1,113 @@
+//! One named weight.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use super::Pass;
+use crate::gpu::Call;
+use crate::sync::lock;
+use crate::{Result, Tensor};
+
+/// A handle to a named weight or buffer, made by [`Parameters`](super::Parameters). Clones are
+/// cheap, and all see the new tensor when an optimiser replaces it.
+#[derive(Clone)]
+pub struct Parameter(Arc<Shared>);
+
+struct Shared {
+    name: String,
+    is_buffer: bool,
+    state: Mutex<State>,
+}
+
+#[derive(Clone)]
+pub(super) struct State {
+    /// A leaf of the gradient graph, whether or not it is handed out as one.
+    pub leaf: Tensor,
+    /// Equal versions have equal values, on whichever device.
+    pub version: u64,
+    pub is_frozen: bool,
+}
+
+fn new_version() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+impl Parameter {
+    pub(super) fn new(name: String, value: &Tensor, is_buffer: bool) -> Self {
+        let state = State { leaf: value.tracked(), version: new_version(), is_frozen: false };
+        Self(Arc::new(Shared { name, is_buffer, state: Mutex::new(state) }))
+    }
+
+    /// Its whole dotted name, such as `layer1.0.conv1.weight`.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The tensor to compute with. It is tracked in training, unless it is frozen or a buffer.
+    pub fn tensor(&self, pass: Pass) -> Tensor {
+        if pass.is_training() && self.is_trained() { self.state().leaf } else { self.value() }
+    }
+
+    /// Its value now, untracked.
+    pub fn value(&self) -> Tensor {
+        lock(&self.0.state).leaf.detached()
+    }
+
+    /// Replaces its value by one of the same shape, type and device.
+    pub fn set(&self, value: &Tensor) -> Result<()> {
+        self.check_fit("Parameter::set", "the value", value)?;
+        self.replace(value);
+        Ok(())
+    }
+
+    /// Whether training leaves it as it is. See [`Parameters::freeze`](super::Parameters::freeze).
+    pub fn is_frozen(&self) -> bool {
+        lock(&self.0.state).is_frozen
+    }
+
+    pub(super) fn is_trained(&self) -> bool {
+        !self.0.is_buffer && !self.is_frozen()
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(super) fn state(&self) -> State {
+        lock(&self.0.state).clone()
+    }
+
+    /// Checks that `tensor` has this one's shape, type and device.
+    pub(super) fn check_fit(&self, op: &'static str, what: &str, tensor: &Tensor) -> Result<()> {
+        let (own, name) = (self.value(), self.name());
+        let call = Call::new(op, own.gpu());
+        call.expect(&format!("{what} for {name:?}"), tensor, own.dtype())?;
+        if tensor.shape() != own.shape() {
+            let (given, own) = (tensor.shape(), own.shape());
+            return Err(call.bad_shape(format!("{name:?} is {own:?}, but {what} is {given:?}")));
+        }
+        Ok(())
+    }
+
+    pub(super) fn replace(&self, value: &Tensor) {
+        self.replace_as(value, new_version());
+    }
+
+    pub(super) fn replace_as(&self, value: &Tensor, version: u64) {
+        let mut state = lock(&self.0.state);
+        (state.leaf, state.version) = (value.tracked(), version);
+    }
+
+    pub(super) fn set_frozen(&self, is_frozen: bool) {
+        lock(&self.0.state).is_frozen = is_frozen;
+    }
+}
+
+impl fmt::Debug for Parameter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let frozen = if self.is_frozen() { ", frozen" } else { "" };
+        write!(f, "Parameter({:?}, {:?}{frozen})", self.name(), self.value().shape())
+    }
+}

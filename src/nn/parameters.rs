@@ -1,0 +1,210 @@
+//! The store of a model's named weights.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use super::{Init, Parameter, Weights};
+use crate::gpu::Call;
+use crate::ops::random::Key;
+use crate::sync::lock;
+use crate::{DType, Gpu, Result, Tensor};
+
+/// The named weights of a model, on one device. Clones share them.
+///
+/// A [scope](Self::scope) is a `Parameters` too. Every method acts on what is under its scope,
+/// and takes and gives names relative to it.
+#[derive(Clone)]
+pub struct Parameters {
+    store: Arc<Store>,
+    /// Empty, or ends with a dot.
+    prefix: String,
+}
+
+struct Store {
+    entries: Mutex<BTreeMap<String, Parameter>>,
+    gpu: Gpu,
+    seed: u64,
+}
+
+impl Parameters {
+    /// An empty store. A weight's first values follow from `seed` and its whole name, so adding
+    /// a layer does not change the others.
+    pub fn new(gpu: &Gpu, seed: u64) -> Self {
+        let store = Store { entries: Mutex::default(), gpu: gpu.clone(), seed };
+        Self { store: Arc::new(store), prefix: String::new() }
+    }
+
+    /// The device that holds the weights.
+    pub fn gpu(&self) -> &Gpu {
+        &self.store.gpu
+    }
+
+    /// The part of the store whose names start with `name` and a dot.
+    #[must_use]
+    pub fn scope(&self, name: impl fmt::Display) -> Self {
+        let name = name.to_string();
+        let dot = if name.is_empty() || name.ends_with('.') { "" } else { "." };
+        Self { store: Arc::clone(&self.store), prefix: format!("{}{name}{dot}", self.prefix) }
+    }
+
+    /// Adds a weight that starts as `init` says.
+    pub fn weight(&self, name: &str, shape: impl AsRef<[usize]>, init: Init) -> Result<Parameter> {
+        let (call, shape) = (Call::new("Parameters::weight", self.gpu()), shape.as_ref());
+        let value = init.tensor(call, (shape, shape), self.key(name))?;
+        self.add(call, [(name, &value, false)]).map(|[weight]| weight)
+    }
+
+    /// Adds a weight that starts as `value`.
+    pub fn weight_from(&self, name: &str, value: &Tensor) -> Result<Parameter> {
+        let call = Call::new("Parameters::weight_from", self.gpu());
+        call.expect(name, value, DType::F32)?;
+        self.add(call, [(name, value, false)]).map(|[weight]| weight)
+    }
+
+    /// Adds a tensor of either type that is saved and copied with the weights, but not trained.
+    pub fn buffer(&self, name: &str, value: &Tensor) -> Result<Parameter> {
+        let call = Call::new("Parameters::buffer", self.gpu());
+        call.expect(name, value, value.dtype())?;
+        self.add(call, [(name, value, true)]).map(|[buffer]| buffer)
+    }
+
+    /// The weight or buffer of this name.
+    pub fn get(&self, name: &str) -> Option<Parameter> {
+        lock(&self.store.entries).get(&self.whole_name(name)).cloned()
+    }
+
+    /// Every weight and buffer, by name.
+    pub fn all(&self) -> BTreeMap<String, Parameter> {
+        let entries = lock(&self.store.entries);
+        let own = entries.iter().filter_map(|(name, parameter)| {
+            Some((name.strip_prefix(&self.prefix)?.to_owned(), parameter.clone()))
+        });
+        own.collect()
+    }
+
+    /// Stops training the weight or the scope named `prefix`, or everything if it is empty.
+    /// `layer1` does not match `layer10`. A frozen batch norm uses its running statistics.
+    ///
+    /// This marks what exists now, so build the layers first.
+    pub fn freeze(&self, prefix: &str) -> Result<()> {
+        self.mark(Call::new("Parameters::freeze", self.gpu()), prefix, true)
+    }
+
+    /// Undoes [`freeze`](Self::freeze).
+    pub fn unfreeze(&self, prefix: &str) -> Result<()> {
+        self.mark(Call::new("Parameters::unfreeze", self.gpu()), prefix, false)
+    }
+
+    /// Takes every value from the tensor of its name in `weights`, which may hold others too.
+    /// After an error nothing has changed.
+    ///
+    /// So `parameters.scope("trunk").load(..)` reads `conv1.weight` into `trunk.conv1.weight`.
+    pub fn load(&self, weights: &Weights) -> Result<()> {
+        let values = self.read(Call::new("Parameters::load", self.gpu()), weights)?;
+        values.iter().for_each(|(parameter, value)| parameter.replace(value));
+        Ok(())
+    }
+
+    /// Takes the values and the frozen marks of `source`, the same model on any device. Only what
+    /// has changed since the last copy is moved. After an error nothing has changed.
+    pub fn copy_from(&self, source: &Self) -> Result<()> {
+        let call = Call::new("Parameters::copy_from", self.gpu());
+        let (own, theirs) = (self.all(), source.all());
+        let is_in_both = |name: &&String| own.contains_key(*name) && theirs.contains_key(*name);
+        if let Some(name) = own.keys().chain(theirs.keys()).find(|name| !is_in_both(name)) {
+            return Err(call.bad_argument(format!(
+                "only one of the two stores has {name:?}; build the same model on both"
+            )));
+        }
+        let mut copies = Vec::new();
+        for (parameter, original) in own.values().zip(theirs.values()) {
+            let state = original.state();
+            let is_stale = parameter.state().version != state.version;
+            let copy = is_stale.then(|| state.leaf.detached().to_gpu(self.gpu())).transpose()?;
+            if let Some(copy) = &copy {
+                parameter.check_fit(call.op, "the source's", copy)?;
+            }
+            copies.push((parameter, copy, state));
+        }
+        for (parameter, copy, state) in copies {
+            if let Some(copy) = copy {
+                parameter.replace_as(&copy, state.version);
+            }
+            parameter.set_frozen(state.is_frozen);
+        }
+        Ok(())
+    }
+
+    /// Each parameter with its value in `weights`, uploaded.
+    pub(super) fn read(
+        &self,
+        call: Call<'_>,
+        weights: &Weights,
+    ) -> Result<Vec<(Parameter, Tensor)>> {
+        let all = self.all();
+        if all.is_empty() {
+            return Err(self.nothing_under(call, ""));
+        }
+        for (name, parameter) in &all {
+            weights.check_fit(call.op, name, &parameter.value())?;
+        }
+        let read = |(name, parameter): (String, _)| Ok((parameter, weights.upload(call, &name)?));
+        all.into_iter().map(read).collect()
+    }
+
+    /// Adds all of these names, values and whether they are buffers, or none.
+    pub(super) fn add<const N: usize>(
+        &self,
+        call: Call<'_>,
+        new: [(&str, &Tensor, bool); N],
+    ) -> Result<[Parameter; N]> {
+        let mut entries = lock(&self.store.entries);
+        for (name, ..) in new {
+            let whole = self.whole_name(name);
+            if name.is_empty() || entries.contains_key(&whole) {
+                return Err(call.bad_argument(format!(
+                    "the name {whole:?} is taken or incomplete; give each layer a `scope` of its \
+                     own, and clone a layer to share its weights"
+                )));
+            }
+        }
+        Ok(new.map(|(name, value, is_buffer)| {
+            let parameter = Parameter::new(self.whole_name(name), value, is_buffer);
+            entries.insert(parameter.name().to_owned(), parameter.clone());
+            parameter
+        }))
+    }
+
+    pub(super) fn whole_name(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    /// What decides the first values of the weight `name`.
+    pub(super) fn key(&self, name: &str) -> Key {
+        Key(self.store.seed).named(&self.whole_name(name))
+    }
+
+    fn mark(&self, call: Call<'_>, prefix: &str, is_frozen: bool) -> Result<()> {
+        let chosen: Vec<_> =
+            self.scope(prefix).all().into_values().chain(self.get(prefix)).collect();
+        if chosen.is_empty() {
+            return Err(self.nothing_under(call, prefix));
+        }
+        chosen.iter().for_each(|parameter| parameter.set_frozen(is_frozen));
+        Ok(())
+    }
+
+    fn nothing_under(&self, call: Call<'_>, prefix: &str) -> crate::Error {
+        call.bad_argument(format!(
+            "there is no weight under {:?}; build the layers first, and see `all` for their names",
+            self.whole_name(prefix)
+        ))
+    }
+}
+
+impl fmt::Debug for Parameters {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Parameters({:?}, {} tensors)", self.prefix, self.all().len())
+    }
+}

@@ -1,0 +1,232 @@
+//! Batch normalisation, by a batch's own statistics or by given ones.
+
+use super::Activation;
+use super::conv::{STEPS_PER_TERM, bias_gradient, in_parts, parts_within_limit};
+use super::optimize::blend;
+use crate::gpu::{Axis, Call, Cost, Kernel, Storage, kernel};
+use crate::{AdapterKind, DType, Error, Result, Tensor};
+
+const PER_INVOCATION: usize = 8;
+
+fn sums_kernel(backward: bool) -> Kernel {
+    kernel!("normalize/sums").with("backward", backward.into())
+}
+
+fn apply_kernel() -> Kernel {
+    kernel!("normalize/apply").with("per_invocation", PER_INVOCATION)
+}
+
+fn channel_kernels() -> [Kernel; 3] {
+    [
+        kernel!("normalize/statistics", "shared/each"),
+        kernel!("normalize/forward", "shared/each"),
+        kernel!("normalize/backward", "shared/each"),
+    ]
+}
+
+#[cfg(feature = "internals")]
+pub(super) fn kernels() -> Vec<Kernel> {
+    [sums_kernel(false), sums_kernel(true), apply_kernel()]
+        .into_iter()
+        .chain(channel_kernels())
+        .collect()
+}
+
+/// The mean and the variance `[C]` to normalise by. They are untracked.
+#[derive(Clone)]
+pub(crate) struct Statistics {
+    pub mean: Tensor,
+    pub variance: Tensor,
+    /// Whether they are the input's own, so that its gradient flows through them.
+    pub is_of_batch: bool,
+}
+
+/// A shape `[N, C, ..]` as `[images, channels, pixels]`.
+fn planes(shape: &[usize]) -> [usize; 3] {
+    match shape[2..].iter().product() {
+        // The kernels divide by the pixels.
+        0 => [0, shape[1], 1],
+        pixels => [shape[0], shape[1], pixels],
+    }
+}
+
+/// The values in each channel of a tensor `[N, C, ..]`.
+pub(crate) fn values_per_channel(shape: &[usize]) -> usize {
+    let [images, _, pixels] = planes(shape);
+    images * pixels
+}
+
+/// The two sums of `shaders/normalize/sums.wgsl`, for each channel.
+fn sums(
+    call: Call<'_>,
+    input: &Tensor,
+    centre: &Tensor,
+    gradient: Option<&Tensor>,
+) -> Result<Storage> {
+    let dims @ [images, channels, pixels] = planes(input.shape());
+    let output = call.scratch(2 * channels)?;
+    let terms_each = if call.gpu.adapter().kind == AdapterKind::Software { 512 } else { 32 };
+    let parts = parts_within_limit(call, (images * pixels).div_ceil(terms_each), 2 * channels);
+    let axes = [
+        Axis::parallel("channels", channels),
+        Axis::parallel("parts", parts).granule(64),
+        Axis::summed("images", images),
+        Axis::summed("pixels", pixels),
+    ];
+    let terms = |[channels, _, images, pixels]: [_; 4]| [images, channels, pixels];
+    in_parts(call, (&output, [1, 2 * channels]), parts, None, |sums| {
+        call.job(sums_kernel(gradient.is_some()), axes)
+            .param("part_count", parts)
+            .read("input", input.storage(), dims, terms)
+            .read("gradient", gradient.map(Tensor::storage), dims, terms)
+            .read("centre", centre.storage(), [channels], |[channels, ..]| [channels])
+            .write("sums", sums, [parts, channels], |[channels, parts, ..]| [parts, channels])
+            .run(|[channels, own_parts, images, pixels]| {
+                let terms = (images.len() * pixels.len()).div_ceil(parts) as u64;
+                let invocations = Cost::product([channels.len(), own_parts.len()]);
+                Cost::flat(invocations, 64, 2 * terms + 1, terms * STEPS_PER_TERM + 1)
+            })
+    })?;
+    Ok(output)
+}
+
+fn apply(
+    call: Call<'_>,
+    (input, other): (&Tensor, Option<&Tensor>),
+    coefficients: &Storage,
+    rectifies: bool,
+) -> Result<Tensor> {
+    let dims @ [images, channels, pixels] = planes(input.shape());
+    let output = call.output(input.shape(), DType::F32)?;
+    let axes = [("batch", images), ("channels", channels), ("cells", pixels)];
+    call.job(apply_kernel(), axes.map(|(name, len)| Axis::parallel(name, len)))
+        .param("has_other", other.is_some())
+        .param("rectifies", rectifies)
+        .read("input", input.storage(), dims, |tile| tile)
+        .read("other", other.map(Tensor::storage), dims, |tile| tile)
+        .read("coefficients", coefficients, [channels], |[_, channels, _]| [channels])
+        .write("output", output.storage(), dims, |tile| tile)
+        .run(|[batch, channels, cells]| {
+            let spacing = cells.len().div_ceil(PER_INVOCATION);
+            let each = cells.len().min(PER_INVOCATION) as u64;
+            let invocations = Cost::product([batch.len(), channels.len(), spacing]);
+            Cost::flat(invocations, 64, 3 * each + 4, each + 1)
+        })?;
+    Ok(output)
+}
+
+impl Statistics {
+    /// Those of `input` `[N, C, ..]`. The variance is the biased one. An empty batch has zeros.
+    pub fn of_batch(call: Call<'_>, input: &Tensor) -> Result<Self> {
+        let ([kernel, ..], dims @ [_, channels, _]) = (channel_kernels(), planes(input.shape()));
+        let count = values_per_channel(input.shape()).max(1) as f64;
+        let totals = bias_gradient(call, input, dims)?;
+        let centre = blend(call, (None, 0.0), (&totals, count.recip()))?;
+        let sums = sums(call, input, &centre, None)?;
+        let blank = || call.output(&[channels], DType::F32);
+        let (mean, variance) = (blank()?, blank()?);
+        let inputs = [("centre", Some(centre.storage())), ("sums", Some(&sums))];
+        let outputs = [("mean", Some(mean.storage())), ("variance", Some(variance.storage()))];
+        call.each(kernel, channels, &inputs, &outputs).param("count", count as f32).visit()?;
+        Ok(Self { mean, variance, is_of_batch: true })
+    }
+
+    /// `(input - mean) / sqrt(variance + epsilon) * scale + shift + residual`, then a ReLU if
+    /// `rectifies`. The caller has checked the shapes.
+    pub fn normalize(
+        self,
+        call: Call<'_>,
+        input: &Tensor,
+        ([scale, shift], epsilon): ([&Tensor; 2], f32),
+        (residual, rectifies): (Option<&Tensor>, bool),
+    ) -> Result<Tensor> {
+        let ([_, kernel, _], channels, op) = (channel_kernels(), scale.len(), call.op);
+        let coefficients = call.scratch(4 * channels)?;
+        let inputs = [
+            ("scale", scale),
+            ("shift", shift),
+            ("mean", &self.mean),
+            ("variance", &self.variance),
+        ]
+        .map(|(name, tensor)| (name, Some(tensor.storage())));
+        call.each(kernel, channels, &inputs, &[("coefficients", Some(&coefficients))])
+            .param("epsilon", epsilon)
+            // A batch's NaN must reach the optimiser, which skips the step.
+            .param("checks_variance", !self.is_of_batch)
+            .on_report(move |words| {
+                let channel = words[0] - 1;
+                let message = format!("running_var + epsilon is not above 0 in channel {channel}");
+                Err(Error::InvalidData { op, message })
+            })
+            .visit()?;
+        let output = apply(call, (input, residual), &coefficients, rectifies)?;
+
+        let needs_sums = scale.is_tracked() || shift.is_tracked() || self.is_of_batch;
+        let saved = Saved {
+            input: needs_sums.then(|| input.detached()),
+            statistics: self,
+            coefficients,
+            epsilon,
+        };
+        let kept_output = rectifies.then(|| output.clone());
+        let inputs = [Some(input), Some(scale), Some(shift), residual];
+        Ok(output.with_rule(inputs, move |gradient, wanted| {
+            let call = Call::new(op, gradient.gpu());
+            let gradient = match kept_output {
+                Some(output) => Activation::Relu.backward(call, gradient, &output)?,
+                None => gradient.clone(),
+            };
+            let [of_input, of_scale, of_shift] = match wanted {
+                [false, false, false, _] => [None, None, None],
+                [of_input, ..] => saved.gradients(call, &gradient, of_input)?,
+            };
+            Ok([of_input, of_scale, of_shift, Some(gradient)])
+        }))
+    }
+}
+
+/// What the backward pass needs. A frozen layer keeps no input.
+struct Saved {
+    input: Option<Tensor>,
+    statistics: Statistics,
+    coefficients: Storage,
+    epsilon: f32,
+}
+
+impl Saved {
+    /// The gradients of the input, if it is wanted, and of the scale and the shift.
+    fn gradients(
+        self,
+        call: Call<'_>,
+        gradient: &Tensor,
+        of_input: bool,
+    ) -> Result<[Option<Tensor>; 3]> {
+        let Statistics { mean, variance, is_of_batch } = &self.statistics;
+        let ([.., kernel], channels, input) = (channel_kernels(), mean.len(), self.input.as_ref());
+        let sums = input.map(|input| sums(call, input, mean, Some(gradient))).transpose()?;
+        let blank = || call.output(&[channels], DType::F32);
+        let (coefficients, of_scale, of_shift) = (call.scratch(4 * channels)?, blank()?, blank()?);
+        let inputs = [
+            ("forward", Some(&self.coefficients)),
+            ("variance", Some(variance.storage())),
+            ("sums", sums.as_ref()),
+        ];
+        let outputs = [
+            ("coefficients", Some(&coefficients)),
+            ("of_scale", Some(of_scale.storage())),
+            ("of_shift", Some(of_shift.storage())),
+        ];
+        call.each(kernel, channels, &inputs, &outputs)
+            .param("epsilon", self.epsilon)
+            .param("count", values_per_channel(gradient.shape()).max(1) as f32)
+            .param("has_sums", sums.is_some())
+            .param("is_of_batch", *is_of_batch)
+            .visit()?;
+        let operands = match input {
+            Some(input) if *is_of_batch => (input, Some(gradient)),
+            _ => (gradient, None),
+        };
+        let of_input = of_input.then(|| apply(call, operands, &coefficients, false));
+        Ok([of_input.transpose()?, Some(of_scale), Some(of_shift)])
+    }
+}

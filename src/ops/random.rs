@@ -1,0 +1,86 @@
+//! Random values made on the device: first weights, and dropout's masks.
+
+use crate::gpu::{Call, Kernel, kernel};
+use crate::{DType, Result, Tensor};
+
+/// What decides a stream of random values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Key(pub u64);
+
+impl Key {
+    /// An unrelated key for each `index`.
+    pub fn branch(self, index: u64) -> Self {
+        // SplitMix64's output function.
+        fn scramble(word: u64) -> u64 {
+            let x = word.wrapping_add(0x9e37_79b9_7f4a_7c15);
+            let x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+            let x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+            x ^ (x >> 31)
+        }
+        Self(scramble(scramble(self.0) ^ index))
+    }
+
+    /// An unrelated key for each `name`.
+    pub fn named(self, name: &str) -> Self {
+        name.bytes().fold(self.branch(name.len() as u64), |key, byte| key.branch(byte.into()))
+    }
+
+    fn words(self) -> [u32; 2] {
+        [self.0 as u32, (self.0 >> 32) as u32]
+    }
+}
+
+/// A distribution about zero.
+#[derive(Clone, Copy)]
+pub(crate) enum Distribution {
+    Uniform { bound: f32 },
+    Normal { deviation: f32 },
+}
+
+pub(super) fn kernels() -> [Kernel; 2] {
+    [
+        kernel!("random/draw", "random/bits", "shared/each"),
+        kernel!("random/dropout", "random/bits", "shared/each"),
+    ]
+}
+
+pub(crate) fn draw(
+    call: Call<'_>,
+    shape: &[usize],
+    from: Distribution,
+    key: Key,
+) -> Result<Tensor> {
+    let ([kernel, _], output) = (kernels(), call.output(shape, DType::F32)?);
+    let (is_normal, scale) = match from {
+        Distribution::Uniform { bound } => (false, bound),
+        Distribution::Normal { deviation } => (true, deviation),
+    };
+    call.each(kernel, output.len(), &[], &[("output", Some(output.storage()))])
+        .param("key", key.words())
+        .param("is_normal", is_normal)
+        .param("scale", scale)
+        .visit()?;
+    Ok(output)
+}
+
+/// Zeros each element with `probability`, and scales up the rest. The backward pass draws the same
+/// mask again, so nothing is kept for it.
+pub(crate) fn dropout(
+    call: Call<'_>,
+    input: &Tensor,
+    probability: f64,
+    key: Key,
+) -> Result<Tensor> {
+    let ([_, kernel], output) = (kernels(), call.output(input.shape(), DType::F32)?);
+    let (inputs, outputs) =
+        ([("input", Some(input.storage()))], [("output", Some(output.storage()))]);
+    call.each(kernel, input.len(), &inputs, &outputs)
+        .param("key", key.words())
+        .param("threshold", (probability * 2f64.powi(31)).round() as u32)
+        .param("scale", if probability < 1.0 { (1.0 - probability).recip() as f32 } else { 0.0 })
+        .visit()?;
+    let op = call.op;
+    Ok(output.with_rule([Some(input)], move |gradient, _| {
+        Ok([Some(dropout(Call::new(op, gradient.gpu()), gradient, probability, key)?)])
+    }))
+}
