@@ -3,6 +3,7 @@
 mod catalogue;
 mod detection;
 mod guarantees;
+mod nn;
 mod operators;
 mod runtime;
 mod shaders;

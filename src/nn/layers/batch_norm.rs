@@ -99,7 +99,10 @@ impl BatchNorm {
             (([&scale, &shift], self.epsilon as f32), activation == Activation::Relu);
         let output = statistics.clone().normalize(call, input, affine, (residual, rectifies))?;
         let output = self.observe(output, statistics);
-        Ok(output)
+        match activation.unfused() {
+            Some(function) => function.apply(call.op, &output),
+            None => Ok(output),
+        }
     }
 
     fn tensors(&self, pass: Pass) -> [Tensor; 4] {

@@ -1,6 +1,6 @@
 //! Gradients by central differences of a definition in f64.
 
-use inbounds::{Result, Tensor};
+use inbounds::{Gpu, Result, Tensor};
 
 use super::{Array, Random, gpus};
 
@@ -50,6 +50,21 @@ pub fn check_gradients(
     define: impl Fn(&[Array]) -> Array,
     forward: impl Fn(&[Tensor]) -> Result<Tensor>,
 ) {
+    check_slopes(what, inputs, define, |gpu| {
+        let tensors: Vec<_> = inputs.iter().map(|input| input.upload(gpu).tracked()).collect();
+        Ok((forward(&tensors)?, tensors))
+    });
+}
+
+/// As [`check_gradients`], where `forward` gives its result and the tensors that it made of
+/// `inputs`. Those that are not tracked are left out.
+#[track_caller]
+pub fn check_slopes(
+    what: &str,
+    inputs: &[Array],
+    define: impl Fn(&[Array]) -> Array,
+    forward: impl Fn(&Gpu) -> Result<(Tensor, Vec<Tensor>)>,
+) {
     let (output, mut random, mut moved) = (define(inputs), Random::new(0xd1ff), inputs.to_vec());
     let upstream = random.array(&output.shape);
     let slopes_of = |(index, input): (usize, &Array)| {
@@ -62,11 +77,13 @@ pub fn check_gradients(
     let expected: Vec<_> = inputs.iter().enumerate().map(slopes_of).collect();
 
     for gpu in gpus() {
-        let tensors: Vec<_> = inputs.iter().map(|input| input.upload(gpu).tracked()).collect();
-        let result = forward(&tensors).unwrap_or_else(|error| panic!("{what}: {error}"));
+        let (result, tensors) = forward(gpu).unwrap_or_else(|error| panic!("{what}: {error}"));
         output.assert_matches(&result, what);
         let gradients = result.backward_with(&upstream.upload(gpu)).unwrap();
         for (index, (tensor, (slopes, elements))) in tensors.iter().zip(&expected).enumerate() {
+            if !tensor.is_tracked() {
+                continue;
+            }
             let what = format!("{what}: the gradient of input {index}");
             let got =
                 Array::read(gradients.get(tensor).unwrap_or_else(|| panic!("{what} is missing")));
