@@ -96,6 +96,17 @@ pub enum Error {
     #[non_exhaustive]
     File { op: &'static str, path: PathBuf, message: String },
 
+    /// A model is damaged, or breaks the rules of its format.
+    #[error("invalid model: {message}")]
+    #[non_exhaustive]
+    Model { message: String },
+
+    /// A model needs something that this library does not offer. If that is operators,
+    /// `operators` names them all.
+    #[error("unsupported model: {message}")]
+    #[non_exhaustive]
+    Unsupported { operators: Vec<String>, message: String },
+
     /// The driver refused something valid, or this library has a bug.
     #[error("{op}: {message}; please report this, with the output of `inbounds doctor`")]
     #[non_exhaustive]

@@ -27,6 +27,8 @@ mod gpu;
 pub mod internals;
 pub mod nn;
 mod notice;
+#[cfg(feature = "onnx")]
+pub mod onnx;
 pub mod ops;
 mod sync;
 mod tensor;

@@ -28,6 +28,8 @@ mod scan;
 mod size;
 mod softmax;
 mod sort;
+#[cfg(feature = "onnx")]
+mod within;
 
 pub use batch_norm::{BatchNormStats, fold_batch_norm};
 #[cfg(feature = "internals")]
@@ -44,6 +46,8 @@ pub use elementwise::{
 };
 #[cfg(any(feature = "onnx", feature = "internals"))]
 pub(crate) use elementwise::{Binary, Unary};
+#[cfg(feature = "onnx")]
+pub(crate) use elementwise::broadcast_shape;
 pub use index::{broadcast_to, concat, crop, gather, permute, slice, top_k};
 pub use linear::linear;
 pub use loss::{
@@ -65,6 +69,8 @@ pub(crate) use rotated::IOU_WORK;
 pub use rotated::{AngleDirection, AngleUnit, Angles, box_iou, box_iou_rotated};
 pub use size::{Padding, Size2d};
 pub use softmax::{log_softmax, softmax};
+#[cfg(feature = "onnx")]
+pub(crate) use within::within;
 
 /// Every variant of every operator's kernels.
 #[cfg(feature = "internals")]
@@ -88,5 +94,7 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(index::kernels());
     kernels.push(resize::resample_kernel());
     kernels.push(crops::crops_kernel());
+    #[cfg(feature = "onnx")]
+    kernels.push(within::within_kernel());
     kernels
 }

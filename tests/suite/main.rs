@@ -4,6 +4,8 @@ mod catalogue;
 mod detection;
 mod guarantees;
 mod nn;
+#[cfg(feature = "onnx")]
+mod onnx;
 mod operators;
 mod runtime;
 mod shaders;

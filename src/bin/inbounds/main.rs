@@ -3,6 +3,9 @@
 mod console;
 mod doctor;
 mod replay;
+mod result_file;
+#[cfg(feature = "onnx")]
+mod run;
 mod self_test;
 
 use std::io::Write;
@@ -10,7 +13,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Checks this machine's GPU, and runs recorded operator calls on it.
+/// Checks this machine's GPU, and runs models and recorded operator calls on it.
 #[derive(Parser)]
 #[command(name = "inbounds", version)]
 enum Command {
@@ -18,12 +21,17 @@ enum Command {
     Doctor,
     /// Run case files, or folders of them, and compare the results with the recorded ones
     Replay(replay::Arguments),
+    /// Run an ONNX model
+    #[cfg(feature = "onnx")]
+    Run(run::Arguments),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Doctor => doctor::run(),
         Command::Replay(arguments) => replay::run(&arguments),
+        #[cfg(feature = "onnx")]
+        Command::Run(arguments) => run::run(&arguments),
     };
     outcome.unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "error: {error:#}");

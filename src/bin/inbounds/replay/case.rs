@@ -9,7 +9,7 @@ use inbounds::nn::Weights;
 use super::array::Array;
 use super::operators::Operator;
 use super::params::Params;
-use super::results;
+use crate::result_file;
 
 const VERSION: u64 = 1;
 const DEFAULT_TOLERANCE: f64 = 1e-4;
@@ -25,7 +25,7 @@ impl Case {
     pub fn open(path: &Path) -> Result<Self> {
         let file = Weights::open(path).map_err(without_path)?;
         let text = |key: &str| file.metadata().get(key).map(|text| text.trim());
-        ensure!(text(results::MARK).is_none(), "is a file of results, not a case");
+        ensure!(text(result_file::MARK).is_none(), "is a file of results, not a case");
         check_version(text("version"))?;
         let operator = Operator::named(text("op").context("is not a case: it has no `op`")?)?;
         let tolerance = text("tolerance").map_or(Ok(DEFAULT_TOLERANCE), |text| {

@@ -1,18 +1,10 @@
-//! The files that `--out` writes.
+//! Where `--out` puts the results of each case.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use inbounds::nn::Weights;
-
-use super::array::Results;
-
-/// The metadata key that tells a result file from any other. Its value is the format's version.
-pub const MARK: &str = "inbounds_results";
+use anyhow::{Context, Result};
 
 /// Makes `folder`, and names a file in it for each case. Cases that share a name keep as many of
 /// their own folders as tell them apart.
@@ -47,31 +39,4 @@ fn parts_from_name_up(case: &Path) -> Vec<OsString> {
         _ => None,
     });
     case.file_name().into_iter().chain(folders).map(OsString::from).collect()
-}
-
-/// Only earlier results may be replaced. That keeps every case safe, whether it is being run or not.
-pub fn check_replaceable(target: &Path) -> Result<()> {
-    let is_results = || Weights::open(target).is_ok_and(|file| file.metadata().contains_key(MARK));
-    ensure!(
-        target.symlink_metadata().is_err() || is_results(),
-        "--out would overwrite {}, which is not a result file; choose another folder",
-        target.display()
-    );
-    Ok(())
-}
-
-/// Writes beside `target` and then renames, so that no reader ever sees a part of the file.
-pub fn write(target: &Path, results: &Results) -> Result<()> {
-    let write = || -> Result<()> {
-        let tensors = results.iter().map(|(name, array)| (name, array));
-        let bytes = safetensors::serialize(tensors, Some([(MARK.into(), "1".into())].into()))?;
-        let folder = target.parent().context("it has no folder")?;
-        std::fs::create_dir_all(folder)?;
-        // The default would be a file that only its owner may read.
-        let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        file.write_all(&bytes)?;
-        file.persist(target)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", target.display()))
 }

@@ -11,7 +11,7 @@ use super::case::Case;
 use super::operators::{Call, Inputs};
 use super::params::Inexpressible;
 use super::report::{Report, Status, Times};
-use super::results;
+use crate::result_file;
 
 /// The runs on the clock that follow a case's first.
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ pub fn replay(
     let case = Case::open(path)?;
     report.op = Some(case.operator.name);
     if let Some(target) = target.filter(|_| case.refused().is_none()) {
-        results::check_replaceable(target)?;
+        result_file::check_replaceable(target)?;
     }
     let first_run = Runner::new(gpu, &case).and_then(|runner| Ok((runner.round_trip()?, runner)));
     let (first, runner) = match (first_run, case.refused()) {
@@ -44,7 +44,7 @@ pub fn replay(
     };
     // Written before they are judged, since wrong results are the ones that people look at.
     if let Some(target) = target {
-        results::write(target, &first)?;
+        result_file::write(target, first.iter().map(|(name, array)| (name, array)))?;
         report.out = Some(target.to_owned());
     }
     compare(&case, &first, report);

@@ -1,0 +1,164 @@
+"""Writes the test suite's small ONNX models, each with inputs and onnxruntime's results."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+from safetensors.numpy import save_file
+
+FOLDER = Path(__file__).resolve().parents[2] / "tests/suite/onnx/fixtures"
+Tensors = dict[str, np.ndarray]
+rng = np.random.default_rng(7)
+
+# What changed between the opsets, and the corners of the operators that only move elements.
+SHARED_FORMS = """
+    backwards = Slice(x, from, to, last, back)
+    nothing = Slice(x, to, to)
+    turned = Transpose<perm = [2, 0, 1]>(x)
+    joined = Concat<axis = -2>(x, x)
+    picked = Gather<axis = 1>(x, picks)
+    spread = Expand(picks, wide)
+    clipped = Clip(x, , most)
+    rest = Mod(counts, back)
+    quotient = Div(counts, back)
+    positive = Greater(counts, last)
+    chosen = Where(positive, counts, rest)
+"""
+SHARED_OUTPUTS = """
+    float[] squeezed, float[] first, float[] second, float[] soft, float[] largest, int64 total,
+    float[] backwards, float[] nothing, float[] turned, float[] joined, float[] picked,
+    int64[] spread, float[] clipped, int64[] rest, int64[] quotient, int64[] chosen
+"""
+SHARED_CONSTANTS = """
+    int64[1] from = {100}, int64[1] to = {-9223372036854775807}, int64[1] last = {-1},
+    int64[1] back = {-2}, int64[3] wide = {2, 1, 1}, float most = {0.5}
+"""
+FORMS_11 = f"""
+forms (float[n, 3, 5] x, int64[2, 2] picks, int64[4] counts) => ({SHARED_OUTPUTS})
+<{SHARED_CONSTANTS}> {{
+    raised = Unsqueeze<axes = [0, -1]>(x)
+    squeezed = Squeeze<axes = [-1]>(raised)
+    first, second = Split<axis = 2, split = [1, 4]>(x)
+    soft = Softmax(x)
+    largest = ReduceMax<axes = [0, -1]>(x)
+    total = ReduceSum<axes = [0], keepdims = 0>(counts)
+    {SHARED_FORMS}
+}}"""
+FORMS_18 = f"""
+forms (float[n, 3, 5] x, int64[2, 2] picks, int64[4] counts) => ({SHARED_OUTPUTS})
+<{SHARED_CONSTANTS}, int64[2] ends = {{0, -1}}> {{
+    raised = Unsqueeze(x, ends)
+    squeezed = Squeeze(raised, last)
+    first, second = Split<axis = 2, num_outputs = 2>(x)
+    soft = Softmax<axis = 1>(x)
+    largest = ReduceMax(x, ends)
+    total = ReduceSum<keepdims = 0>(counts, last)
+    {SHARED_FORMS}
+}}"""
+CONVOLUTIONS = """
+convolutions (float[1, 2, 7] line, float[1, 2, 4, 3] plane, float[2, 2, 4, 3, 3] cube)
+    => (float[] a, float[] b, float[] c, float[] d, float[] e, float[] f, float[] g) {
+    a = Conv<auto_pad = "SAME_LOWER", strides = [2]>(line, w1, bias)
+    b = Conv<group = 2, pads = [2, 0, 1, 1, 1, 0], strides = [2, 1, 1], dilations = [2, 1, 1]>
+        (cube, w3, bias)
+    c = ConvTranspose<group = 2, strides = [2, 1, 1], pads = [1, 0, 0, 0, 1, 0],
+        output_padding = [1, 0, 0]>(cube, w3, bias)
+    d = ConvTranspose<auto_pad = "SAME_LOWER", strides = [3]>(line, w1)
+    e = ConvTranspose<output_shape = [7, 5], strides = [2, 2]>(plane, w2)
+    up = ConvTranspose<strides = [2, 2]>(plane, w2, bias)
+    normal = BatchNormalization(up, bias, bias, bias, variance)
+    f = Relu(normal)
+    g = ConvTranspose<auto_pad = "SAME_UPPER", strides = [2, 3]>(plane, w2)
+}"""
+# The shape of a two-stage detector, where the number of boxes depends on the data.
+DETECTOR = """
+detector (float[1, 2, h, w] image) => (float[] boxes, int64[] labels, float[] areas)
+<float threshold = {0.75}, float[1] overlap = {0.5}, int64[1] most = {5}, int64[1] zero = {0},
+ int64[2] row = {1, -1}, int64[2] rows = {-1, 4}, int64 two = {2},
+ int64[2] both = {0, 1}, float[4] grow = {0, 0, 6, 6}, bool always = {1}> {
+    features = Conv<pads = [1, 1, 1, 1]>(image, stem)
+    gate = Sigmoid(features)
+    active = Mul(features, gate)
+    logits = ReduceMax<axes = [1]>(active)
+    flat = Reshape(logits, row)
+    line = Squeeze(flat, zero)
+    scores = Sigmoid(line)
+    good = Greater(scores, threshold)
+    places = NonZero(good)
+    found = Squeeze(places, zero)
+    cells = Transpose<perm = [0, 2, 3, 1]>(active)
+    offsets = Reshape(cells, rows)
+    corners = Add(offsets, grow)
+    candidates = Gather(corners, found)
+    confidences = Gather(scores, found)
+    all_boxes = Unsqueeze(candidates, zero)
+    all_scores = Unsqueeze(confidences, both)
+    triples = NonMaxSuppression(all_boxes, all_scores, most, overlap)
+    kept = Gather<axis = 1>(triples, two)
+    boxes = Gather(candidates, kept)
+    images = Sub(kept, kept)
+    pooled = RoiAlign<output_height = 2, output_width = 2, sampling_ratio = 2>
+        (active, boxes, images)
+    vectors = Flatten(pooled)
+    classes = Gemm<transB = 1>(vectors, head)
+    labels = ArgMax<axis = 1, keepdims = 0>(classes)
+    count = Size(kept)
+    areas = Loop(count, always) <body = each (int64 index, bool go) => (bool more, float area) {
+        more = Identity(go)
+        box = Gather(boxes, index)
+        area = ReduceMax<keepdims = 0>(box)
+    }>
+}"""
+HALF = """
+half (float[1, 2, 4, 4] image) => (float16[] y) {
+    x = Cast<to = 10>(image)
+    features = Conv(x, weight)
+    y = Relu(features)
+}"""
+
+
+def normal(*shape: int) -> np.ndarray:
+    return rng.standard_normal(shape).astype(np.float32)
+
+
+def write(name: str, opset: int, text: str, weights: Tensors, cases: dict[str, Tensors]) -> None:
+    """The keys of `cases` are prefixes for the groups `inputs` and `outputs`."""
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : {opset}]>{text}')
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in weights.items())
+    (FOLDER / f"{name}.onnx").write_bytes(model.SerializeToString())
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    tensors = {}
+    for prefix, inputs in cases.items():
+        tensors |= {f"{prefix}inputs.{key}": value for key, value in inputs.items()}
+        for output, value in zip(session.get_outputs(), session.run(None, inputs), strict=True):
+            tensors[f"{prefix}outputs.{output.name}"] = value
+    save_file(tensors, FOLDER / f"{name}.safetensors")
+
+
+def main() -> None:
+    FOLDER.mkdir(exist_ok=True)
+    forms: Tensors = {
+        "x": normal(2, 3, 5),
+        "picks": np.array([[2, -1], [0, -3]]),
+        "counts": np.array([7, -7, 0, 4]),
+    }
+    write("forms-11", 11, FORMS_11, {}, {"": forms})
+    write("forms-18", 18, FORMS_18, {}, {"": forms})
+
+    weights = {"w1": normal(2, 2, 4), "w2": normal(2, 2, 2, 2), "w3": normal(2, 1, 2, 2, 2)}
+    weights |= {"bias": normal(2), "variance": np.abs(normal(2))}
+    maps = {"line": normal(1, 2, 7), "plane": normal(1, 2, 4, 3), "cube": normal(2, 2, 4, 3, 3)}
+    write("convolutions", 17, CONVOLUTIONS, weights, {"": maps})
+
+    weights = {"stem": normal(4, 2, 3, 3) / 2, "head": normal(3, 16)}
+    images = {"": normal(1, 2, 7, 9), "blank-": np.zeros((1, 2, 5, 4), np.float32)}
+    write("detector", 17, DETECTOR, weights, {k: {"image": v} for k, v in images.items()})
+
+    weights = {"weight": normal(3, 2, 3, 3).astype(np.float16)}
+    write("half", 17, HALF, weights, {"": {"image": normal(1, 2, 4, 4)}})
+
+
+if __name__ == "__main__":
+    main()

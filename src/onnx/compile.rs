@@ -1,0 +1,126 @@
+//! From a file's graph to one that runs: builds the operators, and folds the constants.
+
+use std::collections::{HashMap, HashSet};
+
+use super::errors::{invalid, within};
+use super::file::{Folder, GraphDef, NodeDef};
+use super::graph::{Graph, Run, Source, Step};
+use super::node::Node;
+use super::operators::{self, Role};
+use super::{Value, fuse};
+use crate::gpu::Call;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy)]
+pub(super) struct Compiler<'a> {
+    pub call: Call<'a>,
+    pub opset: i64,
+    pub folder: Option<&'a Folder>,
+    /// A subgraph may never run, so its faults must wait until it does.
+    pub is_main: bool,
+}
+
+/// The names that a graph knows so far.
+#[derive(Default)]
+struct Scope<'a> {
+    sources: HashMap<&'a str, Source>,
+    slots: usize,
+}
+
+impl<'a> Scope<'a> {
+    fn new_slot(&mut self, name: &'a str) -> usize {
+        self.sources.insert(name, Source::Slot(self.slots));
+        self.slots += 1;
+        self.slots - 1
+    }
+
+    fn find(&self, name: &str) -> Result<Source> {
+        match name {
+            "" => Ok(Source::Absent),
+            _ => (self.sources.get(name).cloned())
+                .ok_or_else(|| invalid(format!("{name:?} is read, but nothing makes it"))),
+        }
+    }
+}
+
+impl Compiler<'_> {
+    /// `captures` are the outer values that the graph will get after its own inputs.
+    pub fn compile(self, graph: &GraphDef, captures: &[(&str, &Source)]) -> Result<Graph> {
+        let mut scope = Scope { slots: graph.inputs.len(), ..Scope::default() };
+        for &(name, source) in captures {
+            scope.new_slot(name);
+            if source.constant().is_some() {
+                scope.sources.insert(name, source.clone());
+            }
+        }
+        for (slot, input) in graph.inputs.iter().enumerate() {
+            scope.sources.insert(&input.name, Source::Slot(slot));
+        }
+        let used: HashSet<_> = graph.reads().collect();
+        for tensor in graph.initializers.iter().filter(|tensor| used.contains(&*tensor.name)) {
+            let value = tensor.load(self.call, self.folder)?.settled(self.call)?;
+            scope.sources.insert(&tensor.name, Source::Constant(value));
+        }
+
+        let mut steps = Vec::new();
+        for node in &graph.nodes {
+            let mut step = self.build(node, &scope).map_err(|error| within(node, error))?;
+            if let Role::Identity = step.operator.role {
+                scope.sources.insert(&node.outputs[0], step.sources.swap_remove(0));
+                continue;
+            }
+            step.targets = node.outputs.iter().map(|name| scope.new_slot(name)).collect();
+            match self.fold(&step)? {
+                Some(values) => scope.sources.extend(
+                    node.outputs
+                        .iter()
+                        .map(String::as_str)
+                        .zip(values.into_iter().map(Source::Constant)),
+                ),
+                None => steps.push(step),
+            }
+        }
+        let outputs = graph.outputs.iter().map(|output| scope.find(&output.name));
+        let (outputs, slots) = (outputs.collect::<Result<Vec<_>>>()?, scope.slots);
+        // Lets go of the weights that fusing is about to replace.
+        drop(scope);
+        Ok(Graph::new(slots, fuse::fuse(self.call, steps, slots, &outputs)?, outputs))
+    }
+
+    fn build(self, def: &NodeDef, scope: &Scope<'_>) -> Result<Step> {
+        let (op, arity, build) = operators::find(def).ok_or_else(|| invalid("it is unknown"))?;
+        let needed = def.inputs.iter().take(*arity.start());
+        if !arity.contains(&def.inputs.len()) || needed.into_iter().any(String::is_empty) {
+            let (least, most) = (arity.start(), arity.end());
+            let most = if *most < usize::MAX { &format!(" and at most {most}") } else { "" };
+            return Err(invalid(format!(
+                "its inputs are {:?}, but it takes at least {least}{most}",
+                def.inputs
+            )));
+        }
+        let sources = def.reads().map(|name| scope.find(name)).collect::<Result<Vec<_>>>()?;
+        let mut node =
+            Node::new(Self { call: Call::new(op, self.call.gpu), ..self }, def, &sources);
+        let operator = build(&mut node)?;
+        node.finish(&operator)?;
+        let (label, captures) = (def.to_string(), def.captures.len());
+        Ok(Step { op, label, operator, sources, captures, targets: Vec::new() })
+    }
+
+    /// The results of a step, if they are the same in every run.
+    fn fold(self, step: &Step) -> Result<Option<Vec<Value>>> {
+        // Each loop could take all the rounds that a whole run may, so none runs at load.
+        if step.reads().next().is_some() || matches!(step.operator.role, Role::Control) {
+            return Ok(None);
+        }
+        let results = step.evaluate(&Run::new(self.call.gpu), &[]).and_then(|values| {
+            values.into_iter().map(|value| value.settled(self.call)).collect::<Result<_>>()
+        });
+        match results {
+            Ok(values) => Ok(Some(values)),
+            Err(error @ Error::DeviceLost { .. }) => Err(error),
+            Err(error) if self.is_main => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+}

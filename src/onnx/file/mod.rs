@@ -1,0 +1,84 @@
+//! Reading a model's file into a graph whose structure is checked. No device is involved.
+
+mod external;
+mod graph;
+mod order;
+mod proto;
+mod tensor;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+
+pub(super) use external::Folder;
+pub(super) use graph::{Attribute, GraphDef, NodeDef};
+use prost::bytes::Bytes;
+
+use super::errors::invalid;
+use crate::Result;
+
+/// The format's own limit. Larger models keep their weights in external data.
+const MAX_FILE_BYTES: u64 = i32::MAX as u64;
+
+pub(super) struct ModelDef {
+    pub graph: GraphDef,
+    /// The version of the standard operators, if the model uses any.
+    pub opset: Option<i64>,
+    pub metadata: BTreeMap<String, String>,
+}
+
+impl ModelDef {
+    pub fn parse(bytes: Bytes) -> Result<Self> {
+        if let Some(what) = mistaken_for_a_model(&bytes) {
+            return Err(invalid(what));
+        }
+        let model: proto::Model = proto::decode(&bytes)?;
+        let Some(graph) = model.graph.filter(|_| !model.opset_import.is_empty()) else {
+            return Err(invalid(
+                "it is truncated or not an ONNX model, for it lacks a graph or an opset; \
+                 download or export it again",
+            ));
+        };
+        let standard = model.opset_import.iter().filter(|set| is_standard(&set.domain));
+        let entries =
+            model.metadata_props.iter().map(|entry| (text(&entry.key), text(&entry.value)));
+        Ok(Self {
+            graph: GraphDef::parse(&graph, 0)?,
+            opset: standard.map(|set| set.version).next_back(),
+            metadata: entries.collect(),
+        })
+    }
+}
+
+fn is_standard(domain: &str) -> bool {
+    matches!(domain, "" | "ai.onnx")
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn mistaken_for_a_model(bytes: &[u8]) -> Option<&'static str> {
+    Some(match bytes {
+        [] => "it is empty; download or export it again",
+        [b'P', b'K', 3, 4, ..] => {
+            "it is a zip archive, such as a PyTorch file, and not an ONNX model; export it to ONNX"
+        }
+        _ if bytes.starts_with(b"version https://git-lfs") => {
+            "it is a Git LFS pointer, not the model itself; run `git lfs pull`"
+        }
+        _ => return None,
+    })
+}
+
+/// The whole of a model's file, or why it cannot be had.
+pub(super) fn read(path: &Path) -> Result<Vec<u8>, String> {
+    let (file, len) = external::open(path)?;
+    if len > MAX_FILE_BYTES {
+        return Err(format!("has {len} bytes, but an ONNX file has less than 2 GiB"));
+    }
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(len as usize).map_err(|_| "does not fit in memory".to_owned())?;
+    file.take(len).read_to_end(&mut bytes).map_err(external::unreadable)?;
+    Ok(bytes)
+}

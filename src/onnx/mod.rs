@@ -1,0 +1,33 @@
+//! Running ONNX models: load a [`Model`] once, and run it from any thread with named [`Value`]s.
+//!
+//! ```no_run
+//! use inbounds::Gpu;
+//! use inbounds::onnx::{Model, Value};
+//!
+//! let model = Model::open(&Gpu::new()?, "detector.onnx")?;
+//! let image = Value::from_slice([3, 480, 640], &vec![0.5f32; 3 * 480 * 640])?;
+//! let outputs = model.run([("image", image)])?;
+//! println!("{:?}", outputs.get("labels")?.to_vec::<i64>()?);
+//! # Ok::<(), inbounds::Error>(())
+//! ```
+
+mod compile;
+mod element;
+mod errors;
+mod file;
+mod fuse;
+mod graph;
+mod host;
+mod inputs;
+mod model;
+mod node;
+mod operators;
+mod port;
+mod value;
+
+pub use element::{ElementType, Scalar};
+pub use half::f16;
+pub use model::{Model, Outputs};
+pub use operators::operators;
+pub use port::{Dim, Port};
+pub use value::Value;

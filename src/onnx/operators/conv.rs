@@ -1,0 +1,211 @@
+//! Convolutions of one, two and three dimensions, all on the library's 2-D kernels.
+
+use super::arithmetic::ADD;
+use super::prelude::*;
+use super::unary::activate;
+use super::window::{AutoPad, Side, Window};
+use crate::ops::{Activation, Conv2d, ConvTranspose2d};
+
+pub(super) const OPERATORS: &[Entry] = &[
+    ("Conv", 2..=3, |node| Ok(Convolution::read(node, None)?.operator())),
+    ("ConvTranspose", 2..=3, |node| {
+        let (extra, sides) = (node.sizes("output_padding")?, node.sizes("output_shape")?);
+        Ok(Convolution::read(node, Some(Transposed { extra, sides }))?.operator())
+    }),
+];
+
+/// The most planes that the depth of a 3-D convolution unfolds into.
+const MOST_PLANES: usize = 1 << 20;
+
+/// Its inputs are the data, the weight, the bias and, once an `Add` is fused, a residual.
+#[derive(Clone)]
+pub(in crate::onnx) struct Convolution {
+    window: Window,
+    groups: usize,
+    transposed: Option<Transposed>,
+    pub activation: Activation,
+}
+
+#[derive(Clone)]
+struct Transposed {
+    /// `output_padding`.
+    extra: Option<Vec<usize>>,
+    /// `output_shape`.
+    sides: Option<Vec<usize>>,
+}
+
+/// One spatial axis, and the output's size along it.
+type Axis = (Side, usize);
+
+impl Convolution {
+    fn read(node: &mut Node, transposed: Option<Transposed>) -> Result<Self> {
+        let (window, groups) = (Window::read(node)?, node.count("group")?.unwrap_or(1));
+        Ok(Self { window, groups, transposed, activation: Activation::Identity })
+    }
+
+    pub fn operator(self) -> Operator {
+        let role = Role::Conv(self.clone());
+        Operator::single(move |inputs| self.run(inputs)).with_role(role)
+    }
+
+    /// The axis of the weight that has one entry for each output channel, if one has.
+    pub fn filter_axis(&self) -> Option<usize> {
+        if self.transposed.is_none() { Some(0) } else { (self.groups == 1).then_some(1) }
+    }
+
+    fn run(&self, inputs: &Inputs<'_>) -> Result<Value> {
+        let (call, data) = (inputs.call, inputs.value(0)?);
+        let (input, weight) = (inputs.tensor(0)?, inputs.tensor(1)?);
+        let bias = inputs.if_given(2, Inputs::tensor)?;
+        let axes = self.axes(call, input.shape(), weight.shape())?;
+
+        let sizes = axes.iter().map(|&(_, size)| size);
+        let shape: Vec<_> =
+            [input.shape()[0], weight.shape()[0]].into_iter().chain(sizes).collect();
+        let residual = inputs.optional(3);
+        // A residual that must be broadcast, or that has the wrong type, is left to `Add`.
+        let fuses = residual.is_none_or(|residual| {
+            (axes.len() == 2 && self.transposed.is_none())
+                && (residual.shape(), residual.element_type()) == (&shape, data.element_type())
+        });
+        let fused = residual.filter(|_| fuses).map(|value| value.tensor(call)).transpose()?;
+        let activation = if fuses { self.activation } else { Activation::Identity };
+        let planar = |input: &Tensor, weight: &Tensor, axes| {
+            self.planar((input, weight), axes, (bias.as_ref(), fused.as_ref(), activation))
+        };
+        let result = data.like(match axes[..] {
+            [columns] => {
+                let flat = |tensor: &Tensor| match *tensor.shape() {
+                    [outer, inner, width] => tensor.reshape([outer, inner, 1, width]),
+                    _ => Ok(tensor.clone()),
+                };
+                let result = planar(&flat(&input)?, &flat(&weight)?, [(Side::FLAT, 1), columns])?;
+                result.reshape([shape[0], result.shape()[1], columns.1])?
+            }
+            [depth, rows, columns] => {
+                let (input, weight) = self.unfolded(call, (&input, &weight), depth)?;
+                let planes = planar(&input, &weight, [rows, columns])?;
+                let planes =
+                    planes.reshape([shape[0], depth.1, planes.shape()[1], rows.1, columns.1])?;
+                ops::permute(&planes, [0, 2, 1, 3, 4])?
+            }
+            _ => planar(&input, &weight, [axes[0], axes[1]])?,
+        });
+        match residual.filter(|_| !fuses) {
+            Some(residual) => activate(call, self.activation, &ADD.apply(call, &result, residual)?),
+            None => Ok(result),
+        }
+    }
+
+    fn axes(&self, call: Call<'_>, input: &[usize], weight: &[usize]) -> Result<Vec<Axis>> {
+        if !(3..=5).contains(&input.len()) || weight.len() != input.len() {
+            return Err(call.bad_shape(format!(
+                "input {input:?} and weight {weight:?} must both have 3, 4 or 5 dimensions"
+            )));
+        }
+        let sides = self.window.resolve(call, &input[2..], &weight[2..])?;
+        let Some(Transposed { extra, sides: asked }) = &self.transposed else {
+            return Ok(sides.into_iter().map(|side| (side, side.positions())).collect());
+        };
+        let rank = sides.len();
+        // Some exporters put the batch and the channels in front.
+        let asked = asked.as_deref().map(|all| if all.len() == rank + 2 { &all[2..] } else { all });
+        if [extra.as_deref(), asked].iter().flatten().any(|list| list.len() != rank) {
+            return Err(call.bad_argument(format!(
+                "output_padding and output_shape must have one number for each of {rank} axes"
+            )));
+        }
+        let auto_pad = self.window.auto_pad;
+        let axis = |(axis, mut side): (usize, Side)| {
+            let whole = spread(side).saturating_add(extra.as_ref().map_or(0, |extra| extra[axis]));
+            let size = match asked {
+                Some(asked) => asked[axis],
+                None if auto_pad != AutoPad::Explicit => {
+                    whole.min(side.input.saturating_mul(side.stride))
+                }
+                None => return (side, whole.saturating_sub(side.before + side.after)),
+            };
+            let cropped = whole.saturating_sub(size);
+            side.before =
+                if auto_pad == AutoPad::SameUpper { cropped / 2 } else { cropped.div_ceil(2) };
+            (side, size)
+        };
+        Ok(sides.into_iter().enumerate().map(axis).collect())
+    }
+
+    fn planar(
+        &self,
+        (input, weight): (&Tensor, &Tensor),
+        axes: [Axis; 2],
+        (bias, residual, activation): (Option<&Tensor>, Option<&Tensor>, Activation),
+    ) -> Result<Tensor> {
+        let [(rows, _), (columns, _)] = axes;
+        let (stride, dilation) = ([rows.stride, columns.stride], [rows.dilation, columns.dilation]);
+        if self.transposed.is_none() {
+            let options = (Conv2d::new().stride(stride).dilation(dilation).groups(self.groups))
+                .padding([rows.before, columns.before, rows.after, columns.after])
+                .activation(activation);
+            let options = residual.map_or(options, |residual| options.residual(residual));
+            return ops::conv2d(input, weight, bias, options);
+        }
+        // Where the output ends, against where the kernel's last tap lands.
+        let ends = axes.map(|(side, size)| (side.before.saturating_add(size), spread(side)));
+        let [bottom, right] = ends.map(|(end, spread)| spread.saturating_sub(end));
+        let options =
+            (ConvTranspose2d::new().stride(stride).dilation(dilation).groups(self.groups))
+                .padding([rows.before, columns.before, bottom, right])
+                .output_padding(ends.map(|(end, spread)| end.saturating_sub(spread)))
+                .activation(activation);
+        ops::conv_transpose2d(input, weight, bias, options)
+    }
+
+    /// Makes a 3-D convolution a 2-D one: each output plane becomes an image, and the input planes
+    /// under its taps become channels.
+    fn unfolded(
+        &self,
+        call: Call<'_>,
+        (input, weight): (&Tensor, &Tensor),
+        (side, planes): Axis,
+    ) -> Result<(Tensor, Tensor)> {
+        let [images, channels, depth, height, width] =
+            call.dims("input", input, ["N", "C", "D", "H", "W"])?;
+        let [outer, inner, taps, rows, columns] =
+            call.dims("weight", weight, ["K", "C", "T", "R", "S"])?;
+        if !(1..=MOST_PLANES).contains(&planes.saturating_mul(taps)) {
+            return Err(call.bad_shape(format!(
+                "{planes} output planes times {taps} taps must be from 1 to {MOST_PLANES}"
+            )));
+        }
+        let [stride, dilation, before] =
+            [side.stride, side.dilation, side.before].map(|x| x as i64);
+        let source = |index: usize| {
+            let (plane, tap) = ((index / taps) as i64, (index % taps) as i64 * dilation);
+            let source = match self.transposed {
+                None => Some(plane * stride + tap - before),
+                Some(_) => {
+                    Some(plane + before - tap).filter(|x| x % stride == 0).map(|x| x / stride)
+                }
+            };
+            // The plane of zeros comes after the last.
+            source.filter(|source| (0..depth as i64).contains(source)).unwrap_or(depth as i64)
+                as i32
+        };
+        let sources: Vec<_> = (0..planes * taps).map(source).collect();
+        let zeros = call.filled(&[images, channels, 1, height, width], 0.0f32)?;
+        let sources = Tensor::from_slice(call.gpu, [planes, taps], &sources)?;
+        let input = ops::gather(&ops::concat([input, &zeros], 2)?, 2, &sources)?;
+        let input = ops::permute(&input, [0, 2, 1, 3, 4, 5])?;
+        let weight = match self.transposed {
+            None => weight.reshape([outer, inner * taps, rows, columns]),
+            Some(_) => {
+                ops::permute(weight, [0, 2, 1, 3, 4])?.reshape([outer * taps, inner, rows, columns])
+            }
+        };
+        Ok((input.reshape([images * planes, channels * taps, height, width])?, weight?))
+    }
+}
+
+/// The cells that a transposed convolution's taps reach.
+fn spread(side: Side) -> usize {
+    side.input.saturating_sub(1).saturating_mul(side.stride).saturating_add(side.reach())
+}

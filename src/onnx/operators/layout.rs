@@ -1,0 +1,188 @@
+//! Operators that move elements in regular patterns.
+
+use super::prelude::*;
+use super::shape::MovedList;
+use crate::onnx::host::{broadcast_offsets, offsets, stay_on_host, strides};
+use crate::ops::broadcast_shape;
+use crate::ops::index::{Stride, strided_slice};
+
+pub(super) const OPERATORS: &[Entry] = &[
+    ("Slice", 3..=5, slice),
+    ("Split", 1..=2, split),
+    ("Concat", 1..=ANY, concat),
+    ("Transpose", 1..=1, transpose),
+    ("Expand", 2..=2, expand),
+];
+
+fn whole(shape: &[usize]) -> Vec<Stride> {
+    shape.iter().map(|&len| Stride { start: 0, step: 1, len }).collect()
+}
+
+fn sliced(call: Call<'_>, data: &Value, parts: &[Stride]) -> Result<Value> {
+    let shape: Vec<_> = parts.iter().map(|part| part.len).collect();
+    if !stay_on_host(&[data], &shape) {
+        return Ok(data.like(strided_slice(&data.tensor(call)?, parts)?));
+    }
+    let axes = parts.iter().zip(strides(data.shape()));
+    let start = axes.clone().map(|(part, stride)| part.start * stride as usize).sum();
+    let steps: Vec<_> = axes.map(|(part, stride)| part.step * stride).collect();
+    data.pick(call, &shape, offsets(&shape, start, &steps))
+}
+
+/// `len` neighbours along `axis`, from `start` on.
+pub(super) fn narrowed(
+    call: Call<'_>,
+    data: &Value,
+    axis: usize,
+    (start, len): (usize, usize),
+) -> Result<Value> {
+    let mut parts = whole(data.shape());
+    parts[axis] = Stride { start: if len == 0 { 0 } else { start }, step: 1, len };
+    sliced(call, data, &parts)
+}
+
+fn slice(_: &mut Node) -> Result<Operator> {
+    Ok(Operator::single(|inputs| {
+        let (call, data) = (inputs.call, inputs.value(0)?);
+        let (starts, ends) = (inputs.integers(1)?, inputs.integers(2)?);
+        let count = starts.len();
+        let axes = inputs.if_given(3, Inputs::integers)?.unwrap_or((0..count as i64).collect());
+        let steps = inputs.if_given(4, Inputs::integers)?.unwrap_or(vec![1; count]);
+        if [&ends, &axes, &steps].iter().any(|list| list.len() != count) || steps.contains(&0) {
+            return Err(call.bad_argument(format!(
+                "starts {starts:?}, ends {ends:?}, axes {axes:?} and steps {steps:?} must be \
+                 equally long, with no step of 0"
+            )));
+        }
+        let mut parts = whole(data.shape());
+        for (index, axis) in inputs.axes(&axes, data.rank())?.into_iter().enumerate() {
+            parts[axis] = clamped(parts[axis].len, [starts[index], ends[index]], steps[index]);
+        }
+        sliced(call, data, &parts)
+    }))
+}
+
+fn clamped(size: usize, ends: [i64; 2], step: i64) -> Stride {
+    let (size, nothing) = (size as i64, Stride { start: 0, step: 1, len: 0 });
+    if size == 0 {
+        return nothing;
+    }
+    let [start, end] = ends.map(|at| if at < 0 { at + size } else { at });
+    let step = step.clamp(-size, size);
+    let (start, end) = match step > 0 {
+        true => (start.clamp(0, size), end.clamp(0, size)),
+        false => (start.clamp(0, size - 1), end.clamp(-1, size - 1)),
+    };
+    match (end - start + step - step.signum()) / step {
+        len @ 1.. => Stride { start: start as usize, step, len: len as usize },
+        _ => nothing,
+    }
+}
+
+fn split(node: &mut Node) -> Result<Operator> {
+    let (axis, count) = (node.int("axis")?.unwrap_or(0), node.outputs().max(1));
+    let sizes = MovedList::read(node, "split", 13)?;
+    let may_be_uneven = match node.count("num_outputs")? {
+        Some(stated) if stated != count => {
+            return Err(node.invalid(format!("num_outputs is {stated}, but it names {count}")));
+        }
+        stated => stated.is_some(),
+    };
+    Ok(Operator::multiple(count, move |inputs| {
+        let (call, data) = (inputs.call, inputs.value(0)?);
+        let axis = inputs.axis(axis, data.rank())?;
+        let whole = data.shape()[axis];
+        let sizes = sizes.get(inputs)?.filter(|sizes| !sizes.is_empty()).unwrap_or_else(|| {
+            let each = whole.div_ceil(count) as i64;
+            let last = if may_be_uneven { whole as i64 - each * (count as i64 - 1) } else { each };
+            std::iter::repeat_n(each, count - 1).chain([last]).collect()
+        });
+        let total =
+            sizes.iter().try_fold(0usize, |sum, &size| sum.checked_add(size.try_into().ok()?));
+        if sizes.len() != count || total != Some(whole) {
+            return Err(call.bad_shape(format!(
+                "axis {axis} of {:?} does not split into {count} parts of {sizes:?}",
+                data.shape()
+            )));
+        }
+        let mut end = 0;
+        let part = |&size: &i64| {
+            end += size as usize;
+            narrowed(call, data, axis, (end - size as usize, size as usize))
+        };
+        sizes.iter().map(part).collect()
+    }))
+}
+
+fn concat(node: &mut Node) -> Result<Operator> {
+    let axis = node.int("axis")?.ok_or_else(|| node.missing("axis"))?;
+    Ok(Operator::single(move |inputs| {
+        concatenated(inputs, &inputs.all()?, inputs.axis(axis, inputs.value(0)?.rank())?)
+    }))
+}
+
+/// `axis` is one of the first part's.
+pub(super) fn concatenated(inputs: &Inputs<'_>, parts: &[&Value], axis: usize) -> Result<Value> {
+    let (call, element, first) = (inputs.call, inputs.same_type(parts)?, parts[0].shape());
+    let agrees = |shape: &[usize]| {
+        shape.len() == first.len()
+            && (0..first.len()).all(|at| at == axis || shape[at] == first[at])
+    };
+    if let Some(other) = parts.iter().find(|part| !agrees(part.shape())) {
+        let other = other.shape();
+        return Err(
+            call.bad_shape(format!("{first:?} and {other:?} may differ only in axis {axis}"))
+        );
+    }
+    let mut shape = first.to_vec();
+    shape[axis] = parts.iter().fold(0, |sum, part| part.shape()[axis].saturating_add(sum));
+    if !stay_on_host(parts, &shape) {
+        let tensors = parts.iter().map(|part| part.tensor(call)).collect::<Result<Vec<_>>>()?;
+        return Ok(Value::on_device(element, ops::concat(tensors, axis)?));
+    }
+    let rows: usize = shape[..axis].iter().product();
+    let mut positions = Vec::new();
+    for row in 0..rows {
+        let mut start = 0;
+        for part in parts {
+            let each = part.len() / rows;
+            positions.extend(start + row * each..start + (row + 1) * each);
+            start += part.len();
+        }
+    }
+    Value::joined(call, element, parts)?.pick(call, &shape, positions)
+}
+
+fn transpose(node: &mut Node) -> Result<Operator> {
+    let order = node.ints("perm")?;
+    Ok(Operator::single(move |inputs| {
+        let (call, data) = (inputs.call, inputs.value(0)?);
+        let (old, rank) = (data.shape(), data.rank());
+        let order = match &order {
+            Some(order) if order.len() == rank => inputs.axes(order, rank)?,
+            Some(order) => {
+                return Err(call.bad_shape(format!("perm {order:?} does not fit {old:?}")));
+            }
+            None => (0..rank).rev().collect(),
+        };
+        if !stay_on_host(&[data], old) {
+            return Ok(data.like(ops::permute(&data.tensor(call)?, order)?));
+        }
+        let strides = strides(old);
+        let (shape, steps): (Vec<_>, Vec<_>) =
+            order.iter().map(|&at| (old[at], strides[at])).unzip();
+        data.pick(call, &shape, offsets(&shape, 0, &steps))
+    }))
+}
+
+fn expand(_: &mut Node) -> Result<Operator> {
+    Ok(Operator::single(|inputs| {
+        let (call, data, asked) = (inputs.call, inputs.value(0)?, inputs.sizes(1)?);
+        call.element_count(&asked)?;
+        let shape = broadcast_shape(call, &[("input", data.shape()), ("shape", &asked)])?;
+        match stay_on_host(&[data], &shape) {
+            true => data.pick(call, &shape, broadcast_offsets(data.shape(), &shape)),
+            false => Ok(data.like(ops::broadcast_to(&data.tensor(call)?, shape)?)),
+        }
+    }))
+}

@@ -1,0 +1,64 @@
+//! Products of matrices.
+
+use super::arithmetic::{ADD, MUL};
+use super::prelude::*;
+
+pub(super) const OPERATORS: &[Entry] = &[("MatMul", 2..=2, matmul), ("Gemm", 2..=3, gemm)];
+
+fn matmul(_: &mut Node) -> Result<Operator> {
+    Ok(Operator::single(|inputs| {
+        let element = inputs.same_type(&inputs.all()?)?;
+        Ok(Value::on_device(element, product(&inputs.tensor(0)?, &inputs.tensor(1)?)?))
+    }))
+}
+
+/// As in NumPy, a vector is a row on the left and a column on the right, and loses that axis again.
+fn product(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let [a_is_vector, b_is_vector] = [a, b].map(|tensor| tensor.shape().len() == 1);
+    let a = if a_is_vector { &a.reshape([1, a.len()])? } else { a };
+    let b = if b_is_vector { &b.reshape([b.len(), 1])? } else { b };
+    let product = ops::linear(a, &ops::permute(b, [1, 0])?, None)?;
+    let mut shape = product.shape().to_vec();
+    if a_is_vector {
+        shape.remove(shape.len() - 2);
+    }
+    if b_is_vector {
+        shape.pop();
+    }
+    product.reshape(shape)
+}
+
+fn gemm(node: &mut Node) -> Result<Operator> {
+    let (alpha, beta) = (node.float("alpha")?.unwrap_or(1.0), node.float("beta")?.unwrap_or(1.0));
+    let (flips_a, flips_b) = (node.flag("transA", false)?, node.flag("transB", false)?);
+    Ok(Operator::single(move |inputs| {
+        let (call, mut a, b) = (inputs.call, inputs.tensor(0)?, inputs.tensor(1)?);
+        let element = inputs.same_type(&[inputs.value(0)?, inputs.value(1)?])?;
+        let [rows, _] = call.sizes("B", b.shape(), ["rows", "columns"])?;
+        if let (true, rank @ 2..) = (flips_a, a.shape().len()) {
+            a = ops::permute(&a, (0..rank - 2).chain([rank - 1, rank - 2]).collect::<Vec<_>>())?;
+        }
+        let scaled = |value: &Value, factor: f32| match factor {
+            1.0 => Ok(value.clone()),
+            _ => MUL.with_number(call, value, factor),
+        };
+        let mut addend =
+            inputs.optional(2).filter(|_| beta != 0.0).map(|c| scaled(c, beta)).transpose()?;
+        let result = if flips_b {
+            let bias = addend.take_if(|c| alpha == 1.0 && c.shape() == [rows]);
+            ops::linear(&a, &b, bias.map(|bias| bias.tensor(call)).transpose()?.as_ref())?
+        } else {
+            product(&a, &b)?
+        };
+        let result = scaled(&Value::on_device(element, result), alpha)?;
+        let Some(addend) = addend else { return Ok(result) };
+        match ADD.apply(call, &result, &addend)? {
+            sum if sum.shape() == result.shape() => Ok(sum),
+            _ => Err(call.bad_shape(format!(
+                "C {:?} does not broadcast to the product {:?}",
+                addend.shape(),
+                result.shape()
+            ))),
+        }
+    }))
+}

@@ -1,0 +1,155 @@
+//! The ONNX operators. Each is one row in the table of its family's file.
+
+mod arithmetic;
+mod cast;
+mod control;
+mod conv;
+mod generate;
+mod layout;
+mod matrix;
+mod normalize;
+mod reduce;
+mod select;
+mod shape;
+mod unary;
+mod window;
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+pub(super) use arithmetic::{ADD, MUL};
+pub(super) use conv::Convolution;
+pub(super) use unary::activation;
+
+use super::Value;
+use super::errors::{invalid, unsupported};
+use super::file::{GraphDef, NodeDef};
+use super::inputs::Inputs;
+use super::node::Node;
+use crate::ops::Activation;
+use crate::{Error, Result};
+
+/// What every family's file needs.
+mod prelude {
+    pub(super) use super::{ANY, Entry, Operator, Role};
+    pub(super) use crate::gpu::Call;
+    pub(super) use crate::onnx::inputs::Inputs;
+    pub(super) use crate::onnx::node::Node;
+    pub(super) use crate::onnx::{ElementType, Value};
+    pub(super) use crate::{Result, Tensor, ops};
+}
+
+const FAMILIES: &[&[Entry]] = &[
+    arithmetic::OPERATORS,
+    cast::OPERATORS,
+    control::OPERATORS,
+    conv::OPERATORS,
+    generate::OPERATORS,
+    layout::OPERATORS,
+    matrix::OPERATORS,
+    normalize::OPERATORS,
+    reduce::OPERATORS,
+    select::OPERATORS,
+    shape::OPERATORS,
+    unary::OPERATORS,
+];
+
+const FIRST_OPSET: i64 = 11;
+
+/// An operator's name, how many inputs it takes, and what builds it from a node at load.
+pub(super) type Entry = (&'static str, RangeInclusive<usize>, fn(&mut Node) -> Result<Operator>);
+
+/// No limit on a number of inputs or outputs.
+pub(super) const ANY: usize = usize::MAX;
+
+type Function = dyn Fn(&Inputs<'_>) -> Result<Vec<Value>> + Send + Sync;
+
+/// A node with its attributes read.
+pub(super) struct Operator {
+    function: Box<Function>,
+    pub most_outputs: usize,
+    pub role: Role,
+}
+
+/// What the compiler must know of an operator to fold it or fuse it.
+pub(super) enum Role {
+    Other,
+    /// It runs subgraphs.
+    Control,
+    /// Its output is its input.
+    Identity,
+    Conv(Convolution),
+    /// `x * scale + shift`, with one of each for each channel.
+    Affine {
+        scale: Value,
+        shift: Value,
+    },
+    Activation(Activation),
+    /// `x` times this function of `x` is the activation.
+    Gate(Activation),
+}
+
+impl Operator {
+    pub fn single(function: impl Fn(&Inputs<'_>) -> Result<Value> + Send + Sync + 'static) -> Self {
+        Self::multiple(1, move |inputs| Ok(vec![function(inputs)?]))
+    }
+
+    /// `function` gives at least the outputs that its node names.
+    pub fn multiple(
+        most_outputs: usize,
+        function: impl Fn(&Inputs<'_>) -> Result<Vec<Value>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { function: Box::new(function), most_outputs, role: Role::Other }
+    }
+
+    pub fn with_role(self, role: Role) -> Self {
+        Self { role, ..self }
+    }
+
+    pub fn run(&self, inputs: &Inputs<'_>) -> Result<Vec<Value>> {
+        (self.function)(inputs)
+    }
+}
+
+fn entries() -> impl Iterator<Item = &'static Entry> {
+    FAMILIES.iter().copied().flatten()
+}
+
+pub(super) fn find(node: &NodeDef) -> Option<Entry> {
+    entries().find(|entry| entry.0 == node.op).cloned()
+}
+
+/// The names of the ONNX operators that a model may use, sorted.
+pub fn operators() -> Vec<&'static str> {
+    let mut names: Vec<_> = entries().map(|entry| entry.0).collect();
+    names.sort_unstable();
+    names
+}
+
+/// Refuses a model with all its unsupported operators at once. Gives the opset.
+pub(super) fn check_supported(graph: &GraphDef, opset: Option<i64>) -> Result<i64> {
+    if let Some(old) = opset.filter(|&opset| opset < FIRST_OPSET) {
+        return Err(unsupported(format!(
+            "it is of opset {old}; export it with opset {FIRST_OPSET} or later, \
+             or convert it with Python's `onnx.version_converter`"
+        )));
+    }
+    let (mut unknown, mut graphs) = (BTreeMap::<&str, usize>::new(), vec![graph]);
+    while let Some(graph) = graphs.pop() {
+        for node in &graph.nodes {
+            if find(node).is_none() {
+                *unknown.entry(&node.op).or_default() += 1;
+            }
+            graphs.extend(node.subgraphs());
+        }
+    }
+    if unknown.is_empty() {
+        return opset.ok_or_else(|| invalid("it names no opset of the standard operators"));
+    }
+    let counted = unknown.iter().map(|(op, nodes)| format!("{} ({nodes}×)", op.escape_debug()));
+    let message = format!(
+        "it uses operators that are not supported: {}; docs/onnx-operators.md lists those that are",
+        counted.collect::<Vec<_>>().join(", ")
+    );
+    Err(Error::Unsupported { operators: unknown.into_keys().map(String::from).collect(), message })
+}

@@ -1,0 +1,87 @@
+//! Operators that choose among elements.
+
+use super::layout::narrowed;
+use super::prelude::*;
+use crate::Error;
+use crate::onnx::host::broadcast_offsets;
+use crate::ops::{Comparison, broadcast_shape};
+
+pub(super) const OPERATORS: &[Entry] =
+    &[("Gather", 2..=2, gather), ("Where", 3..=3, choose), ("Trilu", 1..=2, triangle)];
+
+fn gather(node: &mut Node) -> Result<Operator> {
+    let axis = node.int("axis")?.unwrap_or(0);
+    Ok(Operator::single(move |inputs| {
+        let (call, data, indices) = (inputs.call, inputs.value(0)?, inputs.value(1)?);
+        let axis = inputs.axis(axis, data.rank())?;
+        let (before, size, after) =
+            (&data.shape()[..axis], data.shape()[axis], &data.shape()[axis + 1..]);
+        let shape = [before, indices.shape(), after].concat();
+        call.element_count(&shape)?;
+
+        let on_host = inputs.stay_on_host(&[data, indices], &shape);
+        if !(on_host || (indices.host().is_some() && indices.len() == 1)) {
+            let gathered = ops::index::gather_signed(&inputs.tensor(0)?, axis, &inputs.tensor(1)?)?;
+            return Ok(data.like(gathered));
+        }
+        let position = |index| {
+            inputs.axis(index, size).map_err(|_| Error::InvalidData {
+                op: call.op,
+                message: format!("index {index} is outside axis {axis} of {:?}", data.shape()),
+            })
+        };
+        let positions =
+            inputs.integers(1)?.into_iter().map(position).collect::<Result<Vec<_>>>()?;
+        if let [only] = positions[..] {
+            return narrowed(call, data, axis, (only, 1))?.reshaped(call, &shape);
+        }
+        let (outer, inner) = (before.iter().product(), after.iter().product::<usize>());
+        let rows = (0..outer).flat_map(|block| positions.iter().map(move |at| block * size + at));
+        data.pick(call, &shape, rows.flat_map(|row| row * inner..(row + 1) * inner))
+    }))
+}
+
+fn choose(_: &mut Node) -> Result<Operator> {
+    Ok(Operator::single(|inputs| {
+        let (call, condition, a, b) =
+            (inputs.call, inputs.value(0)?, inputs.value(1)?, inputs.value(2)?);
+        let element = inputs.same_type(&[a, b])?;
+        let shapes = [("condition", condition.shape()), ("X", a.shape()), ("Y", b.shape())];
+        let shape = broadcast_shape(call, &shapes)?;
+        if !inputs.stay_on_host(&[condition, a, b], &shape) {
+            let chosen = ops::select(&inputs.tensor(0)?, &inputs.tensor(1)?, &inputs.tensor(2)?)?;
+            return Ok(Value::on_device(element, chosen));
+        }
+        let truths = inputs.integers(0)?;
+        let [tests, firsts, seconds] = shapes.map(|(_, own)| broadcast_offsets(own, &shape));
+        let position = |at: usize| match truths[tests[at]] {
+            0 => a.len() + seconds[at],
+            _ => firsts[at],
+        };
+        Value::joined(call, element, &[a, b])?.pick(call, &shape, (0..tests.len()).map(position))
+    }))
+}
+
+fn triangle(node: &mut Node) -> Result<Operator> {
+    let how = match node.flag("upper", true)? {
+        true => Comparison::GreaterOrEqual,
+        false => Comparison::LessOrEqual,
+    };
+    Ok(Operator::single(move |inputs| {
+        let (call, data) = (inputs.call, inputs.value(0)?);
+        let &[.., rows, columns] = data.shape() else {
+            return Err(call.bad_shape(format!("{:?} is not a matrix", data.shape())));
+        };
+        let diagonal = inputs.if_given(1, Inputs::integer)?.unwrap_or(0);
+        if data.is_empty() {
+            return Ok(data.clone());
+        }
+        let counting = |from: i64, shape: [usize; 2]| {
+            let numbers = (from..).take(shape[0] * shape[1]).collect();
+            Value::of_integers(ElementType::I64, &shape, numbers).tensor(call)
+        };
+        let edge = counting(diagonal.clamp(-(rows as i64), columns as i64), [rows, 1])?;
+        let kept = ops::compare(&counting(0, [1, columns])?, how, &edge)?;
+        Ok(data.like(ops::select(&kept, &data.tensor(call)?, 0)?))
+    }))
+}

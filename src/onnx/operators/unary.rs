@@ -1,0 +1,182 @@
+//! Functions of each element alone.
+
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+
+use super::arithmetic::{ADD, DIV, MAX, MIN, MUL};
+use super::prelude::*;
+use crate::onnx::element::Numbers::{Floats, Integers};
+use crate::onnx::host::stay_on_host;
+use crate::ops::{Activation, Unary};
+
+pub(super) const OPERATORS: &[Entry] = &[
+    ("Abs", 1..=1, |_| on_all(Unary::Abs, f32::abs, i64::checked_abs)),
+    ("Neg", 1..=1, |_| on_all(Unary::Neg, |x| -x, i64::checked_neg)),
+    ("Not", 1..=1, |_| operator(Unary::Not, None, Some(|x| Some((x == 0).into())))),
+    ("Ceil", 1..=1, |_| on_floats(Unary::Ceil, f32::ceil)),
+    ("Floor", 1..=1, |_| on_floats(Unary::Floor, f32::floor)),
+    ("Round", 1..=1, |_| on_floats(Unary::Round, f32::round_ties_even)),
+    ("Reciprocal", 1..=1, |_| on_floats(Unary::Reciprocal, f32::recip)),
+    ("Sqrt", 1..=1, |_| on_floats(Unary::Sqrt, f32::sqrt)),
+    ("Exp", 1..=1, |_| on_floats(Unary::Exp, f32::exp)),
+    ("Log", 1..=1, |_| on_floats(Unary::Log, f32::ln)),
+    ("Sign", 1..=1, |_| on_device(Unary::Sign)),
+    ("Sin", 1..=1, |_| on_device(Unary::Sin)),
+    ("Cos", 1..=1, |_| on_device(Unary::Cos)),
+    ("Atan", 1..=1, |_| on_device(Unary::Atan)),
+    ("Tanh", 1..=1, |_| on_device(Unary::Tanh)),
+    ("Erf", 1..=1, |_| on_device(Unary::Erf)),
+    ("Softplus", 1..=1, |_| on_device(Unary::Softplus)),
+    ("IsNaN", 1..=1, |_| on_device(Unary::IsNan)),
+    ("IsInf", 1..=1, is_inf),
+    ("Relu", 1..=1, |_| Ok(activation(Activation::Relu))),
+    ("HardSwish", 1..=1, |_| Ok(activation(Activation::HardSwish))),
+    ("Sigmoid", 1..=1, |_| Ok(on_device(Unary::Sigmoid)?.with_role(Role::Gate(Activation::Silu)))),
+    ("HardSigmoid", 1..=1, hard_sigmoid),
+    ("LeakyRelu", 1..=1, leaky_relu),
+    ("Swish", 1..=1, swish),
+    ("Mish", 1..=1, mish),
+    ("Gelu", 1..=1, gelu),
+    ("Softsign", 1..=1, softsign),
+    ("Clip", 1..=3, clip),
+];
+
+pub(super) fn apply(call: Call<'_>, function: Unary, value: &Value) -> Result<Value> {
+    let tensor = function.apply(call.op, &value.tensor(call)?)?;
+    match function {
+        Unary::IsNan | Unary::IsInf { .. } | Unary::Not => {
+            Ok(Value::on_device(ElementType::Bool, tensor))
+        }
+        _ => Value::fitted(call, value.element_type(), tensor),
+    }
+}
+
+/// The functions that shapes pass through also have a form for the host.
+fn operator(
+    device: Unary,
+    floats: Option<fn(f32) -> f32>,
+    integers: Option<fn(i64) -> Option<i64>>,
+) -> Result<Operator> {
+    Ok(Operator::single(move |inputs| {
+        let (call, value) = (inputs.call, inputs.value(0)?);
+        let (element, shape) = (value.element_type(), value.shape());
+        match (value.host().filter(|_| stay_on_host(&[value], shape)), floats, integers) {
+            (Some(Floats(all)), Some(function), _) => {
+                Ok(Value::of_floats(element, shape, all.iter().copied().map(function).collect()))
+            }
+            (Some(Integers(all)), _, Some(function)) => {
+                Value::checked(call, element, shape, all.iter().copied().map(function))
+            }
+            _ => apply(call, device, value),
+        }
+    }))
+}
+
+fn on_device(device: Unary) -> Result<Operator> {
+    operator(device, None, None)
+}
+
+fn on_floats(device: Unary, floats: fn(f32) -> f32) -> Result<Operator> {
+    operator(device, Some(floats), None)
+}
+
+fn on_all(
+    device: Unary,
+    floats: fn(f32) -> f32,
+    integers: fn(i64) -> Option<i64>,
+) -> Result<Operator> {
+    operator(device, Some(floats), Some(integers))
+}
+
+pub(super) fn activate(call: Call<'_>, activation: Activation, value: &Value) -> Result<Value> {
+    match activation {
+        Activation::Identity => Ok(value.clone()),
+        Activation::Relu => apply(call, Unary::Relu, value),
+        Activation::Silu => apply(call, Unary::Silu, value),
+        Activation::HardSwish => apply(call, Unary::HardSwish, value),
+    }
+}
+
+/// A function that a convolution can also apply in its own kernel.
+pub(in crate::onnx) fn activation(activation: Activation) -> Operator {
+    Operator::single(move |inputs| activate(inputs.call, activation, inputs.value(0)?))
+        .with_role(Role::Activation(activation))
+}
+
+fn is_inf(node: &mut Node) -> Result<Operator> {
+    let negative = node.flag("detect_negative", true)?;
+    on_device(Unary::IsInf { negative, positive: node.flag("detect_positive", true)? })
+}
+
+fn leaky_relu(node: &mut Node) -> Result<Operator> {
+    on_device(Unary::LeakyRelu { slope: node.float("alpha")?.unwrap_or(0.01) })
+}
+
+fn hard_sigmoid(node: &mut Node) -> Result<Operator> {
+    let (alpha, beta) = (node.float("alpha")?.unwrap_or(0.2), node.float("beta")?.unwrap_or(0.5));
+    // Exporters write a sixth to seven digits.
+    let is_gate = (alpha - 1.0 / 6.0).abs() < 1e-7 && beta == 0.5;
+    let role = if is_gate { Role::Gate(Activation::HardSwish) } else { Role::Other };
+    Ok(on_device(Unary::HardSigmoid { alpha, beta })?.with_role(role))
+}
+
+/// `x` times a function of `x`.
+fn gated(gate: impl Fn(Call<'_>, &Value) -> Result<Value> + Send + Sync + 'static) -> Operator {
+    Operator::single(move |inputs| {
+        let (call, x) = (inputs.call, inputs.value(0)?);
+        MUL.apply(call, x, &gate(call, x)?)
+    })
+}
+
+fn swish(node: &mut Node) -> Result<Operator> {
+    Ok(match node.float("alpha")?.unwrap_or(1.0) {
+        1.0 => activation(Activation::Silu),
+        alpha => {
+            gated(move |call, x| apply(call, Unary::Sigmoid, &MUL.with_number(call, x, alpha)?))
+        }
+    })
+}
+
+fn mish(_: &mut Node) -> Result<Operator> {
+    Ok(gated(|call, x| apply(call, Unary::Tanh, &apply(call, Unary::Softplus, x)?)))
+}
+
+fn gelu(node: &mut Node) -> Result<Operator> {
+    let is_exact = node.choice("approximate", &[("none", true), ("tanh", false)])?;
+    Ok(gated(move |call, x| {
+        if is_exact {
+            let erf = apply(call, Unary::Erf, &MUL.with_number(call, x, FRAC_1_SQRT_2)?)?;
+            return apply(call, Unary::HardSigmoid { alpha: 0.5, beta: 0.5 }, &erf);
+        }
+        // (1 + tanh(y)) / 2 is sigmoid(2y), which does not cancel.
+        let scale = 2.0 * FRAC_2_PI.sqrt();
+        let square = MUL.with_number(call, &MUL.apply(call, x, x)?, 0.044715 * scale)?;
+        apply(call, Unary::Sigmoid, &MUL.apply(call, x, &ADD.with_number(call, &square, scale)?)?)
+    }))
+}
+
+fn softsign(_: &mut Node) -> Result<Operator> {
+    Ok(Operator::single(|inputs| {
+        let (call, x) = (inputs.call, inputs.value(0)?);
+        DIV.apply(call, x, &ADD.with_number(call, &apply(call, Unary::Abs, x)?, 1.0)?)
+    }))
+}
+
+fn clip(_: &mut Node) -> Result<Operator> {
+    Ok(Operator::single(|inputs| {
+        let (call, data) = (inputs.call, inputs.value(0)?);
+        let bounds = [1, 2].map(|index| inputs.optional(index));
+        inputs.if_given(1, Inputs::expect_one)?;
+        inputs.if_given(2, Inputs::expect_one)?;
+        let known = bounds.iter().flatten().all(|bound| bound.host().is_some());
+        if known && !stay_on_host(&[data], data.shape()) {
+            let min = inputs.if_given(1, Inputs::real)?.unwrap_or(f64::NEG_INFINITY);
+            let max = inputs.if_given(2, Inputs::real)?.unwrap_or(f64::INFINITY);
+            return apply(call, Unary::Clamp { min, max }, data);
+        }
+        [MAX, MIN].iter().zip(bounds).try_fold(data.clone(), |value, (function, bound)| match bound
+        {
+            Some(bound) => function.apply(call, &value, &bound.reshaped(call, &[])?),
+            None => Ok(value),
+        })
+    }))
+}

@@ -1,0 +1,242 @@
+//! What goes into a model, flows through it and comes out.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use super::element::{Numbers, widened};
+use super::{ElementType, Scalar};
+use crate::gpu::Call;
+use crate::{DType, Error, Gpu, Result, Tensor, ops};
+
+/// An array of one of a model's element types, on the host or on a device. Clones share memory.
+///
+/// Make one with [`from_slice`](Self::from_slice), or from a [`Tensor`], which is not copied.
+#[derive(Clone)]
+pub struct Value {
+    element: ElementType,
+    shape: Arc<[usize]>,
+    place: Place,
+}
+
+#[derive(Clone)]
+enum Place {
+    /// The upload is kept, so that a constant goes up once and its packed copies stay cached.
+    Host {
+        numbers: Arc<Numbers>,
+        uploaded: Arc<OnceLock<Tensor>>,
+    },
+    Device(Tensor),
+}
+
+impl Value {
+    /// Copies `values`, which are in row-major order.
+    pub fn from_slice<T: Scalar>(shape: impl AsRef<[usize]>, values: &[T]) -> Result<Self> {
+        let shape = shape.as_ref();
+        let len = shape.iter().try_fold(1usize, |len, &size| len.checked_mul(size));
+        if len != Some(values.len()) {
+            let message = format!("shape {shape:?} does not hold {} values", values.len());
+            return Err(Error::Shape { op: "Value::from_slice", message });
+        }
+        Ok(Self::on_host(T::ELEMENT_TYPE, shape, T::widen(values)))
+    }
+
+    /// The size of each dimension.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The type of the elements.
+    pub fn element_type(&self) -> ElementType {
+        self.element
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether a dimension is zero.
+    pub fn is_empty(&self) -> bool {
+        self.shape.contains(&0)
+    }
+
+    /// Waits for the elements, and returns them in row-major order.
+    ///
+    /// `T` is the value's own type, or `f32` for any float, or `i64` for any integer or bool.
+    pub fn to_vec<T: Scalar>(&self) -> Result<Vec<T>> {
+        const OP: &str = "Value::to_vec";
+        let (own, asked) = (self.element, T::ELEMENT_TYPE);
+        let widest = if own.is_float() { ElementType::F32 } else { ElementType::I64 };
+        let mismatch = || {
+            let message = format!("{:?} holds {own}, which does not read as {asked}", self.shape);
+            Error::DType { op: OP, message }
+        };
+        if asked != own && asked != widest {
+            return Err(mismatch());
+        }
+        T::narrow(self.numbers(OP)?.into_owned()).ok_or_else(mismatch)
+    }
+
+    /// This value as a tensor on `gpu`: `f32` for floats, and `i32` for the others. It costs
+    /// nothing if the value is there already. An integer that `i32` cannot hold is an error.
+    pub fn to_tensor(&self, gpu: &Gpu) -> Result<Tensor> {
+        match &self.place {
+            Place::Host { numbers, .. } => self.upload(Call::new("Value::to_tensor", gpu), numbers),
+            Place::Device(tensor) => tensor.to_gpu(gpu),
+        }
+    }
+
+    pub(super) fn on_host(element: ElementType, shape: &[usize], numbers: Numbers) -> Self {
+        let place = Place::Host { numbers: Arc::new(numbers), uploaded: Arc::default() };
+        Self { element, shape: shape.into(), place }
+    }
+
+    pub(super) fn of_floats(element: ElementType, shape: &[usize], values: Vec<f32>) -> Self {
+        Self::on_host(element, shape, Numbers::Floats(values))
+    }
+
+    pub(super) fn of_integers(element: ElementType, shape: &[usize], values: Vec<i64>) -> Self {
+        Self::on_host(element, shape, Numbers::Integers(values))
+    }
+
+    pub(super) fn on_device(element: ElementType, tensor: Tensor) -> Self {
+        Self { element, shape: tensor.shape().into(), place: Place::Device(tensor) }
+    }
+
+    /// The result of arithmetic, which is a fault where it does not fit `element`.
+    pub(super) fn fitted(call: Call<'_>, element: ElementType, tensor: Tensor) -> Result<Self> {
+        let tensor = match element {
+            ElementType::I8 | ElementType::U8 | ElementType::Bool => {
+                let (least, most) = element.range().into_inner();
+                ops::within(call, &tensor, [least as i32, most as i32], element.name())?
+            }
+            _ => tensor,
+        };
+        Ok(Self::on_device(element, tensor))
+    }
+
+    /// `tensor`, with this value's element type.
+    pub(super) fn like(&self, tensor: Tensor) -> Self {
+        Self::on_device(self.element, tensor)
+    }
+
+    /// The same numbers under another type of the same kind, which can hold them all.
+    pub(super) fn retyped(&self, element: ElementType) -> Self {
+        Self { element, ..self.clone() }
+    }
+
+    pub(super) fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// The elements, if they can be had without waiting.
+    pub(super) fn host(&self) -> Option<&Numbers> {
+        match &self.place {
+            Place::Host { numbers, .. } => Some(numbers),
+            Place::Device(_) => None,
+        }
+    }
+
+    pub(super) fn device(&self) -> Option<&Tensor> {
+        match &self.place {
+            Place::Host { .. } => None,
+            Place::Device(tensor) => Some(tensor),
+        }
+    }
+
+    /// The elements. Waits if they are on the device.
+    pub(super) fn numbers(&self, op: &'static str) -> Result<Cow<'_, Numbers>> {
+        Ok(match &self.place {
+            Place::Host { numbers, .. } => Cow::Borrowed(&**numbers),
+            Place::Device(tensor) => Cow::Owned(match tensor.dtype() {
+                DType::F32 => Numbers::Floats(tensor.read_words(op)?),
+                DType::I32 => Numbers::Integers(widened(&tensor.read_words::<i32>(op)?)),
+            }),
+        })
+    }
+
+    /// The same value with no link to an earlier upload, which may be on another device, and none
+    /// to a later one, which would hold device memory for as long as the caller holds the value.
+    pub(super) fn unlinked(mut self) -> Self {
+        if let Place::Host { uploaded, .. } = &mut self.place {
+            *uploaded = Arc::default();
+        }
+        self
+    }
+
+    /// The value on the device of the model that it belongs to.
+    pub(super) fn tensor(&self, call: Call<'_>) -> Result<Tensor> {
+        match &self.place {
+            Place::Device(tensor) => Ok(tensor.clone()),
+            Place::Host { numbers, uploaded } => match uploaded.get() {
+                Some(tensor) => tensor.reshape(self.shape()),
+                None => {
+                    let tensor = self.upload(call, numbers)?;
+                    uploaded.get_or_init(|| tensor).reshape(self.shape())
+                }
+            },
+        }
+    }
+
+    fn upload(&self, call: Call<'_>, numbers: &Numbers) -> Result<Tensor> {
+        call.element_count(self.shape())?;
+        let (dtype, storage) = match numbers {
+            Numbers::Floats(values) => (DType::F32, call.upload(bytemuck::cast_slice(values))?),
+            Numbers::Integers(values) => {
+                let words = values.iter().map(|&value| device_integer(call, value));
+                let words = words.collect::<Result<Vec<_>>>()?;
+                (DType::I32, call.upload(bytemuck::cast_slice(&words))?)
+            }
+        };
+        Ok(Tensor::over(call.gpu, self.shape(), dtype, storage))
+    }
+
+    /// The same elements in another shape. Nothing is copied.
+    pub(super) fn reshaped(&self, call: Call<'_>, shape: &[usize]) -> Result<Self> {
+        if call.element_count(shape)? != self.len() {
+            let (old, len) = (self.shape(), self.len());
+            return Err(call.bad_shape(format!("{old:?} has {len} elements, unlike {shape:?}")));
+        }
+        Ok(match &self.place {
+            Place::Device(tensor) => self.like(tensor.reshape(shape)?),
+            Place::Host { .. } => Self { shape: shape.into(), ..self.clone() },
+        })
+    }
+}
+
+pub(super) fn device_integer(call: Call<'_>, value: i64) -> Result<i32> {
+    value.try_into().map_err(|_| {
+        call.too_large(format!("{value} does not fit the device, whose integers have 32 bits"))
+    })
+}
+
+/// No gradient flows through a value.
+impl From<&Tensor> for Value {
+    fn from(tensor: &Tensor) -> Self {
+        let element = match tensor.dtype() {
+            DType::F32 => ElementType::F32,
+            DType::I32 => ElementType::I32,
+        };
+        Self::on_device(element, tensor.detached())
+    }
+}
+
+impl From<Tensor> for Value {
+    fn from(tensor: Tensor) -> Self {
+        Self::from(&tensor)
+    }
+}
+
+impl From<&Value> for Value {
+    fn from(value: &Value) -> Self {
+        value.clone()
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = if self.host().is_some() { "host" } else { "device" };
+        write!(f, "Value({:?}, {}, on the {place})", self.shape, self.element)
+    }
+}

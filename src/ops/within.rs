@@ -1,0 +1,30 @@
+//! The range check that keeps ONNX's narrow integers from wrapping.
+
+use crate::gpu::{Axis, Call, Cost, Kernel, kernel};
+use crate::{DType, Error, Result, Tensor};
+
+pub(super) fn within_kernel() -> Kernel {
+    kernel!("within")
+}
+
+/// A copy of `input` that is spoilt if an element is outside the range of the type `name`.
+pub(crate) fn within(
+    call: Call<'_>,
+    input: &Tensor,
+    [least, most]: [i32; 2],
+    name: &'static str,
+) -> Result<Tensor> {
+    call.expect("input", input, DType::I32)?;
+    let (output, len, op) = (call.output(input.shape(), DType::I32)?, input.len(), call.op);
+    call.job(within_kernel(), [Axis::parallel("elements", len)])
+        .param("least", i64::from(least))
+        .param("most", i64::from(most))
+        .read("input", input.storage(), [len], |tile| tile)
+        .write("output", output.storage(), [len], |tile| tile)
+        .on_report(move |words| {
+            let message = format!("element {} does not fit {name}", words[0] - 1);
+            Err(Error::InvalidData { op, message })
+        })
+        .run(|[elements]| Cost::flat(elements.len() as u64, 64, 2, 0))?;
+    Ok(output)
+}
