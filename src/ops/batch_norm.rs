@@ -1,5 +1,7 @@
 //! Folding a trained batch norm into the layer before it.
 
+use super::elementwise::{Binary, Unary};
+use super::sum_to;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
 use crate::{DType, Error, Result, Tensor};
 
@@ -67,13 +69,68 @@ impl<'a> BatchNormStats<'a> {
         .run(|tile| Cost::flat(Cost::product(tile.map(Span::len)), 64, 6, 0))?;
 
         let Self { scale, shift, mean, variance, .. } = self;
-        let inputs = [input, Some(scale), Some(shift), Some(mean), Some(variance)];
-        Ok(output.with_rule(inputs, |gradient, _| {
-            Err(Call::new(OP, gradient.gpu()).bad_argument(
-                "no gradient flows through the folding; fold `detached` tensors, and call \
-                 `tracked` on the results",
-            ))
-        }))
+        let [shift, mean] = [shift, mean].map(|tensor| is_bias.then_some(tensor));
+        let folding = Folding {
+            input: input
+                .filter(|_| scale.is_tracked() || variance.is_tracked())
+                .map(Tensor::detached),
+            mean: mean.map(Tensor::detached),
+            scale: scale.detached(),
+            variance: variance.detached(),
+            epsilon: self.epsilon as f32,
+        };
+        let inputs = [input, Some(scale), shift, mean, Some(variance)];
+        Ok(output.with_rule(inputs, move |gradient, wanted| folding.gradients(gradient, wanted)))
+    }
+}
+
+/// What the gradients of `(input - mean) * scale / sqrt(variance + epsilon) + shift` need. A weight
+/// has no mean and no shift.
+struct Folding {
+    input: Option<Tensor>,
+    mean: Option<Tensor>,
+    scale: Tensor,
+    variance: Tensor,
+    epsilon: f32,
+}
+
+impl Folding {
+    /// Those of the input, the scale, the shift, the mean and the variance.
+    fn gradients(self, gradient: &Tensor, wanted: [bool; 5]) -> Result<[Option<Tensor>; 5]> {
+        let mul = |a: &Tensor, b: &Tensor| Binary::Mul.apply(OP, a, b);
+        let div = |a: &Tensor, b: &Tensor| Binary::Div.apply(OP, a, b);
+        let mut column = vec![1; gradient.shape().len()];
+        column[0] = self.scale.len();
+        let spread = Binary::Add.apply(OP, &self.variance, self.epsilon)?;
+        let deviation = Unary::Sqrt.apply(OP, &spread)?;
+        let factor = div(&self.scale, &deviation)?;
+        let of_input = (wanted[0] || wanted[3])
+            .then(|| mul(gradient, &factor.reshape(&column)?))
+            .transpose()?;
+        let of_mean = of_input
+            .as_ref()
+            .filter(|_| wanted[3])
+            .map(|of_input| Binary::Mul.apply(OP, of_input, -1))
+            .transpose()?;
+
+        let centred = match (self.input, &self.mean) {
+            _ if !(wanted[1] || wanted[4]) => None,
+            (Some(input), Some(mean)) => Some(Binary::Sub.apply(OP, &input, mean)?),
+            (None, Some(mean)) => Some(Binary::Mul.apply(OP, mean, -1)?),
+            (input, None) => input,
+        };
+        let (mut of_scale, mut of_variance) = (None, None);
+        if let Some(centred) = centred {
+            let call = Call::new(OP, gradient.gpu());
+            let of_factor =
+                sum_to(call, &mul(gradient, &centred)?, &column)?.reshape(factor.shape())?;
+            of_scale = Some(div(&of_factor, &deviation)?);
+            if wanted[4] {
+                let slope = Binary::Mul.apply(OP, &div(&factor, &spread)?, -0.5)?;
+                of_variance = Some(mul(&of_factor, &slope)?);
+            }
+        }
+        Ok([of_input, of_scale, Some(gradient.clone()), of_mean, of_variance])
     }
 }
 
@@ -84,8 +141,7 @@ pub(super) fn fold_kernel() -> Kernel {
 /// The weight and bias of one layer that equals a convolution or linear layer followed by `norm`.
 ///
 /// `weight` is `[K, ..]` and `bias` is `[K]`, as are the results. A variance that is negative or
-/// NaN is an [`Error::InvalidData`] when a result is read. A backward pass that reaches the
-/// folding is an error: track the results instead.
+/// NaN is an [`Error::InvalidData`] when a result is read.
 pub fn fold_batch_norm(
     weight: &Tensor,
     bias: Option<&Tensor>,

@@ -40,7 +40,8 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
             let [height, depth] = if transposed { [outputs, rows] } else { [rows, outputs] };
             let geometry = Geometry::matrix_product(height, depth, inputs);
             let product = call.output(shape, DType::F32)?;
-            let filter = Filter::of_matrix(gradient.storage(), [rows, outputs], transposed);
+            let plain = Geometry::matrix_product(rows, outputs, inputs);
+            let filter = Filter::of_matrices(gradient.storage(), &plain, transposed);
             let destination = Destination::plain(product.storage(), [1, 1, height, 1, inputs]);
             passes::forward(call, (&geometry, false), (matrix.storage(), filter), destination)
                 .map(|()| product)

@@ -14,6 +14,7 @@ mod elementwise;
 pub(crate) mod index;
 mod linear;
 mod loss;
+mod matmul;
 mod nms;
 pub(crate) mod normalize;
 pub(crate) mod optimize;
@@ -54,6 +55,7 @@ pub use loss::{
     BinaryCrossEntropy, CrossEntropy, Reduction, SmoothL1, binary_cross_entropy, cross_entropy,
     smooth_l1,
 };
+pub use matmul::matmul;
 pub use nms::{Nms, NmsRotated, Overlap, RotatedOverlap, nms, nms_rotated};
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d};
 pub use prelu::prelu;

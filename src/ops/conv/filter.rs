@@ -115,13 +115,9 @@ impl<'a> Filter<'a> {
         }
     }
 
-    /// A matrix of `dims` that is used once, perhaps transposed.
-    pub fn of_matrix(matrix: &'a Storage, dims: [usize; 2], transposed: bool) -> Self {
-        Self {
-            transposed,
-            cached: false,
-            ..Self::of(matrix, &Geometry::matrix_product(dims[0], dims[1], 1))
-        }
+    /// The left operand of the product `geometry`, which is used once, perhaps transposed.
+    pub fn of_matrices(matrices: &'a Storage, geometry: &Geometry, transposed: bool) -> Self {
+        Self { transposed, cached: false, ..Self::of(matrices, geometry) }
     }
 
     fn channels(&self) -> [usize; 2] {

@@ -64,6 +64,7 @@ pub const ENTRIES: &[Entry] = &[
     Entry("conv_transpose2d_backward_input", |r, size| conv_gradient(TRANSPOSED, 0, r, size)),
     Entry("conv_transpose2d_backward_weight", |r, size| conv_gradient(TRANSPOSED, 1, r, size)),
     Entry("linear", linear),
+    Entry("matmul", math::matmul),
     Entry("prelu", prelu),
     Entry("softmax", softmax),
     Entry("max_pool2d", |random, size| pool(0, random, size)),

@@ -1,12 +1,12 @@
-//! The calls of elementwise operators, reductions and losses.
+//! The calls of elementwise operators, reductions, losses and `matmul`.
 
 use inbounds::ops::{self, BinaryCrossEntropy, Comparison, CrossEntropy, Reduction, SmoothL1};
 use inbounds::{DType, Tensor};
 
 use super::{Sample, Size};
 use crate::operators::elementwise::{BINARY, UNARY, domain};
-use crate::operators::loss;
 use crate::operators::reduce::{self, REDUCERS};
+use crate::operators::{loss, matmul};
 use crate::support::{Array, Random};
 
 fn lines(random: &mut Random, Size { images, side }: Size) -> Array {
@@ -123,4 +123,10 @@ pub fn smooth_l1(random: &mut Random, size: Size) -> Sample {
         let gradient = errors.map(|error| error.clamp(-1.0, 1.0) * a[2].values[0] / len as f64);
         [loss::join(errors.map(|error| loss::huber(error, 1.0)), len, Reduction::Mean), gradient]
     })
+}
+
+pub fn matmul(random: &mut Random, Size { images, side }: Size) -> Sample {
+    let inputs = [[images, side, 5], [images, 5, 3 * side]].map(|shape| random.array(shape));
+    let define = move |a: &[Array]| [matmul::define(&a[0], &a[1], &[images])];
+    Sample::new(inputs, 0, |t| ops::matmul(&t[0], &t[1]), define)
 }

@@ -47,7 +47,7 @@ proptest! {
 }
 
 #[test]
-fn folding_refuses_bad_statistics_and_gradients() {
+fn folding_refuses_bad_statistics() {
     let weight = Tensor::zeros(gpu(), [2, 3]).unwrap();
     let ones = Tensor::full(gpu(), [2], 1.0).unwrap();
     let norm = BatchNormStats::new(&ones, &ones, &ones, &ones);
@@ -63,7 +63,4 @@ fn folding_refuses_bad_statistics_and_gradients() {
     let negative = Tensor::from_slice(gpu(), [2], &[1.0, -1.0]).unwrap();
     let (folded, _) = fold(BatchNormStats::new(&ones, &ones, &ones, &negative)).unwrap();
     assert_refused!(folded.to_vec::<f32>(), InvalidData, ["variance", "channel 1"]);
-
-    let (folded, _) = fold_batch_norm(&weight.tracked(), None, norm).unwrap();
-    assert_refused!(folded.backward_with(&weight), InvalidArgument, ["no gradient", "tracked"]);
 }

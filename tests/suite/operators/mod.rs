@@ -3,10 +3,12 @@
 pub mod batch_norm;
 pub mod conv;
 pub mod crops;
+mod differences;
 pub mod elementwise;
 pub mod index;
 pub mod linear;
 pub mod loss;
+pub mod matmul;
 pub mod nms;
 pub mod pool;
 pub mod prelu;

@@ -98,9 +98,12 @@ impl Layer {
     }
 
     pub fn with_data(self, seed: u64) -> Case {
+        self.with(self.data(seed))
+    }
+
+    pub fn with(self, [input, weight, bias, upstream]: [Array; 4]) -> Case {
         let Self { images, groups, channels, filters, size, kernel, .. } = self;
         let (transposed, out) = (self.output_padding.is_some(), self.output_size().unwrap());
-        let [input, weight, bias, upstream] = self.data(seed);
 
         let mut output = Array::zeros(&upstream.shape);
         let [mut of_input, mut of_weight, mut of_bias] =
