@@ -11,6 +11,7 @@ mod conv;
 mod cuda;
 mod layers;
 mod roi;
+mod rotated;
 mod sweep;
 mod table;
 mod throughput;
@@ -70,7 +71,8 @@ fn default_ratios(gpu: &Gpu, ratios: &mut Ratios) -> Result<()> {
     let layers = Layer::suite("core")?;
     baseline::ratios(gpu, ratios)?;
     conv::ratios(gpu, &layers, ratios)?;
-    roi::ratios(gpu, ratios)
+    roi::ratios(gpu, ratios)?;
+    rotated::ratios(gpu, ratios)
 }
 
 /// Whether the command line's filter, if it has one, matches `name`.

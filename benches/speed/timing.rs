@@ -36,6 +36,14 @@ pub fn seconds_per_call(contender: &mut Contender<'_>, calls: u64) -> Result<f64
 /// The median seconds per call of each contender. They take turns, so that a change in the
 /// machine's speed touches all alike. Each must have run once before, to compile its kernels.
 pub fn interleaved(contenders: &mut [Contender<'_>]) -> Result<Vec<f64>> {
+    interleaved_within(contenders, COMPARISON_SECONDS)
+}
+
+/// As [`interleaved`], but ends after `usual_seconds` if there have been three rounds.
+pub fn interleaved_within(
+    contenders: &mut [Contender<'_>],
+    usual_seconds: f64,
+) -> Result<Vec<f64>> {
     let mut samples = vec![Vec::new(); contenders.len()];
     let mut calls = vec![1; contenders.len()];
     let start = Instant::now();
@@ -45,7 +53,7 @@ pub fn interleaved(contenders: &mut [Contender<'_>]) -> Result<Vec<f64>> {
             calls[index] = ((SAMPLE_SECONDS / seconds) as u64).clamp(1, 1000);
             samples[index].push(seconds);
         }
-        let allowed = if round >= 2 { COMPARISON_SECONDS } else { LONGEST_SECONDS };
+        let allowed = if round >= 2 { usual_seconds } else { LONGEST_SECONDS };
         if start.elapsed().as_secs_f64() > allowed {
             break;
         }

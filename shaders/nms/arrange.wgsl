@@ -24,6 +24,11 @@ struct Params {
 @group(0) @binding(5) var<storage, read_write> alive: array<u32>;
 
 {% if rotated %}
+// Finite for any bits.
+fn log2_of(side: f32) -> f32 {
+    return f32(exponent_of(side)) + log2(bitcast<f32>((normal_bits(side) & 0x7fffffu) | 0x3f800000u));
+}
+
 fn rotated_hull(shape: Rotated) -> vec4<i32> {
     const EVERYWHERE = vec4(-1, -1, 1, 1) * i32(INFINITY_BITS);
     if shape.extent.x < 0.0 {
@@ -56,8 +61,10 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% if rotated %}
     let values = bitcast<vec4<f32>>(bits);
     let shape = rotated_box(values.xy, values.zw, bitcast<f32>(boxes[at + 4u]), p.angles);
-    candidates[at1(p.candidates, place)] =
-        Candidate(rotated_hull(shape), category, row, place, shape.centre, shape.sides, shape.turn, shape.extent);
+    candidates[at1(p.candidates, place)] = Candidate(
+        rotated_hull(shape), category, row, place, log2_of(shape.sides.x) + log2_of(shape.sides.y),
+        shape.centre, shape.sides, shape.turn, shape.extent,
+    );
 {% else %}
     candidates[at1(p.candidates, place)] = Candidate(hull_of(bits), category, row, place);
 {% endif %}

@@ -8,6 +8,8 @@ struct Candidate {
     index: u32,
     place: u32,
 {% if rotated %}
+    // log2 of its area.
+    size: f32,
     // The members of a `Rotated`.
     centre: vec2<f32>,
     sides: vec2<f32>,

@@ -30,6 +30,9 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(workgroup_id) gro
         for (var other = start; other < end; other++) {
             let at = at1(p.candidates, other);
             var near = (other > place) & meets(own_reach, candidates[at].hull);
+{% if rotated %}
+            near &= are_alike(own.size, candidates[at].size);
+{% endif %}
 {% if classes %}
             near &= candidates[at].category == own.category;
 {% endif %}

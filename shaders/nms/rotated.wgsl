@@ -6,10 +6,16 @@
     gaussian: u32,
     // The share of each side of a hull that the hull of a box in conflict must reach past.
     inset: f32,
+    // The most by which the sizes of boxes in conflict can differ.
+    size_gap: f32,
 {% endset %}
 
 fn shape_of(candidate: Candidate) -> Rotated {
     return Rotated(candidate.centre, candidate.sides, candidate.turn, candidate.extent);
+}
+
+fn are_alike(size: f32, other: f32) -> bool {
+    return abs(size - other) < p.size_gap;
 }
 
 fn reach(candidate: Candidate) -> vec4<i32> {

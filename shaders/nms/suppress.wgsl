@@ -63,12 +63,16 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% for h in range(held) %}
     var reach{{ h }} = NOWHERE;
     var category{{ h }} = 0;
+    var size{{ h }} = 0.0;
     if first_spot + {{ h }}u * LANES < p.spots.end {
         let candidate = candidates[at1(p.candidates, first_spot + {{ h }}u * LANES)];
         let place = candidate.place;
         if place - p.places.start < len(p.places) && alive[at1(p.alive, place)] != 0u {
             reach{{ h }} = reach(candidate);
             category{{ h }} = candidate.category;
+{% if rotated %}
+            size{{ h }} = candidate.size;
+{% endif %}
             own = vec4(min(own.xy, reach{{ h }}.xy), max(own.zw, reach{{ h }}.zw));
             open |= ROUND_BITS << ({{ h }}u * ROUND);
         }
@@ -82,11 +86,15 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% for k in range(32 // held) %}
         let rival{{ k }} = rivals[min(next + {{ k }}u, count - 1u)];
         let hull{{ k }} = kept[rival{{ k }}].hull;
+{% if rotated %}
+        let rival_size{{ k }} = kept[rival{{ k }}].size;
+{% endif %}
 {% if classes %}
         let rival_category{{ k }} = kept[rival{{ k }}].category;
 {% endif %}
 {% for h in range(held) %}
         near |= select(0u, 1u << ({{ h }}u * ROUND + {{ k }}u), meets(reach{{ h }}, hull{{ k }})
+            {%- if rotated %} & are_alike(size{{ h }}, rival_size{{ k }}){% endif %}
             {%- if classes %} & (category{{ h }} == rival_category{{ k }}){% endif %});
 {% endfor %}
 {% endfor %}

@@ -1,7 +1,7 @@
-// Both operators are separable: a cell's weight in an output is its weight in a bin of the rows
-// times its weight in a bin of the columns. Each ROI has its row bins, then its column bins.
+// The upright operators are separable: a cell's weight in an output is its weight in a bin of the
+// rows times its weight in a bin of the columns. Each ROI has its row bins, then its column bins.
 
-{% set MAX, AVERAGE, ALIGN = 0, 1, 2 %}
+{% set MAX, AVERAGE, ALIGN, ROTATED = 0, 1, 2, 3 %}
 // One bin along one axis. The bins of an invalid ROI are empty.
 struct Bin {
     // It touches no cell outside start..end.
@@ -62,7 +62,7 @@ fn tap(bin: Bin, cell: u32, size: u32) -> Tap {
     let next = max(cell + 1u, min(cell + u32(max(gap, 0.0)), size - 1u));
     return Tap((sums.x + sums.y) * bin.share, next);
 }
-{% else %}
+{% elif method == AVERAGE %}
 // The bin must not be empty.
 fn tap(bin: Bin, cell: u32, size: u32) -> Tap {
     let inside = bin.start <= cell && cell < bin.end;

@@ -24,16 +24,6 @@ struct Params {
 
 const LANES = 64u;
 
-fn is_valid(row: u32) -> bool {
-    var finite = true;
-    for (var column = 0u; column < 5u; column++) {
-        finite &= (rois[at2(p.rois, row, column)] & 0x7f800000u) != 0x7f800000u;
-    }
-    let image = from_f32_bits(rois[at2(p.rois, row, 0u)]);
-    let in_range = !image.negative && clamped_floor(image, p.batch) < p.batch;
-    return finite && in_range && to_fixed(image).x == 0u;
-}
-
 {% if method == ALIGN %}
 // Bin `index` of `parts` between two coordinates, with torchvision's operations in their order.
 fn bin_between(low: Double, high: Double, index: u32, parts: u32, size: u32) -> Bin {
@@ -124,8 +114,7 @@ fn bin_between(low: Double, high: Double, index: u32, parts: u32, size: u32) -> 
 }
 {% endif %}
 
-// One invocation computes one bin of one ROI. `status` gets the number of invalid rows, and the
-// complement of the first.
+// One invocation computes one bin of one ROI.
 @compute @workgroup_size(LANES)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var index = id.x;
@@ -135,7 +124,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
     var bin = Bin();
-    if is_valid(row) {
+    if is_valid(row, 5u) {
         let across = slot >= p.output_size.x;
         let corner = at2(p.rois, row, select(2u, 1u, across));
         bin = bin_between(
@@ -146,8 +135,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
             select(p.map_size.x, p.map_size.y, across),
         );
     } else if slot == 0u {
-        atomicAdd(&status[0], 1u);
-        atomicMax(&status[1], ~row);
+        report_invalid(row);
     }
     bins[at2(p.bins, row, slot)] = bin;
 }

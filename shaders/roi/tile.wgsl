@@ -1,4 +1,4 @@
-// What both backward kernels share: a workgroup's tile, and the search for the bins that touch it.
+// What the backward kernels share: a workgroup's tile, and the search for the bins that touch it.
 
 struct Params {
     images: Span,
@@ -19,6 +19,10 @@ struct Params {
     // Height, then width.
     map_size: vec2<u32>,
     output_size: vec2<u32>,
+{% if method == ROTATED %}
+    lattices: Window,
+    slack: f32,
+{% endif %}
 }
 
 @group(0) @binding(0) var<storage, read> bins: array<Bin>;

@@ -81,6 +81,12 @@ fn fine_offset(a: Rotated, b: Rotated, power: i32, distance: f32) -> vec2<f32> {
     return vec2(times_power(signed_to_f32(along), 2 - up), times_power(signed_to_f32(across), 2 - up));
 }
 
+// `across` * 2^thickening. It may have underflowed, and for an upright sliver is found anew.
+fn thickened_offset(a: Rotated, b: Rotated, across: f32, power: i32, thickening: i32) -> f32 {
+    let exact = in_frame(scaled_offset(a, b, power + thickening), direction_of(a.turn)).y;
+    return select(times_power(across, thickening), exact, all(past_quarters(a.turn) == Turn(0u)));
+}
+
 // The area that the upright box from `low` to `high` shares with the one that has corners at
 // ±along ±across. It is the integral of x dy around the latter, with x and y clamped to the former.
 fn clamped_area(along: vec2<f32>, across: vec2<f32>, low: vec2<f32>, high: vec2<f32>) -> f32 {
@@ -149,7 +155,9 @@ fn rotated_iou(first: Rotated, second: Rotated) -> f32 {
     if is_near & (distance * min(half_a.x, half_b.x) > 8.0 * max(areas.x, areas.y)) {
         offset = fine_offset(a, b, power, distance);
     }
-    offset.y = times_power(offset.y, thickening);
+    if thickening > 0 {
+        offset.y = thickened_offset(a, b, offset.y, power, thickening);
+    }
 
     let both = shared_area(half_a, half_b, offset, direction_of(wide_sub(b.turn, a.turn)));
     let either = areas.x + areas.y - both;

@@ -20,9 +20,9 @@ pub(crate) mod normalize;
 pub(crate) mod optimize;
 mod pool;
 mod prelu;
+pub(crate) mod random;
 mod reduce;
 pub(crate) mod resize;
-pub(crate) mod random;
 mod roi;
 pub(crate) mod rotated;
 mod scan;
@@ -65,7 +65,8 @@ pub(crate) use reduce::{Extreme, Reduce};
 pub use reduce::{argmax, max, mean, mean_all, min, sum, sum_all};
 pub use resize::{Resize, resize};
 pub use roi::{
-    PoolMode, RoiAlign, RoiPool, roi_align, roi_align_backward, roi_pool, roi_pool_backward,
+    PoolMode, RoiAlign, RoiAlignRotated, RoiPool, roi_align, roi_align_backward, roi_align_rotated,
+    roi_align_rotated_backward, roi_pool, roi_pool_backward,
 };
 pub(crate) use rotated::IOU_WORK;
 pub use rotated::{AngleDirection, AngleUnit, Angles, box_iou, box_iou_rotated};

@@ -49,6 +49,11 @@ fn translate_module(module: naga::Module, source: &str) -> Outcome {
     let globals = || module.global_variables.iter().map(|(_, global)| global);
     let storage = globals().filter(|g| matches!(g.space, naga::AddressSpace::Storage { .. }));
     assert!(storage.count() <= 7, "six operands and the status leave one binding spare");
+    for (_, ty) in module.types.iter() {
+        if let naga::TypeInner::Array { size: naga::ArraySize::Dynamic, stride, .. } = ty.inner {
+            assert!(256 % stride == 0, "no binding can start among elements of {stride} bytes");
+        }
+    }
     let shared = globals().filter(|global| global.space == naga::AddressSpace::WorkGroup);
     let shared: u32 = shared.map(|g| module.types[g.ty].inner.size(module.to_ctx())).sum();
     assert!(shared <= 16 << 10, "{shared} bytes of workgroup memory");

@@ -42,6 +42,17 @@ pub(super) struct Criterion {
     pub fast: bool,
 }
 
+/// The test of rotated boxes, and what rules out most pairs before it. The shaders explain each.
+struct Bounds {
+    bar: f64,
+    inset: f64,
+    size_gap: f64,
+    growth: f64,
+}
+
+/// More than log₂ of the ratio of any two areas.
+const ANY_GAP: f64 = 1e4;
+
 impl Criterion {
     /// Those of rotated boxes.
     pub fn angles(self) -> Option<Angles> {
@@ -52,37 +63,37 @@ impl Criterion {
     }
 
     pub fn describe<const N: usize>(self, job: Job<'_, N>) -> Job<'_, N> {
-        let (overlap, angles) = match self.measure {
-            Measure::Upright(overlap) => return self.describe_upright(job, overlap),
-            Measure::Rotated(overlap, angles) => (overlap, angles),
-        };
-        let [bar, inset, growth] = match overlap {
-            RotatedOverlap::Union => self.rotated_bounds(),
-            RotatedOverlap::Gaussian => self.gaussian_bounds(),
-        };
-        job.param("angles", angles.code())
-            .param("gaussian", overlap == RotatedOverlap::Gaussian)
-            .param("bar", bar as f32)
-            .param("inset", inset as f32)
-            .param("growth", growth as f32)
+        match self.measure {
+            Measure::Upright(overlap) => self.describe_upright(job, overlap),
+            Measure::Rotated(overlap, angles) => {
+                let gaussian = overlap == RotatedOverlap::Gaussian;
+                let bounds = if gaussian { self.gaussian_bounds() } else { self.union_bounds() };
+                job.param("angles", angles.code())
+                    .param("gaussian", gaussian)
+                    .param("bar", bounds.bar as f32)
+                    .param("inset", bounds.inset as f32)
+                    .param("size_gap", bounds.size_gap as f32)
+                    .param("growth", bounds.growth as f32)
+            }
+        }
     }
 
-    /// The bar, inset and growth for IoU.
-    fn rotated_bounds(self) -> [f64; 3] {
+    fn union_bounds(self) -> Bounds {
         // An overlap of 7/10 must count as equal to 0.7, however both are rounded.
         let bar = self.threshold.min(2.0) * if self.fast { 1.0 - 5e-7 } else { 1.0 + 5e-7 };
         // A strip along one side of a hull, up to its middle, holds no more than its own share of
         // the box. Past the middle, the box is at most twice as dense as if it filled the hull.
         let inset = if bar < 1e-2 { 0.0 } else { 0.999 * bar.min(0.25 + 0.5 * bar).min(0.75) };
-        [bar, inset, 1.0]
+        // IoU is at most the smaller area over the larger.
+        Bounds { bar, inset, size_gap: (1e-3 - bar.log2()).min(ANY_GAP), growth: 1.0 }
     }
 
-    /// The same for ProbIoU, which is 1 - √(1 - exp(-distance) + ε).
-    fn gaussian_bounds(self) -> [f64; 3] {
+    /// ProbIoU is 1 - √(1 - exp(-distance) + ε).
+    fn gaussian_bounds(self) -> Bounds {
         let bar = -(1e-7 - (1.0 - self.threshold.min(1.0)).powi(2)).ln_1p();
         // Along x, the distance is at least dx² / 4(σ₁² + σ₂²), and a box's extent at least √3 σ.
         // The rest is room for the epsilons.
-        [bar, 0.0, (4.1 * (bar + 0.01) / 3.0).sqrt()]
+        Bounds { bar, inset: 0.0, size_gap: ANY_GAP, growth: (4.1 * (bar + 0.01) / 3.0).sqrt() }
     }
 
     fn describe_upright<const N: usize>(self, job: Job<'_, N>, overlap: Overlap) -> Job<'_, N> {

@@ -16,7 +16,7 @@ pub(super) struct Gather {
     method: Method,
     tile: usize,
     channels: usize,
-    /// The cells of a column in one invocation, except in max pooling.
+    /// The cells of a column in one invocation, in average pooling and upright align.
     rows: usize,
 }
 
@@ -27,6 +27,8 @@ impl Gather {
         let (tile, channels, rows) = match (method, software && channel_group > 1) {
             (Method::Max, true) => (16, 8, 1),
             (Method::Max, false) => (8, 32, 1),
+            (Method::Rotated, true) => (4, channel_group, 1),
+            (Method::Rotated, false) => (8, channel_group, 1),
             (_, true) => (8, channel_group, 8),
             (_, false) => (8, channel_group, 2),
         };
@@ -36,6 +38,13 @@ impl Gather {
     pub fn kernel(self) -> Kernel {
         let kernel = match self.method {
             Method::Max => kernel!("roi/backward_max", "roi/bin", "roi/tile"),
+            Method::Rotated => kernel!(
+                "roi/rotated/backward",
+                "roi/wide",
+                "roi/bin",
+                "roi/tile",
+                "roi/rotated/lattice"
+            ),
             _ => kernel!("roi/backward", "roi/wide", "roi/bin", "roi/tile").with("rows", self.rows),
         };
         (kernel.with("method", self.method as usize))
@@ -43,22 +52,33 @@ impl Gather {
             .with("tile", self.tile)
     }
 
-    fn cost(self, [images, channels, rows, columns, rois, down, across]: [usize; 7]) -> Cost {
+    fn cost(self, problem: &Problem<'_>, tile: [usize; 7]) -> Cost {
+        let [images, channels, rows, columns, rois, down, across] = tile;
         let (groups, words) = (channels.div_ceil(self.channels), rois / WORD + 2);
         let [high, wide] = [rows, columns].map(|cells| cells.div_ceil(self.tile));
-        // An ROI lies in one image, and the bins along an axis overlap by less than a tile.
-        let meetings = |tiles: usize, bins: usize| tiles.saturating_mul(bins).min(tiles + 2 * bins);
-        let visits = Cost::product([rois, meetings(high, down), meetings(wide, across)]);
-        let searches = Cost::product([rois, high, wide, down + across]);
+        let one_roi = match self.method {
+            Method::Rotated => problem.rotated_gather_cost(tile, self.channels),
+            _ => self.separable_cost([high, wide], [down, across]),
+        };
+        let [work, steps] = one_roi.map(|amount| amount.saturating_mul(rois as u64));
         let scans = Cost::product([images, high, wide, words]);
         let cells = Cost::product([images, channels, rows, columns]);
-        // A visit takes 64 multiply-adds per channel, or four accesses.
-        let per_group = (visits.saturating_mul((64 * (self.channels + 4)) as u64))
-            .saturating_add(searches.saturating_add(scans).saturating_mul(8 * Cost::ACCESS));
+        let per_group = work.saturating_add(scans.saturating_mul(8 * Cost::ACCESS));
         let work = per_group.saturating_mul(groups as u64).saturating_add(cells * Cost::ACCESS);
-        let around = (3 * words + 2 * self.tile + 4) as u64;
-        let steps = Cost::product([rois, down + 1, across + 4]).saturating_add(around);
+        let steps = steps.saturating_add((3 * words + 2 * self.tile + 4) as u64);
         Cost { grid: [wide, high, images * groups], work, steps }
+    }
+
+    /// The work and the loop steps of one upright ROI, for so many tiles and bins.
+    fn separable_cost(self, [high, wide]: [usize; 2], [down, across]: [usize; 2]) -> [u64; 2] {
+        // An ROI lies in one image, and the bins along an axis overlap by less than a tile.
+        let meetings = |tiles: usize, bins: usize| tiles.saturating_mul(bins).min(tiles + 2 * bins);
+        let visits = Cost::product([meetings(high, down), meetings(wide, across)]);
+        let searches = Cost::product([high, wide, down + across]);
+        // A visit takes 64 multiply-adds per channel, or four accesses.
+        let work = (visits.saturating_mul((64 * (self.channels + 4)) as u64))
+            .saturating_add(searches.saturating_mul(8 * Cost::ACCESS));
+        [work, Cost::product([down + 1, across + 4])]
     }
 }
 
@@ -113,7 +133,7 @@ impl Problem<'_> {
         let images = if by_image { self.map[0] } else { 1 };
         let dims = [images, self.strips(axis), block.len().div_ceil(WORD)];
         let masks = self.call.scratch(dims.iter().product())?;
-        let edges = [0, self.settings.output_size[0], self.slots()];
+        let edges = [0, self.bin_counts()[0], self.slots()];
         let axes = [
             Axis::parallel("images", dims[0]),
             Axis::parallel("strips", dims[1]),
@@ -125,11 +145,10 @@ impl Problem<'_> {
             Span::new(roi(words.start), roi(words.end))
         };
         let slots = Span::all(self.slots());
-        (self.call.job(cull_kernel(self.method()), axes))
+        self.with_rois(self.call.job(cull_kernel(self.method()), axes), rois)
             .param("block", block)
             .param("strip_cells", self.variant().tile)
             .param("by_image", by_image)
-            .read("rois", self.rois.storage(), [self.roi_count, 5], move |t| [rois(t), 5.into()])
             .read("bins", &bins.storage, [block, slots], move |tile| [rois(tile), tile[3]])
             .write("masks", &masks, dims, |[images, strips, words, _]| [images, strips, words])
             .run(|[images, strips, words, slots]| {
@@ -181,7 +200,7 @@ impl Problem<'_> {
             .read("argmax", argmax, self.output_part(held.unwrap_or(block)), pooled)
             .update("grad_input", grad_input.storage(), self.map, |[n, c, y, x, ..]| [n, c, y, x])
             .run(|tile| {
-                let cost = gather.cost(tile.map(Span::len));
+                let cost = gather.cost(self, tile.map(Span::len));
                 self.with_latency(cost, cost.steps)
             })
     }

@@ -4,16 +4,21 @@ use std::sync::atomic::Ordering;
 
 use super::options::Method;
 use super::problem::Problem;
+use super::rotated;
 use crate::gpu::{Axis, Cost, Job, Kernel, Span, Storage, kernel};
+use crate::ops::Angles;
 use crate::{Error, Result, notice};
 
-/// The loop steps of one bin: at most ten divisions of 58, and the loops around them.
+/// The loop steps of one bin or lattice: at most ten divisions of 58, and the loops around them.
 const STEPS: u64 = 620;
 /// The work of one bin, as a number of memory accesses.
 const ACCESSES: u64 = 1024;
 
 pub(super) fn kernel(method: Method) -> Kernel {
-    kernel!("roi/prepare", "roi/wide", "roi/double", "roi/bin")
+    if method == Method::Rotated {
+        return rotated::prepare_kernel();
+    }
+    kernel!("roi/prepare", "roi/wide", "roi/double", "roi/rows", "roi/bin")
         .with("method", method.of_bins() as usize)
 }
 
@@ -29,6 +34,7 @@ pub(super) struct Bins {
     pub storage: Storage,
     pub block: Span,
     slots: Span,
+    lattices: Option<Storage>,
 }
 
 impl Bins {
@@ -36,10 +42,15 @@ impl Bins {
     pub fn read_by<'a, const N: usize>(
         &'a self,
         job: Job<'a, N>,
-        rois: impl Fn([Span; N]) -> Span + 'a,
+        rois: impl Fn([Span; N]) -> Span + Copy + 'a,
     ) -> Job<'a, N> {
         let dims = [self.block, self.slots];
-        job.read("bins", &self.storage, dims, move |tile| [rois(tile), self.slots])
+        job.read("bins", &self.storage, dims, move |tile| [rois(tile), self.slots]).read(
+            "lattices",
+            self.lattices.as_ref(),
+            [self.block],
+            move |tile| [rois(tile)],
+        )
     }
 }
 
@@ -51,20 +62,28 @@ impl Problem<'_> {
     pub(super) fn bins(&self, block: Span, purpose: Purpose) -> Result<Bins> {
         let (settings, slots) = (self.settings, Span::all(self.slots()));
         let storage = self.call.scratch(block.len() * slots.len() * self.method().bin_words())?;
-        let axes = [Axis::parallel("rows", block), Axis::parallel("slots", slots)];
-        self.with_sizes(self.call.job(kernel(self.method()), axes))
+        let lattices = self.lattice_words().map(|words| self.call.scratch(block.len() * words));
+        let lattices = lattices.transpose()?;
+        // One invocation makes both bins of a rotated ROI.
+        let together = if lattices.is_some() { slots.len() } else { 1 };
+        let axes =
+            [Axis::parallel("rows", block), Axis::parallel("slots", slots).granule(together)];
+        let job = self.with_sizes(self.call.job(kernel(self.method()), axes));
+        self.with_rois(job, |[rows, _]| rows)
             .param("batch", self.map[0])
             .param("spatial_scale", words_of(settings.spatial_scale))
             .param("pad_ratio", words_of(settings.pad_ratio))
             .param("sampling_ratio", settings.sampling_ratio.unwrap_or(0))
             .param("aligned", settings.aligned)
-            .read("rois", self.rois.storage(), [self.roi_count, 5], |[rows, _]| [rows, 5.into()])
+            .param("angles", settings.angles.map_or(0, Angles::code))
             .write("bins", &storage, [block, slots], |tile| tile)
+            .write("lattices", lattices.as_ref(), [block], |[rows, _]| [rows])
             .on_report(self.reporter(purpose))
             .run(|[rows, slots]| {
-                Cost::flat(Cost::product([rows.len(), slots.len()]), 64, ACCESSES, STEPS)
+                let invocations = Cost::product([rows.len(), slots.len() / together]);
+                Cost::flat(invocations, 64, ACCESSES, STEPS)
             })?;
-        Ok(Bins { storage, block, slots })
+        Ok(Bins { storage, block, slots, lattices })
     }
 
     fn reporter(&self, purpose: Purpose) -> impl Fn(&[u32]) -> Result<()> + Send + Sync + use<> {

@@ -7,10 +7,13 @@ use crate::gpu::{Axis, Cost, Kernel, Span, Storage, kernel};
 use crate::{Result, Tensor};
 
 pub(super) fn kernel(method: Method, channels: usize, argmax: bool) -> Kernel {
-    kernel!("roi/forward", "shared/order", "roi/wide", "roi/bin")
-        .with("method", method as usize)
-        .with("channels", channels)
-        .with("argmax", argmax.into())
+    let kernel = match method {
+        Method::Rotated => {
+            kernel!("roi/rotated/forward", "roi/wide", "roi/bin", "roi/rotated/lattice")
+        }
+        _ => kernel!("roi/forward", "shared/order", "roi/wide", "roi/bin"),
+    };
+    kernel.with("method", method as usize).with("channels", channels).with("argmax", argmax.into())
 }
 
 impl Problem<'_> {
@@ -36,15 +39,18 @@ impl Problem<'_> {
         ];
         let job = self.call.job(kernel(self.method(), group, argmax.is_some()), axes);
         let written = |[c, rois, down, across, ..]: [Span; 7]| [rois, c, down, across];
-        bins.read_by(self.with_sizes(job), |tile| tile[1])
-            .read("rois", self.rois.storage(), [self.roi_count, 5], |tile| [tile[1], 5.into()])
+        bins.read_by(self.with_rois(self.with_sizes(job), |tile| tile[1]), |tile| tile[1])
             .read("input", input.storage(), self.map, |[c, .., n, y, x]| [n, c, y, x])
             .write("output", output, self.output_part(held), written)
             .write("argmax", argmax, self.output_part(held), written)
             .run(|tile| self.forward_cost(tile.map(Span::len)))
     }
 
-    fn forward_cost(&self, [channels, rois, down, across, _, rows, columns]: [usize; 7]) -> Cost {
+    fn forward_cost(&self, tile: [usize; 7]) -> Cost {
+        if self.method() == Method::Rotated {
+            return self.rotated_forward_cost(tile);
+        }
+        let [channels, rois, down, across, _, rows, columns] = tile;
         let group = self.channel_group();
         // A sample has two cells, and reaching it from the one before takes at most three steps.
         let at_most = |cells: usize, per_sample: usize| {

@@ -8,11 +8,13 @@ mod bins;
 mod forward;
 mod options;
 mod problem;
+mod rotated;
 
 use bins::Purpose;
 use options::{Method, Settings};
-pub use options::{PoolMode, RoiAlign, RoiPool};
+pub use options::{PoolMode, RoiAlign, RoiAlignRotated, RoiPool};
 use problem::Problem;
+pub use rotated::{roi_align_rotated, roi_align_rotated_backward};
 
 use crate::gpu::Call;
 use crate::{DType, Result, Tensor};
@@ -107,7 +109,7 @@ fn pool(call: Call<'_>, input: &Tensor, rois: &Tensor, settings: Settings) -> Re
 #[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     let mut kernels = Vec::new();
-    for method in [Method::Max, Method::Average, Method::Align] {
+    for method in [Method::Max, Method::Average, Method::Align, Method::Rotated] {
         kernels.extend([bins::kernel(method), backward::cull_kernel(method)]);
         for group in problem::CHANNEL_GROUPS {
             for flag in [false, true] {

@@ -1,6 +1,6 @@
 //! The options of the ROI operators.
 
-use crate::ops::Size2d;
+use crate::ops::{Angles, Size2d};
 
 /// How [`roi_pool`](super::roi_pool) reduces the cells of a bin.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,12 +20,13 @@ pub(super) enum Method {
     Max,
     Average,
     Align,
+    Rotated,
 }
 
 impl Method {
-    /// Both kinds of pooling have the same bins, and share the kernels that need no more.
+    /// All but upright align have plain ranges as bins, and share the kernels that need no more.
     pub fn of_bins(self) -> Self {
-        if self == Self::Max { Self::Average } else { self }
+        if self == Self::Align { self } else { Self::Average }
     }
 
     /// The words of one `Bin`.
@@ -34,7 +35,7 @@ impl Method {
     }
 }
 
-/// The options of either operator, not yet checked.
+/// The options of any operator, not yet checked.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Settings {
     pub method: Method,
@@ -43,6 +44,8 @@ pub(super) struct Settings {
     pub pad_ratio: f64,
     pub sampling_ratio: Option<usize>,
     pub aligned: bool,
+    /// Those of rotated ROIs.
+    pub angles: Option<Angles>,
     pub strict: bool,
 }
 
@@ -55,6 +58,7 @@ impl Settings {
             pad_ratio: 0.0,
             sampling_ratio: None,
             aligned: false,
+            angles: None,
             strict: false,
         }
     }
@@ -125,6 +129,36 @@ impl RoiAlign {
     /// does. By default there is no shift, and each side of a box is at least one cell.
     pub fn aligned(self, aligned: bool) -> Self {
         Self(Settings { aligned, ..self.0 })
+    }
+
+    /// As [`RoiPool::strict`].
+    pub fn strict(self, strict: bool) -> Self {
+        Self(Settings { strict, ..self.0 })
+    }
+}
+
+/// Options for [`roi_align_rotated`](super::roi_align_rotated).
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
+pub struct RoiAlignRotated(pub(super) Settings);
+
+impl RoiAlignRotated {
+    /// This many bins, along a box's h and w: 1 to 65,536 each.
+    pub fn new(output_size: impl Into<Size2d>, angles: Angles) -> Self {
+        Self(Settings {
+            angles: Some(angles),
+            ..Settings::new(Method::Rotated, output_size.into())
+        })
+    }
+
+    /// As [`RoiPool::spatial_scale`].
+    pub fn spatial_scale(self, spatial_scale: impl Into<f64>) -> Self {
+        Self(Settings { spatial_scale: spatial_scale.into(), ..self.0 })
+    }
+
+    /// As [`RoiAlign::sampling_ratio`], from 1 to 128.
+    pub fn sampling_ratio(self, sampling_ratio: usize) -> Self {
+        Self(Settings { sampling_ratio: Some(sampling_ratio), ..self.0 })
     }
 
     /// As [`RoiPool::strict`].

@@ -1,7 +1,9 @@
 //! The checked arguments of one call.
 
 use super::options::{Method, Settings};
+use super::rotated::LATTICE_WORDS;
 use crate::gpu::{Call, Cost, Job, Span};
+use crate::ops::rotated::{box_columns, box_meaning};
 use crate::{Result, Tensor};
 
 /// The channels that one invocation may handle. They share its geometry.
@@ -31,11 +33,13 @@ impl<'a> Problem<'a> {
         settings: Settings,
     ) -> Result<Self> {
         let map = call.sizes("input", input_shape, ["N", "C", "H", "W"])?;
-        let [roi_count, values] = call.dims("rois", rois, ["K", "5"])?;
-        if values != 5 {
+        let columns = 1 + box_columns(settings.angles);
+        let [roi_count, values] = call.dims("rois", rois, ["K", &columns.to_string()])?;
+        if values != columns {
             return Err(call.bad_shape(format!(
-                "rois has shape {:?}, but must be [K, 5]: an image's index, x1, y1, x2 and y2",
-                rois.shape()
+                "rois has shape {:?}, but must be [K, {columns}]: an image's index, then {}",
+                rois.shape(),
+                box_meaning(settings.angles)
             )));
         }
         check_settings(call, settings)?;
@@ -45,6 +49,9 @@ impl<'a> Problem<'a> {
             )));
         }
         let problem = Self { call, map, rois, roi_count, settings };
+        if settings.method == Method::Rotated {
+            problem.check_rotated_limits()?;
+        }
         call.element_count(&problem.output_shape())?;
         Ok(problem)
     }
@@ -64,9 +71,29 @@ impl<'a> Problem<'a> {
         [rois, channels, height, width]
     }
 
-    /// The bins that one ROI has along both axes.
+    /// The bins that one ROI has along the map's rows and columns.
+    pub fn bin_counts(&self) -> [usize; 2] {
+        if self.method() == Method::Rotated { [1, 1] } else { self.settings.output_size }
+    }
+
+    /// Those along both axes.
     pub fn slots(&self) -> usize {
-        self.settings.output_size.iter().sum()
+        self.bin_counts().iter().sum()
+    }
+
+    /// The words of one ROI's lattice, if it has one.
+    pub fn lattice_words(&self) -> Option<usize> {
+        (self.method() == Method::Rotated).then_some(LATTICE_WORDS)
+    }
+
+    /// Lets a kernel read the rows of `rois` that `rows` gives for a tile.
+    pub fn with_rois<'j, const N: usize>(
+        &'j self,
+        job: Job<'j, N>,
+        rows: impl Fn([Span; N]) -> Span + 'j,
+    ) -> Job<'j, N> {
+        let dims @ [_, columns] = [self.roi_count, self.rois.shape()[1]];
+        job.read("rois", self.rois.storage(), dims, move |tile| [rows(tile), columns.into()])
     }
 
     /// The channels that one invocation handles.
@@ -77,7 +104,8 @@ impl<'a> Problem<'a> {
     /// The ROIs in blocks whose bins, with `extra_bytes` for each ROI, fit the scratch limit. With
     /// no ROIs there is one empty block, so that the same kernels are compiled.
     pub fn blocks(&self, extra_bytes: u64) -> impl Iterator<Item = Span> {
-        let bytes = (4 * self.slots() * self.method().bin_words()) as u64 + extra_bytes;
+        let words = self.slots() * self.method().bin_words() + self.lattice_words().unwrap_or(0);
+        let bytes = 4 * words as u64 + extra_bytes;
         let (size, count) = ((self.call.gpu.scratch_limit() / bytes).max(1), self.roi_count);
         let starts = (0..count.max(1)).step_by(size as usize);
         starts.map(move |start| Span::new(start, count.min(start + size as usize)))
@@ -95,6 +123,7 @@ impl<'a> Problem<'a> {
     pub fn with_sizes<'j, const N: usize>(&self, job: Job<'j, N>) -> Job<'j, N> {
         job.param("map_size", [self.map[2], self.map[3]])
             .param("output_size", self.settings.output_size)
+            .param("slack", self.slack())
     }
 }
 

@@ -17,6 +17,11 @@ pub(super) fn box_columns(angles: Option<Angles>) -> usize {
     4 + usize::from(angles.is_some())
 }
 
+/// Their names, for errors.
+pub(super) fn box_meaning(angles: Option<Angles>) -> &'static str {
+    if angles.is_some() { "cx, cy, w, h, angle" } else { "x1, y1, x2, y2" }
+}
+
 /// The number of boxes in the argument `name`.
 pub(super) fn box_count(
     call: Call<'_>,
@@ -27,7 +32,7 @@ pub(super) fn box_count(
     let columns = box_columns(angles);
     let shape @ [count, found] = call.dims(name, boxes, ["N", &columns.to_string()])?;
     if found != columns {
-        let meaning = if angles.is_some() { "cx, cy, w, h, angle" } else { "x1, y1, x2, y2" };
+        let meaning = box_meaning(angles);
         return Err(call.bad_shape(format!(
             "{name} has shape {shape:?}, but must be [N, {columns}], as {meaning}"
         )));

@@ -4,6 +4,7 @@ mod detection;
 mod entries;
 mod index;
 mod math;
+mod rotated;
 
 use std::sync::OnceLock;
 

@@ -15,4 +15,5 @@ pub mod prelu;
 pub mod reduce;
 pub mod resize;
 pub mod roi;
+pub mod rotated;
 pub mod softmax;

@@ -4,5 +4,6 @@ mod conv;
 mod detection;
 mod nms;
 mod roi;
+mod rotated;
 mod soak;
 mod tuning;

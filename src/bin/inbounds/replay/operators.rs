@@ -53,6 +53,7 @@ static OPERATORS: &[Operator] = &[
     Operator { name: "conv_transpose2d", adapter: conv_transpose2d, ..CONV },
     ROI,
     Operator { name: "roi_align", adapter: roi_align, ..ROI },
+    Operator { name: "roi_align_rotated", adapter: rotated::roi_align, ..ROI },
     NMS,
     Operator { name: "nms_rotated", adapter: rotated::nms, ..NMS },
     Operator {
@@ -160,7 +161,7 @@ fn roi_align(params: &mut Params) -> Result<Call> {
     ))
 }
 
-fn pooling(
+pub fn pooling(
     forward: impl Fn(&Tensor, &Tensor) -> inbounds::Result<Tensor> + 'static,
     backward: impl Fn(&Tensor, &Tensor, &Tensor) -> inbounds::Result<Tensor> + 'static,
 ) -> Call {

@@ -1,9 +1,11 @@
 //! The adapters of the operators on rotated boxes.
 
 use anyhow::Result;
-use inbounds::ops::{self, AngleDirection, AngleUnit, Angles, NmsRotated, RotatedOverlap};
+use inbounds::ops::{
+    self, AngleDirection, AngleUnit, Angles, NmsRotated, RoiAlignRotated, RotatedOverlap,
+};
 
-use super::operators::Call;
+use super::operators::{Call, pooling};
 use super::params::Params;
 
 fn angles(params: &mut Params) -> Result<Angles> {
@@ -32,4 +34,19 @@ pub fn nms(params: &mut Params) -> Result<Call> {
         let options = inputs.get("classes").map_or(options, |classes| options.classes(classes));
         Ok(vec![("keep", ops::nms_rotated(&inputs["boxes"], &inputs["scores"], options)?)])
     }))
+}
+
+pub fn roi_align(params: &mut Params) -> Result<Call> {
+    let size = params.required::<[usize; 2]>("output_size")?;
+    let mut options =
+        RoiAlignRotated::new(size, angles(params)?).spatial_scale(params.or("spatial_scale", 1.0)?);
+    if let Some(ratio) = params.optional("sampling_ratio")? {
+        options = options.sampling_ratio(ratio);
+    }
+    Ok(pooling(
+        move |input, rois| ops::roi_align_rotated(input, rois, options),
+        move |grad, input, rois| {
+            ops::roi_align_rotated_backward(grad, input.shape(), rois, options)
+        },
+    ))
 }

@@ -1,0 +1,87 @@
+//! The operators on rotated boxes, at RRPN's sizes, against their upright forms.
+
+use anyhow::Result;
+use inbounds::ops::{self, AngleDirection, AngleUnit, Angles, Nms, NmsRotated, RoiAlignRotated};
+use inbounds::{Gpu, Tensor};
+
+use crate::layers::random;
+use crate::table::{Ratios, Row, Target, gigabytes};
+use crate::timing::{Contender, interleaved_within, on_device};
+
+const ANGLES: Angles = Angles::new(AngleUnit::Degrees, AngleDirection::Clockwise);
+const IMAGE_SIDE: f32 = 800.0;
+const SECONDS_EACH: f64 = 0.5;
+
+/// Boxes of 32 to 362 pixels on average, and up to eight times as long as wide.
+fn scattered(count: usize) -> Vec<[f32; 5]> {
+    let mut rng = fastrand::Rng::with_seed(count as u64);
+    let one = |_| {
+        let [x, y, size, aspect, turn] = [(); 5].map(|()| rng.f32());
+        let (size, stretch) = (32.0 * (3.5 * size).exp2(), (1.0 + 7.0 * aspect).sqrt());
+        [x * IMAGE_SIDE, y * IMAGE_SIDE, size * stretch, size / stretch, 180.0 * turn]
+    };
+    (0..count).map(one).collect()
+}
+
+/// Rotated boxes, and the same with no angle.
+fn boxes(gpu: &Gpu, count: usize) -> Result<[Tensor; 2]> {
+    let rotated = scattered(count);
+    let corners =
+        |&[x, y, w, h, _]: &[f32; 5]| [x - w / 2.0, y - h / 2.0, x + w / 2.0, y + h / 2.0];
+    let upright: Vec<_> = rotated.iter().flat_map(corners).collect();
+    let rotated = Tensor::from_slice(gpu, [count, 5], rotated.as_flattened())?;
+    Ok([rotated, Tensor::from_slice(gpu, [count, 4], &upright)?])
+}
+
+fn times(mut contenders: [Contender<'_>; 2]) -> Result<[f64; 2]> {
+    contenders.iter_mut().try_for_each(|contender| contender(1))?;
+    let times = interleaved_within(&mut contenders, SECONDS_EACH)?;
+    Ok([times[0], times[1]])
+}
+
+fn iou(gpu: &Gpu, work: String) -> Result<Row> {
+    let ([anchors, upright_anchors], [truth, upright_truth]) =
+        (boxes(gpu, 20_000)?, boxes(gpu, 100)?);
+    let [ours, theirs] = times([
+        on_device(gpu, || ops::box_iou_rotated(&anchors, &truth, ANGLES)),
+        on_device(gpu, || ops::box_iou(&upright_anchors, &upright_truth)),
+    ])?;
+    let rate = format!("{:.0} M pairs/s", 2.0 / ours);
+    Ok(Row { work, ours, rate, against: "box_iou".into(), theirs, target: Target::None })
+}
+
+fn nms(gpu: &Gpu, work: String) -> Result<Row> {
+    let ([rotated, upright], scores) = (boxes(gpu, 12_000)?, random(gpu, &[12_000], 1)?);
+    let [ours, theirs] = times([
+        on_device(gpu, || ops::nms_rotated(&rotated, &scores, NmsRotated::new(0.7, ANGLES))),
+        on_device(gpu, || ops::nms(&upright, &scores, Nms::new(0.7))),
+    ])?;
+    let rate = format!("{:.0} k boxes/s", 12.0 / ours);
+    Ok(Row { work, ours, rate, against: "nms".into(), theirs, target: Target::None })
+}
+
+fn roi_align(gpu: &Gpu, work: String) -> Result<Row> {
+    let rows = scattered(256).into_iter().flat_map(|[x, y, w, h, angle]| [0.0, x, y, w, h, angle]);
+    let rois = Tensor::from_slice(gpu, [256, 6], &rows.collect::<Vec<_>>())?;
+    let (input, upstream) =
+        (random(gpu, &[1, 256, 50, 50], 1)?, random(gpu, &[256, 256, 7, 7], 2)?);
+    let options = RoiAlignRotated::new(7, ANGLES).spatial_scale(1.0 / 16.0).sampling_ratio(2);
+    let [ours, theirs] = times([
+        on_device(gpu, || {
+            ops::roi_align_rotated_backward(&upstream, input.shape(), &rois, options)
+        }),
+        on_device(gpu, || ops::roi_align_rotated(&input, &rois, options)),
+    ])?;
+    let rate = gigabytes(4 * (input.len() + upstream.len()) as u64, ours);
+    Ok(Row { work, ours, rate, against: "forward".into(), theirs, target: Target::AtMost(3.0) })
+}
+
+pub fn ratios(gpu: &Gpu, ratios: &mut Ratios) -> Result<()> {
+    let names = ["box_iou_rotated 20000×100", "nms_rotated 12000", "roi_align_rotated 2 backward"];
+    for (name, measure) in names.into_iter().zip([iou, nms, roi_align]) {
+        if crate::selected(name) {
+            ratios.push(measure(gpu, name.into())?);
+        }
+    }
+    Ok(())
+}
