@@ -8,6 +8,7 @@ mod axis;
 mod backward;
 mod batch_norm;
 mod conv;
+mod crf;
 mod crops;
 mod each;
 mod elementwise;
@@ -40,6 +41,7 @@ pub use conv::{
     conv_transpose2d_backward_weight, conv2d, conv2d_backward_bias, conv2d_backward_input,
     conv2d_backward_weight,
 };
+pub use crf::{DenseCrf, RefineMask, RefinedMask, RoughMask, dense_crf, refine_mask};
 pub use crops::resized_crops;
 pub use elementwise::{
     Activation, Comparison, Operand, abs, add, cast, clamp, compare, div, exp, log, maximum,
@@ -91,6 +93,7 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(roi::kernels());
     kernels.extend(rotated::kernels());
     kernels.extend(nms::kernels());
+    kernels.extend(crf::kernels());
     kernels.extend(scan::kernels());
     kernels.extend(sort::kernels());
     kernels.extend(prelu::kernels());

@@ -28,12 +28,21 @@ pub(super) fn kernels() -> [Kernel; 3] {
 
 /// Sorts all of `keys`. `order_of` in `shaders/shared/order.wgsl` makes keys of floats.
 pub(crate) fn stable_sort(call: Call<'_>, keys: &Storage) -> Result<Sorted> {
+    stable_sort_by_low_bits(call, keys, 32)
+}
+
+/// Sorts `keys` that are all below `2^bits`, in fewer passes.
+pub(crate) fn stable_sort_by_low_bits(
+    call: Call<'_>,
+    keys: &Storage,
+    bits: usize,
+) -> Result<Sorted> {
     kernels().iter().chain(&scan::kernels()).try_for_each(|kernel| call.prepare(kernel))?;
     if keys.words() <= FEW.min(call.gpu.limits().binding_bytes as usize / 4) {
         return by_rank(call, keys);
     }
     let mut sorted = by_digit(call, keys, None, 0)?;
-    for shift in (DIGIT_BITS..32).step_by(DIGIT_BITS) {
+    for shift in (DIGIT_BITS..bits).step_by(DIGIT_BITS) {
         sorted = by_digit(call, &sorted.keys, Some(&sorted.order), shift)?;
     }
     Ok(sorted)

@@ -81,6 +81,8 @@ pub const ENTRIES: &[Entry] = &[
     Entry("nms_rotated", super::rotated::nms),
     Entry("roi_align_rotated", super::rotated::roi_align),
     Entry("roi_align_rotated_backward", super::rotated::roi_align_backward),
+    Entry("dense_crf", super::crf::dense_crf),
+    Entry("refine_mask", super::crf::refine_mask),
     Entry("slice", super::index::slice),
     Entry("crop", super::index::crop),
     Entry("concat", super::index::concat),

@@ -2,6 +2,7 @@
 
 pub mod batch_norm;
 pub mod conv;
+pub mod crf;
 pub mod crops;
 mod differences;
 pub mod elementwise;

@@ -2,6 +2,7 @@
 
 mod conv;
 mod detection;
+mod crf;
 mod nms;
 mod roi;
 mod rotated;

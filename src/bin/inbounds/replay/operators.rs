@@ -63,6 +63,13 @@ static OPERATORS: &[Operator] = &[
         weights: &[],
         adapter: rotated::box_iou,
     },
+    Operator {
+        name: "dense_crf",
+        required: &["logits", "image", "spatial_weights", "bilateral_weights", "compatibility"],
+        optional: &["grad_output"],
+        weights: &["spatial_weights", "bilateral_weights", "compatibility"],
+        adapter: dense_crf,
+    },
 ];
 
 impl Operator {
@@ -173,6 +180,31 @@ pub fn pooling(
         }
         Ok(outputs)
     })
+}
+
+fn dense_crf(params: &mut Params) -> Result<Call> {
+    const GRADIENTS: [&str; 4] =
+        ["grad_logits", "grad_spatial_weights", "grad_bilateral_weights", "grad_compatibility"];
+    let options = ops::DenseCrf::new()
+        .iterations(params.or("iterations", 10)?)
+        .theta_alpha(params.or("theta_alpha", 160.0)?)
+        .theta_beta(params.or("theta_beta", 3.0)?)
+        .theta_gamma(params.or("theta_gamma", 3.0)?);
+    Ok(Box::new(move |inputs| {
+        let grad = inputs.get("grad_output");
+        let learnt = GRADIENTS.map(|name| &inputs[name.trim_start_matches("grad_")]);
+        let learnt = learnt.map(if grad.is_some() { Tensor::tracked } else { Tensor::clone });
+        let [logits, spatial, bilateral, compatibility] = &learnt;
+        let output =
+            ops::dense_crf(logits, &inputs["image"], spatial, bilateral, compatibility, options)?;
+        let mut outputs = vec![("output", output.detached())];
+        if let Some(grad) = grad {
+            let gradients = output.backward_with(grad)?;
+            let named = GRADIENTS.into_iter().zip(&learnt);
+            outputs.extend(named.filter_map(|(name, of)| Some((name, gradients.get(of)?.clone()))));
+        }
+        Ok(outputs)
+    }))
 }
 
 fn nms(params: &mut Params) -> Result<Call> {

@@ -1,0 +1,40 @@
+struct Params {
+    vertices: Span,
+    shard: Span,
+    group: Span,
+    neighbours: Window,
+    values: Window,
+    others: Window,
+    output: Window,
+    first: u32,
+}
+
+@group(0) @binding(0) var<storage, read> neighbours: array<vec2<u32>>;
+// Both are the values before this step.
+@group(0) @binding(1) var<storage, read> values: array<vec4<f32>>;
+@group(0) @binding(2) var<storage, read> others: array<vec4<f32>>;
+@group(0) @binding(3) var<storage, read_write> output: array<vec4<f32>>;
+
+// One invocation adds half of both neighbours to one vertex, for its share of the quads.
+@compute @workgroup_size(128)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    let share = share_of(id.x, p.vertices);
+    if share.row >= p.vertices.end {
+        return;
+    }
+    let beside = neighbours[at1(p.neighbours, share.row)];
+    for (var quad = share.quad; quad < p.group.end; quad += share.spacing) {
+        var sum: vec4<f32>;
+        if p.first != 0u {
+            sum = values[at2(p.values, share.row, quad)];
+        } else {
+            sum = output[at2(p.output, share.row, quad)];
+        }
+{% for side in ["x", "y"] %}
+        if holds(p.shard, beside.{{ side }}) {
+            sum += 0.5 * others[at2(p.others, beside.{{ side }}, quad)];
+        }
+{% endfor %}
+        output[at2(p.output, share.row, quad)] = sum;
+    }
+}

@@ -1,0 +1,75 @@
+struct Params {
+    pixels: Span,
+    outputs: Span,
+    inputs: Span,
+    base: Window,
+    spatial: Window,
+    bilateral: Window,
+    spatial_matrix: Window,
+    bilateral_matrix: Window,
+    output: Window,
+    has_base: u32,
+    first: u32,
+}
+
+@group(0) @binding(0) var<storage, read> base: array<vec4<f32>>;
+@group(0) @binding(1) var<storage, read> spatial: array<vec4<f32>>;
+@group(0) @binding(2) var<storage, read> bilateral: array<vec4<f32>>;
+// A row for each input label, of quads of outputs.
+@group(0) @binding(3) var<storage, read> spatial_matrix: array<vec4<f32>>;
+@group(0) @binding(4) var<storage, read> bilateral_matrix: array<vec4<f32>>;
+@group(0) @binding(5) var<storage, read_write> output: array<vec4<f32>>;
+
+const LANES = {{ lanes }}u;
+
+fn finish(pixel: u32, quad: u32, sum: vec4<f32>) {
+    if (pixel < p.pixels.end) & (quad < p.outputs.end) {
+        var earlier = vec4(0.0);
+        if p.first == 0u {
+            earlier = output[at2(p.output, pixel, quad)];
+        } else if p.has_base != 0u {
+            earlier = base[at2(p.base, pixel, quad)];
+        }
+        output[at2(p.output, pixel, quad)] = earlier + sum;
+    }
+}
+
+// One invocation multiplies both filtered rows of {{ pixels }} pixels by their matrices, {{ quads }}
+// quads of outputs at a time, and adds them to the base.
+@compute @workgroup_size(LANES)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    let start = p.pixels.start + group.x * LANES * {{ pixels }}u + lane;
+{% for i in range(pixels) %}
+    let pixel{{ i }} = min(start + {{ i }}u * LANES, p.pixels.end - 1u);
+{% endfor %}
+    for (var block = p.outputs.start; block < p.outputs.end; block += {{ quads }}u) {
+{% for j in range(quads) %}
+        let quad{{ j }} = min(block + {{ j }}u, p.outputs.end - 1u);
+{% for i in range(pixels) %}
+        var sum{{ i }}_{{ j }} = vec4(0.0);
+{% endfor %}
+{% endfor %}
+        for (var input = p.inputs.start; input < p.inputs.end; input++) {
+{% for field in ["spatial", "bilateral"] %}
+{% for i in range(pixels) %}
+            let {{ field }}{{ i }} = {{ field }}[at2(p.{{ field }}, pixel{{ i }}, input)];
+{% endfor %}
+{% for j in range(quads) %}
+            let {{ field }}_block{{ j }} = mat4x4(
+{% for k in range(4) %}
+                {{ field }}_matrix[at2(p.{{ field }}_matrix, 4u * input + {{ k }}u, quad{{ j }})],
+{% endfor %}
+            );
+{% for i in range(pixels) %}
+            sum{{ i }}_{{ j }} += {{ field }}_block{{ j }} * {{ field }}{{ i }};
+{% endfor %}
+{% endfor %}
+{% endfor %}
+        }
+{% for i in range(pixels) %}
+{% for j in range(quads) %}
+        finish(start + {{ i }}u * LANES, block + {{ j }}u, sum{{ i }}_{{ j }});
+{% endfor %}
+{% endfor %}
+    }
+}

@@ -1,0 +1,48 @@
+struct Params {
+    pixels: Span,
+    shard: Span,
+    group: Span,
+    corner_vertices: Window,
+    corner_weights: Window,
+    totals: Window,
+    values: Window,
+    output: Window,
+    normalises: u32,
+    first: u32,
+}
+
+@group(0) @binding(0) var<storage, read> corner_vertices: array<u32>;
+@group(0) @binding(1) var<storage, read> corner_weights: array<f32>;
+@group(0) @binding(2) var<storage, read> totals: array<f32>;
+@group(0) @binding(3) var<storage, read> values: array<vec4<f32>>;
+@group(0) @binding(4) var<storage, read_write> output: array<vec4<f32>>;
+
+// One invocation interpolates one pixel between its corners, for its share of the quads.
+@compute @workgroup_size(128)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    let share = share_of(id.x, p.pixels);
+    let pixel = share.row;
+    if pixel >= p.pixels.end {
+        return;
+    }
+    var scale = 1.0;
+    if p.normalises != 0u {
+        scale /= totals[at1(p.totals, pixel)];
+    }
+{% for k in range(corners) %}
+    let vertex{{ k }} = corner_vertices[at2(p.corner_vertices, pixel, {{ k }}u)];
+    let weight{{ k }} = scale * corner_weights[at2(p.corner_weights, pixel, {{ k }}u)];
+{% endfor %}
+    for (var quad = share.quad; quad < p.group.end; quad += share.spacing) {
+        var sum = vec4(0.0);
+        if p.first == 0u {
+            sum = output[at2(p.output, pixel, quad)];
+        }
+{% for k in range(corners) %}
+        if holds(p.shard, vertex{{ k }}) {
+            sum += weight{{ k }} * values[at2(p.values, vertex{{ k }}, quad)];
+        }
+{% endfor %}
+        output[at2(p.output, pixel, quad)] = sum;
+    }
+}

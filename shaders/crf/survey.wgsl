@@ -1,0 +1,40 @@
+struct Params {
+    elements: Span,
+    input: Window,
+    extremes: Window,
+    // The bits of the least and the greatest value that is allowed.
+    allowed: vec2<u32>,
+    measures: u32,
+}
+
+@group(0) @binding(0) var<storage, read> input: array<u32>;
+// The bits of the largest magnitude below zero, and of that above it.
+@group(0) @binding(1) var<storage, read_write> extremes: array<atomic<u32>>;
+
+const LANES = 64u;
+const PER_INVOCATION = {{ per_invocation }}u;
+
+// One workgroup checks LANES * PER_INVOCATION values. Status word 0 gets the complement of the
+// first index whose value is not allowed.
+@compute @workgroup_size(LANES)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    let start = p.elements.start + group.x * LANES * PER_INVOCATION;
+    let end = min(start + LANES * PER_INVOCATION, p.elements.end);
+    var least = 0;
+    var greatest = 0;
+    var fault = 0u;
+    for (var i = start + lane; i < end; i += LANES) {
+        let order = order_of(input[at1(p.input, i)]);
+        least = min(least, order);
+        greatest = max(greatest, order);
+        let is_allowed = (order >= order_of(p.allowed.x)) & (order <= order_of(p.allowed.y));
+        fault = max(fault, select(~i, 0u, is_allowed));
+    }
+    if fault != 0u {
+        atomicMax(&status[0], fault);
+    }
+    if p.measures != 0u {
+        atomicMax(&extremes[at1(p.extremes, 0u)], u32(-least));
+        atomicMax(&extremes[at1(p.extremes, 1u)], u32(greatest));
+    }
+}

@@ -1,0 +1,121 @@
+//! Values for every label of every pixel, in the layout that the filters want.
+
+use super::Slab;
+use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, kernel};
+use crate::{Result, Tensor};
+
+fn planes_kernel(packs: bool) -> Kernel {
+    kernel!("crf/planes", "crf/quad").with("packs", packs.into())
+}
+
+fn softmax_kernel() -> Kernel {
+    kernel!("crf/softmax", "crf/quad")
+}
+
+fn softmax_gradient_kernel() -> Kernel {
+    kernel!("crf/softmax_gradient")
+}
+
+#[cfg(feature = "internals")]
+pub(super) fn kernels() -> [Kernel; 4] {
+    [planes_kernel(true), planes_kernel(false), softmax_kernel(), softmax_gradient_kernel()]
+}
+
+/// A row for each pixel of a slab, with its labels in *quads* of four, padded with zeros.
+pub(super) struct Field {
+    pub storage: Storage,
+    pub slab: Slab,
+    pub labels: usize,
+}
+
+impl Field {
+    /// It holds garbage until it is written.
+    pub fn new(call: Call<'_>, slab: Slab, labels: usize) -> Result<Self> {
+        let storage = call.scratch(slab.pixels() * labels.next_multiple_of(4))?;
+        Ok(Self { storage, slab, labels })
+    }
+
+    pub fn quads(&self) -> usize {
+        self.labels.div_ceil(4)
+    }
+
+    pub fn dims(&self) -> [usize; 2] {
+        [self.slab.pixels(), self.quads()]
+    }
+
+    /// One slab of `planes`, which is `[N, L, H, W]`, or the logarithms of its probabilities.
+    pub fn pack(
+        call: Call<'_>,
+        planes: &Tensor,
+        slab: Slab,
+        takes_logarithm: bool,
+    ) -> Result<Self> {
+        let field = Self::new(call, slab, planes.shape()[1])?;
+        field.transpose(call, planes, true, takes_logarithm)?;
+        Ok(field)
+    }
+
+    /// Writes this slab of `planes`.
+    pub fn unpack(&self, call: Call<'_>, planes: &Tensor) -> Result<()> {
+        self.transpose(call, planes, false, false)
+    }
+
+    fn transpose(&self, call: Call<'_>, planes: &Tensor, packs: bool, log: bool) -> Result<()> {
+        let (slab, labels) = (self.slab, self.labels);
+        let dims = [slab.images, slab.cells().into(), self.quads().into()];
+        let axes = [0, 1, 2].map(|i| Axis::parallel(["images", "cells", "quads"][i], dims[i]));
+        let job = (call.job(planes_kernel(packs), axes))
+            .param("labels", labels)
+            .param("takes_logarithm", log);
+        let (planes, whole) = (planes.storage(), [slab.batch, labels, slab.cells()]);
+        let part = |[images, cells, quads]: [Span; 3]| [images, quads.elements(4, labels), cells];
+        match packs {
+            true => {
+                job.read("planes", planes, whole, part).write("field", &self.storage, dims, |t| t)
+            }
+            false => {
+                job.write("planes", planes, whole, part).read("field", &self.storage, dims, |t| t)
+            }
+        }
+        .run(|[images, cells, quads]| {
+            let quads = quads.len() as u64;
+            Cost::flat(Cost::product([images.len(), cells.len()]), 128, 8 * quads, quads + 1)
+        })
+    }
+
+    /// A job in which each invocation takes a whole row.
+    fn by_rows<'a>(&self, call: Call<'a>, kernel: Kernel) -> Job<'a, 1> {
+        call.job(kernel, [Axis::parallel("pixels", self.slab.pixels())])
+            .param("labels", self.labels)
+    }
+
+    /// The box that a tile of such a job touches.
+    pub fn rows(&self) -> impl Fn([Span; 1]) -> [Span; 2] + use<> {
+        let quads = Span::all(self.quads());
+        move |[pixels]| [pixels, quads]
+    }
+
+    /// Its cost, where each quad is read or written so many times.
+    pub fn cost_of_rows(&self, accesses: u64) -> impl Fn([Span; 1]) -> Cost + use<> {
+        let quads = self.quads() as u64;
+        move |[pixels]| Cost::flat(pixels.len() as u64, 128, 4 * accesses * quads, 2 * quads + 2)
+    }
+
+    pub fn softmax(&self, call: Call<'_>) -> Result<Self> {
+        let output = Self::new(call, self.slab, self.labels)?;
+        self.by_rows(call, softmax_kernel())
+            .read("logits", &self.storage, self.dims(), self.rows())
+            .write("output", &output.storage, self.dims(), self.rows())
+            .run(self.cost_of_rows(4))?;
+        Ok(output)
+    }
+
+    /// Turns the `gradient` of these probabilities into that of their logits, and adds it to `total`.
+    pub fn softmax_backward(&self, call: Call<'_>, gradient: &Self, total: &Self) -> Result<()> {
+        self.by_rows(call, softmax_gradient_kernel())
+            .read("probabilities", &self.storage, self.dims(), self.rows())
+            .update("gradient", &gradient.storage, self.dims(), self.rows())
+            .update("total", &total.storage, self.dims(), self.rows())
+            .run(self.cost_of_rows(7))
+    }
+}

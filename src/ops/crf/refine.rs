@@ -1,0 +1,153 @@
+//! Cleaning up a mask in one call.
+
+use super::field::Field;
+use super::mean_field::iterate;
+use super::survey::Survey;
+use super::{DenseCrf, MAX_WEIGHT, Problem, RoughMask};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use crate::{DType, Result, Tensor};
+
+pub(super) fn kernels() -> [Kernel; 2] {
+    [kernel!("crf/potts"), kernel!("crf/to_labels", "crf/quad")]
+}
+
+/// Options for [`refine_mask`]. The defaults suit photos of any size.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
+pub struct RefineMask {
+    /// All but `theta_alpha`, whose default follows the image.
+    mean_field: DenseCrf,
+    theta_alpha: Option<f64>,
+    weights: [f64; 2],
+}
+
+impl Default for RefineMask {
+    fn default() -> Self {
+        let mean_field = DenseCrf::new().iterations(5).theta_beta(13);
+        Self { mean_field, theta_alpha: None, weights: [3.0, 10.0] }
+    }
+}
+
+impl RefineMask {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The steps of the mean field: 0 to 1,000. The default is 5.
+    pub fn iterations(self, iterations: usize) -> Self {
+        Self { mean_field: self.mean_field.iterations(iterations), ..self }
+    }
+
+    /// How far pixels of like colour act on each other, in pixels. The default is an eighth of the
+    /// square root of the image's area.
+    pub fn theta_alpha(self, theta_alpha: impl Into<f64>) -> Self {
+        Self { theta_alpha: Some(theta_alpha.into()), ..self }
+    }
+
+    /// How far colours may differ and still be alike, in the image's units. The default is 13.
+    pub fn theta_beta(self, theta_beta: impl Into<f64>) -> Self {
+        Self { mean_field: self.mean_field.theta_beta(theta_beta), ..self }
+    }
+
+    /// How far pixels of any colour act on each other, in pixels. The default is 3.
+    pub fn theta_gamma(self, theta_gamma: impl Into<f64>) -> Self {
+        Self { mean_field: self.mean_field.theta_gamma(theta_gamma), ..self }
+    }
+
+    /// How strongly specks and ragged edges are smoothed away. The default is 3.
+    pub fn spatial_weight(self, weight: impl Into<f64>) -> Self {
+        Self { weights: [weight.into(), self.weights[1]], ..self }
+    }
+
+    /// How strongly the mask is pulled to the photo's edges. The default is 10.
+    pub fn bilateral_weight(self, weight: impl Into<f64>) -> Self {
+        Self { weights: [self.weights[0], weight.into()], ..self }
+    }
+}
+
+/// The result of [`refine_mask`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RefinedMask {
+    /// Each pixel's most probable label, and of equal ones the lowest: `i32` of `[N, H, W]`.
+    pub labels: Tensor,
+    /// `[N, L, H, W]`.
+    pub probabilities: Tensor,
+}
+
+/// Moves the edges of a `rough` mask to those of the photo, and removes its specks.
+///
+/// `image` is `[N, 3, H, W]`, with colours from 0 to 255. This is [`dense_crf`](super::dense_crf)
+/// where each label supports only itself. It waits for the device, and passes on no gradient.
+///
+/// ```
+/// use inbounds::ops::{self, RefineMask, RoughMask};
+/// use inbounds::{Gpu, Tensor};
+///
+/// let gpu = Gpu::new()?;
+/// let grey = [20f32, 20.0, 20.0, 200.0, 200.0, 200.0];
+/// let photo = Tensor::from_slice(&gpu, [1, 3, 1, 6], &grey.repeat(3))?;
+/// let strokes = Tensor::from_slice(&gpu, [1, 1, 6], &[0, 255, 255, 255, 255, 1])?;
+///
+/// let rough = RoughMask::labels(&strokes, 2).unknown(255);
+/// let refined = ops::refine_mask(&photo, rough, RefineMask::new().theta_alpha(5))?;
+/// assert_eq!(refined.labels.to_vec::<i32>()?, [0, 0, 0, 1, 1, 1]);
+/// # Ok::<(), inbounds::Error>(())
+/// ```
+pub fn refine_mask(
+    image: &Tensor,
+    rough: RoughMask<'_>,
+    options: RefineMask,
+) -> Result<RefinedMask> {
+    let call = Call::new("refine_mask", image.gpu());
+    let shape @ [batch, _, height, width] = rough.shape(call)?;
+    let reach = options.theta_alpha.unwrap_or(((height * width).max(1) as f64).sqrt() / 8.0);
+    let mean_field = options.mean_field.theta_alpha(reach);
+    let problem = Problem::new(call, image, rough.name(), shape, mean_field)?;
+    for (name, weight) in ["spatial_weight", "bilateral_weight"].iter().zip(options.weights) {
+        if !(0.0..=MAX_WEIGHT.into()).contains(&weight) {
+            return Err(call.bad_argument(format!(
+                "{name} is {weight:?}, but must be from 0 to {MAX_WEIGHT:?}"
+            )));
+        }
+    }
+
+    let survey = Survey::new(call)?;
+    rough.submit_to(&survey)?;
+    let labels = call.output(&[batch, height, width], DType::I32)?;
+    let probabilities = call.output(&shape, DType::F32)?;
+    problem.for_each_slab(survey, |slab, filters| {
+        let update = |unary: &_, filtered: &_| potts(call, unary, filtered, options.weights);
+        let unary = rough.unary(call, slab)?;
+        let field = iterate(call, &filters, unary, mean_field.iterations, update, drop)?;
+        let field = field.softmax(call)?;
+        field.unpack(call, &probabilities)?;
+        most_probable(call, &field, &labels)
+    })?;
+    Ok(RefinedMask { labels, probabilities })
+}
+
+/// `unary`, plus both `filtered` fields times their `weights`.
+fn potts(call: Call<'_>, unary: &Field, filtered: &[Field; 2], weights: [f64; 2]) -> Result<Field> {
+    let ([kernel, _], output) = (kernels(), Field::new(call, unary.slab, unary.labels)?);
+    let len = output.storage.words() / 4;
+    call.job(kernel, [Axis::parallel("quads", len)])
+        .param("weights", weights.map(|weight| weight as f32))
+        .read("base", &unary.storage, [len], |tile| tile)
+        .read("spatial", &filtered[0].storage, [len], |tile| tile)
+        .read("bilateral", &filtered[1].storage, [len], |tile| tile)
+        .write("output", &output.storage, [len], |tile| tile)
+        .run(|[quads]| Cost::flat(quads.len() as u64, 256, 16, 0))?;
+    Ok(output)
+}
+
+/// Writes one slab of `labels`.
+fn most_probable(call: Call<'_>, field: &Field, labels: &Tensor) -> Result<()> {
+    let ([_, kernel], pixels) = (kernels(), field.slab.span());
+    call.job(kernel, [Axis::parallel("pixels", pixels)])
+        .param("labels", field.labels)
+        .read("field", &field.storage, [pixels, Span::all(field.quads())], field.rows())
+        .write("map", labels.storage(), [labels.len()], |tile| tile)
+        .run(field.cost_of_rows(1))
+}
