@@ -14,7 +14,9 @@ type Rows = Vec<Vec<f64>>;
 fn simplex(features: &[f64]) -> Vec<(Vec<i64>, f64)> {
     let (d, n) = (features.len(), features.len() as i64 + 1);
     let scale = |i: usize| n as f64 * (2.0 / (3 * (i + 1) * (i + 2)) as f64).sqrt();
-    let g: Vec<_> = features.iter().enumerate().map(|(i, f)| f * scale(i)).collect();
+    // On a fine grid the sums below are exact, so that a true tie is not broken by their rounding.
+    let snap = |value: f64| (value * 2f64.powi(36)).round() / 2f64.powi(36);
+    let g: Vec<_> = features.iter().enumerate().map(|(i, f)| snap(f * scale(i))).collect();
     let elevate = |j: usize| g[j..].iter().sum::<f64>() - j as f64 * g[j.max(1) - 1];
     let e: Vec<_> = (0..=d).map(elevate).collect();
     let mut r: Vec<_> = e.iter().map(|e| (e / n as f64 - 0.5).ceil() as i64 * n).collect();
