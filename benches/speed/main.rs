@@ -1,12 +1,14 @@
 //! `cargo bench`: throughput at real networks' shapes, then one table of ratios.
 //!
-//! `INBOUNDS_BENCH` runs one part only: `throughput`, `ratios`, or the longer `systems` and `sweep`.
+//! `INBOUNDS_BENCH` runs one part only: `throughput`, `ratios`, `crf`, or the longer `systems`,
+//! `sweep` and `crf-scaling`.
 //! The feature `cuda` adds `cuda` and `bounds` to a whole run, and offers `cuda-systems`.
 //! An argument filters by name, as in `cargo bench -- roi`.
 
 mod baseline;
 mod bounds;
 mod conv;
+mod crf;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod layers;
@@ -34,6 +36,7 @@ fn main() -> Result<()> {
         "" => {
             throughput::run(&gpu)?;
             default_ratios(&gpu, &mut ratios)?;
+            crf::ratios(&gpu, &mut ratios)?;
             if cfg!(feature = "cuda") {
                 // The table so far must not wait for code that a driver could abort.
                 print!("{}", std::mem::take(&mut ratios));
@@ -48,10 +51,12 @@ fn main() -> Result<()> {
         "throughput" => throughput::run(&gpu)?,
         "ratios" => default_ratios(&gpu, &mut ratios)?,
         "systems" => conv::ratios(&gpu, &Layer::suite("systems")?, &mut ratios)?,
+        "crf" => crf::ratios(&gpu, &mut ratios)?,
+        "crf-scaling" => crf::scaling(&gpu)?,
         "sweep" => sweep::run(&gpu)?,
         other => {
             bail!(
-                "INBOUNDS_BENCH is {other:?}, but must be throughput, ratios, systems, sweep, cuda, cuda-systems or bounds"
+                "INBOUNDS_BENCH is {other:?}, but must be throughput, ratios, crf, crf-scaling, systems, sweep, cuda, cuda-systems or bounds"
             )
         }
     }

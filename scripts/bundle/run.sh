@@ -132,6 +132,7 @@ fi
 
 part Doctor 30 bin/inbounds doctor
 part "Conformance cases" 90 bin/inbounds replay cases
+part "Dense CRF" 40 env INBOUNDS_BENCH=crf bin/speed --bench
 part "Comparison with CUDA" 180 env INBOUNDS_BENCH=cuda bin/speed --bench
 part Ratios 150 env INBOUNDS_BENCH=ratios bin/speed --bench
 # The sweep takes the time that is left. It looks at the clock only between kernels.

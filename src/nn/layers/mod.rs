@@ -4,10 +4,12 @@ mod batch_norm;
 mod builder;
 mod conv;
 mod conv_transpose;
+mod crf;
 mod simple;
 
 pub use batch_norm::BatchNorm;
 pub use builder::Builder;
 pub use conv::Conv;
 pub use conv_transpose::ConvTranspose;
+pub use crf::DenseCrf;
 pub use simple::{Dropout, Linear, Prelu};

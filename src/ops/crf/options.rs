@@ -4,6 +4,7 @@ use crate::Result;
 use crate::gpu::Call;
 
 const MAX_ITERATIONS: usize = 1000;
+const MAX_LABELS: usize = 4096;
 
 /// Options for [`dense_crf`](super::dense_crf). The defaults are CRF-RNN's, for photos of about
 /// 500×500.
@@ -48,7 +49,8 @@ impl DenseCrf {
         Self { theta_gamma: theta_gamma.into(), ..self }
     }
 
-    pub(crate) fn check(self, call: Call<'_>) -> Result<()> {
+    /// Checks these options, and the number of `labels` that the argument `name` has.
+    pub(crate) fn check(self, call: Call<'_>, name: &str, labels: usize) -> Result<()> {
         let Self { iterations, theta_alpha, theta_beta, theta_gamma } = self;
         for (name, theta) in
             [("theta_alpha", theta_alpha), ("theta_beta", theta_beta), ("theta_gamma", theta_gamma)]
@@ -63,6 +65,13 @@ impl DenseCrf {
             return Err(call.too_large(format!(
                 "iterations is {iterations}, and the limit is {MAX_ITERATIONS}; 5 to 10 are usual"
             )));
+        }
+        if labels == 0 {
+            return Err(call.bad_shape(format!("{name} has 0 labels, but needs at least one")));
+        }
+        if labels > MAX_LABELS {
+            return Err(call
+                .too_large(format!("{name} has {labels} labels, and the limit is {MAX_LABELS}")));
         }
         Ok(())
     }

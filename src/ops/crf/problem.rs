@@ -8,7 +8,6 @@ use super::{DenseCrf, both};
 use crate::gpu::{Call, Span};
 use crate::{Result, Tensor};
 
-pub(crate) const MAX_LABELS: usize = 4096;
 /// With this, coordinates fit 31 bits at any theta.
 const MAX_SIDE: usize = 1 << 20;
 /// With this, the corners of an image can be counted in 31 bits.
@@ -58,15 +57,8 @@ impl<'a> Problem<'a> {
         shape @ [batch, labels, height, width]: [usize; 4],
         options: DenseCrf,
     ) -> Result<Self> {
-        options.check(call)?;
+        options.check(call, name, labels)?;
         call.expect_shape("image", image, &[batch, 3, height, width], name)?;
-        if labels == 0 {
-            return Err(call.bad_shape(format!("{name} has 0 labels, but needs at least one")));
-        }
-        if labels > MAX_LABELS {
-            return Err(call
-                .too_large(format!("{name} has {labels} labels, and the limit is {MAX_LABELS}")));
-        }
         if height.max(width) > MAX_SIDE || height * width > MAX_CELLS {
             return Err(call.too_large(format!(
                 "image is {height} by {width}, and the limits are {MAX_SIDE} on a side and \

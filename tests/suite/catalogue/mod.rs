@@ -1,7 +1,7 @@
 //! A small call of every public operator, for the tests of what they all inherit.
 
-mod detection;
 mod crf;
+mod detection;
 mod entries;
 mod index;
 mod math;

@@ -3,6 +3,7 @@
 mod batch_norm;
 mod checkpoint;
 mod cost;
+mod crf;
 mod layers;
 mod optimizer;
 mod parameters;

@@ -1,8 +1,8 @@
 //! Real sizes. Run them with `cargo test --all-features --test suite -- --ignored`.
 
 mod conv;
-mod detection;
 mod crf;
+mod detection;
 mod nms;
 mod roi;
 mod rotated;

@@ -1,0 +1,99 @@
+//! The dense CRF at CRF-RNN's size, and at ten times its pixels.
+
+use anyhow::Result;
+use inbounds::ops::{self, DenseCrf};
+use inbounds::{Gpu, Tensor};
+
+use crate::layers::random;
+use crate::table::{Ratios, Row, Target};
+use crate::timing::{interleaved, on_device, seconds_per_call};
+
+const LABELS: usize = 21;
+const SIDE: usize = 500;
+const PHOTO: &[u8] = include_bytes!("../../examples/assets/astronaut.png");
+
+struct Loaded {
+    image: Tensor,
+    /// The logits and the three matrices.
+    inputs: [Tensor; 4],
+}
+
+impl Loaded {
+    /// Copies of one photo, so many down and across. A larger image then has as much detail for
+    /// each pixel, and the time depends on that.
+    fn new(gpu: &Gpu, [down, across]: [usize; 2]) -> Result<Self> {
+        let photo = image::load_from_memory(PHOTO)?.into_rgb8();
+        let (height, width) = (down * SIDE, across * SIDE);
+        let colour = |index: usize| {
+            let (x, y) = (index % SIDE, index / width % SIDE);
+            f32::from(photo[(x as u32, y as u32)][index / (height * width)])
+        };
+        let colours: Vec<_> = (0..3 * height * width).map(colour).collect();
+        let matrix = |seed| random(gpu, &[LABELS, LABELS], seed);
+        let logits = random(gpu, &[1, LABELS, height, width], 1)?;
+        Ok(Self {
+            image: Tensor::from_slice(gpu, [1, 3, height, width], &colours)?,
+            inputs: [logits, matrix(2)?, matrix(3)?, matrix(4)?],
+        })
+    }
+
+    /// The forward pass, with the building of both lattices, and the backward pass if it `trains`.
+    fn run(&self, options: DenseCrf, trains: bool) -> inbounds::Result<()> {
+        let [logits, spatial, bilateral, compatibility] =
+            self.inputs.each_ref().map(if trains { Tensor::tracked } else { Tensor::clone });
+        let output =
+            ops::dense_crf(&logits, &self.image, &spatial, &bilateral, &compatibility, options)?;
+        if trains { output.backward_with(&self.inputs[0]).map(drop) } else { Ok(()) }
+    }
+
+    fn compile(&self) -> inbounds::Result<()> {
+        self.run(DenseCrf::new().iterations(1), true)?;
+        self.image.gpu().synchronize()
+    }
+}
+
+pub fn ratios(gpu: &Gpu, ratios: &mut Ratios) -> Result<()> {
+    if !crate::selected("dense_crf") {
+        return Ok(());
+    }
+    let loaded = &Loaded::new(gpu, [1, 1])?;
+    loaded.compile()?;
+    let pass = |trains| on_device(gpu, move || loaded.run(DenseCrf::new(), trains));
+    let times = interleaved(&mut [pass(false), pass(true)])?;
+    ratios.push(Row {
+        work: format!("dense_crf {LABELS}×{SIDE}×{SIDE} forward"),
+        ours: times[0],
+        rate: format!("{:.2} Mpixel/s", (SIDE * SIDE) as f64 / times[0] / 1e6),
+        against: "forward and backward".into(),
+        theirs: times[1],
+        target: Target::None,
+    });
+    Ok(())
+}
+
+/// Prints how the time and the peak memory of a forward pass grow with the pixels.
+pub fn scaling(gpu: &Gpu) -> Result<()> {
+    Loaded::new(gpu, [1, 1])?.compile()?;
+    println!("| Image | Pixels | ms | Time | Peak MiB | Memory |\n|---|--:|--:|--:|--:|--:|");
+    let mut first = None;
+    for copies @ [down, across] in [[1, 1], [2, 2], [2, 5]] {
+        let loaded = Loaded::new(gpu, copies)?;
+        gpu.trim_memory()?;
+        gpu.reset_peak_memory();
+        let mut forward = on_device(gpu, || loaded.run(DenseCrf::new(), false));
+        let runs = (0..3).map(|_| seconds_per_call(&mut forward, 1));
+        let seconds = runs.collect::<Result<Vec<_>>>()?.into_iter().fold(f64::MAX, f64::min);
+        let mebibytes = gpu.memory().peak as f64 / f64::from(1 << 20);
+        let (first_seconds, first_mebibytes) = *first.get_or_insert((seconds, mebibytes));
+        println!(
+            "| {}×{} | {}× | {:.0} | {:.1}× | {mebibytes:.0} | {:.1}× |",
+            down * SIDE,
+            across * SIDE,
+            down * across,
+            1e3 * seconds,
+            seconds / first_seconds,
+            mebibytes / first_mebibytes,
+        );
+    }
+    Ok(())
+}
