@@ -1,4 +1,4 @@
-//! Boxes, labels and dots on a photo, in sizes that suit the photo.
+//! Boxes, lines, labels and dots on a photo, in sizes that suit the photo.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -80,19 +80,56 @@ impl Canvas {
         self.labels.push(Label { around: self.visible(corners), text: text.into(), colour });
     }
 
-    /// Draws a round dot, such as a landmark.
-    pub fn dot(&mut self, [x, y]: [f32; 2], colour: Rgb<u8>) {
-        let radius = 1.0 + 0.75 * self.stroke as f32;
-        let area =
-            self.visible([x - radius - 1.0, y - radius - 1.0, x + radius + 1.0, y + radius + 1.0]);
+    /// Draws a polygon, such as a rotated box, and any `text` at its highest corner.
+    pub fn polygon(&mut self, corners: &[[f32; 2]], text: Option<&str>, colour: Rgb<u8>) {
+        for (&from, &to) in corners.iter().zip(corners.iter().cycle().skip(1)) {
+            self.line(from, to, self.stroke as f32, colour);
+        }
+        if let (Some(text), Some(&[x, y])) =
+            (text, corners.iter().min_by(|a, b| a[1].total_cmp(&b[1])))
+        {
+            self.labels.push(Label {
+                around: self.visible([x, y, x, y]),
+                text: text.into(),
+                colour,
+            });
+        }
+    }
+
+    /// Draws a line with round ends, unless a coordinate is not finite.
+    pub fn line(&mut self, [x1, y1]: [f32; 2], [x2, y2]: [f32; 2], width: f32, colour: Rgb<u8>) {
+        let (across, down, reach) = (x2 - x1, y2 - y1, width / 2.0 + 0.5);
+        if !(across + down).is_finite() {
+            return;
+        }
+        let area = self.visible([
+            x1.min(x2) - reach,
+            y1.min(y2) - reach,
+            x1.max(x2) + reach,
+            y1.max(y2) + reach,
+        ]);
+        let squared_length = (across * across + down * down).max(f32::MIN_POSITIVE);
         for row in area.y {
             for column in area.x.clone() {
-                let distance = (column as f32 + 0.5 - x).hypot(row as f32 + 0.5 - y);
-                if distance < radius + 0.5 {
-                    self.blend(column, row, colour, radius + 0.5 - distance);
+                let (x, y) = (column as f32 + 0.5 - x1, row as f32 + 0.5 - y1);
+                let along = ((x * across + y * down) / squared_length).clamp(0.0, 1.0);
+                let distance = (x - along * across).hypot(y - along * down);
+                if distance < reach {
+                    self.blend(column, row, colour, reach - distance);
                 }
             }
         }
+    }
+
+    /// Writes small black text below a point. `align` is 0 to start there, and 1 to end there.
+    pub fn text(&mut self, [x, y]: [f32; 2], align: f32, text: &str) {
+        let (glyphs, [width, _]) = lay_out(text, SMALLEST_TEXT + 1.0);
+        self.write(glyphs, [(x - align * width as f32) as i64, y as i64]);
+    }
+
+    /// Draws a round dot, such as a landmark.
+    pub fn dot(&mut self, centre: [f32; 2], colour: Rgb<u8>) {
+        self.line(centre, centre, 2.0 + 1.5 * self.stroke as f32, colour);
     }
 
     /// The picture, with the labels over all lines. A photo that is too small to hold its labels
@@ -105,16 +142,20 @@ impl Canvas {
             self.grow_to([width, height]);
             let area = self.place(&label.around, [width, height], &taken);
             self.fill(&area, label.colour);
-            for outline in glyphs.into_iter().filter_map(|glyph| FONT.outline_glyph(glyph)) {
-                let corner = outline.px_bounds().min;
-                let (left, top) = (area.x.start + corner.x as i64, area.y.start + corner.y as i64);
-                outline.draw(|x, y, cover| {
-                    self.blend(left + i64::from(x), top + i64::from(y), BLACK, cover);
-                });
-            }
+            self.write(glyphs, [area.x.start, area.y.start]);
             taken.push(area);
         }
         self.picture
+    }
+
+    fn write(&mut self, glyphs: Vec<Glyph>, [left, top]: [i64; 2]) {
+        for outline in glyphs.into_iter().filter_map(|glyph| FONT.outline_glyph(glyph)) {
+            let corner = outline.px_bounds().min;
+            let (left, top) = (left + corner.x as i64, top + corner.y as i64);
+            outline.draw(|x, y, cover| {
+                self.blend(left + i64::from(x), top + i64::from(y), BLACK, cover)
+            });
+        }
     }
 
     fn size(&self) -> [i64; 2] {

@@ -6,13 +6,18 @@ pub mod draw;
 pub mod hub;
 pub mod output;
 pub mod photo;
+pub mod pretrained;
 pub mod resnet;
 
 /// As `eprintln!`, which would panic on a closed pipe.
 macro_rules! notice {
     ($($argument:tt)*) => {{
         use std::io::Write as _;
-        let _ = writeln!(std::io::stderr(), $($argument)*);
+        match cfg!(test) {
+            // The test runner captures only this.
+            true => eprintln!($($argument)*),
+            false => drop(writeln!(std::io::stderr(), $($argument)*)),
+        }
     }};
 }
 pub(crate) use notice;

@@ -1,5 +1,6 @@
 //! Writing files whole or not at all, and never over an input.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -54,6 +55,32 @@ impl PictureFile {
             }?)
         })
     }
+}
+
+/// A file in `folder` for each photo: its stem and `ending`, with `-2` and so on between them
+/// where that is another photo's, or is itself one of the photos.
+pub fn picture_files(folder: &Path, photos: &[PathBuf], ending: &str) -> Result<Vec<PictureFile>> {
+    let made = std::fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
+    let real = made.with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    // Links are followed, and case is ignored as some file systems do.
+    let identity = |path: &Path| {
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path));
+        path.unwrap_or_default().to_string_lossy().to_lowercase()
+    };
+    let mut taken: HashSet<_> = photos.iter().map(|photo| identity(photo)).collect();
+    let file = |photo: &PathBuf| {
+        let mut number = 1;
+        loop {
+            let mut name = photo.file_stem().unwrap_or_default().to_owned();
+            name.push(if number == 1 { String::new() } else { format!("-{number}") });
+            name.push(ending);
+            if taken.insert(identity(&real.join(&name))) {
+                return PictureFile::new(&folder.join(name), &[photo]);
+            }
+            number += 1;
+        }
+    };
+    photos.iter().map(file).collect()
 }
 
 /// Writes beside `path` and then renames, so that no reader ever sees a part of the file.

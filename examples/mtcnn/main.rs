@@ -25,7 +25,7 @@ use image::RgbImage;
 use inbounds::{Error, Gpu};
 
 use cascade::{Face, Mtcnn};
-use common::output::PictureFile;
+use common::output::{PictureFile, picture_files};
 use common::{notice, photo};
 
 const WHERE_TO_GET_WEIGHTS: &str = "--weights must name a folder that holds det1.caffemodel, \
@@ -77,7 +77,8 @@ fn run(
     ensure!(weights.is_dir(), "{} is not a folder. {WHERE_TO_GET_WEIGHTS}", weights.display());
     ensure!(!photos.is_empty(), "name at least one photo");
     let mtcnn = Mtcnn::open(&open_gpu()?, weights)?;
-    let pictures = out.as_ref().map(|folder| report::picture_files(folder, photos)).transpose()?;
+    let pictures =
+        out.as_ref().map(|folder| picture_files(folder, photos, ".faces.png")).transpose()?;
     let work = Work { mtcnn, photos, pictures, device: RwLock::new(()) };
 
     let mut failures = 0;

@@ -1,15 +1,12 @@
 //! Faces as text, as JSON and as pictures.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result};
 use image::{RgbImage, imageops};
 use serde_json::json;
 
 use crate::cascade::Face;
 use crate::common::draw::{self, Canvas};
-use crate::common::output::PictureFile;
 
 pub fn text(photo: &Path, faces: &[Face]) -> String {
     let plural = if faces.len() == 1 { "" } else { "s" };
@@ -48,30 +45,4 @@ pub fn picture(mut photo: RgbImage, faces: &[Face]) -> RgbImage {
         imageops::replace(&mut photo, &canvas.finish(), left.into(), top.into());
     }
     photo
-}
-
-/// A file in `folder` for each photo: `NAME.faces.png`, or `NAME-2.faces.png` and so on where
-/// that is another photo's, or is itself one of the photos.
-pub fn picture_files(folder: &Path, photos: &[PathBuf]) -> Result<Vec<PictureFile>> {
-    let made = std::fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
-    let real = made.with_context(|| format!("cannot make the folder {}", folder.display()))?;
-    // Links are followed, and case is ignored as some file systems do.
-    let identity = |path: &Path| {
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path));
-        path.unwrap_or_default().to_string_lossy().to_lowercase()
-    };
-    let mut taken: HashSet<_> = photos.iter().map(|photo| identity(photo)).collect();
-    let file = |photo: &PathBuf| {
-        let mut number = 1;
-        loop {
-            let mut name = photo.file_stem().unwrap_or_default().to_owned();
-            name.push(if number == 1 { String::new() } else { format!("-{number}") });
-            name.push(".faces.png");
-            if taken.insert(identity(&real.join(&name))) {
-                return PictureFile::new(&folder.join(name), &[photo]);
-            }
-            number += 1;
-        }
-    };
-    photos.iter().map(file).collect()
 }
