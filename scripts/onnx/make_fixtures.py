@@ -153,6 +153,8 @@ def main() -> None:
     write("convolutions", 17, CONVOLUTIONS, weights, {"": maps})
 
     weights = {"stem": normal(4, 2, 3, 3) / 2, "head": normal(3, 16)}
+    # Otherwise one class would win for every box.
+    weights["head"] -= weights["head"].reshape(3, 4, 4).mean(axis=2).repeat(4, axis=1)
     images = {"": normal(1, 2, 7, 9), "blank-": np.zeros((1, 2, 5, 4), np.float32)}
     write("detector", 17, DETECTOR, weights, {k: {"image": v} for k, v in images.items()})
 

@@ -23,8 +23,8 @@ PAGE = ROOT / "docs/onnx-operators.md"
 RUNNER = ["cargo", "test", "--quiet", "--all-features", "--test", "onnx_nodes", "--"]
 OFFERED = {"FLOAT", "FLOAT16", "INT64", "INT32", "INT8", "UINT8", "BOOL"}
 FIRST_OPSET = 11
-# The row of the cases that spell out some other operator in those that are listed.
-COMPOSED = "Graphs of several of these"
+# Stands for the cases that spell out some operator in others, all of which are listed.
+EXPANDED = "expanded"
 
 
 def all_cases() -> list[TestCase]:
@@ -64,7 +64,7 @@ def row_of(case: TestCase, listed: list[str]) -> str | None:
     if len(nodes) == 1 and "_expanded" not in case.name:
         return nodes[0].op_type if nodes[0].op_type in listed and not nodes[0].domain else None
     used = [node for graph in graphs(case.model.graph) for node in graph.node]
-    return COMPOSED if all(node.op_type in listed and not node.domain for node in used) else None
+    return EXPANDED if all(node.op_type in listed and not node.domain for node in used) else None
 
 
 def raise_opset(model: onnx.ModelProto) -> None:
@@ -124,15 +124,15 @@ def write_page(rows: list[str], counts: dict[str, Counter], types: dict[str, set
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("operators", nargs="*", help="default: all")
+    parser.add_argument("operators", nargs="*", help=f"default: all; or {EXPANDED}")
     parser.add_argument("--write", action="store_true", help=f"update {PAGE.name}")
     arguments = parser.parse_args()
     listed = subprocess.check_output(RUNNER, cwd=ROOT, text=True).split()
-    if unknown := set(arguments.operators) - set(listed):
+    if unknown := set(arguments.operators) - {*listed, EXPANDED}:
         parser.error(f"the library does not list {sorted(unknown)}")
     if arguments.write and arguments.operators:
         parser.error("--write needs a run of all operators")
-    rows = arguments.operators or [*listed, COMPOSED]
+    rows = arguments.operators or listed
 
     counts: dict[str, Counter] = defaultdict(Counter)
     types: dict[str, set[str]] = defaultdict(set)

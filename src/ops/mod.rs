@@ -43,14 +43,14 @@ pub use conv::{
 };
 pub use crf::{DenseCrf, RefineMask, RefinedMask, RoughMask, dense_crf, refine_mask};
 pub use crops::resized_crops;
+#[cfg(feature = "onnx")]
+pub(crate) use elementwise::broadcast_shape;
 pub use elementwise::{
     Activation, Comparison, Operand, abs, add, cast, clamp, compare, div, exp, log, maximum,
     minimum, mul, relu, select, sigmoid, silu, sqrt, sub,
 };
 #[cfg(any(feature = "onnx", feature = "internals"))]
 pub(crate) use elementwise::{Binary, Unary};
-#[cfg(feature = "onnx")]
-pub(crate) use elementwise::broadcast_shape;
 pub use index::{broadcast_to, concat, crop, gather, permute, slice, top_k};
 pub use linear::linear;
 pub use loss::{

@@ -17,7 +17,7 @@ fn product(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let [a_is_vector, b_is_vector] = [a, b].map(|tensor| tensor.shape().len() == 1);
     let a = if a_is_vector { &a.reshape([1, a.len()])? } else { a };
     let b = if b_is_vector { &b.reshape([b.len(), 1])? } else { b };
-    let product = ops::linear(a, &ops::permute(b, [1, 0])?, None)?;
+    let product = ops::matmul(a, b)?;
     let mut shape = product.shape().to_vec();
     if a_is_vector {
         shape.remove(shape.len() - 2);

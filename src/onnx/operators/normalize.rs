@@ -6,11 +6,11 @@ use super::prelude::*;
 use super::reduce::reduce;
 use super::shape::as_matrix;
 use super::unary;
-use crate::ops::{Reduce, Unary};
+use crate::ops::{Comparison, Reduce, Unary};
 
 pub(super) const OPERATORS: &[Entry] = &[
     ("Softmax", 1..=1, |node| softmax(node, ops::softmax)),
-    ("LogSoftmax", 1..=1, |node| softmax(node, ops::log_softmax)),
+    ("LogSoftmax", 1..=1, |node| softmax(node, log_softmax)),
     ("BatchNormalization", 5..=5, batch_norm),
     ("InstanceNormalization", 3..=3, |node| group_norm(node, None)),
     ("GroupNormalization", 3..=3, |node| {
@@ -33,6 +33,22 @@ fn softmax(node: &mut Node, function: fn(&Tensor, usize) -> Result<Tensor>) -> R
         };
         Ok(data.like(result.reshape(data.shape())?))
     }))
+}
+
+/// Sums the terms but for the largest, so that a probability near 1 keeps its digits, as the
+/// operator's definition asks.
+fn log_softmax(input: &Tensor, axis: usize) -> Result<Tensor> {
+    if input.is_empty() {
+        return Ok(input.clone());
+    }
+    let mut shape = input.shape().to_vec();
+    shape[axis] = 1;
+    let lowered = ops::sub(input, &ops::max(input, [axis])?.reshape(&shape)?)?;
+    let is_peak = ops::compare(&lowered, Comparison::Equal, 0)?;
+    let ties = ops::sub(&ops::sum(&ops::select(&is_peak, 1.0, 0.0)?, [axis])?, 1)?;
+    let others = ops::sum(&ops::select(&is_peak, 0, &ops::exp(&lowered)?)?, [axis])?;
+    let log_of_rest = ops::log(&ops::add(&ties, &others)?)?.reshape(&shape)?;
+    ops::sub(&lowered, &Unary::Softplus.apply("LogSoftmax", &log_of_rest)?)
 }
 
 fn epsilon(node: &mut Node) -> Result<f32> {
