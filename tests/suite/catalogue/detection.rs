@@ -1,5 +1,4 @@
-//! The calls of the detector parts. Those made of many operators stay small, as the time to fail
-//! each allocation grows with the square of their number.
+//! The calls of the detector parts.
 
 use inbounds::detection::{self, Anchors, BoxCoder, Sampler};
 use inbounds::{Gpu, Tensor};

@@ -5,7 +5,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use inbounds::ops::{self, Conv2d};
 use inbounds::{AdapterKind, Error, Gpu, GpuOptions, Limits, Tensor, internals};
 
-use crate::catalogue::{ENTRIES, Results, SMALL, Sample, Size, entry, samples};
+use crate::catalogue::{ENTRIES, Entry, Results, SMALL, Sample, Size, entry};
 use crate::support::{assert_refused, gpu, is_child, on_threads, open, run_as_child};
 
 const BUDGET: u64 = 4 << 20;
@@ -127,6 +127,13 @@ fn tensors_staging_scratch_packed_weights_and_the_pool_all_count() {
     drop(rest);
 }
 
+/// These chain so many operators that failing each of their allocations takes seconds.
+const COMPOSITIONS: [&str; 4] = ["anchor_targets", "roi_targets", "proposals", "detections"];
+
+fn single_operators() -> impl Iterator<Item = &'static Entry> {
+    ENTRIES.iter().filter(|entry| !COMPOSITIONS.contains(&entry.0))
+}
+
 /// Fails each allocation of `sample` in turn: all from there on, and then that one alone.
 fn fail_each_allocation(gpu: &Gpu, sample: &Sample) {
     internals::fail_allocations(gpu, 0..0);
@@ -151,13 +158,24 @@ fn fail_each_allocation(gpu: &Gpu, sample: &Sample) {
 #[test]
 fn each_failed_allocation_gives_an_error_no_leak_and_a_right_retry() {
     let gpu = alone(false);
-    samples(1, SMALL).for_each(|sample| fail_each_allocation(&gpu, &sample));
+    single_operators().for_each(|entry| fail_each_allocation(&gpu, &entry.sample(1, SMALL)));
+}
+
+#[test]
+#[ignore = "slow"]
+fn each_failed_allocation_of_a_composition_gives_an_error_no_leak_and_a_right_retry() {
+    for is_tiny in [false, true] {
+        let gpu = alone(is_tiny);
+        for name in COMPOSITIONS {
+            fail_each_allocation(&gpu, &entry(name).sample(1, Size { images: 2, side: 70 }));
+        }
+    }
 }
 
 #[test]
 fn each_failed_allocation_of_split_work_gives_an_error_no_leak_and_a_right_retry() {
     let gpu = alone(true);
-    for entry in ENTRIES {
+    for entry in single_operators() {
         // Just past one binding. The time grows with the square of the launches.
         let side = if entry.0 == "conv2d, by Winograd" { 9 } else { 19 };
         fail_each_allocation(&gpu, &entry.sample(2, Size { images: 1, side }));
