@@ -60,6 +60,8 @@ pub(super) enum Staging {
     Upload(Buffer),
     /// Mapped when the transfer has run.
     Download(Arc<Buffer>),
+    /// The transfer is from one storage to another.
+    None,
 }
 
 impl Queue {
@@ -125,6 +127,7 @@ impl Queue {
         match staging {
             Staging::Upload(buffer) => state.open.retired.push(buffer),
             Staging::Download(buffer) => state.open.downloads.push(buffer),
+            Staging::None => {}
         }
         Ok(Status::new(state.submitted() + 1, None))
     }

@@ -1,4 +1,4 @@
-//! Moving bytes between the host and a storage, through staging that the budget covers.
+//! Moving bytes between storages, or to and from the host through staging that the budget covers.
 
 use std::sync::Arc;
 
@@ -71,6 +71,36 @@ impl Call<'_> {
             start += part.len();
         }
         Ok(storage)
+    }
+
+    /// Whether [`transfer_words`](Self::transfer_words) may stand in for a kernel. Neither the
+    /// checker nor a profile would see it.
+    pub fn may_transfer(self) -> bool {
+        !self.gpu.0.check && !self.is_timed()
+    }
+
+    /// Copies `words` between two storages, each from the word beside it, with no kernel. For a
+    /// long run on a software driver, that is many times faster.
+    pub fn transfer_words(
+        self,
+        (source, from): (&Storage, usize),
+        (destination, to): (&Storage, usize),
+        words: usize,
+    ) -> Result<()> {
+        let ([from, to, bytes], mut done) = ([from, to, words].map(|words| 4 * words as u64), 0);
+        destination.inherit(source);
+        while done < bytes {
+            let read = source.piece(from + done, (bytes - done).min(LARGEST_STAGING));
+            let written = destination.piece(to + done, read.bytes);
+            let transfer = Transfer {
+                from: (read.buffer.clone(), read.offset),
+                to: (written.buffer.clone(), written.offset),
+                bytes: written.bytes,
+            };
+            destination.absorb(&self.gpu.0.queue.transfer(transfer, Staging::None)?);
+            done += written.bytes;
+        }
+        Ok(())
     }
 
     /// Records copies of `storage` from byte `start` on, `most` pieces at the most.

@@ -12,6 +12,8 @@ mod crf;
 mod crops;
 mod each;
 mod elementwise;
+#[cfg(feature = "onnx")]
+mod grouped_nms;
 pub(crate) mod index;
 mod linear;
 mod loss;
@@ -28,6 +30,8 @@ mod roi;
 pub(crate) mod rotated;
 mod scan;
 mod size;
+#[cfg(feature = "onnx")]
+pub(crate) mod sliding;
 mod softmax;
 mod sort;
 #[cfg(feature = "onnx")]
@@ -51,6 +55,8 @@ pub use elementwise::{
 };
 #[cfg(any(feature = "onnx", feature = "internals"))]
 pub(crate) use elementwise::{Binary, Unary};
+#[cfg(feature = "onnx")]
+pub(crate) use grouped_nms::{BoxForm, GroupedNms};
 pub use index::{broadcast_to, concat, crop, gather, permute, slice, top_k};
 pub use linear::linear;
 pub use loss::{
@@ -66,6 +72,8 @@ pub(crate) use reduce::sum_to;
 pub(crate) use reduce::{Extreme, Reduce};
 pub use reduce::{argmax, max, mean, mean_all, min, sum, sum_all};
 pub use resize::{Resize, resize};
+#[cfg(feature = "onnx")]
+pub(crate) use roi::roi_align_max;
 pub use roi::{
     PoolMode, RoiAlign, RoiAlignRotated, RoiPool, roi_align, roi_align_backward, roi_align_rotated,
     roi_align_rotated_backward, roi_pool, roi_pool_backward,
@@ -99,6 +107,8 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(prelu::kernels());
     kernels.extend(index::kernels());
     kernels.push(resize::resample_kernel());
+    #[cfg(feature = "onnx")]
+    kernels.extend(sliding::kernels().into_iter().chain([grouped_nms::corners_kernel()]));
     kernels.push(crops::crops_kernel());
     #[cfg(feature = "onnx")]
     kernels.push(within::within_kernel());

@@ -89,6 +89,11 @@ impl Stopwatch {
 }
 
 impl Call<'_> {
+    /// Whether this thread's dispatches are being timed.
+    pub(in crate::gpu) fn is_timed(self) -> bool {
+        Listener::of(self.gpu).is_some()
+    }
+
     /// Queues a dispatch, and times it if this thread is being timed.
     pub(in crate::gpu) fn enqueue(
         self,

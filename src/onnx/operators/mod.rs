@@ -4,11 +4,17 @@ mod arithmetic;
 mod cast;
 mod control;
 mod conv;
+mod gather;
 mod generate;
 mod layout;
 mod matrix;
 mod normalize;
+mod pool;
 mod reduce;
+mod reframe;
+mod regions;
+mod resize;
+mod scatter;
 mod select;
 mod shape;
 mod unary;
@@ -44,11 +50,17 @@ const FAMILIES: &[&[Entry]] = &[
     cast::OPERATORS,
     control::OPERATORS,
     conv::OPERATORS,
+    gather::OPERATORS,
     generate::OPERATORS,
     layout::OPERATORS,
     matrix::OPERATORS,
     normalize::OPERATORS,
+    pool::OPERATORS,
     reduce::OPERATORS,
+    reframe::OPERATORS,
+    regions::OPERATORS,
+    resize::OPERATORS,
+    scatter::OPERATORS,
     select::OPERATORS,
     shape::OPERATORS,
     unary::OPERATORS,

@@ -5,7 +5,7 @@ use super::expect_axis;
 use super::gather::take_rows;
 use super::locate::Addressing;
 use super::scatter::{Combine, Targets};
-use super::strided::strides;
+use super::strided::{View, collect, strides};
 use crate::gpu::{Call, Storage};
 use crate::{Result, Tensor};
 
@@ -91,7 +91,11 @@ impl Selection {
                 self.shape
             )));
         }
-        let (targets, output) = (Targets::sorted(call, &self.rows)?, call.copy_of(input)?);
+        let targets = match combine {
+            Combine::Replace => Targets::last(call, self.rows, self.dims[1])?,
+            _ => Targets::sorted(call, &self.rows)?,
+        };
+        let output = collect(call, input, &View::of(input), input.shape())?;
         targets.scatter(call, updates, combine, &output, self.dims)?;
         Ok(output)
     }

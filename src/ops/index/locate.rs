@@ -30,6 +30,19 @@ fn table(entries: impl Iterator<Item = [usize; 2]>) -> [[usize; 4]; 8] {
 }
 
 impl Addressing<'_> {
+    /// The fewest axes that count as `counted` does, fastest first. Each costs a division.
+    fn merged(&self) -> Vec<[usize; 2]> {
+        let mut axes: Vec<[usize; 2]> = Vec::new();
+        for &[size, stride] in self.counted.iter().rev().filter(|&&[size, _]| size != 1) {
+            match axes.last_mut() {
+                Some([inner, step]) if *inner * *step == stride => *inner *= size,
+                _ => axes.push([size, stride]),
+            }
+        }
+        axes.pop_if(|&mut [_, stride]| stride == 0);
+        axes
+    }
+
     /// The row of each of `items`. One with an index out of range spoils the result.
     pub fn locate(&self, call: Call<'_>, indices: &Tensor, items: usize) -> Result<Storage> {
         call.expect("indices", indices, DType::I32)?;
@@ -43,12 +56,13 @@ impl Addressing<'_> {
         }
         let picked = axes.clone().zip(self.strides).map(|(axis, &stride)| [shape[axis], stride]);
         let (rows, depth, from_the_end) = (call.scratch(items)?, axes.len(), self.from_the_end);
-        let steps = (depth + self.counted.len()) as u64 + 2;
+        let counted = self.merged();
+        let steps = (depth + counted.len()) as u64 + 2;
         call.job(locate_kernel(), [Axis::parallel("items", items)])
             .param("picked", table(picked))
-            .param("counted", table(self.counted.iter().rev().copied()))
+            .param("counted", table(counted.iter().copied()))
             .param("picked_axes", depth)
-            .param("counted_axes", self.counted.len())
+            .param("counted_axes", counted.len())
             .param("from_the_end", from_the_end)
             .read("indices", indices.storage(), [items, depth], |[items]| [items, Span::all(depth)])
             .write("rows", &rows, [items], |tile| tile)
@@ -88,4 +102,12 @@ pub(super) fn coordinates(
             Cost::flat(items.len() as u64, 64, 4 * axes.len() as u64, axes.len() as u64 + 1)
         })?;
     Ok(output)
+}
+
+/// As [`coordinates`], for `i32` tensors.
+#[cfg(feature = "onnx")]
+pub(crate) fn unravel(call: Call<'_>, positions: &Tensor, axes: &[[usize; 2]]) -> Result<Tensor> {
+    let shape = [axes.len(), positions.len()];
+    call.element_count(&shape)?;
+    Ok(Tensor::over(call.gpu, &shape, DType::I32, coordinates(call, positions.storage(), axes)?))
 }

@@ -22,10 +22,10 @@ pub(crate) use nonzero::nonzero;
 pub(crate) use pick::pick;
 pub use top_k::top_k;
 #[cfg(feature = "onnx")]
-#[allow(unused_imports)]
 pub(crate) use {
     elements::{gather_elements, gather_nd, scatter_elements, scatter_nd},
     gather::gather_signed,
+    locate::unravel,
     reframe::{Border, Stride, pad, strided_slice, tile},
     scatter::Combine,
     top_k::{Order, first_k},
@@ -52,5 +52,7 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(scatter::kernels());
     kernels.extend(top_k::kernels());
     kernels.extend(nonzero::kernels());
+    #[cfg(feature = "onnx")]
+    kernels.extend(scatter::claim_kernels());
     kernels
 }

@@ -30,6 +30,11 @@ pub(super) fn kernels() -> Vec<Kernel> {
     [&[Combine::Replace.kernel(DType::F32)], others.as_flattened()].concat()
 }
 
+#[cfg(feature = "onnx")]
+pub(super) fn claim_kernels() -> [Kernel; 2] {
+    [0, 1].map(|settle| kernel!("index/claim").with("settle", settle))
+}
+
 /// The row that each of some updates goes to.
 pub(super) struct Targets {
     /// Equal rows are together.
@@ -47,6 +52,20 @@ impl Targets {
     /// For rows of which no two are the same.
     pub fn distinct(rows: Storage) -> Self {
         Self { rows, order: None }
+    }
+
+    /// For updates that replace: only the last for each of `len` rows is left, with no sorting.
+    #[cfg(feature = "onnx")]
+    pub fn last(call: Call<'_>, rows: Storage, len: usize) -> Result<Self> {
+        let (owners, count) = (call.scratch(len)?, rows.words());
+        call.fill(&owners, 0)?;
+        for kernel in claim_kernels() {
+            call.job(kernel, [Axis::parallel("items", count), Axis::parallel("targets", len)])
+                .update("rows", &rows, [count], |[items, _]| [items])
+                .update("owners", &owners, [len], |[_, targets]| [targets])
+                .run(|[items, _]| Cost::flat(items.len() as u64, 64, 4, 0))?;
+        }
+        Ok(Self::distinct(rows))
     }
 
     /// Applies `updates` `[outer, count, inner]` to `output` `[outer, len, inner]`, which nothing

@@ -93,7 +93,36 @@ pub(super) fn copy(
     source: &View<'_>,
     destination: &View<'_>,
 ) -> Result<()> {
-    let mut outer = merged(shape, source, destination);
+    let dimensions = merged(shape, source, destination);
+    let Some((runs, words)) = long_runs(&dimensions).filter(|_| call.may_transfer()) else {
+        return by_kernel(call, dimensions, source, destination);
+    };
+    call.prepare(&strided_kernel())?;
+    (0..runs.len as i64).try_for_each(|run| {
+        let [from, to] = [(source, 0), (destination, 1)].map(|(view, side)| {
+            (view.storage, (view.origin as i64 + run * runs.steps[side]) as usize)
+        });
+        call.transfer_words(from, to, words)
+    })
+}
+
+/// How a copy's runs lie and how long each is, if they are few and long enough to need no kernel.
+fn long_runs(dimensions: &[Dimension]) -> Option<(Dimension, usize)> {
+    let (runs, run) = match *dimensions {
+        [run] => (SINGLE, run),
+        [runs, run] => (runs, run),
+        _ => return None,
+    };
+    (run.steps == [1, 1] && run.len >= 1 << 13 && (1..=16).contains(&runs.len))
+        .then_some((runs, run.len))
+}
+
+fn by_kernel(
+    call: Call<'_>,
+    mut outer: Vec<Dimension>,
+    source: &View<'_>,
+    destination: &View<'_>,
+) -> Result<()> {
     let [rows, columns] = rows_and_columns(&mut outer);
     let spacing = if columns.len < LANES && rows.len >= 2 * EACH * LANES { LANES } else { 1 };
 

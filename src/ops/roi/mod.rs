@@ -9,12 +9,16 @@ mod forward;
 mod options;
 mod problem;
 mod rotated;
+#[cfg(feature = "onnx")]
+mod sampled_max;
 
 use bins::Purpose;
 use options::{Method, Settings};
 pub use options::{PoolMode, RoiAlign, RoiAlignRotated, RoiPool};
 use problem::Problem;
 pub use rotated::{roi_align_rotated, roi_align_rotated_backward};
+#[cfg(feature = "onnx")]
+pub(crate) use sampled_max::roi_align_max;
 
 use crate::gpu::Call;
 use crate::{DType, Result, Tensor};
@@ -118,6 +122,8 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
             }
         }
     }
+    #[cfg(feature = "onnx")]
+    kernels.push(sampled_max::kernel());
     let mut seen = std::collections::HashSet::new();
     kernels.retain(|kernel| seen.insert(kernel.to_string()));
     kernels

@@ -68,6 +68,10 @@ impl Node {
         self.attribute(name, 7, Message::default().ints(8, values))
     }
 
+    pub fn text(self, name: &str, value: &str) -> Self {
+        self.attribute(name, 3, Message::default().bytes(4, value))
+    }
+
     pub fn graph(self, name: &str, graph: Graph) -> Self {
         self.attribute(name, 5, Message::default().bytes(6, graph.0.0))
     }

@@ -1,9 +1,9 @@
 use inbounds::{Result, Tensor, ops};
 
-use crate::support::{Array, Random, assert_refused, bits, gpu, gpus};
+use crate::support::{Array, Random, assert_refused, bits, check_gradients, gpu, gpus};
 
 /// An array of `shape`, each of whose elements is `element` of its coordinates.
-fn tabulate(shape: &[usize], element: impl Fn(Vec<usize>) -> f64) -> Array {
+pub fn tabulate(shape: &[usize], element: impl Fn(Vec<usize>) -> f64) -> Array {
     let coordinates = |mut flat: usize| {
         let mut at = vec![0; shape.len()];
         for axis in (0..shape.len()).rev() {
@@ -125,6 +125,7 @@ fn check_move(
 fn slices_and_crops_match_the_definition() {
     for (shape, axis, range) in [
         (&[5000][..], 0, 3..4999),
+        (&[2, 8300], 1, 3..8299),
         (&[1300, 4], 1, 1..3),
         (&[3, 7, 130], 1, 2..7),
         (&[2, 3, 1, 2, 3, 2, 2, 3], 4, 1..2),
@@ -239,6 +240,12 @@ fn an_index_out_of_range_is_named_with_the_length() {
     }
 }
 
+#[test]
+fn a_long_run_passes_on_its_fault() {
+    let input = crate::catalogue::spoiled(gpu(), &[9000]).unwrap();
+    assert_refused!(ops::slice(&input, 0, 1..).unwrap().to_vec::<f32>(), InvalidData, ["row 0"]);
+}
+
 /// Checks floats, with ties and special values among them, and integers.
 pub fn check_top_k(gpu: &inbounds::Gpu, shape: &[usize], k: usize) {
     const SPECIAL: [f64; 6] = [f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, -0.0];
@@ -288,6 +295,27 @@ fn the_gradient_of_top_k_goes_to_the_picks() {
             |x: &Array| tabulate(&order.shape, |at| x[[at[0], element(order, &at) as usize]]);
         check_move(&shape, define, |x| Ok(ops::top_k(x, k)?.0));
     }
+}
+
+#[test]
+fn gradients_match_finite_differences() {
+    let check = |what, define: fn(&Array) -> Array, forward: fn(&Tensor) -> Result<Tensor>| {
+        let input = Random::new(3).array([3, 1, 5]);
+        check_gradients(what, &[input], |a| define(&a[0]), |t| forward(&t[0]));
+    };
+    check("slice", |x| define_slice(x, 2, 1..4), |x| ops::slice(x, 2, 1..4));
+    check("crop", |x| define_slice(x, 2, 2..4), |x| ops::crop(x, [0, 2], [1, 2]));
+    check("concat", |x| define_concat(&[x.clone(), x.clone()], 1), |x| ops::concat([x, x], 1));
+    check("permute", |x| define_permute(x, &[2, 0, 1]), |x| ops::permute(x, [2, 0, 1]));
+    const WIDER: [usize; 4] = [2, 3, 4, 5];
+    check("broadcast_to", |x| define_broadcast(x, &WIDER), |x| ops::broadcast_to(x, WIDER));
+    const PICKS: [usize; 3] = [4, 1, 4];
+    check(
+        "gather",
+        |x| define_gather(x, 2, &PICKS),
+        |x| ops::gather(x, 2, &upload_indices(x, &PICKS)?),
+    );
+    check("top_k", |x| define_top_k(x, 2)[0].clone(), |x| Ok(ops::top_k(x, 2)?.0));
 }
 
 #[test]

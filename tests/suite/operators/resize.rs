@@ -1,7 +1,7 @@
 use inbounds::Tensor;
 use inbounds::ops::{self, Resize};
 
-use crate::support::{Array, Random, assert_refused, gpu, gpus, indices};
+use crate::support::{Array, Random, assert_refused, check_gradients, gpu, gpus, indices};
 
 const METHODS: [Resize; 3] = [Resize::Bilinear, Resize::BilinearAlignCorners, Resize::Nearest];
 
@@ -56,6 +56,20 @@ fn every_method_matches_the_definition() {
             let gradients = result.backward_with(&upstream.upload(gpu)).unwrap();
             gradient.assert_matches(gradients.get(&x).unwrap(), &what);
         }
+    }
+}
+
+#[test]
+fn gradients_match_finite_differences() {
+    for method in METHODS {
+        let output = |a: &[Array]| define(&a[0], &Array::zeros([2, 3, 11]), method)[0].clone();
+        let forward = |t: &[Tensor]| ops::resize(&t[0], [3, 11], method);
+        check_gradients(
+            &format!("{method:?}"),
+            &[Random::new(2).array([2, 7, 4])],
+            output,
+            forward,
+        );
     }
 }
 

@@ -3,6 +3,7 @@
 mod conv;
 mod crf;
 mod detection;
+mod index;
 mod nms;
 mod roi;
 mod rotated;

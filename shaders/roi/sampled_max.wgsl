@@ -1,0 +1,79 @@
+struct Params {
+    channels: Span,
+    roi_rows: Span,
+    bin_rows: Span,
+    bin_columns: Span,
+    images: Span,
+    rows: Span,
+    columns: Span,
+    sample_rows: Span,
+    sample_columns: Span,
+    rois: Window,
+    bins: Window,
+    input: Window,
+    output: Window,
+    // Height, then width.
+    map_size: vec2<u32>,
+    output_size: vec2<u32>,
+    first: u32,
+}
+
+@group(0) @binding(0) var<storage, read> rois: array<f32>;
+@group(0) @binding(1) var<storage, read> bins: array<Bin>;
+@group(0) @binding(2) var<storage, read> input: array<f32>;
+@group(0) @binding(3) var<storage, read_write> output: array<u32>;
+
+// The cells on either side of a sample along one axis, and their weights.
+struct Pair {
+    cells: vec2<u32>,
+    weights: vec2<f32>,
+}
+
+fn pair_of(bin: Bin, number: u32, size: u32) -> Pair {
+    let place = wide_add(bin.lowest, wide_product(number, bin.spacing.x));
+    let cell = i32(place.y + number * bin.spacing.y);
+    let low = u32(clamp(cell, 0, i32(size - 1u)));
+    let share = select(0.0, f32(place.x) * FRACTION, (cell >= 0) & (low + 1u < size));
+    return Pair(vec2(low, min(low + 1u, size - 1u)), vec2(1.0 - share, share));
+}
+
+// Whether the bin has no samples, or some outside the map. Either gives a term of 0.
+fn is_partial(bin: Bin) -> bool {
+    return (f32(bin.count) + 0.5) * bin.share < 1.0;
+}
+
+// One invocation computes one bin of one channel, over this launch's samples and cells.
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    var index = id.x;
+    let bin_column = take_from(&index, p.bin_columns);
+    let bin_row = take_from(&index, p.bin_rows);
+    let channel = take_from(&index, p.channels);
+    let roi = p.roi_rows.start + index;
+    if roi >= p.roi_rows.end {
+        return;
+    }
+    let down = bins[at2(p.bins, roi, bin_row)];
+    let across = bins[at2(p.bins, roi, p.output_size.x + bin_column)];
+    let image = u32(rois[at2(p.rois, roi, 0u)]);
+    let at = at4(p.output, roi, channel, bin_row, bin_column);
+    var best = select(-i32(INFINITY_BITS), 0, is_partial(down) | is_partial(across));
+    if p.first == 0u {
+        best = order_of(output[at]);
+    }
+    let bottom = select(0u, min(down.count, p.sample_rows.end), image - p.images.start < len(p.images));
+    for (var i = p.sample_rows.start; i < bottom; i++) {
+        let y = pair_of(down, i, p.map_size.x);
+        for (var j = p.sample_columns.start; j < min(across.count, p.sample_columns.end); j++) {
+            let x = pair_of(across, j, p.map_size.y);
+{% for a in "xy" %}{% for b in "xy" %}
+            if (y.cells.{{ a }} - p.rows.start < len(p.rows)) & (x.cells.{{ b }} - p.columns.start < len(p.columns)) {
+                let weight = y.weights.{{ a }} * x.weights.{{ b }};
+                let term = weight * input[at4(p.input, image, channel, y.cells.{{ a }}, x.cells.{{ b }})];
+                best = max(best, select(0, order_of(bitcast<u32>(term)), weight > 0.0));
+            }
+{% endfor %}{% endfor %}
+        }
+    }
+    output[at] = bits_of(best);
+}

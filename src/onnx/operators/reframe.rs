@@ -1,0 +1,107 @@
+//! Padding, tiling, and trading channels for pixels.
+
+use super::prelude::*;
+use crate::onnx::host::{offsets, strides};
+use crate::onnx::value::device_integer;
+use crate::ops::index::{self, Border};
+
+pub(super) const OPERATORS: &[Entry] = &[
+    ("Pad", 2..=4, pad),
+    ("Tile", 2..=2, tile),
+    ("DepthToSpace", 1..=1, depth_to_space),
+    ("SpaceToDepth", 1..=1, space_to_depth),
+];
+
+fn pad(node: &mut Node) -> Result<Operator> {
+    let choices = [
+        ("constant", Border::Constant(0)),
+        ("reflect", Border::Reflect),
+        ("edge", Border::Edge),
+        ("wrap", Border::Wrap),
+    ];
+    let border = node.choice("mode", &choices)?;
+    Ok(Operator::single(move |inputs| {
+        let (call, data, pads) = (inputs.call, inputs.value(0)?, inputs.integers(1)?);
+        let axes = match inputs.if_given(3, Inputs::integers)? {
+            Some(axes) => inputs.axes(&axes, data.rank())?,
+            None => (0..data.rank()).collect(),
+        };
+        if pads.len() != 2 * axes.len() {
+            return Err(call.bad_shape(format!(
+                "pads {pads:?} must have two numbers for each of the axes {axes:?}"
+            )));
+        }
+        let mut amounts = vec![[0; 2]; data.rank()];
+        for (number, &axis) in axes.iter().enumerate() {
+            amounts[axis] = [pads[number], pads[axes.len() + number]];
+        }
+        let border = match (border, inputs.optional(2).filter(|value| !value.is_empty())) {
+            (Border::Constant(_), Some(value)) => {
+                Border::Constant(match inputs.same_type(&[data, value])?.is_float() {
+                    true => (inputs.real(2)? as f32).to_bits(),
+                    false => device_integer(call, inputs.integer(2)?)?.cast_unsigned(),
+                })
+            }
+            _ => border,
+        };
+        Ok(data.like(index::pad(&inputs.tensor(0)?, &amounts, border)?))
+    }))
+}
+
+fn tile(_: &mut Node) -> Result<Operator> {
+    Ok(Operator::single(|inputs| {
+        let (data, repeats) = (inputs.value(0)?, inputs.sizes(1)?);
+        let sides = || repeats.iter().zip(data.shape());
+        let shape: Vec<_> = sides().map(|(&times, &len)| times.saturating_mul(len)).collect();
+        let is_plain = repeats.len() == data.rank() && !shape.contains(&0);
+        if is_plain && inputs.stay_on_host(&[data], &shape) {
+            let split: Vec<_> = sides().flat_map(|(&times, &len)| [times, len]).collect();
+            let steps: Vec<_> = strides(data.shape()).into_iter().flat_map(|s| [0, s]).collect();
+            return data.pick(inputs.call, &shape, offsets(&split, 0, &steps));
+        }
+        Ok(data.like(index::tile(&inputs.tensor(0)?, &repeats)?))
+    }))
+}
+
+/// The side of a block, and whether the cells of one channel's block are neighbouring channels.
+fn read_blocks(node: &mut Node) -> Result<(usize, bool)> {
+    let side = node.count("blocksize")?.ok_or_else(|| node.missing("blocksize"))?;
+    Ok((side, node.choice("mode", &[("DCR", false), ("CRD", true)])?))
+}
+
+fn depth_to_space(node: &mut Node) -> Result<Operator> {
+    let (side, together) = read_blocks(node)?;
+    Ok(Operator::single(move |inputs| {
+        let (call, data, cells) = (inputs.call, inputs.value(0)?, side.saturating_mul(side));
+        let shape @ [n, depth, h, w] = call.sizes("input", data.shape(), ["N", "C", "H", "W"])?;
+        if depth % cells != 0 {
+            return Err(call.bad_shape(format!(
+                "the channels of {shape:?} do not fill blocks of {side}×{side}"
+            )));
+        }
+        let c = depth / cells;
+        let (split, axes) = match together {
+            true => ([n, c, side, side, h, w], [0, 1, 4, 2, 5, 3]),
+            false => ([n, side, side, c, h, w], [0, 3, 4, 1, 5, 2]),
+        };
+        let moved = ops::permute(&inputs.tensor(0)?.reshape(split)?, axes)?;
+        Ok(data.like(moved.reshape([n, c, h * side, w * side])?))
+    }))
+}
+
+fn space_to_depth(node: &mut Node) -> Result<Operator> {
+    let (side, together) = read_blocks(node)?;
+    Ok(Operator::single(move |inputs| {
+        let (call, data) = (inputs.call, inputs.value(0)?);
+        let shape @ [n, c, h, w] = call.sizes("input", data.shape(), ["N", "C", "H", "W"])?;
+        if h % side != 0 || w % side != 0 {
+            return Err(call.bad_shape(format!(
+                "the planes of {shape:?} are not whole blocks of {side}×{side}"
+            )));
+        }
+        let (h, w) = (h / side, w / side);
+        let axes = if together { [0, 1, 3, 5, 2, 4] } else { [0, 3, 5, 1, 2, 4] };
+        let moved = ops::permute(&inputs.tensor(0)?.reshape([n, c, h, side, w, side])?, axes)?;
+        Ok(data.like(moved.reshape([n, c * side * side, h, w])?))
+    }))
+}

@@ -1,0 +1,169 @@
+//! `Resize`, one axis at a time.
+
+mod sampling;
+
+use sampling::{Coordinates, Filter, Method, Rounding, Stretch};
+
+use super::prelude::*;
+use crate::DType;
+use crate::ops::Unary;
+use crate::ops::index::{self, Border};
+use crate::ops::resize::{check_resize, resample};
+
+pub(super) const OPERATORS: &[Entry] = &[("Resize", 1..=4, resize)];
+
+/// Picks the one scale of all axes from two, where the aspect ratio is kept.
+type Policy = Option<fn(f32, f32) -> f32>;
+
+struct Resize {
+    method: Method,
+    coordinates: Coordinates,
+    axes: Option<Vec<i64>>,
+    policy: Policy,
+    /// The value of what a crop takes from outside the input.
+    outside: f32,
+}
+
+fn resize(node: &mut Node) -> Result<Operator> {
+    let (rounding, a) =
+        (node.choice("nearest_mode", Rounding::NAMES)?, node.float("cubic_coeff_a")?);
+    let (antialias, inside_only) =
+        (node.flag("antialias", false)?, node.flag("exclude_outside", false)?);
+    let weighted = |filter| Method::Weighted { filter, antialias, inside_only };
+    let methods = [
+        ("nearest", Method::Nearest(rounding)),
+        ("linear", weighted(Filter::Linear)),
+        ("cubic", weighted(Filter::Cubic { a: a.unwrap_or(-0.75).into() })),
+    ];
+    let policies: [(_, Policy); 3] =
+        [("stretch", None), ("not_larger", Some(f32::min)), ("not_smaller", Some(f32::max))];
+    let resize = Resize {
+        method: node.choice("mode", &methods)?,
+        coordinates: node.choice("coordinate_transformation_mode", Coordinates::NAMES)?,
+        axes: node.ints("axes")?,
+        policy: node.choice("keep_aspect_ratio_policy", &policies)?,
+        outside: node.float("extrapolation_value")?.unwrap_or(0.0),
+    };
+    Ok(Operator::single(move |inputs| resize.run(inputs)))
+}
+
+impl Resize {
+    /// What the inputs ask of each axis that they name.
+    fn stretches(&self, inputs: &Inputs<'_>) -> Result<Vec<(usize, Stretch)>> {
+        let (call, old) = (inputs.call, inputs.value(0)?.shape());
+        let axes = match &self.axes {
+            Some(axes) => inputs.axes(axes, old.len())?,
+            None => (0..old.len()).collect(),
+        };
+        let len = |index: usize| inputs.optional(index).map_or(0, Value::len);
+        let is_crop = self.coordinates == Coordinates::Crop && len(1) > 0;
+        let (count, by_scales) = (axes.len(), len(2) > 0);
+        if len(2) + len(3) != count || len(2) * len(3) > 0 || (is_crop && len(1) != 2 * count) {
+            return Err(call.bad_shape(format!(
+                "roi, scales and sizes have {}, {} and {} numbers; give either scales or sizes, \
+                 with one for each of {count} axes, and for a crop two in roi",
+                len(1),
+                len(2),
+                len(3)
+            )));
+        }
+        let floats = |index| Ok(inputs.reals(index)?.into_iter().map(|x| x as f32).collect());
+        let from: Vec<_> = axes.iter().map(|&axis| old[axis]).collect();
+        let (scales, sizes): (Vec<f32>, Vec<usize>) = if by_scales {
+            let scales: Vec<f32> = floats(2)?;
+            // An f32 cannot hold every length, so an axis that stays must not go through one.
+            let size =
+                |n: usize, scale: f32| if scale == 1.0 { n } else { (scale * n as f32) as usize };
+            from.iter().zip(scales).map(|(&n, scale)| (scale, size(n, scale))).unzip()
+        } else {
+            self.fitted(&from, inputs.if_given(3, Inputs::sizes)?.unwrap_or_default())
+        };
+        let roi: Vec<f32> =
+            if is_crop { floats(1)? } else { [0.0, 1.0].map(|x| vec![x; count]).concat() };
+        if !scales.iter().chain(&roi).all(|x| x.is_finite())
+            || (by_scales && scales.iter().any(|&s| s <= 0.0))
+        {
+            return Err(call.bad_argument(format!(
+                "scales {scales:?} must be above 0, and they and roi {roi:?} must be finite"
+            )));
+        }
+        let stretch = |i: usize| Stretch {
+            from: from[i],
+            to: sizes[i],
+            scale: scales[i],
+            roi: [roi[i], roi[count + i]],
+            coordinates: self.coordinates,
+        };
+        Ok(axes.into_iter().zip((0..count).map(stretch)).collect())
+    }
+
+    /// The scales and the sizes that the policy makes of the sizes asked for.
+    fn fitted(&self, from: &[usize], asked: Vec<usize>) -> (Vec<f32>, Vec<usize>) {
+        let scales = asked.iter().zip(from).map(|(&to, &from)| to as f32 / from.max(1) as f32);
+        match self.policy.and_then(|pick| scales.clone().reduce(pick)) {
+            Some(scale) => {
+                from.iter().map(|&n| (scale, (scale * n as f32).round() as usize)).unzip()
+            }
+            None => (scales.collect(), asked),
+        }
+    }
+
+    fn run(&self, inputs: &Inputs<'_>) -> Result<Value> {
+        let (call, data, input) = (inputs.call, inputs.value(0)?, inputs.tensor(0)?);
+        let (mut stretches, mut shape) = (self.stretches(inputs)?, data.shape().to_vec());
+        stretches.iter().for_each(|(axis, stretch)| shape[*axis] = stretch.to);
+        if let Some(empty) = check_resize(call, &input, &shape)? {
+            return Ok(data.like(empty));
+        }
+        // The last axis is the slowest to work along, so where all else is equal it goes first.
+        stretches.retain(|(_, stretch)| !stretch.is_identity());
+        stretches.sort_by_key(|&(axis, _)| std::cmp::Reverse(axis));
+
+        let mut margins = vec![[0; 2]; shape.len()];
+        for (axis, stretch) in &stretches {
+            let inside = stretch.inside();
+            margins[*axis] = [inside.start, stretch.to - inside.end].map(|cells| cells as i64);
+        }
+        let inside = match self.method {
+            Method::Nearest(rounding) => {
+                let tables = stretches.iter().map(|(axis, s)| (*axis, s.nearest(rounding)));
+                index::pick(call, &input, tables.collect())?
+            }
+            Method::Weighted { filter, antialias, inside_only } => {
+                let taps = |(axis, stretch): &(usize, Stretch)| {
+                    Ok((*axis, stretch.taps(call, filter, antialias, inside_only)?))
+                };
+                let tables = stretches.iter().map(taps).collect::<Result<_>>()?;
+                as_floats(inputs, &input, |floats| resample(call, floats, tables))?
+            }
+        };
+        let outside = match data.element_type() {
+            element if element.is_float() => self.outside.to_bits(),
+            element => {
+                let (least, most) = element.range().into_inner();
+                (i64::from(self.outside as i32).clamp(least, most) as i32).cast_unsigned()
+            }
+        };
+        Ok(data.like(index::pad(&inside, &margins, Border::Constant(outside))?))
+    }
+}
+
+/// Does `work` on floats. Bytes come back as the nearest value that they can hold.
+fn as_floats(
+    inputs: &Inputs<'_>,
+    input: &Tensor,
+    work: impl FnOnce(&Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
+    match inputs.value(0)?.element_type() {
+        element if element.is_float() => work(input),
+        element @ (ElementType::U8 | ElementType::I8) => {
+            let (least, most) = element.range().into_inner();
+            let rounded =
+                Unary::Round.apply(inputs.call.op, &work(&ops::cast(input, DType::F32)?)?)?;
+            ops::cast(&ops::clamp(&rounded, least as f64, most as f64)?, DType::I32)
+        }
+        element => Err(inputs.bad_type(format!(
+            "{element} values cannot be interpolated; cast them to floats, or use mode nearest"
+        ))),
+    }
+}

@@ -1,0 +1,177 @@
+//! Where the outputs of one resized axis lie, and how they weigh their neighbours.
+//!
+//! Positions are worked out in f32, as onnxruntime does. The nearest cell can depend on that.
+
+use std::ops::Range;
+
+use crate::Result;
+use crate::gpu::Call;
+use crate::ops::resize::Taps;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Coordinates {
+    HalfPixel,
+    HalfPixelSymmetric,
+    PytorchHalfPixel,
+    TfHalfPixel,
+    AlignCorners,
+    Asymmetric,
+    Crop,
+}
+
+impl Coordinates {
+    pub const NAMES: &[(&str, Self)] = &[
+        ("half_pixel", Self::HalfPixel),
+        ("half_pixel_symmetric", Self::HalfPixelSymmetric),
+        ("pytorch_half_pixel", Self::PytorchHalfPixel),
+        ("tf_half_pixel_for_nn", Self::TfHalfPixel),
+        ("align_corners", Self::AlignCorners),
+        ("asymmetric", Self::Asymmetric),
+        ("tf_crop_and_resize", Self::Crop),
+    ];
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Rounding {
+    HalfDown,
+    HalfUp,
+    Down,
+    Up,
+}
+
+impl Rounding {
+    pub const NAMES: &[(&str, Self)] = &[
+        ("round_prefer_floor", Self::HalfDown),
+        ("round_prefer_ceil", Self::HalfUp),
+        ("floor", Self::Down),
+        ("ceil", Self::Up),
+    ];
+
+    fn apply(self, position: f32) -> f32 {
+        /// A position this near to a half is meant to be one.
+        const TIE: f32 = 1e-6;
+        let (below, past_half) = (position.floor(), position - position.floor() - 0.5);
+        match self {
+            Self::HalfDown => below + f32::from(past_half > TIE),
+            Self::HalfUp => below + f32::from(past_half >= -TIE),
+            Self::Down => below,
+            Self::Up => position.ceil(),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Filter {
+    Linear,
+    Cubic { a: f64 },
+}
+
+impl Filter {
+    fn radius(self) -> f64 {
+        match self {
+            Self::Linear => 1.0,
+            Self::Cubic { .. } => 2.0,
+        }
+    }
+
+    fn weight(self, distance: f64) -> f64 {
+        match (self, distance.abs()) {
+            (_, x) if x >= self.radius() || x == 1.0 => 0.0,
+            (Self::Linear, x) => 1.0 - x,
+            (Self::Cubic { a }, x) if x < 1.0 => ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0,
+            (Self::Cubic { a }, x) => a * (((x - 5.0) * x + 8.0) * x - 4.0),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Method {
+    Nearest(Rounding),
+    /// `antialias` widens the filter where the axis shrinks. Cells beyond the ends repeat them,
+    /// or with `inside_only` do not count.
+    Weighted {
+        filter: Filter,
+        antialias: bool,
+        inside_only: bool,
+    },
+}
+
+/// One axis, which has at least one cell before and after.
+pub(super) struct Stretch {
+    pub from: usize,
+    pub to: usize,
+    pub scale: f32,
+    /// Where a crop starts and ends, as fractions of the axis.
+    pub roi: [f32; 2],
+    pub coordinates: Coordinates,
+}
+
+impl Stretch {
+    pub fn is_identity(&self) -> bool {
+        self.from == self.to && self.scale == 1.0 && self.roi == [0.0, 1.0]
+    }
+
+    fn position(&self, output: usize) -> f32 {
+        let (x, from, to, [start, end]) =
+            (output as f32, self.from as f32, self.to as f32, self.roi);
+        match self.coordinates {
+            Coordinates::AlignCorners | Coordinates::PytorchHalfPixel if self.to == 1 => 0.0,
+            Coordinates::HalfPixel | Coordinates::PytorchHalfPixel => (x + 0.5) / self.scale - 0.5,
+            Coordinates::HalfPixelSymmetric => {
+                from / 2.0 * (1.0 - to / (self.scale * from)) + (x + 0.5) / self.scale - 0.5
+            }
+            Coordinates::TfHalfPixel => (x + 0.5) / self.scale,
+            Coordinates::AlignCorners => x * (from - 1.0) / (to - 1.0),
+            Coordinates::Asymmetric => x / self.scale,
+            Coordinates::Crop if self.to == 1 => 0.5 * (start + end) * (from - 1.0),
+            Coordinates::Crop => {
+                start * (from - 1.0) + x * (end - start) * (from - 1.0) / (to - 1.0)
+            }
+        }
+    }
+
+    /// The outputs that come from the input: all but those that a crop takes from outside it.
+    pub fn inside(&self) -> Range<usize> {
+        if self.coordinates != Coordinates::Crop {
+            return 0..self.to;
+        }
+        let is_inside = |&x: &usize| (0.0..=(self.from - 1) as f32).contains(&self.position(x));
+        let (first, last) = ((0..self.to).find(is_inside), (0..self.to).rfind(is_inside));
+        first.zip(last).map_or(0..0, |(first, last)| first..last + 1)
+    }
+
+    pub fn nearest(&self, rounding: Rounding) -> Vec<u32> {
+        let cell =
+            |output| (rounding.apply(self.position(output)) as u32).min(self.from as u32 - 1);
+        self.inside().map(cell).collect()
+    }
+
+    pub fn taps(
+        &self,
+        call: Call<'_>,
+        filter: Filter,
+        antialias: bool,
+        inside_only: bool,
+    ) -> Result<Taps> {
+        let squeeze = if antialias { f64::from(self.scale).min(1.0) } else { 1.0 };
+        let (radius, last, inside) =
+            (filter.radius() / squeeze, self.from as i64 - 1, self.inside());
+        let count = (2.0 * radius).ceil() as usize;
+        Taps::new(call, [self.from, inside.len()], count.min(self.from), |output, weights| {
+            let position = f64::from(self.position(inside.start + output));
+            let start = (position - radius).floor() as i64 + 1;
+            let first = start.clamp(0, last);
+            for cell in
+                (start..).take(count).filter(|cell| !inside_only || (0..=last).contains(cell))
+            {
+                let weight = filter.weight((cell as f64 - position) * squeeze);
+                weights[(cell.clamp(0, last) - first) as usize] += weight;
+            }
+            let total: f64 = weights.iter().sum();
+            if total != 0.0 {
+                weights.iter_mut().for_each(|weight| *weight /= total);
+            }
+            first as usize
+        })
+    }
+}

@@ -1,0 +1,132 @@
+//! NMS as ONNX has it: once for each class of each image, on boxes that the classes share.
+
+use super::index::{self, Border, Order, nonzero, unravel};
+use super::{Comparison, Nms, add, compare, concat, gather, nms, permute, slice};
+use crate::gpu::{Axis, Call, Cost, Kernel, kernel};
+use crate::{DType, Result, Tensor};
+
+/// Classes go through [`nms`] together, up to this many scores at a time.
+const SCORES_AT_ONCE: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum BoxForm {
+    /// Any two opposite corners, in either order.
+    OppositeCorners,
+    CentreAndSides,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct GroupedNms {
+    pub form: BoxForm,
+    /// The most boxes that one class of one image keeps.
+    pub most: usize,
+    pub iou_threshold: f32,
+    /// Only scores above it count.
+    pub score_threshold: Option<f32>,
+}
+
+pub(super) fn corners_kernel() -> Kernel {
+    kernel!("nms/corners")
+}
+
+/// The positions at which the `i32` `flags` `[L]` are set.
+fn positions_of(flags: &Tensor) -> Result<Tensor> {
+    let found = nonzero(flags)?;
+    found.reshape([found.len()])
+}
+
+impl GroupedNms {
+    /// The kept boxes of `boxes` `[B, N, 4]` and `scores` `[B, C, N]`, as `i32` rows of an image, a
+    /// class and a box: by image, then by class, then by falling score. Waits for their number.
+    pub fn apply(self, call: Call<'_>, boxes: &Tensor, scores: &Tensor) -> Result<Tensor> {
+        let sizes = call.dims("boxes", boxes, ["B", "N", "4"])?;
+        let shape @ [images, classes, len] = call.dims("scores", scores, ["B", "C", "N"])?;
+        if sizes != [images, len, 4] {
+            return Err(call.bad_shape(format!(
+                "boxes has shape {sizes:?}, but must be [{images}, {len}, 4] to match scores {shape:?}"
+            )));
+        }
+        if !(0.0..=1.0).contains(&self.iou_threshold) {
+            let threshold = self.iou_threshold;
+            return Err(
+                call.bad_argument(format!("iou_threshold is {threshold}, but must be from 0 to 1"))
+            );
+        }
+        if scores.is_empty() || self.most == 0 {
+            let none = call.output(&[0, 3], DType::I32)?;
+            [boxes, scores].iter().for_each(|input| none.storage().inherit(input.storage()));
+            return Ok(none);
+        }
+        let (corners, flat) = (self.corners(call, boxes)?, scores.reshape([scores.len()])?);
+        let at_once = (SCORES_AT_ONCE / len).max(1) * len;
+        let kept = (0..flat.len()).step_by(at_once).map(|start| {
+            let part = slice(&flat, 0, start..flat.len().min(start + at_once))?;
+            match (images * classes, self.score_threshold) {
+                (1, None) => self.first(&nms(&corners.reshape([len, 4])?, &part, self.options())?),
+                _ => self.of_classes(call, &corners, &part, start, shape),
+            }
+        });
+        let kept = concat(kept.collect::<Result<Vec<_>>>()?, 0)?;
+        permute(
+            &unravel(call, &kept, &[[images, classes * len], [classes, len], [len, 1]])?,
+            [1, 0],
+        )
+    }
+
+    fn corners(self, call: Call<'_>, boxes: &Tensor) -> Result<Tensor> {
+        let (corners, rows) = (call.output(boxes.shape(), DType::F32)?, boxes.len() / 4);
+        call.job(corners_kernel(), [Axis::parallel("rows", rows)])
+            .param("is_centred", self.form == BoxForm::CentreAndSides)
+            .read("boxes", boxes.storage(), [rows], |tile| tile)
+            .write("corners", corners.storage(), [rows], |tile| tile)
+            .run(|[rows]| Cost::flat(rows.len() as u64, 64, 8, 0))?;
+        Ok(corners)
+    }
+
+    /// ONNX compares in f32, where an overlap of 7/10 is not above 0.7.
+    fn options<'a>(self) -> Nms<'a> {
+        let threshold = self.iou_threshold;
+        Nms::new(f64::from(threshold).midpoint(threshold.next_up().into()))
+    }
+
+    fn first(self, kept: &Tensor) -> Result<Tensor> {
+        slice(kept, 0, ..kept.len().min(self.most))
+    }
+
+    /// The positions among all scores that are kept of `scores`: whole classes, from `start` on.
+    fn of_classes(
+        self,
+        call: Call<'_>,
+        corners: &Tensor,
+        scores: &Tensor,
+        start: usize,
+        [images, classes, len]: [usize; 3],
+    ) -> Result<Tensor> {
+        let counted = positions_of(&match self.score_threshold {
+            Some(threshold) => compare(scores, Comparison::Greater, threshold)?,
+            None => compare(scores, Comparison::GreaterOrEqual, f32::NEG_INFINITY)?,
+        })?;
+        let positions = add(&counted, start as i32)?;
+        let owners = unravel(call, &positions, &[[images, classes * len], [len, 1]])?;
+        let boxes = index::gather_nd(corners, &permute(&owners, [1, 0])?, 0)?;
+        let scores = gather(scores, 0, &counted)?;
+        if images * classes == 1 {
+            return gather(&positions, 0, &self.first(&nms(&boxes, &scores, self.options())?)?);
+        }
+
+        let groups =
+            unravel(call, &positions, &[[images * classes, len]])?.reshape(positions.shape())?;
+        let kept = nms(&boxes, &scores, self.options().classes(&groups))?;
+        let (groups, order) =
+            index::first_k(&gather(&groups, 0, &kept)?, kept.len(), Order::Rising)?;
+        let mut kept = gather(&kept, 0, &order)?;
+        if let Some(later) = kept.len().checked_sub(self.most).filter(|&later| later > 0) {
+            // A box is one too many if the box `most` places before it is of its own class.
+            let (own, before) = (slice(&groups, 0, self.most..)?, slice(&groups, 0, ..later)?);
+            let fits = compare(&own, Comparison::NotEqual, &before)?;
+            let fits = index::pad(&fits, &[[self.most as i64, 0]], Border::Constant(1))?;
+            kept = gather(&kept, 0, &positions_of(&fits)?)?;
+        }
+        gather(&positions, 0, &kept)
+    }
+}
