@@ -9,7 +9,7 @@ use super::{Method, Run, value};
 use crate::catalogue::spoiled;
 use crate::support::{Array, assert_refused, bits, gpu, is_child};
 
-const VERSION_1: &str =
+pub const VERSION_1: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/nn/version-1.safetensors");
 
 fn notes() -> BTreeMap<String, String> {

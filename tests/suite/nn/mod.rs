@@ -4,6 +4,7 @@ mod batch_norm;
 mod checkpoint;
 mod cost;
 mod crf;
+mod detector;
 mod layers;
 mod optimizer;
 mod parameters;

@@ -5,6 +5,7 @@ mod crf;
 mod detection;
 mod index;
 mod nms;
+mod nn;
 mod roi;
 mod rotated;
 mod soak;
