@@ -14,7 +14,7 @@
 //! ```
 //!
 //! [`detection`] has anchors, matching and proposals.
-//! [`nn`] loads weights, [`frame`] turns video frames into tensors, and [`custom`] runs your own
+//! [`nn`] trains models, [`frame`] turns video frames into tensors, and [`custom`] runs your own
 //! WGSL. The manual is in the repository's `docs` folder.
 
 pub mod custom;

@@ -70,6 +70,7 @@ pub const ENTRIES: &[Entry] = &[
     Entry("max_pool2d", |random, size| pool(0, random, size)),
     Entry("avg_pool2d", |random, size| pool(1, random, size)),
     Entry("global_avg_pool2d", global_pool),
+    Entry("nn::BatchNorm", super::nn::batch_norm),
     Entry("fold_batch_norm", fold_batch_norm),
     Entry("roi_pool", |random, size| roi(MAX, random, size)),
     Entry("roi_align", |random, size| roi(ADAPTIVE, random, size)),

@@ -5,6 +5,7 @@ mod detection;
 mod entries;
 mod index;
 mod math;
+mod nn;
 mod rotated;
 
 use std::sync::OnceLock;

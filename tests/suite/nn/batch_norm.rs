@@ -5,11 +5,10 @@ use inbounds::{Result, Tensor};
 use super::value;
 use crate::support::{Array, Random, assert_refused, check_slopes, gpu, gpus, indices};
 
-const EPSILON: f64 = 1e-3;
-const TRAINING: fn() -> Pass = || Pass::training(0);
+pub const EPSILON: f64 = 1e-3;
 
 /// The mean and the biased variance of each channel.
-fn statistics(x: &Array) -> [Array; 2] {
+pub fn statistics(x: &Array) -> [Array; 2] {
     let (channels, pixels) = (x.shape[1], x.shape[2..].iter().product::<usize>());
     let mean_of = |term: &dyn Fn(usize, f64) -> f64| {
         let mut means = Array::zeros([channels]);
@@ -24,7 +23,7 @@ fn statistics(x: &Array) -> [Array; 2] {
     [mean, variance]
 }
 
-fn normalize(x: &Array, scale: &Array, shift: &Array, [mean, variance]: &[Array; 2]) -> Array {
+pub fn normalize(x: &Array, scale: &Array, shift: &Array, [mean, variance]: &[Array; 2]) -> Array {
     let pixels: usize = x.shape[2..].iter().product();
     let values = x.values.iter().enumerate().map(|(at, value)| {
         let c = [at / pixels % x.shape[1]];
@@ -42,7 +41,7 @@ fn assign(root: &Parameters, names: &[&str], arrays: &[Array]) -> Vec<Tensor> {
     let assign = |(name, array): (&&str, &Array)| {
         let parameter = root.get(name).unwrap();
         parameter.set(&array.upload(root.gpu())).unwrap();
-        parameter.tensor(TRAINING())
+        parameter.tensor(Pass::training(0))
     };
     names.iter().zip(arrays).map(assign).collect()
 }
@@ -67,7 +66,7 @@ fn batch_norm_and_its_gradients_match_the_definition() {
                 let mut tensors = assign(&root, &["weight", "bias"], &inputs[1..]);
                 assert_eq!(tensors[0].is_tracked(), frozen != Some(""));
                 tensors.insert(0, inputs[0].upload(gpu).tracked());
-                Ok((norm.forward(&tensors[0], TRAINING())?, tensors))
+                Ok((norm.forward(&tensors[0], Pass::training(0))?, tensors))
             });
         }
     }
@@ -106,7 +105,7 @@ fn a_convolution_with_a_norm_a_residual_and_an_activation_matches_the_definition
             conv.forward(&x, Pass::inference())?;
             assign(&root, &["bn.running_mean", "bn.running_var"], &stored);
             let weights = assign(&root, &["weight", "bias", "bn.weight", "bn.bias"], &inputs[2..]);
-            let output = conv.forward_with_residual(&x, &residual, TRAINING())?;
+            let output = conv.forward_with_residual(&x, &residual, Pass::training(0))?;
             Ok((output, [vec![x, residual], weights].concat()))
         });
     }
@@ -121,7 +120,8 @@ fn running_statistics_move_in_the_step_once_for_each_use() -> Result<()> {
     for gpu in gpus() {
         let root = Parameters::new(gpu, 0);
         let norm = BatchNorm::new(&root, 2)?.momentum(0.25);
-        let [a, b] = batches.each_ref().map(|batch| norm.forward(&batch.upload(gpu), TRAINING()));
+        let [a, b] =
+            batches.each_ref().map(|batch| norm.forward(&batch.upload(gpu), Pass::training(0)));
         let sum = ops::add(&a?, &b?)?;
         let gradients = root.gradients(&sum.backward_with(&sum)?)?;
         let mut expected = [0.0, 1.0].map(|start| Array::new([2], vec![start; 2]));
@@ -143,7 +143,7 @@ fn an_empty_batch_trains_on_and_leaves_the_statistics() -> Result<()> {
     for shape in [[0, 2, 3], [3, 2, 0]] {
         let root = Parameters::new(gpu(), 0);
         let output = BatchNorm::new(&root, 2)?
-            .forward(&Tensor::zeros(gpu(), shape)?.tracked(), TRAINING())?;
+            .forward(&Tensor::zeros(gpu(), shape)?.tracked(), Pass::training(0))?;
         let gradients = root.gradients(&output.backward_with(&output)?)?;
         let step = Optimizer::sgd(&root, Sgd::new(1))?.step(gradients)?;
         assert_eq!((output.shape(), step.gradient_norm, step.skipped), (&shape[..], 0.0, None));
@@ -157,16 +157,20 @@ fn batch_norm_names_what_is_wrong() -> Result<()> {
     let root = Parameters::new(gpu(), 0);
     let (norm, row) = (BatchNorm::new(&root.scope("bn"), 2)?, Tensor::zeros(gpu(), [1, 2])?);
     assert_refused!(
-        norm.forward(&row.reshape([2])?, TRAINING()),
+        norm.forward(&row.reshape([2])?, Pass::training(0)),
         Shape,
         ["bn.weight", "[N, 2, ..]"]
     );
-    assert_refused!(norm.forward(&row, TRAINING()), Shape, ["[1, 2] has one value", "freeze"]);
+    assert_refused!(
+        norm.forward(&row, Pass::training(0)),
+        Shape,
+        ["[1, 2] has one value", "freeze"]
+    );
     let hasty = norm.clone().momentum(2);
     assert_refused!(hasty.forward(&row, Pass::inference()), InvalidArgument, ["momentum 2.0"]);
     assign(&root, &["bn.running_var"], &[Array::new([2], vec![1.0, -1.0])]);
     assert_refused!(
-        norm.frozen().forward(&row, TRAINING())?.to_vec::<f32>(),
+        norm.frozen().forward(&row, Pass::training(0))?.to_vec::<f32>(),
         InvalidData,
         ["channel 1"]
     );

@@ -7,7 +7,9 @@ use inbounds::detection::{
 use inbounds::nn::{
     AdamW, BatchNorm, Checkpoint, Conv, Linear, Optimizer, Parameters, Pass, Prelu, Sgd, Weights,
 };
-use inbounds::ops::{self, Activation, BinaryCrossEntropy, Conv2d, CrossEntropy, RoiAlign, SmoothL1};
+use inbounds::ops::{
+    self, Activation, BinaryCrossEntropy, Conv2d, CrossEntropy, RoiAlign, SmoothL1,
+};
 use inbounds::{Result, Tensor};
 
 use super::checkpoint::VERSION_1;
@@ -16,10 +18,8 @@ use crate::support::{Array, gpu};
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/nn/detector.safetensors");
 const CLASSES: usize = 3;
-const OBJECTS: [(&[f32], &[i32]); 2] = [
-    (&[3.0, 5.0, 17.0, 18.0, 15.0, 17.0, 38.0, 28.0], &[1, 2]),
-    (&[11.0, 3.0, 30.0, 24.0], &[2]),
-];
+const OBJECTS: [(&[f32], &[i32]); 2] =
+    [(&[3.0, 5.0, 17.0, 18.0, 15.0, 17.0, 38.0, 28.0], &[1, 2]), (&[11.0, 3.0, 30.0, 24.0], &[2])];
 
 struct Detector {
     trunk: [Conv; 2],
@@ -72,17 +72,25 @@ impl Detector {
         let align = RoiAlign::new(2).spatial_scale(0.25).sampling_ratio(2).aligned(true);
         let pooled = ops::roi_align(&features, &second.rois, align)?.reshape([second.len(), 24])?;
         let hidden = self.prelu.forward(&self.fc.forward(&pooled, pass)?, pass)?;
-        let (classes, boxes) = (self.classes.forward(&hidden, pass)?, self.boxes.forward(&hidden, pass)?);
+        let (classes, boxes) =
+            (self.classes.forward(&hidden, pass)?, self.boxes.forward(&hidden, pass)?);
 
         let sharp = SmoothL1::new().beta(0.125).weights(&first.weights);
         let smooth = SmoothL1::new().weights(&second.weights);
         let losses = [
-            ops::binary_cross_entropy(&first.sampled(&logits)?, &first.weights, BinaryCrossEntropy::new()),
+            ops::binary_cross_entropy(
+                &first.sampled(&logits)?,
+                &first.weights,
+                BinaryCrossEntropy::new(),
+            ),
             ops::smooth_l1(&first.sampled(&shifts)?, &first.deltas, sharp),
             ops::cross_entropy(&classes, &second.labels, CrossEntropy::new()),
             ops::smooth_l1(&second.of_class(&boxes)?, &second.deltas, smooth),
         ];
-        ops::concat(losses.into_iter().map(|loss| loss?.reshape([1])).collect::<Result<Vec<_>>>()?, 0)
+        ops::concat(
+            losses.into_iter().map(|loss| loss?.reshape([1])).collect::<Result<Vec<_>>>()?,
+            0,
+        )
     }
 }
 
@@ -109,7 +117,9 @@ fn a_detector_s_training_steps_agree_with_pytorch_s() -> Result<()> {
     let adamw = AdamW::new(0.02).epsilon(1e-3).weight_decay(0.1).clip_norm(0.5);
     let root = Parameters::new(gpu(), 0);
     let detector = Detector::new(&root)?;
-    for (method, mut optimizer) in [("sgd", Optimizer::sgd(&root, sgd)?), ("adamw", Optimizer::adamw(&root, adamw)?)] {
+    for (method, mut optimizer) in
+        [("sgd", Optimizer::sgd(&root, sgd)?), ("adamw", Optimizer::adamw(&root, adamw)?)]
+    {
         root.load(&fixture)?;
         for step in 0..2 {
             let key = |name: &str| format!("{method}.{step}.{name}");
@@ -128,7 +138,8 @@ fn a_detector_s_training_steps_agree_with_pytorch_s() -> Result<()> {
             let norm = Array::new([], vec![optimizer.step(gradients)?.gradient_norm]);
             assert_agrees(&fixture, &key("norm"), &norm, 0.0);
             for (name, parameter) in root.all() {
-                let change = Array::read(&parameter.value()).zip(&recorded(&fixture, &name), |a, b| a - b);
+                let change =
+                    Array::read(&parameter.value()).zip(&recorded(&fixture, &name), |a, b| a - b);
                 // The weights are below 2, and are rounded to f32 in each step.
                 let rounding = 2.0 * f64::from(f32::EPSILON);
                 assert_agrees(&fixture, &key(&format!("change.{name}")), &change, rounding);

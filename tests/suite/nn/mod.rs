@@ -1,6 +1,6 @@
 //! Training: named weights, layers, optimisers and checkpoints.
 
-mod batch_norm;
+pub mod batch_norm;
 mod checkpoint;
 mod cost;
 mod crf;

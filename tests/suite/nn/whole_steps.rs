@@ -17,8 +17,8 @@ fn a_step_that_is_not_finite_is_skipped_and_leaves_no_trace() -> Result<()> {
         assert!(matches!(step.skipped, Some(Skipped::Gradient(_))), "{step:?}");
         assert_eq!(step.gradient_norm, f64::INFINITY);
         // The variance overflows, and that turns the gradients to zeros rather than to NaN.
-        let step = run.optimizer.step(run.gradients(9, 1e25)?)?;
-        assert!(step.skipped.is_some(), "{step:?}");
+        let step = run.optimizer.step(run.gradients(9, 1e21)?)?;
+        assert_eq!(step.skipped, Some(Skipped::Statistic("bn.running_var".into())));
         run.train(1..3);
         undisturbed.train(0..3);
         assert!(run.state() == undisturbed.state(), "{method:?}");
