@@ -91,7 +91,7 @@ impl Conv {
     fn run(&self, input: &Tensor, residual: Option<&Tensor>, pass: Pass) -> Result<Tensor> {
         let (weight, bias) = match &self.norm {
             None => self.affine.tensors(pass),
-            Some(norm) if norm.uses_batch(pass) || self.is_trained(norm, pass) => {
+            Some(norm) if norm.uses_batch(pass) => {
                 lock(&self.folded).take();
                 let (weight, bias) = self.affine.tensors(pass);
                 let plain = self.options.activation(Activation::Identity);
@@ -104,20 +104,17 @@ impl Conv {
         ops::conv2d(input, &weight, bias.as_ref(), options)
     }
 
-    fn sources<'a>(&'a self, norm: &'a BatchNorm) -> impl Iterator<Item = &'a Parameter> {
-        norm.parameters().iter().chain([self.weight()]).chain(self.bias())
-    }
-
-    fn is_trained(&self, norm: &BatchNorm, pass: Pass) -> bool {
-        pass.is_training() && self.sources(norm).any(Parameter::is_trained)
-    }
-
     fn fold(&self, norm: &BatchNorm, pass: Pass) -> Result<(Tensor, Tensor)> {
+        let sources = || norm.parameters().iter().chain([self.weight()]).chain(self.bias());
         let fold = || {
             let (weight, bias) = self.affine.tensors(pass);
             norm.fold(&weight, bias.as_ref(), pass)
         };
-        let versions: Vec<_> = self.sources(norm).map(|source| source.state().version).collect();
+        if pass.is_training() && sources().any(Parameter::is_trained) {
+            lock(&self.folded).take();
+            return fold();
+        }
+        let versions: Vec<_> = sources().map(|source| source.state().version).collect();
         let mut kept = lock(&self.folded);
         let folded = match kept.take().filter(|folded| folded.versions == versions) {
             Some(folded) => folded,
