@@ -59,8 +59,10 @@ fn a_frozen_convolution_with_its_norm_is_one_launch() -> Result<()> {
     assert_eq!(run(Pass::inference()).1[0].0, "fold_batch_norm");
     let inferred = run(Pass::inference());
     root.freeze("")?;
+    // The checker fills each new tensor first.
+    let launches = 1 + usize::from(gpu.is_checking());
     for (output, calls) in [inferred, run(Pass::training(0))] {
-        assert_eq!((output.is_tracked(), calls), (false, vec![("conv2d", 1)]));
+        assert_eq!((output.is_tracked(), calls), (false, vec![("conv2d", launches)]));
     }
     Ok(())
 }
