@@ -97,7 +97,11 @@ fn kernel_files(folder: &Path, prefix: &str, names: &mut BTreeSet<String>) {
         let name = format!("{prefix}{}", path.file_stem().unwrap().to_str().unwrap());
         if path.is_dir() {
             kernel_files(&path, &format!("{name}/"), names);
-        } else if std::fs::read_to_string(&path).unwrap().contains("@compute") {
+            continue;
+        }
+        // A kernel has an entry point of its own, or the function that `shared/each` calls.
+        let source = std::fs::read_to_string(&path).unwrap();
+        if name != "shared/each" && (source.contains("@compute") || source.contains("fn visit(")) {
             names.insert(name);
         }
     }
