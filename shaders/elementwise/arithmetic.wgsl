@@ -1,22 +1,18 @@
-// Cheap functions of floats. Operations are numbered as `Function` numbers them, and any other
-// number copies. In a gradient, `a` is that of the result.
+// Other cheap functions of floats. Operations are numbered as `Function` numbers them, and any
+// other number copies. In a gradient, `a` is that of the result.
 
-const ADD = 0u;
-const SUB = 1u;
-const MUL = 2u;
-const DIV = 3u;
-const MINIMUM = 4u;
-const MAXIMUM = 5u;
-const ABS = 6u;
-const CLAMP = 7u;
-const COMPARE = 8u;
-const SELECT = 9u;
-const TIES = 10u;
-const RELU_GRADIENT = 11u;
-const DIVISOR_GRADIENT = 12u;
-const LARGER_GRADIENT = 13u;
-const ABS_GRADIENT = 14u;
-const CLAMP_GRADIENT = 15u;
+const DIV = 100u;
+const MINIMUM = 101u;
+const MAXIMUM = 102u;
+const ABS = 103u;
+const CLAMP = 104u;
+const COMPARE = 105u;
+const SELECT = 106u;
+const TIES = 107u;
+const DIVISOR_GRADIENT = 108u;
+const LARGER_GRADIENT = 109u;
+const ABS_GRADIENT = 110u;
+const CLAMP_GRADIENT = 111u;
 
 // Integers in the order of the floats, with both zeros at 0.
 fn ranks(x: Floats) -> vec4<i32> {
@@ -44,9 +40,6 @@ fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words 
     let c = floats(c_bits);
     var result = a_bits;
     switch p.operation {
-        case ADD: { result = words(a + b); }
-        case SUB: { result = words(a - b); }
-        case MUL: { result = words(a * b); }
         case DIV: { result = words(a / b); }
         case MINIMUM: { result = words(smaller(a, b)); }
         case MAXIMUM: { result = words(larger(a, b)); }
@@ -56,8 +49,6 @@ fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words 
         case COMPARE: { result = (c_bits >> relation(a, b)) & Words(1u); }
         case SELECT: { result = select(b_bits, c_bits, a_bits == Words(0u)); }
         case TIES: { result = words(Floats((ranks(a) == ranks(b)) | (are_nan(a) & are_nan(b)))); }
-        // `b` is the ReLU's output.
-        case RELU_GRADIENT: { result = select(a_bits, Words(0u), are_zero(b)); }
         case DIVISOR_GRADIENT: { result = words(-a * (b / c / c)); }
         // All of it where `b` is larger than `c`, and half where they tie.
         case LARGER_GRADIENT: { result = words(gated(a, 0.5 * Floats(min(relation(b, c), Words(2u))))); }

@@ -1,18 +1,18 @@
 // Smooth functions of floats. Operations are numbered as `Function` numbers them, and any other
 // number copies. In a gradient, `a` is that of the result.
 
-const EXP = 100u;
-const LOG = 101u;
-const SQRT = 102u;
-const SIGMOID = 103u;
-const SILU = 104u;
-const HARD_SWISH = 105u;
-const LOG_SOFTMAX = 106u;
-const SQRT_GRADIENT = 107u;
-const SIGMOID_GRADIENT = 108u;
-const SILU_GRADIENT = 109u;
-const HARD_SWISH_GRADIENT = 110u;
-const LOG_SOFTMAX_GRADIENT = 111u;
+const EXP = 200u;
+const LOG = 201u;
+const SQRT = 202u;
+const SIGMOID = 203u;
+const SILU = 204u;
+const HARD_SWISH = 205u;
+const LOG_SOFTMAX = 206u;
+const SQRT_GRADIENT = 207u;
+const SIGMOID_GRADIENT = 208u;
+const SILU_GRADIENT = 209u;
+const HARD_SWISH_GRADIENT = 210u;
+const LOG_SOFTMAX_GRADIENT = 211u;
 
 fn square_root(x: Floats) -> Floats {
     return but(but(sqrt(x), NANS, words(x) > INFINITIES), words(x), are_zero(x) | (words(x) == INFINITIES));

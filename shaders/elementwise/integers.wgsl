@@ -1,21 +1,21 @@
 // Functions of i32. Operations are numbered as `Function` numbers them, and any other number
 // copies. One whose result does not exist, or does not fit, reports its operands.
 
-const ADD = 200u;
-const SUB = 201u;
-const MUL = 202u;
-const DIV = 203u;
-const MINIMUM = 204u;
-const MAXIMUM = 205u;
-const ABS = 206u;
-const CLAMP = 207u;
-const COMPARE = 208u;
-const TO_FLOAT = 209u;
-const FROM_FLOAT = 210u;
-const LOGIC = 211u;
-const FMOD = 212u;
-const MOD = 213u;
-const POW = 214u;
+const ADD = 300u;
+const SUB = 301u;
+const MUL = 302u;
+const DIV = 303u;
+const MINIMUM = 304u;
+const MAXIMUM = 305u;
+const ABS = 306u;
+const CLAMP = 307u;
+const COMPARE = 308u;
+const TO_FLOAT = 309u;
+const FROM_FLOAT = 310u;
+const LOGIC = 311u;
+const FMOD = 312u;
+const MOD = 313u;
+const POW = 314u;
 
 const NOUGHTS = Words(0u);
 const UNITS = Words(1u);

@@ -1,12 +1,12 @@
 // Terms of losses, from a prediction `a`, a target `b` and a weight `c`, which shuts the term out
 // if it is 0. Operations are numbered as `Function` numbers them, and any other number copies.
 
-const WEIGHTED = 300u;
-const COUNTS = 301u;
-const LOGISTIC = 302u;
-const LOGISTIC_SLOPE = 303u;
-const SMOOTH_L1 = 304u;
-const SMOOTH_L1_SLOPE = 305u;
+const WEIGHTED = 400u;
+const COUNTS = 401u;
+const LOGISTIC = 402u;
+const LOGISTIC_SLOPE = 403u;
+const SMOOTH_L1 = 404u;
+const SMOOTH_L1_SLOPE = 405u;
 
 fn logistic(logit: Floats, goal: Floats) -> Floats {
     let miss = select(goal, 1.0 - goal, logit > ZEROS);

@@ -1,14 +1,14 @@
 // Cheap functions that only ONNX models use. Operations are numbered as `Function` numbers them,
 // and any other number copies.
 
-const FLOOR = 400u;
-const CEIL = 401u;
-const ROUND = 402u;
-const SIGN = 403u;
-const PRELU = 404u;
-const HARD_SIGMOID = 405u;
-const ROUND_TO_F16 = 406u;
-const IS_INF = 407u;
+const FLOOR = 500u;
+const CEIL = 501u;
+const ROUND = 502u;
+const SIGN = 503u;
+const PRELU = 504u;
+const HARD_SIGMOID = 505u;
+const ROUND_TO_F16 = 506u;
+const IS_INF = 507u;
 
 // The nearest f16, with ties to even.
 fn nearest_half(x: Floats) -> Floats {

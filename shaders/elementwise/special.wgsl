@@ -1,15 +1,15 @@
 // Costly functions that only ONNX models use. WGSL promises few digits of its own forms of them.
 // Operations are numbered as `Function` numbers them, and any other number copies.
 
-const TANH = 500u;
-const ERF = 501u;
-const SOFTPLUS = 502u;
-const ATAN = 503u;
-const SIN = 504u;
-const COS = 505u;
-const POW = 506u;
-const FMOD = 507u;
-const MOD = 508u;
+const TANH = 600u;
+const ERF = 601u;
+const SOFTPLUS = 602u;
+const ATAN = 603u;
+const SIN = 604u;
+const COS = 605u;
+const POW = 606u;
+const FMOD = 607u;
+const MOD = 608u;
 
 const PI = 3.14159265358979;
 

@@ -4,12 +4,13 @@ const RELU = 1u;
 const SILU = 2u;
 
 fn activate(values: Floats, activation: u32) -> Floats {
-    if activation <= RELU {
-        return select(values, ZEROS, Flags(activation == RELU) & (values <= ZEROS) & !are_nan(values));
-    }
+{% if smooth is defined %}
     if activation == SILU {
         return silu(values);
     }
-    return hard_swish(values);
+    return select(hard_swish(values), values, activation == 0u);
+{% else %}
+    return select(values, ZEROS, Flags(activation == RELU) & (values <= ZEROS) & !are_nan(values));
+{% endif %}
 }
 

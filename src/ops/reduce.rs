@@ -99,13 +99,13 @@ impl Reduce {
         let contest = matches!(self, Self::Max | Self::Min).then(|| (input.detached(), kept));
         Ok(output.with_rule([Some(input)], move |gradient, _| {
             let (call, gradient) = (Call::new(op, gradient.gpu()), gradient.reshape(&kept_shape)?);
-            let spread = |count: f32| {
-                Function::Div.over(call, &shape, dtype, vec![(&gradient).into(), count.into()])
+            let spread = |function: Function| {
+                function.over(call, &shape, dtype, vec![(&gradient).into(), (count as f32).into()])
             };
             Ok([Some(match (self, contest) {
                 (_, Some((input, best))) => share_among_ties(call, &gradient, &input, &best)?,
-                (Self::Sum, _) => spread(1.0)?,
-                (Self::Mean, _) => spread(count as f32)?,
+                (Self::Sum, _) => spread(Function::Copy)?,
+                (Self::Mean, _) => spread(Function::Div)?,
                 _ => {
                     return Err(
                         call.bad_argument("it has no gradient; pass it a `detached` tensor")

@@ -6,6 +6,7 @@ use super::reach::xy;
 use super::{Destination, Geometry, winograd};
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Span, Storage};
+use crate::ops::Activation;
 
 /// The loop steps that one term of a running f32 sum is counted as. It makes the planner end the
 /// sum after some 5,400 terms and start a fresh one. Equal terms all round the same way, and 8,000
@@ -40,12 +41,17 @@ pub(super) fn correlate(
 }
 
 /// Compiles what [`correlate`] would run.
-pub(super) fn prepare(call: Call<'_>, geometry: &Geometry, method: Method) -> Result<()> {
+pub(super) fn prepare(
+    call: Call<'_>,
+    geometry: &Geometry,
+    method: Method,
+    activation: Activation,
+) -> Result<()> {
     if method.winograd && winograd::applies(geometry) {
-        return winograd::prepare(call, method.family);
+        return winograd::prepare(call, method.family, activation);
     }
     call.prepare(&super::filter::pack_kernel(false))?;
-    call.prepare(&Variant::of(method.family, geometry).kernel)
+    call.prepare(&activation.fused_into(Variant::of(method.family, geometry).kernel))
 }
 
 /// Sets every pixel of `destination` to an empty sum, so that only what is fused remains.
@@ -96,7 +102,7 @@ pub(super) fn launch(
         Axis::summed("steps", steps).granule(if patch[0] > 1 { geometry.taps[0] } else { 1 }),
     ];
     let held = [packed.slab.groups, packed.slab.blocks, steps.into(), step_vectors.into()];
-    let job = (call.job(variant.kernel.clone(), axes))
+    let job = (call.job(destination.activation.fused_into(variant.kernel.clone()), axes))
         .param("input_size", xy(geometry.input))
         .param("runs", xy(packing.runs(geometry)))
         .param("stride", xy(geometry.stride))

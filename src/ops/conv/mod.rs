@@ -144,12 +144,13 @@ pub fn conv_transpose2d_backward_weight(
 
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     use crate::gpu::Matrices;
+    use crate::ops::Activation;
     use method::{DIRECT_BLOCKS, HALF_TILE, PATCHES, TILES, Variant, WEIGHT_TILES};
     use weight_gradient::WeightVariant;
 
     let mut kernels = vec![filter::pack_kernel(false), phases::interleave_kernel()];
     kernels.extend(
-        winograd::kernels()
+        winograd::kernels(Activation::Identity)
             .into_iter()
             .chain(winograd_weight::kernels())
             .chain(split_sum::kernels()),
@@ -175,6 +176,8 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     }
     kernels.extend(WEIGHT_TILES.map(|block| WeightVariant::tiled(block).kernel));
     kernels.extend(PATCHES.map(|patch| Variant::depthwise(patch).kernel));
+    // All kernels share one epilogue, so the shortest stands for their smooth variants.
+    kernels.push(Activation::Silu.fused_into(phases::interleave_kernel()));
     kernels.extend(PATCHES.map(|patch| WeightVariant::depthwise(patch).kernel));
     kernels
 }

@@ -34,7 +34,7 @@ pub(crate) fn forward(
     destination.inherit([operands.0, operands.1.weight]);
     let winograd = winograd && winograd::fits(call, geometry);
     let problem = Problem::Correlation { geometry: *geometry, winograd };
-    let prepare = |method| correlation::prepare(call, geometry, method);
+    let prepare = |method| correlation::prepare(call, geometry, method, destination.activation);
     solve(call, problem, prepare, |method| correlate(call, geometry, method, operands, destination))
 }
 
@@ -50,7 +50,7 @@ pub(super) fn backward_input(
     // A phase of a larger kernel may be 3×3 too, but the user expects Winograd only of a 3×3.
     let winograd = winograd && geometry.taps == [3; 2] && winograd::fits(call, geometry);
     let problem = Problem::Correlation { geometry: phases.largest(), winograd };
-    let prepare = |method| phases.prepare(call, method);
+    let prepare = |method| phases.prepare(call, method, destination.activation);
     solve(call, problem, prepare, |method| phases.run(call, method, operands, destination))
 }
 

@@ -10,6 +10,7 @@ use super::reach::xy;
 use super::{Destination, Filter, Geometry};
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::ops::Activation;
 
 /// The most phases that are launched one by one.
 const MAX_PHASES: usize = 1 << 16;
@@ -148,14 +149,21 @@ impl Phases {
         all.max_by_key(|geometry| geometry.taps[0] * geometry.taps[1]).unwrap_or(self.conv)
     }
 
-    pub fn prepare(&self, call: Call<'_>, method: Method) -> Result<()> {
+    pub fn prepare(&self, call: Call<'_>, method: Method, activation: Activation) -> Result<()> {
         if self.merged {
-            call.prepare(&interleave_kernel())?;
+            call.prepare(&activation.fused_into(interleave_kernel()))?;
         }
         if self.leaves_gaps() {
-            correlation::prepare(call, &Geometry::matrix_product(0, 0, 0), method.family.into())?;
+            correlation::prepare(
+                call,
+                &Geometry::matrix_product(0, 0, 0),
+                method.family.into(),
+                activation,
+            )?;
         }
-        self.each().try_for_each(|(_, geometry)| correlation::prepare(call, &geometry, method))
+        let activation = if self.merged { Activation::Identity } else { activation };
+        self.each()
+            .try_for_each(|(_, geometry)| correlation::prepare(call, &geometry, method, activation))
     }
 
     /// Whether some input cells are met by no tap.
@@ -224,8 +232,10 @@ impl Phases {
         let positions = |axis: usize, cells: Span| {
             Span::new(cells.start + shift[axis], cells.end + shift[axis]).blocks(stride[axis])
         };
-        let job = (call
-            .job(interleave_kernel(), axes.map(|(name, len)| Axis::parallel(name, len))))
+        let job = (call.job(
+            destination.activation.fused_into(interleave_kernel()),
+            axes.map(|(name, len)| Axis::parallel(name, len)),
+        ))
         .param("stride", xy(stride))
         .param("shift", xy(shift))
         .read(

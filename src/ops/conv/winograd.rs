@@ -7,6 +7,7 @@ use super::reach::xy;
 use super::{Destination, Geometry};
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::ops::Activation;
 
 pub(super) const SIDE: usize = 4;
 
@@ -15,18 +16,18 @@ pub(super) fn input_kernel(side: usize) -> Kernel {
     kernel!("conv/winograd_input", "conv/masked", "conv/winograd").with("side", side)
 }
 
-pub(super) fn kernels() -> [Kernel; 3] {
-    [
-        input_kernel(SIDE + 2),
-        kernel!(
-            "conv/winograd_output",
-            "shared/four",
-            "shared/activation",
-            "conv/epilogue",
-            "conv/winograd"
-        ),
-        pack_kernel(true),
-    ]
+pub(super) fn kernels(activation: Activation) -> [Kernel; 3] {
+    [input_kernel(SIDE + 2), output_kernel(activation), pack_kernel(true)]
+}
+
+fn output_kernel(activation: Activation) -> Kernel {
+    activation.fused_into(kernel!(
+        "conv/winograd_output",
+        "shared/four",
+        "shared/activation",
+        "conv/epilogue",
+        "conv/winograd"
+    ))
 }
 
 pub(super) fn applies(geometry: &Geometry) -> bool {
@@ -50,8 +51,8 @@ pub(super) fn products(filters: usize, channels: usize, squares: usize) -> Geome
     Geometry { groups: WINOGRAD_POINTS, ..Geometry::matrix_product(filters, channels, squares) }
 }
 
-pub(super) fn prepare(call: Call<'_>, family: Family) -> Result<()> {
-    kernels().iter().try_for_each(|kernel| call.prepare(kernel))?;
+pub(super) fn prepare(call: Call<'_>, family: Family, activation: Activation) -> Result<()> {
+    kernels(activation).iter().try_for_each(|kernel| call.prepare(kernel))?;
     call.prepare(&Variant::of(family, &products(0, 0, 0)).kernel)
 }
 
@@ -140,7 +141,7 @@ fn transform_output(
     (channels, [images, rows, columns]): (Span, [Span; 3]),
     destination: Destination<'_>,
 ) -> Result<()> {
-    let [_, kernel, _] = kernels();
+    let kernel = output_kernel(destination.activation);
     let axes = [
         Axis::parallel("images", images),
         Axis::parallel("channels", channels),

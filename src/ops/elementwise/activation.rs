@@ -1,7 +1,7 @@
 //! Functions that other operators fuse.
 
 use super::{Function, Unary};
-use crate::gpu::Call;
+use crate::gpu::{Call, Kernel};
 use crate::{Result, Tensor};
 
 /// A function that an operator applies to its result, in the same kernel.
@@ -28,6 +28,12 @@ impl Activation {
             Self::Silu => 2,
             Self::HardSwish => 3,
         }
+    }
+
+    /// The variant of `kernel` that can apply it. The smooth ones would make every kernel slow to
+    /// compile, so they have their own.
+    pub(crate) fn fused_into(self, kernel: Kernel) -> Kernel {
+        if matches!(self, Self::Silu | Self::HardSwish) { kernel.with("smooth", 1) } else { kernel }
     }
 
     /// If its gradient needs its input, which fusing never stores: the same as an operator of its

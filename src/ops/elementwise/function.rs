@@ -13,7 +13,12 @@ pub(crate) enum Function {
     Add = 0,
     Sub,
     Mul,
-    Div,
+    Relu,
+    ReluGradient,
+    /// Every family has this one.
+    Copy,
+
+    Div = 100,
     Minimum,
     Maximum,
     Abs,
@@ -21,15 +26,12 @@ pub(crate) enum Function {
     Compare,
     Select,
     Ties,
-    ReluGradient,
     DivisorGradient,
     LargerGradient,
     AbsGradient,
     ClampGradient,
-    /// Every family has this one.
-    Copy,
 
-    Exp = 100,
+    Exp = 200,
     Log,
     Sqrt,
     Sigmoid,
@@ -42,7 +44,7 @@ pub(crate) enum Function {
     HardSwishGradient,
     LogSoftmaxGradient,
 
-    IntegerAdd = 200,
+    IntegerAdd = 300,
     IntegerSub,
     IntegerMul,
     IntegerDiv,
@@ -58,14 +60,14 @@ pub(crate) enum Function {
     IntegerMod,
     IntegerPow,
 
-    Weighted = 300,
+    Weighted = 400,
     Counts,
     Logistic,
     LogisticSlope,
     SmoothL1,
     SmoothL1Slope,
 
-    Floor = 400,
+    Floor = 500,
     Ceil,
     Round,
     Sign,
@@ -74,7 +76,7 @@ pub(crate) enum Function {
     RoundToF16,
     IsInf,
 
-    Tanh = 500,
+    Tanh = 600,
     Erf,
     Softplus,
     Atan,
@@ -90,11 +92,12 @@ fn family_kernel(family: usize) -> Kernel {
         ($($file:literal),*) => { kernel!("elementwise/walk", "shared/four" $(, $file)*) };
     }
     let kernel = match family {
-        0 => walk!("elementwise/arithmetic"),
-        1 => walk!("elementwise/logarithm", "elementwise/curves"),
-        2 => walk!("shared/checked", "elementwise/integers"),
-        3 => walk!("elementwise/logarithm", "elementwise/losses"),
-        4 => walk!("elementwise/pieces"),
+        0 => walk!("elementwise/basic"),
+        1 => walk!("elementwise/arithmetic"),
+        2 => walk!("elementwise/logarithm", "elementwise/curves"),
+        3 => walk!("shared/checked", "elementwise/integers"),
+        4 => walk!("elementwise/logarithm", "elementwise/losses"),
+        5 => walk!("elementwise/pieces"),
         _ => walk!("elementwise/logarithm", "elementwise/special"),
     };
     kernel.with("family", family).with("per_invocation", PER_INVOCATION)
@@ -102,7 +105,7 @@ fn family_kernel(family: usize) -> Kernel {
 
 #[cfg(feature = "internals")]
 pub(in crate::ops) fn kernels() -> Vec<Kernel> {
-    (0..6).map(family_kernel).collect()
+    (0..7).map(family_kernel).collect()
 }
 
 impl Function {

@@ -92,7 +92,7 @@ impl Unary {
         let float = |function| only(DType::F32, function, vec![input.into()]);
         match self {
             Self::Abs => Ok((either(F::Abs, F::IntegerAbs), vec![x])),
-            Self::Relu => Ok((either(F::Maximum, F::IntegerMaximum), vec![x, 0.into()])),
+            Self::Relu => Ok((either(F::Relu, F::IntegerMaximum), vec![x, 0.into()])),
             Self::Clamp { min, max } => {
                 let [min, max] = bounds(call, min, max, dtype)?;
                 Ok((either(F::Clamp, F::IntegerClamp), vec![x, min, max]))

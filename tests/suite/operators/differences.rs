@@ -7,9 +7,9 @@ use super::conv::definition::{LAYER, Layer};
 use super::elementwise::{hard_swish, silu};
 use super::roi::definition::{KINDS, Operator, random_rois};
 use super::{batch_norm, linear, pool, prelu, softmax};
-use crate::support::{Array, Random, check_gradients, gpus};
+use crate::support::{Array, Random, check_gradients, gpu};
 
-const PLAIN: Layer = Layer {
+pub const PLAIN: Layer = Layer {
     images: 2,
     channels: 3,
     filters: 4,
@@ -57,10 +57,8 @@ fn convolutions_with_a_residual_and_an_activation() {
             |t: &[Tensor]| ops::conv2d(&t[0], &t[1], Some(&t[2]), options.residual(&t[3]));
         check_gradients(&what, &inputs, define, forward);
         // Untracked, it takes another way: all in one kernel.
-        for gpu in gpus() {
-            let tensors = inputs.each_ref().map(|input| input.upload(gpu));
-            define(&inputs).assert_matches(&forward(&tensors).unwrap(), &what);
-        }
+        let tensors = inputs.each_ref().map(|input| input.upload(gpu()));
+        define(&inputs).assert_matches(&forward(&tensors).unwrap(), &what);
     }
 }
 

@@ -4,6 +4,7 @@ mod conv;
 mod crf;
 mod detection;
 mod index;
+mod math;
 mod nms;
 mod nn;
 mod roi;

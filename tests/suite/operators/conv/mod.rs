@@ -1,3 +1,4 @@
+mod activations;
 pub mod definition;
 mod half;
 mod refusals;

@@ -1,0 +1,36 @@
+//! The smooth activations, which have their own variant of each kernel that ends a convolution.
+
+use inbounds::internals;
+use inbounds::ops::{self, Activation};
+
+use super::definition::Layer;
+use crate::operators::differences::PLAIN;
+use crate::operators::elementwise::{hard_swish, silu};
+use crate::support::{gpu, gpus};
+
+#[test]
+fn they_are_fused_into_winograd_and_a_transposed_convolution() {
+    let transposed = Layer { stride: [2, 2], filters: 2, output_padding: Some([1, 0]), ..PLAIN };
+    let [plain, case] = [PLAIN, transposed].map(|layer| layer.with_data(7));
+    let [input, weight, bias] = plain.inputs.each_ref().map(|array| array.upload(gpu()));
+    let options = PLAIN.options().activation(Activation::Silu);
+    let convolve = || ops::conv2d(&input, &weight, Some(&bias), options).unwrap();
+    let (output, offered) = internals::with_conv_method("winograd-direct-4", convolve);
+    assert!(offered.iter().any(|name| name == "winograd-direct-4"));
+    plain.output.map(silu).assert_matches(&output, "by Winograd");
+
+    let [input, weight, bias] = case.inputs.each_ref().map(|array| array.upload(gpu()));
+    let options = transposed.transposed_options().unwrap().activation(Activation::HardSwish);
+    let output = ops::conv_transpose2d(&input, &weight, Some(&bias), options).unwrap();
+    case.output.map(hard_swish).assert_matches(&output, "transposed");
+}
+
+#[test]
+fn a_sum_that_is_cut_is_activated_once() {
+    let layer = Layer { images: 1, channels: 40, ..PLAIN };
+    let case = layer.with_data(8);
+    let [input, weight, bias] = case.inputs.each_ref().map(|array| array.upload(gpus()[1]));
+    let options = layer.options().activation(Activation::Silu);
+    let output = ops::conv2d(&input, &weight, Some(&bias), options).unwrap();
+    case.output.map(silu).assert_matches(&output, "output");
+}
