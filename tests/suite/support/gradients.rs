@@ -26,21 +26,6 @@ fn slope(inputs: &mut [Array], at: [usize; 2], upstream: &Array, define: Definit
         / (2.0 * STEP)
 }
 
-/// The gradient of each input, where `upstream` is that of the result of `define`.
-pub fn finite_differences(
-    inputs: &[Array],
-    upstream: &Array,
-    define: impl Fn(&[Array]) -> Array,
-) -> Vec<Array> {
-    let mut moved = inputs.to_vec();
-    let gradient = |(index, input): (usize, &Array)| {
-        let slopes =
-            (0..input.values.len()).map(|at| slope(&mut moved, [index, at], upstream, &define));
-        Array::new(&input.shape, slopes.collect())
-    };
-    inputs.iter().enumerate().map(gradient).collect()
-}
-
 /// Asserts on each device that `forward` matches `define`, and that under a random upstream
 /// gradient, the gradient of every input matches the central differences of `define`.
 #[track_caller]

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 pub use array::{Array, Random, indices};
 pub use damage::damaged;
-pub use gradients::{check_gradients, check_slopes, finite_differences};
+pub use gradients::{check_gradients, check_slopes};
 use inbounds::{Gpu, GpuOptions, Limits, Result, Tensor};
 use proptest::test_runner::{Config, RngSeed};
 
