@@ -4,7 +4,7 @@ use inbounds::Tensor;
 use inbounds::ops::{self, Activation, BatchNormStats};
 
 use super::conv::definition::{LAYER, Layer};
-use super::elementwise::{hard_swish, silu};
+use super::elementwise::{OfOne, hard_swish, silu};
 use super::roi::definition::{KINDS, Operator, random_rois};
 use super::{batch_norm, linear, pool, prelu, softmax};
 use crate::support::{Array, Random, check_gradients, gpu};
@@ -41,7 +41,7 @@ fn convolutions() {
 
 #[test]
 fn convolutions_with_a_residual_and_an_activation() {
-    let activations: [(_, fn(f64) -> f64); 3] = [
+    let activations: [(_, OfOne); 3] = [
         (Activation::Relu, |x| x.max(0.0)),
         (Activation::Silu, silu),
         (Activation::HardSwish, hard_swish),

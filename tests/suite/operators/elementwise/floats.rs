@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 use inbounds::ops::{self, Comparison};
 use inbounds::{Tensor, internals};
 
-use super::{BINARY, UNARY, hard_swish, larger};
+use super::{BINARY, OfOne, OfTwo, UNARY, hard_swish, larger};
 use crate::support::{Array, Random, gpu};
 
 /// Special values, and then random ones of every size. None is subnormal, which drivers may flush.
@@ -51,7 +51,7 @@ fn functions_of_one_float() {
     for (name, apply, define) in UNARY {
         check(name, &inputs, &apply(&input).unwrap(), |x, _| define(x));
     }
-    let hidden: &[(_, fn(f64) -> f64)] = &[
+    let hidden: &[(_, OfOne)] = &[
         ("neg", |x| -x),
         ("sign", |x| if x == 0.0 { 0.0 } else { x.signum() }),
         ("reciprocal", f64::recip),
@@ -84,7 +84,7 @@ fn functions_of_two_floats() {
     for (name, apply, define) in BINARY {
         check(name, &inputs, &apply(&a, &b).unwrap(), define);
     }
-    let hidden: &[(_, fn(f64, f64) -> f64)] = &[
+    let hidden: &[(_, OfTwo)] = &[
         ("pow", f64::powf),
         ("fmod", |a, b| a % b),
         ("mod", |a, b| if (a % b) * b < 0.0 { a % b + b } else { a % b }),
@@ -95,7 +95,9 @@ fn functions_of_two_floats() {
     }
 }
 
-pub const COMPARISONS: [(Comparison, fn(&f64, &f64) -> bool); 6] = [
+type Holds = fn(&f64, &f64) -> bool;
+
+pub const COMPARISONS: [(Comparison, Holds); 6] = [
     (Comparison::Equal, f64::eq),
     (Comparison::NotEqual, f64::ne),
     (Comparison::Less, f64::lt),

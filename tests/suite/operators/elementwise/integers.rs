@@ -50,7 +50,8 @@ fn arithmetic_never_wraps() {
 
 #[test]
 fn nor_does_that_of_onnx() {
-    let hidden: &[(_, fn(i32, i32) -> Option<i32>)] = &[
+    type Checked = fn(i32, i32) -> Option<i32>;
+    let hidden: &[(_, Checked)] = &[
         ("neg", |a, _| a.checked_neg()),
         ("sign", |a, _| Some(a.signum())),
         ("not", |a, _| Some((a == 0).into())),

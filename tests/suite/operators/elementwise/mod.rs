@@ -9,8 +9,10 @@ use proptest::prelude::*;
 
 use crate::support::{Array, Random, assert_refused, check_gradients, gpu, gpus, seeded};
 
-pub type Unary = (&'static str, fn(&Tensor) -> Result<Tensor>, fn(f64) -> f64);
-pub type Binary = (&'static str, fn(&Tensor, &Tensor) -> Result<Tensor>, fn(f64, f64) -> f64);
+pub type OfOne = fn(f64) -> f64;
+pub type OfTwo = fn(f64, f64) -> f64;
+pub type Unary = (&'static str, fn(&Tensor) -> Result<Tensor>, OfOne);
+pub type Binary = (&'static str, fn(&Tensor, &Tensor) -> Result<Tensor>, OfTwo);
 
 /// As `f64::max`, but a NaN wins.
 pub fn larger(a: f64, b: f64) -> f64 {
