@@ -1,0 +1,80 @@
+//! `inbounds run`, run as a user runs it.
+
+#[path = "suite/onnx/builder.rs"]
+#[allow(dead_code, reason = "the library's tests use the rest")]
+mod builder;
+
+use std::fs;
+use std::process::Command;
+
+use builder::{BOOL, FLOAT16, Graph, INT64};
+use bytemuck::cast_slice;
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use tempfile::{TempDir, tempdir};
+
+/// 1.0 and −2.0.
+const HALVES: [u16; 2] = [0x3c00, 0xc000];
+
+/// A folder with `model.onnx`, and `inputs` whose `count` is of type `dtype`.
+fn folder(dtype: Dtype) -> TempDir {
+    let folder = tempdir().unwrap();
+    let graph = (Graph::new().input("x", FLOAT16, &[-1]).input("count", INT64, &[]))
+        .node("rectified\u{1b} = Relu x")
+        .node("twice = Add count count")
+        .node("grew = Greater twice count")
+        .output("rectified\u{1b}", FLOAT16)
+        .output("twice", INT64)
+        .output("grew", BOOL);
+    fs::write(folder.path().join("model.onnx"), graph.model()).unwrap();
+    let count = (1i64 << 40).to_le_bytes();
+    let tensors = [
+        ("x", TensorView::new(Dtype::F16, vec![2], cast_slice(&HALVES)).unwrap()),
+        ("count", TensorView::new(dtype, vec![], &count[..dtype.bitsize() / 8]).unwrap()),
+    ];
+    safetensors::serialize_to_file(tensors, None, &folder.path().join("inputs")).unwrap();
+    folder
+}
+
+/// Asserts the exit status, and gives all that was printed.
+#[track_caller]
+fn run(folder: &TempDir, arguments: &str, status: i32) -> String {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_inbounds"));
+    let output = command.current_dir(folder).arg("run").args(arguments.split(' ')).output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert_eq!(output.status.code(), Some(status), "{text}");
+    text
+}
+
+#[test]
+fn outputs_go_by_the_model_s_own_names_and_types() {
+    let folder = folder(Dtype::I64);
+    let text = run(&folder, "model.onnx --inputs inputs --out out --repeat 2 --profile", 0);
+    for words in ["rectified\\u001b: f16 [2] = [1.0, 0.0]", "median of 2 runs", "Relu"] {
+        assert!(text.contains(words), "{text}");
+    }
+    let bytes = fs::read(folder.path().join("out")).unwrap();
+    let file = SafeTensors::deserialize(&bytes).unwrap();
+    let stored = |name| file.tensor(name).map(|view| (view.dtype(), view.data())).unwrap();
+    assert_eq!(stored("rectified\u{1b}"), (Dtype::F16, cast_slice(&[HALVES[0], 0])));
+    assert_eq!(stored("twice"), (Dtype::I64, cast_slice(&[1i64 << 41])));
+    assert_eq!(stored("grew"), (Dtype::BOOL, &[1u8][..]));
+
+    run(&folder, "model.onnx --inputs inputs --out out", 0);
+    for arguments in ["inputs --out inputs", "inputs --out model.onnx", "out --out ./out"] {
+        assert!(run(&folder, &format!("model.onnx --inputs {arguments}"), 1).contains("overwrite"));
+    }
+}
+
+#[test]
+fn wrong_inputs_and_files_are_explained() {
+    let says = |dtype, arguments, words| {
+        let text = run(&folder(dtype), arguments, 1);
+        assert!(text.contains(words), "{text}");
+    };
+    says(Dtype::I32, "model.onnx --inputs inputs", "x: f16 [n], count: i64 []");
+    says(Dtype::F64, "model.onnx --inputs inputs", "\"count\": it is F64");
+    says(Dtype::I64, "model.onnx --inputs model.onnx", "not a safetensors file");
+    says(Dtype::I64, "inputs --inputs inputs", "not an ONNX model");
+    run(&folder(Dtype::I64), "model.onnx --inputs inputs --repeat 0", 2);
+}
