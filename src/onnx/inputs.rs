@@ -6,6 +6,8 @@ use super::{ElementType, Value, host};
 use crate::gpu::Call;
 use crate::{Error, Result, Tensor};
 
+const LONGEST_LIST: usize = 1 << 16;
+
 /// The methods that give numbers wait for the device, if the input is there.
 pub(super) struct Inputs<'a> {
     pub call: Call<'a>,
@@ -41,8 +43,19 @@ impl<'a> Inputs<'a> {
         self.value(index)?.tensor(self.call)
     }
 
+    /// An input that is read as a list of sizes or options, and not as data.
+    fn list(&self, index: usize) -> Result<&'a Value> {
+        match self.value(index)? {
+            value if value.len() <= LONGEST_LIST => Ok(value),
+            value => Err(self.call.too_large(format!(
+                "input {index} has shape {:?}, which is past the limit of {LONGEST_LIST} numbers",
+                value.shape()
+            ))),
+        }
+    }
+
     pub fn integers(&self, index: usize) -> Result<Vec<i64>> {
-        let value = self.value(index)?;
+        let value = self.list(index)?;
         match value.numbers(self.call.op)?.into_owned() {
             Numbers::Integers(values) => Ok(values),
             Numbers::Floats(_) => Err(self.bad_type(format!(
@@ -61,7 +74,7 @@ impl<'a> Inputs<'a> {
     }
 
     pub fn reals(&self, index: usize) -> Result<Vec<f64>> {
-        self.value(index)?.reals(self.call)
+        self.list(index)?.reals(self.call)
     }
 
     pub fn integer(&self, index: usize) -> Result<i64> {

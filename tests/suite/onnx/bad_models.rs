@@ -91,6 +91,9 @@ fn absurd_sizes_and_nesting_are_refused_at_once() {
         assert_refused!(sized(text), TooLarge, ["limit"]);
     }
 
+    let long = from_x_to_y("y = ConstantOfShape sizes").integers("sizes", &[70_000], &[1; 70_000]);
+    assert_refused!(load(long), TooLarge, ["65536"]);
+
     let nested = |depth| {
         let wrap = |inner, _| {
             let plain = Graph::new().output("x", FLOAT);
