@@ -10,7 +10,7 @@ use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, Rgb, RgbImage};
 
 /// Above any camera's photos, and low enough that a false header cannot take all memory.
-const MAX_PIXELS: u64 = 250_000_000;
+pub const MAX_PIXELS: u64 = 250_000_000;
 
 /// Reads a JPEG or a PNG, whatever its extension says.
 pub fn open(path: &Path) -> Result<RgbImage> {

@@ -72,7 +72,7 @@ pub fn fit<T: Task>(
     let (mut saved, mut spoilt) = (None::<Instant>, 0);
     loop {
         let step = losses.len();
-        let batch = order::draws(plan.seed, step, plan.batch, plan.examples);
+        let batch = order::draws(plan.seed, [step, plan.steps], plan.batch, plan.examples);
         let (loss, gradients) = replicas.gradients(&batch)?;
         let first = losses.iter().copied().find(|loss| loss.is_finite()).unwrap_or(loss);
         let fault = if !loss.is_finite() || loss > BLOWN_UP * first.max(1.0) {

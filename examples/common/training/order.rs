@@ -8,6 +8,8 @@ pub struct Draw {
     pub index: usize,
     /// For its augmentation, sampling and dropout. No two draws of a run share one.
     pub seed: u64,
+    /// The share of the run that is done, from 0 to 1.
+    pub progress: f64,
 }
 
 /// A seed for the use called `purpose`, unrelated to `seed` and to those for other purposes.
@@ -21,8 +23,8 @@ pub fn derive_seed(seed: u64, purpose: u64) -> u64 {
     mix(mix(seed.wrapping_add(0x9e37_79b9_7f4a_7c15)).wrapping_add(purpose))
 }
 
-/// The batch of `step`. Each pass over the `examples` is in a new order.
-pub fn draws(seed: u64, step: usize, batch: usize, examples: usize) -> Vec<Draw> {
+/// The batch of `step`, in a run of `steps`. Each pass over the `examples` is in a new order.
+pub fn draws(seed: u64, [step, steps]: [usize; 2], batch: usize, examples: usize) -> Vec<Draw> {
     let [order_seed, draw_seed] = [0, 1].map(|purpose| derive_seed(seed, purpose));
     let positions: Vec<_> = (step * batch..(step + 1) * batch).collect();
     let passes = positions.chunk_by(|a, b| a / examples == b / examples).flat_map(|positions| {
@@ -32,6 +34,7 @@ pub fn draws(seed: u64, step: usize, batch: usize, examples: usize) -> Vec<Draw>
         positions.iter().map(move |&position| Draw {
             index: order[position % examples],
             seed: derive_seed(draw_seed, position as u64),
+            progress: step as f64 / steps as f64,
         })
     });
     passes.collect()

@@ -64,7 +64,8 @@ fn train(words: &str, folder: &Path) -> Result<f32> {
 #[test]
 fn each_epoch_has_every_example_once_whatever_the_batch() {
     let run = |seed, batch| {
-        (0..21 / batch).flat_map(|step| draws(seed, step, batch, 7)).collect::<Vec<_>>()
+        let all = (0..21 / batch).flat_map(|step| draws(seed, [step, 21 / batch], batch, 7));
+        all.map(|draw| Draw { progress: 0.0, ..draw }).collect::<Vec<_>>()
     };
     let all = run(5, 3);
     assert!(all == run(5, 1) && all == run(5, 21) && all != run(6, 3));

@@ -157,6 +157,12 @@ impl Normalisation {
     pub const IMAGENET: Self =
         Self { mean: [123.675, 116.28, 103.53], deviation: [58.395, 57.12, 57.375] };
 
+    /// Normalises `colours`, which are `[N, 3, H, W]`.
+    pub fn apply(&self, colours: &Tensor) -> Result<Tensor> {
+        let by_channel = |values: &[f32]| Tensor::from_slice(colours.gpu(), [3, 1, 1], values);
+        Ok(ops::div(&ops::sub(colours, &by_channel(&self.mean)?)?, &by_channel(&self.deviation)?)?)
+    }
+
     /// The photo as `[1, 3, H, W]`, with zeros at the right and the bottom up to a `multiple`.
     pub fn tensor(&self, gpu: &Gpu, photo: &RgbImage, multiple: usize) -> Result<Tensor> {
         let (width, height) = (photo.width() as usize, photo.height() as usize);

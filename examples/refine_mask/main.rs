@@ -1,0 +1,98 @@
+//! Sharpens a rough mask along a photo's edges, with a dense CRF that needs no training.
+//!
+//!     cargo run --release --example refine_mask -- photo.jpg rough.png --out sharp.png
+
+#[path = "../common/mod.rs"]
+mod common;
+#[allow(dead_code, reason = "the examples that train use the rest")]
+#[path = "../common/segmentation/mask/mod.rs"]
+mod mask;
+mod rough;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use inbounds::ops::{self, RefineMask, RoughMask};
+use inbounds::{Gpu, Tensor};
+
+use common::output::PictureFile;
+use common::{notice, photo};
+use rough::{Rough, UNKNOWN};
+
+/// Moves the edges of a rough mask to those of its photo, and removes its specks.
+#[derive(Parser)]
+#[command(name = "refine_mask")]
+struct Command {
+    /// A JPEG or PNG file
+    photo: PathBuf,
+
+    /// A palette, grey or RGB PNG of the photo's size. Each of its values is a class
+    rough_mask: PathBuf,
+
+    /// Where to write the new mask, which has the rough one's format and values
+    #[arg(long, value_name = "PNG")]
+    out: PathBuf,
+
+    /// Take 255 as a class even beside two others, where it would mean "unknown" and be filled in
+    #[arg(long)]
+    keep_255: bool,
+
+    /// The chance that a pixel of the rough mask is right. The higher, the less it changes
+    #[arg(long, value_name = "CHANCE", default_value_t = 0.7)]
+    confidence: f64,
+
+    /// How far pixels of like colour act on each other [default: an eighth of the photo's side]
+    #[arg(long, value_name = "PIXELS")]
+    theta_alpha: Option<f64>,
+
+    /// How far colours may differ and still be alike, from 0 to 255 [default: 13]
+    #[arg(long, value_name = "DISTANCE")]
+    theta_beta: Option<f64>,
+
+    /// The steps of the mean field [default: 5]
+    #[arg(long, value_name = "N")]
+    iterations: Option<usize>,
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run(&Command::parse(), Gpu::new) else { return ExitCode::SUCCESS };
+    notice!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+/// The device is opened only once the files are known to be good.
+fn run(command: &Command, device: impl FnOnce() -> inbounds::Result<Gpu>) -> Result<()> {
+    let Command { photo: path, rough_mask, out, .. } = command;
+    let is_png = out.extension().is_none_or(|ending| ending.eq_ignore_ascii_case("png"));
+    ensure!(is_png, "a mask is written as a PNG, so {} should end in .png", out.display());
+    let out = PictureFile::new(out, &[path, rough_mask])?;
+    let (photo, rough) = (photo::open(path)?, Rough::open(rough_mask, command.keep_255)?);
+    mask::check_size(rough_mask, rough.size(), path, &photo)?;
+
+    let (gpu, height, width) = (device()?, photo.height() as usize, photo.width() as usize);
+    let colours = photo::planes(&photo, [0.0; 3], [1.0; 3]);
+    let colours = Tensor::from_slice(&gpu, [1, 3, height, width], &colours)?;
+    let classes = Tensor::from_slice(&gpu, [1, height, width], &rough.classes)?;
+    let start = RoughMask::labels(&classes, rough.count());
+    let start = start.unknown(UNKNOWN).confidence(command.confidence);
+    let refined = ops::refine_mask(&colours, start, command.options())?.labels.to_vec::<i32>()?;
+
+    rough.save_alike(&refined, out.path())?;
+    let changed = refined.iter().zip(&rough.classes).filter(|(new, old)| new != old).count();
+    let share = 100.0 * changed as f64 / refined.len() as f64;
+    notice!("wrote {:?}: {} classes, {share:.1}% of the pixels changed", out.path(), rough.count());
+    Ok(())
+}
+
+impl Command {
+    fn options(&self) -> RefineMask {
+        let options = RefineMask::new();
+        let options = self.theta_alpha.map_or(options, |theta| options.theta_alpha(theta));
+        let options = self.theta_beta.map_or(options, |theta| options.theta_beta(theta));
+        self.iterations.map_or(options, |iterations| options.iterations(iterations))
+    }
+}
