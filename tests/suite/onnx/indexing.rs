@@ -42,8 +42,8 @@ fn updates_that_meet_are_applied_in_order() {
     let (data, picks) = (random.array([30, 40]), signed(&mut random, &[35, 37], 30));
     let mut updates = random.array([35, 37]);
     updates.values[5] = f64::NAN;
-    let (replace, least): (fn(f64, f64) -> f64, fn(f64, f64) -> f64) =
-        (|_, new| new, |old, new| if old.is_nan() || old < new { old } else { new });
+    let replace: fn(f64, f64) -> f64 = |_, new| new;
+    let least = |old: f64, new| if old.is_nan() || old < new { old } else { new };
     for (reduction, combine) in [("none", replace), ("add", |old, new| old + new), ("min", least)] {
         let mut expected = data.clone();
         for at in indices(picks.dims::<2>()) {

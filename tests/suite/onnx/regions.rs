@@ -69,6 +69,21 @@ fn nms_keeps_what_onnxruntime_keeps_at_the_edges() {
     assert_refused!(kept(&[], &[], 1.5), InvalidArgument, ["iou_threshold is 1.5"]);
 }
 
+#[test]
+#[ignore = "slow"]
+fn nms_takes_more_scores_than_one_call_of_nms_may() {
+    const SHAPE: [usize; 3] = [2, 90, 9000];
+    let mut scores = Array::zeros(SHAPE);
+    let rows = [[0, 0, 5], [1, 25, 8999], [1, 26, 0], [1, 89, 7]];
+    for [image, class, winner] in rows {
+        (scores[[image, class, winner]], scores[[image, class, 100]]) = (0.9, 0.8);
+    }
+    let boxes = Array::new([2, 9000, 4], [0.0, 0.0, 1.0, 1.0].repeat(18_000));
+    let inputs = [floats(&boxes), floats(&scores), scalar(9i64), scalar(0.5f32), scalar(0.1f32)];
+    let got = run_node(node(&format!("{NMS} e")), &inputs, INT64).unwrap();
+    assert!(got.values.into_iter().eq(rows.concat().into_iter().map(|n| n as f64)));
+}
+
 /// The cells and weights of a bin's samples along one side. One outside the map has no weight.
 fn terms([low, high]: [f64; 2], bin: usize, ratio: usize, size: usize) -> Vec<(usize, f64)> {
     let width = (high - low) / 3.0;
