@@ -1,5 +1,9 @@
 //! `inbounds run`: runs an ONNX model.
 
+mod layout;
+mod prepare;
+mod shared;
+mod show;
 mod stored;
 
 use std::collections::BTreeMap;
@@ -7,9 +11,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use inbounds::Gpu;
 use inbounds::onnx::{Model, Outputs, Value};
+use shared::frame::Frame;
+use shared::output::PictureFile;
+use shared::yolo::Filter;
+use show::Scene;
 use stored::Stored;
 
 use crate::console::say;
@@ -19,32 +27,50 @@ use crate::result_file;
 const SHOWN: usize = 6;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("source").args(["inputs", "image"]).required(true))]
 pub struct Arguments {
     /// An ONNX model of opset 11 or later
     #[arg(value_name = "MODEL.onnx")]
     model: PathBuf,
     /// A tensor for each of the model's inputs, under its name and of its type
     #[arg(long, value_name = "FILE.safetensors")]
-    inputs: PathBuf,
+    inputs: Option<PathBuf>,
+    /// A JPEG or PNG for the model's only input
+    #[arg(long, value_name = "PHOTO")]
+    image: Option<PathBuf>,
     /// Write the outputs here, under their names and of their types
     #[arg(long, value_name = "FILE.safetensors")]
     out: Option<PathBuf>,
+    /// Draw the boxes or masks that the model finds on the photo, and save that here
+    #[arg(long, value_name = "PNG")]
+    draw: Option<PathBuf>,
     /// After the first run, time this many more, from inputs on the host to outputs on the host
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     repeat: Option<u32>,
     /// Run once more, and print the device's time in each operator and kernel
     #[arg(long)]
     profile: bool,
+    #[command(flatten, next_help_heading = "Options of --image")]
+    preparation: prepare::Options,
+    #[command(flatten, next_help_heading = "Options of --draw")]
+    filter: Filter,
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    if let Some(out) = &arguments.out {
-        result_file::check_replaceable(out)?;
-        ensure!(!is_same_file(out, &arguments.inputs), "--out would overwrite the inputs");
-    }
-    let inputs = stored::read(&arguments.inputs)?;
+    let picture_file = check_targets(arguments)?;
+    let mut inputs = arguments.inputs.as_deref().map_or(Ok(Vec::new()), stored::read)?;
+    let photo = arguments.image.as_deref().map(shared::photo::open).transpose()?;
     let gpu = Gpu::new()?;
     let model = Model::open(&gpu, &arguments.model)?;
+    let mut scene = None;
+    if let Some(photo) = photo {
+        let ((name, value), frame) = arguments.preparation.input(&model, &photo)?;
+        let [[width, height], [across, down]] = [frame.photo, frame.resized];
+        let given = format!("{name}: {} {:?}", value.element_type(), value.shape());
+        say!("input {given} holds the {width}x{height} photo at {across}x{down}")?;
+        inputs.push((name, value));
+        scene = Some(Scene { photo, frame });
+    }
     let run = || model.run(inputs.iter().map(|(name, value)| (name, value)));
 
     let outputs = run()?;
@@ -56,6 +82,13 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         ensure!(!stored.contains_key("__metadata__"), "no tensor of a file may be __metadata__");
         result_file::write(out, &stored)?;
     }
+    // If there is nothing to draw, the rest is still done.
+    let drawn = picture_file.map_or(Ok(()), |file| {
+        let scene = scene.map_or_else(|| scene_of(&inputs), Ok)?;
+        let (picture, words) = show::show(scene, &model, &outputs, &arguments.filter)?;
+        file.save(&picture)?;
+        say!("{} shows {words}", file.path().display())
+    });
     drop(outputs);
 
     if let Some(repeats) = arguments.repeat {
@@ -74,11 +107,45 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         read_back(&outputs?)?;
         profile.to_string().lines().try_for_each(|line| say!("{line}"))?;
     }
-    Ok(ExitCode::SUCCESS)
+    drawn.map(|()| ExitCode::SUCCESS)
 }
 
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
+/// Checks that `--out` and `--draw` would destroy nothing, and gives the latter's file.
+fn check_targets(arguments: &Arguments) -> Result<Option<PictureFile>> {
+    let Arguments { model, inputs, image, out, draw, .. } = arguments;
+    let sources = Vec::from_iter(inputs.iter().chain(image).chain([model]));
+    if let Some(out) = out {
+        result_file::check_replaceable(out)?;
+        let is_out = |other: &PathBuf| real_path(other) == real_path(out);
+        ensure!(!sources.iter().copied().any(is_out), "--out would overwrite the inputs");
+        ensure!(!draw.iter().any(is_out), "--out and --draw name the same file");
+    }
+    draw.as_deref().map(|path| PictureFile::new(path, &sources)).transpose()
+}
+
+/// With links followed, as far as the path exists.
+fn real_path(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let in_real_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(in_real_folder).unwrap_or(path)
+}
+
+/// With no photo, the largest input that looks like one stands in.
+fn scene_of(inputs: &[(String, Value)]) -> Result<Scene> {
+    let pictures = inputs.iter().filter_map(|(_, value)| layout::picture_in(value).transpose());
+    let photo = (pictures.collect::<Result<Vec<_>>>()?.into_iter())
+        .max_by_key(|picture| picture.len())
+        .context("--draw has nothing to draw on, since no input has the shape of a photo")?;
+    let size = photo.dimensions().into();
+    Ok(Scene { photo, frame: Frame::new(size, size, size)? })
+}
+
+/// The elements of a value of any type.
+fn reals(value: &Value) -> Result<Vec<f32>> {
+    Ok(match value.element_type().is_float() {
+        true => value.to_vec()?,
+        false => value.to_vec::<i64>()?.into_iter().map(|integer| integer as f32).collect(),
+    })
 }
 
 fn read_back(outputs: &Outputs) -> Result<BTreeMap<&str, Stored>> {

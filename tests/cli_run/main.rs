@@ -1,8 +1,9 @@
 //! `inbounds run`, run as a user runs it.
 
-#[path = "suite/onnx/builder.rs"]
+#[path = "../suite/onnx/builder.rs"]
 #[allow(dead_code, reason = "the library's tests use the rest")]
 mod builder;
+mod photos;
 
 use std::fs;
 use std::process::Command;
@@ -40,7 +41,8 @@ fn folder(dtype: Dtype) -> TempDir {
 #[track_caller]
 fn run(folder: &TempDir, arguments: &str, status: i32) -> String {
     let mut command = Command::new(env!("CARGO_BIN_EXE_inbounds"));
-    let output = command.current_dir(folder).arg("run").args(arguments.split(' ')).output().unwrap();
+    let output =
+        command.current_dir(folder).arg("run").args(arguments.split(' ')).output().unwrap();
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert_eq!(output.status.code(), Some(status), "{text}");
     text

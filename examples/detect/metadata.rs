@@ -1,0 +1,98 @@
+//! What ultralytics' exporter writes into a model. Its values are Python literals.
+
+use std::collections::BTreeMap;
+
+/// Any part may be missing, as other exporters write none.
+pub struct Metadata {
+    pub names: BTreeMap<usize, String>,
+    /// Such as `detect`, `obb`, `segment` or `pose`.
+    pub task: Option<String>,
+    /// The width and height that the model was exported for.
+    pub size: Option<[u32; 2]>,
+    /// Each side of the input must be a multiple of this.
+    pub stride: u32,
+    /// The model holds its own NMS, or needs none.
+    pub is_end_to_end: bool,
+}
+
+impl Metadata {
+    pub fn new(entries: &BTreeMap<String, String>) -> Self {
+        let text = |key: &str| entries.get(key).map_or("", String::as_str);
+        let sizes = |key| -> Vec<u32> {
+            let words = text(key).split(['[', '(', ',', ')', ']']);
+            words.filter_map(|word| word.trim().parse::<u16>().ok()).map(u32::from).collect()
+        };
+        Self {
+            names: names(text("names")).unwrap_or_default(),
+            task: entries.get("task").cloned(),
+            size: match sizes("imgsz")[..] {
+                [height, width] => Some([width, height]),
+                [side] => Some([side, side]),
+                _ => None,
+            },
+            stride: sizes("stride").into_iter().max().unwrap_or(32).max(1),
+            is_end_to_end: text("end2end") == "True" || text("args").contains("'nms': True"),
+        }
+    }
+
+    /// The name of a class, or else its number.
+    pub fn name(&self, class: usize) -> String {
+        self.names.get(&class).cloned().unwrap_or_else(|| class.to_string())
+    }
+}
+
+/// Reads `{0: 'cat', 1: "rabbit's foot"}`, a list of names, or either as JSON.
+fn names(text: &str) -> Option<BTreeMap<usize, String>> {
+    let text = text.trim();
+    let is_list = text.starts_with('[');
+    let mut rest = match is_list {
+        true => text.strip_prefix('[')?.strip_suffix(']')?,
+        false => text.strip_prefix('{')?.strip_suffix('}')?,
+    };
+    let mut names = BTreeMap::new();
+    while !rest.trim_start().is_empty() {
+        let mut class = names.len();
+        if !is_list {
+            let (key, value) = rest.split_once(':')?;
+            (class, rest) = (key.trim().trim_matches(['\'', '"']).parse().ok()?, value);
+        }
+        let (name, after) = string(rest.trim_start())?;
+        names.insert(class, name);
+        rest = after.trim_start();
+        rest = if rest.is_empty() { rest } else { rest.strip_prefix(',')? };
+    }
+    Some(names)
+}
+
+/// The quoted string that `text` starts with, and what follows it.
+fn string(text: &str) -> Option<(String, &str)> {
+    let mut rest = text.chars();
+    let quote = rest.next().filter(|quote| ['\'', '"'].contains(quote))?;
+    // UTF-16, because JSON spells some characters as two halves.
+    let mut units = Vec::new();
+    loop {
+        let code = match rest.next()? {
+            end if end == quote => return Some((String::from_utf16_lossy(&units), rest.as_str())),
+            '\\' => escaped(&mut rest)?,
+            plain => plain.into(),
+        };
+        match u16::try_from(code) {
+            Ok(unit) => units.push(unit),
+            Err(_) => units.extend_from_slice(char::from_u32(code)?.encode_utf16(&mut [0; 2])),
+        }
+    }
+}
+
+/// The code of the character that is spelled after a backslash.
+fn escaped(rest: &mut std::str::Chars<'_>) -> Option<u32> {
+    let digits = match rest.next()? {
+        'x' => 2,
+        'u' => 4,
+        'U' => 8,
+        'n' => return Some('\n'.into()),
+        'r' => return Some('\r'.into()),
+        't' => return Some('\t'.into()),
+        itself => return Some(itself.into()),
+    };
+    (0..digits).try_fold(0, |code, _| Some(code * 16 + rest.next()?.to_digit(16)?))
+}
