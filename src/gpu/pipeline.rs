@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use super::checker::{Checker, Instrument};
 use super::execute::copy_kernel;
+use super::limits::ALIGNMENT;
 use super::submit::seal_kernel;
 use super::{Kernel, adapter, guard};
 use crate::sync::lock;
@@ -115,6 +116,14 @@ impl Pipelines {
         }
         let (module, checker) = translate(kernel, self.check)?;
         let (bindings, params) = (bindings_of(&module), params_of(&module));
+        // A split job's bindings start at multiples of the alignment, where an element must too.
+        let is_odd = |binding: &&Binding| !ALIGNMENT.is_multiple_of(4 * binding.lanes as u64);
+        if let Some(odd) = bindings.iter().find(is_odd) {
+            let (name, bytes) = (&odd.name, 4 * odd.lanes);
+            let message =
+                format!("{name} has elements of {bytes} bytes, which must divide {ALIGNMENT}");
+            return Err(Error::Shader { kernel: kernel.to_string(), message });
+        }
         let shader = Shader { module, bindings, params, checker, trusted: true };
         let pipeline = Arc::new(self.compile(kernel.to_string(), shader)?);
         lock(&self.cache).insert(key, Arc::clone(&pipeline));

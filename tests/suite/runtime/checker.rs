@@ -60,6 +60,17 @@ pub fn out_of_range<T>(result: Result<T>) -> (String, i64, u64) {
 }
 
 #[test]
+fn a_kernel_whose_elements_no_binding_can_start_among_is_refused() {
+    let source = "struct Params { elements: Span }
+        @group(0) @binding(0) var<storage, read> input: array<array<f32, 3>>;
+        @group(0) @binding(1) var<storage, read_write> output: array<f32>;
+        @compute @workgroup_size(1)
+        fn main() { output[p.elements.start] = input[0][0]; }";
+    let result = internals::run_as_library("triples", source, &ramp(unchecked(), 3));
+    assert_refused!(result, Shader, ["input has elements of 12 bytes"]);
+}
+
+#[test]
 fn a_stray_read_is_reported_in_the_whole_tensor_and_spoils_only_what_depends_on_it() {
     for gpu in [checking(), checking_in_parts()] {
         let input = ramp(gpu, 1000);

@@ -49,6 +49,21 @@ fn tensors_and_parameters_arrive_by_name_at_any_size() {
     }
 }
 
+/// No binding could start among such elements, so they must be bound whole or refused.
+#[test]
+fn elements_of_twelve_bytes_are_never_split() {
+    let source = "
+        @group(0) @binding(0) var<storage> rows: array<array<f32, 3>>;
+        @group(0) @binding(1) var<storage, read_write> last: f32;
+        @compute @workgroup_size(1)
+        fn main() { last = rows[arrayLength(&rows) - 1u][2]; }";
+    let gpu = gpus()[1];
+    let kernel = Kernel::new(gpu, "rows", source).unwrap();
+    let run = |len| kernel.launch(1).input("rows", &ramp(gpu, len)).output("last", [1]).run::<1>();
+    assert_eq!(run(1023).unwrap()[0].to_scalar::<f32>().unwrap(), 1022.0);
+    assert_refused!(run(1026), TooLarge, ["not split"]);
+}
+
 #[test]
 fn structs_fixed_arrays_matrices_and_overrides_work() {
     let source = "\u{feff}diagnostic(off, derivative_uniformity);\r
