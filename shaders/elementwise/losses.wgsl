@@ -13,6 +13,15 @@ fn logistic(logit: Floats, goal: Floats) -> Floats {
     return keep_nan(gated(abs(logit), miss) + log_of_one_plus(decay(logit)), logit);
 }
 
+// A target outside 0 to 1, by more than rounding, would give a loss with no lower bound.
+fn check_goals(goals: Floats, weights: Floats) {
+    let is_stray = (abs(goals - 0.5) > Floats(0.50001)) & !are_nan(goals) & !are_zero(weights);
+    if any(is_stray) {
+        let strays = select(Words(0u), words(goals), is_stray);
+        report_operands(max(max(strays.x, strays.y), max(strays.z, strays.w)), 0u);
+    }
+}
+
 fn smooth_l1(error: Floats, beta: Floats) -> Floats {
     let is_near = magnitudes(error) < words(beta);
     return select(abs(error) - 0.5 * beta, 0.5 * error * (error / beta), is_near);
@@ -30,7 +39,10 @@ fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words 
     switch p.operation {
         case WEIGHTED: {}
         case COUNTS: { return words(select(a, ZEROS, are_zero(floats(c_bits)))); }
-        case LOGISTIC: { term = logistic(a, b); }
+        case LOGISTIC: {
+            check_goals(b, floats(c_bits));
+            term = logistic(a, b);
+        }
         case LOGISTIC_SLOPE: { term = sigmoid(a) - b; }
         case SMOOTH_L1: { term = smooth_l1(a - b, floats(d_bits)); }
         case SMOOTH_L1_SLOPE: { term = smooth_l1_slope(a - b, floats(d_bits)); }

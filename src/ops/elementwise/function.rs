@@ -96,7 +96,7 @@ fn family_kernel(family: usize) -> Kernel {
         1 => walk!("elementwise/arithmetic"),
         2 => walk!("elementwise/logarithm", "elementwise/curves"),
         3 => walk!("shared/checked", "elementwise/integers"),
-        4 => walk!("elementwise/logarithm", "elementwise/losses"),
+        4 => walk!("shared/checked", "elementwise/logarithm", "elementwise/losses"),
         5 => walk!("elementwise/pieces"),
         _ => walk!("elementwise/logarithm", "elementwise/special"),
     };
@@ -139,7 +139,7 @@ impl Function {
             Self::IntegerDiv => "/",
             Self::IntegerFmod | Self::IntegerMod => "mod",
             Self::IntegerPow => "to the power of",
-            Self::IntegerAbs | Self::FromFloat => "",
+            Self::IntegerAbs | Self::FromFloat | Self::Logistic => "",
             _ => return None,
         };
         Some(move |words: &[u32]| {
@@ -147,6 +147,10 @@ impl Function {
             let message = match (self, words[1] as i32, words[2] as i32) {
                 (Self::FromFloat, ..) => format!(
                     "{:?} does not fit i32; clamp the values, and replace any NaN",
+                    f32::from_bits(words[1])
+                ),
+                (Self::Logistic, ..) => format!(
+                    "target {:?} is outside 0 to 1; correct it, or give it a weight of 0",
                     f32::from_bits(words[1])
                 ),
                 (Self::IntegerAbs, a, _) => format!("the magnitude of {a} {OVERFLOWS}"),

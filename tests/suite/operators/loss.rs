@@ -136,8 +136,9 @@ fn weighted_losses_have_their_gradients() {
     let mut random = Random::new(3);
     for (shape, reduction) in [[9, 4], [0, 4]].into_iter().flat_map(|s| REDUCTIONS.map(|r| (s, r)))
     {
-        let inputs =
+        let mut inputs =
             [shape, shape, [shape[0], 1]].map(|shape| random.array(shape).map(|x| 2.0 * x));
+        inputs[1] = inputs[1].map(|target| target.abs() / 2.0);
         let define = |a: &[Array], term: &dyn Fn(f64, f64) -> f64| {
             let terms = a[0].zip(&a[1], term).zip(&a[2].broadcast_to(shape), |term, w| term * w);
             join(terms, a[0].values.len(), reduction)
@@ -179,6 +180,21 @@ fn a_label_out_of_range_is_named() {
             InvalidData,
             words
         );
+    }
+}
+
+#[test]
+fn a_binary_target_out_of_range_is_named() {
+    let row = |values: [f32; 3]| Tensor::from_slice(gpu(), [3], &values).unwrap();
+    for target in [-1.0, 1.001, 255.0, f32::INFINITY] {
+        let (logits, targets) = (row([0.0; 3]).tracked(), row([1.0 + f32::EPSILON, target, 0.0]));
+        let loss = |options| ops::binary_cross_entropy(&logits, &targets, options).unwrap();
+        let (plain, weights) = (BinaryCrossEntropy::new(), row([1.0, 0.0, 1.0]));
+        let words = ["binary_cross_entropy", &format!("target {target:?} is outside")];
+        assert_refused!(loss(plain).to_scalar::<f32>(), InvalidData, words);
+        let gradients = loss(plain).backward().unwrap();
+        assert_refused!(gradients.get(&logits).unwrap().to_vec::<f32>(), InvalidData, words);
+        Array::new([], vec![2f64.ln()]).assert_matches(&loss(plain.weights(&weights)), "shut out");
     }
 }
 
