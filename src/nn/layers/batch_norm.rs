@@ -46,10 +46,11 @@ impl BatchNorm {
         Self { momentum: momentum.into(), ..self }
     }
 
-    /// Freezes its weights and statistics, as [`Parameters::freeze`] on its scope does.
+    /// Freezes or unfreezes its weights and statistics, as [`Parameters::freeze`] on its scope
+    /// does, and so for its clones too.
     #[must_use]
-    pub fn frozen(self) -> Self {
-        self.parameters.iter().for_each(|parameter| parameter.set_frozen(true));
+    pub fn frozen(self, frozen: bool) -> Self {
+        self.parameters.iter().for_each(|parameter| parameter.set_frozen(frozen));
         self
     }
 

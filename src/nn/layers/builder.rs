@@ -1,26 +1,41 @@
 //! What the layers with a weight and a bias have in common.
 
+use std::fmt::Debug;
+
 use crate::gpu::Call;
 use crate::nn::{Init, Parameter, Parameters, Pass};
 use crate::{Result, Tensor};
 
 /// A [`Conv`](super::Conv), [`ConvTranspose`](super::ConvTranspose) or [`Linear`](super::Linear)
-/// that is yet to be built. `Options` are those of the layer's operator.
-#[derive(Clone, Copy, Debug)]
+/// that is yet to be built.
+#[derive(Clone, Debug)]
 #[must_use]
-pub struct Builder<Options> {
+pub struct Builder<L: Layer> {
     pub(super) inputs: usize,
     pub(super) outputs: usize,
     pub(super) kernel: [usize; 2],
-    pub(super) options: Options,
+    pub(super) options: L::Options,
     pub(super) is_bilinear: bool,
     weight: Option<Init>,
     bias: Option<Init>,
     has_bias: bool,
 }
 
-impl<Options> Builder<Options> {
-    pub(super) fn new(inputs: usize, outputs: usize, kernel: [usize; 2], options: Options) -> Self {
+/// A layer that has a builder. Users cannot name this trait, so it is free to change.
+pub trait Layer: Clone {
+    /// Those of its operator.
+    type Options: Copy + Debug;
+}
+
+impl<L: Layer> Copy for Builder<L> {}
+
+impl<L: Layer> Builder<L> {
+    pub(super) fn new(
+        inputs: usize,
+        outputs: usize,
+        kernel: [usize; 2],
+        options: L::Options,
+    ) -> Self {
         let (weight, bias) = (None, None);
         Self { inputs, outputs, kernel, options, is_bilinear: false, weight, bias, has_bias: true }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::builder::{Affine, weight_and_bias};
+use super::builder::{Affine, Layer, weight_and_bias};
 use super::{BatchNorm, Builder};
 use crate::gpu::Call;
 use crate::nn::{Parameter, Parameters, Pass};
@@ -26,7 +26,11 @@ struct Folded {
     tensors: (Tensor, Tensor),
 }
 
-impl Builder<Conv2d<'static>> {
+impl Layer for Conv {
+    type Options = Conv2d<'static>;
+}
+
+impl Builder<Conv> {
     /// The stride, padding, dilation, groups and activation.
     pub fn options(mut self, options: Conv2d<'static>) -> Self {
         self.options = options;
@@ -46,11 +50,7 @@ impl Builder<Conv2d<'static>> {
 
 impl Conv {
     /// Starts describing a layer from `inputs` to `outputs` channels.
-    pub fn builder(
-        inputs: usize,
-        outputs: usize,
-        kernel: impl Into<Size2d>,
-    ) -> Builder<Conv2d<'static>> {
+    pub fn builder(inputs: usize, outputs: usize, kernel: impl Into<Size2d>) -> Builder<Self> {
         Builder::new(inputs, outputs, kernel.into().0, Conv2d::new())
     }
 

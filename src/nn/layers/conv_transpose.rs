@@ -1,12 +1,12 @@
 //! The transposed convolution layer.
 
 use super::Builder;
-use super::builder::{Affine, weight_and_bias};
+use super::builder::{Affine, Layer, weight_and_bias};
 use crate::gpu::Call;
 use crate::nn::{Parameters, Pass};
 use crate::ops::{self, ConvTranspose2d, Size2d};
 use crate::tensor::zeroed;
-use crate::{Result, Tensor};
+use crate::{DType, Result, Tensor};
 
 /// [`ops::conv_transpose2d`] with weights of its own: PyTorch's `ConvTranspose2d`. Clones share them.
 #[derive(Clone, Debug)]
@@ -15,7 +15,11 @@ pub struct ConvTranspose {
     options: ConvTranspose2d,
 }
 
-impl Builder<ConvTranspose2d> {
+impl Layer for ConvTranspose {
+    type Options = ConvTranspose2d;
+}
+
+impl Builder<ConvTranspose> {
     /// The stride, padding, output padding, dilation, groups and activation.
     pub fn options(mut self, options: ConvTranspose2d) -> Self {
         self.options = options;
@@ -54,7 +58,9 @@ fn bilinear(call: Call<'_>, shape: [usize; 4]) -> Result<Tensor> {
     let tent = |tap: usize, size: usize| {
         1.0 - (tap as f64 - (size - 1) as f64 / 2.0).abs() / size.div_ceil(2) as f64
     };
-    let mut values: Vec<f32> = zeroed(call.op, call.element_count(&shape)?)?;
+    // What the budget refuses must not first be made on the host.
+    let len = call.output(&shape, DType::F32)?.len();
+    let mut values: Vec<f32> = zeroed(call.op, len)?;
     for channel in 0..channels {
         let filter = &mut values[(channel * per_group + channel % per_group) * rows * columns..];
         for (tap, value) in filter[..rows * columns].iter_mut().enumerate() {
@@ -66,11 +72,7 @@ fn bilinear(call: Call<'_>, shape: [usize; 4]) -> Result<Tensor> {
 
 impl ConvTranspose {
     /// Starts describing a layer from `inputs` to `outputs` channels.
-    pub fn builder(
-        inputs: usize,
-        outputs: usize,
-        kernel: impl Into<Size2d>,
-    ) -> Builder<ConvTranspose2d> {
+    pub fn builder(inputs: usize, outputs: usize, kernel: impl Into<Size2d>) -> Builder<Self> {
         Builder::new(inputs, outputs, kernel.into().0, ConvTranspose2d::new())
     }
 

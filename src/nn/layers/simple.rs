@@ -1,7 +1,7 @@
 //! The linear layer, dropout and PReLU.
 
 use super::Builder;
-use super::builder::{Affine, weight_and_bias};
+use super::builder::{Affine, Layer, weight_and_bias};
 use crate::gpu::Call;
 use crate::nn::{Parameter, Parameters, Pass};
 use crate::ops::random::{Key, dropout};
@@ -13,7 +13,11 @@ pub struct Linear {
     affine: Affine,
 }
 
-impl Builder<()> {
+impl Layer for Linear {
+    type Options = ();
+}
+
+impl Builder<Linear> {
     /// Adds the weights to `scope`.
     pub fn build(self, scope: &Parameters) -> Result<Linear> {
         let call = Call::new("Linear::build", scope.gpu());
@@ -24,7 +28,7 @@ impl Builder<()> {
 
 impl Linear {
     /// Starts describing a layer from `inputs` to `outputs` features.
-    pub fn builder(inputs: usize, outputs: usize) -> Builder<()> {
+    pub fn builder(inputs: usize, outputs: usize) -> Builder<Self> {
         Builder::new(inputs, outputs, [1, 1], ())
     }
 

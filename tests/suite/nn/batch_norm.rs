@@ -153,6 +153,15 @@ fn an_empty_batch_trains_on_and_leaves_the_statistics() -> Result<()> {
 }
 
 #[test]
+fn a_layer_with_no_channels_trains_on() -> Result<()> {
+    let (root, input) = (Parameters::new(gpu(), 0), Tensor::zeros(gpu(), [3, 0, 2])?.tracked());
+    let output = BatchNorm::new(&root, 0)?.forward(&input, Pass::training(0))?;
+    let gradients = root.gradients(&output.backward_with(&output)?)?;
+    assert_eq!(Optimizer::sgd(&root, Sgd::new(1))?.step(gradients)?.skipped, None);
+    Ok(())
+}
+
+#[test]
 fn batch_norm_names_what_is_wrong() -> Result<()> {
     let root = Parameters::new(gpu(), 0);
     let (norm, row) = (BatchNorm::new(&root.scope("bn"), 2)?, Tensor::zeros(gpu(), [1, 2])?);
@@ -170,7 +179,7 @@ fn batch_norm_names_what_is_wrong() -> Result<()> {
     assert_refused!(hasty.forward(&row, Pass::inference()), InvalidArgument, ["momentum 2.0"]);
     assign(&root, &["bn.running_var"], &[Array::new([2], vec![1.0, -1.0])]);
     assert_refused!(
-        norm.frozen().forward(&row, Pass::training(0))?.to_vec::<f32>(),
+        norm.frozen(true).forward(&row, Pass::training(0))?.to_vec::<f32>(),
         InvalidData,
         ["channel 1"]
     );

@@ -1,11 +1,13 @@
-use inbounds::Tensor;
 use inbounds::nn::{
     BatchNorm, Conv, ConvTranspose, Dropout, Init, Linear, Parameters, Pass, Prelu,
 };
 use inbounds::ops::{Conv2d, ConvTranspose2d};
+use inbounds::{GpuOptions, Tensor};
 
 use super::value;
-use crate::support::{Array, Random, assert_refused, bits, check_gradients, gpu, gpus, indices};
+use crate::support::{
+    Array, Random, assert_refused, bits, check_gradients, gpu, gpus, indices, open,
+};
 
 #[test]
 fn layers_have_pytorch_s_names_shapes_and_first_values() {
@@ -50,6 +52,9 @@ fn a_refused_layer_adds_no_weights() {
     assert_refused!(Conv::builder(1, 1, [3, 0]).build(&root), InvalidArgument, ["[3, 0]"]);
     let unequal = ConvTranspose::builder(2, 3, 4).bilinear();
     assert_refused!(unequal.build(&root), InvalidArgument, ["as many outputs"]);
+    let small = open(GpuOptions::new().memory_budget(1 << 20));
+    let huge = ConvTranspose::builder(1, 1, 46_000).bilinear().build(&Parameters::new(&small, 0));
+    assert_refused!(huge, Budget, ["ConvTranspose::build"]);
     let bad_bias = Linear::builder(1, 1).bias(Init::Normal(-1.0));
     assert_refused!(bad_bias.build(&root), InvalidArgument, ["Normal(-1.0)"]);
     assert_refused!(Dropout::new(&root, 1.5), InvalidArgument, ["1.5"]);
