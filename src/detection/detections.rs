@@ -2,7 +2,7 @@
 
 use super::clip::{CUT_ACCESSES, CUT_STEPS};
 use super::format::{Rows, box_kernel, integers, stray_image};
-use super::selection::upload_sizes;
+use super::selection::{check_count, upload_sizes};
 use super::{BoxCoder, Selection};
 use crate::gpu::{Axis, Call, Cost, Kernel, Span};
 use crate::{DType, Result, Tensor, ops};
@@ -78,6 +78,7 @@ pub fn detections(
 
     // Few pass the threshold, and NMS need not sort the rest.
     let passed = ops::index::nonzero(&groups)?;
+    check_count(call, passed.len(), "raise `Selection::min_score`")?;
     let passed = passed.reshape([passed.len()])?;
     let scores = ops::gather(&scores.detached().reshape([groups.len()])?, 0, &passed)?;
     let (boxes, groups) = (ops::gather(&boxes, 0, &passed)?, ops::gather(&groups, 0, &passed)?);

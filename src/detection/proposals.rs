@@ -3,7 +3,7 @@
 use super::clip::{CUT_ACCESSES, CUT_STEPS};
 use super::format::{Rows, box_kernel, integers, rois_of};
 use super::sampler::check_scores;
-use super::selection::upload_sizes;
+use super::selection::{check_count, upload_sizes};
 use super::{BoxCoder, Selection};
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::{DType, Result, Tensor, ops};
@@ -48,6 +48,10 @@ pub fn proposals(
     coder.check(call)?;
     selection.check(call)?;
     let levels = spans_of_levels(call, selection, anchors.len)?;
+    let per_image =
+        levels.iter().map(|level| selection.candidates_among(level.len())).sum::<usize>();
+    let len = images * per_image;
+    check_count(call, len, "look at fewer with `Selection::candidates`")?;
 
     let scores = scores.detached().reshape([images, anchors.len])?;
     let sizes = upload_sizes(call, image_sizes)?;
@@ -56,7 +60,6 @@ pub fn proposals(
         levels.iter().map(|&level| head.candidates(level)).collect::<Result<_>>()?;
     let boxes = ops::concat(found.iter().map(|(boxes, _)| boxes), 1)?;
     let scores = ops::concat(found.iter().map(|(_, scores)| scores), 1)?;
-    let (len, per_image) = (scores.len(), scores.shape()[1]);
     let (boxes, scores) = (boxes.reshape([len, anchors.columns])?, scores.reshape([len])?);
 
     // One NMS serves the batch, as each level of each image is a group of its own.
@@ -99,7 +102,7 @@ impl Head<'_> {
     fn candidates(&self, level: Span) -> Result<(Tensor, Tensor)> {
         let Self { call, anchors, deltas, coder, selection, .. } = *self;
         let (images, values) = (self.scores.shape()[0], Span::all(anchors.columns));
-        let count = selection.candidates.unwrap_or(usize::MAX).min(level.len());
+        let count = selection.candidates_among(level.len());
         let (scores, order) =
             ops::top_k(&ops::slice(&self.scores, 1, level.start..level.end)?, count)?;
 

@@ -3,7 +3,7 @@
 use super::format::MAX_IMAGES;
 use super::{BoxCoder, BoxFormat};
 use crate::gpu::{Call, Job, Storage};
-use crate::ops::{self, Nms, NmsRotated};
+use crate::ops::{self, MAX_BOXES, Nms, NmsRotated};
 use crate::{Result, Tensor};
 
 /// Which boxes [`proposals`](super::proposals) and [`detections`](super::detections) keep.
@@ -50,6 +50,11 @@ impl<'a> Selection<'a> {
     /// Each level gets its own candidates, and suppresses only its own boxes.
     pub const fn levels(self, anchors_per_level: &'a [usize]) -> Self {
         Self { levels: Some(anchors_per_level), ..self }
+    }
+
+    /// How many of a level's `anchors` are looked at in each image.
+    pub(super) fn candidates_among(self, anchors: usize) -> usize {
+        self.candidates.unwrap_or(anchors).min(anchors)
     }
 
     pub(super) fn check(self, call: Call<'_>) -> Result<()> {
@@ -105,6 +110,16 @@ impl<'a> Selection<'a> {
             list.extend((list.len() < self.count).then_some(row));
         }
         (lists.concat(), lists.iter().map(Vec::len).collect())
+    }
+}
+
+/// Checks that NMS takes this `count` of boxes. `remedy` says how to give it fewer.
+pub(super) fn check_count(call: Call<'_>, count: usize, remedy: &str) -> Result<()> {
+    match count {
+        ..=MAX_BOXES => Ok(()),
+        _ => Err(call.too_large(format!(
+            "{count} boxes of this batch would enter NMS, past its limit of {MAX_BOXES}; {remedy}"
+        ))),
     }
 }
 

@@ -64,6 +64,7 @@ pub use loss::{
     smooth_l1,
 };
 pub use matmul::matmul;
+pub(crate) use nms::MAX_BOXES;
 pub use nms::{Nms, NmsRotated, Overlap, RotatedOverlap, nms, nms_rotated};
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d};
 pub use prelu::prelu;

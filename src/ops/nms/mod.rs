@@ -19,7 +19,7 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
 use crate::{DType, Result, Tensor};
 
 /// Time grows with the boxes times those that are kept.
-const MAX_BOXES: usize = 1 << 20;
+pub(crate) const MAX_BOXES: usize = 1 << 20;
 
 /// The options of [`nms`].
 #[derive(Clone, Copy, Debug)]

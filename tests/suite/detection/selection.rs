@@ -136,6 +136,9 @@ fn bad_selections_are_refused() {
     assert_refused!(head.propose(&t, &[3, 3], 9), Shape, ["levels is [3, 3]", "5 anchors"]);
     assert_refused!(head.propose(&t, &[usize::MAX, 6], 9), Shape, ["levels"]);
     assert_refused!(Head::new(UPRIGHT, 1).propose(&t, &[5], 9), Shape, ["1 image sizes"]);
+    let many = [zeros(&[1025, 4]), zeros(&[1024, 1025]), zeros(&[1024, 1025, 4])];
+    let crowded = Head { sizes: vec![[9, 9]; 1024], ..head.clone() }.propose(&many, &[1025], 2000);
+    assert_refused!(crowded, TooLarge, ["proposals: 1049600 boxes", "Selection::candidates"]);
     for (selection, words) in [
         (Selection::new(f64::NAN, 1), "iou_threshold is NaN"),
         (options().min_size(-1), "min_size is -1"),
