@@ -21,15 +21,9 @@ struct Params {
 const ABSENT = 0xff800000u;
 const LOWEST = 0xff7fffffu;
 
-fn mixed(value: u32) -> u32 {
-    var bits = (value ^ (value >> 16u)) * 0x7feb352du;
-    bits = (bits ^ (bits >> 15u)) * 0x846ca68bu;
-    return bits ^ (bits >> 16u);
-}
-
 // The bits of a positive, normal float.
 fn lot(image: u32, row: u32) -> u32 {
-    let bits = mixed(mixed(mixed(row ^ p.seed.x) + image) ^ p.seed.y);
+    let bits = scramble(random_bits(vec2(p.seed.x, image), row) ^ p.seed.y);
     return 0x10000000u + (bits >> 2u);
 }
 

@@ -45,7 +45,7 @@ impl BoxFormat {
     }
 
     pub(super) fn column_names(self) -> &'static str {
-        self.angles().map_or("x1, y1, x2, y2", |_| "cx, cy, w, h, angle")
+        ops::rotated::box_meaning(self.angles())
     }
 
     /// Checks that the argument `name` is `[N, D]`.

@@ -2,6 +2,7 @@
 
 use super::format::{Rows, integers};
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use crate::ops::random::Key;
 use crate::{DType, Error, Result, Tensor, ops};
 
 /// How many positive and negative boxes are drawn from each image, and how.
@@ -93,9 +94,9 @@ impl<'a> Sampler<'a> {
         let copies = if rois.is_some() { 1 } else { images };
         let copies_of = move |images: Span| if rois.is_some() { Span::all(1) } else { images };
         let roi_dims = rois.map_or([0, 0], Rows::dims);
-        let (op, seed) = (call.op, scrambled(self.seed));
+        let op = call.op;
         call.job(draw_kernel(), [Axis::parallel("images", images), Axis::parallel("rows", len)])
-            .param("seed", [seed as u32, (seed >> 32) as u32])
+            .param("seed", Key(self.seed).scrambled().words())
             .param("are_rois", rois.is_some())
             .param("has_scores", self.scores.is_some())
             .param("scored_rows", scored)
@@ -131,16 +132,8 @@ pub(super) fn check_scores(call: Call<'_>, scores: &Tensor, boxes: &[usize]) -> 
     }
 }
 
-/// SplitMix64's first output, so that seeds that count up give unrelated draws.
-fn scrambled(seed: u64) -> u64 {
-    let bits = seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ (bits >> 31)
-}
-
 pub(super) fn draw_kernel() -> Kernel {
-    kernel!("detection/draw", "shared/order", "detection/verdict")
+    kernel!("detection/draw", "shared/order", "random/bits", "detection/verdict")
 }
 
 /// The indices of the boxes drawn from one image, as `i32` `[S]`: positives, and then negatives.

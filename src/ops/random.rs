@@ -10,14 +10,15 @@ pub(crate) struct Key(pub u64);
 impl Key {
     /// An unrelated key for each `index`.
     pub fn branch(self, index: u64) -> Self {
-        // SplitMix64's output function.
-        fn scramble(word: u64) -> u64 {
-            let x = word.wrapping_add(0x9e37_79b9_7f4a_7c15);
-            let x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-            let x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-            x ^ (x >> 31)
-        }
-        Self(scramble(scramble(self.0) ^ index))
+        Self(self.scrambled().0 ^ index).scrambled()
+    }
+
+    /// SplitMix64's first output, so that seeds that count up give unrelated keys.
+    pub fn scrambled(self) -> Self {
+        let x = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        Self(x ^ (x >> 31))
     }
 
     /// An unrelated key for each `name`.
@@ -25,7 +26,8 @@ impl Key {
         name.bytes().fold(self.branch(name.len() as u64), |key, byte| key.branch(byte.into()))
     }
 
-    fn words(self) -> [u32; 2] {
+    /// The `key` of `shaders/random/bits.wgsl`.
+    pub fn words(self) -> [u32; 2] {
         [self.0 as u32, (self.0 >> 32) as u32]
     }
 }

@@ -18,7 +18,7 @@ pub(super) fn box_columns(angles: Option<Angles>) -> usize {
 }
 
 /// Their names, for errors.
-pub(super) fn box_meaning(angles: Option<Angles>) -> &'static str {
+pub(crate) fn box_meaning(angles: Option<Angles>) -> &'static str {
     if angles.is_some() { "cx, cy, w, h, angle" } else { "x1, y1, x2, y2" }
 }
 
