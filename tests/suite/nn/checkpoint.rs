@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{Seek, SeekFrom, Write};
 use std::path::Path;
 
 use inbounds::nn::{Checkpoint, Init, Parameters, Weights, save_tensors};
@@ -65,15 +66,20 @@ fn a_checkpoint_of_version_1_resumes_and_is_what_is_written_today() -> Result<()
 #[test]
 fn every_changed_byte_and_a_newer_version_are_refused() {
     let (folder, whole) = (tempfile::tempdir().unwrap(), fs::read(VERSION_1).unwrap());
+    let path = folder.path().join("changed");
     let open = |bytes: &[u8]| {
-        let path = folder.path().join("changed");
         fs::write(&path, bytes).unwrap();
-        Checkpoint::open(path)
+        Checkpoint::open(&path)
     };
-    for at in 0..whole.len() {
-        let mut bytes = whole.clone();
-        bytes[at] ^= 1;
-        assert!(matches!(open(&bytes), Err(Error::File { .. })), "byte {at}");
+    open(&whole).unwrap();
+    let mut file = fs::File::options().write(true).open(&path).unwrap();
+    let mut put = |at: usize, byte: u8| {
+        file.seek(SeekFrom::Start(at as u64)).and_then(|_| file.write_all(&[byte])).unwrap();
+    };
+    for (at, &byte) in whole.iter().enumerate() {
+        put(at, byte ^ 1);
+        assert!(matches!(Checkpoint::open(&path), Err(Error::File { .. })), "byte {at}");
+        put(at, byte);
     }
     assert_refused!(open(&whole[..whole.len() - 1]), File, ["truncated"]);
     let key = b"\"inbounds.version\":\"";
