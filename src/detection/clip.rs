@@ -33,5 +33,5 @@ pub fn clip_boxes(
         .read("input", boxes.storage(), rows.dims(), |[tile]| rows.whole(tile))
         .write("output", output.storage(), rows.dims(), |[tile]| rows.whole(tile))
         .run(|[tile]| Cost::flat(tile.len() as u64, 64, CUT_ACCESSES, CUT_STEPS))?;
-    Ok(output)
+    Ok(output.with_no_gradient(call.op, [boxes]))
 }

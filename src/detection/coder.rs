@@ -86,7 +86,7 @@ impl BoxCoder {
             .read("references", references.storage(), rows.dims(), |[tile]| rows.whole(tile))
             .write("output", output.storage(), rows.dims(), |[tile]| rows.whole(tile))
             .run(|[tile]| Cost::flat(tile.len() as u64, 64, 30, 0))?;
-        Ok(output)
+        Ok(output.with_no_gradient(call.op, [input, references]))
     }
 }
 

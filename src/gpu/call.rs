@@ -28,6 +28,10 @@ impl<'a> Call<'a> {
         Error::InvalidArgument { op: self.op, message: message.into() }
     }
 
+    pub fn no_gradient(self) -> Error {
+        self.bad_argument("it has no gradient; pass it `detached` tensors")
+    }
+
     pub fn too_large(self, message: impl Into<String>) -> Error {
         Error::TooLarge { op: self.op, message: message.into() }
     }

@@ -28,7 +28,8 @@ pub(super) struct Observation {
 
 impl Parameters {
     /// Names the gradients of a backward pass. Weights that are frozen, or that the loss does not
-    /// depend on, have none. It is an error if no weight has one.
+    /// depend on, have none. It is an error if no weight has one, or if one has changed since the
+    /// forward pass used it.
     pub fn gradients(&self, gradients: &Gradients) -> Result<NamedGradients> {
         let call = Call::new("Parameters::gradients", self.gpu());
         let mut named = NamedGradients { gradients: Named::new(), statistics: Named::new() };
@@ -42,14 +43,14 @@ impl Parameters {
             }
             if let Some(statistic) = statistic {
                 named.statistics.insert(name, statistic);
-            } else if let Some(gradient) = gradients.get(&parameter.state().leaf) {
-                named.gradients.insert(name, gradient.clone());
+            } else if let Some(gradient) = parameter.gradient(call, gradients)? {
+                named.gradients.insert(name, gradient);
             }
         }
         if named.gradients.is_empty() && named.statistics.is_empty() {
             return Err(call.bad_argument(
                 "the loss depends on none of these weights; run the model with `Pass::training`, \
-                 leave a layer unfrozen, and name the gradients before the weights change",
+                 and leave a layer unfrozen",
             ));
         }
         Ok(named)

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::Pass;
 use crate::gpu::Call;
 use crate::sync::lock;
-use crate::{Result, Tensor};
+use crate::{Gradients, Result, Tensor};
 
 /// A handle to a named weight or buffer, made by [`Parameters`](super::Parameters). Clones are
 /// cheap, and all see the new tensor when an optimiser replaces it.
@@ -16,6 +16,8 @@ pub struct Parameter(Arc<Shared>);
 
 struct Shared {
     name: String,
+    /// Marks each of its values in the gradient graph.
+    id: u64,
     is_buffer: bool,
     state: Mutex<State>,
 }
@@ -36,8 +38,9 @@ fn new_version() -> u64 {
 
 impl Parameter {
     pub(super) fn new(name: String, value: &Tensor, is_buffer: bool) -> Self {
-        let state = State { leaf: value.tracked(), version: new_version(), is_frozen: false };
-        Self(Arc::new(Shared { name, is_buffer, state: Mutex::new(state) }))
+        let id = new_version();
+        let state = State { leaf: value.tracked_for(id), version: id, is_frozen: false };
+        Self(Arc::new(Shared { name, id, is_buffer, state: Mutex::new(state) }))
     }
 
     /// Its whole dotted name, such as `layer1.0.conv1.weight`.
@@ -79,6 +82,19 @@ impl Parameter {
         lock(&self.0.state).clone()
     }
 
+    /// Its gradient, if it has one. That of an earlier value is an error.
+    pub(super) fn gradient(&self, call: Call<'_>, from: &Gradients) -> Result<Option<Tensor>> {
+        let gradient = from.get(&self.state().leaf).cloned();
+        if from.count_for(self.0.id) > usize::from(gradient.is_some()) {
+            return Err(call.bad_argument(format!(
+                "{:?} has changed since the forward pass; name the gradients before a step, a load \
+                 or `set` changes the weights",
+                self.name()
+            )));
+        }
+        Ok(gradient)
+    }
+
     /// Checks that `tensor` has this one's shape, type and device.
     pub(super) fn check_fit(&self, op: &'static str, what: &str, tensor: &Tensor) -> Result<()> {
         let (own, name) = (self.value(), self.name());
@@ -97,7 +113,7 @@ impl Parameter {
 
     pub(super) fn replace_as(&self, value: &Tensor, version: u64) {
         let mut state = lock(&self.0.state);
-        (state.leaf, state.version) = (value.tracked(), version);
+        (state.leaf, state.version) = (value.tracked_for(self.0.id), version);
     }
 
     pub(super) fn set_frozen(&self, is_frozen: bool) {

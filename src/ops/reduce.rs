@@ -106,11 +106,7 @@ impl Reduce {
                 (_, Some((input, best))) => share_among_ties(call, &gradient, &input, &best)?,
                 (Self::Sum, _) => spread(Function::Copy)?,
                 (Self::Mean, _) => spread(Function::Div)?,
-                _ => {
-                    return Err(
-                        call.bad_argument("it has no gradient; pass it a `detached` tensor")
-                    );
-                }
+                _ => return Err(call.no_gradient()),
             })])
         }))
     }

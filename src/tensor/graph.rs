@@ -22,7 +22,8 @@ pub(super) struct Node {
 }
 
 enum Origin {
-    Leaf,
+    /// With its owner, if [`Tensor::tracked_for`] made it.
+    Leaf(Option<u64>),
     Operator {
         inputs: Vec<Option<Arc<Node>>>,
         rule: Rule,
@@ -41,7 +42,7 @@ impl Node {
     /// Takes the rule out, and with it the activations that it keeps alive. A leaf stays a leaf.
     fn consume(&self) -> Origin {
         match &mut *lock(&self.origin) {
-            Origin::Leaf => Origin::Leaf,
+            Origin::Leaf(owner) => Origin::Leaf(*owner),
             origin => std::mem::replace(origin, Origin::Consumed),
         }
     }
@@ -64,6 +65,8 @@ impl Drop for Node {
 #[derive(Clone, Debug, Default)]
 pub struct Gradients {
     leaves: HashMap<u64, Tensor>,
+    /// How many of the leaves each owner has.
+    owners: HashMap<u64, usize>,
     /// Newest first.
     notes: Vec<Note>,
 }
@@ -73,6 +76,11 @@ impl Gradients {
     /// `None` if the result does not depend on it.
     pub fn get(&self, tensor: &Tensor) -> Option<&Tensor> {
         self.leaves.get(&tensor.node.as_ref()?.id)
+    }
+
+    /// How many of the tensors tracked for `owner` have a gradient.
+    pub(crate) fn count_for(&self, owner: u64) -> usize {
+        self.owners.get(&owner).copied().unwrap_or(0)
     }
 
     /// The notes of this type that the pass went by, oldest first.
@@ -86,7 +94,17 @@ impl Tensor {
     /// a tracked tensor is tracked too. Integers have no gradient, and stay untracked.
     #[must_use]
     pub fn tracked(&self) -> Self {
-        Self { node: (self.dtype == DType::F32).then(|| Node::new(Origin::Leaf)), ..self.clone() }
+        self.leaf(None)
+    }
+
+    /// As [`tracked`](Self::tracked), for one of the values that `owner` has over time.
+    pub(crate) fn tracked_for(&self, owner: u64) -> Self {
+        self.leaf(Some(owner))
+    }
+
+    fn leaf(&self, owner: Option<u64>) -> Self {
+        let node = (self.dtype == DType::F32).then(|| Node::new(Origin::Leaf(owner)));
+        Self { node, ..self.clone() }
     }
 
     /// The same data, with no gradient flowing through it.
@@ -129,6 +147,18 @@ impl Tensor {
         self
     }
 
+    /// Makes this the result of `op`, which has no gradient. A backward pass that needs one for
+    /// `inputs` fails, where it would otherwise leave that part of the loss out.
+    pub(crate) fn with_no_gradient<const N: usize>(
+        self,
+        op: &'static str,
+        inputs: [&Tensor; N],
+    ) -> Self {
+        self.with_rule(inputs.map(Some), move |gradient, _| {
+            Err(Call::new(op, gradient.gpu()).no_gradient())
+        })
+    }
+
     /// The same data, tracked. A backward pass that comes by puts `note` among its results.
     pub(crate) fn with_note(self, note: impl Any + Send + Sync) -> Self {
         let note = Self { node: Some(Node::new(Origin::Note(Arc::new(note)))), ..self.clone() };
@@ -152,7 +182,12 @@ impl Tensor {
         let mut gradients = Gradients::default();
         while let Some((id, (node, gradient))) = pending.pop_last() {
             match node.consume() {
-                Origin::Leaf => drop(gradients.leaves.insert(id, gradient)),
+                Origin::Leaf(owner) => {
+                    gradients.leaves.insert(id, gradient);
+                    if let Some(owner) = owner {
+                        *gradients.owners.entry(owner).or_default() += 1;
+                    }
+                }
                 Origin::Note(note) => gradients.notes.push(note),
                 Origin::Consumed => {
                     return Err(call.bad_argument(

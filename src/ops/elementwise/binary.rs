@@ -144,9 +144,7 @@ impl Share {
             Self::Through(function, rest) => (function, [vec![gradient.into()], rest].concat()),
             Self::Where(flags, true) => (Function::Select, vec![flags, gradient.into(), 0.into()]),
             Self::Where(flags, false) => (Function::Select, vec![flags, 0.into(), gradient.into()]),
-            Self::Refused => {
-                return Err(call.bad_argument("it has no gradient; pass it `detached` tensors"));
-            }
+            Self::Refused => return Err(call.no_gradient()),
         };
         function.over(call, gradient.shape(), DType::F32, inputs)
     }

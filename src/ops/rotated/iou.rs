@@ -27,7 +27,7 @@ pub(in crate::ops) fn kernels() -> [Kernel; 2] {
 /// The intersection over union of each box of `a` with each box of `b`, as `[N, M]`.
 ///
 /// `a` is `[N, 4]` and `b` is `[M, 4]`, as x1, y1, x2, y2. A box that is empty, inverted or not
-/// finite overlaps nothing. The result has no gradient.
+/// finite overlaps nothing. It has no gradient, so a backward pass through it is an error.
 pub fn box_iou(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     pairwise(Call::new("box_iou", a.gpu()), a, b, None)
 }
@@ -37,7 +37,7 @@ pub fn box_iou(a: &Tensor, b: &Tensor) -> Result<Tensor> {
 /// `a` is `[N, 5]` and `b` is `[M, 5]`, as cx, cy, w, h, angle. A box with a side of 0 or less, or
 /// a value that is not finite, overlaps nothing. Each result lies in [0, 1], and is within 10⁻⁵ of
 /// the true one for boxes of any size, place and angle that are at most 10¹² times as long as
-/// wide. The result has no gradient.
+/// wide. It has no gradient, so a backward pass through it is an error.
 ///
 /// ```
 /// use inbounds::ops::{self, AngleDirection, AngleUnit, Angles};
@@ -70,5 +70,5 @@ fn pairwise(call: Call<'_>, a: &Tensor, b: &Tensor, angles: Option<Angles>) -> R
             work: Cost::product([rows.len() + 1, columns.len() + 1]) * pair_work,
             steps: 2 * 33,
         })?;
-    Ok(iou)
+    Ok(iou.with_no_gradient(call.op, [a, b]))
 }

@@ -1,7 +1,7 @@
 //! Anchors, coding and clipping.
 
-use inbounds::Tensor;
 use inbounds::detection::{self, Anchors, BoxCoder, BoxFormat};
+use inbounds::{Tensor, ops};
 
 use super::definition::{Coding, DEGREES, RADIANS, UPRIGHT, clip, iou, random_boxes, rows, table};
 use crate::support::{Array, Random, assert_refused, check_gradients, gpu, gpus, indices};
@@ -117,6 +117,21 @@ fn clipping_matches_the_definition_for_any_box() {
             let clipped = detection::clip_boxes(&boxes.upload(gpu), [37, 53], format).unwrap();
             expected.assert_matches(&clipped, &format!("{format:?}"));
         }
+    }
+}
+
+#[test]
+fn a_loss_on_boxes_is_refused_and_not_left_out() {
+    let (fixed, coder) = (Tensor::zeros(gpu(), [1, 4]).unwrap(), BoxCoder::new(UPRIGHT));
+    let trained = fixed.tracked();
+    for (op, boxes) in [
+        ("decode_boxes", detection::decode_boxes(&trained, &fixed, coder)),
+        ("encode_boxes", detection::encode_boxes(&fixed, &trained, coder)),
+        ("clip_boxes", detection::clip_boxes(&trained, 9, UPRIGHT)),
+        ("box_iou", ops::box_iou(&fixed, &trained)),
+    ] {
+        let loss = ops::add(&trained, &boxes.unwrap()).unwrap();
+        assert_refused!(loss.backward_with(&fixed), InvalidArgument, [op, "no gradient"]);
     }
 }
 

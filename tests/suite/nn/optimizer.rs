@@ -1,7 +1,7 @@
 //! The optimisers' formulas, as PyTorch's manual gives them.
 
 use inbounds::nn::{AdamW, Init, NamedGradients, Optimizer, Parameters, Pass, Sgd};
-use inbounds::{Result, Tensor};
+use inbounds::{Result, Tensor, ops};
 
 use super::{Method, Run, value};
 use crate::support::{Array, Random, assert_refused, gpu, gpus};
@@ -115,6 +115,20 @@ fn replicas_gradients_and_statistics_are_averaged() -> Result<()> {
     (first.zip(&second, f64::midpoint))
         .assert_matches(&value(&master.parameters, "bn.running_var"), "statistic");
     assert_refused!(NamedGradients::average(gpu(), []), InvalidArgument, ["no gradients"]);
+    Ok(())
+}
+
+#[test]
+fn the_gradient_of_a_weight_that_has_since_changed_is_refused() -> Result<()> {
+    let (run, images) = (Run::new(gpu(), 0, Method::Sgd), Tensor::zeros(gpu(), [2, 2, 2, 2])?);
+    let output = run.forward(&images, Pass::training(0))?;
+    run.parameters.all()["fc.bias"].set(&Tensor::zeros(gpu(), [2])?)?;
+    // The second use sees the new value, so half of the gradient would be there.
+    let both = ops::add(&output, &run.forward(&images, Pass::training(0))?)?;
+    let gradients = both.backward_with(&both)?;
+    let words = ["\"fc.bias\" has changed since the forward pass"];
+    assert_refused!(run.parameters.gradients(&gradients), InvalidArgument, words);
+    assert!(run.parameters.scope("conv").gradients(&gradients)?.get("weight").is_some());
     Ok(())
 }
 
