@@ -109,6 +109,7 @@ fn load(gpu: &Gpu, task: &Value) -> Result<Work> {
         "conv_transpose2d" => conv(gpu, &file, direction, params, true),
         "roi_pool" => roi_pool(gpu, &file, direction, params),
         "roi_align" => roi_align(gpu, &file, direction, params),
+        "dense_crf" => dense_crf(gpu, &file, params),
         "resnet18" => {
             let network = resnet::ResNet18::new(|name, _| file.tensor(gpu, name))?;
             round_trip(gpu, &file, move |image| network.forward(image))
@@ -175,6 +176,24 @@ fn roi_align(gpu: &Gpu, file: &Weights, direction: &str, params: &Value) -> Resu
         }
         _ => bail!("roi_align has no direction {direction:?}"),
     }
+}
+
+/// The probabilities, from logits and a photo on the host.
+fn dense_crf(gpu: &Gpu, file: &Weights, params: &Value) -> Result<Work> {
+    let [spatial, bilateral, compatibility] =
+        tensors(gpu, file, ["spatial_weights", "bilateral_weights", "compatibility"])?;
+    let options = ops::DenseCrf::new()
+        .iterations(count(params, "iterations")?)
+        .theta_alpha(number(params, "theta_alpha")?)
+        .theta_beta(number(params, "theta_beta")?)
+        .theta_gamma(number(params, "theta_gamma")?);
+    let colours = file.to_vec::<f32>("image")?;
+    let shape = file.shape("image").context("no image")?.to_vec();
+    round_trip(gpu, file, move |logits| {
+        let image = Tensor::from_slice(logits.gpu(), &shape, &colours)?;
+        let output = ops::dense_crf(logits, &image, &spatial, &bilateral, &compatibility, options)?;
+        ops::softmax(&output, 1)
+    })
 }
 
 /// Each run uploads the file's `input`, computes, and reads the result back.

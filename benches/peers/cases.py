@@ -3,11 +3,14 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import crf_reference
 import ncnn_model
 import numpy as np
 import reference
 import resnet
+from install import ROOT
 from layers import Layer
+from PIL import Image
 from protocol import (
     FORWARD,
     INPUT_GRADIENT,
@@ -28,6 +31,8 @@ class Entry:
     side: str
     task: Task
     want: np.ndarray
+    tolerance: float = 1e-4
+    """That of the operator's conformance cases."""
 
 
 def store(tensors: dict[str, np.ndarray], scratch: Path) -> str:
@@ -104,3 +109,23 @@ def roi_entries(operator: str, scratch: Path) -> list[Entry]:
         for direction, want in zip((FORWARD, INPUT_GRADIENT), wants, strict=True)
         for side in (OURS, "torch")
     ]
+
+
+def crf_entries(scratch: Path) -> list[Entry]:
+    """CRF-RNN's last layer before training, on a photo. The logits are blocky and noisy."""
+    side, labels, random = 500, 21, np.random.default_rng(SEED)
+    params = {"iterations": 10, "theta_alpha": 160, "theta_beta": 3, "theta_gamma": 3}
+    with Image.open(ROOT / "examples" / "assets" / "astronaut.png") as photo:
+        image = np.asarray(photo.convert("RGB"), np.float32)[:side, :side]
+    blocks = np.kron(3 * random.standard_normal((1, labels, 10, 10)), np.ones((50, 50)))
+    identity = np.eye(labels, dtype=np.float32)
+    tensors = {
+        "input": (blocks + random.standard_normal(blocks.shape)).astype(np.float32),
+        "image": np.ascontiguousarray(image.transpose(2, 0, 1)[None]),
+        "spatial_weights": 3 * identity,
+        "bilateral_weights": 5 * identity,
+        "compatibility": -identity,
+    }
+    task = Task("dense_crf", ROUND_TRIP, store(tensors, scratch), params)
+    want = crf_reference.probabilities(tensors, params)
+    return [Entry(side, task, want, tolerance=2e-3) for side in (OURS, "pydensecrf")]

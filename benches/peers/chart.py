@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 from protocol import FORWARD, INPUT_GRADIENT, OURS, ROUND_TRIP
 from ratios import FORWARD_PEERS, GRADIENTS, Ratios, known, mean, speedups
-from results import LAYERS, RESNET, ROI, Results
+from results import CRF, LAYERS, RESNET, ROI, Results
 
 AHEAD, BEHIND = "#2b6cb0", "#c05621"
 
@@ -34,6 +34,7 @@ def panels(results: Results) -> list[dict[str, Ratios]]:
     rows.append(
         {f"{n} over torchvision": speedups(results, ROI, d, "torch") for n, d in roi.items()}
     )
+    rows.append({"Dense CRF over pydensecrf": speedups(results, CRF, ROUND_TRIP, "pydensecrf")})
     rows = [{title: ratios for title, ratios in row.items() if known(ratios)} for row in rows]
     return [row for row in rows if row]
 

@@ -19,7 +19,7 @@ from install import PEERS
 from layers import read_layers
 from measure import Arena
 from protocol import OURS, SideError
-from results import LAYERS, RESNET, ROI, Results, Timing
+from results import CRF, LAYERS, RESNET, ROI, Results, Timing
 
 RAW, TABLE, CHART = "results.json", "results.md", "results.png"
 
@@ -98,3 +98,5 @@ def contests(arena: Arena, options: Namespace) -> Iterator[list[Timing]]:
     if "roi" in options.suites:
         for operator in cases.ROI_OPERATORS:
             yield arena.contest(ROI, operator, cases.roi_entries(operator, arena.scratch))
+    if "crf" in options.suites:
+        yield arena.contest(CRF, "dense_crf", cases.crf_entries(arena.scratch))

@@ -13,14 +13,19 @@ PEERS = {
     "ncnn": ["ncnn==1.0.20261020"],
     "onnxruntime": ["onnxruntime==1.32.0", "onnxruntime-ep-webgpu==0.4.0", "onnx==1.24.0"],
     "tinygrad": ["tinygrad==0.14.0", "dawn-python==0.3.0"],
+    "pydensecrf": ["pydensecrf2==1.1"],
     "torch": ["torch==2.16.0", "torchvision==0.29.2"],
 }
 
 
-def suitable_peers() -> list[str]:
-    """PyTorch is a download of gigabytes, so it comes only where it can expect a GPU."""
+def suitable_peers(crf: bool, others: bool) -> list[str]:
+    """Those that enter the CRF's contest, or the others.
+
+    PyTorch is a download of gigabytes, so it comes only where it can expect a GPU.
+    """
     torch_has_gpu = sys.platform == "darwin" or shutil.which("nvidia-smi") is not None
-    return [peer for peer in PEERS if peer != "torch" or torch_has_gpu]
+    wanted = {"pydensecrf": crf, "torch": others and torch_has_gpu}
+    return [peer for peer in PEERS if wanted.get(peer, others)]
 
 
 def prepare_venv(venv: Path, peers: list[str]) -> Path:

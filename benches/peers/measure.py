@@ -16,8 +16,6 @@ from cases import Entry
 from protocol import OURS, Message, SideError, Worker
 from results import COLD, RESNET, WARM, Timing
 
-# That of the conformance cases.
-TOLERANCE = 1e-4
 # A turn repeats a quick task for this long.
 TURN_SECONDS = 0.05
 # A task that takes longer than this for a run, and each start of a process, gets fewer rounds.
@@ -132,7 +130,7 @@ class Arena:
         if not np.isfinite(got).all():
             raise SideError("wrong result: not finite")
         timing.error = float(np.abs(got.reshape(want.shape) - want).max() / max(1, abs(want).max()))
-        if timing.error > TOLERANCE:
+        if timing.error > entry.tolerance:
             raise SideError(f"wrong result: off by {timing.error:.1e}")
 
 

@@ -11,7 +11,7 @@ from protocol import (
     WEIGHT_GRADIENT,
     WITHOUT_WINOGRAD,
 )
-from results import COLD, LAYERS, RESNET, ROI, WARM, Results
+from results import COLD, CRF, LAYERS, RESNET, ROI, WARM, Results
 
 FORWARD_PEERS = ("ncnn", "onnxruntime")
 GRADIENTS = {INPUT_GRADIENT: "Input gradient", WEIGHT_GRADIENT: "Weight gradient"}
@@ -96,4 +96,7 @@ def targets(results: Results) -> list[Target]:
         for state in (COLD, WARM)
     ]
     roi = costs(results, ROI, INPUT_GRADIENT)
-    return [*found, Target("ROI backward: time over forward", roi, 3, at_most=True)]
+    found.append(Target("ROI backward: time over forward", roi, 3, at_most=True))
+    speeds = speedups(results, CRF, ROUND_TRIP, "pydensecrf")
+    crf = {case: quotient(1, speed) for case, speed in speeds.items()}
+    return [*found, Target("Dense CRF: time over pydensecrf", crf, 3, at_most=True)]

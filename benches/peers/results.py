@@ -5,7 +5,7 @@ from statistics import median
 
 from protocol import Message
 
-LAYERS, RESNET, ROI = "layers", "resnet", "roi"
+LAYERS, RESNET, ROI, CRF = "layers", "resnet", "roi", "crf"
 COLD, WARM = "first result, cold shader cache", "first result, warm shader cache"
 
 

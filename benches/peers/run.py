@@ -9,7 +9,7 @@ from pathlib import Path
 import install
 from layers import read_layers
 
-SUITES = ["core", "systems", "resnet", "startup", "roi"]
+SUITES = ["core", "systems", "resnet", "startup", "roi", "crf"]
 
 
 def positive(text: str) -> int:
@@ -38,7 +38,8 @@ def parse() -> argparse.Namespace:
     if options.suites is None:
         options.suites = [] if options.layers else SUITES
     if options.peers is None:
-        options.peers = install.suitable_peers()
+        others = bool(options.layers or set(options.suites) - {"crf"})
+        options.peers = install.suitable_peers("crf" in options.suites, others)
     if options.worker and not options.worker.is_file():
         parser.error(f"--worker: {options.worker} is not a file")
     return options

@@ -71,7 +71,8 @@ def main(peer: str, ours: Message) -> None:
 
     start = time.perf_counter()
     try:
-        module, greeting = importlib.import_module(f"side_{peer}"), {"version": version(peer)}
+        module = importlib.import_module(f"side_{peer}")
+        greeting = {"version": version(getattr(module, "DISTRIBUTION", peer))}
         # `busy` leaves out Python's start and the imports.
         start = time.perf_counter()
         side = module.Side(ours)

@@ -22,23 +22,12 @@ struct Params {
 
 const LANES = {{ lanes }}u;
 
-fn finish(pixel: u32, quad: u32, sum: vec4<f32>) {
-    if (pixel < p.pixels.end) & (quad < p.outputs.end) {
-        var earlier = vec4(0.0);
-        if p.first == 0u {
-            earlier = output[at2(p.output, pixel, quad)];
-        } else if p.has_base != 0u {
-            earlier = base[at2(p.base, pixel, quad)];
-        }
-        output[at2(p.output, pixel, quad)] = earlier + sum;
-    }
-}
-
 // One invocation multiplies both filtered rows of {{ pixels }} pixels by their matrices, {{ quads }}
 // quads of outputs at a time, and adds them to the base.
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let start = p.pixels.start + group.x * LANES * {{ pixels }}u + lane;
+    let end = min(start + LANES * {{ pixels }}u, p.pixels.end);
 {% for i in range(pixels) %}
     let pixel{{ i }} = min(start + {{ i }}u * LANES, p.pixels.end - 1u);
 {% endfor %}
@@ -66,10 +55,22 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% endfor %}
 {% endfor %}
         }
-{% for i in range(pixels) %}
+        // A loop keeps the code short. The sums of each pixel move up in turn.
+        for (var pixel = start; pixel < end; pixel += LANES) {
 {% for j in range(quads) %}
-        finish(start + {{ i }}u * LANES, block + {{ j }}u, sum{{ i }}_{{ j }});
+            if block + {{ j }}u < p.outputs.end {
+                let place = at2(p.output, pixel, quad{{ j }});
+                if p.first == 0u {
+                    sum0_{{ j }} += output[place];
+                } else if p.has_base != 0u {
+                    sum0_{{ j }} += base[at2(p.base, pixel, quad{{ j }})];
+                }
+                output[place] = sum0_{{ j }};
+            }
+{% for i in range(1, pixels) %}
+            sum{{ i - 1 }}_{{ j }} = sum{{ i }}_{{ j }};
 {% endfor %}
 {% endfor %}
+        }
     }
 }

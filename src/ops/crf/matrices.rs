@@ -9,7 +9,7 @@ use crate::{DType, Result, Tensor};
 /// In `mix`: the invocations of a workgroup, and the pixels and output quads that each holds.
 const LANES: usize = 64;
 const PIXELS: usize = 4;
-const QUADS: usize = 3;
+const QUADS: usize = 2;
 
 pub(super) fn kernels() -> [Kernel; 3] {
     [
@@ -84,8 +84,9 @@ pub(super) fn mix(
         .read("bilateral_matrix", matrices[1].storage(), [4 * quads, quads], block)
         .write("output", &output.storage, dims, outputs)
         .run(|[pixels, outputs, inputs]| {
-            let steps = Cost::product([outputs.len().div_ceil(QUADS), inputs.len() + 2]) + 1;
-            let accesses = steps * 8 * (PIXELS + 4 * QUADS) as u64;
+            let steps = Cost::product([outputs.len().div_ceil(QUADS), inputs.len() + PIXELS + 3]) + 1;
+            let loads = 8 * (PIXELS + 4 * QUADS) * inputs.len() + 8 * PIXELS * QUADS;
+            let accesses = Cost::product([outputs.len().div_ceil(QUADS), loads]);
             Cost::flat(pixels.len().div_ceil(PIXELS) as u64, LANES, accesses, steps)
         })?;
     Ok(output)
