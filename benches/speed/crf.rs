@@ -81,8 +81,7 @@ pub fn scaling(gpu: &Gpu) -> Result<()> {
         gpu.trim_memory()?;
         gpu.reset_peak_memory();
         let mut forward = on_device(gpu, || loaded.run(DenseCrf::new(), false));
-        let runs = (0..3).map(|_| seconds_per_call(&mut forward, 1));
-        let seconds = runs.collect::<Result<Vec<_>>>()?.into_iter().fold(f64::MAX, f64::min);
+        let seconds = seconds_per_call(&mut forward, 1)?;
         let mebibytes = gpu.memory().peak as f64 / f64::from(1 << 20);
         let (first_seconds, first_mebibytes) = *first.get_or_insert((seconds, mebibytes));
         println!(

@@ -84,7 +84,8 @@ pub(super) fn mix(
         .read("bilateral_matrix", matrices[1].storage(), [4 * quads, quads], block)
         .write("output", &output.storage, dims, outputs)
         .run(|[pixels, outputs, inputs]| {
-            let steps = Cost::product([outputs.len().div_ceil(QUADS), inputs.len() + PIXELS + 3]) + 1;
+            let steps =
+                Cost::product([outputs.len().div_ceil(QUADS), inputs.len() + PIXELS + 3]) + 1;
             let loads = 8 * (PIXELS + 4 * QUADS) * inputs.len() + 8 * PIXELS * QUADS;
             let accesses = Cost::product([outputs.len().div_ceil(QUADS), loads]);
             Cost::flat(pixels.len().div_ceil(PIXELS) as u64, LANES, accesses, steps)

@@ -39,8 +39,8 @@ impl RefineMask {
         Self { mean_field: self.mean_field.iterations(iterations), ..self }
     }
 
-    /// How far pixels of like colour act on each other, in pixels. The default is an eighth of the
-    /// square root of the image's area.
+    /// How far pixels of like colour act on each other, in pixels. The default is a sixteenth of
+    /// the square root of the image's area, and at least 10.
     pub fn theta_alpha(self, theta_alpha: impl Into<f64>) -> Self {
         Self { theta_alpha: Some(theta_alpha.into()), ..self }
     }
@@ -91,7 +91,7 @@ pub struct RefinedMask {
 /// let strokes = Tensor::from_slice(&gpu, [1, 1, 6], &[0, 255, 255, 255, 255, 1])?;
 ///
 /// let rough = RoughMask::labels(&strokes, 2).unknown(255);
-/// let refined = ops::refine_mask(&photo, rough, RefineMask::new().theta_alpha(5))?;
+/// let refined = ops::refine_mask(&photo, rough, RefineMask::new())?;
 /// assert_eq!(refined.labels.to_vec::<i32>()?, [0, 0, 0, 1, 1, 1]);
 /// # Ok::<(), inbounds::Error>(())
 /// ```
@@ -102,7 +102,7 @@ pub fn refine_mask(
 ) -> Result<RefinedMask> {
     let call = Call::new("refine_mask", image.gpu());
     let shape @ [batch, _, height, width] = rough.shape(call)?;
-    let reach = options.theta_alpha.unwrap_or(((height * width).max(1) as f64).sqrt() / 8.0);
+    let reach = options.theta_alpha.unwrap_or((((height * width) as f64).sqrt() / 16.0).max(10.0));
     let mean_field = options.mean_field.theta_alpha(reach);
     let problem = Problem::new(call, image, rough.name(), shape, mean_field)?;
     for (name, weight) in ["spatial_weight", "bilateral_weight"].iter().zip(options.weights) {

@@ -43,7 +43,8 @@ fn training_the_layer_alone_swaps_two_labels() {
     for step in 0..3 {
         // This is the gradient of the sum of the first label's outputs.
         let gradients = output(Pass::training(step)).backward_with(&logits).unwrap();
-        optimizer.step(parameters.gradients(&gradients).unwrap()).unwrap();
+        let report = optimizer.step(parameters.gradients(&gradients).unwrap()).unwrap();
+        assert!(report.skipped.is_none());
     }
     assert_eq!(is_first(), 0);
 }

@@ -128,7 +128,8 @@ fn tensors_staging_scratch_packed_weights_and_the_pool_all_count() {
 }
 
 /// These chain so many operators that failing each of their allocations takes seconds.
-const COMPOSITIONS: [&str; 4] = ["anchor_targets", "roi_targets", "proposals", "detections"];
+const COMPOSITIONS: [&str; 6] =
+    ["anchor_targets", "roi_targets", "proposals", "detections", "dense_crf", "refine_mask"];
 
 fn single_operators() -> impl Iterator<Item = &'static Entry> {
     ENTRIES.iter().filter(|entry| !COMPOSITIONS.contains(&entry.0))

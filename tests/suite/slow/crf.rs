@@ -1,6 +1,6 @@
 use inbounds::{Gpu, GpuOptions};
 
-use crate::operators::crf::definition::{Crf, Inputs, inputs_for, photo};
+use crate::operators::crf::definition::{Crf, Inputs, diagonal, inputs_for, photo};
 use crate::operators::crf::{USUAL, check, flat, noise, run};
 use crate::support::{Array, Random, gpu, gpus, open, tiny_limits};
 
@@ -11,51 +11,63 @@ fn within(mebibytes: u64) -> Gpu {
     open(GpuOptions::new().memory_budget(mebibytes << 20))
 }
 
-/// Inputs of 21 labels, and their results. Those are the same for labels 1 to 20, which lets the
-/// definition get by with two: the logit of the second is raised by ln 20 to stand for them all.
-fn twenty_one_labels(image: Array) -> (Inputs, Array) {
-    let spread = |pair: &Array, shift: f64| {
-        let (first, second) = pair.values.split_at(pair.values.len() / 2);
-        let second: Vec<_> = second.iter().map(|logit| logit - shift).collect();
-        Array::new([1, 21, 500, 500], [first, &second.repeat(20)].concat())
+/// Two planes as 21, where the last 20 are each `share` of the second.
+fn spread(pair: &Array, share: impl Fn(f64) -> f64) -> Array {
+    let (first, second) = pair.values.split_at(pair.values.len() / 2);
+    let second: Vec<_> = second.iter().copied().map(share).collect();
+    Array::new([1, 21, 500, 500], [first, &second.repeat(20)].concat())
+}
+
+fn spread_logits(pair: &Array) -> Array {
+    spread(pair, |logit| logit - 20f64.ln())
+}
+
+fn spread_gradient(pair: &Array) -> Array {
+    spread(pair, |gradient| gradient / 20.0)
+}
+
+/// A problem of two labels, and the same one with the second label split into 20 equal ones. The
+/// definition would take minutes on that.
+fn two_and_twenty_one_labels(image: Array) -> [Inputs; 2] {
+    let [logits, .., image, upstream] = inputs_for(&mut Random::new(1), image, 2);
+    let inputs = |logits: Array, upstream: Array| {
+        let labels = logits.shape[1];
+        let mut compatibility = diagonal(labels, 1.0 - labels as f64);
+        compatibility[[0, 0]] = -1.0;
+        let [spatial, bilateral] = [0.5, 1.0].map(|weight| diagonal(labels, weight));
+        [logits, spatial, bilateral, compatibility, image.clone(), upstream]
     };
-    let mut random = Random::new(1);
-    let [logits, ..] = inputs_for(&mut random, image.clone(), 2);
-    let diagonal = |labels: usize, first: f64, others: f64| {
-        let mut matrix = crate::operators::crf::definition::diagonal(labels, others);
-        matrix[[0, 0]] = first;
-        matrix
-    };
-    let matrices = |labels, others| {
-        [(1.0, 1.0), (2.0, 2.0), (-1.0, others)].map(|(a, b)| diagonal(labels, a, b))
-    };
-    let few = [&[logits.clone()][..], &matrices(2, -1.0), std::slice::from_ref(&image)].concat();
-    let expected = spread(&CRF_RNN.define(&few)[0], 20f64.ln());
-    let [spatial, bilateral, compatibility] = matrices(21, -20.0);
-    let upstream = random.array([1, 21, 500, 500]);
-    ([spread(&logits, 20f64.ln()), spatial, bilateral, compatibility, image, upstream], expected)
+    let many = inputs(spread_logits(&logits), spread_gradient(&upstream));
+    [inputs(logits, upstream), many]
 }
 
 /// Noise has the most vertices that an image can have.
 #[test]
 #[ignore = "slow"]
 fn crf_rnn_s_size_runs_forward_within_512_mib() {
-    let ((inputs, expected), gpu) = (twenty_one_labels(noise(SIZE)), within(512));
-    let tensors: Vec<_> = inputs[..5].iter().map(|input| input.upload(&gpu)).collect();
-    expected.assert_matches(&CRF_RNN.apply(&tensors).unwrap(), "output");
-    println!("peak: {} MiB", gpu.memory().peak >> 20);
+    let ([few, many], gpu) = (two_and_twenty_one_labels(noise(SIZE)), within(512));
+    let tensors: Vec<_> = many[..5].iter().map(|input| input.upload(&gpu)).collect();
+    let output = CRF_RNN.apply(&tensors).unwrap();
+    spread_logits(&CRF_RNN.define(&few[..5])[0]).assert_matches(&output, "output");
+    println!("forward: peak of {} MiB", gpu.memory().peak >> 20);
 }
 
 #[test]
 #[ignore = "slow"]
 fn crf_rnn_s_size_trains_within_768_mib() {
-    let (mut random, gpu) = (Random::new(2), within(768));
-    let image = photo(&mut random, SIZE);
-    let inputs = inputs_for(&mut random, image, 21);
-    for (want, got) in CRF_RNN.define(&inputs).iter().zip(run(&gpu, CRF_RNN, &inputs)) {
-        want.assert_matches(&got, "a result");
+    let [few, many] = two_and_twenty_one_labels(photo(&mut Random::new(2), SIZE));
+    let gpu = within(768);
+    let (want, got) = (CRF_RNN.define(&few), run(&gpu, CRF_RNN, &many));
+    spread_logits(&want[0]).assert_matches(&got[0], "output");
+    spread_gradient(&want[1]).assert_matches(&got[1], "grad_logits");
+    for (want, got) in want.iter().zip(&got).skip(2) {
+        // Only how the first label acts on itself is the same in both problems.
+        let first = f64::from(got.to_vec::<f32>().unwrap()[0]);
+        let mut corner = want.clone();
+        corner.values[0] = first;
+        want.assert_close(&corner, "a matrix's gradient");
     }
-    println!("peak: {} MiB", gpu.memory().peak >> 20);
+    println!("training: peak of {} MiB", gpu.memory().peak >> 20);
 }
 
 /// One vertex has all of 270,000 pixels, and each image is worked on by itself.
