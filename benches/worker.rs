@@ -110,6 +110,10 @@ fn load(gpu: &Gpu, task: &Value) -> Result<Work> {
         "roi_pool" => roi_pool(gpu, &file, direction, params),
         "roi_align" => roi_align(gpu, &file, direction, params),
         "dense_crf" => dense_crf(gpu, &file, params),
+        #[cfg(feature = "onnx")]
+        "onnx" => onnx(gpu, &file, params),
+        #[cfg(not(feature = "onnx"))]
+        "onnx" => bail!("the worker was built without the feature onnx"),
         "resnet18" => {
             let network = resnet::ResNet18::new(|name, _| file.tensor(gpu, name))?;
             round_trip(gpu, &file, move |image| network.forward(image))
@@ -194,6 +198,28 @@ fn dense_crf(gpu: &Gpu, file: &Weights, params: &Value) -> Result<Work> {
         let output = ops::dense_crf(logits, &image, &spatial, &bilateral, &compatibility, options)?;
         ops::softmax(&output, 1)
     })
+}
+
+/// From a model's one input on the host to all its outputs on the host, in the order of their names.
+#[cfg(feature = "onnx")]
+fn onnx(gpu: &Gpu, file: &Weights, params: &Value) -> Result<Work> {
+    use inbounds::onnx;
+
+    let model = onnx::Model::open(gpu, text(params, "model")?)?;
+    let name = model.inputs().first().context("the model has no input")?.name().to_owned();
+    let (values, shape) =
+        (file.to_vec::<f32>(&name)?, file.shape(&name).context("no input")?.to_vec());
+    Ok(Box::new(move || {
+        let outputs = model.run([(&name, onnx::Value::from_slice(&shape, &values)?)])?;
+        let mut all = Vec::new();
+        for value in std::collections::BTreeMap::from_iter(outputs.iter()).into_values() {
+            match value.element_type().is_float() {
+                true => all.extend(value.to_vec::<f32>()?),
+                false => all.extend(value.to_vec::<i64>()?.into_iter().map(|label| label as f32)),
+            }
+        }
+        Ok(Output::Host(all))
+    }))
 }
 
 /// Each run uploads the file's `input`, computes, and reads the result back.

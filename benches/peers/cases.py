@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import crf_reference
+import models
 import ncnn_model
 import numpy as np
 import reference
@@ -20,7 +21,7 @@ from protocol import (
     WITHOUT_WINOGRAD,
     Task,
 )
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 SEED = 1
 ROI_OPERATORS = {"roi_pool": reference.roi_pool, "roi_align": reference.roi_align}
@@ -33,6 +34,8 @@ class Entry:
     want: np.ndarray
     tolerance: float = 1e-4
     """That of the operator's conformance cases."""
+    units: np.ndarray | float = 1.0
+    """Where the parts of a result differ in scale, each element is first divided by its own."""
 
 
 def store(tensors: dict[str, np.ndarray], scratch: Path) -> str:
@@ -129,3 +132,19 @@ def crf_entries(scratch: Path) -> list[Entry]:
     task = Task("dense_crf", ROUND_TRIP, store(tensors, scratch), params)
     want = crf_reference.probabilities(tensors, params)
     return [Entry(side, task, want, tolerance=2e-3) for side in (OURS, "pydensecrf")]
+
+
+def onnx_entries(name: str, folder: Path) -> list[Entry]:
+    """The result is all outputs end to end, by name. onnxruntime's on the CPU is the reference."""
+    outputs = [value for _, value in sorted(load_file(folder / models.OUTPUTS).items())]
+
+    def units(output: np.ndarray) -> np.ndarray:
+        # YOLO has a row for each coordinate and each class.
+        axis = -1 if name.startswith("yolo") else None
+        largest = np.abs(output).max(axis, keepdims=True, initial=0)
+        return np.broadcast_to(np.maximum(largest, 1), output.shape)
+
+    params = {"model": str(folder / models.MODEL), "needs_cpu": name == models.FASTER_RCNN}
+    task = Task("onnx", ROUND_TRIP, str(folder / models.INPUTS), params)
+    want, scales = (np.concatenate(parts, None) for parts in (outputs, [*map(units, outputs)]))
+    return [Entry(side, task, want, 1e-3, scales) for side in (OURS, "onnxruntime")]

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 from protocol import FORWARD, INPUT_GRADIENT, OURS, ROUND_TRIP
 from ratios import FORWARD_PEERS, GRADIENTS, Ratios, known, mean, speedups
-from results import CRF, LAYERS, RESNET, ROI, Results
+from results import CRF, LAYERS, ONNX, RESNET, ROI, Results
 
 AHEAD, BEHIND = "#2b6cb0", "#c05621"
 
@@ -35,6 +35,8 @@ def panels(results: Results) -> list[dict[str, Ratios]]:
         {f"{n} over torchvision": speedups(results, ROI, d, "torch") for n, d in roi.items()}
     )
     rows.append({"Dense CRF over pydensecrf": speedups(results, CRF, ROUND_TRIP, "pydensecrf")})
+    models = speedups(results, ONNX, ROUND_TRIP, "onnxruntime")
+    rows.append({"ONNX models over onnxruntime": models})
     rows = [{title: ratios for title, ratios in row.items() if known(ratios)} for row in rows]
     return [row for row in rows if row]
 

@@ -19,7 +19,7 @@ from install import PEERS
 from layers import read_layers
 from measure import Arena
 from protocol import OURS, SideError
-from results import CRF, LAYERS, RESNET, ROI, Results, Timing
+from results import CRF, LAYERS, ONNX, RESNET, ROI, Results, Timing
 
 RAW, TABLE, CHART = "results.json", "results.md", "results.png"
 
@@ -100,3 +100,6 @@ def contests(arena: Arena, options: Namespace) -> Iterator[list[Timing]]:
             yield arena.contest(ROI, operator, cases.roi_entries(operator, arena.scratch))
     if "crf" in options.suites:
         yield arena.contest(CRF, "dense_crf", cases.crf_entries(arena.scratch))
+    if "onnx" in options.suites:
+        for name, folder in options.models.items():
+            yield arena.contest(ONNX, name, cases.onnx_entries(name, folder))

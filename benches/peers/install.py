@@ -18,14 +18,15 @@ PEERS = {
 }
 
 
-def suitable_peers(crf: bool, others: bool) -> list[str]:
-    """Those that enter the CRF's contest, or the others.
+def suitable_peers(contests: list[str]) -> list[str]:
+    """Those that enter these suites and layers.
 
     PyTorch is a download of gigabytes, so it comes only where it can expect a GPU.
     """
     torch_has_gpu = sys.platform == "darwin" or shutil.which("nvidia-smi") is not None
-    wanted = {"pydensecrf": crf, "torch": others and torch_has_gpu}
-    return [peer for peer in PEERS if wanted.get(peer, others)]
+    usual = ["ncnn", "onnxruntime", "tinygrad", *(["torch"] if torch_has_gpu else [])]
+    special = {"crf": ["pydensecrf"], "onnx": ["onnxruntime"]}
+    return [peer for peer in PEERS if any(peer in special.get(name, usual) for name in contests)]
 
 
 def prepare_venv(venv: Path, peers: list[str]) -> Path:
@@ -61,7 +62,8 @@ def create_venv(venv: Path) -> None:
 def build_worker() -> Path:
     if shutil.which("cargo") is None:
         sys.exit("error: cargo is not on the PATH; install Rust, or pass --worker")
-    command = "cargo bench --bench worker --no-run --message-format=json-render-diagnostics"
+    command = "cargo bench --bench worker --features onnx --no-run"
+    command += " --message-format=json-render-diagnostics"
     build = subprocess.run(command.split(), cwd=ROOT, stdout=subprocess.PIPE, check=False)
     if build.returncode == 0:
         for message in map(json.loads, build.stdout.splitlines()):

@@ -129,7 +129,8 @@ class Arena:
             raise SideError(f"wrong result: {got.size} values instead of {want.size}")
         if not np.isfinite(got).all():
             raise SideError("wrong result: not finite")
-        timing.error = float(np.abs(got.reshape(want.shape) - want).max() / max(1, abs(want).max()))
+        got, want = got.reshape(want.shape) / entry.units, want / entry.units
+        timing.error = float(np.abs(got - want).max(initial=0) / np.abs(want).max(initial=1))
         if timing.error > entry.tolerance:
             raise SideError(f"wrong result: off by {timing.error:.1e}")
 

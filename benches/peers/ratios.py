@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from statistics import geometric_mean
 
+from models import EXPORTS, FASTER_RCNN
 from protocol import (
     FORWARD,
     INPUT_GRADIENT,
@@ -11,7 +12,7 @@ from protocol import (
     WEIGHT_GRADIENT,
     WITHOUT_WINOGRAD,
 )
-from results import COLD, CRF, LAYERS, RESNET, ROI, WARM, Results
+from results import COLD, CRF, LAYERS, ONNX, RESNET, ROI, WARM, Results
 
 FORWARD_PEERS = ("ncnn", "onnxruntime")
 GRADIENTS = {INPUT_GRADIENT: "Input gradient", WEIGHT_GRADIENT: "Weight gradient"}
@@ -99,4 +100,7 @@ def targets(results: Results) -> list[Target]:
     found.append(Target("ROI backward: time over forward", roi, 3, at_most=True))
     speeds = speedups(results, CRF, ROUND_TRIP, "pydensecrf")
     crf = {case: quotient(1, speed) for case, speed in speeds.items()}
-    return [*found, Target("Dense CRF: time over pydensecrf", crf, 3, at_most=True)]
+    found.append(Target("Dense CRF: time over pydensecrf", crf, 3, at_most=True))
+    speeds = speedups(results, ONNX, ROUND_TRIP, "onnxruntime")
+    models = {name: speeds.get(name) for name in [FASTER_RCNN, *EXPORTS]}
+    return [*found, Target("ONNX models: speed over onnxruntime, every model", models, 2)]

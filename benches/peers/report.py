@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from layers import read_layers
 from protocol import FORWARD, INPUT_GRADIENT, OURS, ROUND_TRIP, WITHOUT_WINOGRAD
 from ratios import FORWARD_PEERS, GRADIENTS, Ratios, Target, costs, known, mean, speedups, targets
-from results import CRF, LAYERS, RESNET, ROI, Results
+from results import CRF, LAYERS, ONNX, RESNET, ROI, Results
 
 # A heading, each case's cell, and the cell under them.
 Column = tuple[str, Callable[[str], str], str]
@@ -78,7 +78,9 @@ def measurements(results: Results) -> list[str]:
     columns += ratio_column("Time over forward", costs(results, ROI, INPUT_GRADIENT))
     parts += section(results, f"ROI backward, {work}", ROI, columns)
     title = "Dense CRF of 21 labels at 500×500, 10 iterations, with upload and read-back"
-    return parts + section(results, title, CRF, against(results, CRF, ROUND_TRIP, "pydensecrf"))
+    parts += section(results, title, CRF, against(results, CRF, ROUND_TRIP, "pydensecrf"))
+    columns = against(results, ONNX, ROUND_TRIP, "onnxruntime")
+    return parts + section(results, "ONNX models, with upload and read-back", ONNX, columns)
 
 
 def setting(results: Results) -> list[str]:

@@ -5,7 +5,7 @@ from statistics import median
 
 from protocol import Message
 
-LAYERS, RESNET, ROI, CRF = "layers", "resnet", "roi", "crf"
+LAYERS, RESNET, ROI, CRF, ONNX = "layers", "resnet", "roi", "crf", "onnx"
 COLD, WARM = "first result, cold shader cache", "first result, warm shader cache"
 
 

@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 
 import install
+import models
 from layers import read_layers
 
-SUITES = ["core", "systems", "resnet", "startup", "roi", "crf"]
+SUITES = ["core", "systems", "resnet", "startup", "roi", "crf", "onnx"]
 
 
 def positive(text: str) -> int:
@@ -27,6 +28,8 @@ def parse() -> argparse.Namespace:
     add(
         "--peers", nargs="*", choices=list(install.PEERS), help="default: all that suit the machine"
     )
+    add("--models", type=Path, metavar="DIR", help="for onnx: what make_models.py has written")
+    add("--faster-rcnn", type=Path, metavar="DIR", help="for onnx: one from make_models.py --own")
     add("--rounds", type=positive, default=5, help="turns that each side takes (default: 5)")
     add("--timeout", type=positive, default=180, help="seconds to wait for a side (default: 180)")
     home = install.ROOT / "target" / "peers"
@@ -35,11 +38,16 @@ def parse() -> argparse.Namespace:
     add("--worker", type=Path, help="a build of benches/worker.rs, to use instead of building one")
     add("--no-install", action="store_true", help="use this Python and its packages as they are")
     options = parser.parse_args()
+    try:
+        options.models = models.folders(options.models, options.faster_rcnn)
+    except FileNotFoundError as error:
+        parser.error(str(error))
+    if options.suites and "onnx" in options.suites and not options.models:
+        parser.error("the suite onnx needs --models or --faster-rcnn")
     if options.suites is None:
         options.suites = [] if options.layers else SUITES
     if options.peers is None:
-        others = bool(options.layers or set(options.suites) - {"crf"})
-        options.peers = install.suitable_peers("crf" in options.suites, others)
+        options.peers = install.suitable_peers(options.suites + options.layers)
     if options.worker and not options.worker.is_file():
         parser.error(f"--worker: {options.worker} is not a file")
     return options

@@ -1,7 +1,8 @@
-"""onnxruntime's WebGPU execution provider, with no fallback to the CPU."""
+"""onnxruntime's WebGPU execution provider."""
 
 import os
 
+import numpy as np
 import onnxruntime
 import onnxruntime_ep_webgpu as webgpu
 from adapters import dawn_backend, power_preference
@@ -27,6 +28,9 @@ class Side:
         self.adapter = "the only one that its options can select"
 
     def load(self, task: Task) -> Work:
+        return self.load_model(task) if task.operator == "onnx" else self.load_layer(task)
+
+    def load_layer(self, task: Task) -> Work:
         tensors, params = load_file(task.inputs), task.params
         node = helper.make_node(
             {"conv2d": "Conv", "conv_transpose2d": "ConvTranspose"}[task.operator],
@@ -44,15 +48,24 @@ class Side:
             [numpy_helper.from_array(tensors[name], name) for name in ("weight", "bias")],
         )
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        session = self.session(model.SerializeToString(), needs_cpu=False)
+        feed = {"input": tensors["input"]}
+        return Work(lambda: session.run(None, feed), lambda outputs: outputs[0])
 
+    def load_model(self, task: Task) -> Work:
+        session = self.session(task.params["model"], needs_cpu=task.params["needs_cpu"])
+        names, feed = sorted(port.name for port in session.get_outputs()), load_file(task.inputs)
+        return Work(lambda: session.run(names, feed), lambda parts: np.concatenate(parts, None))
+
+    def session(self, model: bytes | str, *, needs_cpu: bool) -> onnxruntime.InferenceSession:
+        """With `needs_cpu`, the nodes that the provider lacks may run on the CPU."""
         options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(not needs_cpu)))
         # Idle threads that spin would take time from a software driver.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_provider_for_devices(self.devices, self.settings)
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        session = onnxruntime.InferenceSession(model, options)
         session.disable_fallback()
         if webgpu.get_ep_name() not in session.get_providers():
             raise SideError("it would run on the CPU")
-        feed = {"input": tensors["input"]}
-        return Work(lambda: session.run(None, feed), lambda outputs: outputs[0])
+        return session

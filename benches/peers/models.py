@@ -1,0 +1,17 @@
+"""The ONNX models that are compared, in folders as scripts/onnx/make_models.py writes them."""
+
+from pathlib import Path
+
+FASTER_RCNN = "faster_rcnn"
+EXPORTS = ["text_detector", "yolo11n", "resnet50"]
+MODEL, INPUTS, OUTPUTS = "model.onnx", "case-0.inputs.safetensors", "case-0.outputs.safetensors"
+
+
+def folders(exports: Path | None, faster_rcnn: Path | None) -> dict[str, Path]:
+    """Each model's folder, by name. Raises `FileNotFoundError` if a file is missing."""
+    found = {FASTER_RCNN: faster_rcnn} if faster_rcnn else {}
+    found |= {name: exports / name for name in EXPORTS} if exports else {}
+    for path in (folder / name for folder in found.values() for name in (MODEL, INPUTS, OUTPUTS)):
+        if not path.is_file():
+            raise FileNotFoundError(f"there is no {path}; scripts/onnx/make_models.py writes it")
+    return {name: folder.resolve() for name, folder in found.items()}
