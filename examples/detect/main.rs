@@ -97,7 +97,7 @@ impl Detector {
         let (name, output) = outputs.iter().next().context("the model has no output")?;
         let objects = yolo::decode(&output.to_tensor(model.gpu())?, metadata, filter)?;
         let objects = objects.with_context(|| {
-            format!("the output {name} {:?} does not hold YOLO's boxes", output.shape())
+            format!("the output {name:?} of {:?} does not hold YOLO's boxes", output.shape())
         })?;
         Ok(objects.into_iter().map(|object| object.in_photo(&frame)).collect())
     }

@@ -7,6 +7,8 @@ pub struct Metadata {
     pub names: BTreeMap<usize, String>,
     /// Such as `detect`, `obb`, `segment` or `pose`.
     pub task: Option<String>,
+    /// The last layer, such as `Detect`.
+    pub head: String,
     /// The width and height that the model was exported for.
     pub size: Option<[u32; 2]>,
     /// Each side of the input must be a multiple of this.
@@ -25,6 +27,7 @@ impl Metadata {
         Self {
             names: names(text("names")).unwrap_or_default(),
             task: entries.get("task").cloned(),
+            head: text("head").into(),
             size: match sizes("imgsz")[..] {
                 [height, width] => Some([width, height]),
                 [side] => Some([side, side]),

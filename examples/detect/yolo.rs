@@ -35,20 +35,21 @@ pub fn decode(output: &Tensor, model: &Metadata, filter: &Filter) -> Result<Opti
     let &[(1..), rows, columns] = output.shape() else { return Ok(None) };
     let output = ops::slice(output, 0, 0..1)?.reshape([rows, columns])?;
     let (task, named) = (model.task.as_deref(), model.names.len());
+    let has_rows = |others: usize| rows > others && (named == 0 || rows == others + named);
     let found = match task {
+        // Its output has the same shape, but other coordinates.
+        _ if model.head.starts_with("RTDETR") => None,
         _ if columns == 6 || columns == 7 || model.is_end_to_end && columns > 7 => {
             let oriented = columns == 7 && matches!(task, None | Some("obb"));
             from_table(&output.to_vec()?, columns, oriented, filter)
         }
-        Some("obb") if rows > 5 => from_anchors(&output, rows - 5, true, filter)?,
-        Some("detect") if rows > 4 => from_anchors(&output, rows - 4, false, filter)?,
+        Some("obb") if has_rows(5) => from_anchors(&output, rows - 5, true, filter)?,
+        Some("detect") if has_rows(4) => from_anchors(&output, rows - 4, false, filter)?,
         Some("segment" | "pose") if named > 0 && rows > 4 + named => {
             from_anchors(&output, named, false, filter)?
         }
-        None if (5..columns).contains(&rows) => {
-            let oriented = named > 0 && rows == 5 + named;
-            from_anchors(&output, rows - 4 - usize::from(oriented), oriented, filter)?
-        }
+        None if rows < columns && has_rows(4) => from_anchors(&output, rows - 4, false, filter)?,
+        None if rows < columns && has_rows(5) => from_anchors(&output, rows - 5, true, filter)?,
         _ => None,
     };
     Ok(found.map(|objects| objects.into_iter().take(filter.max_boxes).collect()))

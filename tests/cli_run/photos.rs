@@ -137,6 +137,10 @@ fn boxes_and_masks_are_drawn_in_the_photo_s_coordinates() {
     assert_draws(list, "boxes with masks that score above 0.25: 1", &coloured, &AROUND_PATCH);
     let table = constants(&[(FLOAT, &[1, 1, 6], &[10.0, 20.0, 20.0, 25.0, 0.9, 0.0])]);
     assert_draws(table, "YOLO boxes", &PATCH, &AROUND_PATCH);
+    let tensorflow = (constants(&[(FLOAT, &[1, 2, 4], &boxes), (FLOAT, &[1, 1], &[0.9])]))
+        .floats("detection_boxes", &[1, 1, 4], &[0.5, 0.25, 0.625, 0.5])
+        .output("detection_boxes", FLOAT);
+    assert_draws(tensorflow, "boxes that score above 0.25: 1", &PATCH, &AROUND_PATCH);
     let none = constants(&[(FLOAT, &[0, 4], &[]), (FLOAT, &[0], &[]), (INT64, &[0], &[])]);
     assert_draws(none, "above 0.25: 0", &[], &PATCH);
 }

@@ -122,9 +122,13 @@ fn other_models_are_refused_and_a_bad_photo_stops_no_other() {
     assert_eq!(lines, ["2.0,4.0,22.0,8.0  0.500  0", "1 of 2 photos failed"]);
     let lines = detect(&folder((FLOAT, &[3, 64, 64]), &[1, 1, 6], &row, &[]), &photos, &[]);
     assert!(lines[0].contains("YOLO's is [N, 3, H, W]"), "{lines:?}");
-    // A classifier's scores, and YOLOv5's row for one class, whose sixth value is no class.
-    for (shape, row) in [(&[1, 6][..], row), (&[1, 1, 6], [9.0, 9.0, 4.0, 4.0, 0.9, 0.8])] {
-        let lines = detect(&folder(SQUARE, shape, &row, &[]), &photos[1..], &[]);
-        assert_eq!(lines, ["1 of 1 photos failed"]);
+    for folder in [
+        // A classifier's scores, YOLOv5's row for one class, and RT-DETR's two forms.
+        folder(SQUARE, &[1, 6], &row, &[]),
+        folder(SQUARE, &[1, 1, 6], &[9.0, 9.0, 4.0, 4.0, 0.9, 0.8], &[]),
+        folder(SQUARE, &[1, 1, 6], &row, &[("head", "RTDETRDecoder")]),
+        raw(&[[0.5; 9]; 8], "detect"),
+    ] {
+        assert_eq!(detect(&folder, &photos[1..], &[]), ["1 of 1 photos failed"]);
     }
 }

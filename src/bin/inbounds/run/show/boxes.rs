@@ -15,8 +15,8 @@ const LARGEST_BOX_MASK: usize = 112;
 
 pub struct List<'a> {
     boxes: &'a Value,
-    /// TensorFlow's boxes are y1, x1, y2, x2, as fractions of the input.
-    are_fractions: bool,
+    /// Its fractions run y1, x1, y2, x2.
+    is_tensorflow: bool,
     scores: &'a Value,
     labels: Option<&'a Value>,
     /// With their width and height.
@@ -25,13 +25,13 @@ pub struct List<'a> {
 
 impl<'a> List<'a> {
     pub fn find(outputs: &'a Outputs) -> Option<Self> {
+        outputs.iter().find_map(|(name, boxes)| Self::around(name, boxes, outputs))
+    }
+
+    /// `None` unless `boxes` has the shape of boxes, and `outputs` has scores for them.
+    fn around(name: &str, boxes: &'a Value, outputs: &'a Outputs) -> Option<Self> {
         let is_float = |value: &Value| value.element_type().is_float();
-        let (name, boxes, rows) = outputs.iter().find_map(|(name, value)| match value.shape() {
-            [rows @ .., 4] if is_float(value) && matches!(rows, [_] | [1, _]) => {
-                Some((name, value, rows))
-            }
-            _ => None,
-        })?;
+        let rows = boxes.shape().strip_suffix(&[4]).filter(|rows| matches!(rows, [_] | [1, _]))?;
         let after_rows = |value: &'a Value| value.shape().strip_prefix(rows);
         let columns: Vec<_> = (outputs.iter())
             .filter(|&(_, value)| matches!(after_rows(value), Some([] | [1])))
@@ -56,7 +56,7 @@ impl<'a> List<'a> {
         });
         Some(Self {
             boxes,
-            are_fractions: name.starts_with("detection_boxes"),
+            is_tensorflow: name.starts_with("detection_boxes"),
             scores: columns[scores].1,
             labels: labels.map(|index| columns[index].1),
             masks,
@@ -72,11 +72,14 @@ impl<'a> List<'a> {
         let (boxes, scores) = (reals(self.boxes)?, reals(self.scores)?);
         let labels = self.labels.map_or(Ok(vec![0.0; scores.len()]), reals)?;
         let whole @ [.., width, height] = scene.whole();
+        // Boxes that all lie within the first two pixels are meant as fractions of the input.
+        let are_fractions = !boxes.iter().any(|&edge| edge > 2.0);
         let edges = |row: usize| match boxes.as_chunks().0[row] {
-            [y1, x1, y2, x2] if self.are_fractions => {
+            edges if !are_fractions => edges,
+            [y1, x1, y2, x2] if self.is_tensorflow => {
                 [x1 * width, y1 * height, x2 * width, y2 * height]
             }
-            edges => edges,
+            [x1, y1, x2, y2] => [x1 * width, y1 * height, x2 * width, y2 * height],
         };
         let passes = |&row: &usize| {
             scores[row] > filter.min_score && edges(row).iter().all(|edge| edge.is_finite())
