@@ -66,7 +66,8 @@ impl Object {
 /// The photo with a labelled box around each object, in the colour of its class.
 pub fn picture(photo: RgbImage, objects: &[Object], metadata: &Metadata) -> RgbImage {
     let mut canvas = Canvas::new(photo);
-    for &Object { class, score, region } in objects {
+    // The best come last, so that nothing hides them.
+    for &Object { class, score, region } in objects.iter().rev() {
         let text = format!("{:.LONGEST_NAME$} {score:.2}", metadata.name(class));
         match region {
             Region::Upright(edges) => canvas.labelled_box(edges, &text, draw::colour(class)),
