@@ -76,7 +76,7 @@ impl Detector for FasterRcnn {
             pooling: Pooling::Pool,
             anchor_overlaps: [0.3, 0.7],
             anchors: 256,
-            hard_negatives: false,
+            hard_negatives: 0.0,
             candidates: 12_000,
             proposal_overlap: 0.7,
             proposals: 2000,

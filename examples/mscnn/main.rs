@@ -78,18 +78,20 @@ impl Detector for Mscnn {
             pooling: Pooling::Pool,
             anchor_overlaps: [0.2, 0.5],
             anchors: 256,
-            hard_negatives: true,
+            hard_negatives: 1.0,
             candidates: 3000,
             proposal_overlap: 0.65,
             proposals: 2000,
             regions: 32,
             detection_overlap: 0.4,
         };
+        // Hard negatives alone stall a network that knows nothing yet.
+        let short = Recipe { hard_negatives: 0.5, ..published };
         match form {
             Form::Small => {
-                Recipe { anchors: 96, candidates: 300, proposals: 48, regions: 24, ..published }
+                Recipe { anchors: 96, candidates: 300, proposals: 48, regions: 24, ..short }
             }
-            Form::Pretrained => Recipe { proposals: 300, regions: 96, ..published },
+            Form::Pretrained => Recipe { proposals: 300, regions: 96, ..short },
             Form::FullSize => published,
         }
     }

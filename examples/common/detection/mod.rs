@@ -62,8 +62,9 @@ pub struct Recipe {
     pub anchor_overlaps: [f64; 2],
     /// How many anchors are trained on.
     pub anchors: usize,
-    /// Whether the background among those is what looks most like objects, or random.
-    pub hard_negatives: bool,
+    /// The share of steps in which the background among those is not random, but what looks most
+    /// like objects.
+    pub hard_negatives: f64,
     /// How many of the best anchors go through NMS, its threshold, and how many are kept.
     pub candidates: usize,
     pub proposal_overlap: f64,

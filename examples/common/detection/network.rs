@@ -87,7 +87,7 @@ impl<D: Detector> Network<D> {
         let maps = self.narrow(maps, pass)?;
         let guesses = self.guess(&maps, pass)?;
         let mut sampler = Sampler::new(anchors, 0.5, seed(0));
-        if self.recipe.hard_negatives {
+        if fastrand::Rng::with_seed(seed(2)).f64() < self.recipe.hard_negatives {
             sampler = sampler.hard_negatives(&guesses.objectness);
         }
         let matcher = Matcher::new(low, high).best_per_truth(true);

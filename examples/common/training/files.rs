@@ -56,6 +56,10 @@ impl Folder {
         Ok(Self { path: path.to_owned(), extensions, files })
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Sorted.
     pub fn stems(&self) -> impl Iterator<Item = &str> {
         self.files.keys().map(String::as_str)

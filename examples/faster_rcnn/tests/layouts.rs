@@ -52,18 +52,28 @@ fn voc_is_scored_on_test_or_else_on_val_and_never_trained_on_those() {
 fn splits_may_be_folders() {
     for (names, expected) in [
         (
-            "train/images/a.png train/labelTxt/a.txt val/images/b.png val/labelTxt/b.txt test/images/c.png",
+            "train/images/a.png train/labelTxt/a.txt val/images/b.png val/labelTxt/b.txt test/images/c.png test/README.txt",
             "a | val: b",
         ),
         (
             "images/train/a.png labelTxt/train/a.txt images/test/b.png labelTxt/test/b.txt",
             "a | test: b",
         ),
-        ("train/a.jpg train/a.xml train/classes.txt valid/b.jpg valid/b.xml", "a | valid: b"),
-        ("images/a.png images/b.png labelTxt/a.txt labelTxt/b.txt", "b | held-out: a"),
+        ("train/a.jpg train/a.xml train/README.txt valid/b.jpg valid/b.xml", "a | valid: b"),
+        (
+            "images/a.png images/b.png labelTxt/a.txt labelTxt/b.txt labelTxt/classes.txt",
+            "b | held-out: a",
+        ),
     ] {
         assert_eq!(splits(folder(names).path(), None), expected);
     }
+}
+
+#[test]
+fn scoring_needs_no_training_split() {
+    let folder = folder("val/a.png val/a.xml");
+    assert_eq!(DataSet::open_to_score(folder.path(), None).unwrap().scored.len(), 1);
+    assert_fails(DataSet::open(folder.path(), None), "no photo of the training split");
 }
 
 #[test]

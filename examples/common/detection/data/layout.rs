@@ -40,7 +40,7 @@ pub fn splits(root: &Path, wanted: Option<&str>) -> Result<Splits> {
     }
     let mut training = match first_split(root, &["train", "trainval"])? {
         Some((_, training)) => training,
-        None => paired(root, None)?.with_context(|| {
+        None => paired(root, None)?.or(scored.as_ref().map(|_| Vec::new())).with_context(|| {
             format!(
                 "{} holds no data set. Pascal VOC's has JPEGImages, Annotations and \
                  ImageSets/Main/train.txt; DOTA's has train/images and train/labelTxt",
@@ -54,7 +54,7 @@ pub fn splits(root: &Path, wanted: Option<&str>) -> Result<Splits> {
     });
     // `trainval` includes `val`, and a score on photos that were trained on would mean nothing.
     let held_out: std::collections::HashSet<_> = scored.iter().collect();
-    if training.iter().all(|files| held_out.contains(files)) {
+    if !training.is_empty() && training.iter().all(|files| held_out.contains(files)) {
         notice!("warning: the photos that are scored are those that are trained on");
     } else {
         training.retain(|files| !held_out.contains(files));
@@ -94,9 +94,12 @@ fn split(root: &Path, name: &str) -> Result<Option<Vec<Files>>> {
 /// Every photo with its labels, or `None` if there are no labels at all, as in DOTA's `test`.
 fn paired(root: &Path, inner: Option<&str>) -> Result<Option<Vec<Files>>> {
     let Some((photos, labels)) = folders(root, inner)? else { return Ok(None) };
-    // labelImg leaves a list of the classes among the labels.
-    for stem in labels.stems().filter(|&stem| stem != "classes") {
-        photos.file(stem)?;
+    if labels.path() != photos.path() {
+        // labelImg leaves a list of the classes among the labels.
+        labels
+            .stems()
+            .filter(|&stem| stem != "classes")
+            .try_for_each(|stem| photos.file(stem).map(drop))?;
     }
     photos.stems().map(|name| pair(&photos, &labels, name)).collect::<Result<_>>().map(Some)
 }
@@ -109,17 +112,27 @@ fn pair(photos: &Folder, labels: &Folder, name: &str) -> Result<Files> {
 /// `inner`, they are one level further down, as in `images/train`.
 fn folders(root: &Path, inner: Option<&str>) -> Result<Option<(Folder, Folder)>> {
     let open = |names: &[&str], extensions| -> Result<Option<Folder>> {
-        for name in names.iter().chain(inner.is_none().then_some(&".")) {
-            let name = inner.map_or(name.to_string(), |inner| format!("{name}/{inner}"));
-            let Some(path) = files::find(root, &[name]).filter(|path| path.is_dir()) else {
-                continue;
-            };
-            let folder = Folder::open(path.components().as_path(), extensions)?;
+        let names = names.iter().map(|name| format!("{name}/{}", inner.unwrap_or_default()));
+        let paths = names.filter_map(|name| files::find(root, &[name.trim_end_matches('/')]));
+        for path in paths.filter(|path| path.is_dir()) {
+            let folder = Folder::open(&path, extensions)?;
             if folder.stems().next().is_some() {
                 return Ok(Some(folder));
             }
         }
         Ok(None)
     };
-    Ok(open(&PHOTO_FOLDERS, PHOTO_EXTENSIONS)?.zip(open(&LABEL_FOLDERS, LABEL_EXTENSIONS)?))
+    let photos = match open(&PHOTO_FOLDERS, PHOTO_EXTENSIONS)? {
+        Some(photos) => photos,
+        None if inner.is_none() => Folder::open(root, PHOTO_EXTENSIONS)?,
+        None => return Ok(None),
+    };
+    let labels = match open(&LABEL_FOLDERS, LABEL_EXTENSIONS)? {
+        Some(labels) => labels,
+        None => Folder::open(photos.path(), LABEL_EXTENSIONS)?,
+    };
+    // A README is no label file.
+    let is_apart = labels.path() != photos.path();
+    let has_labels = is_apart || labels.stems().any(|stem| photos.file(stem).is_ok());
+    Ok(has_labels.then_some((photos, labels)))
 }
