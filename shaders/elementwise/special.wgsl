@@ -10,6 +10,7 @@ const COS = 605u;
 const POW = 606u;
 const FMOD = 607u;
 const MOD = 608u;
+const GELU = 609u;
 
 const PI = 3.14159265358979;
 
@@ -129,6 +130,7 @@ fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words 
     switch p.operation {
         case TANH: { result = keep_nan(hyperbolic_tangent(a), a); }
         case ERF: { result = keep_nan(error_function(a), a); }
+        case GELU: { result = keep_nan(gated(a, 0.5 + 0.5 * error_function(0.70710678 * a)), a); }
         case SOFTPLUS: { result = keep_nan(max(a, ZEROS) + log_of_one_plus(decay(a)), a); }
         case ATAN: { result = keep_nan(arc_tangent(a), a); }
         case SIN, COS: {

@@ -1,7 +1,8 @@
 //! Merging steps, so that fewer kernels pass over the data.
 
-use super::graph::{Slot, Source, Step};
-use super::operators::{ADD, Convolution, MUL, Role, activation};
+use super::graph::{Source, Step};
+use super::operators::{ADD, Convolution, MUL, Role};
+use super::spelt_out::find_activations;
 use super::{ElementType, Value};
 use crate::Result;
 use crate::gpu::Call;
@@ -38,23 +39,6 @@ pub(super) fn fuse(
         merged.push(Some(step));
     }
     Ok(merged.into_iter().flatten().collect())
-}
-
-/// Replaces `x * gate(x)` with one activation. The gate stays, for any other reader.
-fn find_activations(steps: &mut [Step], slots: usize) {
-    let mut gates: Vec<Option<(Slot, Activation)>> = vec![None; slots];
-    for step in steps {
-        match (&step.operator.role, &step.sources[..]) {
-            (&Role::Gate(whole), &[Source::Slot(x)]) => gates[step.targets[0]] = Some((x, whole)),
-            (_, &[Source::Slot(a), Source::Slot(b)]) if step.op == "Mul" => {
-                let gated = |x, gate: Slot| gates[gate].filter(|&(of, _)| of == x);
-                if let Some((x, whole)) = gated(a, b).or(gated(b, a)) {
-                    (step.operator, step.sources) = (activation(whole), vec![Source::Slot(x)]);
-                }
-            }
-            _ => {}
-        }
-    }
 }
 
 /// The steps that an output depends on, and how often each slot is read.

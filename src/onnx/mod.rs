@@ -23,6 +23,7 @@ mod model;
 mod node;
 mod operators;
 mod port;
+mod spelt_out;
 mod value;
 
 pub use element::{ElementType, Scalar};

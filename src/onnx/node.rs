@@ -104,8 +104,12 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// 0 or 1. Runtimes disagree on what any other number means.
     pub fn flag(&mut self, name: &str, default: bool) -> Result<bool> {
-        Ok(self.int(name)?.map_or(default, |value| value != 0))
+        match self.int(name)?.unwrap_or(default.into()) {
+            value @ (0 | 1) => Ok(value == 1),
+            value => Err(invalid(format!("attribute {name} is {value}, but must be 0 or 1"))),
+        }
     }
 
     /// A string that names one of `choices`, of which the first is the default.

@@ -30,7 +30,8 @@ fn product(a: &Tensor, b: &Tensor) -> Result<Tensor> {
 
 fn gemm(node: &mut Node) -> Result<Operator> {
     let (alpha, beta) = (node.float("alpha")?.unwrap_or(1.0), node.float("beta")?.unwrap_or(1.0));
-    let (flips_a, flips_b) = (node.flag("transA", false)?, node.flag("transB", false)?);
+    let flips = [node.int("transA")?, node.int("transB")?];
+    let [flips_a, flips_b] = flips.map(|flag| flag.is_some_and(|flag| flag != 0));
     Ok(Operator::single(move |inputs| {
         let (call, mut a, b) = (inputs.call, inputs.tensor(0)?, inputs.tensor(1)?);
         let element = inputs.same_type(&[inputs.value(0)?, inputs.value(1)?])?;

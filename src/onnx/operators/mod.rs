@@ -25,7 +25,7 @@ use std::ops::RangeInclusive;
 
 pub(super) use arithmetic::{ADD, MUL};
 pub(super) use conv::Convolution;
-pub(super) use unary::activation;
+pub(super) use unary::{activation, exact_gelu};
 
 use super::Value;
 use super::errors::{invalid, unsupported};

@@ -1,6 +1,6 @@
 //! Functions of each element alone.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+use std::f32::consts::FRAC_2_PI;
 
 use super::arithmetic::{ADD, DIV, MAX, MIN, MUL};
 use super::prelude::*;
@@ -140,13 +140,15 @@ fn mish(_: &mut Node) -> Result<Operator> {
     Ok(gated(|call, x| apply(call, Unary::Tanh, &apply(call, Unary::Softplus, x)?)))
 }
 
+pub(in crate::onnx) fn exact_gelu() -> Operator {
+    Operator::single(|inputs| apply(inputs.call, Unary::Gelu, inputs.value(0)?))
+}
+
 fn gelu(node: &mut Node) -> Result<Operator> {
-    let is_exact = node.choice("approximate", &[("none", true), ("tanh", false)])?;
-    Ok(gated(move |call, x| {
-        if is_exact {
-            let erf = apply(call, Unary::Erf, &MUL.with_number(call, x, FRAC_1_SQRT_2)?)?;
-            return apply(call, Unary::HardSigmoid { alpha: 0.5, beta: 0.5 }, &erf);
-        }
+    if node.choice("approximate", &[("none", true), ("tanh", false)])? {
+        return Ok(exact_gelu());
+    }
+    Ok(gated(|call, x| {
         // (1 + tanh(y)) / 2 is sigmoid(2y), which does not cancel.
         let scale = 2.0 * FRAC_2_PI.sqrt();
         let square = MUL.with_number(call, &MUL.apply(call, x, x)?, 0.044715 * scale)?;

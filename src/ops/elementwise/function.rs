@@ -85,6 +85,7 @@ pub(crate) enum Function {
     Pow,
     Fmod,
     Mod,
+    Gelu,
 }
 
 fn family_kernel(family: usize) -> Kernel {

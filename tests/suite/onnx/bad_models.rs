@@ -41,6 +41,7 @@ fn an_attribute_that_is_not_read_is_an_error() {
     let twice = node("y = Softmax x").int("axis", 0).int("axis", 1);
     assert_refused!(refused(twice), Unsupported, ["\"axis\"", "twice"]);
     assert_refused!(refused(node("y = Softmax x").ints("axis", &[0])), Model, ["axis", "integer"]);
+    assert_refused!(refused(node("y = ArgMax x").int("keepdims", 2)), Model, ["0 or 1"]);
     assert_refused!(refused(node("y = Concat x")), Model, ["needs the attribute axis"]);
 }
 

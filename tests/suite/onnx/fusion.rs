@@ -84,3 +84,30 @@ fn nothing_is_fused_out_of_order_or_away_from_another_reader() {
     let scaled = broadcast().node("y = Mul sum channels");
     check(scaled, |c, k, column| sum(c, column) * [3.0, -1.0][k], &["conv2d", "Conv", "Mul"]);
 }
+
+#[test]
+fn an_activation_that_is_spelt_out_becomes_one_and_a_near_miss_does_not() {
+    let with = |nodes: &str| {
+        let numbers = [0.0, 0.5, 1.0, 3.0, 6.0, std::f32::consts::SQRT_2];
+        let named = ["0", "half", "1", "3", "6", "root"].into_iter().zip(numbers);
+        let graph = named.fold(convolved(), |graph, (name, x)| graph.floats(name, &[], &[x]));
+        nodes.split("; ").fold(graph, Graph::node)
+    };
+    // The area under the normal curve, by the midpoint rule.
+    let gelu = |c: f64, _, _| {
+        let heights =
+            (0..10_000).map(|at| (-(c * (f64::from(at) + 0.5) / 1e4).powi(2) / 2.0).exp());
+        c * (0.5 + heights.sum::<f64>() * c / 1e4 / std::f64::consts::TAU.sqrt())
+    };
+    let erf = "d = Div c root; e = Erf d; g = Add e 1";
+    check(with(&format!("{erf}; m = Mul c g; y = Mul m half")), gelu, &["conv2d", "Mul"]);
+    check(with(&format!("{erf}; m = Mul half c; y = Mul g m")), gelu, &["conv2d", "Mul"]);
+    let unhalved = with(&format!("{erf}; y = Mul c g"));
+    check(unhalved, |c, _, _| 2.0 * gelu(c, 0, 0), &["conv2d", "Div", "Erf", "Add", "Mul"]);
+
+    let clipped = |rest| with(&format!("s = Add c 3; g = Clip s 0 6; {rest}"));
+    let gate = |c: f64| (c + 3.0).clamp(0.0, 6.0);
+    check(clipped("m = Mul c g; y = Div m 6"), |c, _, _| c * gate(c) / 6.0, &["conv2d"]);
+    let of_another = |c, _, column: usize| f64::from(X[column]) * gate(c) / 6.0;
+    check(clipped("m = Mul x g; y = Div m 6"), of_another, &["conv2d", "Clip", "Mul", "Div"]);
+}
