@@ -15,6 +15,7 @@ rng = np.random.default_rng(7)
 # What changed between the opsets, and the corners of the operators that only move elements.
 SHARED_FORMS = """
     backwards = Slice(x, from, to, last, back)
+    reversed = Slice(x, last, far, last, last)
     nothing = Slice(x, to, to)
     turned = Transpose<perm = [2, 0, 1]>(x)
     joined = Concat<axis = -2>(x, x)
@@ -29,11 +30,12 @@ SHARED_FORMS = """
 SHARED_OUTPUTS = """
     float[] squeezed, float[] first, float[] second, float[] soft, float[] largest, int64 total,
     float[] backwards, float[] nothing, float[] turned, float[] joined, float[] picked,
-    int64[] spread, float[] clipped, int64[] rest, int64[] quotient, int64[] chosen
+    int64[] spread, float[] clipped, int64[] rest, int64[] quotient, int64[] chosen,
+    float[] reversed
 """
 SHARED_CONSTANTS = """
     int64[1] from = {100}, int64[1] to = {-9223372036854775807}, int64[1] last = {-1},
-    int64[1] back = {-2}, int64[3] wide = {2, 1, 1}, float most = {0.5}
+    int64[1] back = {-2}, int64[3] wide = {2, 1, 1}, float most = {0.5}, int64[1] far = {2147483647}
 """
 FORMS_11 = f"""
 forms (float[n, 3, 5] x, int64[2, 2] picks, int64[4] counts) => ({SHARED_OUTPUTS})
@@ -129,7 +131,7 @@ def write(name: str, opset: int, text: str, weights: Tensors, cases: dict[str, T
     model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in weights.items())
     (FOLDER / f"{name}.onnx").write_bytes(model.SerializeToString())
     session = onnxruntime.InferenceSession(model.SerializeToString())
-    tensors = {}
+    tensors: Tensors = {}
     for prefix, inputs in cases.items():
         tensors |= {f"{prefix}inputs.{key}": value for key, value in inputs.items()}
         for output, value in zip(session.get_outputs(), session.run(None, inputs), strict=True):

@@ -9,7 +9,6 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -77,7 +76,7 @@ def raise_opset(model: onnx.ModelProto) -> None:
                 opset.version = FIRST_OPSET
 
 
-def array(value: Any) -> np.ndarray:
+def array(value: object) -> np.ndarray:
     return onnx.numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.array(value)
 
 

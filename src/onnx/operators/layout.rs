@@ -71,6 +71,8 @@ fn clamped(size: usize, ends: [i64; 2], step: i64) -> Stride {
     let step = step.clamp(-size, size);
     let (start, end) = match step > 0 {
         true => (start.clamp(0, size), end.clamp(0, size)),
+        // As in onnxruntime, these two stand for the end in whichever direction.
+        false if [i32::MAX.into(), i64::MAX].contains(&end) => (start.clamp(0, size - 1), -1),
         false => (start.clamp(0, size - 1), end.clamp(-1, size - 1)),
     };
     match (end - start + step - step.signum()) / step {

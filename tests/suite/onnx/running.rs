@@ -175,7 +175,8 @@ fn threads_share_one_model_at_different_sizes() {
 #[test]
 fn the_published_list_names_exactly_the_operators() {
     let page = include_str!("../../../docs/onnx-operators.md");
-    let names = page.lines().filter_map(|line| line.strip_prefix("| ")?.split(" |").next());
+    let (_, table) = page.split_once("## Counts").unwrap();
+    let names = table.lines().filter_map(|line| line.strip_prefix("| ")?.split(" |").next());
     let is_operator = |name: &&str| !name.contains(' ') && !["Operator", "All"].contains(name);
     assert_eq!(names.filter(is_operator).collect::<Vec<_>>(), inbounds::onnx::operators());
 }
