@@ -12,9 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 import onnxruntime
 from node_tests import ROOT, RUNNER, fault, write_case
-from onnx.backend.test.case.test_case import TestCase
-
 from onnx import ValueInfoProto, helper
+from onnx.backend.test.case.test_case import TestCase
 
 # An operator, its inputs with None for those left out, its number of outputs and its attributes.
 Node = tuple[str, list[np.ndarray | None], int, dict[str, Any]]
