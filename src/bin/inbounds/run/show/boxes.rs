@@ -46,12 +46,10 @@ impl<'a> List<'a> {
         })?;
         let labels = (named(["label", "class"]).filter(|&index| index != scores))
             .or_else(|| columns.iter().position(|(_, value)| !is_float(value)));
-        let masks = outputs.iter().find_map(|(name, value)| match after_rows(value)? {
-            &[1, height, width] => Some((value, [width, height])),
+        let masks = outputs.iter().find_map(|(name, value)| match *after_rows(value)? {
+            [1, height, width] => Some((value, [width, height])),
             // Key points have this shape too.
-            &[height, width] if width > 3 || name.contains("mask") => {
-                Some((value, [width, height]))
-            }
+            [height, width] if width > 3 || name.contains("mask") => Some((value, [width, height])),
             _ => None,
         });
         Some(Self {
