@@ -11,9 +11,9 @@ struct Params {
 
 @group(0) @binding(0) var<storage, read> neighbours: array<vec2<u32>>;
 // Both are the values before this step.
-@group(0) @binding(1) var<storage, read> values: array<vec4<f32>>;
-@group(0) @binding(2) var<storage, read> others: array<vec4<f32>>;
-@group(0) @binding(3) var<storage, read_write> output: array<vec4<f32>>;
+@group(0) @binding(1) var<storage, read> values: array<Quad>;
+@group(0) @binding(2) var<storage, read> others: array<Quad>;
+@group(0) @binding(3) var<storage, read_write> output: array<Quad>;
 
 // One invocation adds half of both neighbours to one vertex, for its share of the quads.
 @compute @workgroup_size(128)
@@ -26,15 +26,15 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     for (var quad = share.quad; quad < p.group.end; quad += share.spacing) {
         var sum: vec4<f32>;
         if p.first != 0u {
-            sum = values[at2(p.values, share.row, quad)];
+            sum = opened(values[at2(p.values, share.row, quad)]);
         } else {
-            sum = output[at2(p.output, share.row, quad)];
+            sum = opened(output[at2(p.output, share.row, quad)]);
         }
 {% for side in ["x", "y"] %}
         if holds(p.shard, beside.{{ side }}) {
-            sum += 0.5 * others[at2(p.others, beside.{{ side }}, quad)];
+            sum += 0.5 * opened(others[at2(p.others, beside.{{ side }}, quad)]);
         }
 {% endfor %}
-        output[at2(p.output, share.row, quad)] = sum;
+        output[at2(p.output, share.row, quad)] = stored(sum);
     }
 }

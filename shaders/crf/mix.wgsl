@@ -12,13 +12,13 @@ struct Params {
     first: u32,
 }
 
-@group(0) @binding(0) var<storage, read> base: array<vec4<f32>>;
-@group(0) @binding(1) var<storage, read> spatial: array<vec4<f32>>;
-@group(0) @binding(2) var<storage, read> bilateral: array<vec4<f32>>;
+@group(0) @binding(0) var<storage, read> base: array<Quad>;
+@group(0) @binding(1) var<storage, read> spatial: array<Quad>;
+@group(0) @binding(2) var<storage, read> bilateral: array<Quad>;
 // A row for each input label, of quads of outputs.
-@group(0) @binding(3) var<storage, read> spatial_matrix: array<vec4<f32>>;
-@group(0) @binding(4) var<storage, read> bilateral_matrix: array<vec4<f32>>;
-@group(0) @binding(5) var<storage, read_write> output: array<vec4<f32>>;
+@group(0) @binding(3) var<storage, read> spatial_matrix: array<Quad>;
+@group(0) @binding(4) var<storage, read> bilateral_matrix: array<Quad>;
+@group(0) @binding(5) var<storage, read_write> output: array<Quad>;
 
 const LANES = {{ lanes }}u;
 
@@ -41,12 +41,12 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         for (var input = p.inputs.start; input < p.inputs.end; input++) {
 {% for field in ["spatial", "bilateral"] %}
 {% for i in range(pixels) %}
-            let {{ field }}{{ i }} = {{ field }}[at2(p.{{ field }}, pixel{{ i }}, input)];
+            let {{ field }}{{ i }} = opened({{ field }}[at2(p.{{ field }}, pixel{{ i }}, input)]);
 {% endfor %}
 {% for j in range(quads) %}
             let {{ field }}_block{{ j }} = mat4x4(
 {% for k in range(4) %}
-                {{ field }}_matrix[at2(p.{{ field }}_matrix, 4u * input + {{ k }}u, quad{{ j }})],
+                opened({{ field }}_matrix[at2(p.{{ field }}_matrix, 4u * input + {{ k }}u, quad{{ j }})]),
 {% endfor %}
             );
 {% for i in range(pixels) %}
@@ -61,11 +61,11 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             if block + {{ j }}u < p.outputs.end {
                 let place = at2(p.output, pixel, quad{{ j }});
                 if p.first == 0u {
-                    sum0_{{ j }} += output[place];
+                    sum0_{{ j }} += opened(output[place]);
                 } else if p.has_base != 0u {
-                    sum0_{{ j }} += base[at2(p.base, pixel, quad{{ j }})];
+                    sum0_{{ j }} += opened(base[at2(p.base, pixel, quad{{ j }})]);
                 }
-                output[place] = sum0_{{ j }};
+                output[place] = stored(sum0_{{ j }});
             }
 {% for i in range(1, pixels) %}
             sum{{ i - 1 }}_{{ j }} = sum{{ i }}_{{ j }};

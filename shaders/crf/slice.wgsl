@@ -14,8 +14,8 @@ struct Params {
 @group(0) @binding(0) var<storage, read> corner_vertices: array<u32>;
 @group(0) @binding(1) var<storage, read> corner_weights: array<f32>;
 @group(0) @binding(2) var<storage, read> totals: array<f32>;
-@group(0) @binding(3) var<storage, read> values: array<vec4<f32>>;
-@group(0) @binding(4) var<storage, read_write> output: array<vec4<f32>>;
+@group(0) @binding(3) var<storage, read> values: array<Quad>;
+@group(0) @binding(4) var<storage, read_write> output: array<Quad>;
 
 // One invocation interpolates one pixel between its corners, for its share of the quads.
 @compute @workgroup_size(128)
@@ -36,13 +36,13 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     for (var quad = share.quad; quad < p.group.end; quad += share.spacing) {
         var sum = vec4(0.0);
         if p.first == 0u {
-            sum = output[at2(p.output, pixel, quad)];
+            sum = opened(output[at2(p.output, pixel, quad)]);
         }
 {% for k in range(corners) %}
         if holds(p.shard, vertex{{ k }}) {
-            sum += weight{{ k }} * values[at2(p.values, vertex{{ k }}, quad)];
+            sum += weight{{ k }} * opened(values[at2(p.values, vertex{{ k }}, quad)]);
         }
 {% endfor %}
-        output[at2(p.output, pixel, quad)] = sum;
+        output[at2(p.output, pixel, quad)] = stored(sum);
     }
 }

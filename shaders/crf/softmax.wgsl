@@ -5,13 +5,13 @@ struct Params {
     labels: u32,
 }
 
-@group(0) @binding(0) var<storage, read> logits: array<vec4<f32>>;
-@group(0) @binding(1) var<storage, read_write> output: array<vec4<f32>>;
+@group(0) @binding(0) var<storage, read> logits: array<Quad>;
+@group(0) @binding(1) var<storage, read_write> output: array<Quad>;
 
 const LOWEST = vec4(-0x1.fffffep127f);
 
 fn logits_of(pixel: u32, quad: u32) -> vec4<f32> {
-    return select(LOWEST, logits[at2(p.logits, pixel, quad)], is_label(quad));
+    return select(LOWEST, opened(logits[at2(p.logits, pixel, quad)]), is_label(quad));
 }
 
 // exp(value - largest). The halves cannot overflow.
@@ -41,6 +41,6 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         sum += dot(shares_of(values, quad, largest), vec4(1.0));
     }
     for (var quad = 0u; quad < quads; quad++) {
-        output[at2(p.output, pixel, quad)] = shares_of(logits_of(pixel, quad), quad, largest) / sum;
+        output[at2(p.output, pixel, quad)] = stored(shares_of(logits_of(pixel, quad), quad, largest) / sum);
     }
 }

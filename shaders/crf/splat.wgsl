@@ -25,8 +25,8 @@ struct Params {
 @group(0) @binding(1) var<storage, read> entry_pixels: array<u32>;
 @group(0) @binding(2) var<storage, read> entry_weights: array<f32>;
 @group(0) @binding(3) var<storage, read> totals: array<f32>;
-@group(0) @binding(4) var<storage, read> source: array<vec4<f32>>;
-@group(0) @binding(5) var<storage, read_write> output: array<vec4<f32>>;
+@group(0) @binding(4) var<storage, read> source: array<Quad>;
+@group(0) @binding(5) var<storage, read_write> output: array<Quad>;
 
 const RUN = {{ run }}u;
 
@@ -83,7 +83,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endif %}
 {% for i in range(held) %}
         if quad{{ i }} < p.group.end {
-            sum{{ i }} += weight * source[at2(p.source, row, quad{{ i }})];
+            sum{{ i }} += weight * opened(source[at2(p.source, row, quad{{ i }})]);
         }
 {% endfor %}
     }
@@ -91,9 +91,9 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if quad{{ i }} < p.group.end {
         let place = at2(p.output, share.row, quad{{ i }});
         if adds {
-            sum{{ i }} += output[place];
+            sum{{ i }} += opened(output[place]);
         }
-        output[place] = sum{{ i }};
+        output[place] = stored(sum{{ i }});
     }
 {% endfor %}
 }

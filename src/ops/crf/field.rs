@@ -1,6 +1,7 @@
 //! Values for every label of every pixel, in the layout that the filters want.
 
 use super::Slab;
+use super::quads::for_device;
 use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, kernel};
 use crate::{Result, Tensor};
 
@@ -8,8 +9,8 @@ fn planes_kernel(packs: bool) -> Kernel {
     kernel!("crf/planes", "crf/quad").with("packs", packs.into())
 }
 
-fn softmax_kernel() -> Kernel {
-    kernel!("crf/softmax", "crf/quad")
+pub(super) fn softmax_kernel() -> Kernel {
+    kernel!("crf/softmax", "crf/quad", "crf/stored")
 }
 
 fn softmax_gradient_kernel() -> Kernel {
@@ -17,8 +18,8 @@ fn softmax_gradient_kernel() -> Kernel {
 }
 
 #[cfg(feature = "internals")]
-pub(super) fn kernels() -> [Kernel; 4] {
-    [planes_kernel(true), planes_kernel(false), softmax_kernel(), softmax_gradient_kernel()]
+pub(super) fn kernels() -> [Kernel; 3] {
+    [planes_kernel(true), planes_kernel(false), softmax_gradient_kernel()]
 }
 
 /// A row for each pixel of a slab, with its labels in *quads* of four, padded with zeros.
@@ -103,7 +104,7 @@ impl Field {
 
     pub fn softmax(&self, call: Call<'_>) -> Result<Self> {
         let output = Self::new(call, self.slab, self.labels)?;
-        self.by_rows(call, softmax_kernel())
+        self.by_rows(call, for_device(call, softmax_kernel()))
             .read("logits", &self.storage, self.dims(), self.rows())
             .write("output", &output.storage, self.dims(), self.rows())
             .run(self.cost_of_rows(4))?;

@@ -2,6 +2,7 @@
 
 use super::field::Field;
 use super::lattice::{Lattice, RUN};
+use super::quads::for_device;
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
 
@@ -9,18 +10,20 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
 const HELD: usize = 3;
 
 fn splat_kernel(from_pixels: bool) -> Kernel {
-    kernel!("crf/splat", "crf/shard", "crf/share")
+    kernel!("crf/splat", "crf/shard", "crf/share", "crf/stored")
         .with("held", HELD)
         .with("run", RUN)
         .with("from_pixels", from_pixels.into())
 }
 
 fn blur_kernel() -> Kernel {
-    kernel!("crf/blur", "crf/shard", "crf/share").with("held", HELD)
+    kernel!("crf/blur", "crf/shard", "crf/share", "crf/stored").with("held", HELD)
 }
 
 fn slice_kernel(corners: usize) -> Kernel {
-    kernel!("crf/slice", "crf/shard", "crf/share").with("held", HELD).with("corners", corners)
+    kernel!("crf/slice", "crf/shard", "crf/share", "crf/stored")
+        .with("held", HELD)
+        .with("corners", corners)
 }
 
 #[cfg(feature = "internals")]
@@ -43,7 +46,7 @@ pub(super) struct Filter {
 
 impl Filter {
     pub fn new(call: Call<'_>, lattice: Lattice) -> Result<Self> {
-        call.prepare(&splat_kernel(false))?;
+        call.prepare(&for_device(call, splat_kernel(false)))?;
         let (slab, pixels) = (lattice.slab, lattice.slab.pixels());
         let ones = Field::new(call, slab, 1)?;
         call.fill(&ones.storage, 1f32.to_bits())?;
@@ -161,7 +164,7 @@ impl Group<'_> {
             Axis::summed("shard", if from_pixels { pixels } else { 0 }),
         ];
         let of_entries = |storage| from_pixels.then_some(storage);
-        let job = (self.call.job(splat_kernel(from_pixels), axes))
+        let job = (self.call.job(for_device(self.call, splat_kernel(from_pixels)), axes))
             .param("group", quads)
             .param("level", level.number)
             .param("into_vertices", into_vertices)
@@ -190,7 +193,7 @@ impl Group<'_> {
         let (vertices, quads) = (self.lattice.vertices, self.quads);
         let (dims, own) = ([vertices.into(), quads], |[vertices, _]: [Span; 2]| [vertices, quads]);
         let axes = [Axis::parallel("vertices", vertices), Axis::summed("shard", vertices)];
-        (self.call.job(blur_kernel(), axes))
+        (self.call.job(for_device(self.call, blur_kernel()), axes))
             .param("group", quads)
             .read("neighbours", neighbours, [vertices], |[vertices, _]| [vertices])
             .read("values", values, dims, own)
@@ -204,7 +207,7 @@ impl Group<'_> {
         let pixels = slab.pixels();
         let of_corners = |[pixels, _]: [Span; 2]| [pixels, corners.into()];
         let axes = [Axis::parallel("pixels", pixels), Axis::summed("shard", vertices)];
-        (self.call.job(slice_kernel(corners), axes))
+        (self.call.job(for_device(self.call, slice_kernel(corners)), axes))
             .param("group", quads)
             .param("normalises", totals.is_some())
             .read("corner_vertices", &self.lattice.corner_vertices, [pixels, corners], of_corners)

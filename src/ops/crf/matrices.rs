@@ -1,6 +1,7 @@
 //! How labels act on each other: the matrices, their products with fields, and their gradients.
 
 use super::field::Field;
+use super::quads::for_device;
 use super::{Slab, both};
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
 use crate::ops::axis::{Along, Reduction};
@@ -9,14 +10,17 @@ use crate::{DType, Result, Tensor};
 /// In `mix`: the invocations of a workgroup, and the pixels and output quads that each holds.
 const LANES: usize = 64;
 const PIXELS: usize = 4;
-const QUADS: usize = 2;
+const QUADS: usize = 3;
 
-pub(super) fn kernels() -> [Kernel; 3] {
-    [
-        kernel!("crf/product"),
-        kernel!("crf/mix").with("lanes", LANES).with("pixels", PIXELS).with("quads", QUADS),
-        kernel!("crf/outer"),
-    ]
+pub(super) fn kernels() -> [Kernel; 2] {
+    [kernel!("crf/product"), kernel!("crf/outer")]
+}
+
+pub(super) fn mix_kernel() -> Kernel {
+    kernel!("crf/mix", "crf/stored")
+        .with("lanes", LANES)
+        .with("pixels", PIXELS)
+        .with("quads", QUADS)
 }
 
 /// A square matrix as a factor. It may be padded beyond its labels.
@@ -65,7 +69,7 @@ pub(super) fn mix(
     [spatial, bilateral]: &[Field; 2],
     matrices: &[Tensor; 2],
 ) -> Result<Field> {
-    let ([_, kernel, _], dims @ [pixels, quads]) = (kernels(), spatial.dims());
+    let (kernel, dims @ [pixels, quads]) = (for_device(call, mix_kernel()), spatial.dims());
     let output = Field::new(call, spatial.slab, spatial.labels)?;
     let axes = [
         Axis::parallel("pixels", pixels),

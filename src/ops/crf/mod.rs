@@ -8,6 +8,7 @@ mod matrices;
 mod mean_field;
 mod options;
 mod problem;
+mod quads;
 mod refine;
 mod rough;
 mod survey;
@@ -31,7 +32,9 @@ const MAX_WEIGHT: f32 = 1e30;
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     let mut kernels = vec![survey::kernel(), embedding::kernel(2), embedding::kernel(5)];
     kernels.extend(lattice::kernels());
-    kernels.extend(filter::kernels());
+    kernels.extend(filter::kernels().into_iter().flat_map(quads::variants));
+    kernels.extend(quads::variants(field::softmax_kernel()));
+    kernels.extend(quads::variants(matrices::mix_kernel()));
     kernels.extend(field::kernels());
     kernels.extend(matrices::kernels());
     kernels.extend(refine::kernels());
