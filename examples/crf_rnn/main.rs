@@ -30,9 +30,9 @@ use training::trunk::Form;
 
 /// As in the paper, the FCN first learns alone, for this share of the run. A CRF would only
 /// amplify its first guesses.
-const WITHOUT_CRF: f64 = 0.4;
+const WITHOUT_CRF: f64 = 0.5;
 /// The CRF's matrices hold far larger numbers than the convolutions do, and need larger steps.
-const CRF_RATE: f64 = 10.0;
+const CRF_RATE: f64 = 20.0;
 
 /// Trains CRF-RNN on generated scenes or on a Pascal VOC folder, and labels pixels with it.
 #[derive(Parser)]

@@ -45,13 +45,21 @@ struct Command {
     #[arg(long, value_name = "CHANCE", default_value_t = 0.7)]
     confidence: f64,
 
-    /// How far pixels of like colour act on each other [default: an eighth of the photo's side]
+    /// How far pixels of like colour act on each other [default: follows the photo's size]
     #[arg(long, value_name = "PIXELS")]
     theta_alpha: Option<f64>,
 
     /// How far colours may differ and still be alike, from 0 to 255 [default: 13]
     #[arg(long, value_name = "DISTANCE")]
     theta_beta: Option<f64>,
+
+    /// How strongly the mask is pulled to the photo's edges [default: 10]
+    #[arg(long, value_name = "WEIGHT")]
+    bilateral_weight: Option<f64>,
+
+    /// How strongly specks and ragged edges are smoothed away [default: 3]
+    #[arg(long, value_name = "WEIGHT")]
+    spatial_weight: Option<f64>,
 
     /// The steps of the mean field [default: 5]
     #[arg(long, value_name = "N")]
@@ -93,6 +101,8 @@ impl Command {
         let options = RefineMask::new();
         let options = self.theta_alpha.map_or(options, |theta| options.theta_alpha(theta));
         let options = self.theta_beta.map_or(options, |theta| options.theta_beta(theta));
+        let options = self.bilateral_weight.map_or(options, |w| options.bilateral_weight(w));
+        let options = self.spatial_weight.map_or(options, |w| options.spatial_weight(w));
         self.iterations.map_or(options, |iterations| options.iterations(iterations))
     }
 }

@@ -23,7 +23,7 @@ use crate::training::trunk::{Form, Normalisation};
 use crate::training::{devices, progress, say};
 
 const ON_SCENES: Defaults = Defaults { steps: 400, epochs: 0, batch: 4, learning_rate: 3e-3 };
-const ON_PHOTOS: Defaults = Defaults { steps: 300, epochs: 15, batch: 4, learning_rate: 2e-3 };
+const ON_PHOTOS: Defaults = Defaults { steps: 300, epochs: 10, batch: 4, learning_rate: 2e-3 };
 /// How many of the scored photos are drawn.
 const PICTURES: usize = 6;
 

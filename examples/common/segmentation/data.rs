@@ -1,6 +1,7 @@
 //! Photos with a label for each pixel.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -82,6 +83,12 @@ impl DataSet {
         let layout = Layout::open(root)?;
         let (name, scored) = layout.scored(split)?;
         let training = files::read_all("reading train", &layout.training(&scored)?, Example::read)?;
+        ensure!(
+            !has_soft_edges(&training),
+            "the masks of {} are black and white with soft edges, and each grey would be a class; \
+             threshold them to 0 and 255",
+            root.display()
+        );
         let mut labels = labels_of(&training);
         if labels == [0, IGNORED] {
             notice!("the masks hold only 0 and 255, so 255 is a class and is not ignored");
@@ -122,6 +129,15 @@ impl DataSet {
         }
         Ok(Self { training: Vec::new(), labels, scored, scored_name })
     }
+}
+
+/// Whether there are many labels that come near to white, but together cover less than white does.
+fn has_soft_edges(examples: &[Example]) -> bool {
+    let area = |labels: RangeInclusive<u8>| -> usize {
+        let areas = examples.iter().flat_map(|example| &example.areas);
+        areas.filter(|(label, _)| labels.contains(label)).map(|(_, area)| area).sum()
+    };
+    labels_of(examples).len() > 8 && area(192..=254) > 0 && area(1..=254) < area(255..=255)
 }
 
 fn labels_of(examples: &[Example]) -> Vec<u8> {

@@ -43,6 +43,16 @@ fn the_classes_are_those_of_the_training_masks() {
 }
 
 #[test]
+fn soft_edges_are_not_taken_for_classes() {
+    let folder = folder([0, 255, 255, 255, 255, 255]);
+    write_mask(folder.path(), 0, 3, &[0, 20, 50, 90, 120, 255]);
+    write_mask(folder.path(), 1, 3, &[0, 150, 170, 180, 190, 255]);
+    assert_eq!(DataSet::open(folder.path(), None).unwrap().labels.len(), 9);
+    write_mask(folder.path(), 2, 3, &[0, 0, 240, 255, 255, 255]);
+    assert_fails(DataSet::open(folder.path(), None), &["soft edges", "threshold"]);
+}
+
+#[test]
 fn what_is_scored_is_not_trained_on() {
     let folder = folder([0, 1, 0, 1, 0, 1]);
     let (root, lists) = (folder.path(), folder.path().join("ImageSets/Segmentation"));

@@ -42,7 +42,9 @@ fn a_palette_of_any_depth_and_colours_gives_its_indices() {
             assert_eq!(read(&png(Indexed, depth, palette, row)).unwrap(), [0, 1, 2, 3]);
         }
     }
-    assert_eq!(read(&png(Indexed, One, &own[..2], &[0b0110_0000])).unwrap(), [0, 1, 1, 0]);
+    for palette in [&own[..2], &[BLACK, WHITE]] {
+        assert_eq!(read(&png(Indexed, One, palette, &[0b0110_0000])).unwrap(), [0, 1, 1, 0]);
+    }
 }
 
 #[test]

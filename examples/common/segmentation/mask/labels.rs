@@ -83,8 +83,13 @@ impl Stored {
             let is_distinct = (0..used).all(|index| !labels[..index].contains(&labels[index]));
             is_distinct.then(|| indices().map(|index| labels[usize::from(index)]).collect())
         };
+        let is_dark =
+            |&colour: &[u8; 3]| grey(colour).is_some_and(|grey| (1..DARK).contains(&grey));
+        // Black and white alone were chosen for their looks, too.
+        let has_dark = self.format.palette.as_chunks().0.iter().any(is_dark);
+        let by_grey = || by_colour(|colour| grey(colour).filter(|&g| g < DARK || g == IGNORED));
         by_colour(voc_label)
-            .or_else(|| by_colour(|colour| grey(colour).filter(|&g| g < DARK || g == IGNORED)))
+            .or_else(|| by_grey().filter(|_| has_dark))
             .unwrap_or_else(|| indices().collect())
     }
 
