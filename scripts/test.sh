@@ -9,5 +9,7 @@ if [ "$(uname -s)" = Linux ] && ! command -v "${CXX:-c++}" >/dev/null; then
     say "The CUDA kernels' tests need a C++ compiler. Installing g++."
     apt_install g++
 fi
+# Where RUST_BACKTRACE is set, wgpu's debug build would record a backtrace at every lock.
+export RUST_LIB_BACKTRACE=${RUST_LIB_BACKTRACE:-0}
 ensure_adapter --all-features
 project_cargo test --all-features "$@"
