@@ -76,7 +76,8 @@ fn run(
     let weights = weights.as_ref().context(WHERE_TO_GET_WEIGHTS)?;
     ensure!(weights.is_dir(), "{} is not a folder. {WHERE_TO_GET_WEIGHTS}", weights.display());
     ensure!(!photos.is_empty(), "name at least one photo");
-    let mtcnn = Mtcnn::open(&open_gpu()?, weights)?;
+    let gpu = open_gpu()?;
+    let mtcnn = Mtcnn::open(&gpu, weights)?;
     let pictures =
         out.as_ref().map(|folder| picture_files(folder, photos, ".faces.png")).transpose()?;
     let work = Work { mtcnn, photos, pictures, device: RwLock::new(()) };
@@ -95,6 +96,9 @@ fn run(
         }
         Ok(())
     })?;
+    if !json {
+        notice!("peak memory {} MiB", gpu.memory().peak.div_ceil(1 << 20));
+    }
     ensure!(failures == 0, "{failures} of {} photos failed", photos.len());
     Ok(())
 }

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import torch
+from check import Tensors, compare
 from exports import Size, all_exports
 from PIL import Image, ImageDraw
 from safetensors.numpy import save_file
@@ -30,15 +31,38 @@ def captioned(path: Path, size: Size) -> np.ndarray:
     return pixels(photo)
 
 
-def write_cases(folder: Path, images: list[np.ndarray]) -> None:
-    session = onnxruntime.InferenceSession(folder / "model.onnx")
+def run(session: onnxruntime.InferenceSession, image: np.ndarray) -> tuple[Tensors, Tensors]:
     (port,) = session.get_inputs()
     names = [output.name for output in session.get_outputs()]
     dtype = np.float16 if port.type == "tensor(float16)" else np.float32
+    inputs = {
+        port.name: np.ascontiguousarray(image[None] if len(port.shape) == 4 else image, dtype)
+    }
+    return inputs, dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def steady_case(
+    session: onnxruntime.InferenceSession, image: np.ndarray
+) -> tuple[Tensors, Tensors]:
+    """Shifts the photo until onnxruntime agrees with itself under noise the size of rounding.
+
+    Random weights make near ties in NMS. Rounding decides those, so they have no one right result.
+    """
+    random = np.random.default_rng(0)
+    for shift in range(20):
+        shifted = np.roll(image, shift, axis=2)
+        inputs, outputs = run(session, shifted)
+        noisy = (shifted + random.normal(0, 1e-6, image.shape) for _ in range(3))
+        if all(compare(run(session, other)[1], outputs)[0] for other in noisy):
+            return inputs, outputs
+        print(f"rounding decides the result at a shift of {shift} pixels; trying the next")
+    raise SystemExit("error: onnxruntime does not agree with itself on this model")
+
+
+def write_cases(folder: Path, images: list[np.ndarray]) -> None:
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
     for number, image in enumerate(images):
-        batch = image[None] if len(port.shape) == 4 else image
-        inputs = {port.name: np.ascontiguousarray(batch, dtype)}
-        outputs = dict(zip(names, session.run(names, inputs), strict=True))
+        inputs, outputs = steady_case(session, image)
         save_file(inputs, folder / f"case-{number}.inputs.safetensors")
         save_file(outputs, folder / f"case-{number}.outputs.safetensors")
         print(folder.name, number, {name: value.shape for name, value in outputs.items()})
