@@ -72,7 +72,9 @@ fn apply(
     // A lattice may have six vertices for each pixel, so their values are held for a group of
     // quads at a time. The labels do not meet here, and the size of a group changes no result.
     let room = (call.gpu.memory().budget / 8).min(call.gpu.limits().binding_bytes) as usize;
-    let (quads, most) = (input.quads(), (room / 16 / lattice.vertices.max(RUN)).max(1));
+    let pixels = if splats_from_copies(call, input) { input.slab.pixels() } else { 0 };
+    let rows = lattice.vertices.max(pixels).max(RUN);
+    let (quads, most) = (input.quads(), (room / 16 / rows).max(1));
     let size = quads.div_ceil(quads.div_ceil(most));
 
     let output = Field::new(call, input.slab, input.labels)?;
@@ -96,6 +98,13 @@ fn apply(
         group.slice(&values, after, &output)?;
     }
     Ok(output)
+}
+
+/// Whether `input` outgrows a binding, while one quad of every pixel fits. The splat would walk
+/// all entries once for each shard of such a field, so it gets a dense copy of each group instead.
+fn splats_from_copies(call: Call<'_>, input: &Field) -> bool {
+    let quads_that_fit = call.gpu.limits().binding_bytes as usize / 16 / input.slab.pixels().max(1);
+    (1..input.quads()).contains(&quads_that_fit)
 }
 
 /// The work on some quads of a field.
@@ -127,8 +136,18 @@ impl Group<'_> {
 
     fn splat(&self, input: &Field, totals: Option<&Storage>, values: &Storage) -> Result<()> {
         let terms = self.lattice.entry_pixels.words();
-        let dims = input.dims().map(Span::all);
-        self.splat_from(Level { number: 0, terms, source: &input.storage, dims, totals }, values)
+        let whole @ [pixels, _] = input.dims().map(Span::all);
+        let level = Level { number: 0, terms, source: &input.storage, dims: whole, totals };
+        if !splats_from_copies(self.call, input) {
+            return self.splat_from(level, values);
+        }
+        let dims = [pixels, self.quads];
+        let source = &self.call.scratch(4 * pixels.len() * self.quads.len())?;
+        let [all, own] = [whole, dims].map(|[pixels, quads]| {
+            [1.into(), 1.into(), 1.into(), pixels, Span::new(4 * quads.start, 4 * quads.end)]
+        });
+        self.call.copy_box((&input.storage, all), (source, own), own)?;
+        self.splat_from(Level { source, dims, ..level }, values)
     }
 
     /// Gives the vertices their terms of `level` and of all above it.

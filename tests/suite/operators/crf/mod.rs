@@ -118,6 +118,12 @@ fn the_smallest_thetas_leave_each_pixel_alone() {
 }
 
 #[test]
+fn labels_that_outgrow_a_binding_together_are_splatted_in_groups() {
+    // The tiny device binds 256 quads of labels: two for each of these pixels, of five.
+    check(&gpus(), Crf { iterations: 1, ..USUAL }, scene([1, 9, 11]), 19);
+}
+
+#[test]
 fn one_label_and_150_labels() {
     check(&gpus(), USUAL, scene([1, 6, 7]), 1);
     check(&[gpu()], USUAL, scene([2, 5, 7]), 150);
