@@ -1,4 +1,4 @@
-//! Convolution, ROI pooling and NMS on any GPU. Every call gives the right result or a typed
+//! Detection and segmentation networks on any GPU. Every call gives the right result or a typed
 //! [`Error`].
 //!
 //! Open a [`Gpu`], put data in a [`Tensor`], and call the functions of [`ops`]. They record work
@@ -13,9 +13,9 @@
 //! # Ok::<(), inbounds::Error>(())
 //! ```
 //!
-//! [`detection`] has anchors, matching and proposals.
-//! [`nn`] trains models, [`frame`] turns video frames into tensors, and [`custom`] runs your own
-//! WGSL. The manual is in the repository's `docs` folder.
+//! [`nn`] trains models, and [`detection`] has anchors, matching and proposals. [`frame`] turns
+//! video frames into tensors, and [`custom`] runs your own WGSL. With the feature `onnx`, the
+//! module of that name runs ONNX models. The manual is in the repository's `docs` folder.
 
 pub mod custom;
 pub mod detection;

@@ -19,7 +19,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use inbounds::nn::{DenseCrf, Optimizer, Parameters, Pass};
+use inbounds::nn::{Crf, Optimizer, Parameters, Pass};
 use inbounds::{Tensor, ops};
 
 use network::{Fcn, Fcn8s};
@@ -48,18 +48,18 @@ fn main() -> ExitCode {
 
 struct CrfRnn {
     fcn: Fcn,
-    crf: DenseCrf,
+    crf: Crf,
     /// Only for the baselines. `fcn` comes to rely on its CRF, so it would be unfair to score it
     /// without. This twin has the same start and the same batches, but never meets a CRF.
     plain: Fcn,
-    untrained: DenseCrf,
+    untrained: Crf,
 }
 
 impl Segmenter for CrfRnn {
     const NAME: &str = "crf_rnn";
 
     fn new(scope: &Parameters, form: Form, classes: usize) -> Result<Self> {
-        let crf = |scope: &Parameters| DenseCrf::new(scope, classes, ops::DenseCrf::new());
+        let crf = |scope: &Parameters| Crf::new(scope, classes, ops::DenseCrf::new());
         Ok(Self {
             fcn: Fcn::new(&scope.scope("fcn"), form, classes)?,
             crf: crf(&scope.scope("crf"))?,
@@ -101,7 +101,7 @@ impl Segmenter for CrfRnn {
 
     fn step_at_full_size(stdout: &mut dyn Write) -> Result<()> {
         let build = |scope: &Parameters| {
-            let crf = DenseCrf::new(&scope.scope("crf"), Fcn8s::CLASSES, ops::DenseCrf::new())?;
+            let crf = Crf::new(&scope.scope("crf"), Fcn8s::CLASSES, ops::DenseCrf::new())?;
             Ok((Fcn8s::new(&scope.scope("fcn"))?, crf))
         };
         full_size::step(stdout, "CRF-RNN over FCN-8s, 1x3x500x500", build, |(fcn, crf), pass| {
@@ -112,7 +112,7 @@ impl Segmenter for CrfRnn {
 }
 
 /// Runs a CRF whose reach follows the photo's size.
-fn refine(crf: &DenseCrf, logits: &Tensor, input: &Input, pass: Pass) -> Result<Tensor> {
+fn refine(crf: &Crf, logits: &Tensor, input: &Input, pass: Pass) -> Result<Tensor> {
     let [height, width] = input.size();
     let reach = ((height * width) as f64).sqrt() / 6.0;
     let options = ops::DenseCrf::new().iterations(5).theta_alpha(reach).theta_beta(13);

@@ -37,7 +37,7 @@ mod weights;
 pub use checkpoint::Checkpoint;
 pub use gradients::NamedGradients;
 pub use init::Init;
-pub use layers::{BatchNorm, Builder, Conv, ConvTranspose, DenseCrf, Dropout, Linear, Prelu};
+pub use layers::{BatchNorm, Builder, Conv, ConvTranspose, Crf, Dropout, Linear, Prelu};
 pub use optimizer::{AdamW, Optimizer, Sgd, Skipped, Step};
 pub use parameter::Parameter;
 pub use parameters::Parameters;

@@ -1,6 +1,5 @@
 //! Writing safetensors files. Equal contents give equal bytes.
 
-use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
@@ -24,12 +23,12 @@ pub(super) const CHECKSUM: &str = "inbounds.checksum";
 /// Metadata keys must not start with `inbounds.`.
 pub fn save_tensors(
     path: impl AsRef<Path>,
-    tensors: impl IntoIterator<Item = (impl AsRef<str>, impl Borrow<Tensor>)>,
+    tensors: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<Tensor>)>,
     metadata: &BTreeMap<String, String>,
 ) -> Result<()> {
     let tensors = tensors
         .into_iter()
-        .map(|(name, tensor)| (name.as_ref().to_owned(), tensor.borrow().clone()));
+        .map(|(name, tensor)| (name.as_ref().to_owned(), tensor.as_ref().clone()));
     Contents::new("save_tensors", tensors, metadata)?.write(path.as_ref())
 }
 

@@ -150,6 +150,13 @@ impl Call<'_> {
     }
 }
 
+/// So that a list may hold tensors or references to them.
+impl AsRef<Self> for Tensor {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let tracked = if self.is_tracked() { ", tracked" } else { "" };

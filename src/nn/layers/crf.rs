@@ -6,16 +6,16 @@ use crate::{Result, Tensor, ops};
 
 /// [`ops::dense_crf`] with matrices of its own: the CRF of CRF-RNN. Clones share them.
 #[derive(Clone, Debug)]
-pub struct DenseCrf {
+pub struct Crf {
     matrices: [Parameter; 3],
     options: ops::DenseCrf,
 }
 
-impl DenseCrf {
+impl Crf {
     /// Adds to `scope` three matrices of `[labels, labels]`. They start where each label supports
     /// only itself, so the layer cleans up masks before it is trained.
     pub fn new(scope: &Parameters, labels: usize, options: ops::DenseCrf) -> Result<Self> {
-        let call = Call::new("DenseCrf::new", scope.gpu());
+        let call = Call::new("Crf::new", scope.gpu());
         options.check(call, "the layer", labels)?;
         let identity_times = |factor: f32| {
             let mut values = vec![0.0; labels * labels];

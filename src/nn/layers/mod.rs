@@ -11,5 +11,5 @@ pub use batch_norm::BatchNorm;
 pub use builder::Builder;
 pub use conv::Conv;
 pub use conv_transpose::ConvTranspose;
-pub use crf::DenseCrf;
+pub use crf::Crf;
 pub use simple::{Dropout, Linear, Prelu};

@@ -1,6 +1,5 @@
 //! Operators that move elements by their positions alone.
 
-use std::borrow::Borrow;
 use std::ops::{Bound, RangeBounds};
 
 use super::expect_axis;
@@ -87,12 +86,12 @@ pub fn crop(input: &Tensor, corner: [usize; 2], size: impl Into<Size2d>) -> Resu
 ///
 /// There must be at least one. They must agree in type, and in the size of every other axis.
 pub fn concat(
-    tensors: impl IntoIterator<Item = impl Borrow<Tensor>>,
+    tensors: impl IntoIterator<Item = impl AsRef<Tensor>>,
     axis: usize,
 ) -> Result<Tensor> {
     const OP: &str = "concat";
     let given: Vec<_> = tensors.into_iter().collect();
-    let tensors: Vec<&Tensor> = given.iter().map(Borrow::borrow).collect();
+    let tensors: Vec<&Tensor> = given.iter().map(AsRef::as_ref).collect();
     let Some(&first) = tensors.first() else {
         let message = "there are no tensors; give at least one, which may be empty".into();
         return Err(crate::Error::InvalidArgument { op: OP, message });

@@ -1,4 +1,4 @@
-use inbounds::nn::{AdamW, DenseCrf, Optimizer, Parameters, Pass};
+use inbounds::nn::{self, AdamW, Optimizer, Parameters, Pass};
 
 use crate::operators::crf::USUAL;
 use crate::operators::crf::definition::{Crf, diagonal, photo};
@@ -7,7 +7,7 @@ use crate::support::{Random, assert_refused, gpu};
 #[test]
 fn the_layer_starts_as_crf_rnn_s_and_owns_three_matrices() {
     let (parameters, mut random) = (Parameters::new(gpu(), 1), Random::new(1));
-    let layer = DenseCrf::new(&parameters.scope("crf"), 3, USUAL.options()).unwrap();
+    let layer = nn::Crf::new(&parameters.scope("crf"), 3, USUAL.options()).unwrap();
     let matrices = [layer.spatial_weights(), layer.bilateral_weights(), layer.compatibility()];
     let names = ["crf.spatial_weights", "crf.bilateral_weights", "crf.compatibility"];
     assert_eq!((matrices.map(|matrix| matrix.name()), parameters.all().len()), (names, 3));
@@ -28,7 +28,7 @@ fn the_layer_starts_as_crf_rnn_s_and_owns_three_matrices() {
 #[test]
 fn training_the_layer_alone_swaps_two_labels() {
     let (parameters, mut random) = (Parameters::new(gpu(), 1), Random::new(2));
-    let layer = DenseCrf::new(&parameters, 2, USUAL.options().iterations(1)).unwrap();
+    let layer = nn::Crf::new(&parameters, 2, USUAL.options().iterations(1)).unwrap();
     let mut optimizer = Optimizer::adamw(&parameters, AdamW::new(0.5)).unwrap();
     let image = photo(&mut random, [1, 4, 4]).upload(gpu());
     let logits =
@@ -52,8 +52,8 @@ fn training_the_layer_alone_swaps_two_labels() {
 #[test]
 fn a_bad_layer_is_refused_and_adds_nothing() {
     let parameters = Parameters::new(gpu(), 1);
-    let new = |labels, options| DenseCrf::new(&parameters, labels, options);
-    assert_refused!(new(0, USUAL.options()), Shape, ["DenseCrf::new", "0 labels"]);
+    let new = |labels, options| nn::Crf::new(&parameters, labels, options);
+    assert_refused!(new(0, USUAL.options()), Shape, ["Crf::new", "0 labels"]);
     assert_refused!(new(usize::MAX, USUAL.options()), TooLarge, ["4096"]);
     assert_refused!(new(2, USUAL.options().theta_beta(0)), InvalidArgument, ["theta_beta"]);
     assert!(parameters.all().is_empty());
