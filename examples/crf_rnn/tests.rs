@@ -107,3 +107,13 @@ fn on_the_generated_scenes_training_beats_both_baselines() {
         .map(|start| value(&printed, start));
     assert!(own >= 0.9 && own > plain && own > untrained, "{printed}");
 }
+
+#[test]
+fn logits_that_the_crf_refuses_end_the_run_as_divergence() {
+    let folder = tempfile::tempdir().unwrap();
+    let words = "--steps 2 --batch 1 --learning-rate 1e30 --out @";
+    let error = format!("{:#}", run::<CrfRnn>(words, folder.path()).unwrap_err());
+    for part in ["diverged at step 2", "dense_crf", "last good checkpoint"] {
+        assert!(error.contains(part), "{error}");
+    }
+}

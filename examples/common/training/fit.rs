@@ -56,6 +56,18 @@ impl Plan {
     }
 }
 
+/// An operator may refuse a value that is not finite, as the CRF does, before any loss shows it.
+fn blame_the_rate(error: anyhow::Error, step: usize, plan: &Plan) -> anyhow::Error {
+    match error.downcast_ref() {
+        Some(inbounds::Error::InvalidData { .. }) if step > 0 => error.context(format!(
+            "training seems to have diverged at step {}. Use a --learning-rate below {:?}",
+            step + 1,
+            plan.learning_rate
+        )),
+        _ => error,
+    }
+}
+
 /// Trains on from the step after the last of `losses`, and adds to them.
 ///
 /// `save` is given only weights that have just had a sound loss, so that the last checkpoint is
@@ -73,7 +85,8 @@ pub fn fit<T: Task>(
     loop {
         let step = losses.len();
         let batch = order::draws(plan.seed, [step, plan.steps], plan.batch, plan.examples);
-        let (loss, gradients) = replicas.gradients(&batch)?;
+        let blame = |error| blame_the_rate(error, step, plan);
+        let (loss, gradients) = replicas.gradients(&batch).map_err(blame)?;
         let first = losses.iter().copied().find(|loss| loss.is_finite()).unwrap_or(loss);
         let fault = if !loss.is_finite() || loss > BLOWN_UP * first.max(1.0) {
             Some(format!("the loss is {loss:.3e}, and began at {first:.3}"))
@@ -86,7 +99,8 @@ pub fn fit<T: Task>(
                 saved = Some(Instant::now());
             }
             optimizer.set_learning_rate(plan.rate_at(step))?;
-            optimizer.step(gradients)?.skipped.map(|why| why.to_string())
+            let report = optimizer.step(gradients).map_err(|error| blame(error.into()))?;
+            report.skipped.map(|why| why.to_string())
         };
         losses.push(loss);
         spoilt = if fault.is_some() { spoilt + 1 } else { 0 };

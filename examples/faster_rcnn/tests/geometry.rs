@@ -23,15 +23,13 @@ fn every_object_up_to_the_overlap_is_whole_in_some_tile() {
     for size in [[1, 1], [50, 49], [51, 80], [137, 111]] {
         let views = TILES.views(size);
         assert!(views.iter().all(|view| view.size == size.map(|side| side.min(50))));
-        for axis in 0..2 {
+        for (axis, side) in size.into_iter().enumerate() {
             let spans = || {
                 views.iter().map(|view| (view.corner[axis], view.corner[axis] + view.size[axis]))
             };
-            assert!(spans().all(|(_, end)| end <= size[axis]));
-            for at in 0..size[axis] {
-                assert!(
-                    spans().any(|(start, end)| start <= at && (at + 20).min(size[axis]) <= end)
-                );
+            assert!(spans().all(|(_, end)| end <= side));
+            for at in 0..side {
+                assert!(spans().any(|(start, end)| start <= at && (at + 20).min(side) <= end));
             }
         }
     }
