@@ -10,7 +10,7 @@ struct Params {
     weights: Window,
     // Each feature's factor: a mantissa of 64 bits, and the power of two of its top bit.
     scales: array<vec4<u32>, 5>,
-    // What a step in each field of a key adds to this word: see `Packing` in embedding.rs.
+    // What a step in each term of a key adds to this word: see `Packing` in embedding.rs.
     units: array<vec4<u32>, 2>,
     origin: u32,
     writes_weights: u32,

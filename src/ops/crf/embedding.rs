@@ -1,8 +1,8 @@
 //! Where pixels lie in a permutohedral lattice, and how the keys of its vertices are packed.
 //!
 //! In `d` dimensions a vertex has `d + 1` coordinates that sum to zero, and that all leave the same
-//! remainder when divided by `d + 1`. Its key is that remainder, the quotients of all coordinates
-//! but the first, and its image.
+//! remainder when divided by `d + 1`. That remainder, the quotients of all coordinates but the
+//! first, and the image are its *terms*, and each field of its key is a sum of multiples of them.
 
 use std::array::from_fn;
 
@@ -15,10 +15,13 @@ const ISOLATING_THETA: f64 = 1.0 / 16.0;
 /// The most that a colour may be in units of `theta_beta`, for coordinates to fit 31 bits.
 const MAX_COLOUR: f64 = (1 << 28) as f64;
 
-/// The fields of a key, least significant first: the remainder, five quotients and the image.
-const FIELDS: usize = 7;
+/// The terms are the remainder, five quotients and the image.
+const TERMS: usize = 7;
 const REMAINDER: usize = 0;
 const IMAGE: usize = 6;
+/// How far a quotient of a vertex or of its missing neighbour may lie from its pixel's. The
+/// simplex's first corner, its others and their neighbours each lie one step further.
+const REACH: i64 = 3;
 
 pub(super) fn kernel(dimensions: usize) -> Kernel {
     kernel!("crf/embed", "roi/wide").with("dimensions", dimensions)
@@ -33,7 +36,19 @@ struct Feature {
 /// The features of one filter: column and row, and perhaps three colours.
 pub(super) struct Embedding(Vec<Feature>);
 
-/// One word of a packed key: `origin`, plus each field times its unit, wrapping.
+struct KeyField {
+    multiples: [i32; TERMS],
+    /// Its least and greatest value, in any vertex or missing neighbour.
+    range: [i64; 2],
+}
+
+impl KeyField {
+    fn of_term(term: usize, range: [i64; 2]) -> Self {
+        Self { multiples: from_fn(|other| i32::from(other == term)), range }
+    }
+}
+
+/// One word of a packed key: `origin`, plus each term times its unit, wrapping.
 #[derive(Default)]
 pub(super) struct Packing {
     units: [u32; 8],
@@ -88,30 +103,46 @@ impl Embedding {
             let own = coordinate as f64 * self.0[coordinate - 1].range[1 - end];
             (later - own) / self.corners() as f64
         };
-        // The simplex's first corner, its others and their neighbours each lie one step further.
-        [quotient(0).floor() as i64 - 3, quotient(1).ceil() as i64 + 3]
+        [quotient(0).floor() as i64 - REACH, quotient(1).ceil() as i64 + REACH]
+    }
+
+    /// The fields of a key, most significant first.
+    ///
+    /// The vertices are numbered by row and column before colour. Those that are worked on together
+    /// then share pixels, which stay in the cache however large the image is.
+    fn fields(&self, images: Span) -> Vec<KeyField> {
+        // With q₀ = −remainder − Σq, the colours cancel in q₀ − q₁ and in q₀ + q₁ − 2q₂.
+        let place = |multiples, feature: usize, factor: f64, quotients: i64| {
+            let greatest = factor * self.0[feature].range[1] / self.corners() as f64;
+            let margin = quotients * (REACH + 1);
+            KeyField { multiples, range: [-margin, greatest.ceil() as i64 + margin] }
+        };
+        let mut fields = vec![
+            KeyField::of_term(IMAGE, [images.start as i64, images.end as i64 - 1]),
+            place([-1, 0, -3, -1, -1, -1, 0], 1, 6.0, 4),
+            place([-1, -2, -1, -1, -1, -1, 0], 0, 2.0, 2),
+        ];
+        let colours = (3..self.corners()).rev();
+        fields.extend(colours.map(|term| KeyField::of_term(term, self.quotients(term))));
+        fields.push(KeyField::of_term(REMAINDER, [0, 7]));
+        fields
     }
 
     /// The words of a key, least significant first. Each field takes only the bits that it needs,
     /// since the sort pays for every one.
     pub fn packings(&self, images: Span) -> Vec<Packing> {
-        let ranges: [[i64; 2]; FIELDS] = from_fn(|field| match field {
-            REMAINDER => [0, 7],
-            IMAGE => [images.start as i64, images.end as i64 - 1],
-            coordinate if coordinate < self.corners() => self.quotients(coordinate),
-            _ => [0, 0],
-        });
         // The top word is filled first, so that it settles most comparisons.
         let mut words = vec![Packing::default()];
-        for (field, [least, greatest]) in ranges.into_iter().enumerate().rev() {
+        for KeyField { multiples, range: [least, greatest] } in self.fields(images) {
             let Some(highest_bit) = (greatest - least).checked_ilog2() else { continue };
             let bits = highest_bit as usize + 1;
             if words[0].bits + bits > 32 {
                 words.insert(0, Packing::default());
             }
             let word = &mut words[0];
-            word.units = word.units.map(|unit| unit << bits);
-            word.units[field] = 1;
+            for (unit, multiple) in word.units.iter_mut().zip(multiples) {
+                *unit = (*unit << bits).wrapping_add_signed(multiple);
+            }
             word.origin = (word.origin << bits).wrapping_sub(least as u32);
             word.bits += bits;
         }
@@ -158,7 +189,7 @@ impl Packing {
 
     /// What is added besides where the remainder was zero, and so borrows from every quotient.
     pub fn wrap(&self, corners: usize) -> u32 {
-        let borrowed = self.units[REMAINDER] * corners as u32;
+        let borrowed = self.units[REMAINDER].wrapping_mul(corners as u32);
         self.units[1..corners].iter().fold(borrowed, |sum, &unit| sum.wrapping_sub(unit))
     }
 }
