@@ -1,11 +1,16 @@
 //! The one error type.
 
+use std::fmt;
+use std::ops::Deref;
+use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 /// A result whose error is this library's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. After any error but [`Error::DeviceLost`], the device still works.
+/// Why a call failed. After any error but [`Error::DeviceLost`] and [`Error::Forked`], the device
+/// still works.
 ///
 /// `op` names the function that was called, and `message` gives the values and the way out.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -69,6 +74,15 @@ pub enum Error {
     #[non_exhaustive]
     DeviceLost { reason: String },
 
+    /// This process was forked from one that had opened a device or listed the adapters. No driver
+    /// survives that, so no device works here, old or new. The parent's still do.
+    #[error(
+        "this process was forked after a GPU driver was loaded, and cannot use a GPU; start it \
+         by spawning, or fork before the first Gpu is opened"
+    )]
+    #[non_exhaustive]
+    Forked {},
+
     /// A kernel did not compile.
     #[error("kernel {kernel}: {message}")]
     #[non_exhaustive]
@@ -107,6 +121,11 @@ pub enum Error {
     #[non_exhaustive]
     Unsupported { operators: Vec<String>, message: String },
 
+    /// Your own code failed, and said so with [`Error::custom`].
+    #[error(transparent)]
+    #[non_exhaustive]
+    Custom { error: CustomError },
+
     /// The driver refused something valid, or this library has a bug.
     #[error("{op}: {message}; please report this, with the output of `inbounds doctor`")]
     #[non_exhaustive]
@@ -114,8 +133,58 @@ pub enum Error {
 }
 
 impl Error {
+    /// An error of your own, or a message, for a [gradient rule](crate::custom::with_gradient) or
+    /// any other function that returns this library's [`Result`].
+    ///
+    /// ```
+    /// use inbounds::Error;
+    ///
+    /// let mine = "seven".parse::<u32>().unwrap_err();
+    /// let Error::Custom { error, .. } = Error::custom(mine.clone()) else { unreachable!() };
+    /// assert_eq!(error.downcast_ref(), Some(&mine));
+    /// ```
+    pub fn custom(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Custom { error: CustomError(Arc::new(AssertUnwindSafe(error.into()))) }
+    }
+
     /// Whether a plan that needs less memory could succeed.
     pub(crate) fn is_memory_pressure(&self) -> bool {
         matches!(self, Self::Budget { .. } | Self::OutOfMemory { .. })
+    }
+}
+
+/// What was given to [`Error::custom`], to which it dereferences. Only clones are equal.
+#[derive(Clone)]
+pub struct CustomError(Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>);
+
+impl Deref for CustomError {
+    type Target = dyn std::error::Error + Send + Sync;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.0.0
+    }
+}
+
+impl PartialEq for CustomError {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl fmt::Debug for CustomError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&**self, f)
+    }
+}
+
+impl fmt::Display for CustomError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&**self, f)
+    }
+}
+
+impl std::error::Error for CustomError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        (**self).source()
     }
 }

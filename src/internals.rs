@@ -13,12 +13,14 @@ use crate::gpu::{Axis, Call, Cost, Kernel};
 pub use crate::gpu::{kernels_needed_by, with_planted_clock};
 pub use crate::notice::with_warnings;
 pub use crate::ops::forced::with_conv_method;
-use crate::{DType, Gpu, Result, Tensor};
+use crate::variants::all as kernels;
+use crate::{AdapterKind, DType, Gpu, GpuOptions, Result, Tensor};
 
-fn kernels() -> impl Iterator<Item = Kernel> {
-    let frame = crate::frame::letterbox_kernel();
-    let operators = crate::ops::kernels().into_iter().chain(crate::detection::kernels());
-    crate::gpu::kernels().into_iter().chain(operators).chain([frame])
+/// Options for a device that works as an adapter of this `kind` would, whatever it really is.
+/// `INBOUNDS_TEST_POLICY`, as `card` or `software`, does so for every other device.
+pub fn with_policy_of(kind: AdapterKind, mut options: GpuOptions) -> GpuOptions {
+    options.policy = Some(kind);
+    options
 }
 
 /// The name and the WGSL of every kernel variant.

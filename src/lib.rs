@@ -32,8 +32,10 @@ pub mod onnx;
 pub mod ops;
 mod sync;
 mod tensor;
+#[doc(hidden)]
+pub mod variants;
 
-pub use error::{Error, Result};
+pub use error::{CustomError, Error, Result};
 #[cfg(feature = "wgpu-31")]
 pub use gpu::wgpu_31;
 pub use gpu::{AdapterInfo, AdapterKind, Backend, Gpu, GpuOptions, Limits, MemoryUsage, Precision};

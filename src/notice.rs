@@ -1,23 +1,90 @@
-//! Warnings for the user.
+//! Messages for the user's log. A logger is the application's code, and may block, panic or use
+//! the library, so it never runs under one of our locks. Nothing else may log or write to stderr.
 
+use std::cell::RefCell;
+use std::fmt::Arguments;
 use std::io::Write;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use log::Level;
+
+use crate::sync::{holds_lock, lock};
+
+thread_local! {
+    /// What this thread had to say while it held a lock.
+    static DEFERRED: RefCell<Vec<(Level, String)>> = const { RefCell::new(Vec::new()) };
+    static INBOX: Arc<Inbox> = Arc::default();
+}
 
 /// Logs a warning. A program with no logger gets it on stderr, where it would otherwise be lost.
-pub(crate) fn warn(message: std::fmt::Arguments<'_>) {
+pub(crate) fn warn(message: Arguments<'_>) {
     #[cfg(feature = "internals")]
     let _ = HEARD
         .try_with(|heard| heard.borrow_mut().as_mut().map(|all| all.push(message.to_string())));
-    if log::max_level() == log::LevelFilter::Off {
-        // `eprintln!` would panic on a closed pipe.
-        let _ = writeln!(std::io::stderr(), "inbounds: {message}");
+    log(Level::Warn, message);
+}
+
+pub(crate) fn log(level: Level, message: Arguments<'_>) {
+    let message = message.to_string();
+    if holds_lock() {
+        let _ = DEFERRED.try_with(|deferred| deferred.borrow_mut().push((level, message)));
     } else {
-        log::warn!(target: "inbounds", "{message}");
+        give(level, &message);
     }
+}
+
+pub(crate) fn give_deferred() {
+    let deferred = DEFERRED.try_with(RefCell::take).unwrap_or_default();
+    deferred.iter().for_each(|(level, message)| give(*level, message));
+}
+
+fn give(level: Level, message: &str) {
+    if log::max_level() != log::LevelFilter::Off {
+        // A logger that prints to a closed pipe panics. That costs the message, and not the call.
+        let _ = std::panic::catch_unwind(|| log::log!(target: "inbounds", level, "{message}"));
+    } else if level <= Level::Warn {
+        let _ = writeln!(std::io::stderr(), "inbounds: {message}");
+    }
+}
+
+/// Warnings about a thread's own calls, which other threads came across.
+#[derive(Default)]
+struct Inbox(Mutex<Vec<String>>);
+
+impl Drop for Inbox {
+    fn drop(&mut self) {
+        let unread = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
+        unread.iter().for_each(|message| warn(format_args!("{message}")));
+    }
+}
+
+/// The thread that made a call. It gives the call's warnings itself, since the thread that finds
+/// them may be holding the log's own lock.
+pub(crate) struct Caller(Weak<Inbox>);
+
+impl Caller {
+    pub fn current() -> Self {
+        Self(INBOX.try_with(Arc::downgrade).unwrap_or_default())
+    }
+
+    /// Has it warn when it next waits for a device, or ends. If it has ended, this thread warns.
+    pub fn warn(&self, message: String) {
+        match self.0.upgrade() {
+            Some(inbox) => lock(&inbox.0).push(message),
+            None => warn(format_args!("{message}")),
+        }
+    }
+}
+
+/// Gives the warnings that were left for this thread.
+pub(crate) fn read_inbox() {
+    let unread = INBOX.try_with(|inbox| std::mem::take(&mut *lock(&inbox.0)));
+    unread.iter().flatten().for_each(|message| warn(format_args!("{message}")));
 }
 
 #[cfg(feature = "internals")]
 thread_local! {
-    static HEARD: std::cell::RefCell<Option<Vec<String>>> = const { std::cell::RefCell::new(None) };
+    static HEARD: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
 }
 
 /// Runs `work`, and also returns the warnings that this thread gave meanwhile.

@@ -20,13 +20,14 @@ var<workgroup> input_tile: array<f16, CHUNK * ROW>;
 var<workgroup> finished: array<f32, 4u * SIDE * SIDE>;
 
 // Implicit GEMM on cooperative matrices, in f16 with f32 sums. One workgroup computes BLOCK
-// channels of PIXELS pixels, and each of four subgroups a quarter of them. Where the driver
-// makes more subgroups than four, they repeat that work.
+// channels of PIXELS pixels, and each of four subgroups a quarter of them. More subgroups
+// would repeat that work, and fewer give NaN, from which the host learns the LANES that make four.
 @compute @workgroup_size(LANES)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
     @builtin(local_invocation_index) lane: u32,
     @builtin(subgroup_id) subgroup: u32,
+    @builtin(num_subgroups) subgroups: u32,
 ) {
     let channel = p.channels.start + workgroup.x * BLOCK;
     let group = p.groups.start + workgroup.z;
@@ -91,7 +92,8 @@ fn main(
             if own.live && k < p.channels.end {
                 let first = (index * SIDE + row) * SIDE + column;
                 let sums = vec4({% for j in range(4) %}finished[first + {{ j }}u * SIDE] + start_of(group, k + {{ j }}u), {% endfor %});
-                finish(locate(own.image, group, k, own.position), next_channel(), p.channels.end - k, sums);
+                let bits = select(bitcast<vec4<u32>>(sums), vec4(0x7fc00000u), subgroups < 4u);
+                finish(locate(own.image, group, k, own.position), next_channel(), p.channels.end - k, bitcast<vec4<f32>>(bits));
             }
         }
         workgroupBarrier();

@@ -31,6 +31,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             let down = bins_near(roi, 0u, p.bin_rows, corner.top);
             let across = bins_near(roi, p.output_size.x, p.bin_columns, corner.left);
             for (var i = down.start; i < down.end; i++) {
+                // The bins of a row that share a maximum are neighbours. Their run is summed apart.
+                var run_cell = NO_CELL;
+                var run = 0.0;
+                var before_run = 0.0;
                 for (var j = across.start; j < across.end; j++) {
                     let gradient = grad_output[at4(p.grad_output, roi, channel, i, j)];
                     let cell = argmax[at4(p.argmax, roi, channel, i, j)];
@@ -38,7 +42,11 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
                     let column = (cell & ((1u << shift) - 1u)) - corner.left;
                     let row = (cell >> shift) - corner.top;
                     if max(row, column) < TILE {
-                        sums[(row * TILE + column) * CHANNELS + lane] += gradient;
+                        let at = (row * TILE + column) * CHANNELS + lane;
+                        before_run = select(sums[at], before_run, cell == run_cell);
+                        run = select(0.0, run, cell == run_cell) + gradient;
+                        run_cell = cell;
+                        sums[at] = before_run + run;
                     }
                 }
             }

@@ -13,6 +13,8 @@ const OP: &str = "custom::with_gradient";
 /// `None` for the others. It should capture only [`detached`](Tensor::detached) tensors, which
 /// are freed once it has run. If no input is tracked, it is dropped at once.
 ///
+/// An error that it returns, [your own](crate::Error::custom) too, ends the pass and is its result.
+///
 /// ```
 /// use inbounds::{Gpu, Tensor, custom, ops};
 ///

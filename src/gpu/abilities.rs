@@ -21,18 +21,18 @@ pub enum Precision {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Matrices {
     pub side: usize,
-    /// A workgroup size that makes at least four subgroups.
+    /// The workgroup's size. The kernel needs four subgroups, and any more repeat their work.
     pub lanes: usize,
 }
 
 /// What kernels may use on one device.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Abilities {
+#[derive(Clone, Debug)]
+pub(super) struct Abilities {
     /// How many lanes can count on broadcasting to each other: 8 (with 64-bit loads), 4 or 1.
     pub broadcast_lanes: usize,
     /// Whether the device has `f16`, and the user allows it.
     pub half: bool,
-    pub matrices: Option<Matrices>,
+    pub matrices: Vec<Matrices>,
 }
 
 /// The features to ask `adapter` for, and the token that cooperative matrices need.
@@ -70,10 +70,7 @@ impl Abilities {
             _ => 1,
         };
         let half = precision == Precision::F16 && has(Features::SHADER_F16);
-        let lanes = (4 * info.subgroup_max_size as usize).max(128);
-        let usable = half
-            && lanes <= 256
-            && has(Features::SUBGROUP | Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
+        let usable = half && has(Features::SUBGROUP | Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
         let shapes = adapter.filter(|_| usable).map(wgpu::Adapter::cooperative_matrix_properties);
         let offered = |&side: &u32| {
             shapes.iter().flatten().any(|shape| {
@@ -82,8 +79,39 @@ impl Abilities {
                     && shape.cr_type == wgpu::CooperativeScalarType::F32
             })
         };
-        let matrices =
-            [16, 8].into_iter().find(offered).map(|side| Matrices { side: side as usize, lanes });
+        let lanes = matrix_lanes(info.subgroup_min_size, info.subgroup_max_size);
+        let matrices = ([16, 8].into_iter().find(offered).into_iter())
+            .flat_map(|side| {
+                lanes.iter().map(move |&lanes| Matrices { side: side as usize, lanes })
+            })
+            .collect();
         Self { broadcast_lanes, half, matrices }
+    }
+}
+
+/// The workgroup sizes that may make four subgroups, smallest first. Only a run shows which does:
+/// AMD's drivers choose 32 or 64 lanes for each kernel, and wgpu reports Apple's 32 as 4 to 64.
+fn matrix_lanes(least_subgroup: u32, largest_subgroup: u32) -> &'static [usize] {
+    match (least_subgroup, largest_subgroup) {
+        (_, ..=32) => &[128],
+        (..=32, _) => &[128, 256],
+        (..=64, _) => &[256],
+        _ => &[],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::matrix_lanes;
+
+    #[test]
+    fn the_first_workgroup_that_has_four_subgroups_has_no_more() {
+        // What wgpu reports, and the size that the driver takes: NVIDIA, Apple, and three of AMD.
+        for (least, largest, taken) in
+            [(32, 32, 32), (4, 64, 32), (32, 64, 32), (32, 64, 64), (64, 64, 64)]
+        {
+            let mut subgroups = matrix_lanes(least, largest).iter().map(|lanes| lanes / taken);
+            assert_eq!(subgroups.find(|&count| count >= 4), Some(4), "{least} to {largest}");
+        }
     }
 }

@@ -1,11 +1,11 @@
 //! Finding adapters and choosing among them.
 
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Mutex, OnceLock};
 
 use super::options::{GpuOptions, setting, variable};
-use super::{Limits, guard};
-use crate::sync::lock;
+use super::{Limits, fork, guard, policy};
+use crate::sync::{Guard, lock};
 use crate::{Error, Result};
 
 /// The graphics API through which an adapter is driven, in order of preference.
@@ -106,28 +106,43 @@ impl AdapterInfo {
             wgpu::DeviceType::Cpu => AdapterKind::Software,
             wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => AdapterKind::Other,
         };
-        let limits = Limits::of_device(limits, kind);
-        Some(Self {
+        let adapter = Self {
             name: info.name.clone(),
             backend,
             kind,
             driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
             shader_compiler: shader_compiler.to_owned(),
-            limits: limits.lowered_to(limits),
+            limits: Limits::of_device(limits),
             features: features.iter_names().map(|(name, _)| name.to_owned()).collect(),
-        })
+        };
+        Some(Self { limits: policy::limits_of(&adapter), ..adapter })
+    }
+
+    #[cfg(test)]
+    pub(super) fn named(name: &str, backend: Backend, kind: AdapterKind) -> Self {
+        Self {
+            name: name.into(),
+            backend,
+            kind,
+            driver: String::new(),
+            shader_compiler: String::new(),
+            limits: Limits::webgpu(),
+            features: Vec::new(),
+        }
     }
 }
 
 /// Some drivers crash when two threads create instances, devices or pipelines at once.
-pub(super) fn creation_lock() -> MutexGuard<'static, ()> {
+pub(super) fn creation_lock() -> Guard<'static, ()> {
     static CREATION: Mutex<()> = Mutex::new(());
     lock(&CREATION)
 }
 
 /// Every adapter, best first.
-pub(super) fn enumerate() -> Vec<(AdapterInfo, wgpu::Adapter)> {
+pub(super) fn enumerate() -> Result<Vec<(AdapterInfo, wgpu::Adapter)>> {
     static INSTANCE: OnceLock<wgpu::Instance> = OnceLock::new();
+    guard::ensure_callable()?;
+    fork::watch();
     let backends = wgpu::Backends::VULKAN | wgpu::Backends::METAL | wgpu::Backends::DX12;
     let _creating = creation_lock();
     let adapters = guard::catch_panic(|| {
@@ -143,7 +158,7 @@ pub(super) fn enumerate() -> Vec<(AdapterInfo, wgpu::Adapter)> {
         .filter_map(|a| Some((AdapterInfo::describe(&a.get_info(), &a.limits(), a.features())?, a)))
         .collect();
     found.sort_by_key(|(info, _)| preference(info));
-    found
+    Ok(found)
 }
 
 fn preference(info: &AdapterInfo) -> (AdapterKind, Backend) {
@@ -153,7 +168,7 @@ fn preference(info: &AdapterInfo) -> (AdapterKind, Backend) {
 /// The best adapter that the options and the environment allow.
 pub(super) fn choose(options: &GpuOptions) -> Result<(AdapterInfo, wgpu::Adapter)> {
     let wish = Wish::of(options)?;
-    let mut found = enumerate();
+    let mut found = enumerate()?;
     let infos: Vec<_> = found.iter().map(|(info, _)| info).collect();
     let index = wish.pick(&infos)?;
     Ok(found.swap_remove(index))
@@ -231,25 +246,13 @@ fn parse_backends(text: &str) -> Option<Vec<Backend>> {
 mod tests {
     use super::*;
 
-    fn adapter(name: &str, backend: Backend, kind: AdapterKind) -> AdapterInfo {
-        AdapterInfo {
-            name: name.into(),
-            backend,
-            kind,
-            driver: String::new(),
-            shader_compiler: String::new(),
-            limits: Limits::webgpu(),
-            features: Vec::new(),
-        }
-    }
-
     #[test]
     fn a_discrete_card_on_vulkan_comes_first_unless_another_is_asked_for() {
         let mut found = [
-            adapter("llvmpipe", Backend::Vulkan, AdapterKind::Software),
-            adapter("Intel Iris", Backend::Vulkan, AdapterKind::Integrated),
-            adapter("GeForce", Backend::Dx12, AdapterKind::Discrete),
-            adapter("GeForce", Backend::Vulkan, AdapterKind::Discrete),
+            AdapterInfo::named("llvmpipe", Backend::Vulkan, AdapterKind::Software),
+            AdapterInfo::named("Intel Iris", Backend::Vulkan, AdapterKind::Integrated),
+            AdapterInfo::named("GeForce", Backend::Dx12, AdapterKind::Discrete),
+            AdapterInfo::named("GeForce", Backend::Vulkan, AdapterKind::Discrete),
         ];
         found.sort_by_key(preference);
         let found: Vec<_> = found.iter().collect();

@@ -61,7 +61,7 @@ impl Call<'_> {
         if purpose == Purpose::Storage {
             // Rounding is not worth a noticeable share of the budget.
             if bytes <= memory.budget() / 16 {
-                roomy = size_class(bytes).min(shared.limits.buffer_bytes);
+                roomy = size_class(bytes).min(shared.policy.limits.buffer_bytes);
             }
             if let Some(buffer) = memory.take_pooled(roomy).or_else(|| memory.take_pooled(bytes)) {
                 return Ok(buffer);

@@ -1,15 +1,18 @@
 //! The device handle.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Once};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use super::abilities::{self, Abilities};
+use super::capacity::Capacity;
 use super::memory::Memory;
 use super::pipeline::Pipelines;
+use super::policy::Settings;
 use super::queue::Queue;
 use super::tuner::Tuner;
-use super::{AdapterInfo, AdapterKind, GpuOptions, Limits, MemoryUsage, adapter, capacity, guard};
+use super::{AdapterInfo, AdapterKind, GpuOptions, Limits, Matrices, MemoryUsage, Policy};
+use super::{adapter, fork, guard};
 use crate::{Error, Result, notice};
 
 /// A handle to one device. Clones are cheap, and any number of threads may share one.
@@ -21,10 +24,11 @@ pub struct Gpu(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
     pub info: AdapterInfo,
-    pub limits: Limits,
+    pub policy: Policy,
     pub check: bool,
-    pub abilities: Abilities,
-    pub memory: Arc<Memory>,
+    /// The one of the policy's matrix kernels that gave the right result, once they were tried.
+    pub matrices: OnceLock<Option<Matrices>>,
+    pub memory: Memory,
     pub pipelines: Pipelines,
     pub tuner: Option<Tuner>,
     pub invalid_rois: Arc<AtomicU64>,
@@ -64,42 +68,43 @@ impl Gpu {
         queue: wgpu::Queue,
         options: &GpuOptions,
     ) -> Result<Self> {
+        guard::ensure_callable()?;
+        fork::watch();
         let check = options.chosen_check()?;
-        let budget = options.chosen_budget()?;
-        let budget = budget.unwrap_or_else(|| capacity::default_budget(&device, info.kind));
-        let limits = info.limits.lowered_to(options.limits.unwrap_or(info.limits));
+        let Capacity { budget, planned } =
+            Capacity::of(&device, info.kind, options.chosen_budget()?);
+        let kind = options.chosen_policy()?.unwrap_or(info.kind);
+        let settings = Settings { kind, limits: options.limits, memory_bytes: planned, check };
+        let policy =
+            Policy::new(&info, Abilities::of(&device, adapter, options.precision), settings);
         let pipelines = Pipelines::new(&device, check)?;
-        let queue = Queue::new(&device, queue, &pipelines, &limits, options.chosen_timeout())?;
-        if info.kind == AdapterKind::Software {
-            static TOLD: Once = Once::new();
-            TOLD.call_once(|| {
-                notice::warn(format_args!(
-                    "running on {}, a software driver: results are right, but a GPU is far faster",
-                    info.name
-                ));
-            });
+        let queue = Queue::new(&device, queue, &pipelines, &policy, options.chosen_timeout())?;
+        static TOLD: AtomicBool = AtomicBool::new(false);
+        if info.kind == AdapterKind::Software && !TOLD.swap(true, Ordering::Relaxed) {
+            notice::warn(format_args!(
+                "running on {}, a software driver: results are right, but a GPU is far faster",
+                info.name
+            ));
         }
-        let memory = Arc::new(Memory::new(budget));
-        let abilities = Abilities::of(&device, adapter, options.precision);
-        let invalid_rois = Arc::default();
         let shared = Shared {
             tuner: Tuner::new(&info, options)?,
             info,
-            limits,
+            policy,
             check,
-            abilities,
-            memory,
+            matrices: OnceLock::new(),
+            memory: Memory::new(budget),
             pipelines,
-            invalid_rois,
+            invalid_rois: Arc::default(),
             device,
             queue,
         };
         Ok(Self(Arc::new(shared)))
     }
 
-    /// Every adapter of this machine, best first, whatever the environment selects.
+    /// Every adapter of this machine, best first, whatever the environment selects. A child that
+    /// was [forked](Error::Forked) has none.
     pub fn adapters() -> Vec<AdapterInfo> {
-        adapter::enumerate().into_iter().map(|(info, _)| info).collect()
+        adapter::enumerate().into_iter().flatten().map(|(info, _)| info).collect()
     }
 
     /// The adapter that this device runs on.
@@ -109,7 +114,7 @@ impl Gpu {
 
     /// The limits that this device works within.
     pub fn limits(&self) -> Limits {
-        self.0.limits
+        self.0.policy.limits
     }
 
     /// Whether the checker is on.
@@ -129,6 +134,7 @@ impl Gpu {
 
     /// Waits for the device, then gives pooled buffers and packed weights back to the driver.
     pub fn trim_memory(&self) -> Result<()> {
+        guard::ensure_callable()?;
         self.0.memory.evict_derived();
         self.release_pool()
     }
@@ -158,14 +164,20 @@ impl Gpu {
         Arc::clone(&self.0.invalid_rois)
     }
 
-    pub(crate) fn abilities(&self) -> Abilities {
-        self.0.abilities
+    pub(crate) fn policy(&self) -> &Policy {
+        &self.0.policy
     }
 
-    /// The most scratch that one step of a call should take. It follows from the configured
-    /// budget, never from free memory, so a plan built on it sums in the same order every time.
-    pub(crate) fn scratch_limit(&self) -> u64 {
-        (self.0.memory.budget() / 16).clamp(1024, 64 << 20)
+    pub(crate) fn checked_matrices(&self) -> &OnceLock<Option<Matrices>> {
+        &self.0.matrices
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        if fork::is_child() {
+            std::mem::forget(Arc::clone(&self.0));
+        }
     }
 }
 

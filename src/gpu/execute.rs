@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::checker::Seen;
 use super::job::{Access, Description};
-use super::limits::ALIGNMENT;
+use super::limits::{ALIGNMENT, STEPS_PER_SUBMISSION};
 use super::pipeline::{PARAMS_BYTES, Pipeline};
 use super::plan::{Launch, Placement, Planner};
 use super::region::{Bound, Window};
 use super::status::{Reporter, Status};
 use super::submit::{Dispatch, range};
-use super::{Axis, Call, Cost, Kernel, Param, Span, Storage, guard, kernel};
+use super::{Axis, Call, Cost, Kernel, Param, Policy, Span, Storage, guard, kernel};
 use crate::Result;
 
 /// Leaner plans stop at staged parts of this size.
@@ -59,7 +59,7 @@ impl Description<'_> {
             }
         }
         let staging_bytes = match self.may_stage {
-            true => call.gpu.scratch_limit().min(call.gpu.0.limits.binding_bytes),
+            true => call.gpu.policy().scratch_bytes.min(call.gpu.0.policy.limits.binding_bytes),
             false => 0,
         };
         let executor = Executor { job: &self, pipeline, cost };
@@ -91,8 +91,8 @@ impl Executor<'_> {
         may_cut_sums: bool,
     ) -> Result<Vec<Launch>, String> {
         let Description { call, axes, views, .. } = self.job;
-        let limits = call.gpu.0.limits;
-        Planner { axes, views, cost: self.cost, limits, staging_bytes, may_cut_sums }.plan(tile)
+        let (&Policy { limits, loop_cap, .. }, cost) = (call.gpu.policy(), self.cost);
+        Planner { axes, views, cost, limits, loop_cap, staging_bytes, may_cut_sums }.plan(tile)
     }
 
     /// Records one launch, or smaller ones if there is no room to stage its operands.
@@ -141,7 +141,8 @@ impl Executor<'_> {
                     if operand.access != Access::Read {
                         copies_back.push(((scratch, words), (storage, held), words));
                     }
-                    part.bind(&part, view.lanes, &call.gpu.0.limits).map(|range| (scratch, range))
+                    part.bind(&part, view.lanes, &call.gpu.0.policy.limits)
+                        .map(|range| (scratch, range))
                 }
                 _ => None,
             });
@@ -220,7 +221,7 @@ impl Call<'_> {
                     seen.extend(storage.provenance().map(|provenance| Seen {
                         binding: binding.name.clone(),
                         writable: binding.writable,
-                        start: (chunk as u64 * shared.limits.buffer_bytes + offset)
+                        start: (chunk as u64 * shared.policy.limits.buffer_bytes + offset)
                             / (4 * binding.lanes as u64),
                         provenance: Arc::clone(provenance),
                     }));
@@ -245,7 +246,9 @@ impl Call<'_> {
             Dispatch { pipeline: Arc::clone(pipeline), bindings, params, grid, stamps: None };
         let checker = pipeline.checker.as_ref().map(|checker| checker.reporter(seen));
         let reporters = checker.into_iter().chain(reporter).collect();
-        status.absorb(&self.enqueue(dispatch, cost.work, reporters)?);
+        let work_per_step = self.gpu.limits().submission_work / STEPS_PER_SUBMISSION;
+        let work = cost.work.max(cost.steps.saturating_mul(work_per_step));
+        status.absorb(&self.enqueue(dispatch, work, reporters)?);
         written.into_iter().for_each(|storage| storage.absorb(&status));
         Ok(status)
     }

@@ -165,7 +165,8 @@ impl<'a, const N: usize> Job<'a, N> {
     /// Reads the first eight `status` words of each launch in which the shader set any, once it
     /// has run. An error spoils the launch's outputs and all that is computed from them.
     ///
-    /// `report` runs on whichever thread next waits or flushes, and must not use the device.
+    /// `report` runs on whichever thread next waits or flushes, and must not use the device. It
+    /// warns through a [`Caller`](crate::notice::Caller).
     pub fn on_report(
         mut self,
         report: impl Fn(&[u32]) -> Result<()> + Send + Sync + 'static,

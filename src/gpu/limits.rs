@@ -1,12 +1,14 @@
 //! The limits that work is cut to fit.
 
-use super::AdapterKind;
-
 /// The alignment of binding offsets that every adapter accepts.
 pub(super) const ALIGNMENT: u64 = 256;
 
 /// Mesa 22's lavapipe silently ends all loops of an invocation after 65,535 iterations in total.
 pub(crate) const HARD_LOOP_STEPS: u64 = 60_000;
+
+/// The loop steps of one invocation that fill a submission. Each may wait for memory, so one long
+/// loop can hold a GPU for long, although it is little work.
+pub(super) const STEPS_PER_SUBMISSION: u64 = 1 << 19;
 
 /// The limits within which a device works. Tensors and work past them are split.
 ///
@@ -27,6 +29,9 @@ pub struct Limits {
     pub loop_steps: u64,
     /// The work past which a submission is split, in multiply-adds or their equal in time.
     pub submission_work: u64,
+    /// The terms past which an `f32` sum is ended and a fresh one begun. Accuracy depends on it:
+    /// equal terms all round the same way, and 8,000 of them can be off by more than 10⁻⁴.
+    pub sum_terms: u64,
 }
 
 impl Limits {
@@ -39,25 +44,21 @@ impl Limits {
             workgroup_memory_bytes: 16 << 10,
             loop_steps: 1 << 15,
             submission_work: 1 << 32,
+            sum_terms: 5_400,
         }
     }
 
-    pub(super) fn of_device(limits: &wgpu::Limits, kind: AdapterKind) -> Self {
-        // Larger buffers gain nothing, and some drivers refuse them despite their stated limit.
-        let buffer_bytes = limits.max_buffer_size.min(1 << 30);
-        Self {
+    /// A device's limits on sizes. Those on time are its policy's.
+    pub(super) fn of_device(limits: &wgpu::Limits) -> Self {
+        let own = Self {
             binding_bytes: limits.max_storage_buffer_binding_size,
-            buffer_bytes,
+            // Larger buffers gain nothing, and some drivers refuse them despite their stated limit.
+            buffer_bytes: limits.max_buffer_size.min(1 << 30),
             workgroups_per_dimension: limits.max_compute_workgroups_per_dimension.min(65_535),
             workgroup_memory_bytes: limits.max_compute_workgroup_storage_size,
-            // About a fifth of a second on the slowest devices of each kind; watchdogs allow two.
-            submission_work: match kind {
-                AdapterKind::Discrete => 1 << 35,
-                AdapterKind::Software => 1 << 31,
-                _ => 1 << 32,
-            },
             ..Self::webgpu()
-        }
+        };
+        own.lowered_to(own)
     }
 
     /// The lower of each pair, rounded to what the runtime can use.
@@ -73,6 +74,7 @@ impl Limits {
             workgroup_memory_bytes: self.workgroup_memory_bytes.min(workgroup_memory),
             loop_steps: self.loop_steps.min(other.loop_steps).max(1),
             submission_work: self.submission_work.min(other.submission_work).max(1),
+            sum_terms: self.sum_terms.min(other.sum_terms).max(1),
         }
     }
 }

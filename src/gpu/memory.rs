@@ -1,10 +1,14 @@
-//! The books of the memory budget, and the pool of idle buffers.
+//! The books of the memory budget.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Instant;
 
+use super::pool::Pool;
 use super::storage::Derived;
-use crate::sync::lock;
+use crate::sync::{Guard, lock};
+
+/// What the pool may always keep.
+const LEAST_POOL: u64 = 32 << 20;
 
 /// A device's memory, in bytes. `in_use + pooled` never exceeds `budget`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -12,7 +16,7 @@ use crate::sync::lock;
 pub struct MemoryUsage {
     /// Tensors, packed weights, scratch and staging.
     pub in_use: u64,
-    /// Idle buffers kept for reuse. They are given up when the budget is short.
+    /// Idle buffers kept for reuse, up to half the budget. They are given up when it is short.
     pub pooled: u64,
     /// The most that was ever in use at once.
     pub peak: u64,
@@ -54,37 +58,11 @@ pub(super) struct Buffer {
     pub charge: Charge,
 }
 
-#[derive(Default)]
-struct Pool {
-    /// For each size, its buffers with the time of their return, oldest first.
-    by_size: HashMap<u64, VecDeque<(u64, Buffer)>>,
-    bytes: u64,
-    clock: u64,
-}
-
-impl Pool {
-    fn remove(&mut self, size: u64, newest: bool) -> Option<Buffer> {
-        let buffers = self.by_size.get_mut(&size)?;
-        let (_, buffer) = if newest { buffers.pop_back() } else { buffers.pop_front() }?;
-        if buffers.is_empty() {
-            self.by_size.remove(&size);
-        }
-        self.bytes -= size;
-        Some(buffer)
-    }
-
-    fn remove_oldest(&mut self) -> Option<Buffer> {
-        let age = |buffers: &VecDeque<(u64, Buffer)>| buffers.front().map(|(time, _)| *time);
-        let (&size, _) = self.by_size.iter().min_by_key(|(_, buffers)| age(buffers))?;
-        self.remove(size, false)
-    }
-}
-
 pub(super) struct Memory {
     budget: u64,
     books: Arc<Mutex<MemoryUsage>>,
     turn: Mutex<()>,
-    pool: Mutex<Pool>,
+    pool: Mutex<Pool<Buffer>>,
     derived: Mutex<Vec<Weak<Derived>>>,
     /// The allocations so far, and those of them that a test wants to fail.
     #[cfg(feature = "internals")]
@@ -97,7 +75,7 @@ impl Memory {
             budget,
             books: Arc::new(Mutex::new(MemoryUsage { budget, ..MemoryUsage::default() })),
             turn: Mutex::default(),
-            pool: Mutex::default(),
+            pool: Mutex::new(Pool::new(Instant::now())),
             derived: Mutex::default(),
             #[cfg(feature = "internals")]
             planted: Mutex::default(),
@@ -118,7 +96,7 @@ impl Memory {
     }
 
     /// The right to take memory, from the budget or from the pool. Giving it back needs none.
-    pub fn take_turn(&self) -> MutexGuard<'_, ()> {
+    pub fn take_turn(&self) -> Guard<'_, ()> {
         lock(&self.turn)
     }
 
@@ -133,31 +111,33 @@ impl Memory {
     }
 
     pub fn take_pooled(&self, bytes: u64) -> Option<Buffer> {
-        let mut buffer = lock(&self.pool).remove(bytes, true)?;
+        let mut buffer = lock(&self.pool).take(bytes)?;
         buffer.charge.set_pooled(false);
         Some(buffer)
     }
 
     /// The buffer can be handed out at once: commands run in the order of their recording, so
-    /// its next owner's come after those still queued.
-    pub fn recycle(&self, mut buffer: Buffer) {
+    /// its next owner's come after those still queued. Returns those that the pool will not keep.
+    #[must_use]
+    pub fn recycle(&self, mut buffer: Buffer) -> Vec<Buffer> {
         buffer.charge.set_pooled(true);
-        let pool = &mut *lock(&self.pool);
-        pool.clock += 1;
-        pool.bytes += buffer.charge.bytes;
-        pool.by_size.entry(buffer.charge.bytes).or_default().push_back((pool.clock, buffer));
+        let (pool, now) = (&mut *lock(&self.pool), Instant::now());
+        pool.put(buffer.charge.bytes, buffer, now);
+        // Other programs need a desktop's card too. Half leaves room for a training step's buffers.
+        let mut surplus = pool.shrink_to((self.budget / 2).max(LEAST_POOL));
+        surplus.extend(pool.expire(now));
+        surplus
     }
 
     /// Takes the oldest buffers out of the pool until it holds at most `bytes`.
     pub fn shrink_pool(&self, bytes: u64) -> Vec<Buffer> {
-        let pool = &mut *lock(&self.pool);
-        std::iter::from_fn(|| (pool.bytes > bytes).then(|| pool.remove_oldest())?).collect()
+        lock(&self.pool).shrink_to(bytes)
     }
 
-    /// What the pool may keep, so that ever-changing sizes do not fill the whole budget.
+    /// What the pool may keep beside a new buffer, so that ever-changing sizes do not fill it.
     pub fn pool_allowance(&self) -> u64 {
         let usage = self.usage();
-        2 * usage.peak - usage.in_use + (32 << 20)
+        2 * usage.peak - usage.in_use + LEAST_POOL
     }
 
     pub fn register_derived(&self, derived: &Arc<Derived>) {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Backend, Limits, Precision};
+use super::{AdapterKind, Backend, Limits, Precision};
 use crate::{Error, Result};
 
 /// Options for [`Gpu::with_options`](crate::Gpu::with_options). What is set here wins over the
@@ -21,6 +21,8 @@ pub struct GpuOptions {
     timeout: Option<Duration>,
     tune: Option<bool>,
     tuning_file: Option<PathBuf>,
+    /// The kind of adapter whose policy a test wants.
+    pub(crate) policy: Option<AdapterKind>,
 }
 
 impl GpuOptions {
@@ -111,6 +113,17 @@ impl GpuOptions {
     pub(super) fn chosen_budget(&self) -> Result<Option<u64>> {
         let expected = "a size such as 512MiB, 2GiB or 1000000";
         setting(self.memory_budget, "INBOUNDS_MEMORY_BUDGET", expected, parse_bytes)
+    }
+
+    pub(super) fn chosen_policy(&self) -> Result<Option<AdapterKind>> {
+        if cfg!(not(feature = "internals")) {
+            return Ok(None);
+        }
+        setting(self.policy, "INBOUNDS_TEST_POLICY", "card or software", |text| match text {
+            "card" => Some(AdapterKind::Discrete),
+            "software" => Some(AdapterKind::Software),
+            _ => None,
+        })
     }
 
     pub(super) fn chosen_check(&self) -> Result<bool> {

@@ -4,7 +4,6 @@
 //! of those axes touches (halo included), and what a tile costs. The planner halves tiles until
 //! each one fits.
 
-use super::limits::HARD_LOOP_STEPS;
 use super::region::{Bound, Region};
 use super::{Limits, Span};
 
@@ -49,6 +48,9 @@ pub(crate) struct Cost {
     /// At most this many loop iterations in one invocation, over all its loops. A loop of `n`
     /// rounds counts `n + 1`, and one whose length differs between invocations counts its longest.
     pub steps: u64,
+    /// At most this many terms in one `f32` sum. Where runs of terms are summed apart and then
+    /// added, the terms of a run and the runs both count, unless the run is short and fixed.
+    pub terms: u64,
 }
 
 impl Cost {
@@ -65,7 +67,16 @@ impl Cost {
     pub fn flat(invocations: u64, group: usize, accesses: u64, steps: u64) -> Self {
         let groups = usize::try_from(invocations.div_ceil(group as u64)).unwrap_or(usize::MAX);
         let work = invocations.saturating_mul(accesses).saturating_mul(Self::ACCESS);
-        Self { grid: [groups, 1, 1], work, steps }
+        Self::new([groups, 1, 1], work, steps)
+    }
+
+    pub fn new(grid: [usize; 3], work: u64, steps: u64) -> Self {
+        Self { grid, work, steps, terms: 0 }
+    }
+
+    /// The same, for a kernel whose longest sum has so many `terms`.
+    pub fn summing(self, terms: u64) -> Self {
+        Self { terms, ..self }
     }
 }
 
@@ -104,6 +115,8 @@ pub(super) struct Planner<'a> {
     pub views: &'a [View<'a>],
     pub cost: &'a dyn Fn(&[Span]) -> Cost,
     pub limits: Limits,
+    /// The most loop steps of work that cannot be split.
+    pub loop_cap: u64,
     /// The most bytes of one staged operand.
     pub staging_bytes: u64,
     /// Cutting a summed axis may change the order of a sum, so a plan made because memory is
@@ -115,6 +128,7 @@ pub(super) struct Planner<'a> {
 #[derive(Clone, Copy)]
 enum Excess {
     Steps,
+    Terms,
     Operand(usize),
     Grid(usize),
     Work,
@@ -168,16 +182,21 @@ impl Planner<'_> {
         let Launch { tile, cost, placements } = launch;
         if cost.steps > self.limits.loop_steps {
             match self.best_cut(tile, Excess::Steps) {
-                None if cost.steps > HARD_LOOP_STEPS => {
+                None if cost.steps > self.loop_cap => {
                     return Err(format!(
                         "one output needs {} loop steps that cannot be split, and the limit is \
-                         {HARD_LOOP_STEPS}; use smaller sizes",
-                        cost.steps
+                         {}; use smaller sizes",
+                        cost.steps, self.loop_cap
                     ));
                 }
                 None => {}
                 halves => return Ok(halves),
             }
+        }
+        if cost.terms > self.limits.sum_terms
+            && let Some(halves) = self.best_cut(tile, Excess::Terms)
+        {
+            return Ok(Some(halves));
         }
         let most_groups = self.limits.workgroups_per_dimension as usize;
         let too_big =
@@ -226,6 +245,7 @@ impl Planner<'_> {
     fn measure(&self, tile: &[Span], excess: Excess) -> u64 {
         match excess {
             Excess::Steps => (self.cost)(tile).steps,
+            Excess::Terms => (self.cost)(tile).terms,
             Excess::Operand(index) => {
                 self.staged_bytes(index, self.place(&self.views[index], tile))
             }
@@ -271,6 +291,7 @@ mod tests {
         let cost = |tile: &[Span]| {
             let steps = tile[0].len() as u64;
             Cost::flat(Cost::product([tile[1].len(), tile[2].len()]), 8, steps, steps)
+                .summing(steps)
         };
         let staging_bytes = limits.binding_bytes;
         Planner {
@@ -278,6 +299,7 @@ mod tests {
             views: &views,
             cost: &cost,
             limits,
+            loop_cap: u64::MAX,
             staging_bytes,
             may_cut_sums: true,
         }
@@ -298,19 +320,21 @@ mod tests {
             chunks in 1..5u64,
             workgroups in 1..9u32,
             loop_steps in 1..25u64,
+            sum_terms in 1..25u64,
         ) {
             let limits = Limits {
                 binding_bytes: 1024,
                 buffer_bytes: 1024 * chunks,
                 workgroups_per_dimension: workgroups,
                 loop_steps,
+                sum_terms,
                 submission_work: 20_000,
                 ..Limits::webgpu()
             };
             let mut summed = vec![0; dims[1] * dims[2]];
             for Launch { tile, cost, placements } in plan_stencil(dims, limits).unwrap() {
                 prop_assert!(cost.grid[0] <= workgroups as usize && cost.steps <= loop_steps);
-                prop_assert!(cost.work <= 20_000 && tile[2].start % 4 == 0);
+                prop_assert!(cost.work <= 20_000 && cost.terms <= sum_terms && tile[2].start % 4 == 0);
                 for y in tile[1].start..tile[1].end {
                     for x in tile[2].start..tile[2].end {
                         prop_assert_eq!(summed[y * dims[2] + x], tile[0].start);

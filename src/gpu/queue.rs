@@ -5,7 +5,7 @@
 //! another call, with no further care.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::memory::Buffer;
@@ -13,9 +13,9 @@ use super::pipeline::Pipelines;
 use super::status::{Reporter, Status, Verdict};
 use super::submit::{BATCH_DISPATCHES, Batch, Command, Dispatch, Submitted, Submitter};
 use super::submit::{Transfer, Watch};
-use super::{Limits, guard};
-use crate::sync::lock;
-use crate::{Error, Result};
+use super::{Policy, guard};
+use crate::sync::{Guard, lock};
+use crate::{Error, Result, notice};
 
 const BATCH_COMMANDS: usize = 256;
 
@@ -29,7 +29,6 @@ pub(super) struct Queue {
     pub submitter: Submitter,
     batch_work: u64,
     timeout: Duration,
-    /// lavapipe holds up a submission until the one before has ended.
     submits_in_turn: bool,
     lost: Arc<OnceLock<String>>,
     state: Mutex<State>,
@@ -69,14 +68,13 @@ impl Queue {
         device: &wgpu::Device,
         queue: wgpu::Queue,
         pipelines: &Pipelines,
-        limits: &Limits,
+        policy: &Policy,
         timeout: Duration,
     ) -> Result<Self> {
         let (submitter, spare_reports) = Submitter::new(device, queue, pipelines)?;
         let (open, in_flight) = Default::default();
         let state = Mutex::new(State { open, in_flight, finished: 0, spare_reports });
-        let batch_work = limits.submission_work;
-        let submits_in_turn = device.adapter_info().name.starts_with("llvmpipe");
+        let (batch_work, submits_in_turn) = (policy.limits.submission_work, policy.submits_in_turn);
         Ok(Self { submitter, batch_work, timeout, submits_in_turn, lost: Arc::default(), state })
     }
 
@@ -91,7 +89,12 @@ impl Queue {
     }
 
     pub fn ensure_alive(&self) -> Result<()> {
+        guard::ensure_callable()?;
         self.lost.get().map_or(Ok(()), |reason| Err(Error::DeviceLost { reason: reason.clone() }))
+    }
+
+    fn live_state(&self) -> Result<Guard<'_, State>> {
+        self.ensure_alive().map(|()| lock(&self.state))
     }
 
     pub fn lose(&self, reason: impl ToString) -> Error {
@@ -153,10 +156,9 @@ impl Queue {
     }
 
     /// Locks the open batch with room for one more command, and books that command's work.
-    fn open_batch(&self, work: u64) -> Result<MutexGuard<'_, State>> {
+    fn open_batch(&self, work: u64) -> Result<Guard<'_, State>> {
         loop {
-            self.ensure_alive()?;
-            let mut state = lock(&self.state);
+            let mut state = self.live_state()?;
             let batch = &mut state.open;
             let total = batch.work.saturating_add(work);
             let has_room = batch.dispatches < BATCH_DISPATCHES
@@ -173,7 +175,7 @@ impl Queue {
     }
 
     pub fn flush(&self) -> Result<()> {
-        let latest = lock(&self.state).latest();
+        let latest = self.live_state()?.latest();
         self.submit_through(latest)
     }
 
@@ -206,6 +208,7 @@ impl Queue {
         let can_submit = !state.spare_reports.is_empty() && !would_wait;
         let finished = state.finished >= number;
         drop(state);
+        notice::read_inbox();
         if !finished && can_submit {
             self.submit_through(number)?;
         }
@@ -214,17 +217,17 @@ impl Queue {
 
     pub fn wait_for(&self, number: u64) -> Result<()> {
         self.submit_through(number)?;
-        self.wait_for_submitted(number)
+        self.wait_for_submitted(number).map(|()| notice::read_inbox())
     }
 
     pub fn wait_for_all(&self) -> Result<()> {
-        let latest = lock(&self.state).latest();
+        let latest = self.live_state()?.latest();
         self.wait_for(latest)
     }
 
     /// Finds out whether the device still works, by a round trip with nothing in it.
     pub fn probe(&self) -> Result<()> {
-        let next = lock(&self.state).submitted() + 1;
+        let next = self.live_state()?.submitted() + 1;
         self.wait_for(next)
     }
 
@@ -240,8 +243,7 @@ impl Queue {
     fn wait_for_submitted(&self, number: u64) -> Result<()> {
         let mut progress = (0, Instant::now());
         loop {
-            let state = lock(&self.state);
-            self.ensure_alive()?;
+            let state = self.live_state()?;
             let Some(oldest) = state.in_flight.front().filter(|_| state.finished < number) else {
                 return Ok(());
             };

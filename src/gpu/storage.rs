@@ -4,15 +4,15 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::allocate::Purpose;
 use super::checker::Provenance;
-use super::memory::{Buffer, Memory};
+use super::memory::Buffer;
 use super::status::Status;
-use super::{Call, Gpu};
+use super::{Call, Gpu, fork, guard};
 use crate::Result;
 use crate::sync::lock;
 
 /// A run of bytes, laid end to end over as many buffers as the device's limits demand.
 pub(crate) struct Storage {
-    memory: Arc<Memory>,
+    gpu: Gpu,
     chunks: Vec<Buffer>,
     /// The size of every chunk but the last.
     chunk_bytes: u64,
@@ -59,9 +59,9 @@ impl Call<'_> {
         if bytes > shared.memory.budget() {
             return Err(self.over_budget(bytes));
         }
-        let chunk_bytes = shared.limits.buffer_bytes;
+        let chunk_bytes = shared.policy.limits.buffer_bytes;
         let mut storage = Storage {
-            memory: Arc::clone(&shared.memory),
+            gpu: self.gpu.clone(),
             chunks: Vec::new(),
             chunk_bytes,
             bytes,
@@ -144,7 +144,7 @@ impl Storage {
     ) -> Result<Arc<Storage>> {
         let derived = self.derived.get_or_init(|| {
             let derived = Arc::default();
-            self.memory.register_derived(&derived);
+            self.gpu.0.memory.register_derived(&derived);
             derived
         });
         let find = |copies: &[(Vec<usize>, Arc<Storage>)]| {
@@ -165,8 +165,14 @@ impl Storage {
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        for chunk in self.chunks.drain(..) {
-            self.memory.recycle(chunk);
+        let (shared, chunks) = (&self.gpu.0, std::mem::take(&mut self.chunks));
+        if fork::is_child() {
+            return std::mem::forget(chunks);
+        }
+        let surplus = chunks.into_iter().flat_map(|chunk| shared.memory.recycle(chunk)).collect();
+        // Inside one of wgpu's callbacks the queue may be locked. wgpu then keeps them while in use.
+        if guard::ensure_callable().is_ok() {
+            shared.queue.retire(surplus);
         }
     }
 }

@@ -9,7 +9,7 @@ use super::queue::Staging;
 use super::status::Status;
 use super::storage::Piece;
 use super::submit::Transfer;
-use super::{Call, Gpu, Storage, guard};
+use super::{Call, Gpu, Storage, fork, guard};
 use crate::Result;
 
 const LARGEST_STAGING: u64 = 8 << 20;
@@ -32,7 +32,7 @@ impl Call<'_> {
         start: u64,
         purpose: Purpose,
     ) -> Result<(Buffer, Piece<'_>)> {
-        let mut most = self.gpu.scratch_limit().min(LARGEST_STAGING);
+        let mut most = self.gpu.policy().scratch_bytes.min(LARGEST_STAGING);
         loop {
             let piece = storage.piece(start, most / SMALLEST_STAGING * SMALLEST_STAGING);
             match self.allocate(piece.bytes, purpose) {
@@ -73,14 +73,14 @@ impl Call<'_> {
         Ok(storage)
     }
 
-    /// Whether [`transfer_words`](Self::transfer_words) may stand in for a kernel. Neither the
-    /// checker nor a profile would see it.
-    pub fn may_transfer(self) -> bool {
-        !self.gpu.0.check && !self.is_timed()
+    /// Whether [`transfer_words`](Self::transfer_words) should stand in for a kernel, for a run of
+    /// so many `words`. Neither the checker nor a profile would see it.
+    pub fn should_transfer(self, words: usize) -> bool {
+        let least = self.gpu.policy().kernels.driver_copy_words;
+        least.is_some_and(|least| words >= least) && !self.gpu.0.check && !self.is_timed()
     }
 
-    /// Copies `words` between two storages, each from the word beside it, with no kernel. For a
-    /// long run on a software driver, that is many times faster.
+    /// Copies `words` between two storages, each from the word beside it, with no kernel.
     pub fn transfer_words(
         self,
         (source, from): (&Storage, usize),
@@ -170,5 +170,13 @@ impl Download {
             provenance.check_download(*start, &bytes[..written])?;
         }
         Ok(written)
+    }
+}
+
+impl Drop for Download {
+    fn drop(&mut self) {
+        if fork::is_child() {
+            std::mem::forget(std::mem::take(&mut self.pieces));
+        }
     }
 }

@@ -71,12 +71,12 @@ fn cost([y, x]: &[Side; 2], tile: [Span; 8]) -> Cost {
     let reads = reads.fold(0, u64::saturating_add);
     let [down, across] = [down().max(), across().max()].map(|most| most.unwrap_or(0) as u64);
     let steps = (down * (across + 2) + 2).saturating_mul(channels.len().min(CHANNELS) as u64);
-    // Overstated for a long thin bin, which is then cut before an f32 sum along it drifts.
-    let steps = steps.saturating_add(1).max(down.max(across).pow(2) / 32);
+    let steps = steps.saturating_add(1);
 
     let (bins, groups) = (bin_rows.len() * bin_columns.len(), channels.len().div_ceil(CHANNELS));
     let work = reads.saturating_mul(Cost::product([channels.len(), bins]) * Cost::ACCESS);
-    Cost { work, ..Cost::flat(Cost::product([crops.len(), groups, bins]), 64, 0, steps) }
+    let cost = Cost::flat(Cost::product([crops.len(), groups, bins]), 64, 0, steps);
+    Cost { work, ..cost }.summing(down + across)
 }
 
 /// Each of `boxes` cut from `image` `[C, H, W]` and resized by area, as `[K, C, height, width]`.

@@ -1,10 +1,10 @@
 //! Batch normalisation, by a batch's own statistics or by given ones.
 
 use super::Activation;
-use super::conv::{STEPS_PER_TERM, bias_gradient, in_parts, parts_within_limit};
+use super::conv::{bias_gradient, in_parts, parts_within_limit};
 use super::optimize::blend;
 use crate::gpu::{Axis, Call, Cost, Kernel, Storage, kernel};
-use crate::{AdapterKind, DType, Error, Result, Tensor};
+use crate::{DType, Error, Result, Tensor};
 
 const PER_INVOCATION: usize = 8;
 
@@ -65,7 +65,7 @@ fn sums(
 ) -> Result<Storage> {
     let dims @ [images, channels, pixels] = planes(input.shape());
     let output = call.scratch(2 * channels)?;
-    let terms_each = if call.gpu.adapter().kind == AdapterKind::Software { 512 } else { 32 };
+    let terms_each = call.gpu.policy().kernels.channel_part_terms;
     let parts = parts_within_limit(call, (images * pixels).div_ceil(terms_each), 2 * channels);
     let axes = [
         Axis::parallel("channels", channels),
@@ -84,7 +84,7 @@ fn sums(
             .run(|[channels, own_parts, images, pixels]| {
                 let terms = (images.len() * pixels.len()).div_ceil(parts) as u64;
                 let invocations = Cost::product([channels.len(), own_parts.len()]);
-                Cost::flat(invocations, 64, 2 * terms + 1, terms * STEPS_PER_TERM + 1)
+                Cost::flat(invocations, 64, 2 * terms + 1, terms + 1).summing(terms)
             })
     })?;
     Ok(output)

@@ -121,7 +121,9 @@ fn pass(
         .write("winners", winners.as_ref().map(Tensor::storage), pooled, written)
         .run(|[outer, places, inner, taps]| {
             let invocations = Cost::product([outer.len(), places.len(), inner.len()]);
-            Cost::flat(invocations, 64, 2 * taps.len() as u64 + 4, taps.len() as u64 + 1)
+            let taps = taps.len() as u64;
+            // The kernel sums in runs of 128.
+            Cost::flat(invocations, 64, 2 * taps + 4, taps + 1).summing(taps / 128)
         })?;
     Ok((output, winners))
 }

@@ -11,7 +11,7 @@ use std::sync::{Mutex, OnceLock};
 use format::{Contents, Entry, Setup, evenly_spaced};
 
 use super::{AdapterInfo, Gpu, GpuOptions, Kernel};
-use crate::sync::lock;
+use crate::sync::{CriticalSection, lock};
 use crate::{Result, notice};
 
 /// What an operator wants a method for.
@@ -76,7 +76,10 @@ impl Tuner {
         question: &Question<'_>,
         measure: impl FnOnce() -> Result<Option<usize>>,
     ) -> Result<Option<usize>> {
-        let setup = self.setup.get_or_init(|| self.load(&(question.kernels)()));
+        let setup = {
+            let _others_wait = CriticalSection::enter();
+            self.setup.get_or_init(|| self.load(&(question.kernels)()))
+        };
         let known = self.known(question);
         if known.is_some() || !self.measures || lock(&self.undecided).contains(question.problem) {
             return Ok(known);

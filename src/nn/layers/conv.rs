@@ -115,6 +115,8 @@ impl Conv {
             return fold();
         }
         let versions: Vec<_> = sources().map(|source| source.state().version).collect();
+        // In a forked child, the lock may be held for good.
+        self.weight().value().gpu().ensure_alive()?;
         let mut kept = lock(&self.folded);
         let folded = match kept.take().filter(|folded| folded.versions == versions) {
             Some(folded) => folded,

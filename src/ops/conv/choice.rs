@@ -4,10 +4,7 @@ use super::method::{
     DIRECT_BLOCKS, Family, Method, TILES, WEIGHT_TILES, patch_of, weight_direct_blocks,
 };
 use super::{Geometry, winograd};
-use crate::{AdapterKind, Gpu};
-
-/// The workgroups that keep a large card busy.
-const FILLING_WORKGROUPS: usize = 256;
+use crate::Gpu;
 
 /// What a kernel is chosen for.
 #[derive(Clone, Copy, Debug)]
@@ -35,15 +32,10 @@ fn best_block(blocks: &[usize], channels: usize) -> usize {
     blocks.iter().copied().min_by_key(cost).unwrap_or(1)
 }
 
-/// A GPU loads a value that all lanes need at no cost, so only a CPU gains by broadcasting.
-fn share_on(gpu: &Gpu) -> usize {
-    if gpu.adapter().kind == AdapterKind::Software { gpu.abilities().broadcast_lanes } else { 1 }
-}
-
 /// The families in `f16` that the device has and the user allows, best first.
 fn half_families(gpu: &Gpu) -> impl Iterator<Item = Family> {
-    let abilities = gpu.abilities();
-    abilities.matrices.map(Family::Matrix).into_iter().chain(abilities.half.then_some(Family::Half))
+    let matrices = gpu.checked_matrices().get().copied().flatten();
+    matrices.map(Family::Matrix).into_iter().chain(gpu.policy().half.then_some(Family::Half))
 }
 
 impl Problem {
@@ -60,7 +52,7 @@ impl Problem {
             Self::Correlation { .. } => TILES.to_vec(),
             Self::WeightGradient { .. } => WEIGHT_TILES.map(|side| (side, side)).to_vec(),
         };
-        let mut shares = vec![1, share_on(gpu)];
+        let mut shares = vec![1, gpu.policy().broadcast_lanes];
         shares.dedup();
         let direct = shares.into_iter().flat_map(|share| {
             blocks(share).iter().map(move |&block| Family::Direct { block, share })
@@ -77,15 +69,15 @@ impl Problem {
     }
 
     pub fn heuristic(&self, gpu: &Gpu) -> Choice {
-        let software = gpu.adapter().kind == AdapterKind::Software;
-        let share = share_on(gpu);
+        let (share, choices) = (gpu.policy().broadcast_lanes, gpu.policy().kernels);
+        let is_direct = choices.direct_convolution;
         match *self {
             // What suits a linear layer must not depend on its batch.
-            Self::Correlation { geometry, .. } if geometry.is_matrix => match software {
+            Self::Correlation { geometry, .. } if geometry.is_matrix => match is_direct {
                 true => Family::Direct { block: 32, share }.into(),
                 false => Family::Tiled { block: 64, pixels: 128 }.into(),
             },
-            Self::WeightGradient { geometry, .. } if geometry.is_matrix && software => {
+            Self::WeightGradient { geometry, .. } if geometry.is_matrix && is_direct => {
                 const BLOCKS: [usize; 2] = [4, 32];
                 let method = |block| Method::from(Family::Direct { block, share });
                 let block = best_block(&BLOCKS, geometry.output_channels);
@@ -105,16 +97,16 @@ impl Problem {
                 // Both f16 kernels pad to at least 64 output channels, and one to 32 inputs.
                 let wide = geometry.output_channels > 32 && geometry.input_channels >= 24;
                 match half_families(gpu).next() {
-                    _ if software || narrow => direct(&geometry, share, winograd && software),
+                    _ if is_direct || narrow => direct(&geometry, share, winograd && is_direct),
                     Some(family) if wide => family.into(),
-                    _ => tiled(&geometry, winograd),
+                    _ => tiled(&geometry, winograd, choices.filling_workgroups),
                 }
             }
             Self::WeightGradient { geometry, winograd } => {
                 let block = best_block(weight_direct_blocks(share), geometry.output_channels);
                 let side =
                     if geometry.output_channels.min(geometry.terms()) > 64 { 128 } else { 64 };
-                let (family, least_channels) = match software {
+                let (family, least_channels) = match is_direct {
                     true => (Family::Direct { block, share }, 64),
                     false => (Family::Tiled { block: side, pixels: side }, 96),
                 };
@@ -154,7 +146,7 @@ fn or_winograd(
 }
 
 /// The largest tile that still fills the card.
-fn tiled(geometry: &Geometry, winograd: bool) -> Choice {
+fn tiled(geometry: &Geometry, winograd: bool, filling_workgroups: usize) -> Choice {
     let Geometry { groups, input_channels, output_channels, .. } = *geometry;
     let (large, small) = match output_channels {
         ..=32 => (TILES[0], TILES[0]),
@@ -164,7 +156,7 @@ fn tiled(geometry: &Geometry, winograd: bool) -> Choice {
     let family = |(block, pixels)| Family::Tiled { block, pixels };
     let filling = |groups: usize, pixels: usize| {
         let workgroups = groups * output_channels.div_ceil(large.0) * pixels.div_ceil(large.1);
-        family(if workgroups >= FILLING_WORKGROUPS { large } else { small })
+        family(if workgroups >= filling_workgroups { large } else { small })
     };
     let mut suited = vec![family(large).into(), family(small).into()];
     let mut method = filling(groups, geometry.pixels()).into();

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use log::Level;
+
 use super::choice::Problem;
 use super::method::Method;
 use super::trial::Trial;
@@ -49,7 +51,7 @@ fn survived<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error @ Error::DeviceLost { .. }) => Err(error),
         Err(error) => {
-            log::debug!(target: "inbounds", "tuning goes on after: {error}");
+            notice::log(Level::Debug, format_args!("tuning goes on after: {error}"));
             Ok(None)
         }
         Ok(value) => Ok(Some(value)),
@@ -64,7 +66,7 @@ pub(super) fn winner(
     default: Method,
 ) -> Result<Option<usize>> {
     let Some(trial) = survived(Trial::new(call, problem))?.flatten() else {
-        log::info!(target: "inbounds", "{}: no room to tune {problem:?}", call.op);
+        notice::log(Level::Info, format_args!("{}: no room to tune {problem:?}", call.op));
         return Ok(None);
     };
     let stopwatch = Stopwatch::new(call.gpu);

@@ -8,11 +8,6 @@ use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Span, Storage};
 use crate::ops::Activation;
 
-/// The loop steps that one term of a running f32 sum is counted as. It makes the planner end the
-/// sum after some 5,400 terms and start a fresh one. Equal terms all round the same way, and 8,000
-/// of them can be off by more than 1e-4.
-pub(crate) const STEPS_PER_TERM: u64 = 6;
-
 /// Correlates `input` with `filter` into `destination`.
 pub(super) fn correlate(
     call: Call<'_>,
@@ -138,6 +133,7 @@ pub(super) fn launch(
         // A narrow block multiplies each input that it loads only a few times.
         let per_term = (Cost::ACCESS / 2 / packing.block as u64).max(1);
         let work = outputs.saturating_mul(terms * per_term + Cost::ACCESS);
-        Cost { grid, work, steps: terms * STEPS_PER_TERM + 10 }
+        // No kernel's loops take more rounds than its sum has terms, or its epilogue more than 64.
+        Cost::new(grid, work, terms + 64).summing(terms)
     })
 }

@@ -83,7 +83,7 @@ impl Packing {
     ) -> impl Iterator<Item = Slab> + use<> {
         let (groups, blocks) = (geometry.groups, geometry.output_channels.div_ceil(self.block));
         let block_bytes = Cost::product([4, self.steps(geometry), self.step_words()]);
-        let fitting = (call.gpu.scratch_limit() / block_bytes.max(1)) as usize;
+        let fitting = (call.gpu.policy().scratch_bytes / block_bytes.max(1)) as usize;
         let (groups_each, blocks_each) = match whole_groups {
             true => (groups, fitting / groups),
             false => (fitting / blocks.max(1), fitting),

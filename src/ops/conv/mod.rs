@@ -9,6 +9,7 @@ mod filter;
 pub(crate) mod forced;
 mod geometry;
 mod layer;
+mod matrix_check;
 mod method;
 mod options;
 pub(super) mod passes;
@@ -21,7 +22,6 @@ mod weight_gradient;
 mod winograd;
 mod winograd_weight;
 
-pub(super) use correlation::STEPS_PER_TERM;
 pub(super) use destination::Destination;
 pub(super) use filter::Filter;
 pub(super) use geometry::Geometry;
@@ -148,17 +148,16 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     use method::{DIRECT_BLOCKS, HALF_TILE, PATCHES, TILES, Variant, WEIGHT_TILES};
     use weight_gradient::WeightVariant;
 
-    let mut kernels = vec![filter::pack_kernel(false), phases::interleave_kernel()];
-    kernels.extend(
-        winograd::kernels(Activation::Identity)
-            .into_iter()
-            .chain(winograd_weight::kernels())
-            .chain(split_sum::kernels()),
-    );
+    let mut kernels = vec![filter::pack_kernel(false)];
+    let [input, output, pack] = winograd::kernels(Activation::Identity);
+    kernels.extend([input, pack]);
+    kernels.extend(winograd_weight::kernels().into_iter().chain(split_sum::kernels()));
+    // Those that end in the epilogue.
+    let mut fusing = vec![phases::interleave_kernel(), output];
     for share in [1, 4, 8] {
-        kernels.push(Variant::direct(DIRECT_BLOCKS[0], share, (3, 1), true).kernel);
+        fusing.push(Variant::direct(DIRECT_BLOCKS[0], share, (3, 1), true).kernel);
         for block in DIRECT_BLOCKS {
-            kernels.extend(
+            fusing.extend(
                 method::runs(block, share)
                     .map(|run| Variant::direct(block, share, run, false).kernel),
             );
@@ -169,15 +168,15 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
                 .map(|&block| WeightVariant::direct(block, share).kernel),
         );
     }
-    kernels.extend(TILES.map(|tile| Variant::tiled(tile, false).kernel));
-    kernels.push(Variant::tiled(HALF_TILE, true).kernel);
+    fusing.extend(TILES.map(|tile| Variant::tiled(tile, false).kernel));
+    fusing.push(Variant::tiled(HALF_TILE, true).kernel);
     for (side, lanes) in [(8, 128), (8, 256), (16, 128), (16, 256)] {
-        kernels.push(Variant::matrix(Matrices { side, lanes }).kernel);
+        fusing.push(Variant::matrix(Matrices { side, lanes }).kernel);
     }
+    fusing.extend(PATCHES.map(|patch| Variant::depthwise(patch).kernel));
     kernels.extend(WEIGHT_TILES.map(|block| WeightVariant::tiled(block).kernel));
-    kernels.extend(PATCHES.map(|patch| Variant::depthwise(patch).kernel));
-    // All kernels share one epilogue, so the shortest stands for their smooth variants.
-    kernels.push(Activation::Silu.fused_into(phases::interleave_kernel()));
     kernels.extend(PATCHES.map(|patch| WeightVariant::depthwise(patch).kernel));
+    kernels.extend(fusing.iter().map(|kernel| Activation::Silu.fused_into(kernel.clone())));
+    kernels.extend(fusing);
     kernels
 }

@@ -16,6 +16,11 @@ fn solve(
     prepare: impl Fn(Method) -> Result<()>,
     run: impl Fn(Method) -> Result<()>,
 ) -> Result<()> {
+    // In a forked child, the tuner's locks may be held for good.
+    call.gpu.ensure_alive()?;
+    if matches!(problem, Problem::Correlation { geometry, .. } if !geometry.is_matrix) {
+        super::matrix_check::run_once(call)?;
+    }
     #[cfg(feature = "internals")]
     if let Some(method) = super::forced::method_for(&problem, call.gpu) {
         return run(method);

@@ -194,7 +194,7 @@ impl Phases {
                 // The planes are as large as the result, so they are made a band of rows at a time.
                 let row_bytes = Cost::product(geometry.output_dims()).saturating_mul(4)
                     / geometry.output[0] as u64;
-                let rows = (call.gpu.scratch_limit() / row_bytes) as usize;
+                let rows = (call.gpu.policy().scratch_bytes / row_bytes) as usize;
                 for band in pieces(geometry.output[0], rows) {
                     let mut part = geometry;
                     part.output[0] = band.len();

@@ -1,8 +1,7 @@
 //! Long sums with few results, computed in parts that are then added in a fixed order.
 
-use super::correlation::STEPS_PER_TERM;
 use crate::gpu::{Axis, Call, Cost, Kernel, Storage, kernel};
-use crate::{AdapterKind, DType, Result, Tensor};
+use crate::{DType, Result, Tensor};
 
 const MAX_PARTS: usize = 1024;
 
@@ -12,7 +11,7 @@ pub(super) fn kernels() -> [Kernel; 2] {
 
 /// As many parts as are `wanted` and as fit the scratch limit, for `results` sums.
 pub(crate) fn parts_within_limit(call: Call<'_>, wanted: usize, results: usize) -> usize {
-    let fitting = call.gpu.scratch_limit() / Cost::product([4, results]).max(1);
+    let fitting = call.gpu.policy().scratch_bytes / Cost::product([4, results]).max(1);
     wanted.min(fitting as usize).clamp(1, MAX_PARTS)
 }
 
@@ -46,7 +45,7 @@ pub(crate) fn in_parts(
     .write("output", output, dims, |[rows, columns, _]| [rows, columns])
     .run(|[rows, columns, parts]| {
         let steps = parts.len() as u64 + 1;
-        Cost::flat(Cost::product([rows.len(), columns.len()]), 64, steps, steps)
+        Cost::flat(Cost::product([rows.len(), columns.len()]), 64, steps, steps).summing(steps)
     })
 }
 
@@ -56,7 +55,7 @@ pub(crate) fn bias_gradient(call: Call<'_>, gradient: &Tensor, dims: [usize; 3])
     let dims = if dims[2] == 0 { [0, dims[1], 1] } else { dims };
     let ([_, kernel], [images, channels, pixels]) = (kernels(), dims);
     let output = call.output(&[channels], DType::F32)?;
-    let terms_each = if call.gpu.adapter().kind == AdapterKind::Software { 512 } else { 32 };
+    let terms_each = call.gpu.policy().kernels.channel_part_terms;
     let parts = parts_within_limit(call, (images * pixels).div_ceil(terms_each), channels);
     let axes = [
         Axis::parallel("channels", channels),
@@ -73,12 +72,8 @@ pub(crate) fn bias_gradient(call: Call<'_>, gradient: &Tensor, dims: [usize; 3])
             .write("sums", sums, [parts, channels], |[channels, parts, ..]| [parts, channels])
             .run(|[channels, own_parts, images, pixels]| {
                 let terms = (images.len() * pixels.len()).div_ceil(parts) as u64;
-                Cost::flat(
-                    Cost::product([channels.len(), own_parts.len()]),
-                    64,
-                    terms,
-                    terms * STEPS_PER_TERM + 1,
-                )
+                let invocations = Cost::product([channels.len(), own_parts.len()]);
+                Cost::flat(invocations, 64, terms, terms + 1).summing(terms)
             })
     })?;
     Ok(output)

@@ -7,6 +7,7 @@ use super::weight_gradient::weight_gradient;
 use super::{Destination, Filter, Geometry};
 use crate::Result;
 use crate::gpu::{Call, Cost, Storage};
+use crate::ops::Activation;
 
 /// A trial keeps this many pixels, and then this many channels, while anything else can be cut.
 const KEPT_PIXELS: usize = 512;
@@ -63,7 +64,7 @@ fn cut_down(call: Call<'_>, geometry: Geometry) -> Option<Geometry> {
                 .map(|shape| u128::from(Cost::product(shape)));
         let products = output * geometry.terms() as u128;
         // Packed for Winograd, a weight takes four times its size again.
-        4 * (input + output + 5 * weight) <= call.gpu.scratch_limit().into()
+        4 * (input + output + 5 * weight) <= call.gpu.policy().scratch_bytes.into()
             && products + (input + output) * u128::from(Cost::ACCESS) <= most_work.into()
     };
     std::iter::successors(Some(refitted(geometry)), |&geometry| halved(geometry)).find(fits)
@@ -80,7 +81,7 @@ fn random(seed: u64, index: usize) -> u64 {
 /// Element `index` of operand 0 or 1, in −1..1. Where `f16` is allowed, it holds this exactly, so
 /// that one tolerance serves every method.
 fn value(call: Call<'_>, operand: u64, index: usize) -> f32 {
-    let bits = if call.gpu.abilities().half { 11 } else { 24 };
+    let bits = if call.gpu.policy().half { 11 } else { 24 };
     (random(operand, index) >> (64 - bits)) as f32 / (1 << (bits - 1)) as f32 - 1.0
 }
 
@@ -103,6 +104,8 @@ pub(super) struct Trial<'a> {
     /// The input, and then the weight or the output's gradient.
     operands: [Storage; 2],
     result: Storage,
+    /// What a correlation fuses. The definition here knows only the identity.
+    pub activation: Activation,
 }
 
 impl<'a> Trial<'a> {
@@ -120,7 +123,8 @@ impl<'a> Trial<'a> {
         };
         let operands = [upload(0, geometry.input_shape())?, upload(1, second)?];
         let result = call.scratch(result.iter().product())?;
-        Ok(Some(Self { call, problem: *problem, geometry, operands, result }))
+        let activation = Activation::Identity;
+        Ok(Some(Self { call, problem: *problem, geometry, operands, result, activation }))
     }
 
     /// Records one run of `method`.
@@ -128,7 +132,8 @@ impl<'a> Trial<'a> {
         let Self { call, geometry, operands: [input, second], result, .. } = self;
         match self.problem {
             Problem::Correlation { .. } => {
-                let destination = Destination::plain(result, geometry.output_dims());
+                let plain = Destination::plain(result, geometry.output_dims());
+                let destination = Destination { activation: self.activation, ..plain };
                 let operands = (input, Filter::of(second, geometry));
                 correlate(*call, geometry, method, operands, destination)
             }

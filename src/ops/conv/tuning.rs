@@ -15,7 +15,7 @@ fn key(problem: &Problem, gpu: &Gpu) -> [String; 2] {
     | Problem::WeightGradient { geometry, winograd }) = *problem;
     let winograd = if winograd && winograd::applies(&geometry) { " or winograd" } else { "" };
     let pass = match problem {
-        Problem::Correlation { .. } if gpu.abilities().half && !geometry.is_matrix => {
+        Problem::Correlation { .. } if gpu.policy().half && !geometry.is_matrix => {
             format!("correlation{winograd} or f16")
         }
         Problem::Correlation { .. } => format!("correlation{winograd}"),

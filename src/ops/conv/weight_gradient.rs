@@ -1,12 +1,11 @@
 //! A convolution's weight gradient: for each weight, a sum over all output pixels.
 
-use super::correlation::STEPS_PER_TERM;
 use super::method::{Family, Method, WEIGHT_DIRECT_BLOCKS, direct_lanes, patch_of, with_patch};
 use super::reach::{box_around, xy};
 use super::split_sum::{in_parts, parts_within_limit};
 use super::{Geometry, winograd_weight};
+use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
-use crate::{AdapterKind, Result};
 
 /// A weight gradient's kernel, and the channels and terms that one of its workgroups sums.
 pub(super) struct WeightVariant {
@@ -51,18 +50,16 @@ impl WeightVariant {
     /// Enough parts to fill the device, while each is long enough to be worth adding up.
     fn parts(&self, call: Call<'_>, geometry: &Geometry) -> usize {
         let Geometry { groups, output_channels, .. } = *geometry;
-        let software = call.gpu.adapter().kind == AdapterKind::Software;
+        let (choices, pixels) = (call.gpu.policy().kernels, geometry.pixels());
         let wanted = match self.tile {
             Some([channels, terms]) => {
                 let workgroups =
                     groups * output_channels.div_ceil(channels) * geometry.terms().div_ceil(terms);
-                let filling = if software { 16usize } else { 1024 }.div_ceil(workgroups.max(1));
-                // A CPU's workgroups take turns on the same gradients, which should stay in its cache.
-                let cached = if software { geometry.pixels() / 2048 } else { 0 };
-                filling.max(cached).min(geometry.pixels() / 128)
+                let filling = choices.gradient_workgroups.div_ceil(workgroups.max(1));
+                let cached = choices.cached_pixels.map_or(0, |each| pixels / each);
+                filling.max(cached).min(pixels / 128)
             }
-            None if software => (geometry.pixels() / 16).min(8),
-            None => (geometry.pixels() / 64).min(256),
+            None => (pixels / choices.depthwise_part_pixels).min(choices.depthwise_parts),
         };
         parts_within_limit(call, wanted, groups * output_channels * geometry.terms())
     }
@@ -107,7 +104,7 @@ pub(super) fn sum_products(
     let [block, term_block] = variant.tile.unwrap_or([1, terms]);
     // A whole tile of sums may be too much for a small binding, so it may be cut where it must.
     let tile_bytes = Cost::product([4, block.min(output_channels), term_block.min(terms)]);
-    let fits = tile_bytes <= call.gpu.limits().binding_bytes.min(call.gpu.scratch_limit());
+    let fits = tile_bytes <= call.gpu.limits().binding_bytes.min(call.gpu.policy().scratch_bytes);
     let axes = [
         Axis::parallel("groups", groups),
         Axis::parallel("parts", part_count),
@@ -122,12 +119,8 @@ pub(super) fn sum_products(
             let squares = (images.len() * rows.len().div_ceil(4) * columns.len().div_ceil(4))
                 .div_ceil(part_count) as u64;
             let invocations = Cost::product([groups.len(), channels.len(), parts.len()]);
-            return Cost::flat(
-                invocations,
-                64,
-                squares * (48 + 2 * terms.len() as u64),
-                4 * squares * STEPS_PER_TERM + 1,
-            );
+            let accesses = squares * (48 + 2 * terms.len() as u64);
+            return Cost::flat(invocations, 64, accesses, squares + 1).summing(4 * squares);
         }
         let grid = [
             terms.len().div_ceil(term_block),
@@ -136,11 +129,7 @@ pub(super) fn sum_products(
         ];
         let pixels = (images.len() * rows.len() * columns.len()).div_ceil(part_count) as u64;
         let each = (block.max(16) * term_block) as u64 * (pixels + Cost::ACCESS);
-        Cost {
-            grid,
-            work: Cost::product(grid).saturating_mul(each),
-            steps: pixels * STEPS_PER_TERM + 20,
-        }
+        Cost::new(grid, Cost::product(grid).saturating_mul(each), pixels + 20).summing(pixels)
     };
     in_parts(call, (output, [groups * output_channels, terms]), part_count, bias, |sums| {
         call.job(variant.kernel.clone(), axes)

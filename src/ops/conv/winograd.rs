@@ -39,7 +39,7 @@ pub(super) fn applies(geometry: &Geometry) -> bool {
 pub(super) fn fits(call: Call<'_>, geometry: &Geometry) -> bool {
     const BLOCK: usize = 32;
     let channels = geometry.input_channels.max(geometry.output_channels);
-    Cost::product([4, WINOGRAD_POINTS, BLOCK, channels]) <= call.gpu.scratch_limit()
+    Cost::product([4, WINOGRAD_POINTS, BLOCK, channels]) <= call.gpu.policy().scratch_bytes
 }
 
 /// The squares of outputs in all images.
@@ -64,7 +64,7 @@ pub(super) fn batches(
     let [rows, columns] = geometry.output.map(|cells| cells.div_ceil(SIDE));
     let square_bytes =
         Cost::product([4, WINOGRAD_POINTS, geometry.input_channels.max(geometry.output_channels)]);
-    let most = (call.gpu.scratch_limit() / square_bytes) as usize;
+    let most = (call.gpu.policy().scratch_bytes / square_bytes) as usize;
     pieces(geometry.images, most / (rows * columns)).flat_map(move |images| {
         pieces(rows, most / columns)
             .flat_map(move |rows| pieces(columns, most).map(move |columns| [images, rows, columns]))

@@ -34,7 +34,7 @@ pub(super) fn weight_gradient(
         ..*geometry
     };
     let most_filters =
-        call.gpu.scratch_limit() / Cost::product([4, WINOGRAD_POINTS, input_channels]);
+        call.gpu.policy().scratch_bytes / Cost::product([4, WINOGRAD_POINTS, input_channels]);
     for (index, batch) in batches(call, geometry).enumerate() {
         let squares = batch.iter().map(|span| span.len()).product();
         let inputs = transform_input(call, geometry, input, (input_channels.into(), batch))?;

@@ -71,7 +71,7 @@ fn apply(
 ) -> Result<Field> {
     // A lattice may have six vertices for each pixel, so their values are held for a group of
     // quads at a time. The labels do not meet here, and the size of a group changes no result.
-    let room = (call.gpu.memory().budget / 8).min(call.gpu.limits().binding_bytes) as usize;
+    let room = (call.gpu.policy().memory_bytes / 8).min(call.gpu.limits().binding_bytes) as usize;
     let pixels = if splats_from_copies(call, input) { input.slab.pixels() } else { 0 };
     let rows = lattice.vertices.max(pixels).max(RUN);
     let (quads, most) = (input.quads(), (room / 16 / rows).max(1));

@@ -57,7 +57,8 @@ pub(super) fn negated_product(
         .write("output", output.storage(), [side, side], |[rows, columns, _]| [rows, columns])
         .run(|[rows, columns, terms]| {
             let terms = terms.len() as u64;
-            Cost::flat(Cost::product([rows.len(), columns.len()]), 256, 2 * terms + 2, terms + 1)
+            let invocations = Cost::product([rows.len(), columns.len()]);
+            Cost::flat(invocations, 256, 2 * terms + 2, terms + 1).summing(terms)
         })?;
     Ok(output)
 }
@@ -93,6 +94,7 @@ pub(super) fn mix(
             let loads = 8 * (PIXELS + 4 * QUADS) * inputs.len() + 8 * PIXELS * QUADS;
             let accesses = Cost::product([outputs.len().div_ceil(QUADS), loads]);
             Cost::flat(pixels.len().div_ceil(PIXELS) as u64, LANES, accesses, steps)
+                .summing(8 * inputs.len() as u64)
         })?;
     Ok(output)
 }
@@ -146,7 +148,7 @@ impl OuterSums {
             .run(|[runs, rows, columns, offsets]| {
                 let blocks = [runs.len(), rows.len().div_ceil(2), columns.len().div_ceil(2)];
                 let steps = offsets.len() as u64 + 1;
-                Cost::flat(Cost::product(blocks), 64, 20 * steps + 128, steps)
+                Cost::flat(Cost::product(blocks), 64, 20 * steps + 128, steps).summing(steps)
             })
     }
 

@@ -1,14 +1,10 @@
 //! How the busiest kernels load and store quads: see `shaders/crf/stored.wgsl`.
 
-use crate::AdapterKind;
 use crate::gpu::{Call, Kernel};
 
 /// The variant of `kernel` that suits the device. Both give the same bits.
 pub(super) fn for_device(call: Call<'_>, kernel: Kernel) -> Kernel {
-    let has_64_bits = call.gpu.abilities().broadcast_lanes == 8;
-    let is_software = call.gpu.adapter().kind == AdapterKind::Software;
-    // Under the checker, a software driver runs what a GPU would.
-    kernel.with("wide", usize::from(has_64_bits && is_software && !call.gpu.is_checking()))
+    kernel.with("wide", call.gpu.policy().wide_words.into())
 }
 
 #[cfg(feature = "internals")]

@@ -102,7 +102,9 @@ impl Targets {
             })
             .run(|[outer, inner, _, terms, _]| {
                 let invocations = Cost::product([outer.len(), inner.len(), terms.len()]);
-                Cost::flat(invocations, 64, 10, if is_sorted { terms.len() as u64 + 1 } else { 3 })
+                let steps = if is_sorted { terms.len() as u64 + 1 } else { 3 };
+                // The kernel sums in runs of 128.
+                Cost::flat(invocations, 64, 10, steps).summing(steps / 128)
             })
     }
 }

@@ -94,7 +94,8 @@ pub(super) fn copy(
     destination: &View<'_>,
 ) -> Result<()> {
     let dimensions = merged(shape, source, destination);
-    let Some((runs, words)) = long_runs(&dimensions).filter(|_| call.may_transfer()) else {
+    let runs = few_runs(&dimensions).filter(|&(_, words)| call.should_transfer(words));
+    let Some((runs, words)) = runs else {
         return by_kernel(call, dimensions, source, destination);
     };
     call.prepare(&strided_kernel())?;
@@ -106,15 +107,14 @@ pub(super) fn copy(
     })
 }
 
-/// How a copy's runs lie and how long each is, if they are few and long enough to need no kernel.
-fn long_runs(dimensions: &[Dimension]) -> Option<(Dimension, usize)> {
+/// How a copy's runs lie and how long each is, if they are few and contiguous.
+fn few_runs(dimensions: &[Dimension]) -> Option<(Dimension, usize)> {
     let (runs, run) = match *dimensions {
         [run] => (SINGLE, run),
         [runs, run] => (runs, run),
         _ => return None,
     };
-    (run.steps == [1, 1] && run.len >= 1 << 13 && (1..=16).contains(&runs.len))
-        .then_some((runs, run.len))
+    (run.steps == [1, 1] && (1..=16).contains(&runs.len)).then_some((runs, run.len))
 }
 
 fn by_kernel(

@@ -65,7 +65,8 @@ impl<'a> Search<'a> {
 
     fn is_short(self) -> bool {
         let gpu = self.call.gpu;
-        let fits = 4 * self.len as u64 <= gpu.limits().binding_bytes.min(gpu.scratch_limit());
+        let fits =
+            4 * self.len as u64 <= gpu.limits().binding_bytes.min(gpu.policy().scratch_bytes);
         let is_quick = self.len <= 128 || (self.k <= 16 && self.k * self.len <= 1 << 14);
         self.rows * self.k == 0 || (fits && is_quick)
     }

@@ -57,7 +57,7 @@ fn one<const N: usize>(_: [Span; N]) -> [Span; 1] {
 
 /// The most boxes whose candidates and pairs each fit one binding. It does not affect the result.
 fn block_size(call: Call<'_>, layout: Layout) -> usize {
-    let room = call.gpu.scratch_limit().min(call.gpu.limits().binding_bytes) as usize;
+    let room = call.gpu.policy().scratch_bytes.min(call.gpu.limits().binding_bytes) as usize;
     LARGEST_BLOCK.min(room / (4 * layout.words())).min((8 * room).isqrt()) / 32 * 32
 }
 
@@ -123,6 +123,7 @@ impl Candidates {
                 grid: [rows.len().div_ceil(64), words.len(), 1],
                 work: Cost::product([rows.len(), words.len(), 32]) * self.layout.pair_work(),
                 steps: 2 * 33,
+                terms: 0,
             })
     }
 
@@ -168,6 +169,7 @@ impl Candidates {
                 grid: [spots.len().div_ceil(LANES * HELD), 1, 1],
                 work: Cost::product([spots.len(), slots.len()]) * self.layout.pair_work(),
                 steps: steps as u64,
+                terms: 0,
             })
     }
 }

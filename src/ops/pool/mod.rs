@@ -57,7 +57,10 @@ fn windowed_axes(planes: [usize; 3], summed: [Axis; 2]) -> [Axis; 5] {
 fn windowed_cost([planes, rows, columns, down, across]: [Span; 5]) -> Cost {
     let cells = Cost::product([planes.len(), rows.len(), columns.len()]);
     let accesses = Cost::product([down.len(), across.len()]) + 2;
-    Cost::flat(cells, 64, accesses, Cost::product([down.len(), across.len() + 2]) + 1)
+    let steps = Cost::product([down.len(), across.len() + 2]) + 1;
+    // The forward pass sums in runs of 128, and the backward pass row by row.
+    Cost::flat(cells, 64, accesses, steps)
+        .summing((steps / 128).max((down.len() + across.len()) as u64))
 }
 
 fn own_cells([planes, rows, columns, ..]: [Span; 5]) -> [Span; 3] {

@@ -101,6 +101,7 @@ impl Taps {
                 let taps = tile[3].len();
                 let steps = (taps + 2 * taps.div_ceil(RUN) + 1) as u64;
                 Cost::flat(lines.invocations(tile), 64, Cost::product([EACH + 1, taps + 1]), steps)
+                    .summing((taps / RUN) as u64)
             })?;
         Ok(output)
     }

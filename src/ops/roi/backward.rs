@@ -5,7 +5,7 @@ use super::bins::{Bins, Purpose};
 use super::options::Method;
 use super::problem::Problem;
 use crate::gpu::{Axis, Cost, Kernel, Span, Storage, kernel};
-use crate::{AdapterKind, Result, Tensor};
+use crate::{Result, Tensor};
 
 /// The ROIs in one word of a mask.
 const WORD: usize = 32;
@@ -18,13 +18,14 @@ pub(super) struct Gather {
     channels: usize,
     /// The cells of a column in one invocation, in average pooling and upright align.
     rows: usize,
+    narrow: bool,
 }
 
 impl Gather {
-    /// A software driver runs eight invocations at a time and repeats a broadcast load for each
-    /// eight, so it does best with workgroups of no more.
-    pub fn new(method: Method, channel_group: usize, software: bool) -> Self {
-        let (tile, channels, rows) = match (method, software && channel_group > 1) {
+    /// A `narrow` workgroup has the eight or sixteen invocations that a CPU runs at a time.
+    pub fn new(method: Method, channel_group: usize, narrow: bool) -> Self {
+        let narrow = narrow && channel_group > 1;
+        let (tile, channels, rows) = match (method, narrow) {
             (Method::Max, true) => (16, 8, 1),
             (Method::Max, false) => (8, 32, 1),
             (Method::Rotated, true) => (4, channel_group, 1),
@@ -32,7 +33,7 @@ impl Gather {
             (_, true) => (8, channel_group, 8),
             (_, false) => (8, channel_group, 2),
         };
-        Self { method, tile, channels, rows }
+        Self { method, tile, channels, rows, narrow }
     }
 
     pub fn kernel(self) -> Kernel {
@@ -47,6 +48,7 @@ impl Gather {
             ),
             _ => kernel!("roi/backward", "roi/wide", "roi/bin", "roi/tile").with("rows", self.rows),
         };
+        let kernel = if self.narrow { kernel.with("narrow", 1) } else { kernel };
         (kernel.with("method", self.method as usize))
             .with("channels", self.channels)
             .with("tile", self.tile)
@@ -66,7 +68,12 @@ impl Gather {
         let per_group = work.saturating_add(scans.saturating_mul(8 * Cost::ACCESS));
         let work = per_group.saturating_mul(groups as u64).saturating_add(cells * Cost::ACCESS);
         let steps = steps.saturating_add((3 * words + 2 * self.tile + 4) as u64);
-        Cost { grid: [wide, high, images * groups], work, steps }
+        // All bins of a tiny ROI add to one cell. The upright kernels sum each row of them apart.
+        let terms = match self.method {
+            Method::Rotated => Cost::product([rois, down, across]),
+            _ => Cost::product([rois, down]).saturating_add(across as u64),
+        };
+        Cost::new([wide, high, images * groups], work, steps).summing(terms)
     }
 
     /// The work and the loop steps of one upright ROI, for so many tiles and bins.
@@ -118,8 +125,8 @@ impl Problem<'_> {
     }
 
     fn variant(&self) -> Gather {
-        let software = self.call.gpu.adapter().kind == AdapterKind::Software;
-        Gather::new(self.method(), self.channel_group(), software)
+        let narrow = self.call.gpu.policy().kernels.narrow_workgroups;
+        Gather::new(self.method(), self.channel_group(), narrow)
     }
 
     /// The tiles along the map's rows (axis 0) or columns (axis 1).
@@ -172,7 +179,7 @@ impl Problem<'_> {
         let (block, (argmax, held)) = (bins.block, argmax.unzip());
         let (row_masks, column_masks) = (self.masks(bins, 0)?, self.masks(bins, 1)?);
         // Under very low limits, a workgroup's whole tile would not fit one binding.
-        let room = self.call.gpu.scratch_limit().min(self.call.gpu.limits().binding_bytes);
+        let room = self.call.gpu.policy().scratch_bytes.min(self.call.gpu.limits().binding_bytes);
         let granule = gather.channels.min(room as usize / (4 * side * side));
         let axes = [
             Axis::parallel("images", batch),
@@ -199,9 +206,6 @@ impl Problem<'_> {
             .read("grad_output", grad_output.storage(), self.output_shape(), pooled)
             .read("argmax", argmax, self.output_part(held.unwrap_or(block)), pooled)
             .update("grad_input", grad_input.storage(), self.map, |[n, c, y, x, ..]| [n, c, y, x])
-            .run(|tile| {
-                let cost = gather.cost(self, tile.map(Span::len));
-                self.with_latency(cost, cost.steps)
-            })
+            .run(|tile| gather.cost(self, tile.map(Span::len)))
     }
 }

@@ -6,8 +6,9 @@ use super::options::Method;
 use super::problem::Problem;
 use super::rotated;
 use crate::gpu::{Axis, Cost, Job, Kernel, Span, Storage, kernel};
+use crate::notice::Caller;
 use crate::ops::Angles;
-use crate::{Error, Result, notice};
+use crate::{Error, Result};
 
 /// The loop steps of one bin or lattice: at most ten divisions of 58, and the loops around them.
 const STEPS: u64 = 620;
@@ -88,7 +89,7 @@ impl Problem<'_> {
 
     fn reporter(&self, purpose: Purpose) -> impl Fn(&[u32]) -> Result<()> + Send + Sync + use<> {
         let (op, batch, strict) = (self.call.op, self.map[0], self.settings.strict);
-        let counter = self.call.gpu.invalid_roi_counter();
+        let (counter, caller) = (self.call.gpu.invalid_roi_counter(), Caller::current());
         move |status| {
             let (count, row) = (u64::from(status[0]), !status[1]);
             let fault = format!(
@@ -100,7 +101,7 @@ impl Problem<'_> {
                 let total = before + count;
                 // Only the first, the tenth, the hundredth and so on, so as not to flood a log.
                 if !strict && before.checked_ilog10() != total.checked_ilog10() {
-                    notice::warn(format_args!(
+                    caller.warn(format!(
                         "{op}: {fault}. Such rows give zeros; this device has met {total}. \
                          Set `strict` to make them an error"
                     ));

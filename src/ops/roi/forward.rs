@@ -61,14 +61,13 @@ impl Problem<'_> {
             at_most(cells, 2).saturating_mul(bins).min(cells + 2 * bins).max(bins)
         };
         let [y_steps, x_steps] = [rows, columns].map(|cells| at_most(cells, 6) as u64);
-        // Overstated for a long thin part, which is then cut before an f32 sum along it drifts.
-        let drift = y_steps.max(x_steps).pow(2) / 32;
-        let steps = (y_steps * (x_steps + 2) + 1).max(drift);
+        let steps = y_steps * (x_steps + 2) + 1;
+        let terms = if self.method() == Method::Max { 0 } else { y_steps + x_steps };
 
         let groups = channels.div_ceil(group);
         let reads = Cost::product([rois, groups, group, read(rows, down), read(columns, across)]);
         let cost = Cost::flat(Cost::product([rois, groups, down, across]), 64, group as u64, steps);
         let work = cost.work.saturating_add(reads.saturating_mul(Cost::ACCESS));
-        self.with_latency(Cost { work, ..cost }, y_steps * x_steps)
+        Cost { work, ..cost }.summing(terms)
     }
 }

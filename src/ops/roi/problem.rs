@@ -2,7 +2,7 @@
 
 use super::options::{Method, Settings};
 use super::rotated::LATTICE_WORDS;
-use crate::gpu::{Call, Cost, Job, Span};
+use crate::gpu::{Call, Job, Span};
 use crate::ops::rotated::{box_columns, box_meaning};
 use crate::{Result, Tensor};
 
@@ -106,17 +106,9 @@ impl<'a> Problem<'a> {
     pub fn blocks(&self, extra_bytes: u64) -> impl Iterator<Item = Span> {
         let words = self.slots() * self.method().bin_words() + self.lattice_words().unwrap_or(0);
         let bytes = 4 * words as u64 + extra_bytes;
-        let (size, count) = ((self.call.gpu.scratch_limit() / bytes).max(1), self.roi_count);
+        let (size, count) = ((self.call.gpu.policy().scratch_bytes / bytes).max(1), self.roi_count);
         let starts = (0..count.max(1)).step_by(size as usize);
         starts.map(move |start| Span::new(start, count.min(start + size as usize)))
-    }
-
-    /// `cost`, raised to cover one invocation's `loads` in a row. Each waits for memory, so one
-    /// large bin can hold a GPU for long, although it is little work.
-    pub fn with_latency(&self, cost: Cost, loads: u64) -> Cost {
-        const LOADS_PER_SUBMISSION: u64 = 1 << 19;
-        let per_load = self.call.gpu.limits().submission_work / LOADS_PER_SUBMISSION;
-        Cost { work: cost.work.max(loads.saturating_mul(per_load)), ..cost }
     }
 
     /// Gives a kernel the sizes of the map and of the output.

@@ -109,7 +109,7 @@ impl Problem<'_> {
         let samples = self.samples_in(down * across, rows, columns);
         let reads = Cost::product([rois, groups, 4 * (group + 1), samples]);
         let work = cost.work.saturating_add(reads.saturating_mul(Cost::ACCESS));
-        self.with_latency(Cost { work, ..cost }, side * side)
+        Cost { work, ..cost }.summing(2 * side)
     }
 
     /// The work and the loop steps of one ROI, for a part of the map in `group` channels.

@@ -59,7 +59,7 @@ impl Problem<'_> {
                 let cost = Cost::flat(Cost::product([channels, rois, down, across]), 64, 20, steps);
                 let work =
                     cost.work.saturating_add(Cost::product(reads).saturating_mul(Cost::ACCESS));
-                self.with_latency(Cost { work, ..cost }, steps)
+                Cost { work, ..cost }
             })
     }
 }

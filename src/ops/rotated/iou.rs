@@ -69,6 +69,7 @@ fn pairwise(call: Call<'_>, a: &Tensor, b: &Tensor, angles: Option<Angles>) -> R
             grid: [rows.len().div_ceil(TILE), columns.len().div_ceil(TILE), 1],
             work: Cost::product([rows.len() + 1, columns.len() + 1]) * pair_work,
             steps: 2 * 33,
+            terms: 0,
         })?;
     Ok(iou.with_no_gradient(call.op, [a, b]))
 }

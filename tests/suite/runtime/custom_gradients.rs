@@ -58,3 +58,20 @@ fn what_a_rule_returns_is_checked() -> Result<()> {
     assert!(!with_gradient(x.clone(), [&constant], |_, _| unreachable!())?.is_tracked());
     Ok(())
 }
+
+#[test]
+fn a_rule_can_return_an_error_of_its_own() {
+    #[derive(Debug, PartialEq, thiserror::Error)]
+    #[error("the slope at {0} is not defined")]
+    struct Kink(i32);
+
+    let x = Tensor::full(gpu(), [1], 2.0f32).unwrap().tracked();
+    let rule = |_: &Tensor, _| Err(inbounds::Error::custom(Kink(2)));
+    let error =
+        inbounds::custom::with_gradient(x.detached(), [&x], rule).unwrap().backward().unwrap_err();
+    assert_eq!(error.to_string(), "the slope at 2 is not defined");
+    assert!(error == error.clone() && error != inbounds::Error::custom(Kink(2)));
+    let inbounds::Error::Custom { error, .. } = error else { panic!("{error:?}") };
+    assert_eq!(error.downcast_ref(), Some(&Kink(2)));
+    assert_eq!(x.backward().unwrap().get(&x).unwrap().to_scalar::<f32>().unwrap(), 1.0);
+}

@@ -86,17 +86,30 @@ fn the_budget_comes_from_code_then_from_the_environment() {
 }
 
 #[test]
-fn the_default_budget_is_half_the_host_s_memory_on_a_device_that_shares_it() {
+fn the_default_budget_is_half_the_host_s_memory_on_a_software_driver() {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
     let container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
     let budget = gpu().memory().budget;
     match gpu().adapter().kind {
-        AdapterKind::Software | AdapterKind::Integrated => {
+        AdapterKind::Software => {
             assert_eq!(budget, system.total_memory().min(container) / 2);
         }
         _ => assert!((256 << 20..1 << 40).contains(&budget), "no card has {budget} bytes"),
     }
+}
+
+#[test]
+fn the_pool_keeps_at_most_half_the_budget_idle() {
+    let gpu = open(GpuOptions::new().memory_budget(128 << 20).check(false));
+    let fill = |value: usize| Tensor::full(&gpu, [2 << 20], value as f32).unwrap();
+    // These are dropped while the device still needs them.
+    let total =
+        (1..14).map(fill).collect::<Vec<_>>().iter().try_fold(fill(0), |a, b| ops::add(&a, b));
+    assert!(gpu.memory().peak >= 112 << 20);
+    assert!(total.unwrap().to_vec::<f32>().unwrap().iter().all(|&sum| sum == 91.0));
+    let memory = gpu.memory();
+    assert!(memory.in_use == 0 && (32 << 20..=64 << 20).contains(&memory.pooled), "{memory:?}");
 }
 
 #[test]

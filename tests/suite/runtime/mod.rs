@@ -3,11 +3,16 @@
 mod checker;
 mod custom;
 pub mod custom_faults;
+mod custom_gradients;
 mod devices;
 mod faults;
+#[cfg(unix)]
+mod fork;
 pub mod frames;
 mod gradients;
+mod locks;
 mod memory;
+mod policy;
 mod profiler;
 #[cfg(feature = "wgpu-31")]
 mod sharing;

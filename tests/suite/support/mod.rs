@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 pub use array::{Array, Random, indices};
 pub use damage::damaged;
 pub use gradients::{check_gradients, check_slopes};
-use inbounds::{Gpu, GpuOptions, Limits, Result, Tensor};
+use inbounds::{AdapterKind, Gpu, GpuOptions, Limits, Result, Tensor, internals};
 use proptest::test_runner::{Config, RngSeed};
 
 /// Shows warnings only with a test that fails, since many tests provoke them on purpose.
@@ -27,17 +27,39 @@ impl log::Log for Captured {
     fn flush(&self) {}
 }
 
+/// Whose policy the tests' devices have: a card's, unless `INBOUNDS_TEST_POLICY` is `software`.
+pub fn policy() -> AdapterKind {
+    match std::env::var("INBOUNDS_TEST_POLICY").as_deref() {
+        Ok("software") => AdapterKind::Software,
+        Ok("card" | "") | Err(_) => AdapterKind::Discrete,
+        Ok(other) => panic!("INBOUNDS_TEST_POLICY is {other:?}, but must be card or software"),
+    }
+}
+
 /// Opens a device of its own. A missing adapter fails the test.
 pub fn open(options: GpuOptions) -> Gpu {
+    open_as(policy(), options)
+}
+
+/// The same, with the policy of this `kind` of adapter.
+pub fn open_as(kind: AdapterKind, options: GpuOptions) -> Gpu {
     if log::set_logger(&Captured).is_ok() {
         log::set_max_level(log::LevelFilter::Warn);
     }
-    Gpu::with_options(options).unwrap_or_else(|error| panic!("{error}"))
+    Gpu::with_options(internals::with_policy_of(kind, options))
+        .unwrap_or_else(|error| panic!("{error}"))
 }
 
-/// The shared device, within WebGPU's default limits.
+/// WebGPU's default limits on sizes, with loops as long as the device's policy allows.
+pub fn default_limits() -> Limits {
+    let mut limits = Limits::webgpu();
+    limits.loop_steps = u64::MAX;
+    limits
+}
+
+/// The shared device, within [`default_limits`].
 pub fn gpu() -> &'static Gpu {
-    static GPU: LazyLock<Gpu> = LazyLock::new(|| open(GpuOptions::new().limits(Limits::webgpu())));
+    static GPU: LazyLock<Gpu> = LazyLock::new(|| open(GpuOptions::new().limits(default_limits())));
     &GPU
 }
 
@@ -48,6 +70,7 @@ pub fn tiny_limits() -> Limits {
     limits.buffer_bytes = 10_240;
     limits.workgroups_per_dimension = 3;
     limits.loop_steps = 96;
+    limits.sum_terms = 24;
     limits.submission_work = 1 << 21;
     limits
 }

@@ -1,6 +1,6 @@
 //! Lower precision: only when asked for, and within its stated error.
 
-use inbounds::internals::with_conv_method;
+use inbounds::internals::{Fault, plant_in_tuner, tried_methods, with_conv_method, with_warnings};
 use inbounds::{Gpu, GpuOptions, Precision, Tensor, ops};
 
 use super::definition::{LAYER, Layer};
@@ -85,5 +85,35 @@ fn f16_sums_in_f32_and_never_hides_an_overflow() {
         assert_eq!(sum_of(1001.0), 301_301.0, "{method}");
         let overflowed = sum_of(131_072.0);
         assert!(overflowed.is_nan() || overflowed == 301.0 * 131_072.0, "{method}: {overflowed}");
+    }
+}
+
+#[test]
+fn a_matrix_kernel_that_gives_a_wrong_result_is_never_used() {
+    let folder = tempfile::tempdir().unwrap();
+    let stale: fn(&str) -> _ = |method| method.contains("matrix").then_some(Fault::Off(0.5));
+    for (faults, is_right) in [((|_| None) as fn(&str) -> _, true), (stale, false)] {
+        // Faults are planted in the tuner, which a file brings into being.
+        let options = GpuOptions::new().precision(Precision::F16).tune(false);
+        let gpu = open(options.tuning_file(folder.path().join("none.jsonl")));
+        let has_matrices = gpu.adapter().features.iter().any(|name| name.contains("COOPERATIVE"));
+        plant_in_tuner(&gpu, faults);
+        let (methods, warnings) = with_warnings(|| [half_methods(&gpu), half_methods(&gpu)]);
+        let was_checked = !tried_methods(&gpu).is_empty();
+        // A card may have matrices in other shapes only, but lavapipe's are ours.
+        assert!(was_checked == has_matrices || !gpu.adapter().name.contains("llvmpipe"));
+        for methods in methods {
+            assert_eq!(methods.contains(&"matrix-f16".into()), was_checked && is_right);
+        }
+        let notices = warnings.iter().filter(|warning| warning.contains("cooperative matrices"));
+        assert_eq!(notices.count(), usize::from(was_checked && !is_right), "{warnings:?}");
+
+        let (input, weight) = ([1, 64, 9, 9], [64, 64, 1, 1]);
+        let [input, weight] =
+            [input, weight].map(|shape| Tensor::full(&gpu, shape, 0.5f32).unwrap());
+        let (output, profile) = gpu.profile(|| ops::conv2d(&input, &weight, None, LAYER.options()));
+        assert_eq!(output.unwrap().to_vec::<f32>().unwrap(), [16.0; 64 * 81]);
+        assert!(is_right || !profile.to_string().contains("conv/matrix"), "{profile}");
+        assert_eq!(tried_methods(&gpu), [""; 0], "it is checked only once");
     }
 }

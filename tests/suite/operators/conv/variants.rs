@@ -71,8 +71,9 @@ fn every_variant_matches_the_definition() {
     shares.insert("share=1 ".into());
     let runs_here =
         |name: &str| !name.contains("share=") || shares.iter().any(|share| name.contains(share));
-    // The f16 variants have tests of their own.
-    let runs_here = |name: &str| runs_here(name) && !name.contains("half=1");
+    // The f16 variants and the smooth activations have tests of their own.
+    let runs_here =
+        |name: &str| runs_here(name) && !name.contains("half=1") && !name.contains("smooth=1");
     let tested = compiled_kernels(gpu());
     let listed = kernel_sources().unwrap().into_iter().map(|(name, _)| name);
     let missed: Vec<_> = listed

@@ -1,0 +1,189 @@
+//! All that differs between devices, as one value. Operators ask it, and never the adapter.
+
+use super::abilities::{Abilities, Matrices};
+use super::limits::{HARD_LOOP_STEPS, STEPS_PER_SUBMISSION};
+use super::{AdapterInfo, AdapterKind, Limits};
+
+/// How one device works. It follows from what the device is and from the options, and never from
+/// free memory or timing, so a plan built on it sums in the same order every time.
+#[derive(Clone, Debug)]
+pub(crate) struct Policy {
+    pub limits: Limits,
+    /// The most loop steps of an invocation whose work cannot be split.
+    pub loop_cap: u64,
+    /// The bytes that plans may count on: the user's budget, or else the size of the heap.
+    pub memory_bytes: u64,
+    /// The most scratch that one step of a call should take.
+    pub scratch_bytes: u64,
+    /// Whether the driver holds up a submission until the one before has ended.
+    pub submits_in_turn: bool,
+    /// How many lanes load a convolution's weights together and broadcast them: 8, 4 or 1.
+    pub broadcast_lanes: usize,
+    /// Whether kernels that are bound by memory move pairs of floats as 64-bit words.
+    pub wide_words: bool,
+    /// Whether the device has `f16`, and the user allows it.
+    pub half: bool,
+    /// The forms of the kernel on cooperative matrices, in the order in which to try them.
+    pub matrices: Vec<Matrices>,
+    pub kernels: KernelChoices,
+}
+
+/// What is fastest on one kind of processor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct KernelChoices {
+    /// Convolutions keep their tiles in registers, and not in workgroup memory.
+    pub direct_convolution: bool,
+    /// The ROI gradients take workgroups of one vector, which repeat no broadcast load.
+    pub narrow_workgroups: bool,
+    /// The workgroups of a convolution that keep the device busy.
+    pub filling_workgroups: usize,
+    /// A weight gradient's sum is split until it has this many workgroups.
+    pub gradient_workgroups: usize,
+    /// It is also split into parts of this many pixels, which stay in the cache.
+    pub cached_pixels: Option<usize>,
+    /// The pixels in one part of a depthwise weight gradient's sum, and the most parts.
+    pub depthwise_part_pixels: usize,
+    pub depthwise_parts: usize,
+    /// The terms in one part of a sum over a whole channel.
+    pub channel_part_terms: usize,
+    /// A contiguous copy of at least this many words is left to the driver.
+    pub driver_copy_words: Option<usize>,
+}
+
+impl KernelChoices {
+    /// These follow from how cards are built. None has been measured on one.
+    const GPU: Self = Self {
+        direct_convolution: false,
+        narrow_workgroups: false,
+        filling_workgroups: 256,
+        gradient_workgroups: 1024,
+        cached_pixels: None,
+        depthwise_part_pixels: 64,
+        depthwise_parts: 256,
+        channel_part_terms: 32,
+        // Each such copy would end the compute pass.
+        driver_copy_words: None,
+    };
+
+    /// Measured on lavapipe.
+    const CPU: Self = Self {
+        direct_convolution: true,
+        narrow_workgroups: true,
+        gradient_workgroups: 16,
+        cached_pixels: Some(2048),
+        depthwise_part_pixels: 16,
+        depthwise_parts: 8,
+        channel_part_terms: 512,
+        driver_copy_words: Some(1 << 13),
+        ..Self::GPU
+    };
+}
+
+/// The options that bear on a policy.
+#[derive(Clone, Copy)]
+pub(super) struct Settings {
+    /// The adapter's own, unless a test asks for another's policy.
+    pub kind: AdapterKind,
+    pub limits: Option<Limits>,
+    pub memory_bytes: u64,
+    pub check: bool,
+}
+
+impl Policy {
+    pub(super) fn new(adapter: &AdapterInfo, abilities: Abilities, settings: Settings) -> Self {
+        let Settings { kind, memory_bytes, check, .. } = settings;
+        // The checker holds every device to the cap, so that any of them shows a loop past it.
+        let is_capped = check || caps_loops(adapter);
+        let own = with_time_limits(adapter.limits, kind, is_capped);
+        let is_cpu = kind == AdapterKind::Software;
+        // A GPU loads a value that all lanes need at no cost, so only a CPU gains by broadcasting.
+        let broadcast_lanes = if is_cpu { abilities.broadcast_lanes } else { 1 };
+        Self {
+            limits: own.lowered_to(settings.limits.unwrap_or(own)),
+            loop_cap: if is_capped { HARD_LOOP_STEPS } else { 2 * STEPS_PER_SUBMISSION },
+            memory_bytes,
+            scratch_bytes: (memory_bytes / 16).clamp(1024, 64 << 20),
+            submits_in_turn: is_lavapipe(adapter),
+            broadcast_lanes,
+            wide_words: broadcast_lanes == 8,
+            half: abilities.half,
+            matrices: abilities.matrices,
+            kernels: if is_cpu { KernelChoices::CPU } else { KernelChoices::GPU },
+        }
+    }
+}
+
+/// The limits of `adapter`, whose own hold only its sizes so far.
+pub(super) fn limits_of(adapter: &AdapterInfo) -> Limits {
+    with_time_limits(adapter.limits, adapter.kind, caps_loops(adapter))
+}
+
+fn with_time_limits(sizes: Limits, kind: AdapterKind, is_capped: bool) -> Limits {
+    Limits {
+        loop_steps: if is_capped { Limits::webgpu().loop_steps } else { STEPS_PER_SUBMISSION },
+        // About a fifth of a second on the slowest devices of each kind; watchdogs allow two.
+        submission_work: match kind {
+            AdapterKind::Discrete => 1 << 35,
+            AdapterKind::Software => 1 << 31,
+            AdapterKind::Integrated | AdapterKind::Other => 1 << 32,
+        },
+        ..sizes
+    }
+}
+
+fn is_lavapipe(adapter: &AdapterInfo) -> bool {
+    adapter.name.starts_with("llvmpipe")
+}
+
+/// Whether the driver may silently end long loops. Mesa 22's lavapipe does, and 26's does not.
+fn caps_loops(adapter: &AdapterInfo) -> bool {
+    let version = adapter.driver.split_once("Mesa ").and_then(|(_, rest)| rest.split_once('.'));
+    let major = version.and_then(|(major, _)| major.parse::<u32>().ok());
+    is_lavapipe(adapter) && major.is_none_or(|major| major < 26)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Backend;
+
+    fn policy(name: &str, driver: &str, kind: AdapterKind, check: bool) -> Policy {
+        let adapter = AdapterInfo {
+            driver: driver.into(),
+            ..AdapterInfo::named(name, Backend::Vulkan, kind)
+        };
+        let abilities = Abilities { broadcast_lanes: 8, half: false, matrices: Vec::new() };
+        let settings = Settings { kind, limits: None, memory_bytes: 8 << 30, check };
+        Policy::new(&adapter, abilities, settings)
+    }
+
+    #[test]
+    fn only_lavapipe_gets_its_workarounds() {
+        use AdapterKind::{Discrete, Integrated, Software};
+        let llvmpipe = "llvmpipe (LLVM 15.0.6, 256 bits)";
+        for (name, driver, kind, is_capped, in_turn) in [
+            (llvmpipe, "llvmpipe Mesa 22.3.6 (LLVM 15.0.6)", Software, true, true),
+            (llvmpipe, "llvmpipe Mesa 22.3.6 (LLVM 15.0.6)", Discrete, true, true),
+            (llvmpipe, "", Software, true, true),
+            (llvmpipe, "llvmpipe Mesa 26.0.1", Software, false, true),
+            ("SwiftShader Device (Subzero)", "SwiftShader driver", Software, false, false),
+            ("AMD Radeon RX 6800", "radv Mesa 22.3.6", Discrete, false, false),
+            ("Apple M2", "", Integrated, false, false),
+        ] {
+            let policy = policy(name, driver, kind, false);
+            assert_eq!(policy.loop_cap < 65_535, is_capped, "{name}, {driver}");
+            assert_eq!(policy.limits.loop_steps < 65_535, is_capped, "{name}, {driver}");
+            assert_eq!(policy.submits_in_turn, in_turn, "{name}");
+            assert_eq!(policy.limits.sum_terms, Limits::webgpu().sum_terms, "{name}");
+            assert_eq!(policy.kernels == KernelChoices::CPU, kind == Software, "{name}");
+            assert_eq!(policy.broadcast_lanes > 1, kind == Software, "{name}");
+        }
+    }
+
+    #[test]
+    fn the_checker_keeps_work_under_its_own_loop_limit() {
+        let checked = policy("GeForce", "NVIDIA 580.1", AdapterKind::Discrete, true);
+        assert!(checked.limits.loop_steps <= checked.loop_cap);
+        assert_eq!(checked.loop_cap, HARD_LOOP_STEPS);
+    }
+}
