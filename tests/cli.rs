@@ -315,6 +315,17 @@ fn doctor_describes_the_machine_and_passes() {
 }
 
 #[test]
+fn the_full_doctor_compiles_every_variant_and_tests_every_family() {
+    let mut doctor = inbounds("doctor");
+    let output = doctor.arg("--full").env("INBOUNDS_TEST_POLICY", "card").output().unwrap();
+    let text = stdout(&output);
+    assert_eq!(output.status.code(), Some(0), "{text}");
+    for part in ["dense_crf", "optimisers", "f16 allowed", "kernel variants", "slowest", "passed"] {
+        assert!(text.contains(part), "{part} is not in {text}");
+    }
+}
+
+#[test]
 fn doctor_says_what_is_wrong_and_fails() {
     let mut settings = vec![
         ("INBOUNDS_MEMORY_BUDGET", "16KiB", "over the memory budget"),

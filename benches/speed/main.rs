@@ -1,6 +1,6 @@
 //! `cargo bench`: throughput at real networks' shapes, then one table of ratios.
 //!
-//! `INBOUNDS_BENCH` runs one part only: `throughput`, `ratios`, `crf`, or the longer `systems`,
+//! `INBOUNDS_BENCH` runs one part only: `throughput`, `ratios`, `crf`, `models`, or the longer `systems`,
 //! `sweep` and `crf-scaling`.
 //! The feature `cuda` adds `cuda` and `bounds` to a whole run, and offers `cuda-systems`.
 //! An argument filters by name, as in `cargo bench -- roi`.
@@ -12,6 +12,7 @@ mod crf;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod layers;
+mod models;
 mod roi;
 mod rotated;
 mod sweep;
@@ -53,10 +54,11 @@ fn main() -> Result<()> {
         "systems" => conv::ratios(&gpu, &Layer::suite("systems")?, &mut ratios)?,
         "crf" => crf::ratios(&gpu, &mut ratios)?,
         "crf-scaling" => crf::scaling(&gpu)?,
+        "models" => models::run(&gpu)?,
         "sweep" => sweep::run(&gpu)?,
         other => {
             bail!(
-                "INBOUNDS_BENCH is {other:?}, but must be throughput, ratios, crf, crf-scaling, systems, sweep, cuda, cuda-systems or bounds"
+                "INBOUNDS_BENCH is {other:?}, but must be throughput, ratios, crf, crf-scaling, models, systems, sweep, cuda, cuda-systems or bounds"
             )
         }
     }

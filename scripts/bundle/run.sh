@@ -20,6 +20,7 @@ if ! (set -o noclobber && : >"$report"); then
 fi
 # Without this, Mesa prints an error each time that it is loaded outside a desktop session.
 export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-${TMPDIR:-/tmp}}
+report=$(realpath -- "$report")
 exec 3>>"$report"
 cd "$here" || exit 2
 trap 'printf "\nInterrupted.\n" >&3; exit 130' INT TERM HUP
@@ -55,7 +56,8 @@ limited() {
 
 # Runs one part of the report: its title, its time limit in seconds, and its command.
 part() {
-    local title=$1 start=$SECONDS left=$((deadline - SECONDS)) outcome
+    local title=$1 start=$SECONDS left=$((deadline - SECONDS)) outcome lines
+    lines=$(wc -l <"$report")
     local limit=$(($2 < left ? $2 : left))
     note "" "## $title" ""
     if [ $limit -gt 0 ]; then limited $limit "${@:3}"; else (exit 124); fi
@@ -65,6 +67,10 @@ part() {
     *) outcome="FAILED with status $?" ;;
     esac
     [ "$outcome" = finished ] || failed=1
+    # The benchmark says why it has nothing to compare with, and that is no failure.
+    if [ "$outcome" = finished ] && tail --lines +$((lines + 1)) "$report" | grep -q 'was not run: '; then
+        outcome=skipped
+    fi
     note "" "$title: $outcome, after $((SECONDS - start)) s."
     summary+=("| $title | $outcome | $((SECONDS - start)) |")
 }
@@ -74,11 +80,12 @@ has_library() {
     [ -z "$(LD_PRELOAD=$1 env true 2>&1)" ]
 }
 
-# Whether the library finds an adapter that is not a software driver.
-sees_gpu() {
+# Whether the library finds an adapter on NVIDIA's own driver. Another vendor's GPU, such as the one
+# in a laptop's CPU, must not end the search for it.
+sees_nvidia() {
     local output
     output=$(timeout --kill-after 1 10 bin/inbounds doctor 2>&1)
-    [[ $output =~ \(Vulkan,\ (discrete|integrated|other)\) ]]
+    [[ $output =~ $'\n'\ +driver\ +NVIDIA ]]
 }
 
 add_library_folder() {
@@ -102,14 +109,14 @@ find_nvidia_driver() {
     local mounted=/usr/local/nvidia manifest
     [ -z "${VK_DRIVER_FILES:-}${VK_ICD_FILENAMES:-}" ] || return
     [ -e /dev/nvidiactl ] || command -v nvidia-smi >/dev/null || return
-    sees_gpu && return
+    sees_nvidia && return
 
     [ -d $mounted/lib64 ] && add_library_folder $mounted/lib64
     manifest=$mounted/share/glvnd/egl_vendor.d/10_nvidia.json
     [ -f $manifest ] || manifest=$here/nvidia/egl-vendor.json
     export __EGL_VENDOR_LIBRARY_FILENAMES=${__EGL_VENDOR_LIBRARY_FILENAMES:-$manifest}
     for manifest in $mounted/share/vulkan/icd.d/nvidia_icd.json "$here"/nvidia/icd-*.json; do
-        if [ -f "$manifest" ] && VK_ICD_FILENAMES=$manifest sees_gpu; then
+        if [ -f "$manifest" ] && VK_ICD_FILENAMES=$manifest sees_nvidia; then
             export VK_ICD_FILENAMES=$manifest
             note "- Vulkan driver: through \`${manifest#"$here"/}\`"
             return
@@ -130,8 +137,9 @@ if command -v nvidia-smi >/dev/null; then
     limited 10 nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv
 fi
 
-part Doctor 30 bin/inbounds doctor
+part Doctor 150 bin/inbounds doctor --full
 part "Conformance cases" 90 bin/inbounds replay cases
+part "Whole models" 40 env INBOUNDS_BENCH=models bin/speed --bench
 part "Dense CRF" 40 env INBOUNDS_BENCH=crf bin/speed --bench
 part "Comparison with CUDA" 180 env INBOUNDS_BENCH=cuda bin/speed --bench
 part Ratios 150 env INBOUNDS_BENCH=ratios bin/speed --bench

@@ -6,7 +6,6 @@ mod replay;
 mod result_file;
 #[cfg(feature = "onnx")]
 mod run;
-mod self_test;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -18,7 +17,7 @@ use clap::Parser;
 #[command(name = "inbounds", version)]
 enum Command {
     /// Describe the adapters and run a quick self-test, ready to paste into a bug report
-    Doctor,
+    Doctor(doctor::Arguments),
     /// Run case files, or folders of them, and compare the results with the recorded ones
     Replay(replay::Arguments),
     /// Run an ONNX model
@@ -28,7 +27,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Doctor => doctor::run(),
+        Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
         #[cfg(feature = "onnx")]
         Command::Run(arguments) => run::run(&arguments),

@@ -4,7 +4,7 @@ mod layout;
 mod prepare;
 mod shared;
 mod show;
-mod stored;
+pub mod stored;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -16,17 +16,18 @@ use safetensors::{Dtype, SafeTensors};
 pub fn read(path: &Path) -> Result<Vec<(String, Value)>> {
     // This says best what is wrong with a file.
     Weights::open(path)?;
-    let read = || -> Result<_> {
-        let bytes = std::fs::read(path)?;
-        let mut tensors = SafeTensors::deserialize(&bytes)?.tensors();
-        tensors.sort_by(|a, b| a.0.cmp(&b.0));
-        let named = |(name, view): (String, TensorView<'_>)| {
-            let value = value(&view).with_context(|| format!("tensor {name:?}"))?;
-            Ok((name, value))
-        };
-        tensors.into_iter().map(named).collect()
-    };
+    let read = || parse(&std::fs::read(path)?);
     read().with_context(|| path.display().to_string())
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Vec<(String, Value)>> {
+    let mut tensors = SafeTensors::deserialize(bytes)?.tensors();
+    tensors.sort_by(|a, b| a.0.cmp(&b.0));
+    let named = |(name, view): (String, TensorView<'_>)| {
+        let value = value(&view).with_context(|| format!("tensor {name:?}"))?;
+        Ok((name, value))
+    };
+    tensors.into_iter().map(named).collect()
 }
 
 fn value(view: &TensorView<'_>) -> Result<Value> {

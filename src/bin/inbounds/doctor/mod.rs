@@ -1,18 +1,28 @@
 //! `inbounds doctor`: what a bug report needs to know of this machine.
 
+mod compile;
+mod self_test;
+
 use std::env::consts::{ARCH, OS};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use inbounds::{AdapterInfo, AdapterKind, Gpu};
+use inbounds::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Precision};
+use self_test::Check;
 
 use crate::console::say;
-use crate::self_test;
 
 /// The environment variables that change which adapter is used, or how, start with one of these.
 const SETTINGS: [&str; 6] = ["INBOUNDS_", "WGPU_", "VK_", "MESA_", "LP_", "GALLIVM_"];
 
-pub fn run() -> Result<ExitCode> {
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also compile every kernel that this device can be given, and test every family of operators
+    #[arg(long)]
+    full: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let system = sysinfo::System::long_os_version().unwrap_or_else(|| OS.into());
     say!("inbounds {} on {system}, {ARCH}", env!("CARGO_PKG_VERSION"))?;
     describe_environment()?;
@@ -26,7 +36,7 @@ pub fn run() -> Result<ExitCode> {
     let healthy = match Gpu::new() {
         Ok(gpu) => {
             describe_device(&gpu)?;
-            test(&gpu)?
+            test(&gpu, arguments.full)?
         }
         Err(error) => {
             section(&format!("Self-test: FAILED to open a device: {error}"))?;
@@ -67,6 +77,7 @@ fn describe_adapter(index: usize, adapter: &AdapterInfo) -> Result<()> {
         format!("{} workgroups per dimension", limits.workgroups_per_dimension),
         format!("{} loop steps per invocation", limits.loop_steps),
         format!("{} multiply-adds per submission", limits.submission_work),
+        format!("{} terms per sum", limits.sum_terms),
     ];
     list("limits", &sizes)?;
     list("features", &adapter.features)
@@ -95,16 +106,37 @@ fn describe_device(gpu: &Gpu) -> Result<()> {
     Ok(())
 }
 
-fn test(gpu: &Gpu) -> Result<bool> {
+fn test(gpu: &Gpu, full: bool) -> Result<bool> {
     section("Self-test")?;
-    let mut healthy = true;
-    for (name, check) in self_test::CHECKS {
+    let mut failed = check(gpu, self_test::QUICK)?;
+    if full {
+        failed.extend(check(gpu, self_test::REST)?);
+        // With f16 allowed, a device can be given all the same kernels and some more.
+        match Gpu::with_options(GpuOptions::new().precision(Precision::F16)) {
+            Ok(half) => {
+                failed.extend(check(&half, self_test::HALF)?);
+                failed.extend(compile::run(&half)?);
+            }
+            Err(error) => {
+                failed.push(format!("opening a device with f16 allowed ({error})"));
+                failed.extend(compile::run(gpu)?);
+            }
+        }
+    }
+    section(if failed.is_empty() { "The self-test passed." } else { "The self-test FAILED:" })?;
+    failed.iter().try_for_each(|name| say!("  {name}"))?;
+    Ok(failed.is_empty())
+}
+
+/// Returns the names of the checks that failed.
+fn check(gpu: &Gpu, checks: &[Check]) -> Result<Vec<String>> {
+    let mut failed = Vec::new();
+    for &(name, check) in checks {
         let result = check(gpu);
-        healthy &= result.is_ok();
+        failed.extend(result.is_err().then(|| name.to_owned()));
         field(name, &result.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into()))?;
     }
-    section(if healthy { "The self-test passed." } else { "The self-test FAILED." })?;
-    Ok(healthy)
+    Ok(failed)
 }
 
 fn size(bytes: u64) -> String {
