@@ -125,8 +125,8 @@ impl Executor<'_> {
     fn launch_through(&self, launch: &Launch, scratch: &[Option<Storage>]) -> Result<()> {
         let Description { call, axes, operands, views, .. } = self.job;
         let sums = || axes.iter().zip(&launch.tile).filter(|(axis, _)| axis.summed);
-        let first = sums().all(|(axis, span)| span.start == axis.span.start);
-        let last = sums().all(|(axis, span)| span.end == axis.span.end);
+        let first = sums().all(|(axis, span)| span.start == axis.whole.start);
+        let last = sums().all(|(axis, span)| span.end == axis.whole.end);
 
         let mut bound = Vec::new();
         let mut copies_back = Vec::new();

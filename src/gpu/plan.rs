@@ -18,18 +18,26 @@ pub(crate) struct Axis {
     pub(super) span: Span,
     granule: usize,
     pub(super) summed: bool,
+    /// The terms of the whole sum, which `first` and `last` refer to.
+    pub(super) whole: Span,
 }
 
 impl Axis {
     /// An axis whose parts write separate outputs. If it is empty, nothing is launched.
     pub fn parallel(name: &'static str, span: impl Into<Span>) -> Self {
-        Self { name, span: span.into(), granule: 1, summed: false }
+        let span = span.into();
+        Self { name, span, granule: 1, summed: false, whole: span }
     }
 
     /// An axis whose parts add to the same outputs, in rising order. The shader's `first` and
     /// `last` say when to start and to finish a sum. If it is empty, there is still one launch.
     pub fn summed(name: &'static str, span: impl Into<Span>) -> Self {
         Self { summed: true, ..Self::parallel(name, span) }
+    }
+
+    /// Makes a summed axis one part of the sum over `whole`, whose other parts have their own jobs.
+    pub fn part_of(self, whole: impl Into<Span>) -> Self {
+        Self { whole: whole.into(), ..self }
     }
 
     /// Cuts only at multiples of `granule` from the axis's start.

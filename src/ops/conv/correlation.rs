@@ -75,7 +75,7 @@ pub(super) fn clear(
     )
 }
 
-/// Computes the output channels of one slab.
+/// Computes the output channels of one slab, or adds its steps to them.
 pub(super) fn launch(
     call: Call<'_>,
     geometry: &Geometry,
@@ -85,18 +85,21 @@ pub(super) fn launch(
 ) -> Result<()> {
     let Variant { packing, patch, patches, .. } = *variant;
     let depthwise = packing.block == 1;
-    let (steps, step_vectors) = (packing.steps(geometry), packing.step_words() / packing.lanes);
+    let (steps, step_vectors) = (packed.slab.steps, packing.step_words() / packing.lanes);
     let channels = packed.slab.blocks.elements(packing.block, geometry.output_channels);
-    let axes = [
-        Axis::parallel("images", geometry.images),
-        Axis::parallel("groups", packed.slab.groups),
-        Axis::parallel("rows", geometry.output[0]).granule(patch[0]),
-        Axis::parallel("channels", channels).granule(packing.block),
-        Axis::parallel("columns", geometry.output[1]).granule(patch[1]),
-        // A patch of several rows takes all the rows of taps at once.
-        Axis::summed("steps", steps).granule(if patch[0] > 1 { geometry.taps[0] } else { 1 }),
-    ];
-    let held = [packed.slab.groups, packed.slab.blocks, steps.into(), step_vectors.into()];
+    let axes =
+        [
+            Axis::parallel("images", geometry.images),
+            Axis::parallel("groups", packed.slab.groups),
+            Axis::parallel("rows", geometry.output[0]).granule(patch[0]),
+            Axis::parallel("channels", channels).granule(packing.block),
+            Axis::parallel("columns", geometry.output[1]).granule(patch[1]),
+            // A patch of several rows takes all the rows of taps at once.
+            Axis::summed("steps", steps)
+                .part_of(packing.steps(geometry))
+                .granule(if patch[0] > 1 { geometry.taps[0] } else { 1 }),
+        ];
+    let held = [packed.slab.groups, packed.slab.blocks, steps, step_vectors.into()];
     let job = (call.job(destination.activation.fused_into(variant.kernel.clone()), axes))
         .param("input_size", xy(geometry.input))
         .param("runs", xy(packing.runs(geometry)))

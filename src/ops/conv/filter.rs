@@ -35,11 +35,12 @@ pub(crate) struct Filter<'a> {
     pub(super) cached: bool,
 }
 
-/// Some groups and blocks of output channels, which are packed and used together.
+/// Some groups, blocks of output channels and steps, which are packed and used together.
 #[derive(Clone, Copy)]
 pub(super) struct Slab {
     pub groups: Span,
     pub blocks: Span,
+    pub steps: Span,
 }
 
 /// A slab's weights, as [group, block, step, line, slot].
@@ -74,7 +75,7 @@ impl Packing {
     }
 
     /// Cuts the packed weights into slabs within the scratch limit, so that a large weight never
-    /// needs a whole second copy. With `whole_groups`, every slab has all the groups.
+    /// needs a whole second copy. With `whole_groups`, every slab has all groups and steps.
     pub fn slabs(
         &self,
         call: Call<'_>,
@@ -83,13 +84,25 @@ impl Packing {
     ) -> impl Iterator<Item = Slab> + use<> {
         let (groups, blocks) = (geometry.groups, geometry.output_channels.div_ceil(self.block));
         let block_bytes = Cost::product([4, self.steps(geometry), self.step_words()]);
-        let fitting = (call.gpu.policy().scratch_bytes / block_bytes.max(1)) as usize;
+        let scratch = call.gpu.policy().scratch_bytes;
+        let fitting = (scratch / block_bytes.max(1)) as usize;
         let (groups_each, blocks_each) = match whole_groups {
             true => (groups, fitting / groups),
             false => (fitting / blocks.max(1), fitting),
         };
+        // One block that is too large is cut along its sum, where a patch's rows of taps allow.
+        let (steps, granule) = (self.steps(geometry), geometry.taps[0]);
+        let granules = match fitting {
+            0 if !whole_groups => scratch / Cost::product([4, granule, self.step_words()]),
+            _ => u64::MAX,
+        };
+        let parts = pieces((steps / granule.max(1)).max(1), granules as usize)
+            .map(move |part| part.elements(granule, steps));
         pieces(groups, groups_each).flat_map(move |groups| {
-            pieces(blocks, blocks_each).map(move |blocks| Slab { groups, blocks })
+            let parts = parts.clone();
+            pieces(blocks, blocks_each).flat_map(move |blocks| {
+                parts.clone().map(move |steps| Slab { groups, blocks, steps })
+            })
         })
     }
 }
@@ -135,11 +148,11 @@ impl<'a> Filter<'a> {
         slab: Slab,
         winograd: bool,
     ) -> Result<Packed> {
-        let (steps, lines) = (packing.steps(geometry), packing.chunk * packing.taps);
+        let (steps, lines) = (slab.steps, packing.chunk * packing.taps);
         let make = || {
-            let shape = [slab.groups.len(), slab.blocks.len(), steps, lines, packing.block];
+            let shape = [slab.groups.len(), slab.blocks.len(), steps.len(), lines, packing.block];
             let packed = call.scratch(call.element_count(&shape)?)?;
-            let held = [slab.groups, slab.blocks, steps.into(), lines.into(), packing.block.into()];
+            let held = [slab.groups, slab.blocks, steps, lines.into(), packing.block.into()];
             let axes = [
                 Axis::parallel("groups", if winograd { Span::all(1) } else { slab.groups }),
                 Axis::parallel("blocks", slab.blocks),
@@ -179,7 +192,7 @@ impl<'a> Filter<'a> {
             &self.dims[..],
             &[self.first_tap, self.tap_step].map(|pair| pair.map(|tap| tap as usize)).concat(),
             &[self.phases, geometry.taps].concat(),
-            &[usize::from(self.transposed), usize::from(winograd), steps],
+            &[usize::from(self.transposed), usize::from(winograd), steps.start, steps.end],
             &[packing.block, packing.chunk, packing.taps],
             &[slab.groups.start, slab.groups.end, slab.blocks.start, slab.blocks.end],
         ];
@@ -198,7 +211,9 @@ impl<'a> Filter<'a> {
             Self { transposed: true, first_tap, tap_step: [-1; 2], cached: false, ..self };
         // Packed one filter and one row at a time, a weight has its ordinary layout.
         let packing = Packing { block: 1, chunk: 1, taps: geometry.taps[1], lanes: 1 };
-        let all = Slab { groups: geometry.groups.into(), blocks: geometry.output_channels.into() };
+        let [groups, blocks, steps] =
+            [geometry.groups, geometry.output_channels, packing.steps(geometry)].map(Span::all);
+        let all = Slab { groups, blocks, steps };
         let packed = mirrored.pack(call, geometry, packing, all, false)?;
         call.copy_all(&packed.storage, output)
     }

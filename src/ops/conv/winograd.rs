@@ -34,12 +34,13 @@ pub(super) fn applies(geometry: &Geometry) -> bool {
     geometry.is_plain_3x3() && geometry.groups == 1 && geometry.input_channels > 0
 }
 
-/// Whether a common block of transformed filters, which is four times their size and cannot be
+/// Whether the widest block of transformed filters, which is four times their size and cannot be
 /// cut, fits the scratch limit.
 pub(super) fn fits(call: Call<'_>, geometry: &Geometry) -> bool {
-    const BLOCK: usize = 32;
+    let policy = call.gpu.policy();
+    let block = if policy.kernels.direct_convolution { 32 } else { 128 };
     let channels = geometry.input_channels.max(geometry.output_channels);
-    Cost::product([4, WINOGRAD_POINTS, BLOCK, channels]) <= call.gpu.policy().scratch_bytes
+    Cost::product([4, WINOGRAD_POINTS, block, channels]) <= policy.scratch_bytes
 }
 
 /// The squares of outputs in all images.

@@ -164,3 +164,30 @@ fn the_warning_of_a_thread_that_has_ended_is_still_given() {
         assert_eq!(output.to_vec::<f32>().unwrap(), [0.0]);
     });
 }
+
+#[test]
+fn a_call_from_inside_wgpu_is_refused_where_it_would_hang() {
+    static REFUSALS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    struct OnSubmit;
+    impl log::Log for OnSubmit {
+        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+            true
+        }
+
+        fn log(&self, record: &log::Record<'_>) {
+            if record.args().to_string() == "Queue::submit" {
+                let refusal = GPU.get().unwrap().flush().unwrap_err();
+                REFUSALS.lock().unwrap().push(refusal.to_string());
+            }
+        }
+
+        fn flush(&self) {}
+    }
+    let name = "a_call_from_inside_wgpu_is_refused_where_it_would_hang";
+    in_child(name, None, GpuOptions::new(), |gpu| {
+        log::set_logger(&OnSubmit).unwrap();
+        log::set_max_level(log::LevelFilter::Trace);
+        assert_works(gpu);
+        assert!(REFUSALS.lock().unwrap()[0].contains("code that wgpu runs"));
+    });
+}

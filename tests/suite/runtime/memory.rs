@@ -6,6 +6,7 @@ use inbounds::ops::{self, Conv2d};
 use inbounds::{AdapterKind, Error, Gpu, GpuOptions, Limits, Tensor, internals};
 
 use crate::catalogue::{ENTRIES, Entry, Results, SMALL, Sample, Size, entry};
+use crate::operators::conv::definition::{LAYER, Layer};
 use crate::support::{assert_refused, gpu, is_child, on_threads, open, run_as_child};
 
 const BUDGET: u64 = 4 << 20;
@@ -264,6 +265,21 @@ fn a_quarter_of_the_budget_is_room_enough_beside_inputs_and_results() {
         ballast.leave(&gpu, results + BUDGET / 4);
         let results = sample.call(&gpu, &inputs).and_then(|results| Results::read(&results));
         results.unwrap_or_else(|error| panic!("{}: {error}", sample.name));
+    }
+}
+
+#[test]
+fn a_block_of_filters_that_outgrows_scratch_is_packed_in_parts() {
+    // Scratch is 8 KiB, and one block of these filters takes up to 64 times that.
+    let gpu = open(GpuOptions::new().memory_budget(128 << 10));
+    for (kernel, channels) in [([3, 3], 111), ([1, 1], 1001)] {
+        let layer = Layer { channels, filters: 3, size: [3, 4], kernel, ..LAYER };
+        for method in ["direct-4", "direct-32", "tiled-128x128"] {
+            let case = layer.with_data(1);
+            let inputs = case.inputs.each_ref().map(|array| array.upload(&gpu));
+            let output = internals::with_conv_method(method, || layer.apply(&inputs)).0.unwrap();
+            case.output.assert_matches(&output, method);
+        }
     }
 }
 
