@@ -96,8 +96,9 @@ fn training(gpu: &Gpu) -> Result<()> {
     time(gpu, &format!("Training step, {BATCH} images"), || {
         let logits = classifier.forward(&images, Pass::training(0))?;
         let loss = ops::cross_entropy(&logits, &labels, CrossEntropy::new())?;
-        optimizer.step(classifier.parameters.gradients(&loss.backward()?)?)?;
-        loss.to_scalar::<f32>().map(|loss| losses.push(loss))
+        let step = optimizer.step(classifier.parameters.gradients(&loss.backward()?)?)?;
+        losses.push(loss.to_scalar::<f32>()?);
+        Ok(step)
     })?;
     ensure!(losses.last() < losses.first(), "the loss did not fall: {losses:?}");
     Ok(())
