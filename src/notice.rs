@@ -64,10 +64,13 @@ pub(crate) struct Caller(Weak<Inbox>);
 
 impl Caller {
     pub fn current() -> Self {
+        // A thread that only records work never waits.
+        read_inbox();
         Self(INBOX.try_with(Arc::downgrade).unwrap_or_default())
     }
 
-    /// Has it warn when it next waits for a device, or ends. If it has ended, this thread warns.
+    /// Has it warn at its next wait, flush or such call, or as it ends. If it has ended, this
+    /// thread warns.
     pub fn warn(&self, message: String) {
         match self.0.upgrade() {
             Some(inbox) => lock(&inbox.0).push(message),

@@ -43,3 +43,8 @@ fn suits(kernel: &Kernel, policy: &Policy) -> bool {
         _ => true,
     })
 }
+
+/// Whether `gpu` has cooperative matrices, but their kernel failed the check at its first use.
+pub fn matrix_kernel_failed(gpu: &Gpu) -> bool {
+    gpu.checked_matrices().get() == Some(&None)
+}

@@ -57,11 +57,11 @@ fn host_memory() -> u64 {
 }
 
 /// wgpu's portable API does not report a device's memory, so this asks the native handle.
-#[cfg_attr(not(windows), allow(unused_variables))]
+#[cfg_attr(target_vendor = "apple", allow(unused_variables))]
 fn heap(device: &wgpu::Device, kind: AdapterKind) -> Option<Heap> {
     match device.adapter_info().backend {
         #[cfg(not(target_vendor = "apple"))]
-        wgpu::Backend::Vulkan => vulkan_heap(device),
+        wgpu::Backend::Vulkan => vulkan_heap(device, kind),
         #[cfg(windows)]
         wgpu::Backend::Dx12 => dx12_heap(device, kind),
         #[cfg(target_vendor = "apple")]
@@ -70,10 +70,11 @@ fn heap(device: &wgpu::Device, kind: AdapterKind) -> Option<Heap> {
     }
 }
 
-/// The largest heap on the device. Smaller ones are windows onto it for the host.
+/// A card's largest heap; its smaller ones are windows onto that for the host. All the heaps of an
+/// integrated GPU are the host's memory, and the one that it calls its own may be a mere 512 MiB.
 #[cfg(not(target_vendor = "apple"))]
 #[allow(unsafe_code)]
-fn vulkan_heap(device: &wgpu::Device) -> Option<Heap> {
+fn vulkan_heap(device: &wgpu::Device, kind: AdapterKind) -> Option<Heap> {
     use ash::vk;
     let mut budgets = vk::PhysicalDeviceMemoryBudgetPropertiesEXT::default();
     // SAFETY: the handle is only read, and `device` keeps it alive. The second query is made only
@@ -90,10 +91,13 @@ fn vulkan_heap(device: &wgpu::Device) -> Option<Heap> {
         }
         instance.raw_instance().get_physical_device_memory_properties(physical)
     };
-    (memory.memory_heaps_as_slice().iter().zip(budgets.heap_budget))
-        .filter(|(heap, _)| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL))
-        .map(|(heap, budget)| Heap { size: heap.size, allowance: (budget > 0).then_some(budget) })
-        .max_by_key(|heap| heap.size)
+    let is_shared = kind == AdapterKind::Integrated;
+    let heaps = (memory.memory_heaps_as_slice().iter().zip(budgets.heap_budget))
+        .filter(|(heap, _)| is_shared || heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL))
+        .map(|(heap, budget)| (heap.size, budget));
+    let (size, budget) =
+        if is_shared { heaps.reduce(|a, b| (a.0 + b.0, a.1 + b.1)) } else { heaps.max() }?;
+    Some(Heap { size, allowance: (budget > 0).then_some(budget) })
 }
 
 #[cfg(windows)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::checker::Seen;
 use super::job::{Access, Description};
-use super::limits::{ALIGNMENT, STEPS_PER_SUBMISSION};
+use super::limits::ALIGNMENT;
 use super::pipeline::{PARAMS_BYTES, Pipeline};
 use super::plan::{Launch, Placement, Planner};
 use super::region::{Bound, Window};
@@ -246,8 +246,7 @@ impl Call<'_> {
             Dispatch { pipeline: Arc::clone(pipeline), bindings, params, grid, stamps: None };
         let checker = pipeline.checker.as_ref().map(|checker| checker.reporter(seen));
         let reporters = checker.into_iter().chain(reporter).collect();
-        let work_per_step = self.gpu.limits().submission_work / STEPS_PER_SUBMISSION;
-        let work = cost.work.max(cost.steps.saturating_mul(work_per_step));
+        let work = cost.work.max(cost.steps.saturating_mul(shared.policy.step_work));
         status.absorb(&self.enqueue(dispatch, work, reporters)?);
         written.into_iter().for_each(|storage| storage.absorb(&status));
         Ok(status)

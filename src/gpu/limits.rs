@@ -6,10 +6,6 @@ pub(super) const ALIGNMENT: u64 = 256;
 /// Mesa 22's lavapipe silently ends all loops of an invocation after 65,535 iterations in total.
 pub(crate) const HARD_LOOP_STEPS: u64 = 60_000;
 
-/// The loop steps of one invocation that fill a submission. Each may wait for memory, so one long
-/// loop can hold a GPU for long, although it is little work.
-pub(super) const STEPS_PER_SUBMISSION: u64 = 1 << 19;
-
 /// The limits within which a device works. Tensors and work past them are split.
 ///
 /// Pass lower ones to [`GpuOptions::limits`](crate::GpuOptions::limits) to see a program run as

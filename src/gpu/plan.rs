@@ -189,7 +189,7 @@ impl Planner<'_> {
     fn cut(&self, launch: &Launch) -> Result<Option<[Vec<Span>; 2]>, String> {
         let Launch { tile, cost, placements } = launch;
         if cost.steps > self.limits.loop_steps {
-            match self.best_cut(tile, Excess::Steps) {
+            match self.shortening_cut(tile, Excess::Steps) {
                 None if cost.steps > self.loop_cap => {
                     return Err(format!(
                         "one output needs {} loop steps that cannot be split, and the limit is \
@@ -202,7 +202,7 @@ impl Planner<'_> {
             }
         }
         if cost.terms > self.limits.sum_terms
-            && let Some(halves) = self.best_cut(tile, Excess::Terms)
+            && let Some(halves) = self.shortening_cut(tile, Excess::Terms)
         {
             return Ok(Some(halves));
         }
@@ -260,6 +260,26 @@ impl Planner<'_> {
             Excess::Grid(dimension) => (self.cost)(tile).grid[dimension] as u64,
             Excess::Work => (self.cost)(tile).work,
         }
+    }
+
+    /// The best cut, or else one after which more cuts of the same sum will help: samples that lie
+    /// far apart bound a loop only once its cells are fewer than they are.
+    fn shortening_cut(&self, tile: &[Span], excess: Excess) -> Option<[Vec<Span>; 2]> {
+        self.best_cut(tile, excess).or_else(|| {
+            let before = self.measure(tile, excess);
+            let helps_in_the_end = |[first, _]: &[Vec<Span>; 2]| {
+                let shortest =
+                    (first.iter().zip(tile).zip(self.axes)).map(|((own, whole), axis)| {
+                        if own == whole {
+                            *own
+                        } else {
+                            Span::new(own.start, own.start + axis.granule)
+                        }
+                    });
+                self.measure(&shortest.collect::<Vec<_>>(), excess) < before
+            };
+            self.cuts(tile).find(helps_in_the_end)
+        })
     }
 
     /// A cut that removes the need for staging, else the first that shrinks the excess by a

@@ -1,7 +1,7 @@
 //! All that differs between devices, as one value. Operators ask it, and never the adapter.
 
 use super::abilities::{Abilities, Matrices};
-use super::limits::{HARD_LOOP_STEPS, STEPS_PER_SUBMISSION};
+use super::limits::HARD_LOOP_STEPS;
 use super::{AdapterInfo, AdapterKind, Limits};
 
 /// How one device works. It follows from what the device is and from the options, and never from
@@ -11,6 +11,8 @@ pub(crate) struct Policy {
     pub limits: Limits,
     /// The most loop steps of an invocation whose work cannot be split.
     pub loop_cap: u64,
+    /// The work that one loop step counts as, at the least, in filling a submission.
+    pub step_work: u64,
     /// The bytes that plans may count on: the user's budget, or else the size of the heap.
     pub memory_bytes: u64,
     /// The most scratch that one step of a call should take.
@@ -98,9 +100,11 @@ impl Policy {
         let is_cpu = kind == AdapterKind::Software;
         // A GPU loads a value that all lanes need at no cost, so only a CPU gains by broadcasting.
         let broadcast_lanes = if is_cpu { abilities.broadcast_lanes } else { 1 };
+        let limits = own.lowered_to(settings.limits.unwrap_or(own));
         Self {
-            limits: own.lowered_to(settings.limits.unwrap_or(own)),
-            loop_cap: if is_capped { HARD_LOOP_STEPS } else { 2 * STEPS_PER_SUBMISSION },
+            limits,
+            step_work: limits.submission_work / submission_steps(kind),
+            loop_cap: if is_capped { HARD_LOOP_STEPS } else { 2 * submission_steps(kind) },
             memory_bytes,
             scratch_bytes: (memory_bytes / 16).clamp(1024, 64 << 20),
             submits_in_turn: is_lavapipe(adapter),
@@ -120,7 +124,7 @@ pub(super) fn limits_of(adapter: &AdapterInfo) -> Limits {
 
 fn with_time_limits(sizes: Limits, kind: AdapterKind, is_capped: bool) -> Limits {
     Limits {
-        loop_steps: if is_capped { Limits::webgpu().loop_steps } else { STEPS_PER_SUBMISSION },
+        loop_steps: if is_capped { Limits::webgpu().loop_steps } else { submission_steps(kind) },
         // About a fifth of a second on the slowest devices of each kind; watchdogs allow two.
         submission_work: match kind {
             AdapterKind::Discrete => 1 << 35,
@@ -128,6 +132,15 @@ fn with_time_limits(sizes: Limits, kind: AdapterKind, is_capped: bool) -> Limits
             AdapterKind::Integrated | AdapterKind::Other => 1 << 32,
         },
         ..sizes
+    }
+}
+
+/// The loop steps of one invocation that fill a submission. Each may wait for memory, so one long
+/// loop can hold a GPU for long, although it is little work.
+fn submission_steps(kind: AdapterKind) -> u64 {
+    match kind {
+        AdapterKind::Discrete | AdapterKind::Software => 1 << 19,
+        AdapterKind::Integrated | AdapterKind::Other => 1 << 17,
     }
 }
 

@@ -176,7 +176,7 @@ impl Queue {
 
     pub fn flush(&self) -> Result<()> {
         let latest = self.live_state()?.latest();
-        self.submit_through(latest)
+        self.submit_through(latest).map(|()| notice::read_inbox())
     }
 
     /// Makes sure that batch `number` has been submitted. This waits only if the device is so

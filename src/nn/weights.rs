@@ -91,6 +91,8 @@ impl Weights {
     pub(super) fn upload(&self, call: Call<'_>, name: &str) -> Result<Tensor> {
         let (info, dtype) = self.find(call.op, name)?;
         call.element_count(&info.shape)?;
+        // In a forked child, the lock on the file may be held for good.
+        call.gpu.ensure_alive()?;
         let words: Vec<u32> = self.read(call.op, name, info)?;
         Ok(Tensor::over(call.gpu, &info.shape, dtype, call.upload(bytemuck::cast_slice(&words))?))
     }

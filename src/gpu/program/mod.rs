@@ -14,7 +14,7 @@ use super::checker::{CUSTOM_STATUS, Instrument};
 use super::limits::HARD_LOOP_STEPS;
 use super::pipeline::{Binding, Member, Pipeline, Shader};
 use super::region::{Bound, Window};
-use super::{Call, Cost, Gpu, Storage, adapter, guard};
+use super::{Call, Cost, Gpu, Storage, adapter, fork, guard};
 use crate::sync::lock;
 use crate::{Error, Result};
 
@@ -159,6 +159,14 @@ impl Program {
         let status = call.dispatch(&pipeline, &binding_of, &|_| Some(params), cost, None)?;
         outputs().for_each(|output| output.absorb(&status));
         Ok(())
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        if fork::is_child() {
+            std::mem::forget(std::mem::take(&mut self.compiled));
+        }
     }
 }
 

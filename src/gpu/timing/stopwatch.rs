@@ -93,7 +93,8 @@ pub(crate) struct Stopwatch {
 
 impl Stopwatch {
     pub fn new(gpu: &Gpu) -> Self {
-        Self { gpu: gpu.clone(), stamps: Stamps::new(&gpu.0.device).map(Arc::new) }
+        let stamps = gpu.ensure_alive().ok().and_then(|()| Stamps::new(&gpu.0.device));
+        Self { gpu: gpu.clone(), stamps: stamps.map(Arc::new) }
     }
 
     /// Waits for the device, lets `record` queue dispatches with the stamps that it is given,

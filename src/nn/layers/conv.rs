@@ -89,6 +89,8 @@ impl Conv {
     }
 
     fn run(&self, input: &Tensor, residual: Option<&Tensor>, pass: Pass) -> Result<Tensor> {
+        // In a forked child, the lock on `folded` may be held for good.
+        input.gpu().ensure_alive()?;
         let (weight, bias) = match &self.norm {
             None => self.affine.tensors(pass),
             Some(norm) if norm.uses_batch(pass) => {
@@ -115,8 +117,6 @@ impl Conv {
             return fold();
         }
         let versions: Vec<_> = sources().map(|source| source.state().version).collect();
-        // In a forked child, the lock may be held for good.
-        self.weight().value().gpu().ensure_alive()?;
         let mut kept = lock(&self.folded);
         let folded = match kept.take().filter(|folded| folded.versions == versions) {
             Some(folded) => folded,

@@ -107,7 +107,14 @@ fn a_logger_may_convolve_while_the_tuner_warns() {
         assert_eq!(ops::conv2d(&one, &one, None, Conv2d::new()).unwrap().to_vec(), Ok(vec![1f32]));
     }
     let options = GpuOptions::new().tune(false).tuning_file(file!());
-    in_child("a_logger_may_convolve_while_the_tuner_warns", Some(convolve), options, convolve);
+    let logger = |gpu: &Gpu| {
+        convolve(gpu);
+        use_the_device(gpu);
+    };
+    in_child("a_logger_may_convolve_while_the_tuner_warns", Some(logger), options, |gpu| {
+        convolve(gpu);
+        assert_the_logger_finished();
+    });
 }
 
 #[test]
@@ -168,13 +175,14 @@ fn the_warning_of_a_thread_that_has_ended_is_still_given() {
 #[test]
 fn a_call_from_inside_wgpu_is_refused_where_it_would_hang() {
     static REFUSALS: Mutex<Vec<String>> = Mutex::new(Vec::new());
-    struct OnSubmit;
-    impl log::Log for OnSubmit {
+    struct Flushing;
+    impl log::Log for Flushing {
         fn enabled(&self, _: &log::Metadata<'_>) -> bool {
             true
         }
 
         fn log(&self, record: &log::Record<'_>) {
+            // This stands for an application's callback, which a submission may or may not run.
             if record.args().to_string() == "Queue::submit" {
                 let refusal = GPU.get().unwrap().flush().unwrap_err();
                 REFUSALS.lock().unwrap().push(refusal.to_string());
@@ -185,7 +193,7 @@ fn a_call_from_inside_wgpu_is_refused_where_it_would_hang() {
     }
     let name = "a_call_from_inside_wgpu_is_refused_where_it_would_hang";
     in_child(name, None, GpuOptions::new(), |gpu| {
-        log::set_logger(&OnSubmit).unwrap();
+        log::set_logger(&Flushing).unwrap();
         log::set_max_level(log::LevelFilter::Trace);
         assert_works(gpu);
         assert!(REFUSALS.lock().unwrap()[0].contains("code that wgpu runs"));

@@ -59,6 +59,10 @@ fn long_sums_stay_within_the_tolerance_however_long_loops_may_be() {
     let (line, one) = (full(&[1, 1, 1, LEN]), full(&[1; 4]));
     let whole = Tensor::from_slice(gpu, [1, 5], &[0.0, 0.0, 0.0, LEN as f32, 1.0]).unwrap();
     expect(ops::roi_align(&line, &whole, RoiAlign::new([1, 1])), 1, "a long bin");
+    for ratio in [9_000, 65_536] {
+        let sampled = RoiAlign::new([1, 1]).sampling_ratio(ratio);
+        expect(ops::roi_align(&line, &whole, sampled), 1, "many samples");
+    }
     let average = RoiPool::new([1, 1]).mode(ops::PoolMode::Average);
     expect(ops::roi_pool(&line, &whole, average), 1, "a long pooled bin");
     let crop = [[0, 0, LEN as i32, 1]];

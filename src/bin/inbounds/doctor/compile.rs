@@ -1,18 +1,15 @@
 //! Has the driver compile every kernel variant, and names those that fail or are slow.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use inbounds::Gpu;
 use inbounds::variants::Variant;
 
-use super::{field, section};
+use super::{field, section, watched};
 
 /// A first call that waits this long for one kernel is worth a report.
 const SLOW: Duration = Duration::from_secs(2);
-/// A compiler that takes this long may never end, so the kernel is named at once.
-const STUCK: Duration = Duration::from_secs(20);
 
 /// Returns the names of the variants that failed.
 pub fn run(gpu: &Gpu) -> Result<Vec<String>> {
@@ -51,16 +48,4 @@ pub fn run(gpu: &Gpu) -> Result<Vec<String>> {
 /// The folder of its shader, or the file's name if it is in none.
 fn family(variant: &Variant) -> String {
     variant.name().split(['/', ' ']).next().unwrap_or_default().to_owned()
-}
-
-fn watched<T>(name: &str, compile: impl FnOnce() -> T) -> T {
-    std::thread::scope(|scope| {
-        let (_running, ended) = mpsc::channel::<()>();
-        scope.spawn(move || {
-            if ended.recv_timeout(STUCK) == Err(RecvTimeoutError::Timeout) {
-                let _ = field("", &format!("still compiling {name}, after {STUCK:?}"));
-            }
-        });
-        compile()
-    })
 }

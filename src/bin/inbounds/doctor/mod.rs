@@ -5,6 +5,8 @@ mod self_test;
 
 use std::env::consts::{ARCH, OS};
 use std::process::ExitCode;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use anyhow::Result;
 use inbounds::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Precision};
@@ -14,6 +16,9 @@ use crate::console::say;
 
 /// The environment variables that change which adapter is used, or how, start with one of these.
 const SETTINGS: [&str; 6] = ["INBOUNDS_", "WGPU_", "VK_", "MESA_", "LP_", "GALLIVM_"];
+
+/// A driver that takes this long over one thing may never end, so the thing is named at once.
+const STUCK: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -107,21 +112,21 @@ fn describe_device(gpu: &Gpu) -> Result<()> {
 }
 
 fn test(gpu: &Gpu, full: bool) -> Result<bool> {
+    let mut failed = Vec::new();
+    // With f16 allowed, a device can be given all the same kernels and some more.
+    let half = full.then(|| Gpu::with_options(GpuOptions::new().precision(Precision::F16)));
+    if let Some(half) = &half {
+        // This comes first, while the driver's cache has none of them.
+        failed.extend(compile::run(half.as_ref().unwrap_or(gpu))?);
+    }
     section("Self-test")?;
-    let mut failed = check(gpu, self_test::QUICK)?;
-    if full {
+    failed.extend(check(gpu, self_test::QUICK)?);
+    if let Some(half) = half {
         failed.extend(check(gpu, self_test::REST)?);
-        // With f16 allowed, a device can be given all the same kernels and some more.
-        match Gpu::with_options(GpuOptions::new().precision(Precision::F16)) {
-            Ok(half) => {
-                failed.extend(check(&half, self_test::HALF)?);
-                failed.extend(compile::run(&half)?);
-            }
-            Err(error) => {
-                failed.push(format!("opening a device with f16 allowed ({error})"));
-                failed.extend(compile::run(gpu)?);
-            }
-        }
+        failed.extend(match half {
+            Ok(half) => check(&half, self_test::HALF)?,
+            Err(error) => vec![format!("opening a device with f16 allowed: {error}")],
+        });
     }
     section(if failed.is_empty() { "The self-test passed." } else { "The self-test FAILED:" })?;
     failed.iter().try_for_each(|name| say!("  {name}"))?;
@@ -132,11 +137,23 @@ fn test(gpu: &Gpu, full: bool) -> Result<bool> {
 fn check(gpu: &Gpu, checks: &[Check]) -> Result<Vec<String>> {
     let mut failed = Vec::new();
     for &(name, check) in checks {
-        let result = check(gpu);
+        let result = watched(name, || check(gpu));
         failed.extend(result.is_err().then(|| name.to_owned()));
         field(name, &result.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into()))?;
     }
     Ok(failed)
+}
+
+fn watched<T>(name: &str, work: impl FnOnce() -> T) -> T {
+    std::thread::scope(|scope| {
+        let (_running, ended) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            if ended.recv_timeout(STUCK) == Err(RecvTimeoutError::Timeout) {
+                let _ = field("", &format!("still at {name}, after {STUCK:?}"));
+            }
+        });
+        work()
+    })
 }
 
 fn size(bytes: u64) -> String {

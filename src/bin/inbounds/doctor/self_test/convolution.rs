@@ -1,6 +1,6 @@
 //! Convolutions and matrix products, against their definitions.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use inbounds::Gpu;
 use inbounds::ops::{self, Conv2d, ConvTranspose2d};
 
@@ -24,11 +24,15 @@ pub fn small(gpu: &Gpu) -> Result<()> {
 
 pub fn wide(gpu: &Gpu) -> Result<()> {
     WIDE.check(gpu)?;
-    without_winograd(gpu)
+    Layer { winograd: false, ..WIDE }.check(gpu)
 }
 
-pub fn without_winograd(gpu: &Gpu) -> Result<()> {
-    Layer { winograd: false, ..WIDE }.check(gpu)
+/// `f16` holds these operands exactly, so the tolerance is the same.
+pub fn half(gpu: &Gpu) -> Result<()> {
+    Layer { winograd: false, ..WIDE }.check(gpu)?;
+    let failed = inbounds::variants::matrix_kernel_failed(gpu);
+    ensure!(!failed, "the results are right, but only without cooperative matrices");
+    Ok(())
 }
 
 pub fn depthwise(gpu: &Gpu) -> Result<()> {

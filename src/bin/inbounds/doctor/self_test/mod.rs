@@ -44,7 +44,7 @@ pub const REST: &[Check] = &[
 ];
 
 /// For a device that is allowed `f16`.
-pub const HALF: &[Check] = &[("conv2d, f16 allowed", convolution::without_winograd)];
+pub const HALF: &[Check] = &[("conv2d, f16 allowed", convolution::half)];
 
 fn expect(what: &str, tensor: &Tensor, want: &[f64]) -> Result<()> {
     expect_close(what, &tensor.to_vec()?, want)
