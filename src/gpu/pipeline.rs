@@ -1,5 +1,8 @@
 //! Compiling kernels, and the cache of compiled ones.
 
+#[cfg(feature = "internals")]
+mod loose;
+
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -61,6 +64,8 @@ pub(super) struct Pipelines {
     /// Group 1 of every kernel: its parameters and its status words.
     pub launch_layout: wgpu::BindGroupLayout,
     check: bool,
+    #[cfg(feature = "internals")]
+    loose: bool,
     /// Only the benchmarks can clear this, to measure what the checks cost.
     bounds_checks: AtomicBool,
     cache: Mutex<HashMap<Key, Arc<Pipeline>>>,
@@ -88,8 +93,15 @@ impl Pipelines {
         let descriptor = wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries };
         let launch_layout = guard::scoped(device, || device.create_bind_group_layout(&descriptor))
             .map_err(|failure| Error::Internal { op: "Gpu::new", message: failure.to_string() })?;
-        let (bounds_checks, cache) = (AtomicBool::new(true), Mutex::default());
-        Ok(Self { device: device.clone(), launch_layout, check, bounds_checks, cache })
+        Ok(Self {
+            device: device.clone(),
+            launch_layout,
+            check,
+            #[cfg(feature = "internals")]
+            loose: loose::is_chosen()?,
+            bounds_checks: AtomicBool::new(true),
+            cache: Mutex::default(),
+        })
     }
 
     #[cfg(feature = "internals")]
@@ -114,7 +126,7 @@ impl Pipelines {
         if let Some(pipeline) = cached() {
             return Ok(pipeline);
         }
-        let (module, checker) = translate(kernel, self.check)?;
+        let (module, checker) = self.translate(kernel)?;
         let (bindings, params) = (bindings_of(&module), params_of(&module));
         // A split job's bindings start at multiples of the alignment, where an element must too.
         let is_odd = |binding: &&Binding| !ALIGNMENT.is_multiple_of(4 * binding.lanes as u64);
@@ -128,6 +140,17 @@ impl Pipelines {
         let pipeline = Arc::new(self.compile(kernel.to_string(), shader)?);
         lock(&self.cache).insert(key, Arc::clone(&pipeline));
         Ok(pipeline)
+    }
+
+    fn translate(&self, kernel: &Kernel) -> Result<(naga::Module, Option<Checker>)> {
+        let source = kernel.source()?;
+        #[cfg(feature = "internals")]
+        if self.loose {
+            let (module, checker) = translate(kernel, &(source + &loose::helpers()?), self.check)?;
+            let failed = |message| Error::Shader { kernel: kernel.to_string(), message };
+            return Ok((loose::apply(&module).map_err(failed)?, checker));
+        }
+        translate(kernel, &source, self.check)
     }
 
     /// The caller holds the creation lock.
@@ -172,23 +195,27 @@ impl Pipelines {
 }
 
 /// The IR of one of the library's kernels, instrumented if `check` is set.
-fn translate(kernel: &Kernel, check: bool) -> Result<(naga::Module, Option<Checker>)> {
-    let (name, source) = (kernel.to_string(), kernel.source()?);
+fn translate(
+    kernel: &Kernel,
+    source: &str,
+    check: bool,
+) -> Result<(naga::Module, Option<Checker>)> {
+    let name = kernel.to_string();
     let failed = |message: String| Error::Shader { kernel: name.clone(), message };
-    let module = naga::front::wgsl::parse_str(&source)
-        .map_err(|error| failed(error.emit_to_string(&source)))?;
+    let module = naga::front::wgsl::parse_str(source)
+        .map_err(|error| failed(error.emit_to_string(source)))?;
     if !check || [seal_kernel(), Kernel::poison()].iter().any(|k| k.to_string() == name) {
         return Ok((module, None));
     }
     let instrument = Instrument::library(kernel.name == copy_kernel().name);
-    let (module, checker) = instrument.apply(&name, &source, &module, 0).map_err(failed)?;
+    let (module, checker) = instrument.apply(&name, source, &module, 0).map_err(failed)?;
     Ok((module, Some(checker)))
 }
 
 /// The IR that `kernel` has under the checker.
 #[cfg(feature = "internals")]
 pub(crate) fn instrumented(kernel: &Kernel) -> Result<naga::Module> {
-    Ok(translate(kernel, true)?.0)
+    Ok(translate(kernel, &kernel.source()?, true)?.0)
 }
 
 /// wgpu guards every loop with a counter, which keeps drivers from unrolling it. That guard alone

@@ -1,5 +1,6 @@
 //! The tests that need a device. One binary, so that they share devices and link once.
 
+mod arithmetic;
 mod catalogue;
 mod detection;
 mod guarantees;
