@@ -32,7 +32,7 @@ fn loose_divide_{{ n }}(a: {{ F }}, b: {{ F }}) -> {{ F }} {
 }
 
 fn loose_inverse_sqrt_{{ n }}(x: {{ F }}) -> {{ F }} {
-    return loose_moved_{{ n }}(inverseSqrt(x), {{ F }}(1.0), x);
+    return loose_moved_{{ n }}(sqrt(1.0 / x), {{ F }}(1.0), x);
 }
 
 fn loose_sqrt_{{ n }}(x: {{ F }}) -> {{ F }} {

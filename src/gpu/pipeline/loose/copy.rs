@@ -43,6 +43,13 @@ fn float_lanes(ty: &TypeInner) -> Option<u8> {
     }
 }
 
+fn has_floats(module: &Module, ty: Handle<naga::Type>) -> bool {
+    match &module.types[ty].inner {
+        TypeInner::Struct { members, .. } => members.iter().any(|m| has_floats(module, m.ty)),
+        inner => float_lanes(inner).is_some(),
+    }
+}
+
 fn is_helper(function: &Function) -> bool {
     function.name.as_ref().is_some_and(|name| name.starts_with("loose_"))
 }
@@ -56,13 +63,7 @@ pub(super) fn is_inlined(module: &Module, function: &Function) -> bool {
         returns += usize::from(matches!(statement, Statement::Return { .. }));
         false
     });
-    let has_floats = |ty: Handle<naga::Type>| match &module.types[ty].inner {
-        TypeInner::Struct { members, .. } => {
-            members.iter().any(|member| float_lanes(&module.types[member.ty].inner).is_some())
-        }
-        inner => float_lanes(inner).is_some(),
-    };
-    types.any(has_floats)
+    types.any(|ty| has_floats(module, ty))
         && function.local_variables.is_empty()
         && returns == 1
         && matches!(function.body.last(), Some(Statement::Return { .. }))
@@ -356,8 +357,8 @@ impl<'a> Copier<'a> {
                 (0..arguments.len()).filter(|&at| self.facts.computed.contains(&arguments[at]));
             self.computed_arguments.extend(computed.map(|at| (function, at)));
             let gives = self.module.functions[function].result.as_ref();
-            let is_float = gives.and_then(|gives| float_lanes(&self.module.types[gives.ty].inner));
-            self.facts.computed.extend(result.filter(|_| is_float.is_some()));
+            let is_float = gives.is_some_and(|gives| has_floats(self.module, gives.ty));
+            self.facts.computed.extend(result.filter(|_| is_float));
         }
         self.push(new);
         Ok(())
