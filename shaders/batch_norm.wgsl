@@ -29,7 +29,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
     let channel = p.channels.start + index;
-    let spread = variance[at1(p.variance, channel)] + p.epsilon;
+    let spread = opaque(variance[at1(p.variance, channel)] + p.epsilon, p.variance.zero);
     let factor = scale[at1(p.scale, channel)] / sqrt(spread);
     var value = 0.0;
     if p.has_input != 0u {

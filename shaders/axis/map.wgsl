@@ -38,7 +38,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% if function == 0 %}
         let bits = bitcast<u32>(sum / f32(p.len));
 {% elif function == 1 %}
-        let share = relative_exp(input[at3(p.input, outer, i, inner)], peak) / sum;
+        let share = share_of(input[at3(p.input, outer, i, inner)], peak, sum);
         let bits = select(NAN_BITS, bitcast<u32>(share), is_finite(peak));
 {% else %}
         let gradient = other[at3(p.other, outer, i, inner)];

@@ -4,6 +4,8 @@ struct Format {
     @align(16) columns: u32,
     // The `angles` of rotated/turn.wgsl.
     angles: u32,
+    // As a `Window`'s.
+    zero: u32,
 }
 
 // A box, or the deltas of one. `lead` is x1, y1, x2, y2 or cx, cy, w, h.
@@ -31,8 +33,8 @@ fn is_rotated() -> bool {
 }
 
 fn is_finite_row(row: Row) -> bool {
-    let exponents = bitcast<vec4<u32>>(row.lead) & vec4(INFINITY_BITS);
-    return all(exponents != vec4(INFINITY_BITS)) & is_finite(row.angle);
+    let exponents = (bitcast<vec4<u32>>(row.lead) | vec4(p.format.zero)) & vec4(INFINITY_BITS);
+    return all(exponents != vec4(INFINITY_BITS)) & is_finite(opaque(row.angle, p.format.zero));
 }
 
 fn centre_of(box: Row) -> vec2<f32> {

@@ -37,7 +37,11 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 
     if is_counted & (label >= p.classes.start) & (label < p.classes.end) {
         let peak = largest[at2(p.largest, outer, inner)];
-        let loss = (peak - logits[at3(p.logits, outer, label, inner)]) + log(total[at2(p.total, outer, inner)]);
+        // Regrouped, the sum would lose the logarithm beside large logits.
+        let gap = opaque(peak - logits[at3(p.logits, outer, label, inner)], p.logits.zero);
+        let sum = total[at2(p.total, outer, inner)];
+        // Near 1, WGSL's logarithm may be 2^-21 off, and so below 0.
+        let loss = gap + select(max(log(sum), 0.0), 0.0, sum == 1.0);
         losses[at2(p.losses, outer, inner)] = select(NAN_BITS, bitcast<u32>(loss), is_finite(peak));
     } else if p.first != 0u {
         losses[at2(p.losses, outer, inner)] = 0u;

@@ -9,7 +9,8 @@ struct Params {
 @group(0) @binding(1) var<storage, read_write> corners: array<vec4<f32>>;
 
 fn are_finite(values: vec4<f32>) -> bool {
-    return is_finite(values.x) & is_finite(values.y) & is_finite(values.z) & is_finite(values.w);
+    let exponents = (bitcast<vec4<u32>>(values) | vec4(p.boxes.zero)) & vec4(0x7f800000u);
+    return all(exponents != vec4(0x7f800000u));
 }
 
 // One invocation gives one box its low corner and its high one. A box that is not finite becomes

@@ -36,7 +36,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         if p.has_other != 0u {
             value += other[at3(p.other, image, channel, cell)] * c.z;
         }
-        let is_cut = (p.rectifies != 0u) & (value <= 0.0) & !is_nan(value);
+        let is_cut = (p.rectifies != 0u) & (value <= 0.0) & !is_nan(opaque(value, p.output.zero));
         output[at3(p.output, image, channel, cell)] = select(value, 0.0, is_cut);
     }
 }

@@ -18,7 +18,7 @@ struct Params {
 // What `apply` needs for the output. Status word 0 is one more than a channel whose variance has
 // no square root to divide by.
 fn visit(channel: u32) {
-    let spread = variance[at1(p.variance, channel)] + p.epsilon;
+    let spread = opaque(variance[at1(p.variance, channel)] + p.epsilon, p.variance.zero);
     let factor = scale[at1(p.scale, channel)] / sqrt(spread);
     coefficients[at1(p.coefficients, channel)] =
         vec4(mean[at1(p.mean, channel)], factor, 1.0, shift[at1(p.shift, channel)]);

@@ -15,7 +15,7 @@ struct Params {
 // `centre` is a first estimate of the mean. The sums are about it, so no large terms cancel.
 fn visit(channel: u32) {
     let moments = sums[at1(p.sums, channel)] / p.count;
-    let spread = moments.y - moments.x * moments.x;
+    let spread = opaque(moments.y - moments.x * moments.x, p.sums.zero);
     mean[at1(p.mean, channel)] = centre[at1(p.centre, channel)] + moments.x;
     variance[at1(p.variance, channel)] = select(spread, 0.0, is_finite(spread) && spread < 0.0);
 }

@@ -35,7 +35,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     while at.y < len(p.images) {
         let image = p.images.start + at.y;
         let pixel = p.pixels.start + at.x;
-        let deviation = input[at3(p.input, image, channel, pixel)] - middle;
+        // Regrouped, the sum would meet the input before the centre is taken from it.
+        let deviation = opaque(input[at3(p.input, image, channel, pixel)] - middle, p.input.zero);
 {% if backward %}
         let term = gradient[at3(p.gradient, image, channel, pixel)];
 {% else %}

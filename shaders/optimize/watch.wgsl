@@ -2,7 +2,7 @@
 
 // `value`, having marked this weight's slot in `overflows` if it is not finite.
 fn watched(value: f32) -> f32 {
-    if !is_finite(value) {
+    if !is_finite(opaque(value, p.overflows.zero)) {
         atomicStore(&overflows[at1(p.overflows, p.slot)], 1u);
     }
     return value;

@@ -1,5 +1,5 @@
 // Four floats at a time. Compilers may assume that no NaN or infinity occurs, so these are told
-// by their bits, and made from bits.
+// by their bits, and made from bits. The kernel's `Params` has an `output`.
 
 alias Floats = vec4<f32>;
 alias Words = vec4<u32>;
@@ -19,8 +19,9 @@ fn floats(bits: Words) -> Floats {
     return bitcast<Floats>(bits);
 }
 
+// The compiler does not know the mask, so tests of these hold for computed values too.
 fn magnitudes(x: Floats) -> Words {
-    return words(x) & ~SIGNS;
+    return words(x) & Words(0x7fffffffu ^ p.output.zero);
 }
 
 fn are_nan(x: Floats) -> Flags {
@@ -50,14 +51,28 @@ fn with_sign(x: Floats, signed: Floats) -> Floats {
     return floats(magnitudes(x) | (words(signed) & SIGNS));
 }
 
+// e^x, for |x| up to 104. A subnormal result is 0. WGSL's own may be 3 + 2|x| units off, even at 0.
+fn power_of_e(x: Floats) -> Floats {
+    let twos = x * 1.442695;
+    let whole = round(twos);
+    let f = twos - whole;
+    let tail = 0.05550327 + f * (0.009618057 + f * (0.0013400428 + f * 0.00015461447));
+    let bits = bitcast<vec4<i32>>(1.0 + f * (0.6931472 + f * (0.24022651 + f * tail)));
+    let exponent = (bits >> Words(23u)) + vec4<i32>(whole);
+    let scaled = bitcast<Words>(bits) + (bitcast<Words>(vec4<i32>(whole)) << Words(23u));
+    return floats(select(Words(0u), scaled, exponent > vec4(0)));
+}
+
 // exp(-|x|), which cannot overflow.
 fn decay(x: Floats) -> Floats {
-    return select(ZEROS, exp(-abs(x)), magnitudes(x) < words(Floats(104.0)));
+    return power_of_e(-floats(min(magnitudes(x), words(Floats(104.0)))));
 }
 
 fn sigmoid(x: Floats) -> Floats {
     let small = decay(x);
-    return keep_nan(select(small, ONES, x > ZEROS) / (1.0 + small), x);
+    // A quotient that should be 1 or a half need not be.
+    let lower = select(small / (1.0 + small), Floats(0.5), small == ONES);
+    return keep_nan(select(lower, 1.0 - lower, x > ZEROS), x);
 }
 
 // `x * gate`, where a gate of 0 shuts out even an infinity.

@@ -18,6 +18,8 @@ struct Span {
 struct Window {
     strides: vec4<u32>,
     base: u32,
+    // Padding that the host leaves at 0, which no compiler can know. See `opaque`.
+    zero: u32,
 }
 
 // Each kernel declares its own `Params`; the host fills the members by name.
@@ -66,12 +68,46 @@ fn at5(w: Window, a: u32, b: u32, c: u32, d: u32, e: u32) -> u32 {
     return w.base + a * w.strides.x + b * w.strides.y + c * w.strides.z + d * w.strides.w + e;
 }
 
-// Compilers may assume that no NaN or infinity occurs, so these two look at the bits.
+// `value`, with its origin hidden: a compiler cannot regroup arithmetic across this, or take the
+// result to be finite. `zero` is a `Window`'s.
+fn opaque(value: f32, zero: u32) -> f32 {
+    return bitcast<f32>(bitcast<u32>(value) | zero);
+}
+
+// Compilers may assume that no NaN or infinity occurs, so these two look at the bits. A computed
+// value must be made `opaque` first.
 fn is_nan(value: f32) -> bool {
     return (bitcast<u32>(value) & 0x7fffffffu) > 0x7f800000u;
 }
 
 fn is_finite(value: f32) -> bool {
     return (bitcast<u32>(value) & 0x7f800000u) != 0x7f800000u;
+}
+
+// IEEE's a / b, with subnormal values as 0. WGSL's own may be 2.5 units off, which spoils whole
+// numbers, so it only gives a guess that the remainder in integers corrects. `zero` is as for
+// `opaque`; a plain 0 does for finite operands.
+fn rounded_quotient(a: f32, b: f32, zero: u32) -> f32 {
+    let bits = bitcast<vec2<i32>>(vec2(a, b));
+    let sizes = bits & vec2(i32(0x7fffffffu ^ zero));
+    let digits = (bits & vec2(0x7fffff)) | vec2(0x800000);
+    let borrow = (digits.x - digits.y) >> 31u;
+    let dividend = digits.x + (digits.x & borrow);
+    let inverse = 0x1p23f / f32(digits.y);
+    let guess = i32(f32(dividend) * inverse);
+    let rest = bitcast<i32>((u32(dividend) << 23u) - u32(guess) * u32(digits.y));
+    // The quotient rounded down, or a neighbour where it is nearly whole.
+    let change = i32(f32(rest) * inverse * 0x1p-23f + 16.0) - 16;
+    let rounded = guess + change - ((digits.y - 2 * (rest - change * digits.y)) >> 31u);
+    let exponent = (sizes.x >> 23u) - (sizes.y >> 23u) + borrow + 126;
+    var size = min((u32(clamp(exponent, 0, 254)) << 23u) + u32(rounded), 0x7f800000u);
+    size &= ~bitcast<u32>((exponent | (sizes.x - 0x800000)) >> 31u);
+
+    let largest = max(sizes.x, sizes.y);
+    if (largest >= 0x7f800000) | (sizes.y < 0x800000) {
+        let has_none = (largest > 0x7f800000) | (largest < 0x800000) | (sizes.x == sizes.y);
+        size = select(select(0x7f800000u, 0u, sizes.y == 0x7f800000), 0x7fc00000u, has_none);
+    }
+    return bitcast<f32>(size | (bitcast<u32>(bits.x ^ bits.y) & 0x80000000u));
 }
 

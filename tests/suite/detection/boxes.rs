@@ -52,6 +52,14 @@ fn a_head_s_output_takes_the_order_of_the_anchors() {
 }
 
 #[test]
+fn a_box_that_overflows_as_it_is_decoded_is_all_nan() {
+    let [deltas, reference] = [[3e38, 0.0, 0.0, 0.0], [0.0, 0.0, 1e9, 1e9]]
+        .map(|row| Array::new([1, 4], row.into()).upload(gpu()));
+    let decoded = detection::decode_boxes(&deltas, &reference, Coding::of(UPRIGHT).options());
+    Array::new([1, 4], vec![f64::NAN; 4]).assert_matches(&decoded.unwrap(), "the box");
+}
+
+#[test]
 fn coding_matches_the_definition_for_any_box() {
     let mut random = Random::new(2);
     for (format, [swap, own]) in

@@ -60,7 +60,10 @@ fn folding_refuses_bad_statistics() {
         ["mean", "[2]"]
     );
 
-    let negative = Tensor::from_slice(gpu(), [2], &[1.0, -1.0]).unwrap();
-    let (folded, _) = fold(BatchNormStats::new(&ones, &ones, &ones, &negative)).unwrap();
-    assert_refused!(folded.to_vec::<f32>(), InvalidData, ["variance", "channel 1"]);
+    for bad in [-1.0, f32::NAN] {
+        let variance = Tensor::from_slice(gpu(), [2], &[1.0, bad]).unwrap();
+        let norm = BatchNormStats::new(&ones, &ones, &ones, &variance);
+        let (folded, _) = fold_batch_norm(&weight, None, norm).unwrap();
+        assert_refused!(folded.to_vec::<f32>(), InvalidData, ["variance", "channel 1"]);
+    }
 }

@@ -105,6 +105,23 @@ fn loss_of(input: &[f32], loss: impl Fn(&Tensor) -> Result<Tensor>) -> (f32, Vec
 }
 
 #[test]
+fn equal_logits_of_any_size_share_equally() {
+    let (labels, log_two) = (Tensor::from_slice(gpu(), [1], &[0]).unwrap(), 2f64.ln());
+    let first = Tensor::from_slice(gpu(), [1, 2], &[1f32, 0.0]).unwrap();
+    let of_first = |values: Result<Tensor>| ops::sum_all(&ops::mul(&values?, &first)?);
+    for logit in [1e7, -1e7, 3e38] {
+        let check = |loss: &dyn Fn(&Tensor) -> Result<Tensor>, want: [f64; 3]| {
+            let (value, gradient) = loss_of(&[logit; 2], loss);
+            let got = Array::new([3], [value, gradient[0], gradient[1]].map(f64::from).into());
+            Array::new([3], want.into()).assert_close(&got, &format!("at {logit:e}"));
+        };
+        check(&|x| ops::cross_entropy(x, &labels, CrossEntropy::new()), [log_two, -0.5, 0.5]);
+        check(&|x| of_first(ops::log_softmax(x, 1)), [-log_two, 0.5, -0.5]);
+        check(&|x| of_first(ops::softmax(x, 1)), [0.5, 0.25, -0.25]);
+    }
+}
+
+#[test]
 fn what_is_ignored_leaves_no_trace_and_large_logits_are_safe() {
     let (inf, nan) = (f32::INFINITY, f32::NAN);
     let classify = |labels: [i32; 2]| {
@@ -118,6 +135,7 @@ fn what_is_ignored_leaves_no_trace_and_large_logits_are_safe() {
     assert!(loss_of(&[nan, 1.0, 0.0, 0.0], classify([1, 0])).0.is_nan());
 
     let targets = Tensor::from_slice(gpu(), [2, 2], &[nan, 0.0, 0.0, 1.0]).unwrap();
+    assert!(loss_of(&[0.0; 4], |x| ops::smooth_l1(x, &targets, SmoothL1::new())).1[0].is_nan());
     for (weight, logistic, l1) in
         [(0.0f32, (0.0, 0.0), (0.0, 0.0)), (2.0, (1e4, 1.0), (19_998.0, 1.0))]
     {

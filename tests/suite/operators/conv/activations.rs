@@ -1,7 +1,7 @@
 //! The smooth activations, which have their own variant of each kernel that ends a convolution.
 
-use inbounds::internals;
-use inbounds::ops::{self, Activation};
+use inbounds::ops::{self, Activation, Conv2d};
+use inbounds::{Tensor, internals};
 
 use super::definition::Layer;
 use crate::operators::differences::PLAIN;
@@ -33,4 +33,15 @@ fn a_sum_that_is_cut_is_activated_once() {
     let options = layer.options().activation(Activation::Silu);
     let output = ops::conv2d(&input, &weight, Some(&bias), options).unwrap();
     case.output.map(silu).assert_matches(&output, "output");
+}
+
+#[test]
+fn a_sum_that_is_nan_stays_so() {
+    let input =
+        Tensor::from_slice(gpu(), [1, 2, 1, 1], &[f32::INFINITY, f32::NEG_INFINITY]).unwrap();
+    let weight = Tensor::full(gpu(), [1, 2, 1, 1], 1f32).unwrap();
+    for activation in [Activation::Relu, Activation::Silu, Activation::HardSwish] {
+        let output = ops::conv2d(&input, &weight, None, Conv2d::new().activation(activation));
+        assert!(output.unwrap().to_vec::<f32>().unwrap()[0].is_nan(), "{activation:?}");
+    }
 }
