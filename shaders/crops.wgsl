@@ -68,7 +68,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
             }
             sum += row_sum;
         }
-        var mean = sum / (sides.x * sides.y);
+        var mean = rounded_quotient(sum, sides.x * sides.y, p.output.zero);
         let at = at4(p.output, number, channel, row, column);
         if p.first == 0u {
             mean += output[at];

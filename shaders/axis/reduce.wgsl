@@ -68,6 +68,9 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         sum += value * other[at3(p.other, outer, i, inner)];
 {% endif %}
     }
-    output[at3(p.output, outer, run, inner)] = bitcast<u32>(sum / p.divisor);
+    if p.divisor != 1.0 {
+        sum = rounded_quotient(sum, p.divisor, p.output.zero);
+    }
+    output[at3(p.output, outer, run, inner)] = bitcast<u32>(sum);
 {% endif %}
 }

@@ -34,13 +34,17 @@ fn relation(x: Floats, y: Floats) -> Words {
     return select(ordered, Words(3u), are_nan(x) | are_nan(y));
 }
 
+fn quotients(x: Floats, y: Floats) -> Floats {
+    return Floats({% for i in range(4) %}rounded_quotient(x[{{ i }}], y[{{ i }}], p.output.zero), {% endfor %});
+}
+
 fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
     let a = floats(a_bits);
     let b = floats(b_bits);
     let c = floats(c_bits);
     var result = a_bits;
     switch p.operation {
-        case DIV: { result = words(a / b); }
+        case DIV: { result = words(quotients(a, b)); }
         case MINIMUM: { result = words(smaller(a, b)); }
         case MAXIMUM: { result = words(larger(a, b)); }
         case ABS: { result = magnitudes(a); }
@@ -49,7 +53,8 @@ fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words 
         case COMPARE: { result = (c_bits >> relation(a, b)) & Words(1u); }
         case SELECT: { result = select(b_bits, c_bits, a_bits == Words(0u)); }
         case TIES: { result = words(Floats((ranks(a) == ranks(b)) | (are_nan(a) & are_nan(b)))); }
-        case DIVISOR_GRADIENT: { result = words(-a * (b / c / c)); }
+        // Regrouped, this would square `c`, which may overflow.
+        case DIVISOR_GRADIENT: { result = words(-a * (floats(words(b / c) | Words(p.output.zero)) / c)); }
         // All of it where `b` is larger than `c`, and half where they tie.
         case LARGER_GRADIENT: { result = words(gated(a, 0.5 * Floats(min(relation(b, c), Words(2u))))); }
         case ABS_GRADIENT: { result = words(keep_nan(gated(a, Floats(sign(ranks(b)))), b)); }

@@ -14,8 +14,19 @@ const SILU_GRADIENT = 209u;
 const HARD_SWISH_GRADIENT = 210u;
 const LOG_SOFTMAX_GRADIENT = 211u;
 
+// Rounded as IEEE's is: WGSL's own gives a guess, which the remainder in integers corrects.
 fn square_root(x: Floats) -> Floats {
-    return but(but(sqrt(x), NANS, words(x) > INFINITIES), words(x), are_zero(x) | (words(x) == INFINITIES));
+    let o = octaves_of(x);
+    let twos = o.exponent - vec4<i32>(o.one != vec4(0x800000));
+    let square = Words(o.digits) << Words(twos & vec4(1));
+    let rough = sqrt(Floats(vec4<i32>(square)) * 0x1p23f);
+    let guess = Words(vec4<i32>(rough));
+    let rest = bitcast<vec4<i32>>((square << Words(23u)) - guess * guess);
+    let near = guess + bitcast<Words>(vec4<i32>(0.5 * Floats(rest) / rough));
+    let left = bitcast<vec4<i32>>((square << Words(23u)) - near * near);
+    let digits = near + Words(left > vec4<i32>(near)) - Words(left <= -vec4<i32>(near));
+    let root = floats(digits + (Words((twos >> Words(1u)) + 126) << Words(23u)));
+    return but(but(root, NANS, words(x) > INFINITIES), words(x), are_zero(x) | (words(x) == INFINITIES));
 }
 
 fn silu_slope(x: Floats) -> Floats {
@@ -39,8 +50,9 @@ fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words 
         case SIGMOID: { result = sigmoid(a); }
         case SILU: { result = silu(a); }
         case HARD_SWISH: { result = hard_swish(a); }
-        // `b` is the line's largest value, and `c` its sum of exp(a - b).
-        case LOG_SOFTMAX: { result = but((a - b) - log(c), NANS, !are_finite(b)); }
+        // `b` is the line's largest value, and `c` its sum of exp(a - b). Regrouped, the sum would
+        // lose log(c) beside large values, so it goes through `magnitudes`.
+        case LOG_SOFTMAX: { result = but(-floats(magnitudes(b - a)) - logarithm(c), NANS, !are_finite(b)); }
         // In these two, `b` is the output.
         case SQRT_GRADIENT: { result = 0.5 * a / b; }
         case SIGMOID_GRADIENT: { result = a * b * (1.0 - b); }

@@ -16,6 +16,7 @@ const LOGIC = 311u;
 const FMOD = 312u;
 const MOD = 313u;
 const POW = 314u;
+const REAL_POW = 315u;
 
 const NOUGHTS = Words(0u);
 const UNITS = Words(1u);
@@ -60,6 +61,26 @@ fn truncate(bits: Words) -> Outcome {
     return Outcome(bitcast<Words>(vec4<i32>(floats(select(NOUGHTS, bits, fits)))), !fits);
 }
 
+// `base` to the power of a float, rounded toward zero. `rough` is that power in floats, whose 24
+// bits may not be enough. It can be whole only if the exponent is, once the base's whole square
+// roots are taken.
+fn real_power(base: Words, exponent: Floats, rough: Words) -> Outcome {
+    var root = base;
+    var count = exponent;
+    for (var step = 0u; step < 4u; step++) {
+        let next = Words(round(sqrt(Floats(root))));
+        let goes_on = (root < SIGNS) & (next * next == root) & (floor(count) != count);
+        root = select(root, next, goes_on);
+        count = select(count, 2.0 * count, goes_on);
+    }
+    let whole = truncate(words(count));
+    let is_whole = !whole.failed & (floor(count) == count);
+    let exact = power(root, whole.bits);
+    let other = truncate(rough);
+    let failed = (is_whole & exact.failed) | (!is_whole & other.failed);
+    return Outcome(select(other.bits, exact.bits, is_whole), failed);
+}
+
 fn compute(a: Words, b: Words, c: Words, d: Words) -> Words {
     let x = bitcast<vec4<i32>>(a);
     let y = bitcast<vec4<i32>>(b);
@@ -80,6 +101,7 @@ fn compute(a: Words, b: Words, c: Words, d: Words) -> Words {
         // `c` has a bit for each number of true operands.
         case LOGIC: { result.bits = (c >> (min(a, UNITS) + min(b, UNITS))) & UNITS; }
         case POW: { result = power(a, b); }
+        case REAL_POW: { result = real_power(a, floats(b), c); }
         default: {}
     }
     if any(result.failed) {

@@ -60,7 +60,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         sum += bitcast<f32>(output[at]);
     }
     if p.last != 0u {
-        sum /= divisor(vec2(row, column));
+        sum = rounded_quotient(sum, divisor(vec2(row, column)), p.output.zero);
     }
     output[at] = bitcast<u32>(sum);
 {% else %}

@@ -72,7 +72,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endif %}
     }
 {% if average %}
-    result = bitcast<u32>((bitcast<f32>(result) + run) / select(1.0, f32(window.z), p.last != 0u));
+    let count = select(1.0, f32(window.z), p.last != 0u);
+    result = bitcast<u32>(rounded_quotient(bitcast<f32>(result) + run, count, p.output.zero));
 {% endif %}
     output[at] = result;
 }

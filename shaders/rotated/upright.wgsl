@@ -21,6 +21,7 @@ fn upright_iou(a: vec4<f32>, b: vec4<f32>) -> f32 {
     // In this order, a fused multiply-add gives the same bits for (a, b) and (b, a).
     let either = max(areas.x, areas.y) + (min(areas.x, areas.y) - areas.z);
     let meet = all_finite(a) & all_finite(b) & (widths.z > 0.0) & (heights.z > 0.0) & (either > 1e-30);
-    return select(0.0, select(min(areas.z / either, 1.0), 1.0, areas.z >= either), meet);
+    // Rounded, so that an overlap of exactly a half meets a threshold of a half.
+    return select(0.0, min(rounded_quotient(areas.z, either, 0u), 1.0), meet);
 }
 

@@ -29,6 +29,8 @@ pub(super) struct Contest {
 pub(super) enum Reduction<'a> {
     Sum,
     Mean,
+    /// The sum, divided by this.
+    SumOver(usize),
     Product,
     IntegerSum,
     IntegerProduct,
@@ -76,7 +78,7 @@ pub(super) fn kernels() -> Vec<Kernel> {
 impl Reduction<'_> {
     pub fn kernel(self) -> Kernel {
         reduce_kernel(match self {
-            Self::Sum | Self::Mean => 0,
+            Self::Sum | Self::Mean | Self::SumOver(_) => 0,
             Self::Best(_) => 1,
             Self::SumOfExp { .. } => 2,
             Self::Dot(_) => 3,
@@ -118,12 +120,13 @@ impl Along {
     }
 
     pub fn reduce(self, call: Call<'_>, how: Reduction<'_>, input: &Storage) -> Result<Storage> {
-        let join = match how {
-            Reduction::Mean | Reduction::SumOfExp { .. } | Reduction::Dot(_) => Reduction::Sum,
-            _ => how,
+        let (join, count) = match how {
+            Reduction::Mean => (Reduction::Sum, self.len),
+            Reduction::SumOver(count) => (Reduction::Sum, count),
+            Reduction::SumOfExp { .. } | Reduction::Dot(_) => (Reduction::Sum, 1),
+            _ => (how, 1),
         };
         call.prepare(&join.kernel())?;
-        let count = if matches!(how, Reduction::Mean) { self.len } else { 1 };
         let mut partial = self.reduce_runs(call, how, input, count)?;
         let mut len = self.len.div_ceil(RUN);
         while len > 1 {

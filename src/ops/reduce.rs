@@ -41,7 +41,10 @@ fn reduce_axes(
     runs.sort_by_key(|run| Reverse(shape[run.clone()].iter().product::<usize>()));
 
     let mut result = input.detached();
-    for run in runs {
+    for (index, run) in runs.iter().cloned().enumerate() {
+        // A mean of means would round each of them.
+        let is_early = matches!(how, Reduction::SumOver(_)) && index + 1 < runs.len();
+        let how = if is_early { Reduction::Sum } else { how };
         let parts = [&shape[..run.start], &shape[run.clone()], &shape[run.end..]];
         let [outer, len, inner] = parts.map(|sizes| sizes.iter().product());
         shape[run].fill(1);
@@ -82,7 +85,7 @@ impl Reduce {
         let count: usize = sizes_where(shape, &chosen, true).iter().product();
         let how = match (self, dtype) {
             (Self::Sum, DType::F32) => Reduction::Sum,
-            (Self::Mean, DType::F32) => Reduction::Mean,
+            (Self::Mean, DType::F32) => Reduction::SumOver(count),
             (Self::Prod, DType::F32) => Reduction::Product,
             (Self::Sum | Self::Mean, DType::I32) => Reduction::IntegerSum,
             (Self::Prod, DType::I32) => Reduction::IntegerProduct,

@@ -174,21 +174,57 @@ fn modulo(node: &mut Node) -> Result<Operator> {
     }
 }
 
-/// The exponent may be of another type than the base.
-fn power(_: &mut Node) -> Result<Operator> {
-    const POW: Pairwise = Pairwise::new(Binary::Pow, f32::powf, |base, exponent| match base {
+fn whole_power(base: i64, exponent: i64) -> Option<i64> {
+    match base {
         -1 | 1 => Some(base.pow((exponent & 1) as u32)),
         _ if exponent < 0 => (base != 0).then_some(0),
         _ => base.checked_pow(exponent.try_into().ok()?),
-    });
+    }
+}
+
+/// Rounded toward zero. It can be whole only if the exponent is, once the base's whole square
+/// roots are taken.
+fn real_power(mut base: i64, mut exponent: f64) -> Option<i64> {
+    while base > 1 && exponent.fract() != 0.0 && base.isqrt().pow(2) == base {
+        (base, exponent) = (base.isqrt(), 2.0 * exponent);
+    }
+    if exponent.fract() == 0.0 && exponent.abs() < 64.0 {
+        return whole_power(base, exponent as i64);
+    }
+    let power = (base as f64).powf(exponent);
+    (power.abs() < i64::MAX as f64).then_some(power as i64)
+}
+
+/// A base of integers and an exponent of floats, which do not meet in the 24 bits of `f32`.
+fn power_of_integers(call: Call<'_>, base: &Value, exponent: &Value) -> Result<Value> {
+    let shape = broadcast_shape(call, &[("input X", base.shape()), ("input Y", exponent.shape())])?;
+    if stay_on_host(&[base, exponent], &shape)
+        && let (Some(Integers(a)), Some(Floats(b))) = (base.host(), exponent.host())
+    {
+        let [left, right] = [base, exponent].map(|value| broadcast_offsets(value.shape(), &shape));
+        let powers = left.into_iter().zip(right).map(|(i, j)| real_power(a[i], b[j].into()));
+        return Value::checked(call, base.element_type(), &shape, powers);
+    }
+    let powers = Binary::real_power(call, &base.tensor(call)?, &exponent.tensor(call)?)?;
+    Value::fitted(call, base.element_type(), powers)
+}
+
+/// The exponent may be of another type than the base.
+fn power(_: &mut Node) -> Result<Operator> {
+    // In f64, a result that f32 holds comes out exactly, whatever the platform's last bit.
+    const POW: Pairwise =
+        Pairwise::new(Binary::Pow, |a, b| f64::from(a).powf(b.into()) as f32, whole_power);
     Ok(Operator::single(|inputs| {
         let (call, base, exponent) = (inputs.call, inputs.value(0)?, inputs.value(1)?);
         let element = base.element_type();
         if element == exponent.element_type() {
             return POW.apply(call, base, exponent);
         }
-        let any_float = element.is_float() || exponent.element_type().is_float();
-        let common = if any_float { ElementType::F32 } else { ElementType::I64 };
+        let common = match (element.is_float(), exponent.element_type().is_float()) {
+            (true, _) => ElementType::F32,
+            (false, true) => return power_of_integers(call, base, exponent),
+            (false, false) => ElementType::I64,
+        };
         let result = POW.apply(call, &cast(call, base, common)?, &cast(call, exponent, common)?)?;
         cast(call, &result, element)
     }))

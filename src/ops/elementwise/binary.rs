@@ -109,6 +109,17 @@ impl Binary {
         Ok(with_shares(op, output, tensors, shares))
     }
 
+    /// An `i32` `base` to the power of an `f32`, rounded toward zero. A whole result is exact.
+    #[cfg_attr(not(feature = "onnx"), allow(dead_code, reason = "only ONNX models use it"))]
+    pub fn real_power(call: Call<'_>, base: &Tensor, exponent: &Tensor) -> Result<Tensor> {
+        let rough = Self::Pow.apply(
+            call.op,
+            &super::Unary::Cast(DType::F32).apply(call.op, base)?,
+            exponent,
+        )?;
+        Function::RealPow.of(call, [base, exponent, &rough].map(Into::into))
+    }
+
     /// How the first operand, or else the second, gets its gradient.
     fn share(self, is_first: bool, a: &Input, b: &Input) -> Share {
         let (own, other) = if is_first { (a.clone(), b.clone()) } else { (b.clone(), a.clone()) };

@@ -59,6 +59,7 @@ pub(crate) enum Function {
     IntegerFmod,
     IntegerMod,
     IntegerPow,
+    RealPow,
 
     Weighted = 400,
     Counts,
@@ -125,7 +126,11 @@ impl Function {
 
     /// At most this many rounds of its own loop, for four elements.
     pub(super) fn rounds(self) -> u64 {
-        if matches!(self, Self::IntegerPow | Self::Fmod | Self::Mod) { 32 } else { 0 }
+        match self {
+            Self::IntegerPow | Self::Fmod | Self::Mod => 32,
+            Self::RealPow => 37,
+            _ => 0,
+        }
     }
 
     /// If some operands have no result: what turns the kernel's report into the error.
@@ -140,7 +145,7 @@ impl Function {
             Self::IntegerDiv => "/",
             Self::IntegerFmod | Self::IntegerMod => "mod",
             Self::IntegerPow => "to the power of",
-            Self::IntegerAbs | Self::FromFloat | Self::Logistic => "",
+            Self::IntegerAbs | Self::RealPow | Self::FromFloat | Self::Logistic => "",
             _ => return None,
         };
         Some(move |words: &[u32]| {
@@ -153,6 +158,10 @@ impl Function {
                 (Self::Logistic, ..) => format!(
                     "target {:?} is outside 0 to 1; correct it, or give it a weight of 0",
                     f32::from_bits(words[1])
+                ),
+                (Self::RealPow, a, _) => format!(
+                    "{a} to the power of {:?} has no result in i32; cast the base to f32 first",
+                    f32::from_bits(words[2])
                 ),
                 (Self::IntegerAbs, a, _) => format!("the magnitude of {a} {OVERFLOWS}"),
                 (_, a, b @ 0) | (Self::IntegerPow, a @ 0, b) => {

@@ -59,8 +59,9 @@ pub fn mul(a: &Tensor, b: impl Operand) -> Result<Tensor> {
     Binary::Mul.apply("mul", a, b)
 }
 
-/// `a / b`, with the rules of [`add`]. For `i32` it rounds toward zero, and a divisor of 0 is an
-/// error when the result is read.
+/// `a / b`, with the rules of [`add`]. For `f32` it is correctly rounded on every device, with
+/// subnormal values as 0. For `i32` it rounds toward zero, and a divisor of 0 is an error when the
+/// result is read.
 pub fn div(a: &Tensor, b: impl Operand) -> Result<Tensor> {
     Binary::Div.apply("div", a, b)
 }

@@ -3,6 +3,7 @@
 mod bad_models;
 mod builder;
 mod control;
+mod exact;
 mod external;
 mod fixtures;
 mod fusion;

@@ -115,11 +115,3 @@ fn floats_compare_as_in_rust() {
         check(&format!("{how:?}"), &inputs, &result, |a, b| holds(&a, &b).into());
     }
 }
-
-#[test]
-fn small_whole_powers_are_exact() {
-    let [a, b] = [[3.0f32, -2.0, 5.0, 2.0], [2.0, 5.0, 10.0, -3.0]]
-        .map(|values| Tensor::from_slice(gpu(), [4], &values).unwrap());
-    let powers = internals::math("pow", &a, &b).unwrap().unwrap();
-    assert_eq!(powers.to_vec::<f32>().unwrap(), [9.0, -32.0, 9_765_625.0, 0.125]);
-}

@@ -1,5 +1,6 @@
-//! Broadcasting and gradients. Single values are in `floats` and `integers`.
+//! Broadcasting and gradients. Single values are in `exact`, `floats` and `integers`.
 
+mod exact;
 mod floats;
 mod integers;
 
