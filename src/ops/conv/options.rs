@@ -76,8 +76,16 @@ macro_rules! common_builders {
         }
 
         /// Whether a 3×3 kernel may use Winograd's method, which is allowed by default. It is
-        /// faster, but rounds about ten times more coarsely, and a NaN or an infinity in its input
-        /// can turn a whole square of 4×4 outputs, or a whole filter's gradient, to NaN.
+        /// faster, but its error follows the largest magnitudes in a tile, not the terms of each sum.
+        ///
+        /// Outputs are made in squares of 4×4, from 6×6 inputs. A value's error is within
+        /// 2 × 10⁻⁶ × (n + 20) × S, a bound that is tested and not proved. For an output, S sums over
+        /// the n input channels the largest of those inputs times the largest weight; likewise for
+        /// the input's gradient, over the output channels. For a weight's gradient, S sums over the
+        /// n squares the largest input times the largest output gradient.
+        ///
+        /// So one huge input can spoil values that it adds nothing to, and a NaN or an infinity can
+        /// turn a whole square, or a whole filter's gradient, to NaN. Forbid it for such data.
         pub fn winograd(mut self, allowed: bool) -> Self {
             self.settings.winograd = allowed;
             self

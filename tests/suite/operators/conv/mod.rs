@@ -3,6 +3,7 @@ pub mod definition;
 mod half;
 mod refusals;
 mod variants;
+mod winograd;
 
 use definition::{LAYER, Layer};
 use inbounds::ops::{self, Activation, Conv2d};
