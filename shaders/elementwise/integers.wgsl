@@ -44,16 +44,17 @@ fn divide(x: Words, y: Words) -> Outcome {
 
 // A negative power is a quotient, rounded toward zero.
 fn power(base: Words, exponent: Words) -> Outcome {
-    var result = Outcome(UNITS, Flags(false));
+    var bits = UNITS;
+    var failed = Flags(false);
     for (var bit = 31u; bit > 0u; bit--) {
         let factor = select(UNITS, base, (exponent & Words(1u << (bit - 1u))) != NOUGHTS);
-        let partial = result.bits * factor;
-        result.failed |= products_overflow(result.bits, factor) | products_overflow(partial, result.bits);
-        result.bits *= partial;
+        let partial = bits * factor;
+        failed |= products_overflow(bits, factor) | products_overflow(partial, bits);
+        bits *= partial;
     }
     let is_inverse = exponent >= SIGNS;
     let vanishes = is_inverse & (base != UNITS) & (base != ~NOUGHTS);
-    return Outcome(select(result.bits, NOUGHTS, vanishes), (result.failed & !is_inverse) | (is_inverse & (base == NOUGHTS)));
+    return Outcome(select(bits, NOUGHTS, vanishes), (failed & !is_inverse) | (is_inverse & (base == NOUGHTS)));
 }
 
 fn truncate(bits: Words) -> Outcome {
@@ -84,30 +85,32 @@ fn real_power(base: Words, exponent: Floats, rough: Words) -> Outcome {
 fn compute(a: Words, b: Words, c: Words, d: Words) -> Words {
     let x = bitcast<vec4<i32>>(a);
     let y = bitcast<vec4<i32>>(b);
-    var result = Outcome(a, Flags(false));
+    // Not an `Outcome`: naga gives a struct in a variable a layout that SPIR-V forbids.
+    var bits = a;
+    var failed = Flags(false);
     switch p.operation {
-        case ADD: { result = Outcome(a + b, sums_overflow(a, b)); }
-        case SUB: { result = Outcome(a - b, ((a ^ b) & (a ^ (a - b))) >= SIGNS); }
-        case MUL: { result = Outcome(a * b, products_overflow(a, b)); }
-        case DIV, FMOD, MOD: { result = divide(a, b); }
-        case MINIMUM: { result.bits = select(a, b, y < x); }
-        case MAXIMUM: { result.bits = select(a, b, y > x); }
-        case ABS: { result = Outcome(negated(a, a >= SIGNS), a == SIGNS); }
-        case CLAMP: { result.bits = bitcast<Words>(min(max(x, y), bitcast<vec4<i32>>(c))); }
+        case ADD: { bits = a + b; failed = sums_overflow(a, b); }
+        case SUB: { bits = a - b; failed = ((a ^ b) & (a ^ (a - b))) >= SIGNS; }
+        case MUL: { bits = a * b; failed = products_overflow(a, b); }
+        case DIV, FMOD, MOD: { let result = divide(a, b); bits = result.bits; failed = result.failed; }
+        case MINIMUM: { bits = select(a, b, y < x); }
+        case MAXIMUM: { bits = select(a, b, y > x); }
+        case ABS: { bits = negated(a, a >= SIGNS); failed = a == SIGNS; }
+        case CLAMP: { bits = bitcast<Words>(min(max(x, y), bitcast<vec4<i32>>(c))); }
         // `c` has a bit for each of less, equal and greater.
-        case COMPARE: { result.bits = (c >> (Words(x >= y) + Words(x > y))) & UNITS; }
-        case TO_FLOAT: { result.bits = words(Floats(x)); }
-        case FROM_FLOAT: { result = truncate(a); }
+        case COMPARE: { bits = (c >> (Words(x >= y) + Words(x > y))) & UNITS; }
+        case TO_FLOAT: { bits = words(Floats(x)); }
+        case FROM_FLOAT: { let result = truncate(a); bits = result.bits; failed = result.failed; }
         // `c` has a bit for each number of true operands.
-        case LOGIC: { result.bits = (c >> (min(a, UNITS) + min(b, UNITS))) & UNITS; }
-        case POW: { result = power(a, b); }
-        case REAL_POW: { result = real_power(a, floats(b), c); }
+        case LOGIC: { bits = (c >> (min(a, UNITS) + min(b, UNITS))) & UNITS; }
+        case POW: { let result = power(a, b); bits = result.bits; failed = result.failed; }
+        case REAL_POW: { let result = real_power(a, floats(b), c); bits = result.bits; failed = result.failed; }
         default: {}
     }
-    if any(result.failed) {
-        let lane = firstTrailingBit(dot(Words(result.failed), Words(1u, 2u, 4u, 8u)));
+    if any(failed) {
+        let lane = firstTrailingBit(dot(Words(failed), Words(1u, 2u, 4u, 8u)));
         report_operands(a[lane & 3u], b[lane & 3u]);
     }
-    return result.bits;
+    return bits;
 }
 
