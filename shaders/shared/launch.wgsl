@@ -18,7 +18,7 @@ struct Span {
 struct Window {
     strides: vec4<u32>,
     base: u32,
-    // Padding that the host leaves at 0, which no compiler can know. See `opaque`.
+    // Always 0, which no compiler can know. See `opaque`.
     zero: u32,
 }
 

@@ -49,7 +49,6 @@ pub use targets::{Targets, anchor_targets, roi_targets};
 pub use truth::Truth;
 
 /// Every variant of this module's kernels.
-#[cfg(feature = "internals")]
 pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     let mut kernels = vec![anchors::anchors_kernel(), clip::clip_kernel(), sampler::draw_kernel()];
     kernels.extend([proposals::propose_kernel(), detections::detect_kernel()]);

@@ -18,7 +18,6 @@ mod letterbox;
 use std::fmt;
 use std::sync::Arc;
 
-#[cfg(feature = "internals")]
 pub(crate) use letterbox::letterbox_kernel;
 pub use letterbox::{Letterbox, Placement};
 

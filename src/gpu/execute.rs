@@ -152,7 +152,7 @@ impl Executor<'_> {
         values.extend(axes.iter().zip(&launch.tile).map(|(axis, span)| (axis.name, span.words())));
         for (operand, bound) in operands.iter().zip(&bound) {
             let Window { strides, base } = bound.map(|(_, range)| range.window).unwrap_or_default();
-            values.push((operand.name, [&strides[..], &[base]].concat()));
+            values.push((operand.name, [&strides[..], &[base, 0]].concat()));
         }
         let value_of = |name: &str| {
             let mut all = values.iter().chain(&self.job.params);

@@ -59,7 +59,6 @@ pub(crate) use transfer::Download;
 pub(crate) use tuner::Question;
 
 /// Every kernel of the runtime itself.
-#[cfg(feature = "internals")]
 pub(crate) fn kernels() -> Vec<Kernel> {
     vec![execute::copy_kernel(), execute::fill_kernel(), submit::seal_kernel()]
 }

@@ -70,7 +70,6 @@ fn map_kernel(function: usize) -> Kernel {
         .with("per_invocation", PER_INVOCATION)
 }
 
-#[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<Kernel> {
     (0..6).map(reduce_kernel).chain((0..3).map(map_kernel)).chain([extreme_kernel()]).collect()
 }

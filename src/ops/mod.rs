@@ -87,7 +87,6 @@ pub use softmax::{log_softmax, softmax};
 pub(crate) use within::within;
 
 /// Every variant of every operator's kernels.
-#[cfg(feature = "internals")]
 pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     let mut kernels = Vec::new();
     kernels.extend(elementwise::kernels());

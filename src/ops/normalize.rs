@@ -24,7 +24,6 @@ fn channel_kernels() -> [Kernel; 3] {
     ]
 }
 
-#[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<Kernel> {
     [sums_kernel(false), sums_kernel(true), apply_kernel()]
         .into_iter()

@@ -25,7 +25,6 @@ fn update_kernels() -> [Kernel; 3] {
     ]
 }
 
-#[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<Kernel> {
     [norm_kernel(), blend_kernel()].into_iter().chain(update_kernels()).collect()
 }

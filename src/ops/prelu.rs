@@ -21,7 +21,6 @@ impl Function {
     }
 }
 
-#[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<Kernel> {
     [Function::Forward, Function::InputGradient, Function::SlopeTerms].map(Function::kernel).into()
 }

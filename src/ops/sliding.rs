@@ -38,7 +38,6 @@ impl Mode {
     }
 }
 
-#[cfg(feature = "internals")]
 pub(super) fn kernels() -> [Kernel; 3] {
     let numbered = Mode::Max(Some(Numbering::RowMajor));
     [Mode::Max(None), numbered, Mode::Average { counts_padding: false }].map(Mode::kernel)

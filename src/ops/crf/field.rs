@@ -17,7 +17,6 @@ fn softmax_gradient_kernel() -> Kernel {
     kernel!("crf/softmax_gradient")
 }
 
-#[cfg(feature = "internals")]
 pub(super) fn kernels() -> [Kernel; 3] {
     [planes_kernel(true), planes_kernel(false), softmax_gradient_kernel()]
 }

@@ -26,7 +26,6 @@ fn slice_kernel(corners: usize) -> Kernel {
         .with("corners", corners)
 }
 
-#[cfg(feature = "internals")]
 pub(super) fn kernels() -> [Kernel; 5] {
     [splat_kernel(true), splat_kernel(false), blur_kernel(), slice_kernel(3), slice_kernel(6)]
 }

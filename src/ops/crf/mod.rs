@@ -28,7 +28,6 @@ use crate::{DType, Result, Tensor};
 /// The most that a filter may add to a logit. No finite logit overflows by it.
 const MAX_WEIGHT: f32 = 1e30;
 
-#[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     let mut kernels = vec![survey::kernel(), embedding::kernel(2), embedding::kernel(5)];
     kernels.extend(lattice::kernels());

@@ -7,7 +7,6 @@ pub(super) fn for_device(call: Call<'_>, kernel: Kernel) -> Kernel {
     kernel.with("wide", call.gpu.policy().wide_words.into())
 }
 
-#[cfg(feature = "internals")]
 pub(super) fn variants(kernel: Kernel) -> [Kernel; 2] {
     [0, 1].map(|wide| kernel.clone().with("wide", wide))
 }

@@ -105,7 +105,6 @@ fn family_kernel(family: usize) -> Kernel {
     kernel.with("family", family).with("per_invocation", PER_INVOCATION)
 }
 
-#[cfg(feature = "internals")]
 pub(in crate::ops) fn kernels() -> Vec<Kernel> {
     (0..7).map(family_kernel).collect()
 }

@@ -14,7 +14,6 @@ use binary::{Share, with_shares};
 pub(super) use broadcast::aligned_size;
 pub(crate) use broadcast::broadcast_shape;
 pub(crate) use function::Function;
-#[cfg(feature = "internals")]
 pub(super) use function::kernels;
 use operand::Given;
 pub(crate) use operand::Input;

@@ -45,7 +45,6 @@ fn expect_axis(call: Call<'_>, input: &Tensor, axis: usize) -> Result<usize> {
     })
 }
 
-#[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     let mut kernels = vec![strided::strided_kernel(), gather::gather_kernel()];
     kernels.extend([locate::locate_kernel(), locate::coordinate_kernel()]);

@@ -23,7 +23,6 @@ impl Combine {
     }
 }
 
-#[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<Kernel> {
     let both = |combine: Combine| [DType::F32, DType::I32].map(|dtype| combine.kernel(dtype));
     let others = [Combine::Add, Combine::Multiply, Combine::Min, Combine::Max].map(both);

@@ -44,7 +44,6 @@ fn gradient_kernel() -> Kernel {
         .with("per_invocation", PER_INVOCATION)
 }
 
-#[cfg(feature = "internals")]
 pub(in crate::ops) fn kernels() -> Vec<Kernel> {
     vec![forward_kernel(), gradient_kernel()]
 }

@@ -3,7 +3,6 @@
 mod cross_entropy;
 mod weighted;
 
-#[cfg(feature = "internals")]
 pub(super) use cross_entropy::kernels;
 pub use cross_entropy::{CrossEntropy, cross_entropy};
 pub use weighted::{BinaryCrossEntropy, SmoothL1, binary_cross_entropy, smooth_l1};

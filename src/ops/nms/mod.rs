@@ -60,7 +60,6 @@ fn collect_kernel(layout: Layout) -> Kernel {
     layout.of(kernel!("nms/collect", "nms/candidate"))
 }
 
-#[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<Kernel> {
     let of_layout = |layout| {
         let ends = [keys_kernel(layout), arrange_kernel(layout), collect_kernel(layout)];

@@ -37,7 +37,6 @@ fn backward_kernel(mode: Mode) -> Kernel {
     kernel!("pool/backward", "pool/window").with("average", usize::from(mode == Mode::Average))
 }
 
-#[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<Kernel> {
     let mut kernels = vec![forward_kernel(Mode::Max, true)];
     for mode in [Mode::Max, Mode::Average] {

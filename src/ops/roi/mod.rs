@@ -110,7 +110,6 @@ fn pool(call: Call<'_>, input: &Tensor, rois: &Tensor, settings: Settings) -> Re
     }))
 }
 
-#[cfg(feature = "internals")]
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     let mut kernels = Vec::new();
     for method in [Method::Max, Method::Average, Method::Align, Method::Rotated] {

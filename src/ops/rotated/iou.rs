@@ -19,7 +19,6 @@ fn kernel(rotated: bool) -> Kernel {
     kernel.with("rotated", rotated.into()).with("tile", TILE)
 }
 
-#[cfg(feature = "internals")]
 pub(in crate::ops) fn kernels() -> [Kernel; 2] {
     [false, true].map(kernel)
 }

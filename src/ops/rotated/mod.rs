@@ -5,7 +5,6 @@ mod iou;
 
 pub use angles::{AngleDirection, AngleUnit, Angles};
 pub(crate) use iou::IOU_WORK;
-#[cfg(feature = "internals")]
 pub(super) use iou::kernels;
 pub use iou::{box_iou, box_iou_rotated};
 
