@@ -1,50 +1,16 @@
 //! Every kernel variant is valid, and translates for all three backends. Needs no adapter.
 
+mod translate;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use naga::back::{hlsl, msl, spv};
-use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
-use naga::valid::{Capabilities, ValidationFlags, Validator};
-
-const CLAMPED: BoundsCheckPolicies = BoundsCheckPolicies {
-    index: BoundsCheckPolicy::Restrict,
-    buffer: BoundsCheckPolicy::Restrict,
-    image_load: BoundsCheckPolicy::Restrict,
-    binding_array: BoundsCheckPolicy::Restrict,
-};
-
-/// What some variants use, on adapters that have it.
-const OPTIONAL: Capabilities = (Capabilities::SUBGROUP.union(Capabilities::SHADER_INT64))
-    .union(Capabilities::SHADER_FLOAT16.union(Capabilities::COOPERATIVE_MATRIX));
-
-type Outcome = Result<(), Box<dyn std::error::Error>>;
-
-fn translate(source: &str) -> Outcome {
-    let module = naga::front::wgsl::parse_str(source).map_err(|e| e.emit_to_string(source))?;
-    translate_module(module, source)
-}
-
-fn translate_module(module: naga::Module, source: &str) -> Outcome {
-    let mut validator = Validator::new(ValidationFlags::all(), OPTIONAL);
-    let info = validator.validate(&module).map_err(|e| e.emit_to_string(source))?;
-
-    let options = spv::Options { bounds_check_policies: CLAMPED, ..Default::default() };
-    spv::write_vec(&module, &info, &options, None)?;
-    let options =
-        msl::Options { lang_version: (2, 3), bounds_check_policies: CLAMPED, ..Default::default() };
-    let (_, translated) = msl::write_string(&module, &info, &options, &Default::default())?;
-    translated.entry_point_names.into_iter().collect::<Result<Vec<_>, _>>()?;
-    // FXC's shader model, and DXC's. Cooperative matrices exist only on Vulkan and Metal.
-    let models = [hlsl::ShaderModel::V5_1, hlsl::ShaderModel::V6_2];
-    let on_dx12 = !source.contains("enable wgpu_cooperative_matrix");
-    for shader_model in models.into_iter().filter(|_| on_dx12) {
-        let options = hlsl::Options { shader_model, ..Default::default() };
-        let (mut text, pipeline) = (String::new(), hlsl::PipelineOptions::default());
-        let translated =
-            hlsl::Writer::new(&mut text, &options, &pipeline).write(&module, &info, None)?;
-        translated.entry_point_names.into_iter().collect::<Result<Vec<_>, _>>()?;
-    }
+fn check(name: &str, module: &naga::Module, trusted: bool) {
+    println!("{name}");
+    let files = translate::translate(module, trusted).unwrap_or_else(|e| panic!("{name}: {e:?}"));
+    // Cooperative matrices exist only on Vulkan and Metal.
+    let on_dx12 = files.iter().any(|&(extension, _)| extension == "dxc.hlsl");
+    assert_eq!(on_dx12, !name.starts_with("conv/matrix "));
 
     let globals = || module.global_variables.iter().map(|(_, global)| global);
     let storage = globals().filter(|g| matches!(g.space, naga::AddressSpace::Storage { .. }));
@@ -58,23 +24,21 @@ fn translate_module(module: naga::Module, source: &str) -> Outcome {
     let shared: u32 = shared.map(|g| module.types[g.ty].inner.size(module.to_ctx())).sum();
     assert!(shared <= 16 << 10, "{shared} bytes of workgroup memory");
     assert!(module.entry_points[0].workgroup_size.iter().product::<u32>() <= 256);
-    Ok(())
 }
 
 #[test]
 fn every_variant_translates_to_spirv_msl_and_hlsl_within_the_default_limits() {
     for (name, source) in inbounds::internals::kernel_sources().unwrap() {
-        println!("{name}");
-        translate(&source).unwrap_or_else(|error| panic!("{name}: {error}"));
+        let module = naga::front::wgsl::parse_str(&source)
+            .unwrap_or_else(|error| panic!("{name}: {}", error.emit_to_string(&source)));
+        check(&name, &module, true);
     }
 }
 
 #[test]
 fn every_variant_translates_under_the_checker_too() {
-    let sources = inbounds::internals::kernel_sources().unwrap();
-    let modules = inbounds::internals::instrumented_kernels().unwrap();
-    for ((name, module), (_, source)) in modules.into_iter().zip(sources) {
-        translate_module(module, &source).unwrap_or_else(|error| panic!("{name}: {error}"));
+    for (name, module) in inbounds::internals::instrumented_kernels().unwrap() {
+        check(&name, &module, true);
     }
 }
 
@@ -85,9 +49,9 @@ fn custom_kernels_translate_with_and_without_the_checker() {
     for body in ACCESSES.map(|(body, ..)| body).into_iter().chain(ENDLESS) {
         let source = source(body);
         let kernel = inbounds::custom::Kernel::new(crate::support::gpu(), "mine", &source).unwrap();
-        for check in [false, true] {
-            let module = inbounds::internals::instrumented_custom(&kernel, check).unwrap();
-            translate_module(module, &source).unwrap_or_else(|error| panic!("{body}: {error}"));
+        for checked in [false, true] {
+            let module = inbounds::internals::instrumented_custom(&kernel, checked).unwrap();
+            check(body, &module, false);
         }
     }
 }
