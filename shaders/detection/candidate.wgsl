@@ -13,6 +13,8 @@ fn candidate_from(deltas: Row, reference: Row, image: vec2<f32>) -> Candidate {
     let whole = decoded(deltas, reference);
     let box = cut_to(whole, image);
     let is_sound = is_finite_row(deltas) & is_finite_row(reference) & is_finite_row(whole) & has_area(box);
-    return Candidate(box, is_sound & all(2.0 * half_sides_of(box) >= vec2(p.min_size)));
+    // In MSL `&` gives an int, which a struct's braces may not narrow to a bool.
+    let is_valid = is_sound & all(2.0 * half_sides_of(box) >= vec2(p.min_size));
+    return Candidate(box, is_valid);
 }
 
