@@ -2,11 +2,22 @@
 // its first findings in private variables, with no branch, and publishes them once, at its end.
 // These functions must not call each other or the kernel's.
 
-{% if custom %}
+{% if matrices %}
+// Beside cooperative matrices, naga's SPIR-V for an atomic in a buffer is not valid.
+@group(1) @binding(1) var<storage, read_write> {{ status }}: array<u32, 16>;
+{% elif custom %}
 @group(1) @binding(1) var<storage, read_write> {{ status }}: array<atomic<u32>, 16>;
 {% endif %}
 
-// The bits of status word 8. Whoever sets one first writes the words that describe it.
+{% macro status_word(word) -%}
+    {% if matrices %}{{ status }}[{{ word }}]{% else %}atomicLoad(&{{ status }}[{{ word }}]){% endif %}
+{%- endmacro %}
+{% macro publish(word, value) -%}
+    {% if matrices %}{{ status }}[{{ word }}] = {{ value }}{% else %}atomicStore(&{{ status }}[{{ word }}], {{ value }}){% endif %}
+{%- endmacro %}
+
+// The bits of status word 8. Whoever sets one first writes the words that describe it, which are
+// all that the host reads.
 const INBOUNDS_FAULT = 1u;
 const INBOUNDS_UNWRITTEN = 2u;
 const INBOUNDS_LOOKALIKE = 4u;
@@ -58,7 +69,7 @@ fn inbounds_joint_step() -> bool {
 fn inbounds_begin(inbounds_lane: u32) {
 {% if custom and loops %}
     // After a fault the outputs are spoiled, so an endless loop need not run out in every workgroup.
-    let found = atomicLoad(&{{ status }}[8]) & INBOUNDS_FAULT;
+    let found = {{ status_word(8) }} & INBOUNDS_FAULT;
     inbounds_steps = found * INBOUNDS_LOOP_LIMIT;
 {% if quits_jointly %}
     if inbounds_lane == 0u {
@@ -93,7 +104,7 @@ fn inbounds_end() {
     // A driver that has run out of iterations ends every later loop after one round. It may count
     // for several invocations together, so only trying a loop tells. Word 15 stays zero, which
     // the compiler cannot know.
-    let wanted = atomicLoad(&{{ status }}[15]) + 3u;
+    let wanted = {{ status_word(15) }} + 3u;
     var rounds = 0u;
     var trace = 1u;
     for (; rounds < wanted; rounds++) {
@@ -107,15 +118,24 @@ fn inbounds_end() {
         + u32(inbounds_unwritten.x != 0u) * INBOUNDS_UNWRITTEN
         + u32(inbounds_lookalike) * INBOUNDS_LOOKALIKE;
     if findings != 0u {
+{% if matrices %}
+        // No finding is lost, but the words of two that are made at once may mix.
+        let first = findings & ~{{ status }}[8];
+        {{ status }}[8] |= findings;
+{% else %}
         let first = findings & ~atomicOr(&{{ status }}[8], findings);
+{% endif %}
         if (first & INBOUNDS_FAULT) != 0u {
-            atomicStore(&{{ status }}[9], inbounds_fault.x);
-            atomicStore(&{{ status }}[10], inbounds_fault.y);
-            atomicStore(&{{ status }}[11], inbounds_fault.z);
+            {{ publish(9, "inbounds_fault.x") }};
+            {{ publish(10, "inbounds_fault.y") }};
+            {{ publish(11, "inbounds_fault.z") }};
         }
         if (first & INBOUNDS_UNWRITTEN) != 0u {
-            atomicStore(&{{ status }}[12], inbounds_unwritten.x);
-            atomicStore(&{{ status }}[13], inbounds_unwritten.y);
+            {{ publish(12, "inbounds_unwritten.x") }};
+            {{ publish(13, "inbounds_unwritten.y") }};
+        }
+        if (first & INBOUNDS_LOOKALIKE) != 0u {
+            {{ publish(14, "1u") }};
         }
     }
 }

@@ -9,7 +9,7 @@ use super::poison::POISON;
 const TEMPLATE: &str =
     include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/runtime/checker.wgsl"));
 
-/// The status words in a user's kernel, which does not declare them itself.
+/// The status words where the checker declares them: in a user's kernel, and beside matrices.
 pub(in crate::gpu) const CUSTOM_STATUS: &str = "inbounds_status";
 
 const NAMES: [&str; 7] = ["indexed", "loaded", "stored", "step", "joint_step", "begin", "end"];
@@ -77,8 +77,13 @@ pub(super) fn waiting_functions(module: &Module) -> Vec<bool> {
     })
 }
 
-/// The helpers as they suit the kernel `plain`.
-pub(super) fn source(how: Instrument<'_>, plain: &Module, entry: usize) -> Result<String, String> {
+/// The helpers as they suit the kernel `plain`, which is parsed from `text`.
+pub(super) fn source(
+    how: Instrument<'_>,
+    text: &str,
+    plain: &Module,
+    entry: usize,
+) -> Result<String, String> {
     let entry = &plain.entry_points[entry];
     let waiting = waiting_functions(plain);
     let any_loop = |wanted: &dyn Fn(&Block) -> bool| {
@@ -93,9 +98,12 @@ pub(super) fn source(how: Instrument<'_>, plain: &Module, entry: usize) -> Resul
     let quits_jointly = how.has_spare_memory && any_loop(&|block| waits(block, &waiting));
     let globals = plain.global_variables.iter().map(|(_, global)| global);
     let shared = globals.filter(|g| g.space == naga::AddressSpace::WorkGroup && !how.custom);
+    // By the text, so that a test can ask for this form on any adapter.
+    let matrices = !how.custom && text.contains("enable wgpu_cooperative_matrix");
     let context = Value::from_pairs([
         ("custom", Value::from(how.custom)),
-        ("status", Value::from(if how.custom { CUSTOM_STATUS } else { "status" })),
+        ("matrices", Value::from(matrices)),
+        ("status", Value::from(if how.custom || matrices { CUSTOM_STATUS } else { "status" })),
         ("loop_limit", Value::from(how.loop_limit)),
         ("loops", Value::from(any_loop(&|_| true))),
         ("quits_jointly", Value::from(quits_jointly)),

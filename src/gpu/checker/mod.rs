@@ -57,7 +57,7 @@ impl Instrument<'_> {
         entry: usize,
     ) -> Result<(Module, Checker), String> {
         // The helpers come last, so that spans are the same with and without them.
-        let text = format!("{source}\n{}", helpers::source(self, plain, entry)?);
+        let text = format!("{source}\n{}", helpers::source(self, source, plain, entry)?);
         let old = naga::front::wgsl::parse_str(&text).map_err(|e| e.emit_to_string(&text))?;
         let info = Validator::new(ValidationFlags::all(), Capabilities::all())
             .validate(&old)

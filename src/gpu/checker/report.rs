@@ -6,10 +6,10 @@ use super::Provenance;
 use crate::gpu::status::Reporter;
 use crate::{Error, Result};
 
-// As in `shaders/runtime/checker.wgsl`.
-const FAULT: u32 = 1;
-const UNWRITTEN: u32 = 2;
-const LOOKALIKE: u32 = 4;
+// The status word with which `shaders/runtime/checker.wgsl` starts each kind of finding.
+const FAULT: usize = 9;
+const UNWRITTEN: usize = 12;
+const LOOKALIKE: usize = 14;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Action {
@@ -63,11 +63,11 @@ impl Checker {
             output.provenance.set_writer(writer.unwrap_or_else(own));
         }
         let checker = Arc::clone(self);
-        Arc::new(move |words| checker.read(&words[8..], &seen))
+        Arc::new(move |words| checker.read(words, &seen))
     }
 
     fn read(&self, words: &[u32], seen: &[Seen]) -> Result<()> {
-        let found = |bit: u32| words[0] & bit != 0;
+        let found = |kind: usize| words[kind] != 0;
         let lookalike = |seen: &Seen| seen.provenance.has_lookalike();
         let outputs = || seen.iter().filter(|seen| seen.writable);
         let allow_lookalikes = || outputs().for_each(|seen| seen.provenance.allow_lookalike());
@@ -79,20 +79,22 @@ impl Checker {
         let storage = |site: &Site| seen.iter().find(|seen| seen.binding == site.root);
         let start = |site: &Site| storage(site).filter(|s| s.binding == site.name).map(|s| s.start);
         if found(FAULT) {
-            return Err(match site(words[1]) {
+            return Err(match site(words[FAULT]) {
                 Some(site) if site.action != Action::Loop => {
-                    self.out_of_range(site, start(site).unwrap_or(0), words[2], words[3])
+                    let (index, length) = (words[FAULT + 1], words[FAULT + 2]);
+                    self.out_of_range(site, start(site).unwrap_or(0), index, length)
                 }
                 site => self.loop_limit(site),
             });
         }
-        let Some(site) = site(words[4]).filter(|_| found(UNWRITTEN)) else { return Ok(()) };
+        let Some(site) = site(words[UNWRITTEN]) else { return Ok(()) };
         // Workgroup memory may hold data from any binding.
         if storage(site).map_or_else(|| seen.iter().any(lookalike), lookalike) {
             allow_lookalikes();
             return Ok(());
         }
-        let (buffer, index) = (site.name.clone(), start(site).unwrap_or(0) + u64::from(words[5]));
+        let (buffer, index) =
+            (site.name.clone(), start(site).unwrap_or(0) + u64::from(words[UNWRITTEN + 1]));
         let message = format!("reads {buffer}[{index}], which was never written{}", self.at(site));
         Err(Error::Unwritten { kernel: self.kernel.clone(), buffer, index, message })
     }

@@ -128,6 +128,20 @@ fn data_with_the_bits_of_the_poison_is_no_finding() {
 }
 
 #[test]
+fn findings_are_reported_without_atomics_beside_cooperative_matrices() {
+    let run = |name, body: &str, input: &Tensor| {
+        planted(name, &format!("/* enable wgpu_cooperative_matrix; */ {body}"), input)
+    };
+    let input = ramp(checking(), 1000);
+    let stray = run("matrix past", "output[at] = input[at + u32(i == 999u) * 5u];", &input);
+    assert_eq!(out_of_range(stray.to_vec::<f32>()), ("input".into(), 1004, 1000));
+    let unwritten = run("matrix row", "output[at] = tile[8u + i / 1000u][7].y;", &input);
+    assert_refused!(unwritten.to_vec::<f32>(), Unwritten, ["tile[8]"]);
+    let body = format!("output[at] = bitcast<f32>({POISON}u + i / 999u);");
+    assert!(run("matrix data", &body, &input).to_vec::<f32>().unwrap()[0].is_nan());
+}
+
+#[test]
 fn loops_past_the_portable_limit_are_found_on_every_driver() {
     let body = "var sum = 0.0;
         for (var k = 0u; k < u32(input[at]); k++) { sum += 1.0; }
