@@ -24,9 +24,9 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     let row = p.rows.start + index;
     let source = at2(p.cell, kind, 0u);
-    var box = {{ load("cell", "source") }};
+    let first = {{ load("cell", "source") }};
     let shift = p.stride * vec2(f32(column), f32(row));
-    box.lead += vec4(shift, select(shift, vec2(0.0), is_rotated()));
+    let box = Row(first.lead + vec4(shift, select(shift, vec2(0.0), is_rotated())), first.angle);
     let place = at4(p.output, row, column, kind, 0u);
     {{ store("output", "place", "box", "true") }}
 }

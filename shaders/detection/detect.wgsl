@@ -25,6 +25,15 @@ struct Params {
 // The image times the number of classes, plus the class; or 0 for a box that is dropped.
 @group(0) @binding(5) var<storage, read_write> groups: array<u32>;
 
+fn candidate_of(row: u32, label: u32, image: u32, is_wanted: bool) -> Candidate {
+    if !is_wanted {
+        return Candidate();
+    }
+    let at = at3(p.deltas, row, label * p.has_deltas_per_class, 0u);
+    let roi = at2(p.rois, row, 1u);
+    return candidate_from({{ load("deltas", "at") }}, {{ load("rois", "roi") }}, sizes[at1(p.sizes, image)]);
+}
+
 // One invocation makes the box of one ROI for one class, in the launch that holds its image.
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
@@ -41,15 +50,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if image - p.images.start >= len(p.images) {
         return;
     }
-    var found = Candidate();
-    if is_wanted {
-        let at = at3(p.deltas, row, label * p.has_deltas_per_class, 0u);
-        found = candidate_from(
-            {{ load("deltas", "at") }},
-            {{ load("rois", "roi + 1u") }},
-            sizes[at1(p.sizes, image)],
-        );
-    }
+    let found = candidate_of(row, label, image, is_wanted);
     let place = at3(p.boxes, row, label, 0u);
     {{ store("boxes", "place", "found.box", "found.is_valid") }}
     groups[at2(p.groups, row, label)] = select(0u, image * p.class_count + label, found.is_valid);

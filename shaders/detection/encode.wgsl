@@ -41,9 +41,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let at = vec3(at2(p.input, row, 0u), at2(p.references, row, 0u), at2(p.output, row, 0u));
     let box = {{ load("input", "at.x") }};
     let reference = {{ load("references", "at.y") }};
-    var deltas = encoded(box, reference);
-    if !(has_area(box) & has_area(reference) & is_finite_row(deltas)) {
-        deltas = Row();
-    }
+    let coded = encoded(box, reference);
+    let is_sound = has_area(box) & has_area(reference) & is_finite_row(coded);
+    let deltas = Row(select(vec4(0.0), coded.lead, is_sound), select(0.0, coded.angle, is_sound));
     {{ store("output", "at.z", "deltas", "true") }}
 }

@@ -39,10 +39,23 @@ struct Match {
     verdict: u32,
 }
 
+// What earlier launches found.
+fn match_at(place: vec3<u32>) -> Match {
+    if p.first != 0u && p.is_second_pass == 0u {
+        return Match(0.0, 0u, IGNORED);
+    }
+    return Match(overlaps[place.x], indices[place.y], verdicts[place.z]);
+}
+
 // The first pass finds the box's best true box, and the records. The second promotes the box if
 // it holds a record that is too low to have made it positive.
-fn matched(box: Row, image: u32, so_far: Match) -> Match {
-    var best = so_far;
+fn matched(box: Row, image: u32, is_open: bool, so_far: Match) -> Match {
+    if !(is_open && (p.is_second_pass == 0u || (so_far.overlap > 0.0 && so_far.verdict != POSITIVE))) {
+        return so_far;
+    }
+    var best = so_far.overlap;
+    var index = so_far.index;
+    var verdict = so_far.verdict;
     let own = shape_of(box);
     for (var truth = p.truths.start; truth < p.truths.end; truth++) {
         let at = at1(p.objects, truth);
@@ -52,17 +65,17 @@ fn matched(box: Row, image: u32, so_far: Match) -> Match {
                 let slot = at1(p.records, truth);
                 let record = bitcast<f32>(atomicLoad(&records[slot]));
                 let bar = TIE * record;
-                if p.is_second_pass == 0u || (record > 0.0 && bar < p.high && bar <= best.overlap) {
+                if p.is_second_pass == 0u || (record > 0.0 && bar < p.high && bar <= best) {
                     let overlap = overlap_of(own, other);
                     if p.is_second_pass != 0u {
-                        best.verdict = select(best.verdict, POSITIVE, overlap >= bar);
+                        verdict = select(verdict, POSITIVE, overlap >= bar);
                     } else {
                         if overlap > record {
                             atomicMax(&records[slot], bitcast<u32>(overlap));
                         }
-                        if overlap > best.overlap {
-                            best.overlap = overlap;
-                            best.index = p.first_index + truth;
+                        if overlap > best {
+                            best = overlap;
+                            index = p.first_index + truth;
                         }
                     }
                 }
@@ -70,10 +83,10 @@ fn matched(box: Row, image: u32, so_far: Match) -> Match {
         }
     }
     if p.is_second_pass == 0u {
-        let otherwise = select(IGNORED, NEGATIVE, best.overlap < p.low);
-        best.verdict = select(otherwise, POSITIVE, best.overlap >= p.high);
+        let otherwise = select(IGNORED, NEGATIVE, best < p.low);
+        verdict = select(otherwise, POSITIVE, best >= p.high);
     }
-    return best;
+    return Match(best, index, verdict);
 }
 
 // One invocation compares one box with this launch's true boxes of its image.
@@ -95,13 +108,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
 
     let place = vec3(at2(p.overlaps, copy, row), at2(p.indices, copy, row), at2(p.verdicts, copy, row));
-    var best = Match(0.0, 0u, IGNORED);
-    if p.first == 0u || p.is_second_pass != 0u {
-        best = Match(overlaps[place.x], indices[place.y], verdicts[place.z]);
-    }
-    if is_open && (p.is_second_pass == 0u || (best.overlap > 0.0 && best.verdict != POSITIVE)) {
-        best = matched(box, image, best);
-    }
+    let best = matched(box, image, is_open, match_at(place));
     let is_settled = (p.last & p.is_final_pass) != 0u;
     overlaps[place.x] = best.overlap;
     indices[place.y] = select(best.index, 0u, is_settled && best.verdict != POSITIVE);

@@ -15,7 +15,9 @@ struct Params {
 
 const WORDS = {{ words }}u;
 
-var<workgroup> settled: array<u32, WORDS>;
+// The word that a turn settles. Turns alternate, so that one barrier is enough for each.
+var<workgroup> settled_even: u32;
+var<workgroup> settled_odd: u32;
 
 // The one workgroup walks a block in order, and lists the boxes that nothing kept suppresses.
 // Each invocation holds 32 boxes as the bits of a word.
@@ -38,12 +40,22 @@ fn main(@builtin(local_invocation_index) word: u32) {
                 live &= ~victims[at2(p.victims, word, 32u * word + bit)];
                 waiting = live & (0xfffffffeu << bit);
             }
-            settled[word] = live;
+            if turn % 2u == 0u {
+                settled_even = live;
+            } else {
+                settled_odd = live;
+            }
         }
         workgroupBarrier();
         if turn < word && word < words {
-            kept_before += countOneBits(settled[turn]);
-            for (var waiting = settled[turn]; waiting != 0u; waiting &= waiting - 1u) {
+            var waiting: u32;
+            if turn % 2u == 0u {
+                waiting = settled_even;
+            } else {
+                waiting = settled_odd;
+            }
+            kept_before += countOneBits(waiting);
+            for (; waiting != 0u; waiting &= waiting - 1u) {
                 live &= ~victims[at2(p.victims, word, 32u * turn + firstTrailingBit(waiting))];
             }
         }

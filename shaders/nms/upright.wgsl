@@ -46,17 +46,11 @@ fn wide_area(hull: vec4<i32>) -> Wide {
 }
 
 fn exceeds_exactly(intersection: vec4<i32>, a: vec4<i32>, b: vec4<i32>) -> bool {
-    var small = wide_area(a);
-    var large = wide_area(b);
-    if wide_greater(small, large) {
-        let swapped = small;
-        small = large;
-        large = swapped;
-    }
-    var whole = small;
-    if p.over_smaller == 0u {
-        whole = wide_add(large, small, 1);
-    }
+    let first = wide_area(a);
+    let second = wide_area(b);
+    let swap = wide_greater(first, second);
+    let small = wide_select(first, second, swap);
+    let whole = wide_select(wide_add(wide_select(second, first, swap), small, 1), small, p.over_smaller != 0u);
     let ratio = Wide(p.wide_ratio.x, p.wide_ratio.y, p.wide_ratio.z);
     return ratio.high == 0 || wide_greater(wide_area(intersection), wide_multiply(ratio, whole));
 }

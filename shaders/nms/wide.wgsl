@@ -62,6 +62,14 @@ fn wide_multiply(left: Wide, right: Wide) -> Wide {
     return wide_normalized(i32(high), i32(low & u32(LIMB)), left.exponent + right.exponent);
 }
 
+fn wide_select(otherwise: Wide, chosen: Wide, condition: bool) -> Wide {
+    return Wide(
+        select(otherwise.high, chosen.high, condition),
+        select(otherwise.low, chosen.low, condition),
+        select(otherwise.exponent, chosen.exponent, condition),
+    );
+}
+
 fn wide_greater(a: Wide, b: Wide) -> bool {
     let digits = select(a.low > b.low, a.high > b.high, a.high != b.high);
     return select(digits, a.exponent > b.exponent, a.exponent != b.exponent);

@@ -26,6 +26,14 @@ fn rotated_box(centre: vec2<f32>, sides: vec2<f32>, angle: f32, angles: u32) -> 
     return Rotated(bitcast<vec2<f32>>(place), sorted, turn, select(vec2(-3e38), extent, is_valid));
 }
 
+fn select_rotated(otherwise: Rotated, chosen: Rotated, condition: bool) -> Rotated {
+    return Rotated(
+{% for member in ["centre", "sides", "turn", "extent"] %}
+        select(otherwise.{{ member }}, chosen.{{ member }}, condition),
+{% endfor %}
+    );
+}
+
 // If not, the IoU is 0.
 fn may_overlap(a: Rotated, b: Rotated) -> bool {
     return all(abs(a.centre - b.centre) <= a.extent + b.extent);
@@ -133,12 +141,9 @@ fn shared_area(upright: vec2<f32>, tilted: vec2<f32>, offset: vec2<f32>, axis: v
 
 // In [0, 1], and the same bits in either order.
 fn rotated_iou(first: Rotated, second: Rotated) -> f32 {
-    var a = first;
-    var b = second;
-    if ranks_below(first, second) {
-        a = second;
-        b = first;
-    }
+    let swap = ranks_below(first, second);
+    let a = select_rotated(first, second, swap);
+    let b = select_rotated(second, first, swap);
     let power = -exponent_of(a.sides.x);
     // Slivers whose area would underflow are both thickened.
     let thickening = max(-90 - power - exponent_of(a.sides.y), 0);

@@ -17,21 +17,22 @@ const LANES = 2u * TILE;
 // The tile's boxes of `a`, and then those of `b`.
 var<workgroup> boxes: array<{% if rotated %}Rotated{% else %}vec4<f32>{% endif %}, LANES>;
 
+{% macro load(name) %}
+        lead = vec4({% for column in range(4) %}{{ name }}[at + {{ column }}u], {% endfor %});
+        {% if rotated %}angle = {{ name }}[at + 4u];{% endif %}
+{% endmacro %}
+
 fn load_box(lane: u32, corner: vec2<u32>) {
-{% set columns = 5 if rotated else 4 %}
-    var values: array<f32, {{ columns }}>;
+    var lead: vec4<f32>;
+    var angle: f32;
     if lane < TILE {
         let at = at2(p.a, min(corner.x + lane, p.rows.end - 1u), 0u);
-        values = array({% for column in range(columns) %}a[at + {{ column }}u], {% endfor %});
+{{ load("a") }}
     } else {
         let at = at2(p.b, min(corner.y + lane - TILE, p.columns.end - 1u), 0u);
-        values = array({% for column in range(columns) %}b[at + {{ column }}u], {% endfor %});
+{{ load("b") }}
     }
-{% if rotated %}
-    boxes[lane] = rotated_box(vec2(values[0], values[1]), vec2(values[2], values[3]), values[4], p.angles);
-{% else %}
-    boxes[lane] = vec4(values[0], values[1], values[2], values[3]);
-{% endif %}
+    boxes[lane] = {% if rotated %}rotated_box(lead.xy, lead.zw, angle, p.angles){% else %}lead{% endif %};
 }
 
 // The row and column of a tile's pair. Integer division would be slow.

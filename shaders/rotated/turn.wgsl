@@ -5,11 +5,22 @@ alias Turn = Wide;
 
 const QUARTER_TURN = Turn(0u, 0x40000000u);
 
-// The binary digits of 1/360 and of 1/2π, each from 96 places before the point.
-const TURNS_PER_UNIT = array(
-    0u, 0u, 0u, 0x00b60b60u, 0xb60b60b6u, 0x0b60b60bu, 0x60b60b60u, 0xb60b60b6u, 0x0b60b60bu, 0x60b60b60u,
-    0u, 0u, 0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u, 0x7f9458eau,
-);
+// Four words of the binary digits of 1/360, or of 1/2π, which start 96 places before the point.
+// They are shifted into place, because naga would copy an array to index it.
+fn turns_per_unit(is_radian: bool, first_word: u32) -> vec4<u32> {
+    let head = vec4(0u, 0u, 0u, select(0x00b60b60u, 0x28be60dbu, is_radian));
+    let body = select(
+        vec4(0xb60b60b6u, 0x0b60b60bu, 0x60b60b60u, 0xb60b60b6u),
+        vec4(0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u),
+        is_radian,
+    );
+    let tail = select(vec2(0x0b60b60bu, 0x60b60b60u), vec2(0x4f10e410u, 0x7f9458eau), is_radian);
+    let four = select(head, body, first_word >= 4u);
+    let next = select(body.xyz, vec3(tail, 0u), first_word >= 4u);
+    let by_two = (first_word & 2u) != 0u;
+    let words = select(four, vec4(four.zw, next.xy), by_two);
+    return select(words, vec4(words.yzw, select(next.x, next.z, by_two)), (first_word & 1u) != 0u);
+}
 
 fn is_negative(value: Wide) -> bool {
     return value.y >= 0x80000000u;
@@ -30,10 +41,7 @@ fn turn_of(angle: f32, angles: u32) -> Turn {
     let bits = bitcast<u32>(angle);
     let digits = (bits & 0x7fffffu) | 0x800000u;
     let start = clamp((bits >> 23u) & 0xffu, 54u, 254u) - 54u;
-    let word = 10u * (angles & 1u) + (start >> 5u);
-    let words = vec4(
-        TURNS_PER_UNIT[word], TURNS_PER_UNIT[word + 1u], TURNS_PER_UNIT[word + 2u], TURNS_PER_UNIT[word + 3u],
-    );
+    let words = turns_per_unit((angles & 1u) != 0u, start >> 5u);
     let factor = (words.xyz << vec3(start & 31u)) | ((words.yzw >> vec3(1u)) >> vec3(31u - (start & 31u)));
     let low = wide_product(digits, factor.z);
     let turn = wide_add(wide_product(digits, factor.y), Wide(low.y + (low.x >> 31u), digits * factor.x));
