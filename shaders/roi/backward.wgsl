@@ -13,7 +13,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
     let y = corner.top + lane.y * ROWS;
     let x = corner.left + lane.x;
 
-    // Channels past the end read the last one again, and are not stored.
+    // Channels past the end repeat the last one.
 {% for c in range(channels) %}
     let channel{{ c }} = min(corner.channel + {{ c }}u, p.channels.end - 1u);
 {% for r in range(rows) %}
@@ -22,10 +22,18 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
 {% endfor %}
     var touched = false;
     let words = mask_words();
-    for (var word = words.start; word < words.end; word++) {
-        for (var mask = candidates(word, corner); mask != 0u; mask &= mask - 1u) {
+    var word = words.start;
+    var mask = 0u;
+    // One loop takes the words and their bits, because each level doubles FXC's time.
+    while (mask != 0u) | (word < words.end) {
+        if mask == 0u {
+            mask = candidates(word, corner);
+            word++;
+        }
+        if mask != 0u {
             touched = true;
-            let roi = p.block.start + 32u * word + firstTrailingBit(mask);
+            let roi = p.block.start + 32u * (word - 1u) + firstTrailingBit(mask);
+            mask &= mask - 1u;
             let down = bins_near(roi, 0u, p.bin_rows, corner.top);
             let across = bins_near(roi, p.output_size.x, p.bin_columns, corner.left);
             for (var i = down.start; i < down.end; i++) {
@@ -52,11 +60,17 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
     if !touched || x >= p.columns.end {
         return;
     }
-{% for r in range(rows) %}
+    // Each round writes the first row's sums and moves the others up, which keeps the code short.
+    for (var row = y; row < min(y + ROWS, p.rows.end); row++) {
 {% for c in range(channels) %}
-    if y + {{ r }}u < p.rows.end && corner.channel + {{ c }}u < p.channels.end {
-        grad_input[at4(p.grad_input, corner.image, channel{{ c }}, y + {{ r }}u, x)] += sum{{ c }}_{{ r }};
+        let cell{{ c }} = at4(p.grad_input, corner.image, channel{{ c }}, row, x);
+        let total{{ c }} = grad_input[cell{{ c }}] + sum{{ c }}_0;
+{% endfor %}
+{% for c in range(channels) %}
+        grad_input[cell{{ c }}] = total{{ c }};
+{% for r in range(1, rows) %}
+        sum{{ c }}_{{ r - 1 }} = sum{{ c }}_{{ r }};
+{% endfor %}
+{% endfor %}
     }
-{% endfor %}
-{% endfor %}
 }

@@ -28,11 +28,11 @@ const LANES = 64u;
 // Bin `index` of `parts` between two coordinates, with torchvision's operations in their order.
 fn bin_between(low: Double, high: Double, index: u32, parts: u32, size: u32) -> Bin {
     let scale = from_f64_bits(p.spatial_scale);
-    let shift = choose(ZERO, HALF, p.aligned != 0u);
+    let shift = select(ZERO, HALF, p.aligned != 0u);
     let start = minus(times(low, scale), shift);
     let side = minus(minus(times(high, scale), shift), start);
-    let width = over(choose(larger(side, ONE), side, p.aligned != 0u), from_u32(parts));
-    let samples = choose(round_up(width), from_u32(p.sampling_ratio), p.sampling_ratio != 0u);
+    let width = over(select(larger(side, ONE), side, p.aligned != 0u), from_u32(parts));
+    let samples = select(round_up(width), from_u32(p.sampling_ratio), p.sampling_ratio != 0u);
     if less(samples, ONE) || size == 0u {
         return Bin();
     }
@@ -48,17 +48,17 @@ fn bin_between(low: Double, high: Double, index: u32, parts: u32, size: u32) -> 
     var highest = ZERO;
     for (var end = 0u; end < 2u; end++) {
         let from_last = end == 1u;
-        let upper = from_last != width.negative;
-        let limit = choose(negated(ONE), from_u32(size), upper);
-        var number = choose(ZERO, last, from_last);
+        let upper = from_last != has_sign(width);
+        let limit = select(negated(ONE), from_u32(size), upper);
+        var number = select(ZERO, last, from_last);
         var place = ZERO;
         var beyond = true;
-        for (var attempt = 0u; attempt < 3u && beyond; attempt++) {
+        for (var attempt = 0u; (attempt < 3u) & beyond; attempt++) {
             if attempt == 1u {
                 number = larger(round_down(over(minus(limit, origin), spacing)), ZERO);
-                number = choose(number, last, less(last, number));
+                number = select(number, last, less(last, number));
             } else if attempt == 2u {
-                number = plus(number, choose(ONE, negated(ONE), from_last));
+                number = plus(number, select(ONE, negated(ONE), from_last));
             }
             place = plus(origin, over(times(plus(number, HALF), width), samples));
             beyond = select(less(place, limit), less(limit, place), upper);
@@ -66,10 +66,10 @@ fn bin_between(low: Double, high: Double, index: u32, parts: u32, size: u32) -> 
         if beyond {
             return Bin();
         }
-        first_within = choose(number, first_within, from_last);
+        first_within = select(number, first_within, from_last);
         last_within = number;
-        lowest = choose(place, lowest, upper);
-        highest = choose(highest, place, upper);
+        lowest = select(place, lowest, upper);
+        highest = select(highest, place, upper);
     }
     // Samples are at least half a cell apart unless their number is fixed.
     let count = clamped_floor(plus(minus(last_within, first_within), ONE), 1u << 26u);
@@ -80,7 +80,7 @@ fn bin_between(low: Double, high: Double, index: u32, parts: u32, size: u32) -> 
         clamped_floor(lowest, size - 1u),
         clamped_floor(round_up(highest), size - 1u) + 1u,
         to_fixed(lowest),
-        to_fixed(choose(Double(spacing.mantissa, spacing.exponent, false), ONE, count == 1u)),
+        to_fixed(select(without_sign(spacing), ONE, count == 1u)),
         count,
         reciprocal(samples),
     );
@@ -88,7 +88,7 @@ fn bin_between(low: Double, high: Double, index: u32, parts: u32, size: u32) -> 
 {% else %}
 // The upper 26 bits of `a`. Its product with a bin's number is exact, and so is that of the rest.
 fn upper_half(a: Double) -> Double {
-    return Double(Wide(0u, a.mantissa.y & ~31u), a.exponent, a.negative);
+    return Double(0u, a.y & ~31u, a.zw);
 }
 
 // Bin `index` of `parts` between two coordinates. For cells a..=e, edge i lies at
@@ -123,19 +123,21 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if index != 0u {
         return;
     }
-    var bin = Bin();
-    if is_valid(row, 5u) {
-        let across = slot >= p.output_size.x;
-        let corner = at2(p.rois, row, select(2u, 1u, across));
-        bin = bin_between(
-            from_f32_bits(rois[corner]),
-            from_f32_bits(rois[corner + 2u]),
-            select(slot, slot - p.output_size.x, across),
-            select(p.output_size.x, p.output_size.y, across),
-            select(p.map_size.x, p.map_size.y, across),
-        );
-    } else if slot == 0u {
-        report_invalid(row);
+    let at = at2(p.bins, row, slot);
+    if !is_valid(row, 5u) {
+        if slot == 0u {
+            report_invalid(row);
+        }
+        bins[at] = Bin();
+        return;
     }
-    bins[at2(p.bins, row, slot)] = bin;
+    let across = slot >= p.output_size.x;
+    let corner = at2(p.rois, row, select(2u, 1u, across));
+    bins[at] = bin_between(
+        from_f32_bits(rois[corner]),
+        from_f32_bits(rois[corner + 2u]),
+        select(slot, slot - p.output_size.x, across),
+        select(p.output_size.x, p.output_size.y, across),
+        select(p.map_size.x, p.map_size.y, across),
+    );
 }

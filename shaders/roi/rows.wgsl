@@ -6,7 +6,7 @@ fn is_valid(row: u32, columns: u32) -> bool {
         finite &= (rois[at2(p.rois, row, column)] & 0x7f800000u) != 0x7f800000u;
     }
     let image = from_f32_bits(rois[at2(p.rois, row, 0u)]);
-    let in_range = !image.negative && clamped_floor(image, p.batch) < p.batch;
+    let in_range = !has_sign(image) && clamped_floor(image, p.batch) < p.batch;
     return finite && in_range && to_fixed(image).x == 0u;
 }
 

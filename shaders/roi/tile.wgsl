@@ -69,12 +69,13 @@ fn candidates(word: u32, corner: Corner) -> u32 {
 
 // The range of an ROI's bins that touch a tile from `cell` on, along the axis of `first_slot`.
 fn bins_near(roi: u32, first_slot: u32, among: Span, cell: u32) -> Span {
-    var near = Span(among.end, 0u);
+    var start = among.end;
+    var end = 0u;
     for (var index = among.start; index < among.end; index++) {
         let meets = overlaps(bins[at2(p.bins, roi, first_slot + index)], cell, cell + TILE);
-        near.start = min(near.start, select(among.end, index, meets));
-        near.end = select(near.end, index + 1u, meets);
+        start = min(start, select(among.end, index, meets));
+        end = select(end, index + 1u, meets);
     }
-    return near;
+    return Span(start, end);
 }
 

@@ -1,11 +1,8 @@
 // The samples of a rotated ROI form a lattice. Only its part near the map is held, and samples are
 // numbered within that part. Places are in fixed point, so both passes give the same weights.
 
-// x and y, each in 32.32 fixed point with a sign.
-struct Place {
-    cell: vec2<u32>,
-    fraction: vec2<u32>,
-}
+// x and y, each in 32.32 fixed point with a sign: their cells in xy, and their fractions in zw.
+alias Place = vec4<u32>;
 
 // The lattice along one side of the ROI.
 struct Side {
@@ -33,14 +30,14 @@ struct Lattice {
 const FRACTION = 1.0 / 4294967296.0;
 
 fn moved(place: Place, step: Place) -> Place {
-    let fraction = place.fraction + step.fraction;
-    return Place(place.cell + step.cell + vec2<u32>(fraction < step.fraction), fraction);
+    let fraction = place.zw + step.zw;
+    return Place(place.xy + step.xy + vec2<u32>(fraction < step.zw), fraction);
 }
 
 fn repeated(step: Place, count: u32) -> Place {
-    let x = wide_product(step.fraction.x, count);
-    let y = wide_product(step.fraction.y, count);
-    return Place(step.cell * count + vec2(x.y, y.y), vec2(x.x, y.x));
+    let x = wide_product(step.z, count);
+    let y = wide_product(step.w, count);
+    return Place(step.xy * count + vec2(x.y, y.y), vec2(x.x, y.x));
 }
 
 fn place_of(lattice: Lattice, row: u32, column: u32) -> Place {
@@ -48,7 +45,7 @@ fn place_of(lattice: Lattice, row: u32, column: u32) -> Place {
 }
 
 fn rough_place(place: Place) -> vec2<f32> {
-    return vec2<f32>(bitcast<vec2<i32>>(place.cell)) + vec2<f32>(place.fraction) * FRACTION;
+    return vec2<f32>(bitcast<vec2<i32>>(place.xy)) + vec2<f32>(place.zw) * FRACTION;
 }
 
 // The samples before a bin.
@@ -75,11 +72,11 @@ struct Footprint {
 
 // A sample outside [-1, size] has no weight, and the others are clamped to the map.
 fn footprint(place: Place, size: vec2<u32>) -> Footprint {
-    let cell = bitcast<vec2<i32>>(place.cell);
+    let cell = bitcast<vec2<i32>>(place.xy);
     let last = vec2<i32>(size) - 1;
-    let fraction = vec2<i32>(place.fraction >> vec2(8u));
+    let fraction = vec2<i32>(place.zw >> vec2(8u));
     let inside = (cell >= vec2(-1)) & (cell + min(fraction, vec2(1)) <= last + 1);
-    let high = select(vec2(0.0), vec2<f32>(fraction) * (256.0 * FRACTION), place.cell < size - 1u);
+    let high = select(vec2(0.0), vec2<f32>(fraction) * (256.0 * FRACTION), place.xy < size - 1u);
     return Footprint(vec2<u32>(clamp(cell, vec2(0), last)), select(vec2(0.0), 1.0 - high, inside), high);
 }
 

@@ -24,112 +24,172 @@ struct Params {
 // More than the samples in a row across the largest map.
 const MOST_SAMPLES = 1u << 18u;
 // Stands in for a spacing of zero.
-const LEAST_SPACING = Double(ONE.mantissa, -122, false);
-
-struct Point {
-    x: Double,
-    y: Double,
-}
+const LEAST_SPACING = Double(ONE.xy, ONE.z - 60u, 0u);
 
 fn from_fine(value: Wide) -> Double {
-    return nearest(negated_if(value, is_negative(value)), -62, is_negative(value));
+    return nearest(negated_if(value, is_negative(value)), -62, value.y >> 31u);
 }
 
 fn halved(a: Double) -> Double {
-    return Double(a.mantissa, a.exponent - 1, a.negative);
+    return Double(a.xy, a.z - 1u, a.w);
 }
 
 // For a magnitude from 2^-60 to 2^60. Smaller ones give zero.
 fn rough(a: Double) -> f32 {
-    let power = bitcast<f32>(u32(clamp(a.exponent + 159, 0, 200)) << 23u);
-    return f32(a.mantissa.y) * select(power, -power, a.negative);
+    let power = bitcast<f32>(u32(clamp(exponent_in(a) + 159, 0, 200)) << 23u);
+    return f32(a.y) * select(power, -power, has_sign(a));
 }
 
-fn scaled(direction: Point, length: Double) -> Point {
-    return Point(times(direction.x, length), times(direction.y, length));
+fn fixed_place(x: Double, y: Double) -> Place {
+    return Place(to_fixed(x), to_fixed(y)).ywxz;
 }
 
-fn fixed_place(point: Point) -> Place {
-    let x = to_fixed(point.x);
-    let y = to_fixed(point.y);
-    return Place(vec2(x.y, y.y), vec2(x.x, y.x));
-}
+// Compilers inline every call, and FXC's time grows faster than the square of the code. So
+// `cut_side` has one copy of each operation, in a loop, and the rest of it is cut into stages:
+// `compute` ends one with an operation, and starts the next with its result. A `let` lasts one
+// stage. As a `switch` they would take FXC several times as long.
+const PLUS = 0u;
+const TIMES = 1u;
+const OVER = 2u;
+{% set stages = namespace(last=0) %}
+{% macro compute(name, left, sign, right) -%}
+    {%- set stages.last = stages.last + 1 -%}
+    operation = {{ {"+": "PLUS", "-": "PLUS", "*": "TIMES", "/": "OVER"}[sign] }};
+    left = {{ left }};
+    right = {% if sign == "-" %}negated{% endif %}({{ right }});
+    }
+    if stage == {{ stages.last }}u {
+    {{ name }} = result;
+{%- endmacro %}
 
-// One side of a lattice, the offset of its sample 0 from the ROI's centre, and its samples' share.
+// One side of a lattice, the place of its sample 0, and its samples' share.
 struct Cut {
     side: Side,
-    offset: Point,
+    x: Double,
+    y: Double,
     share: f32,
 }
 
-// Cuts a side of `length` along `axis` into `parts` bins, and keeps the samples near the map, whose
-// middle is at `to_map` from the ROI's centre.
-fn cut_side(length: Double, parts: u32, axis: Point, to_map: Point) -> Cut {
-    let width = over(length, from_u32(parts));
-    let per_bin = choose(round_up(width), from_u32(p.sampling_ratio), p.sampling_ratio != 0u);
+// Cuts one side of the ROI at `at` into bins, and keeps the samples near the map. The side lies
+// along the axis. Across, its middle is the ROI's centre; down, it is the given place.
+fn cut_side(at: u32, is_down: bool, axis_x: Double, axis_y: Double, given_x: Double, given_y: Double) -> Cut {
+    let scale = from_f64_bits(p.spatial_scale);
+    let parts = select(p.output_size.y, p.output_size.x, is_down);
+{% for name in [
+    "x", "y", "direction_x", "direction_y", "per_bin", "spacing", "final_sample", "along",
+    "radius", "first", "step_x", "step_y", "shift", "result",
+] %}
+    var {{ name }}: Double;
+{% endfor %}
+    var count: u32;
+    var first_bin: u32;
+    var in_first_bin: u32;
+    for (var stage = 0u; stage <= LAST_STAGE; stage++) {
+        var operation = PLUS;
+        var left = ZERO;
+        var right = ZERO;
+        if stage == 0u {
+            {{ compute("let length", "from_f32_bits(rois[at + 3u + u32(is_down)])", "*", "scale") }}
+            {{ compute("let width", "length", "/", "from_u32(parts)") }}
+            per_bin = select(round_up(width), from_u32(p.sampling_ratio), p.sampling_ratio != 0u);
+            direction_x = select(axis_x, negated(axis_x), has_sign(width));
+            direction_y = select(axis_y, negated(axis_y), has_sign(width));
+            {{ compute("let gap", "without_sign(width)", "/", "per_bin") }}
+            spacing = larger(gap, LEAST_SPACING);
+
+            // How far along the side the map's middle is from the ROI's centre.
+            {{ compute("x", "from_f32_bits(rois[at + 1u])", "*", "scale") }}
+            {{ compute("let to_map_x", "halved(from_u32(p.map_size.y))", "-", "x") }}
+            {{ compute("along", "to_map_x", "*", "direction_x") }}
+            {{ compute("y", "from_f32_bits(rois[at + 2u])", "*", "scale") }}
+            {{ compute("let to_map_y", "halved(from_u32(p.map_size.x))", "-", "y") }}
+            {{ compute("let term", "to_map_y", "*", "direction_y") }}
+            {{ compute("along", "along", "+", "term") }}
+            let slant = abs(vec2(rough(direction_x), rough(direction_y)));
+            radius = from_u32(u32(0.5 * dot(slant, vec2<f32>(p.map_size.yx + 1u))) + 2u);
+
+            // Sample i of the whole side lies (i - final_sample / 2) spacings from the centre.
+            {{ compute("let samples", "per_bin", "*", "from_u32(parts)") }}
+            {{ compute("final_sample", "samples", "-", "ONE") }}
+            {{ compute("let near", "along", "-", "radius") }}
+            {{ compute("let spacings", "near", "/", "spacing") }}
+            {{ compute("let lowest", "halved(final_sample)", "+", "spacings") }}
+            first = larger(round_up(lowest), ZERO);
+            {{ compute("let far", "along", "+", "radius") }}
+            {{ compute("let spacings", "far", "/", "spacing") }}
+            {{ compute("let highest", "halved(final_sample)", "+", "spacings") }}
+            let beyond = round_down(highest);
+            {{ compute("let gaps", "select(final_sample, beyond, less(beyond, final_sample))", "-", "first") }}
+            {{ compute("let kept", "gaps", "+", "ONE") }}
+            count = clamped_floor(kept, MOST_SAMPLES);
+
+            {{ compute("let bins_before", "first", "/", "per_bin") }}
+            first_bin = clamped_floor(bins_before, parts - 1u);
+            {{ compute("let bin_end", "from_u32(first_bin + 1u)", "*", "per_bin") }}
+            {{ compute("let rest", "bin_end", "-", "first") }}
+            in_first_bin = clamped_floor(rest, MOST_SAMPLES);
+
+            {{ compute("let spacings", "first", "-", "halved(final_sample)") }}
+            {{ compute("shift", "spacings", "*", "spacing") }}
+            // The spacing of a lone sample may be too large for fixed point.
+            spacing = select(spacing, ONE, count <= 1u);
+{% for c in ["x", "y"] %}
+            {{ compute("step_" ~ c, "direction_" ~ c, "*", "spacing") }}
+            {{ compute("let offset", "direction_" ~ c, "*", "shift") }}
+            {{ compute(c, "select(" ~ c ~ ", given_" ~ c ~ ", is_down)", "+", "offset") }}
+{% endfor %}
+        }
+        if operation == PLUS {
+            result = plus(left, right);
+        } else if operation == TIMES {
+            result = times(left, right);
+        } else {
+            result = over(left, right);
+        }
+    }
     if less(per_bin, ONE) {
         return Cut();
     }
-    let spacing = larger(over(choose(width, negated(width), width.negative), per_bin), LEAST_SPACING);
-    let direction = Point(choose(axis.x, negated(axis.x), width.negative), choose(axis.y, negated(axis.y), width.negative));
-    let rough_direction = vec2(rough(direction.x), rough(direction.y));
-
-    // Sample i of the whole side lies (i - middle) spacings from the centre.
-    let final_sample = minus(times(per_bin, from_u32(parts)), ONE);
-    let middle = halved(final_sample);
-    let along = plus(times(to_map.x, direction.x), times(to_map.y, direction.y));
-    let radius = from_u32(u32(0.5 * dot(abs(rough_direction), vec2<f32>(p.map_size.yx + 1u))) + 2u);
-    let first = larger(round_up(plus(middle, over(minus(along, radius), spacing))), ZERO);
-    let beyond = round_down(plus(middle, over(plus(along, radius), spacing)));
-    let last = choose(final_sample, beyond, less(beyond, final_sample));
-    let count = clamped_floor(plus(minus(last, first), ONE), MOST_SAMPLES);
-
     // A longer bin holds the same samples, if it ends in the same place.
     let held = clamped_floor(per_bin, MOST_SAMPLES);
-    let first_bin = clamped_floor(over(first, per_bin), parts - 1u);
-    let skipped = held - clamped_floor(minus(times(from_u32(first_bin + 1u), per_bin), first), held);
-    // The spacing of a lone sample may be too large for fixed point.
-    let step = choose(spacing, ONE, count <= 1u);
-    let side = Side(
-        fixed_place(scaled(direction, step)),
-        rough_direction / rough(step),
-        count,
-        first_bin,
-        div_ceil(count + skipped, held),
-        held,
-        skipped,
-    );
-    return Cut(side, scaled(direction, times(minus(first, middle), spacing)), reciprocal(per_bin));
+    let skipped = held - min(in_first_bin, held);
+    let slope = vec2(rough(direction_x), rough(direction_y)) / rough(spacing);
+    let side = Side(fixed_place(step_x, step_y), slope, count, first_bin, div_ceil(count + skipped, held), held, skipped);
+    return Cut(side, x, y, reciprocal(per_bin));
 }
 
-// It has no samples if the ROI is empty or far from the map.
-fn lattice_of(row: u32) -> Lattice {
-    let at = at2(p.rois, row, 0u);
-    let scale = from_f64_bits(p.spatial_scale);
-    let centre = scaled(Point(from_f32_bits(rois[at + 1u]), from_f32_bits(rois[at + 2u])), scale);
-    let to_map = Point(minus(halved(from_u32(p.map_size.y)), centre.x), minus(halved(from_u32(p.map_size.x)), centre.y));
-    let fine = fine_direction_of(turn_of(bitcast<f32>(rois[at + 5u]), p.angles));
+const LAST_STAGE = {{ stages.last }}u;
 
-    var axis = Point(from_fine(fine.cosine), from_fine(fine.sine));
-    var origin = centre;
-    var lattice = Lattice(Place(), Side(), Side(), 1.0);
+// Writes the lattice of a valid ROI, and says whether it has samples near the map.
+fn lay_out(row: u32) -> bool {
+    let at = at2(p.rois, row, 0u);
+    let slot = at1(p.lattices, row);
+    let fine = fine_direction_of(turn_of(bitcast<f32>(rois[at + 5u]), p.angles));
+    let cosine = from_fine(fine.cosine);
+    let sine = from_fine(fine.sine);
+
+    var x = ZERO;
+    var y = ZERO;
+    var share = 1.0;
+    var has_samples = true;
     for (var turn = 0u; turn < 2u; turn++) {
-        let length = times(from_f32_bits(rois[at + 3u + turn]), scale);
-        let cut = cut_side(length, select(p.output_size.y, p.output_size.x, turn == 1u), axis, to_map);
-        lattice.across = lattice.down;
-        lattice.down = cut.side;
-        lattice.share *= cut.share;
-        origin = Point(plus(origin.x, cut.offset.x), plus(origin.y, cut.offset.y));
-        axis = Point(negated(axis.y), axis.x);
-    }
-    let is_near = max(origin.x.exponent, origin.y.exponent) < 20 - 62;
-    if !is_near || lattice.down.count == 0u || lattice.across.count == 0u {
-        return Lattice();
+        let is_down = turn == 1u;
+        let cut = cut_side(at, is_down, select(cosine, negated(sine), is_down), select(sine, cosine, is_down), x, y);
+        if is_down {
+            lattices[slot].down = cut.side;
+        } else {
+            lattices[slot].across = cut.side;
+        }
+        x = cut.x;
+        y = cut.y;
+        share *= cut.share;
+        has_samples &= cut.side.count != 0u;
     }
     // Half a cell back, and on by half of the 2^-24 to which `footprint` then rounds down. So a
     // sample that belongs exactly on a cell or on the map's limit is taken to be there.
-    lattice.origin = moved(fixed_place(origin), Place(vec2(0xffffffffu), vec2(0x80000080u)));
-    return lattice;
+    lattices[slot].origin = moved(fixed_place(x, y), Place(vec2(0xffffffffu), vec2(0x80000080u)));
+    lattices[slot].share = share;
+    return has_samples & (max(exponent_in(x), exponent_in(y)) < 20 - 62);
 }
 
 // The cells that a lattice may touch: from x, y to before z, w.
@@ -150,14 +210,16 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if row >= p.rows.end {
         return;
     }
-    var lattice = Lattice();
+    var has_samples = false;
     if is_valid(row, 6u) {
-        lattice = lattice_of(row);
+        has_samples = lay_out(row);
     } else {
         report_invalid(row);
     }
-    let hull = hull_of(lattice);
+    if !has_samples {
+        lattices[at1(p.lattices, row)] = Lattice();
+    }
+    let hull = hull_of(lattices[at1(p.lattices, row)]);
     bins[at2(p.bins, row, 0u)] = Bin(hull.y, hull.w);
     bins[at2(p.bins, row, 1u)] = Bin(hull.x, hull.z);
-    lattices[at1(p.lattices, row)] = lattice;
 }
