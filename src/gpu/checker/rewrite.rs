@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use naga::BinaryOperator::{And, InclusiveOr};
 use naga::valid::FunctionInfo;
 use naga::{Block, Expression, Function, Handle, Module, Span, Statement, TypeInner};
 
@@ -195,6 +196,14 @@ impl<'a, 'm> Rewriter<'a, 'm> {
                 return range.clone().try_for_each(|old| {
                     let copy = self.evaluate(old)?;
                     self.copies.insert(old, copy);
+                    // In MSL `&` and `|` make an int of bools, which a struct's braces may not
+                    // narrow. With a name, it goes through a variable first.
+                    if let Expression::Binary { op: And | InclusiveOr, .. } =
+                        self.old.expressions[old]
+                        && *self.type_of(old) == TypeInner::Scalar(naga::Scalar::BOOL)
+                    {
+                        self.new.named_expressions.insert(copy, "condition".into());
+                    }
                     Ok(())
                 });
             }
