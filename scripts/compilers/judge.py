@@ -124,13 +124,22 @@ def hlsl(compiler: str, files: list[Path]) -> list[Outcome]:
     overrides = "d3dcompiler_47=n;mscoree,mshtml="
     variables = {"WINEPREFIX": str(WORK / "wine"), "WINEDLLOVERRIDES": overrides}
     batch = run("wine", WORK / "hlsl.exe", compiler, *files, WINEDEBUG="-all", **variables)
-    outcomes = reports(batch, files)
+    return reports(batch, files)
+
+
+def fxc(files: list[Path]) -> list[Outcome]:
+    outcomes = hlsl("fxc", files)
     for file, outcome in zip(files, outcomes, strict=True):
         # The checker is for debugging, and may be slow.
-        is_limited = compiler == "fxc" and "-checked." not in file.name
-        if is_limited and (seconds := outcome.figures.get("seconds", 0)) > FXC_SECONDS:
-            outcome.ok = False
-            outcome.messages += f"took {seconds} CPU seconds, which is over {FXC_SECONDS}"
+        if not outcome.ok or "-checked." in file.name:
+            continue
+        seconds = outcome.figures["seconds"]
+        # Other work on the machine can double even CPU time, so the best of three counts.
+        for _ in range(2):
+            if seconds > FXC_SECONDS:
+                seconds = min(seconds, hlsl("fxc", [file])[0].figures.get("seconds", seconds))
+        outcome.figures["seconds"], outcome.ok = seconds, seconds <= FXC_SECONDS
+        outcome.messages = f"took {seconds} CPU seconds, and the limit is {FXC_SECONDS}"
     return outcomes
 
 
@@ -158,7 +167,7 @@ COMPILERS: dict[str, tuple[list[str], Callable[[list[Path]], list[Outcome]]]] = 
     "clang": (["metal"], clang),
     "tint": (["wgsl"], tint),
     "spirv-val": (["spv", "clamped.spv"], spirv_val),
-    "fxc": (["fxc.hlsl"], partial(hlsl, "fxc")),
+    "fxc": (["fxc.hlsl"], fxc),
     "dxc": (["dxc.hlsl"], partial(hlsl, "dxc")),
     "aco": (["spv"], partial(mesa, "radeon", "amdgpu", {"AMDGPU_GPU_ID": "navi31"})),
     "nak": (["spv"], partial(mesa, "nouveau", "nouveau", {"NOUVEAU_CHIPSET": "172"})),

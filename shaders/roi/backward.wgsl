@@ -24,36 +24,38 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) l
     let words = mask_words();
     var word = words.start;
     var mask = 0u;
-    // One loop takes the words and their bits, because each level doubles FXC's time.
-    while (mask != 0u) | (word < words.end) {
+    // A loop over the words around this one would double FXC's time.
+    loop {
         if mask == 0u {
-            mask = candidates(word, corner);
-            word++;
+            for (; (mask == 0u) & (word < words.end); word++) {
+                mask = candidates(word, corner);
+            }
         }
-        if mask != 0u {
-            touched = true;
-            let roi = p.block.start + 32u * (word - 1u) + firstTrailingBit(mask);
-            mask &= mask - 1u;
-            let down = bins_near(roi, 0u, p.bin_rows, corner.top);
-            let across = bins_near(roi, p.output_size.x, p.bin_columns, corner.left);
-            for (var i = down.start; i < down.end; i++) {
+        if mask == 0u {
+            break;
+        }
+        touched = true;
+        let roi = p.block.start + 32u * (word - 1u) + firstTrailingBit(mask);
+        mask &= mask - 1u;
+        let down = bins_near(roi, 0u, p.bin_rows, corner.top);
+        let across = bins_near(roi, p.output_size.x, p.bin_columns, corner.left);
+        for (var i = down.start; i < down.end; i++) {
 {% for c in range(channels) %}
-                var row_sum{{ c }} = 0.0;
+            var row_sum{{ c }} = 0.0;
 {% endfor %}
-                for (var j = across.start; j < across.end; j++) {
-                    let weight = tap(bins[at2(p.bins, roi, p.output_size.x + j)], x, p.map_size.y).weight;
+            for (var j = across.start; j < across.end; j++) {
+                let weight = tap(bins[at2(p.bins, roi, p.output_size.x + j)], x, p.map_size.y).weight;
 {% for c in range(channels) %}
-                    row_sum{{ c }} += weighted(weight, grad_output[at4(p.grad_output, roi, channel{{ c }}, i, j)]);
-{% endfor %}
-                }
-                let bin = bins[at2(p.bins, roi, i)];
-{% for r in range(rows) %}
-                let weight{{ r }} = tap(bin, y + {{ r }}u, p.map_size.x).weight;
-{% for c in range(channels) %}
-                sum{{ c }}_{{ r }} += weighted(weight{{ r }}, row_sum{{ c }});
-{% endfor %}
+                row_sum{{ c }} += weighted(weight, grad_output[at4(p.grad_output, roi, channel{{ c }}, i, j)]);
 {% endfor %}
             }
+            let bin = bins[at2(p.bins, roi, i)];
+{% for r in range(rows) %}
+            let weight{{ r }} = tap(bin, y + {{ r }}u, p.map_size.x).weight;
+{% for c in range(channels) %}
+            sum{{ c }}_{{ r }} += weighted(weight{{ r }}, row_sum{{ c }});
+{% endfor %}
+{% endfor %}
         }
     }
 
