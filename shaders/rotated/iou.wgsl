@@ -166,6 +166,6 @@ fn rotated_iou(first: Rotated, second: Rotated) -> f32 {
 
     let both = shared_area(half_a, half_b, offset, direction_of(wide_sub(b.turn, a.turn)));
     let either = areas.x + areas.y - both;
-    return select(0.0, select(min(both / either, 1.0), 1.0, both >= either), is_near);
+    return select(0.0, select(min(rounded_quotient(both, either, 0u), 1.0), 1.0, both >= either), is_near);
 }
 

@@ -10,8 +10,8 @@ use crate::notice::Caller;
 use crate::ops::Angles;
 use crate::{Error, Result};
 
-/// The loop steps of one bin or lattice: at most ten divisions of 58, and the loops around them.
-const STEPS: u64 = 620;
+/// The loop steps of one bin or lattice: at most ten divisions of 58, and the other loops.
+const STEPS: u64 = 720;
 /// The work of one bin, as a number of memory accesses.
 const ACCESSES: u64 = 1024;
 
