@@ -49,4 +49,4 @@ jobs:
 
       - name: Describe the adapter
         if: ${{ !cancelled() }}
-        run: target/debug/inbounds doctor
+        run: target/debug/inbounds doctor --full

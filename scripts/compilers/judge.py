@@ -234,9 +234,10 @@ def check_compiler(check: str, excuses: list[Excuse], only: str) -> list[str]:
 
 
 def replay(*wrapper: str | Path, **variables: str | Path) -> Outcome:
-    return run(
-        *wrapper, WORK / "inbounds", "replay", HERE.parent.parent / "tests/cases", **variables
-    )
+    """Runs the cases on a card's kernels, and on a software driver's."""
+    command = [*wrapper, WORK / "inbounds", "replay", HERE.parent.parent / "tests/cases"]
+    card, own = (run(*command, INBOUNDS_TEST_POLICY=p, **variables) for p in ("card", "software"))
+    return replace(own, ok=card.ok and own.ok, messages=card.messages + own.messages)
 
 
 def check_layer(excuses: list[Excuse]) -> list[str]:
