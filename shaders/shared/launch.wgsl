@@ -84,13 +84,15 @@ fn is_finite(value: f32) -> bool {
     return (bitcast<u32>(value) & 0x7f800000u) != 0x7f800000u;
 }
 
-// IEEE's a / b, with subnormal values as 0. WGSL's own may be 2.5 units off, which spoils whole
+// IEEE's a / b, with a subnormal result as 0. WGSL's own may be 2.5 units off, which spoils whole
 // numbers, so it only gives a guess that the remainder in integers corrects. `zero` is as for
 // `opaque`; a plain 0 does for finite operands.
 fn rounded_quotient(a: f32, b: f32, zero: u32) -> f32 {
     let bits = bitcast<vec2<i32>>(vec2(a, b));
     let sizes = bits & vec2(i32(0x7fffffffu ^ zero));
-    let digits = (bits & vec2(0x7fffff)) | vec2(0x800000);
+    // A subnormal value's bits count units of 2^-149, so here its exponent goes below 1.
+    let normal = select(sizes, bitcast<vec2<i32>>(vec2<f32>(sizes)) - vec2(149 << 23u), sizes < vec2(0x800000));
+    let digits = (normal & vec2(0x7fffff)) | vec2(0x800000);
     let borrow = (digits.x - digits.y) >> 31u;
     let dividend = digits.x + (digits.x & borrow);
     let inverse = 0x1p23f / f32(digits.y);
@@ -99,13 +101,13 @@ fn rounded_quotient(a: f32, b: f32, zero: u32) -> f32 {
     // The quotient rounded down, or a neighbour where it is nearly whole.
     let change = i32(f32(rest) * inverse * 0x1p-23f + 16.0) - 16;
     let rounded = guess + change - ((digits.y - 2 * (rest - change * digits.y)) >> 31u);
-    let exponent = (sizes.x >> 23u) - (sizes.y >> 23u) + borrow + 126;
+    let exponent = (normal.x >> 23u) - (normal.y >> 23u) + borrow + 126;
     var size = min((u32(clamp(exponent, 0, 254)) << 23u) + u32(rounded), 0x7f800000u);
-    size &= ~bitcast<u32>((exponent | (sizes.x - 0x800000)) >> 31u);
+    size &= ~bitcast<u32>((exponent | (sizes.x - 1)) >> 31u);
 
     let largest = max(sizes.x, sizes.y);
-    if (largest >= 0x7f800000) | (sizes.y < 0x800000) {
-        let has_none = (largest > 0x7f800000) | (largest < 0x800000) | (sizes.x == sizes.y);
+    if (largest >= 0x7f800000) | (sizes.y == 0) {
+        let has_none = (largest > 0x7f800000) | (sizes.x == sizes.y);
         size = select(select(0x7f800000u, 0u, sizes.y == 0x7f800000), 0x7fc00000u, has_none);
     }
     return bitcast<f32>(size | (bitcast<u32>(bits.x ^ bits.y) & 0x80000000u));

@@ -262,7 +262,7 @@ impl Planner<'_> {
         }
     }
 
-    /// The best cut, or else one after which more cuts of the same sum will help: samples that lie
+    /// The best cut, or else one after which more cuts of the same axis will help: samples that lie
     /// far apart bound a loop only once its cells are fewer than they are.
     fn shortening_cut(&self, tile: &[Span], excess: Excess) -> Option<[Vec<Span>; 2]> {
         self.best_cut(tile, excess).or_else(|| {

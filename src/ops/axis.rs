@@ -28,9 +28,8 @@ pub(super) struct Contest {
 #[derive(Clone, Copy)]
 pub(super) enum Reduction<'a> {
     Sum,
-    Mean,
     /// The sum, divided by this.
-    SumOver(usize),
+    SumOver(f32),
     Product,
     IntegerSum,
     IntegerProduct,
@@ -77,7 +76,7 @@ pub(super) fn kernels() -> Vec<Kernel> {
 impl Reduction<'_> {
     pub fn kernel(self) -> Kernel {
         reduce_kernel(match self {
-            Self::Sum | Self::Mean | Self::SumOver(_) => 0,
+            Self::Sum | Self::SumOver(_) => 0,
             Self::Best(_) => 1,
             Self::SumOfExp { .. } => 2,
             Self::Dot(_) => 3,
@@ -119,34 +118,33 @@ impl Along {
     }
 
     pub fn reduce(self, call: Call<'_>, how: Reduction<'_>, input: &Storage) -> Result<Storage> {
-        let (join, count) = match how {
-            Reduction::Mean => (Reduction::Sum, self.len),
-            Reduction::SumOver(count) => (Reduction::Sum, count),
-            Reduction::SumOfExp { .. } | Reduction::Dot(_) => (Reduction::Sum, 1),
-            _ => (how, 1),
+        let (join, divisor) = match how {
+            Reduction::SumOver(divisor) => (Reduction::Sum, divisor),
+            Reduction::SumOfExp { .. } | Reduction::Dot(_) => (Reduction::Sum, 1.0),
+            _ => (how, 1.0),
         };
         call.prepare(&join.kernel())?;
-        let mut partial = self.reduce_runs(call, how, input, count)?;
+        let mut partial = self.reduce_runs(call, how, input, divisor)?;
         let mut len = self.len.div_ceil(RUN);
         while len > 1 {
-            partial = Self { len, ..self }.reduce_runs(call, join, &partial, count)?;
+            partial = Self { len, ..self }.reduce_runs(call, join, &partial, divisor)?;
             len = len.div_ceil(RUN);
         }
         Ok(partial)
     }
 
-    /// One level of the tree. The last divides by `count`.
+    /// One level of the tree. The last divides by `divisor`.
     fn reduce_runs(
         self,
         call: Call<'_>,
         how: Reduction<'_>,
         input: &Storage,
-        count: usize,
+        divisor: f32,
     ) -> Result<Storage> {
         let output = call.scratch(self.outer * self.runs() * self.inner)?;
         let contest = if let Reduction::Best(contest) = how { contest } else { Contest::default() };
         let job = (self.level(call, how.kernel(), contest, input, &output))
-            .param("divisor", if self.runs() == 1 { count as f32 } else { 1.0 })
+            .param("divisor", if self.runs() == 1 { divisor } else { 1.0 })
             .param("is_product", matches!(how, Reduction::IntegerProduct));
         let mut job = match how {
             Reduction::SumOfExp { largest } => job.read("other", largest, self.dims(1), lines),

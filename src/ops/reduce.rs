@@ -28,7 +28,7 @@ pub(crate) enum Extreme {
 /// The untracked reduction of `input` over the axes that are `chosen`, which keep a size of 1.
 fn reduce_axes(
     call: Call<'_>,
-    how: Reduction<'_>,
+    mut how: Reduction<'_>,
     input: &Tensor,
     chosen: &[bool],
 ) -> Result<Tensor> {
@@ -42,13 +42,19 @@ fn reduce_axes(
 
     let mut result = input.detached();
     for (index, run) in runs.iter().cloned().enumerate() {
-        // A mean of means would round each of them.
-        let is_early = matches!(how, Reduction::SumOver(_)) && index + 1 < runs.len();
-        let how = if is_early { Reduction::Sum } else { how };
         let parts = [&shape[..run.start], &shape[run.clone()], &shape[run.end..]];
         let [outer, len, inner] = parts.map(|sizes| sizes.iter().product());
         shape[run].fill(1);
-        let storage = Along { outer, len, inner }.reduce(call, how, result.storage())?;
+        // A mean of means would round each of them. A power of two keeps sums finite, and exact.
+        let own = match &mut how {
+            Reduction::SumOver(rest) if index + 1 < runs.len() => {
+                let early = usize::next_power_of_two(len) as f32;
+                *rest /= early;
+                Reduction::SumOver(early)
+            }
+            how => *how,
+        };
+        let storage = Along { outer, len, inner }.reduce(call, own, result.storage())?;
         result = Tensor::over(call.gpu, &shape, input.dtype(), storage);
     }
     Ok(result)
@@ -85,7 +91,7 @@ impl Reduce {
         let count: usize = sizes_where(shape, &chosen, true).iter().product();
         let how = match (self, dtype) {
             (Self::Sum, DType::F32) => Reduction::Sum,
-            (Self::Mean, DType::F32) => Reduction::SumOver(count),
+            (Self::Mean, DType::F32) => Reduction::SumOver(count as f32),
             (Self::Prod, DType::F32) => Reduction::Product,
             (Self::Sum | Self::Mean, DType::I32) => Reduction::IntegerSum,
             (Self::Prod, DType::I32) => Reduction::IntegerProduct,

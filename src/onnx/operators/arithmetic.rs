@@ -205,6 +205,13 @@ fn power_of_integers(call: Call<'_>, base: &Value, exponent: &Value) -> Result<V
         let powers = left.into_iter().zip(right).map(|(i, j)| real_power(a[i], b[j].into()));
         return Value::checked(call, base.element_type(), &shape, powers);
     }
+    // A base that the device cannot hold as an integer goes there as a float.
+    if matches!(base.host(), Some(Integers(all)) if all.iter().any(|&x| i32::try_from(x).is_err()))
+    {
+        let floats = cast(call, base, ElementType::F32)?.tensor(call)?;
+        let powers = Binary::Pow.apply(call.op, &floats, &exponent.tensor(call)?)?;
+        return cast(call, &Value::on_device(ElementType::F32, powers), base.element_type());
+    }
     let powers = Binary::real_power(call, &base.tensor(call)?, &exponent.tensor(call)?)?;
     Value::fitted(call, base.element_type(), powers)
 }

@@ -178,7 +178,7 @@ pub fn global_avg_pool2d(input: &Tensor) -> Result<Tensor> {
         return Err(call.bad_shape(format!("input {shape:?} has no cells to take the mean of")));
     }
     let along = Along { outer: batch * channels, len: height * width, inner: 1 };
-    let means = along.reduce(call, Reduction::Mean, input.storage())?;
+    let means = along.reduce(call, Reduction::SumOver(along.len as f32), input.storage())?;
     let output = Tensor::over(call.gpu, &[batch, channels, 1, 1], DType::F32, means);
     Ok(output.with_rule([Some(input)], move |gradient, _| {
         let call = Call::new(OP, gradient.gpu());

@@ -84,3 +84,11 @@ fn a_constant_exponent_is_as_exact() {
     assert!(read::<i64>(&outputs, "squares").into_iter().eq(roots.iter().map(|x| x * x)));
     assert_eq!(read::<i64>(&outputs, "roots"), roots);
 }
+
+#[test]
+fn a_base_past_32_bits_may_have_many_exponents() {
+    let graph = Graph::new().input("x", FLOAT, &[-1]).integers("base", &[], &[10_000_000_000]);
+    let model = load(graph.node("y = Pow base x").output("y", INT64)).unwrap();
+    let outputs = model.run([("x", vector(&[0.5f32; 5000]))]).unwrap();
+    assert_eq!(read::<i64>(&outputs, "y"), [100_000; 5000]);
+}

@@ -45,8 +45,7 @@ fn any_pairs() -> Vec<[f32; 2]> {
 #[test]
 fn quotients_are_rounded_as_ieee_s() {
     let whole = indices([300, 300]).map(|[q, b]| [(q * b) as f32, b as f32]);
-    let is_normal = |pair: &[f32; 2]| !pair.iter().any(|x| x.is_subnormal());
-    let pairs: Vec<_> = whole.chain(any_pairs()).filter(is_normal).collect();
+    let pairs: Vec<_> = whole.chain(any_pairs()).collect();
     check(&pairs, |a, b| ops::div(a, b), |a, b| a / b, 0);
     check(&pairs, |a, _| ops::div(a, 15), |a, _| a / 15.0, 0);
     check(&pairs, |a, b| internals::math("reciprocal", a, b).unwrap(), |a, _| 1.0 / a, 0);
@@ -145,4 +144,10 @@ fn an_overlap_of_a_half_is_a_half() {
         [1.0, 2.0].map(|width| Array::new([59, 4], boxes(width).collect()).upload(gpu()));
     let overlaps = Array::read(&ops::box_iou(&narrow, &wide).unwrap());
     assert!((0..59).all(|at| overlaps[[at, at]] == 0.5), "{overlaps:?}");
+}
+
+#[test]
+fn a_mean_over_axes_apart_stays_finite_where_its_whole_sum_would_not() {
+    let large = Tensor::full(gpu(), [61, 3, 67], 1e36f32).unwrap();
+    Array::new([3], vec![1e36; 3]).assert_matches(&ops::mean(&large, [0, 2]).unwrap(), "mean");
 }
