@@ -59,7 +59,7 @@ impl Description<'_> {
             }
         }
         let staging_bytes = match self.may_stage {
-            true => call.gpu.policy().scratch_bytes.min(call.gpu.0.policy.limits.binding_bytes),
+            true => call.gpu.policy().scratch_bytes.min(call.gpu.limits().binding_bytes),
             false => 0,
         };
         let executor = Executor { job: &self, pipeline, cost };
@@ -141,8 +141,7 @@ impl Executor<'_> {
                     if operand.access != Access::Read {
                         copies_back.push(((scratch, words), (storage, held), words));
                     }
-                    part.bind(&part, view.lanes, &call.gpu.0.policy.limits)
-                        .map(|range| (scratch, range))
+                    part.bind(&part, view.lanes, &call.gpu.limits()).map(|range| (scratch, range))
                 }
                 _ => None,
             });

@@ -14,6 +14,7 @@ mod job;
 mod kernel;
 mod limits;
 mod memory;
+mod operands;
 mod options;
 mod pipeline;
 mod plan;

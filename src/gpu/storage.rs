@@ -122,10 +122,10 @@ impl Storage {
     }
 
     /// Whether the work that writes this storage has finished. Flushes, and does not wait.
-    pub fn is_ready(&self, gpu: &Gpu) -> Result<bool> {
-        gpu.ensure_alive()?;
+    pub fn is_ready(&self) -> Result<bool> {
+        self.gpu.ensure_alive()?;
         let status = self.status();
-        let ready = gpu.0.queue.has_finished(status.batch())?;
+        let ready = self.gpu.0.queue.has_finished(status.batch())?;
         status.result().map(|()| ready)
     }
 

@@ -46,7 +46,7 @@ impl Tensor {
 
     /// Whether the device has finished computing this tensor. Flushes its work, and does not wait.
     pub fn is_ready(&self) -> Result<bool> {
-        self.storage.is_ready(&self.gpu)
+        self.storage.is_ready()
     }
 
     /// Starts copying the elements to the host and returns at once, for a loop that must not wait.

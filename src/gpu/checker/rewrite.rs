@@ -11,6 +11,7 @@ use super::Instrument;
 use super::access::Bound;
 use super::helpers::{self, Helpers};
 use super::report::{Action, Site};
+use crate::gpu::operands;
 
 pub(super) type Value = Handle<Expression>;
 
@@ -148,39 +149,11 @@ impl<'a, 'm> Rewriter<'a, 'm> {
     }
 
     pub fn with_new_operands(&mut self, old: Value) -> Result<Expression, String> {
-        use Expression as E;
         let mut expression = self.old.expressions[old].clone();
-        match &mut expression {
-            E::CallResult(function) => *function = self.context.functions[function],
-            E::Compose { components, .. } => self.replace(components)?,
-            E::AccessIndex { base: a, .. }
-            | E::Splat { value: a, .. }
-            | E::Swizzle { vector: a, .. }
-            | E::Load { pointer: a }
-            | E::Unary { expr: a, .. }
-            | E::Derivative { expr: a, .. }
-            | E::Relational { argument: a, .. }
-            | E::As { expr: a, .. }
-            | E::Bitcast { expr: a, .. }
-            | E::ArrayLength(a) => self.replace([a])?,
-            E::Access { base: a, index: b } | E::Binary { left: a, right: b, .. } => {
-                self.replace([a, b])?;
-            }
-            E::Select { condition: a, accept: b, reject: c }
-            | E::CooperativeMultiplyAdd { a, b, c } => self.replace([a, b, c])?,
-            E::Math { arg, arg1, arg2, arg3, .. } => {
-                self.replace([arg].into_iter().chain(arg1).chain(arg2).chain(arg3))?;
-            }
-            E::CooperativeLoad { data, .. } => {
-                self.replace([&mut data.pointer, &mut data.stride])?
-            }
-            E::AtomicResult { .. }
-            | E::WorkGroupUniformLoadResult { .. }
-            | E::SubgroupBallotResult
-            | E::SubgroupOperationResult { .. } => {}
-            other if other.needs_pre_emit() => {}
-            _ => return Err(UNSUPPORTED.into()),
+        if let Expression::CallResult(function) = &mut expression {
+            *function = self.context.functions[function];
         }
+        self.replace(operands::of_expression(&mut expression).ok_or(UNSUPPORTED)?)?;
         Ok(expression)
     }
 
@@ -252,34 +225,7 @@ impl<'a, 'm> Rewriter<'a, 'm> {
     }
 
     fn unchanged(&mut self, mut statement: Statement) -> Result<Statement, String> {
-        use {Statement as S, naga::GatherMode as Mode};
-        match &mut statement {
-            S::Break | S::Continue | S::Kill | S::ControlBarrier(_) | S::MemoryBarrier(_) => {}
-            S::Return { value } => self.replace(value)?,
-            S::SubgroupBallot { result, predicate } => {
-                self.replace(predicate.iter_mut().chain([result]))?;
-            }
-            S::SubgroupGather {
-                mode:
-                    Mode::Broadcast(lane)
-                    | Mode::Shuffle(lane)
-                    | Mode::ShuffleDown(lane)
-                    | Mode::ShuffleUp(lane)
-                    | Mode::ShuffleXor(lane)
-                    | Mode::QuadBroadcast(lane),
-                argument,
-                result,
-            } => self.replace([lane, argument, result])?,
-            S::SubgroupGather { argument, result, .. }
-            | S::SubgroupCollectiveOperation { argument, result, .. }
-            | S::SubgroupBallotFindBit { argument, result, .. } => {
-                self.replace([argument, result])?
-            }
-            S::CooperativeStore { target, data } => {
-                self.replace([target, &mut data.pointer, &mut data.stride])?;
-            }
-            _ => return Err(UNSUPPORTED.into()),
-        }
+        self.replace(operands::of_statement(&mut statement).ok_or(UNSUPPORTED)?)?;
         Ok(statement)
     }
 

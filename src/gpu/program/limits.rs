@@ -58,7 +58,7 @@ pub(super) fn check(
     };
     let shared = globals(AddressSpace::WorkGroup);
     let shared: u64 = shared.map(|bytes| bytes.next_multiple_of(SHARED_ALIGNMENT)).sum();
-    let most = u64::from(gpu.0.policy.limits.workgroup_memory_bytes);
+    let most = u64::from(gpu.limits().workgroup_memory_bytes);
     if shared > most {
         return Err(format!(
             "it has {shared} bytes of workgroup memory, and the limit is {most}; use smaller tiles"

@@ -153,7 +153,7 @@ impl Program {
         };
         // The work is unknown. A generous guess keeps few such launches in one submission.
         let invocations = Cost::product(grid).saturating_mul(self.invocations_per_group);
-        let least = call.gpu.0.policy.limits.submission_work / 8;
+        let least = call.gpu.limits().submission_work / 8;
         let work = invocations.saturating_mul(64 * Cost::ACCESS).max(least);
         let cost = Cost::new(grid, work, 0);
         let status = call.dispatch(&pipeline, &binding_of, &|_| Some(params), cost, None)?;

@@ -83,7 +83,7 @@ pub(super) fn to_buffer(
     buffer: &wgpu::Buffer,
     offset: u64,
 ) -> Result<()> {
-    storage.is_ready(call.gpu)?;
+    storage.is_ready()?;
     let copied = submit(call, "buffer", 4 * storage.words() as u64, |encoder| {
         for (start, from) in pieces(storage) {
             let to = offset + start;

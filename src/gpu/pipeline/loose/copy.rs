@@ -7,6 +7,9 @@ use naga::valid::{FunctionInfo, ModuleInfo};
 use naga::{Block, Expression, Function, Handle, Module, Span, Statement, TypeInner};
 
 use super::liberties::Facts;
+use crate::gpu::operands;
+
+const UNKNOWN: &str = "the loose pass meets IR that it does not know";
 
 pub(super) type Value = Handle<Expression>;
 pub(super) type Outcome<T> = Result<T, String>;
@@ -67,68 +70,6 @@ pub(super) fn is_inlined(module: &Module, function: &Function) -> bool {
         && function.local_variables.is_empty()
         && returns == 1
         && matches!(function.body.last(), Some(Statement::Return { .. }))
-}
-
-fn operands(expression: &mut Expression) -> Outcome<Vec<&mut Value>> {
-    use Expression as E;
-    Ok(match expression {
-        E::Compose { components, .. } => components.iter_mut().collect(),
-        E::AccessIndex { base: a, .. }
-        | E::Splat { value: a, .. }
-        | E::Swizzle { vector: a, .. }
-        | E::Load { pointer: a }
-        | E::Unary { expr: a, .. }
-        | E::Relational { argument: a, .. }
-        | E::As { expr: a, .. }
-        | E::Bitcast { expr: a, .. }
-        | E::ArrayLength(a) => vec![a],
-        E::Access { base: a, index: b } | E::Binary { left: a, right: b, .. } => vec![a, b],
-        E::Select { condition: a, accept: b, reject: c }
-        | E::CooperativeMultiplyAdd { a, b, c } => vec![a, b, c],
-        E::Math { arg, arg1, arg2, arg3, .. } => {
-            [arg].into_iter().chain(arg1).chain(arg2).chain(arg3).collect()
-        }
-        E::CooperativeLoad { data, .. } => vec![&mut data.pointer, &mut data.stride],
-        E::CallResult(_)
-        | E::AtomicResult { .. }
-        | E::WorkGroupUniformLoadResult { .. }
-        | E::SubgroupBallotResult
-        | E::SubgroupOperationResult { .. } => Vec::new(),
-        other if other.needs_pre_emit() => Vec::new(),
-        other => return Err(format!("the loose pass does not know {other:?}")),
-    })
-}
-
-/// Those of a statement that holds no block.
-fn operands_of_statement(statement: &mut Statement) -> Outcome<Vec<&mut Value>> {
-    use {Statement as S, naga::GatherMode as Mode};
-    Ok(match statement {
-        S::Break | S::Continue | S::ControlBarrier(_) | S::MemoryBarrier(_) => Vec::new(),
-        S::Return { value } => value.iter_mut().collect(),
-        S::Call { arguments, result, .. } => arguments.iter_mut().chain(result).collect(),
-        S::Atomic { pointer, fun, value, result } => {
-            let compared = match fun {
-                naga::AtomicFunction::Exchange { compare } => compare.as_mut(),
-                _ => None,
-            };
-            [pointer, value].into_iter().chain(compared).chain(result).collect()
-        }
-        S::SubgroupBallot { result, predicate } => predicate.iter_mut().chain([result]).collect(),
-        S::SubgroupGather { mode, argument, result } => match mode {
-            Mode::BroadcastFirst | Mode::QuadSwap(_) => vec![argument, result],
-            Mode::Broadcast(lane)
-            | Mode::Shuffle(lane)
-            | Mode::ShuffleDown(lane)
-            | Mode::ShuffleUp(lane)
-            | Mode::ShuffleXor(lane)
-            | Mode::QuadBroadcast(lane) => vec![lane, argument, result],
-        },
-        S::Store { pointer: a, value: b }
-        | S::WorkGroupUniformLoad { pointer: a, result: b }
-        | S::SubgroupCollectiveOperation { argument: a, result: b, .. } => vec![a, b],
-        S::CooperativeStore { target, data } => vec![target, &mut data.pointer, &mut data.stride],
-        other => return Err(format!("the loose pass does not know {other:?}")),
-    })
 }
 
 impl<'a> Copier<'a> {
@@ -194,7 +135,7 @@ impl<'a> Copier<'a> {
         if let Expression::FunctionArgument(index) = expression {
             return Ok(self.frame.arguments[index as usize]);
         }
-        self.replace(operands(&mut expression)?, Self::copy)?;
+        self.replace(operands::of_expression(&mut expression).ok_or(UNKNOWN)?, Self::copy)?;
         let copy = self.new.expressions.append(expression, Span::UNDEFINED);
         self.frame.copies.insert(old, copy);
         Ok(copy)
@@ -214,9 +155,11 @@ impl<'a> Copier<'a> {
         mut expression: Expression,
         by: fn(&mut Self, Value) -> Outcome<Value>,
     ) -> Outcome<Value> {
-        self.replace(operands(&mut expression)?, by)?;
-        let is_computed =
-            operands(&mut expression)?.iter().any(|v| self.facts.computed.contains(v));
+        self.replace(operands::of_expression(&mut expression).ok_or(UNKNOWN)?, by)?;
+        let is_computed = operands::of_expression(&mut expression)
+            .ok_or(UNKNOWN)?
+            .iter()
+            .any(|v| self.facts.computed.contains(v));
         let value = self.add(expression);
         self.facts.computed.extend(is_computed.then_some(value));
         Ok(value)
@@ -347,7 +290,7 @@ impl<'a> Copier<'a> {
             },
             _ => {
                 let mut new = statement.clone();
-                self.replace(operands_of_statement(&mut new)?, Self::result)?;
+                self.replace(operands::of_statement(&mut new).ok_or(UNKNOWN)?, Self::result)?;
                 new
             }
         };
