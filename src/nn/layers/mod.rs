@@ -13,3 +13,5 @@ pub use conv::Conv;
 pub use conv_transpose::ConvTranspose;
 pub use crf::Crf;
 pub use simple::{Dropout, Linear, Prelu};
+
+super::module::impl_module!(BatchNorm, Conv, ConvTranspose, Dropout, Linear, Prelu);
