@@ -1,8 +1,5 @@
 //! The `inbounds` program, run as a user runs it.
 
-#[path = "suite/support/damage.rs"]
-mod damage;
-
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,6 +12,7 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use serde_json::Value;
 use tempfile::{TempDir, tempdir};
+use testkit::damage;
 
 const GIVEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases");
 

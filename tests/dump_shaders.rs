@@ -1,14 +1,12 @@
 //! The library's side of `scripts/compilers.sh`: writes every kernel variant into a folder, in each
 //! form that a compiler can be given. `index.tsv` has each file stem and its variant's name.
 
-#[path = "suite/shaders/translate.rs"]
-mod translate;
-
 use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use inbounds::internals::{instrumented_kernels, kernel_sources};
+use testkit::translate::translate;
 
 fn main() -> Result<()> {
     let folder = PathBuf::from(std::env::args_os().nth(1).context("usage: dump_shaders FOLDER")?);
@@ -26,7 +24,7 @@ fn main() -> Result<()> {
             (format!("{stem}-checked"), format!("{name} checked"), checked),
         ] {
             index += &format!("{stem}\t{name}\n");
-            for (extension, bytes) in translate::translate(&module, true).context(name)? {
+            for (extension, bytes) in translate(&module, true).context(name)? {
                 fs::write(folder.join(format!("{stem}.{extension}")), bytes)?;
             }
         }

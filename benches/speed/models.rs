@@ -1,11 +1,6 @@
 //! A small classifier, whole: run from an ONNX file, and trained. On a card its kernels are so
 //! short that the host's time and the number of launches show.
 
-#[cfg(feature = "onnx")]
-#[path = "../../tests/suite/onnx/builder.rs"]
-#[allow(dead_code, reason = "this model needs little of it")]
-mod builder;
-
 use anyhow::{Result, ensure};
 use inbounds::nn::{Conv, Init, Linear, Optimizer, Parameters, Pass, Sgd};
 use inbounds::ops::{self, Activation, Conv2d, CrossEntropy};
@@ -48,7 +43,7 @@ impl Classifier {
 
     #[cfg(feature = "onnx")]
     fn to_onnx(&self) -> Result<Vec<u8>> {
-        use builder::{FLOAT, Graph, node};
+        use testkit::onnx::{FLOAT, Graph, node};
         let mut graph = Graph::new().input("x0", FLOAT, &[1, 3, SIDE as i64, SIDE as i64]);
         for (name, parameter) in self.parameters.all() {
             let value = parameter.value();

@@ -1,4 +1,4 @@
-"""Writes the test suite's small ONNX models, each with inputs and onnxruntime's results."""
+"""Writes the tests' and the doctor's small ONNX models, each with inputs and onnxruntime's results."""
 
 from pathlib import Path
 
@@ -8,7 +8,10 @@ import onnx.parser
 import onnxruntime
 from safetensors.numpy import save_file
 
-FOLDER = Path(__file__).resolve().parents[2] / "tests/suite/onnx/fixtures"
+ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "tests/suite/onnx/fixtures"
+# `inbounds doctor` embeds two of the models.
+DOCTOR = ROOT / "src/bin/inbounds/doctor/self_test/models"
 Tensors = dict[str, np.ndarray]
 rng = np.random.default_rng(7)
 
@@ -129,18 +132,18 @@ def write(name: str, opset: int, text: str, weights: Tensors, cases: dict[str, T
     """The keys of `cases` are prefixes for the groups `inputs` and `outputs`."""
     model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : {opset}]>{text}')
     model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in weights.items())
-    (FOLDER / f"{name}.onnx").write_bytes(model.SerializeToString())
+    folder = DOCTOR if name in ("convolutions", "detector") else FIXTURES
+    (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
     session = onnxruntime.InferenceSession(model.SerializeToString())
     tensors: Tensors = {}
     for prefix, inputs in cases.items():
         tensors |= {f"{prefix}inputs.{key}": value for key, value in inputs.items()}
         for output, value in zip(session.get_outputs(), session.run(None, inputs), strict=True):
             tensors[f"{prefix}outputs.{output.name}"] = value
-    save_file(tensors, FOLDER / f"{name}.safetensors")
+    save_file(tensors, folder / f"{name}.safetensors")
 
 
 def main() -> None:
-    FOLDER.mkdir(exist_ok=True)
     forms: Tensors = {
         "x": normal(2, 3, 5),
         "picks": np.array([[2, -1], [0, -3]]),

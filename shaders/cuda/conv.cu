@@ -5,7 +5,7 @@ struct Axis {
     int input, output, kernel, stride, dilation, pad;
 };
 
-// The same as `Params` in benches/speed/cuda/conv.rs.
+// The same as `Params` in testkit/src/cuda/conv.rs.
 struct Conv {
     // The two operands: input and weight, grad_output and weight, or input and grad_output.
     const float *source, *other;

@@ -1,7 +1,7 @@
 // ROI pooling and ROI align in NCHW and f32. A block works out one box's bins once, in double
 // precision, and shares them among a run of channels. The backward passes scatter with atomics.
 
-// The same as `Params` in benches/speed/cuda/roi.rs.
+// The same as `Params` in testkit/src/cuda/roi.rs.
 struct Roi {
     // The input and the output, or grad_output and a grad_input of zeros.
     const float *source, *rois;

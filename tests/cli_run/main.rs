@@ -1,18 +1,15 @@
 //! `inbounds run`, run as a user runs it.
 
-#[path = "../suite/onnx/builder.rs"]
-#[allow(dead_code, reason = "the library's tests use the rest")]
-mod builder;
 mod photos;
 
 use std::fs;
 use std::process::Command;
 
-use builder::{BOOL, FLOAT16, Graph, INT64};
 use bytemuck::cast_slice;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use tempfile::{TempDir, tempdir};
+use testkit::onnx::{BOOL, FLOAT16, Graph, INT64};
 
 /// 1.0 and −2.0.
 const HALVES: [u16; 2] = [0x3c00, 0xc000];

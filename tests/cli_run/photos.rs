@@ -7,8 +7,8 @@ use image::{ExtendedColorType, ImageEncoder, Rgb, RgbImage};
 use inbounds::onnx::f16;
 use safetensors::SafeTensors;
 use tempfile::{TempDir, tempdir};
+use testkit::onnx::{FLOAT, FLOAT16, Graph, INT64, UINT8};
 
-use super::builder::{FLOAT, FLOAT16, Graph, INT64, UINT8};
 use super::run;
 
 /// A folder with the model `m` and the photo `p`.

@@ -5,8 +5,7 @@ use std::path::Path;
 
 use safetensors::SafeTensors;
 use serde_json::Value;
-
-use crate::driver::Work;
+use testkit::cuda::driver::Work;
 
 pub struct Case {
     pub name: String,

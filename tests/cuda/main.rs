@@ -4,23 +4,12 @@
 mod case;
 mod shim;
 
-#[path = "../../benches/speed/cuda/conv.rs"]
-mod conv;
-#[path = "../../benches/speed/cuda/cudnn.rs"]
-mod cudnn;
-#[path = "../../benches/speed/cuda/driver.rs"]
-mod driver;
-#[path = "../../benches/speed/cuda/geometry.rs"]
-mod geometry;
-#[path = "../../benches/speed/cuda/roi.rs"]
-mod roi;
-
 use case::{Case, assert_gives};
-use conv::{CLAMPED, Convolution, Method, Plan};
-use cudnn::{Cudnn, Layout, Precision};
-use driver::{Card, Device, Work};
-use geometry::{Direction, Geometry};
-use roi::{Kind, Pooling};
+use testkit::cuda::conv::{CLAMPED, Convolution, MEDIUM, Method, Plan};
+use testkit::cuda::cudnn::{Cudnn, Layout, Precision};
+use testkit::cuda::driver::{Card, Device, Work};
+use testkit::cuda::geometry::{Direction, Geometry};
+use testkit::cuda::roi::{CHANNELS_PER_BLOCK, Kind, Pooling};
 
 const TOLERANCE: f32 = 1e-4;
 
@@ -75,7 +64,7 @@ fn every_convolution_plan_passes_the_cases() {
         plans.dedup_by(|plan, kept| plan.method == kept.method && plan.splits > 1);
         assert!(!plans.is_empty());
         // More splits than some sums have slabs, and tiles where the depthwise kernels would run.
-        let method = if direction == Direction::WeightGradient { conv::MEDIUM } else { CLAMPED };
+        let method = if direction == Direction::WeightGradient { MEDIUM } else { CLAMPED };
         plans.push(Plan { method, splits: 3 });
         for plan in plans {
             let what = format!("{} {plan}", pass.name);
@@ -103,7 +92,7 @@ fn the_roi_kernels_pass_the_cases() {
         let pooling =
             Pooling::new(&device, kind, bins, scale, input, case.values("in.rois")).unwrap();
         // The cases have few channels: 2 leaves a last block that is not full.
-        for channels in [2, roi::CHANNELS_PER_BLOCK[1]] {
+        for channels in [2, CHANNELS_PER_BLOCK[1]] {
             let forward = pooling.forward(channels).unwrap();
             assert_gives(&forward, case.values("want.output"), TOLERANCE, &case.name);
             if case.has("in.grad_output") {

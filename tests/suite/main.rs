@@ -9,6 +9,7 @@ mod nn;
 mod onnx;
 mod operators;
 mod runtime;
+#[cfg(feature = "_translate")]
 mod shaders;
 mod slow;
 mod support;

@@ -1,9 +1,9 @@
 //! Every kernel variant is valid, and translates for all three backends. Needs no adapter.
 
-mod translate;
-
 use std::collections::BTreeSet;
 use std::path::Path;
+
+use testkit::translate;
 
 fn check(name: &str, module: &naga::Module, trusted: bool) {
     println!("{name}");

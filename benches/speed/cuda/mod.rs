@@ -1,23 +1,18 @@
 //! WGSL against native CUDA, on the same card and inputs. See docs/cuda.md.
 
-mod conv;
-mod cudnn;
-mod driver;
-mod geometry;
 mod report;
-mod roi;
 mod search;
 
 use anyhow::{Context, Result};
-use conv::{CLAMPED, Convolution, MEDIUM, Plan};
-use cudnn::{Cudnn, Layout, Precision};
-use driver::{Card, Device};
-use geometry::{Direction, Geometry};
 use inbounds::ops::PoolMode;
 use inbounds::{Backend, Gpu, GpuOptions, internals};
 use report::Report;
-use roi::{CHANNELS_PER_BLOCK, Kind, Pooling};
 use search::{Search, contender};
+use testkit::cuda::conv::{CLAMPED, Convolution, MEDIUM, Plan};
+use testkit::cuda::cudnn::{Cudnn, Layout, Precision};
+use testkit::cuda::driver::{Card, Device};
+use testkit::cuda::geometry::{Direction, Geometry};
+use testkit::cuda::roi::{CHANNELS_PER_BLOCK, Kind, Pooling};
 
 use crate::layers::{Layer, Pass};
 use crate::roi::{FASTER_RCNN, Head, Loaded, MSCNN, OPERATORS, Operator};

@@ -1,8 +1,8 @@
 //! Times each row's contenders and prints it at once, so that a crash keeps the rows before it.
 
 use anyhow::{Result, ensure};
+use testkit::cuda::driver::Device;
 
-use super::driver::Device;
 use super::search::{Search, contender};
 use crate::timing::{Contender, interleaved};
 

@@ -1,8 +1,8 @@
 //! Finds a column's fastest candidate among those that give the right result.
 
 use anyhow::{Result, anyhow, ensure};
+use testkit::cuda::driver::{Device, Work};
 
-use super::driver::{Device, Work};
 use crate::timing::{Contender, relative_error, seconds_per_call};
 
 /// A candidate is timed for about this long.

@@ -1,7 +1,5 @@
 //! Tests of this example, and of what the examples share.
 
-#[path = "../../../tests/suite/support/damage.rs"]
-mod damage;
 mod download;
 mod job;
 mod photos;

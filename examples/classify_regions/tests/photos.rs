@@ -7,8 +7,9 @@ use image::codecs::png::PngEncoder;
 use image::{DynamicImage, ImageEncoder, ImageFormat, Rgb, RgbImage, Rgba, RgbaImage};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, TestRunner};
+use testkit::damage;
 
-use super::{assert_fails, damage};
+use super::assert_fails;
 use crate::common::photo;
 use crate::scene::trunk_size;
 

@@ -1,8 +1,5 @@
 //! These models give a constant, so that what they find is known.
 
-#[path = "../../../tests/suite/onnx/builder.rs"]
-#[allow(dead_code, reason = "the library's tests use the rest")]
-mod builder;
 mod inputs;
 
 use std::sync::LazyLock;
@@ -11,9 +8,9 @@ use clap::Parser;
 use image::{Rgb, RgbImage};
 use inbounds::Gpu;
 use tempfile::TempDir;
+use testkit::onnx::{FLOAT, FLOAT16, Graph, entry};
 
 use crate::{Arguments, draw, run};
-use builder::{FLOAT, FLOAT16, Graph, entry};
 
 static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::new().unwrap());
 

@@ -1,4 +1,4 @@
-// A stand-in for the part of cuDNN that benches/speed/cuda/cudnn.rs calls, by the textbook's loops.
+// A stand-in for the part of cuDNN that testkit/src/cuda/cudnn.rs calls, by the textbook's loops.
 // It tests our descriptors, layouts and order of arguments, and says nothing of cuDNN itself.
 #include <cmath>
 #include <cstddef>

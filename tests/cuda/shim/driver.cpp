@@ -112,7 +112,7 @@ static void __syncthreads() {
     }
 }
 
-// The driver's API, as far as benches/speed/cuda/driver.rs uses it, and as strict as the real one.
+// The driver's API, as far as testkit/src/cuda/driver.rs uses it, and as strict as the real one.
 
 namespace {
 

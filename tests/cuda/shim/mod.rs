@@ -4,7 +4,7 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::process::Command;
 use std::sync::Once;
 
-use crate::driver::{Card, Device};
+use testkit::cuda::driver::{Card, Device};
 
 pub const NAME: &str = "CPU shim";
 

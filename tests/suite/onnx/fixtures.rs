@@ -14,17 +14,21 @@ use crate::support::{gpu, gpus};
 
 pub const NAMES: [&str; 5] = ["forms-11", "forms-18", "convolutions", "detector", "half"];
 
-fn path(file: String) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests/suite/onnx/fixtures", &file].iter().collect()
+fn path(name: &str, extension: &str) -> PathBuf {
+    let folder = match name {
+        "convolutions" | "detector" => "src/bin/inbounds/doctor/self_test/models",
+        _ => "tests/suite/onnx/fixtures",
+    };
+    [env!("CARGO_MANIFEST_DIR"), folder, &format!("{name}.{extension}")].iter().collect()
 }
 
 pub fn bytes(name: &str) -> Vec<u8> {
-    std::fs::read(path(format!("{name}.onnx"))).unwrap()
+    std::fs::read(path(name, "onnx")).unwrap()
 }
 
 /// The tensors whose names start with `group`, without it.
 pub fn tensors(name: &str, group: &str) -> Vec<(String, Value)> {
-    let all = stored::read(&path(format!("{name}.safetensors"))).unwrap().into_iter();
+    let all = stored::read(&path(name, "safetensors")).unwrap().into_iter();
     let prefix = format!("{group}.");
     all.filter_map(|(name, value)| Some((name.strip_prefix(&prefix)?.into(), value))).collect()
 }

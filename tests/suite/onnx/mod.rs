@@ -1,7 +1,6 @@
 //! ONNX models. The operators' own node tests are run by `scripts/onnx/node_tests.py`.
 
 mod bad_models;
-mod builder;
 mod control;
 mod exact;
 mod external;
@@ -12,9 +11,9 @@ mod regions;
 mod running;
 mod windows;
 
-use builder::Graph;
 use inbounds::onnx::{ElementType, Model, Outputs, Scalar, Value};
 use inbounds::{Gpu, Result};
+use testkit::onnx::{self as builder, Graph};
 
 use crate::support::{Array, gpu, gpus};
 

@@ -1,16 +1,15 @@
 //! Devices, seeded data and comparisons.
 
 mod array;
-mod damage;
 mod gradients;
 
 use std::sync::LazyLock;
 
 pub use array::{Array, Random, indices};
-pub use damage::damaged;
 pub use gradients::{check_gradients, check_slopes};
 use inbounds::{AdapterKind, Gpu, GpuOptions, Limits, Result, Tensor, internals};
 use proptest::test_runner::{Config, RngSeed};
+pub use testkit::damage::damaged;
 
 /// Shows warnings only with a test that fails, since many tests provoke them on purpose.
 struct Captured;

@@ -1,4 +1,4 @@
-//! Small models, against onnxruntime's results.
+//! Small models, against onnxruntime's results. `scripts/onnx/make_fixtures.py` writes them.
 
 use anyhow::{Context, Result, ensure};
 use inbounds::Gpu;
@@ -9,12 +9,7 @@ use crate::run::stored;
 
 macro_rules! fixture {
     ($name:literal, $extension:literal) => {
-        &include_bytes!(concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/tests/suite/onnx/fixtures/",
-            $name,
-            $extension
-        ))[..]
+        &include_bytes!(concat!("models/", $name, $extension))[..]
     };
     ($name:literal) => {
         ($name, fixture!($name, ".onnx"), fixture!($name, ".safetensors"))

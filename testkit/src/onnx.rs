@@ -1,5 +1,4 @@
-//! Writes ONNX models, with the field numbers of `onnx.proto`. The command line's tests include
-//! this file by its path.
+//! Writes ONNX models, with the field numbers of `onnx.proto`.
 
 // `TensorProto.DataType`.
 pub const FLOAT: i64 = 1;

@@ -1,4 +1,4 @@
-//! Damage for the tests of file readers. Other test programs include this file by its path.
+//! Damage for the tests of file readers.
 
 use proptest::prelude::*;
 use proptest::sample::Index;
