@@ -25,7 +25,7 @@ impl Tensor {
     pub fn backward_with(&self, gradient: &Tensor) -> Result<Gradients> {
         let call = Call::new("Tensor::backward_with", self.gpu());
         call.expect_shape("gradient", gradient, self.shape(), "the tensor")?;
-        // The seed takes on this tensor's faults, which must not spoil the caller's `gradient`.
+        // The seed takes on this tensor's faults, which must not reach the caller's `gradient`.
         let is_sound = self.storage().is_sound();
         let seed = if is_sound { gradient.detached() } else { call.copy_of(gradient)? };
         self.backward_from(call, seed)
@@ -33,7 +33,7 @@ impl Tensor {
 
     fn backward_from(&self, call: Call<'_>, seed: Tensor) -> Result<Gradients> {
         call.gpu.ensure_alive()?;
-        // A rule need not read the forward result, but a fault in it must spoil every gradient.
+        // A rule need not read the forward result, but a fault in it must reach every gradient.
         if !self.storage().is_sound() {
             seed.storage().inherit(self.storage());
         }

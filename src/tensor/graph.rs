@@ -13,6 +13,9 @@ use crate::sync::lock;
 /// From an output's gradient to those of the inputs that are tracked.
 type Rule = Box<dyn FnOnce(&Tensor) -> Result<Vec<Option<Tensor>>> + Send>;
 
+/// See [`Tensor::with_sparse_rule`].
+type SparseRule = Box<dyn FnOnce(&Tensor, Option<Tensor>) -> Result<Tensor> + Send>;
+
 type Note = Arc<dyn Any + Send + Sync>;
 
 pub(super) struct Node {
@@ -27,6 +30,10 @@ enum Origin {
     Operator {
         inputs: Vec<Option<Arc<Node>>>,
         rule: Rule,
+    },
+    Sparse {
+        input: Arc<Node>,
+        rule: SparseRule,
     },
     /// See [`Tensor::with_note`].
     Note(Note),
@@ -53,12 +60,24 @@ impl Drop for Node {
     fn drop(&mut self) {
         let mut origins = vec![self.consume()];
         while let Some(origin) = origins.pop() {
-            if let Origin::Operator { inputs, .. } = origin {
-                let unshared = inputs.into_iter().flatten().filter_map(Arc::into_inner);
-                origins.extend(unshared.map(|node| node.consume()));
-            }
+            let inputs = match origin {
+                Origin::Operator { inputs, .. } => inputs,
+                Origin::Sparse { input, .. } => vec![Some(input)],
+                _ => continue,
+            };
+            let unshared = inputs.into_iter().flatten().filter_map(Arc::into_inner);
+            origins.extend(unshared.map(|node| node.consume()));
         }
     }
+}
+
+/// A node that the backward pass has yet to visit.
+struct Pending {
+    node: Arc<Node>,
+    /// The sum of the gradients that have reached it so far.
+    gradient: Tensor,
+    /// Whether nothing else holds that tensor, so that it may be changed in place.
+    is_exclusive: bool,
 }
 
 /// The gradients of a backward pass, one for each tracked tensor that the result depends on.
@@ -147,6 +166,22 @@ impl Tensor {
         self
     }
 
+    /// Makes this the result of an operator that reads only some elements of `input`. Its gradient
+    /// is added in place, so that many such uses cost their own sizes and not the input's.
+    ///
+    /// `rule` gets this tensor's gradient, and the input's so far, which is `None` for zeros. It
+    /// adds the first into the second and returns that, in storage that nothing else holds.
+    pub(crate) fn with_sparse_rule(
+        mut self,
+        input: &Tensor,
+        rule: impl FnOnce(&Tensor, Option<Tensor>) -> Result<Tensor> + Send + 'static,
+    ) -> Self {
+        if let Some(input) = input.node.clone() {
+            self.node = Some(Node::new(Origin::Sparse { input, rule: Box::new(rule) }));
+        }
+        self
+    }
+
     /// Makes this the result of `op`, which has no gradient. A backward pass that needs one for
     /// `inputs` fails, where it would otherwise leave that part of the loss out.
     pub(crate) fn with_no_gradient<const N: usize>(
@@ -166,7 +201,8 @@ impl Tensor {
         self.detached().with_rule([Some(&self), Some(&note)], pass_on)
     }
 
-    /// Walks the graph from here, newest node first, joining gradients that meet with `add`.
+    /// Walks the graph from here, newest node first, joining gradients that meet with `add`,
+    /// which must give a new tensor.
     pub(crate) fn propagate(
         &self,
         call: Call<'_>,
@@ -178,9 +214,10 @@ impl Tensor {
                 "this tensor depends on nothing tracked; call `tracked` on the inputs first",
             )
         })?;
-        let mut pending = BTreeMap::from([(root.id, (root, gradient))]);
+        let mut pending =
+            BTreeMap::from([(root.id, Pending { node: root, gradient, is_exclusive: false })]);
         let mut gradients = Gradients::default();
-        while let Some((id, (node, gradient))) = pending.pop_last() {
+        while let Some((id, Pending { node, gradient, .. })) = pending.pop_last() {
             match node.consume() {
                 Origin::Leaf(owner) => {
                     gradients.leaves.insert(id, gradient);
@@ -195,13 +232,24 @@ impl Tensor {
                     ));
                 }
                 Origin::Operator { inputs, rule } => {
-                    for (input, share) in inputs.into_iter().zip(rule(&gradient)?) {
-                        let (Some(input), Some(mut share)) = (input, share) else { continue };
-                        if let Some((_, earlier)) = pending.remove(&input.id) {
-                            share = add(&earlier, &share)?;
-                        }
-                        pending.insert(input.id, (input, share));
+                    for (node, term) in inputs.into_iter().zip(rule(&gradient)?) {
+                        let (Some(node), Some(term)) = (node, term) else { continue };
+                        let (gradient, is_exclusive) = match pending.remove(&node.id) {
+                            Some(earlier) => (add(&earlier.gradient, &term)?, true),
+                            None => (term, false),
+                        };
+                        pending.insert(node.id, Pending { node, gradient, is_exclusive });
                     }
+                }
+                Origin::Sparse { input: node, rule } => {
+                    let earlier = match pending.remove(&node.id) {
+                        Some(Pending { gradient, is_exclusive: false, .. }) => {
+                            Some(Call::new(call.op, gradient.gpu()).copy_of(&gradient)?)
+                        }
+                        earlier => earlier.map(|earlier| earlier.gradient),
+                    };
+                    let gradient = rule(&gradient, earlier)?;
+                    pending.insert(node.id, Pending { node, gradient, is_exclusive: true });
                 }
             }
         }
