@@ -153,6 +153,12 @@ impl Error {
     }
 }
 
+/// A vector of zeros, or [`Error::OutOfMemory`] where `vec!` would abort the process.
+pub(crate) fn zeroed<T: bytemuck::Pod>(op: &'static str, len: usize) -> Result<Vec<T>> {
+    let requested = len.saturating_mul(size_of::<T>()) as u64;
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory { op, requested })
+}
+
 /// What was given to [`Error::custom`], to which it dereferences. Only clones are equal.
 #[derive(Clone)]
 pub struct CustomError(Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>);

@@ -15,11 +15,13 @@
 //!
 //! [`nn`] trains models, and [`detection`] has anchors, matching and proposals. [`frame`] turns
 //! video frames into tensors, and [`custom`] runs your own WGSL. With the feature `onnx`, the
-//! module of that name runs ONNX models. The manual is in the repository's `docs` folder.
+//! module of that name runs ONNX models.
 
 pub mod custom;
 pub mod detection;
 mod error;
+#[doc(hidden)]
+pub mod files;
 pub mod frame;
 mod gpu;
 #[cfg(feature = "internals")]

@@ -3,16 +3,13 @@
 //! With no argument, it lists the operators. Otherwise it runs each case in a folder twice: with
 //! its inputs on the host, where small operators then stay, and with them on the device.
 
-#[path = "../src/bin/inbounds/run/stored.rs"]
-mod stored;
-
 use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
 use inbounds::Gpu;
-use inbounds::onnx::{self, Model, Value};
-use stored::Stored;
+use inbounds::files::{Metadata, Reader, write_tensors};
+use inbounds::onnx::{self, Model, Outputs, Value};
 
 fn main() -> Result<()> {
     let Some(folder) = std::env::args_os().nth(1) else {
@@ -23,18 +20,22 @@ fn main() -> Result<()> {
     for case in fs::read_dir(folder)? {
         let case = case?.path();
         for (place, on_device) in [("host", false), ("device", true)] {
-            match run(&gpu, &case, on_device) {
-                Ok(bytes) => fs::write(case.join(format!("{place}.safetensors")), bytes)?,
-                Err(error) => fs::write(case.join(format!("{place}.txt")), format!("{error:#}"))?,
+            let target = case.join(format!("{place}.safetensors"));
+            let saved = run(&gpu, &case, on_device).and_then(|outputs| {
+                write_tensors("outputs", &target, outputs.iter(), Metadata::new())
+            });
+            if let Err(error) = saved {
+                fs::write(case.join(format!("{place}.txt")), error.to_string())?;
             }
         }
     }
     Ok(())
 }
 
-fn run(gpu: &Gpu, case: &Path, on_device: bool) -> Result<Vec<u8>> {
+fn run(gpu: &Gpu, case: &Path, on_device: bool) -> inbounds::Result<Outputs> {
     let model = Model::open(gpu, case.join("model.onnx"))?;
-    let mut inputs = stored::read(&case.join("inputs.safetensors"))?;
+    let file = Reader::open("inputs", &case.join("inputs.safetensors"))?;
+    let mut inputs = onnx::read_values("inputs", &file)?;
     for (_, value) in inputs.iter_mut().filter(|_| on_device) {
         match value.to_tensor(gpu) {
             // Such as the largest int64, which stands for the end of an axis.
@@ -42,8 +43,5 @@ fn run(gpu: &Gpu, case: &Path, on_device: bool) -> Result<Vec<u8>> {
             tensor => *value = Value::from(tensor?),
         }
     }
-    let outputs = model.run(inputs)?;
-    let stored = outputs.iter().map(|(name, value)| Ok((name, Stored::of(value)?)));
-    let stored = stored.collect::<Result<Vec<_>>>()?;
-    Ok(safetensors::serialize(stored.iter().map(|(name, stored)| (name, stored)), None)?)
+    model.run(inputs)
 }

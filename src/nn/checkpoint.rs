@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::optimizer::{History, is_amount};
-use super::save::{CHECKSUM, Checksum, Contents, Metadata, RESERVED};
+use super::save::{RESERVED, check_keys, save};
 use super::{Optimizer, Parameter, Parameters, Weights};
+use crate::files::{CHECKSUM, Checksum, Metadata, Reader};
 use crate::gpu::Call;
 use crate::{Error, Result, Tensor};
 
@@ -25,7 +26,7 @@ const OPEN: &str = "Checkpoint::open";
 /// state, the step, and text of your own.
 #[derive(Debug)]
 pub struct Checkpoint {
-    file: Weights,
+    weights: Weights,
     step: u64,
     method: String,
     learning_rate: f64,
@@ -68,23 +69,24 @@ impl Checkpoint {
             (METHOD, optimizer.method_name().to_owned()),
             (LEARNING_RATE, format!("{:?}", optimizer.learning_rate())),
             (UPDATES, serde_json::Value::from_iter(updates).to_string()),
-            (CHECKSUM, "00000000".to_owned()),
+            (CHECKSUM, String::new()),
         ];
-        let mut contents = Contents::new(call.op, weights.chain(state), metadata)?;
-        contents.metadata.extend(own.map(|(key, value)| (key.to_owned(), value)));
-        contents.write(path.as_ref())
+        check_keys(call.op, metadata)?;
+        let mut metadata = metadata.clone();
+        metadata.extend(own.map(|(key, value)| (key.to_owned(), value)));
+        save(call.op, path.as_ref(), weights.chain(state), metadata)
     }
 
     /// Opens a checkpoint, and reads it through to check that it is whole.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let file = Weights::open_for(OPEN, path.as_ref())?;
+        let file = Reader::open(OPEN, path.as_ref())?;
         if !file.metadata().contains_key(VERSION) {
             let message = "is not a checkpoint; read plain weights with `Weights::open`";
-            return Err(file.fault(OPEN, message.into()));
+            return Err(file.error(OPEN, message.into()));
         }
         let version = entry(&file, VERSION, |text| text.parse::<u64>().ok().filter(|&v| v > 0))?;
         if version > FORMAT_VERSION {
-            return Err(file.fault(
+            return Err(file.error(
                 OPEN,
                 format!(
                     "is a checkpoint of version {version}, and this release reads up to version \
@@ -102,7 +104,7 @@ impl Checkpoint {
             learning_rate: entry(&file, LEARNING_RATE, rate)?,
             updates: entry(&file, UPDATES, |text| serde_json::from_str(text).ok())?,
             metadata,
-            file,
+            weights: Weights { file },
         })
     }
 
@@ -131,7 +133,7 @@ impl Checkpoint {
         let call = Call::new("Checkpoint::resume", parameters.gpu());
         let (saved, given) = (&self.method, optimizer.method_name());
         if saved != given {
-            return Err(self.file.fault(call.op, format!(
+            return Err(self.weights.file.error(call.op, format!(
                 "was trained by {saved:?}, not by {given:?}; use the same optimiser, or take only \
                  the weights with `load`"
             )));
@@ -142,8 +144,8 @@ impl Checkpoint {
             let weight = parameters.get(name).ok_or_else(|| self.unknown(call, name))?.value();
             let read = |kind: &&str| {
                 let name = state_name(name, kind);
-                self.file.check_fit(call.op, &name, &weight)?;
-                self.file.upload(call, &name)
+                self.weights.check_fit(call.op, &name, &weight)?;
+                self.weights.upload(call, &name)
             };
             let tensors = optimizer.state_names().iter().map(read).collect::<Result<_>>()?;
             histories.insert(name.clone(), History { updates, tensors });
@@ -156,34 +158,33 @@ impl Checkpoint {
 
     fn values(&self, call: Call<'_>, parameters: &Parameters) -> Result<Vec<(Parameter, Tensor)>> {
         let is_known = |name: &&str| name.starts_with(STATE) || parameters.get(name).is_some();
-        match self.file.names().find(|name| !is_known(name)) {
+        match self.weights.names().find(|name| !is_known(name)) {
             Some(name) => Err(self.unknown(call, name)),
-            None => parameters.read(call, &self.file),
+            None => parameters.read(call, &self.weights),
         }
     }
 
     fn unknown(&self, call: Call<'_>, name: &str) -> Error {
         let message =
             format!("holds {name:?}, which the model lacks; build the model that was saved");
-        self.file.fault(call.op, message)
+        self.weights.file.error(call.op, message)
     }
 }
 
-fn entry<T>(file: &Weights, key: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T> {
+fn entry<T>(file: &Reader, key: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T> {
     let value = file.metadata().get(key).and_then(|text| parse(text));
-    value.ok_or_else(|| file.fault(OPEN, format!("is damaged: {key} is missing or unreadable")))
+    value.ok_or_else(|| file.error(OPEN, format!("is damaged: {key} is missing or unreadable")))
 }
 
-fn verify(file: &Weights) -> Result<()> {
+fn verify(file: &Reader) -> Result<()> {
     let mut checksum = Checksum::of_metadata(file.metadata());
-    for name in file.names() {
-        let (shape, dtype, words) = file.words(OPEN, name)?;
-        checksum.add_tensor(name, dtype, shape, &words);
+    for (name, info) in file.tensors() {
+        checksum.add_tensor(name, info.dtype, &info.shape, &file.read(OPEN, name)?);
     }
     if file.metadata().get(CHECKSUM) != Some(&checksum.finish()) {
         let message = "is damaged or was edited: its contents do not match its checksum; use \
                        another copy, or read what it holds with `Weights::open`";
-        return Err(file.fault(OPEN, message.into()));
+        return Err(file.error(OPEN, message.into()));
     }
     Ok(())
 }

@@ -21,12 +21,12 @@
 //! # Ok::<(), inbounds::Error>(())
 //! ```
 
-mod atomic;
 mod checkpoint;
 mod gradients;
-mod header;
 mod init;
 mod layers;
+mod load;
+mod load_report;
 mod module;
 mod optimizer;
 mod parameter;
@@ -40,6 +40,7 @@ pub use checkpoint::Checkpoint;
 pub use gradients::NamedGradients;
 pub use init::Init;
 pub use layers::{BatchNorm, Builder, Conv, ConvTranspose, Crf, Dropout, Linear, Prelu};
+pub use load_report::{LoadReport, Mismatch};
 pub use module::Module;
 pub use optimizer::{AdamW, Optimizer, Sgd, Skipped, Step};
 pub use parameter::Parameter;

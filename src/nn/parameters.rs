@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use super::{Init, Parameter, Weights};
+use super::{Init, Parameter};
 use crate::gpu::Call;
 use crate::ops::random::Key;
 use crate::sync::lock;
@@ -96,16 +96,6 @@ impl Parameters {
         self.mark(Call::new("Parameters::unfreeze", self.gpu()), prefix, false)
     }
 
-    /// Takes every value from the tensor of its name in `weights`, which may hold others too.
-    /// After an error nothing has changed.
-    ///
-    /// So `parameters.scope("trunk").load(..)` reads `conv1.weight` into `trunk.conv1.weight`.
-    pub fn load(&self, weights: &Weights) -> Result<()> {
-        let values = self.read(Call::new("Parameters::load", self.gpu()), weights)?;
-        values.iter().for_each(|(parameter, value)| parameter.replace(value));
-        Ok(())
-    }
-
     /// Takes the values and the frozen marks of `source`, the same model on any device. Only what
     /// has changed since the last copy is moved. After an error nothing has changed.
     pub fn copy_from(&self, source: &Self) -> Result<()> {
@@ -134,23 +124,6 @@ impl Parameters {
             parameter.set_frozen(state.is_frozen);
         }
         Ok(())
-    }
-
-    /// Each parameter with its value in `weights`, uploaded.
-    pub(super) fn read(
-        &self,
-        call: Call<'_>,
-        weights: &Weights,
-    ) -> Result<Vec<(Parameter, Tensor)>> {
-        let all = self.all();
-        if all.is_empty() {
-            return Err(self.nothing_under(call, ""));
-        }
-        for (name, parameter) in &all {
-            weights.check_fit(call.op, name, &parameter.value())?;
-        }
-        let read = |(name, parameter): (String, _)| Ok((parameter, weights.upload(call, &name)?));
-        all.into_iter().map(read).collect()
     }
 
     /// Adds all of these names, values and whether they are buffers, or none.
@@ -195,7 +168,7 @@ impl Parameters {
         Ok(())
     }
 
-    fn nothing_under(&self, call: Call<'_>, prefix: &str) -> crate::Error {
+    pub(super) fn nothing_under(&self, call: Call<'_>, prefix: &str) -> crate::Error {
         call.bad_argument(format!(
             "there is no weight under {:?}; build the layers first, and see `all` for their names",
             self.whole_name(prefix)

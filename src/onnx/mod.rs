@@ -24,6 +24,7 @@ mod node;
 mod operators;
 mod port;
 mod spelt_out;
+mod stored;
 mod value;
 
 pub use element::{ElementType, Scalar};
@@ -31,4 +32,6 @@ pub use half::f16;
 pub use model::{Model, Outputs};
 pub use operators::operators;
 pub use port::{Dim, Port};
+#[doc(hidden)]
+pub use stored::read_values;
 pub use value::Value;

@@ -211,7 +211,9 @@ impl Tensor {
     ) -> Result<Gradients> {
         let root = self.node.clone().ok_or_else(|| {
             call.bad_argument(
-                "this tensor depends on nothing tracked; call `tracked` on the inputs first",
+                "this tensor depends on nothing tracked; run the model with `Pass::training`, not \
+                 `Pass::inference`, and with some weight unfrozen, or call `tracked` on the inputs \
+                 first",
             )
         })?;
         let mut pending =

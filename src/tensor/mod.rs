@@ -12,8 +12,8 @@ pub(crate) use checks::MAX_ELEMENTS;
 pub use dtype::{DType, Element};
 pub use graph::Gradients;
 pub use readback::Readback;
-pub(crate) use readback::zeroed;
 
+pub(crate) use crate::error::zeroed;
 use crate::gpu::{Call, Storage};
 use crate::{Gpu, Result};
 

@@ -4,8 +4,9 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::{Element, Tensor};
+use crate::Result;
+use crate::error::zeroed;
 use crate::gpu::{Call, Download};
-use crate::{Error, Result};
 
 const START_READ: &str = "Tensor::start_read";
 
@@ -15,12 +16,6 @@ pub struct Readback<T> {
     download: Download,
     len: usize,
     element: PhantomData<T>,
-}
-
-/// A vector that does not abort the process when the host is out of memory.
-pub(crate) fn zeroed<T: bytemuck::Pod>(op: &'static str, len: usize) -> Result<Vec<T>> {
-    let requested = (len * size_of::<T>()) as u64;
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory { op, requested })
 }
 
 impl Tensor {

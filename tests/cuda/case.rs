@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use safetensors::SafeTensors;
+use inbounds::DType;
+use inbounds::nn::Weights;
 use serde_json::Value;
 use testkit::cuda::driver::Work;
 
@@ -25,12 +26,11 @@ impl Case {
     }
 
     fn read(path: &Path) -> Self {
-        let bytes = std::fs::read(path).unwrap();
-        let (_, header) = SafeTensors::read_metadata(&bytes).unwrap();
-        let params = header.metadata().as_ref().unwrap()["params"].parse().unwrap();
-        let tensors = SafeTensors::deserialize(&bytes).unwrap().tensors().into_iter();
-        let tensors = tensors.map(|(name, view)| {
-            (name, (view.shape().to_vec(), bytemuck::pod_collect_to_vec(view.data())))
+        let file = Weights::open(path).unwrap();
+        let params = file.metadata()["params"].parse().unwrap();
+        let floats = file.names().filter(|name| file.dtype(name) == Some(DType::F32));
+        let tensors = floats.map(|name| {
+            (name.to_owned(), (file.shape(name).unwrap().to_vec(), file.to_vec(name).unwrap()))
         });
         Self { name: path.display().to_string(), params, tensors: tensors.collect() }
     }

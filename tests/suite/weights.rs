@@ -39,8 +39,19 @@ fn saved(bytes: &[u8]) -> NamedTempFile {
     file
 }
 
+/// Opens a file of `bytes`, which must fare the same in memory.
 fn open(bytes: &[u8]) -> Result<Weights> {
-    Weights::open(saved(bytes))
+    let contents = |weights: &Result<Weights>| match weights {
+        Ok(weights) => {
+            let read = |name| (name, weights.shape(name), weights.to_vec::<f32>(name).ok());
+            format!("{:?}", Vec::from_iter(weights.names().map(read)))
+        }
+        Err(Error::File { message, .. }) => message.clone(),
+        Err(other) => panic!("{other:?}"),
+    };
+    let weights = Weights::open(saved(bytes));
+    assert_eq!(contents(&weights), contents(&Weights::from_bytes(bytes)));
+    weights
 }
 
 #[test]

@@ -1,11 +1,9 @@
 //! The safetensors files that `--out` writes.
 
-use std::fmt::Display;
-use std::fs::File;
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use inbounds::files::{Writable, write_tensors};
 use inbounds::nn::Weights;
 
 /// The metadata key that tells a result file from any other. Its value is the format's version.
@@ -22,20 +20,12 @@ pub fn check_replaceable(target: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Writes beside `target` and then renames, so that no reader ever sees a part of the file.
-pub fn write(
+/// Makes the folder of `target`, and replaces it atomically.
+pub fn write<'a, T: Writable + 'a>(
     target: &Path,
-    tensors: impl IntoIterator<Item = (impl AsRef<str> + Ord + Display, impl safetensors::View)>,
+    tensors: impl IntoIterator<Item = (&'a str, &'a T)>,
 ) -> Result<()> {
-    let write = || -> Result<()> {
-        let bytes = safetensors::serialize(tensors, Some([(MARK.into(), "1".into())].into()))?;
-        let folder = target.parent().context("it has no folder")?;
-        std::fs::create_dir_all(folder)?;
-        // The default would be a file that only its owner may read.
-        let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        file.write_all(&bytes)?;
-        file.persist(target)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", target.display()))
+    (target.parent().map_or(Ok(()), std::fs::create_dir_all))
+        .with_context(|| format!("cannot write {}", target.display()))?;
+    Ok(write_tensors("--out", target, tensors, [(MARK.into(), "1".into())].into())?)
 }

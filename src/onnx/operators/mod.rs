@@ -160,7 +160,8 @@ pub(super) fn check_supported(graph: &GraphDef, opset: Option<i64>) -> Result<i6
     }
     let counted = unknown.iter().map(|(op, nodes)| format!("{} ({nodes}×)", op.escape_debug()));
     let message = format!(
-        "it uses operators that are not supported: {}; docs/onnx-operators.md lists those that are",
+        "it uses operators that are not supported: {}; export it with only those that \
+         `inbounds::onnx::operators()` lists",
         counted.collect::<Vec<_>>().join(", ")
     );
     Err(Error::Unsupported { operators: unknown.into_keys().map(String::from).collect(), message })

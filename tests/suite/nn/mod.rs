@@ -5,9 +5,11 @@ mod checkpoint;
 mod cost;
 mod crf;
 mod detector;
+mod files;
 mod layers;
 mod optimizer;
 mod parameters;
+mod sequential;
 mod whole_steps;
 
 use std::collections::BTreeMap;

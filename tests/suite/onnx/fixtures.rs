@@ -1,12 +1,9 @@
 //! Small models with onnxruntime's results, from `scripts/onnx/make_fixtures.py`.
 
-#[path = "../../../src/bin/inbounds/run/stored.rs"]
-#[allow(dead_code, reason = "only the reader is needed")]
-mod stored;
-
 use std::path::PathBuf;
 
 use inbounds::Gpu;
+use inbounds::files::Reader;
 use inbounds::onnx::{ElementType, Model, Value};
 
 use super::on_device;
@@ -28,7 +25,8 @@ pub fn bytes(name: &str) -> Vec<u8> {
 
 /// The tensors whose names start with `group`, without it.
 pub fn tensors(name: &str, group: &str) -> Vec<(String, Value)> {
-    let all = stored::read(&path(name, "safetensors")).unwrap().into_iter();
+    let file = Reader::open("fixture", &path(name, "safetensors")).unwrap();
+    let all = inbounds::onnx::read_values("fixture", &file).unwrap().into_iter();
     let prefix = format!("{group}.");
     all.filter_map(|(name, value)| Some((name.strip_prefix(&prefix)?.into(), value))).collect()
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use anyhow::{Result, bail, ensure};
+use inbounds::files::{Dtype, Writable};
 use inbounds::nn::Weights;
 use inbounds::{DType, Gpu, Tensor};
 
@@ -44,7 +45,7 @@ impl Array {
     }
 
     pub fn has_same_bits(&self, other: &Self) -> bool {
-        self.shape == other.shape && self.bytes() == other.bytes()
+        self.shape == other.shape && self.bits() == other.bits()
     }
 
     /// The largest difference from `want`, as a share of max(1, largest finite |want|). It is an
@@ -91,7 +92,7 @@ impl Array {
         position
     }
 
-    fn bytes(&self) -> &[u8] {
+    fn bits(&self) -> &[u8] {
         match &self.values {
             Values::Floats(values) => bytemuck::cast_slice(values),
             Values::Integers(values) => bytemuck::cast_slice(values),
@@ -108,11 +109,11 @@ fn distance(got: f32, want: f32) -> f64 {
     }
 }
 
-impl safetensors::View for &Array {
-    fn dtype(&self) -> safetensors::Dtype {
+impl Writable for Array {
+    fn dtype(&self) -> Dtype {
         match self.values {
-            Values::Floats(_) => safetensors::Dtype::F32,
-            Values::Integers(_) => safetensors::Dtype::I32,
+            Values::Floats(_) => Dtype::F32,
+            Values::Integers(_) => Dtype::I32,
         }
     }
 
@@ -120,11 +121,7 @@ impl safetensors::View for &Array {
         &self.shape
     }
 
-    fn data(&self) -> Cow<'_, [u8]> {
-        self.bytes().into()
-    }
-
-    fn data_len(&self) -> usize {
-        self.bytes().len()
+    fn bytes(&self, _: &'static str) -> inbounds::Result<Cow<'_, [u8]>> {
+        Ok(self.bits().into())
     }
 }

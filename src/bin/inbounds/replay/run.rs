@@ -44,7 +44,7 @@ pub fn replay(
     };
     // Written before they are judged, since wrong results are the ones that people look at.
     if let Some(target) = target {
-        result_file::write(target, first.iter().map(|(name, array)| (name, array)))?;
+        result_file::write(target, first.iter().map(|(name, array)| (*name, array)))?;
         report.out = Some(target.to_owned());
     }
     compare(&case, &first, report);

@@ -4,21 +4,19 @@ mod layout;
 mod prepare;
 mod shared;
 mod show;
-pub mod stored;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use inbounds::Gpu;
-use inbounds::onnx::{Model, Outputs, Value};
+use inbounds::files::{Reader, Writable};
+use inbounds::onnx::{Model, Outputs, Value, read_values};
 use shared::frame::Frame;
 use shared::output::PictureFile;
 use shared::yolo::Filter;
 use show::Scene;
-use stored::Stored;
 
 use crate::console::say;
 use crate::result_file;
@@ -58,7 +56,10 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let picture_file = check_targets(arguments)?;
-    let mut inputs = arguments.inputs.as_deref().map_or(Ok(Vec::new()), stored::read)?;
+    let mut inputs = match &arguments.inputs {
+        Some(path) => read_values("--inputs", &Reader::open("--inputs", path)?)?,
+        None => Vec::new(),
+    };
     let photo = arguments.image.as_deref().map(shared::photo::open).transpose()?;
     let gpu = Gpu::new()?;
     let model = Model::open(&gpu, &arguments.model)?;
@@ -78,9 +79,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         say!("{name}: {}", summary(value)?)?;
     }
     if let Some(out) = &arguments.out {
-        let stored = read_back(&outputs)?;
-        ensure!(!stored.contains_key("__metadata__"), "no tensor of a file may be __metadata__");
-        result_file::write(out, &stored)?;
+        result_file::write(out, outputs.iter())?;
     }
     // If there is nothing to draw, the rest is still done.
     let drawn = picture_file.map_or(Ok(()), |file| {
@@ -94,7 +93,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     if let Some(repeats) = arguments.repeat {
         let timed = |_| {
             let start = Instant::now();
-            read_back(&run()?).map(|_| start.elapsed().as_secs_f64() * 1e3)
+            read_back(&run()?).map(|()| start.elapsed().as_secs_f64() * 1e3)
         };
         let mut times = (0..repeats).map(timed).collect::<Result<Vec<_>>>()?;
         times.sort_by(f64::total_cmp);
@@ -148,8 +147,9 @@ fn reals(value: &Value) -> Result<Vec<f32>> {
     })
 }
 
-fn read_back(outputs: &Outputs) -> Result<BTreeMap<&str, Stored>> {
-    outputs.iter().map(|(name, value)| Ok((name, Stored::of(value)?))).collect()
+/// Brings every output to the host.
+fn read_back(outputs: &Outputs) -> Result<()> {
+    Ok(outputs.iter().try_for_each(|(_, value)| value.bytes("run").map(drop))?)
 }
 
 /// The type, the shape and the first elements.

@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::PathBuf;
 use std::sync::LazyLock;
-use std::time::{Duration, SystemTime};
 
 use inbounds::Gpu;
 use inbounds::internals::{tried_methods, with_warnings};
@@ -160,13 +159,12 @@ fn a_full_file_drops_its_oldest_entries() {
 }
 
 #[test]
-fn the_lock_of_a_dead_process_is_broken() {
+fn the_lock_file_of_a_dead_process_keeps_nobody_out() {
     let (_folder, path) = file_of("");
     let lock = path.with_extension("jsonl.inbounds-lock");
-    let long_ago = SystemTime::now() - Duration::from_secs(60);
-    fs::File::create(&lock).unwrap().set_modified(long_ago).unwrap();
+    fs::File::create(&lock).unwrap();
     forward(&tuning(&path, only_second), POINTWISE);
-    assert!(entries(&path).len() == 1 && !lock.exists());
+    assert_eq!((entries(&path).len(), lock.exists()), (1, cfg!(not(unix))));
 }
 
 #[cfg(unix)]

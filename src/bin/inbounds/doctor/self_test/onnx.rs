@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use inbounds::Gpu;
-use inbounds::onnx::{Model, Value};
+use inbounds::files::Reader;
+use inbounds::onnx::{Model, Value, read_values};
 
 use super::expect_close;
-use crate::run::stored;
 
 macro_rules! fixture {
     ($name:literal, $extension:literal) => {
@@ -24,7 +24,7 @@ pub fn models(gpu: &Gpu) -> Result<()> {
 }
 
 fn check(gpu: &Gpu, model: &[u8], values: &[u8]) -> Result<()> {
-    let values = stored::parse(values)?;
+    let values = read_values("doctor", &Reader::from_bytes("doctor", values)?)?;
     let group = |prefix: &'static str| {
         values.iter().filter_map(move |(name, value)| Some((name.strip_prefix(prefix)?, value)))
     };

@@ -1,10 +1,11 @@
 //! Reading the header of a safetensors file, and saying what a file is when it is not one.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::io::{BufReader, Read};
 
-use safetensors::tensor::Metadata;
+use safetensors::tensor::{self, TensorInfo};
+
+use super::Metadata;
 
 /// The header's length comes first, as a little-endian `u64`.
 const LENGTH_BYTES: u64 = 8;
@@ -13,44 +14,35 @@ pub(super) const MAX_HEADER_BYTES: u64 = 100_000_000;
 /// Enough to recognise the formats that get mistaken for this one.
 const SNIFFED_BYTES: u64 = 64;
 
-/// An open file whose header agrees with its length.
-pub(super) struct Opened {
-    pub file: File,
-    pub header: Metadata,
+pub(super) struct Header {
+    pub tensors: BTreeMap<String, TensorInfo>,
+    pub metadata: Metadata,
+    /// Where in the file the tensors' offsets count from.
     pub data_start: u64,
 }
 
-/// Opens `path`, or says why it is not a whole safetensors file.
-pub(super) fn open(path: &Path) -> Result<Opened, String> {
-    let unreadable = |error: std::io::Error| format!("cannot be read: {error}");
-    // Asked before opening, which would block on a named pipe.
-    let kind = path.metadata().map_err(unreadable)?;
-    if kind.is_dir() {
-        return Err("is a directory; name the .safetensors file in it".into());
-    }
-    if !kind.is_file() {
-        return Err("is not a regular file; save the data to one first".into());
-    }
-    let file = File::open(path).map_err(unreadable)?;
-    let file_bytes = file.metadata().map_err(unreadable)?.len();
+impl Header {
+    /// Reads the start of a `file` of `file_bytes`, or says why that is not a whole safetensors file.
+    pub fn read(mut file: impl Read, file_bytes: u64) -> Result<Self, String> {
+        let mut start = Vec::new();
+        (file.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start))
+            .map_err(|error| format!("cannot be read: {error}"))?;
+        let data_start = header_end(&start, file_bytes)?;
+        let json = start[LENGTH_BYTES as usize..].chain(file).take(data_start - LENGTH_BYTES);
+        let header: tensor::Metadata = serde_json::from_reader(BufReader::new(json))
+            .map_err(|error| format!("has a damaged header ({error}); {AGAIN}"))?;
 
-    let mut start = Vec::new();
-    (&file).take(SNIFFED_BYTES).read_to_end(&mut start).map_err(unreadable)?;
-    let data_start = header_end(&start, file_bytes)?;
-    let rest = (&file).take(data_start.saturating_sub(start.len() as u64));
-    let json =
-        (&start[..start.len().min(data_start as usize)][LENGTH_BYTES as usize..]).chain(rest);
-    let header: Metadata = serde_json::from_reader(std::io::BufReader::new(json))
-        .map_err(|error| format!("has a damaged header ({error}); {AGAIN}"))?;
-
-    let (listed, present) = (header.data_len() as u64, file_bytes - data_start);
-    if listed != present {
-        let fault = if present < listed { "is truncated" } else { "is too long" };
-        return Err(format!(
-            "{fault}: its header lists {listed} bytes of tensors, but {present} follow; {AGAIN}"
-        ));
+        let (listed, present) = (header.data_len() as u64, file_bytes - data_start);
+        if listed != present {
+            let fault = if present < listed { "is truncated" } else { "is too long" };
+            return Err(format!(
+                "{fault}: its header lists {listed} bytes of tensors, but {present} follow; {AGAIN}"
+            ));
+        }
+        let tensors = header.tensors().into_iter().map(|(name, info)| (name, info.clone()));
+        let metadata = header.metadata().clone().into_iter().flatten().collect();
+        Ok(Self { tensors: tensors.collect(), metadata, data_start })
     }
-    Ok(Opened { file, header, data_start })
 }
 
 const AGAIN: &str = "download or save it again";
