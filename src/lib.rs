@@ -27,6 +27,7 @@ mod gpu;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
+mod methods;
 pub mod nn;
 mod notice;
 #[cfg(feature = "onnx")]
@@ -42,6 +43,7 @@ pub use error::{CustomError, Error, Result};
 pub use gpu::wgpu_31;
 pub use gpu::{AdapterInfo, AdapterKind, Backend, Gpu, GpuOptions, Limits, MemoryUsage, Precision};
 pub use gpu::{CallTime, Clock, KernelTime, OperatorTime, Profile};
+pub use methods::{Axes, Axis, RightOperand, Sizes};
 pub use tensor::{DType, Element, Gradients, Readback, Tensor};
 
 #[cfg(doctest)]

@@ -47,14 +47,15 @@ pub use conv::{
 };
 pub use crf::{DenseCrf, RefineMask, RefinedMask, RoughMask, dense_crf, refine_mask};
 pub use crops::resized_crops;
+pub(crate) use elementwise::Binary;
+#[cfg(any(feature = "onnx", feature = "internals"))]
+pub(crate) use elementwise::Unary;
 #[cfg(feature = "onnx")]
 pub(crate) use elementwise::broadcast_shape;
 pub use elementwise::{
     Activation, Comparison, Operand, abs, add, cast, clamp, compare, div, exp, log, maximum,
     minimum, mul, relu, select, sigmoid, silu, sqrt, sub,
 };
-#[cfg(any(feature = "onnx", feature = "internals"))]
-pub(crate) use elementwise::{Binary, Unary};
 #[cfg(feature = "onnx")]
 pub(crate) use grouped_nms::{BoxForm, GroupedNms};
 pub use index::{broadcast_to, concat, crop, gather, permute, slice, top_k};

@@ -10,6 +10,7 @@ pub mod index;
 pub mod linear;
 pub mod loss;
 pub mod matmul;
+mod methods;
 pub mod nms;
 pub mod pool;
 pub mod prelu;

@@ -5,6 +5,7 @@ mod custom;
 pub mod custom_faults;
 mod custom_gradients;
 mod devices;
+mod display;
 mod faults;
 #[cfg(unix)]
 mod fork;
