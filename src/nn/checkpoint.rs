@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::optimizer::{History, is_amount};
+use super::optimizer::{WeightState, is_non_negative};
 use super::save::{RESERVED, check_keys, save};
 use super::{Optimizer, Parameter, Parameters, Weights};
 use crate::files::{CHECKSUM, Checksum, Metadata, Reader};
@@ -58,11 +58,11 @@ impl Checkpoint {
             )));
         }
         let weights = parameters.into_iter().map(|(name, parameter)| (name, parameter.value()));
-        let state = optimizer.histories.iter().flat_map(|(name, history)| {
+        let moments = optimizer.states.iter().flat_map(|(name, state)| {
             let names = optimizer.state_names().iter().map(|kind| state_name(name, kind));
-            names.zip(history.tensors.iter().cloned())
+            names.zip(state.tensors.iter().cloned())
         });
-        let updates = optimizer.histories.iter().map(|(name, history)| (name, history.updates));
+        let updates = optimizer.states.iter().map(|(name, state)| (name, state.updates));
         let own = [
             (VERSION, FORMAT_VERSION.to_string()),
             (STEP, step.to_string()),
@@ -74,7 +74,7 @@ impl Checkpoint {
         check_keys(call.op, metadata)?;
         let mut metadata = metadata.clone();
         metadata.extend(own.map(|(key, value)| (key.to_owned(), value)));
-        save(call.op, path.as_ref(), weights.chain(state), metadata)
+        save(call.op, path.as_ref(), weights.chain(moments), metadata)
     }
 
     /// Opens a checkpoint, and reads it through to check that it is whole.
@@ -97,7 +97,7 @@ impl Checkpoint {
         verify(&file)?;
         let mut metadata = file.metadata().clone();
         metadata.retain(|key, _| !key.starts_with(RESERVED));
-        let rate = |text: &str| text.parse().ok().filter(|&rate| is_amount(rate));
+        let rate = |text: &str| text.parse().ok().filter(|&rate| is_non_negative(rate));
         Ok(Self {
             step: entry(&file, STEP, |text| text.parse().ok())?,
             method: entry(&file, METHOD, |text| Some(text.to_owned()))?,
@@ -139,19 +139,19 @@ impl Checkpoint {
             )));
         }
         let values = self.values(call, &parameters)?;
-        let mut histories = BTreeMap::new();
+        let mut states = BTreeMap::new();
         for (name, &updates) in &self.updates {
             let weight = parameters.get(name).ok_or_else(|| self.unknown(call, name))?.value();
             let read = |kind: &&str| {
                 let name = state_name(name, kind);
-                self.weights.check_fit(call.op, &name, &weight)?;
+                self.weights.check_compatible(call.op, &name, &weight)?;
                 self.weights.upload(call, &name)
             };
             let tensors = optimizer.state_names().iter().map(read).collect::<Result<_>>()?;
-            histories.insert(name.clone(), History { updates, tensors });
+            states.insert(name.clone(), WeightState { updates, tensors });
         }
         optimizer.set_learning_rate(self.learning_rate)?;
-        optimizer.histories = histories;
+        optimizer.states = states;
         values.iter().for_each(|(parameter, value)| parameter.replace(value));
         Ok(())
     }

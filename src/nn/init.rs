@@ -1,4 +1,4 @@
-//! The first values of a weight.
+//! Weight initialisation.
 
 use crate::gpu::Call;
 use crate::ops::random::{Distribution, Key, draw};
@@ -25,21 +25,22 @@ pub enum Init {
 }
 
 impl Init {
-    /// A tensor of `shape`, for a layer whose weight has the shape `fans`.
+    /// A tensor of `shape`, with the fan in and fan out of `weight_shape`.
     pub(super) fn tensor(
         self,
         call: Call<'_>,
-        (shape, fans): (&[usize], &[usize]),
+        shape: &[usize],
+        weight_shape: &[usize],
         key: Key,
     ) -> Result<Tensor> {
-        // No draw is six deviations from zero, so none overflows.
-        const WIDEST: f64 = 1e37;
+        // No sample is six standard deviations from zero, so none overflows.
+        const MAX_SCALE: f64 = 1e37;
         let product = |sizes: &[usize]| sizes.iter().map(|&size| size.max(1) as f64).product();
-        let (fan_in, fan_out): (f64, f64) = match fans {
-            [outputs, inputs, taps @ ..] => {
-                (product(&[*inputs]) * product(taps), product(&[*outputs]) * product(taps))
+        let (fan_in, fan_out): (f64, f64) = match weight_shape {
+            [outputs, inputs, kernel @ ..] => {
+                (product(&[*inputs]) * product(kernel), product(&[*outputs]) * product(kernel))
             }
-            _ => (product(fans), product(fans)),
+            _ => (product(weight_shape), product(weight_shape)),
         };
         let uniform = |bound: f64| Distribution::Uniform { bound: bound as f32 };
         let normal = |deviation: f64| Distribution::Normal { deviation: deviation as f32 };
@@ -47,15 +48,15 @@ impl Init {
             Self::FanIn => uniform(fan_in.sqrt().recip()),
             Self::He => normal((2.0 / fan_in).sqrt()),
             Self::Xavier => uniform((6.0 / (fan_in + fan_out)).sqrt()),
-            Self::Normal(deviation @ 0.0..=WIDEST) => normal(deviation),
-            Self::Uniform(bound @ 0.0..=WIDEST) => uniform(bound),
+            Self::Normal(deviation @ 0.0..=MAX_SCALE) => normal(deviation),
+            Self::Uniform(bound @ 0.0..=MAX_SCALE) => uniform(bound),
             Self::Constant(value) if (value as f32).is_finite() => {
                 return call.filled(shape, value as f32);
             }
             _ => {
                 return Err(call.bad_argument(format!(
                     "a weight cannot start as {self:?}; a constant must be finite as an f32, and \
-                     a deviation or a bound from 0 to {WIDEST:e}"
+                     a deviation or a bound from 0 to {MAX_SCALE:e}"
                 )));
             }
         };

@@ -109,7 +109,7 @@ impl Parameters {
     ) -> Result<Vec<(Parameter, Tensor)>> {
         let all = self.all_or_error(call)?;
         for (name, parameter) in &all {
-            weights.check_fit(call.op, name, &parameter.value())?;
+            weights.check_compatible(call.op, name, &parameter.value())?;
         }
         let read = |(name, parameter): (String, _)| Ok((parameter, weights.upload(call, &name)?));
         all.into_iter().map(read).collect()
@@ -117,6 +117,8 @@ impl Parameters {
 
     /// An empty scope is most often a misspelt one.
     fn all_or_error(&self, call: Call<'_>) -> Result<BTreeMap<String, Parameter>> {
-        Some(self.all()).filter(|all| !all.is_empty()).ok_or_else(|| self.nothing_under(call, ""))
+        Some(self.all())
+            .filter(|all| !all.is_empty())
+            .ok_or_else(|| self.no_weights_error(call, ""))
     }
 }

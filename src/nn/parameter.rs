@@ -43,7 +43,7 @@ impl Parameter {
         Self(Arc::new(Shared { name, id, is_buffer, state: Mutex::new(state) }))
     }
 
-    /// Its whole dotted name, such as `layer1.0.conv1.weight`.
+    /// Its full dotted name, such as `layer1.0.conv1.weight`.
     pub fn name(&self) -> &str {
         &self.0.name
     }
@@ -60,7 +60,7 @@ impl Parameter {
 
     /// Replaces its value by one of the same shape, type and device.
     pub fn set(&self, value: &Tensor) -> Result<()> {
-        self.check_fit("Parameter::set", "the value", value)?;
+        self.check_compatible("Parameter::set", "the value", value)?;
         self.replace(value);
         Ok(())
     }
@@ -96,7 +96,12 @@ impl Parameter {
     }
 
     /// Checks that `tensor` has this one's shape, type and device.
-    pub(super) fn check_fit(&self, op: &'static str, what: &str, tensor: &Tensor) -> Result<()> {
+    pub(super) fn check_compatible(
+        &self,
+        op: &'static str,
+        what: &str,
+        tensor: &Tensor,
+    ) -> Result<()> {
         let (own, name) = (self.value(), self.name());
         let call = Call::new(op, own.gpu());
         call.expect(&format!("{what} for {name:?}"), tensor, own.dtype())?;

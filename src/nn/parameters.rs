@@ -28,7 +28,7 @@ struct Store {
 }
 
 impl Parameters {
-    /// An empty store. A weight's first values follow from `seed` and its whole name, so adding
+    /// An empty store. A weight's initial values follow from `seed` and its full name, so adding
     /// a layer does not change the others.
     pub fn new(gpu: &Gpu, seed: u64) -> Self {
         let store = Store { entries: Mutex::default(), gpu: gpu.clone(), seed };
@@ -51,7 +51,7 @@ impl Parameters {
     /// Adds a weight that starts as `init` says.
     pub fn weight(&self, name: &str, shape: impl AsRef<[usize]>, init: Init) -> Result<Parameter> {
         let (call, shape) = (Call::new("Parameters::weight", self.gpu()), shape.as_ref());
-        let value = init.tensor(call, (shape, shape), self.key(name))?;
+        let value = init.tensor(call, shape, shape, self.key(name))?;
         self.add(call, [(name, &value, false)]).map(|[weight]| weight)
     }
 
@@ -71,7 +71,7 @@ impl Parameters {
 
     /// The weight or buffer of this name.
     pub fn get(&self, name: &str) -> Option<Parameter> {
-        lock(&self.store.entries).get(&self.whole_name(name)).cloned()
+        lock(&self.store.entries).get(&self.full_name(name)).cloned()
     }
 
     /// Every weight and buffer, by name.
@@ -88,32 +88,32 @@ impl Parameters {
     ///
     /// This marks what exists now, so build the layers first.
     pub fn freeze(&self, prefix: &str) -> Result<()> {
-        self.mark(Call::new("Parameters::freeze", self.gpu()), prefix, true)
+        self.set_frozen(Call::new("Parameters::freeze", self.gpu()), prefix, true)
     }
 
     /// Undoes [`freeze`](Self::freeze).
     pub fn unfreeze(&self, prefix: &str) -> Result<()> {
-        self.mark(Call::new("Parameters::unfreeze", self.gpu()), prefix, false)
+        self.set_frozen(Call::new("Parameters::unfreeze", self.gpu()), prefix, false)
     }
 
-    /// Takes the values and the frozen marks of `source`, the same model on any device. Only what
+    /// Takes the values and the frozen flags of `source`, the same model on any device. Only what
     /// has changed since the last copy is moved. After an error nothing has changed.
     pub fn copy_from(&self, source: &Self) -> Result<()> {
         let call = Call::new("Parameters::copy_from", self.gpu());
-        let (own, theirs) = (self.all(), source.all());
-        let is_in_both = |name: &&String| own.contains_key(*name) && theirs.contains_key(*name);
-        if let Some(name) = own.keys().chain(theirs.keys()).find(|name| !is_in_both(name)) {
+        let (own, originals) = (self.all(), source.all());
+        let is_in_both = |name: &&String| own.contains_key(*name) && originals.contains_key(*name);
+        if let Some(name) = own.keys().chain(originals.keys()).find(|name| !is_in_both(name)) {
             return Err(call.bad_argument(format!(
                 "only one of the two stores has {name:?}; build the same model on both"
             )));
         }
         let mut copies = Vec::new();
-        for (parameter, original) in own.values().zip(theirs.values()) {
+        for (parameter, original) in own.values().zip(originals.values()) {
             let state = original.state();
             let is_stale = parameter.state().version != state.version;
             let copy = is_stale.then(|| state.leaf.detached().to_gpu(self.gpu())).transpose()?;
             if let Some(copy) = &copy {
-                parameter.check_fit(call.op, "the source's", copy)?;
+                parameter.check_compatible(call.op, "the source's", copy)?;
             }
             copies.push((parameter, copy, state));
         }
@@ -134,7 +134,7 @@ impl Parameters {
     ) -> Result<[Parameter; N]> {
         let mut entries = lock(&self.store.entries);
         for (name, ..) in new {
-            let whole = self.whole_name(name);
+            let whole = self.full_name(name);
             if name.is_empty() || entries.contains_key(&whole) {
                 return Err(call.bad_argument(format!(
                     "the name {whole:?} is taken or incomplete; give each layer a `scope` of its \
@@ -143,35 +143,35 @@ impl Parameters {
             }
         }
         Ok(new.map(|(name, value, is_buffer)| {
-            let parameter = Parameter::new(self.whole_name(name), value, is_buffer);
+            let parameter = Parameter::new(self.full_name(name), value, is_buffer);
             entries.insert(parameter.name().to_owned(), parameter.clone());
             parameter
         }))
     }
 
-    pub(super) fn whole_name(&self, name: &str) -> String {
+    pub(super) fn full_name(&self, name: &str) -> String {
         format!("{}{name}", self.prefix)
     }
 
-    /// What decides the first values of the weight `name`.
+    /// The random key that initialises the weight `name`.
     pub(super) fn key(&self, name: &str) -> Key {
-        Key(self.store.seed).named(&self.whole_name(name))
+        Key(self.store.seed).named(&self.full_name(name))
     }
 
-    fn mark(&self, call: Call<'_>, prefix: &str, is_frozen: bool) -> Result<()> {
-        let chosen: Vec<_> =
+    fn set_frozen(&self, call: Call<'_>, prefix: &str, is_frozen: bool) -> Result<()> {
+        let selected: Vec<_> =
             self.scope(prefix).all().into_values().chain(self.get(prefix)).collect();
-        if chosen.is_empty() {
-            return Err(self.nothing_under(call, prefix));
+        if selected.is_empty() {
+            return Err(self.no_weights_error(call, prefix));
         }
-        chosen.iter().for_each(|parameter| parameter.set_frozen(is_frozen));
+        selected.iter().for_each(|parameter| parameter.set_frozen(is_frozen));
         Ok(())
     }
 
-    pub(super) fn nothing_under(&self, call: Call<'_>, prefix: &str) -> crate::Error {
+    pub(super) fn no_weights_error(&self, call: Call<'_>, prefix: &str) -> crate::Error {
         call.bad_argument(format!(
             "there is no weight under {:?}; build the layers first, and see `all` for their names",
-            self.whole_name(prefix)
+            self.full_name(prefix)
         ))
     }
 }

@@ -102,7 +102,12 @@ impl Weights {
     }
 
     /// Checks that the tensor `name` loads with the shape and the type of a model's `own`.
-    pub(super) fn check_fit(&self, op: &'static str, name: &str, own: &Tensor) -> Result<()> {
+    pub(super) fn check_compatible(
+        &self,
+        op: &'static str,
+        name: &str,
+        own: &Tensor,
+    ) -> Result<()> {
         let (shape, dtype) = self.find(op, name)?;
         if (shape, dtype) != (own.shape(), own.dtype()) {
             let message = format!(

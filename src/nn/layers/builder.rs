@@ -72,13 +72,13 @@ impl<L: Layer> Builder<L> {
         Ok([inputs / groups, outputs / groups])
     }
 
-    pub(super) fn first_weight(
+    pub(super) fn initial_weight(
         &self,
         call: Call<'_>,
         scope: &Parameters,
         shape: &[usize],
     ) -> Result<Tensor> {
-        self.weight.unwrap_or_default().tensor(call, (shape, shape), scope.key("weight"))
+        self.weight.unwrap_or_default().tensor(call, shape, shape, scope.key("weight"))
     }
 
     /// Adds `weight` and its bias to `scope`.
@@ -92,9 +92,10 @@ impl<L: Layer> Builder<L> {
             let [weight] = scope.add(call, [("weight", weight, false)])?;
             return Ok(Affine { weight, bias: None });
         }
-        let is_chosen = self.weight.is_some() || self.is_bilinear;
-        let init = self.bias.unwrap_or(if is_chosen { Init::Constant(0.0) } else { Init::FanIn });
-        let bias = init.tensor(call, (&[self.outputs], weight.shape()), scope.key("bias"))?;
+        let has_explicit_init = self.weight.is_some() || self.is_bilinear;
+        let init =
+            self.bias.unwrap_or(if has_explicit_init { Init::Constant(0.0) } else { Init::FanIn });
+        let bias = init.tensor(call, &[self.outputs], weight.shape(), scope.key("bias"))?;
         let [weight, bias] =
             scope.add(call, [("weight", weight, false), ("bias", &bias, false)])?;
         Ok(Affine { weight, bias: Some(bias) })

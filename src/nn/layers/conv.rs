@@ -1,4 +1,4 @@
-//! The convolution layer, and the batch norm that it may take in.
+//! The convolution layer, and the batch norm that may be fused into it.
 
 use std::sync::{Arc, Mutex};
 
@@ -42,7 +42,7 @@ impl Builder<Conv> {
         let call = Call::new("Conv::build", scope.gpu());
         let ([inputs, _], [rows, columns]) =
             (self.per_group(call, self.options.group_count())?, self.kernel);
-        let weight = self.first_weight(call, scope, &[self.outputs, inputs, rows, columns])?;
+        let weight = self.initial_weight(call, scope, &[self.outputs, inputs, rows, columns])?;
         let affine = self.register(call, scope, &weight)?;
         Ok(Conv { affine, options: self.options, norm: None, folded: Arc::default() })
     }
@@ -117,11 +117,11 @@ impl Conv {
             return fold();
         }
         let versions: Vec<_> = sources().map(|source| source.state().version).collect();
-        let mut kept = lock(&self.folded);
-        let folded = match kept.take().filter(|folded| folded.versions == versions) {
+        let mut cached = lock(&self.folded);
+        let folded = match cached.take().filter(|folded| folded.versions == versions) {
             Some(folded) => folded,
             None => Folded { versions, tensors: fold()? },
         };
-        Ok(kept.insert(folded).tensors.clone())
+        Ok(cached.insert(folded).tensors.clone())
     }
 }

@@ -40,7 +40,7 @@ impl Builder<ConvTranspose> {
             (self.per_group(call, self.options.group_count())?, self.kernel);
         let shape = [self.inputs, outputs, rows, columns];
         let weight = match self.is_bilinear {
-            false => self.first_weight(call, scope, &shape)?,
+            false => self.initial_weight(call, scope, &shape)?,
             true if self.inputs == self.outputs => bilinear(call, shape)?,
             true => {
                 return Err(call.bad_argument(format!(

@@ -21,7 +21,7 @@ impl Builder<Linear> {
     /// Adds the weights to `scope`.
     pub fn build(self, scope: &Parameters) -> Result<Linear> {
         let call = Call::new("Linear::build", scope.gpu());
-        let weight = self.first_weight(call, scope, &[self.outputs, self.inputs])?;
+        let weight = self.initial_weight(call, scope, &[self.outputs, self.inputs])?;
         Ok(Linear { affine: self.register(call, scope, &weight)? })
     }
 }
@@ -58,7 +58,7 @@ impl Dropout {
             return Err(Call::new("Dropout::new", scope.gpu())
                 .bad_argument(format!("probability is {probability:?}, but must be from 0 to 1")));
         }
-        Ok(Self { name: scope.whole_name(""), probability })
+        Ok(Self { name: scope.full_name(""), probability })
     }
 
     /// A tensor of the same shape. In inference it is `input` itself.

@@ -5,9 +5,9 @@ mod report;
 
 use std::collections::BTreeMap;
 
-pub(super) use options::is_amount;
+pub(super) use options::is_non_negative;
 pub use options::{AdamW, Sgd};
-use options::{Settings, check_amount};
+use options::{Settings, check_non_negative};
 pub use report::{Skipped, Step};
 
 use super::{NamedGradients, Parameter, Parameters};
@@ -22,7 +22,7 @@ const STEP: &str = "Optimizer::step";
 pub struct Optimizer {
     pub(super) parameters: Parameters,
     /// By name, for each weight that has been updated.
-    pub(super) histories: BTreeMap<String, History>,
+    pub(super) states: BTreeMap<String, WeightState>,
     method: Method,
     settings: Settings,
     rate_factors: BTreeMap<String, f64>,
@@ -35,16 +35,21 @@ enum Method {
     AdamW { betas: [f64; 2], epsilon: f64 },
 }
 
-/// What an optimiser remembers of one weight.
+/// An optimiser's state for one weight.
 #[derive(Debug, Default)]
-pub(super) struct History {
+pub(super) struct WeightState {
     pub updates: u64,
     /// One for each of [`Optimizer::state_names`].
     pub tensors: Vec<Tensor>,
 }
 
-/// A weight's name in the optimiser's scope, its handle, and a tensor meant for it.
-type Entry = (String, Parameter, Tensor);
+/// A parameter with a tensor that is meant for it: a gradient, or a new value.
+struct Entry {
+    /// Relative to the optimiser's scope.
+    name: String,
+    parameter: Parameter,
+    tensor: Tensor,
+}
 
 impl Optimizer {
     /// Stochastic gradient descent on `parameters`.
@@ -62,10 +67,10 @@ impl Optimizer {
     }
 
     fn new(parameters: &Parameters, method: Method, settings: Settings) -> Self {
-        let (histories, rate_factors, decay_factors) = Default::default();
+        let (states, rate_factors, decay_factors) = Default::default();
         Self {
             parameters: parameters.clone(),
-            histories,
+            states,
             method,
             settings,
             rate_factors,
@@ -81,7 +86,7 @@ impl Optimizer {
     /// Sets the learning rate, as a schedule does before each step.
     pub fn set_learning_rate(&mut self, learning_rate: impl Into<f64>) -> Result<()> {
         let (call, rate) = (self.call("Optimizer::set_learning_rate"), learning_rate.into());
-        check_amount(call, "the learning rate", rate)?;
+        check_non_negative(call, "the learning rate", rate)?;
         self.settings.learning_rate = rate;
         Ok(())
     }
@@ -117,33 +122,34 @@ impl Optimizer {
         let statistics = self.entries("the statistic", gradients.statistics)?;
         let gradients = self.entries("the gradient", gradients.gradients)?;
         let tensors: Vec<_> =
-            gradients.iter().chain(&statistics).map(|(.., tensor)| tensor).collect();
+            gradients.iter().chain(&statistics).map(|entry| &entry.tensor).collect();
         let norms = norms(self.call(STEP), &tensors)?;
         let (of_gradients, of_statistics) = norms.split_at(gradients.len());
         let gradient_norm = of_gradients.iter().fold(0.0, |norm: f64, &part| norm.hypot(part));
-        let first_fault = |entries: &[Entry], norms: &[f64]| {
+        let first_non_finite = |entries: &[Entry], norms: &[f64]| {
             let (entry, _) = entries.iter().zip(norms).find(|(_, norm)| !norm.is_finite())?;
-            Some(entry.1.name().to_owned())
+            Some(entry.parameter.name().to_owned())
         };
-        let mut skipped = (first_fault(&gradients, of_gradients).map(Skipped::Gradient))
-            .or_else(|| first_fault(&statistics, of_statistics).map(Skipped::Statistic));
+        let mut skipped = (first_non_finite(&gradients, of_gradients).map(Skipped::Gradient))
+            .or_else(|| first_non_finite(&statistics, of_statistics).map(Skipped::Statistic));
         if skipped.is_none() {
             let clip = (self.settings.clip_norm / (gradient_norm + 1e-6)).min(1.0);
             skipped = self.update(gradients, clip)?;
         }
         if skipped.is_none() {
-            statistics.iter().for_each(|(_, parameter, value)| parameter.replace(value));
+            statistics.iter().for_each(|entry| entry.parameter.replace(&entry.tensor));
         }
         Ok(Step { gradient_norm, skipped })
     }
 
     /// Computes all new weights beside the old, and puts them in place if all are finite.
     fn update(&mut self, gradients: Vec<Entry>, clip: f64) -> Result<Option<Skipped>> {
-        let (call, unseen) = (self.call(STEP), History::default());
+        let (call, initial) = (self.call(STEP), WeightState::default());
         let overflows = call.filled(&[gradients.len()], 0)?;
-        let mut results = Vec::new();
+        let (mut weights, mut states) = (Vec::new(), Vec::new());
         // Each gradient is dropped as soon as it is used, which makes room for the next results.
-        for (slot, (name, parameter, gradient)) in gradients.into_iter().enumerate() {
+        for (slot, Entry { name, parameter, tensor: gradient }) in gradients.into_iter().enumerate()
+        {
             let factor = |factors: &BTreeMap<String, f64>| *factors.get(&name).unwrap_or(&1.0);
             let update = Update {
                 call,
@@ -155,22 +161,23 @@ impl Optimizer {
                 overflows: &overflows,
                 slot,
             };
-            let history = self.histories.get(&name).unwrap_or(&unseen);
-            let (old, updates) = (&history.tensors, history.updates.saturating_add(1));
+            let state = self.states.get(&name).unwrap_or(&initial);
+            let (old, updates) = (&state.tensors, state.updates.saturating_add(1));
             let (weight, tensors) = match self.method {
                 Method::Sgd { momentum, nesterov } => {
                     update.sgd(momentum, nesterov, old.first())?
                 }
                 Method::AdamW { betas, epsilon } => update.adamw(betas, epsilon, (old, updates))?,
             };
-            results.push((name, parameter, weight, History { updates, tensors }));
+            weights.push(Entry { name, parameter, tensor: weight });
+            states.push(WeightState { updates, tensors });
         }
         if let Some(slot) = overflows.read_words::<u32>(STEP)?.iter().position(|&mark| mark != 0) {
-            return Ok(Some(Skipped::Update(results[slot].1.name().to_owned())));
+            return Ok(Some(Skipped::Update(weights[slot].parameter.name().to_owned())));
         }
-        for (name, parameter, weight, history) in results {
-            parameter.replace(&weight);
-            self.histories.insert(name, history);
+        for (Entry { name, parameter, tensor }, state) in weights.into_iter().zip(states) {
+            parameter.replace(&tensor);
+            self.states.insert(name, state);
         }
         Ok(None)
     }
@@ -185,9 +192,9 @@ impl Optimizer {
                      scope of the same model as it was given"
                 ))
             })?;
-            parameter.check_fit(STEP, what, &tensor)?;
+            parameter.check_compatible(STEP, what, &tensor)?;
             if !parameter.is_frozen() {
-                entries.push((name, parameter, tensor));
+                entries.push(Entry { name, parameter, tensor });
             }
         }
         Ok(entries)
@@ -199,7 +206,7 @@ impl Optimizer {
         chosen: impl Fn(&str) -> bool,
         factor: f64,
     ) -> Result<Vec<(String, f64)>> {
-        check_amount(self.call(op), "the factor", factor)?;
+        check_non_negative(self.call(op), "the factor", factor)?;
         let names = self.parameters.all().into_keys().filter(|name| chosen(name));
         let factors: Vec<_> = names.map(|name| (name, factor)).collect();
         if factors.is_empty() {

@@ -54,7 +54,7 @@ impl Sgd {
 
     common_builders!();
 
-    /// The share of the last step's velocity that the next one keeps. 0.9 is usual.
+    /// The fraction of the last step's velocity that the next one keeps. 0.9 is usual.
     pub fn momentum(self, momentum: impl Into<f64>) -> Self {
         Self { momentum: momentum.into(), ..self }
     }
@@ -82,7 +82,7 @@ impl AdamW {
 
     common_builders!();
 
-    /// How slowly the averages of the gradient and of its square forget.
+    /// The decay rates of the moving averages of the gradient and of its square.
     pub fn betas(self, first: impl Into<f64>, second: impl Into<f64>) -> Self {
         Self { betas: [first.into(), second.into()], ..self }
     }
@@ -96,7 +96,7 @@ impl AdamW {
         self.settings.check(call)?;
         self.betas.iter().try_for_each(|&beta| check_fraction(call, "a beta", beta))?;
         let is_usable = self.epsilon > 0.0 && (self.epsilon as f32).is_normal();
-        require(call, is_usable, ("epsilon", self.epsilon), "above 0 and finite as an f32")
+        require(call, is_usable, "epsilon", self.epsilon, "above 0 and finite as an f32")
     }
 }
 
@@ -106,25 +106,25 @@ impl Settings {
     }
 
     fn check(self, call: Call<'_>) -> Result<()> {
-        check_amount(call, "the learning rate", self.learning_rate)?;
-        check_amount(call, "weight_decay", self.weight_decay)?;
-        require(call, self.clip_norm > 0.0, ("clip_norm", self.clip_norm), "above 0")
+        check_non_negative(call, "the learning rate", self.learning_rate)?;
+        check_non_negative(call, "weight_decay", self.weight_decay)?;
+        require(call, self.clip_norm > 0.0, "clip_norm", self.clip_norm, "above 0")
     }
 }
 
-pub(in crate::nn) fn is_amount(value: f64) -> bool {
+pub(in crate::nn) fn is_non_negative(value: f64) -> bool {
     (0.0..=f32::MAX.into()).contains(&value)
 }
 
-pub(super) fn check_amount(call: Call<'_>, name: &str, value: f64) -> Result<()> {
-    require(call, is_amount(value), (name, value), "at least 0 and finite as an f32")
+pub(super) fn check_non_negative(call: Call<'_>, name: &str, value: f64) -> Result<()> {
+    require(call, is_non_negative(value), name, value, "at least 0 and finite as an f32")
 }
 
 fn check_fraction(call: Call<'_>, name: &str, value: f64) -> Result<()> {
-    require(call, (0.0..1.0).contains(&value), (name, value), "at least 0 and below 1")
+    require(call, (0.0..1.0).contains(&value), name, value, "at least 0 and below 1")
 }
 
-fn require(call: Call<'_>, holds: bool, (name, value): (&str, f64), rule: &str) -> Result<()> {
+fn require(call: Call<'_>, holds: bool, name: &str, value: f64, rule: &str) -> Result<()> {
     match holds {
         true => Ok(()),
         false => Err(call.bad_argument(format!("{name} is {value:?}, but must be {rule}"))),
