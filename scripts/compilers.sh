@@ -130,6 +130,5 @@ need python3 python3
 for check in "${checks[@]}"; do prepare "$check"; done
 project_cargo test --quiet --all-features --test dump_shaders -- "$work/shaders"
 # Cargo builds the command line for a test too.
-target=$(project_cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
-ln -s "$target/debug/inbounds" "$work"
+ln -s "$(target_folder)/debug/inbounds" "$work"
 python3 "$here/judge.py" "$work" "$only" "${checks[@]}"

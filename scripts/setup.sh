@@ -4,6 +4,9 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck disable=SC2034 # for the scripts that source this one
 cache=${INBOUNDS_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/inbounds}
+# The commit whose API, flags and files must keep working.
+# shellcheck disable=SC2034
+release=1c40dd0dfee18b6a632265bd3c37fa54ac22016f
 
 # Without this, Mesa prints an error each time that it is loaded outside a desktop session.
 export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-${TMPDIR:-/tmp}}
@@ -35,6 +38,10 @@ apt_install() {
 # Runs a cargo command on this project, from any folder.
 project_cargo() {
     cargo "$1" --manifest-path "$root/Cargo.toml" --locked "${@:2}"
+}
+
+target_folder() {
+    project_cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
 }
 
 # Installs a software Vulkan driver if the library finds no adapter. The arguments go to cargo, so

@@ -1,8 +1,9 @@
 //! Detection and segmentation networks on any GPU. Every call gives the right result or a typed
 //! [`Error`].
 //!
-//! Open a [`Gpu`], put data in a [`Tensor`], and call the functions of [`ops`]. They record work
-//! and return at once; reading a tensor waits for it.
+//! Open a [`Gpu`], put data in a [`Tensor`], and call the functions of [`ops`]. Most record work
+//! and return at once; reading a tensor waits for it. A call that waits for another reason, such as
+//! [`ops::nms`], says so.
 //!
 //! ```
 //! use inbounds::{Gpu, Tensor, ops};
@@ -45,7 +46,3 @@ pub use gpu::{AdapterInfo, AdapterKind, Backend, Gpu, GpuOptions, Limits, Memory
 pub use gpu::{CallTime, Clock, KernelTime, OperatorTime, Profile};
 pub use methods::{Axes, Axis, RightOperand, Sizes};
 pub use tensor::{DType, Element, Gradients, Readback, Tensor};
-
-#[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct ReadmeExample;

@@ -50,3 +50,26 @@ jobs:
       - name: Describe the adapter
         if: ${{ !cancelled() }}
         run: target/debug/inbounds doctor --full
+
+  released-api:
+    name: The released API
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          # Both checks read the release from the history.
+          fetch-depth: 0
+
+      - name: Install Rust
+        run: rustup toolchain install stable --profile minimal --no-self-update && rustup default stable
+
+      - name: Compile the release's examples
+        run: scripts/release-examples.sh
+
+      - name: Compare the API with the release's
+        run: |
+          . scripts/setup.sh
+          cargo install --locked cargo-semver-checks
+          cargo semver-checks --package inbounds --baseline-rev "$release" --release-type minor \
+            --only-explicit-features --features onnx,wgpu-31
