@@ -19,7 +19,7 @@ use crate::{Gpu, Result};
 
 /// An immutable, contiguous, row-major array on a device. Images are `[N, C, H, W]`.
 ///
-/// Clones share their memory, and tensors may be shared between threads. Operators only record
+/// Clones share their memory, and tensors may be shared between threads. Most operators only record
 /// work; reading a tensor waits for it, and reports any fault that the device found on the way.
 ///
 /// A tensor has at most 8 dimensions and 2³¹ − 1 elements.
