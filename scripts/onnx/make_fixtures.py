@@ -1,4 +1,4 @@
-"""Writes the tests' and the doctor's small ONNX models, each with inputs and onnxruntime's results."""
+"""Writes small ONNX models for the tests and the doctor, with inputs and onnxruntime's results."""
 
 from pathlib import Path
 
