@@ -1,3 +1,5 @@
+{% include "index/lines.wgsl" %}
+
 struct Params {
     outer: Span,
     places: Span,

@@ -25,7 +25,16 @@ pub fn with_policy_of(kind: AdapterKind, mut options: GpuOptions) -> GpuOptions 
 
 /// The name and the WGSL of every kernel variant.
 pub fn kernel_sources() -> Result<Vec<(String, String)>> {
-    kernels().map(|kernel| Ok((kernel.to_string(), kernel.source()?))).collect()
+    kernels().map(|kernel| Ok((kernel.to_string(), kernel.source()?.text))).collect()
+}
+
+/// The WGSL of the library's kernel `name`, with constants that choose by name.
+pub fn kernel_source(
+    name: &'static str,
+    constants: &[(&'static str, &'static str)],
+) -> Result<String> {
+    let kernel = constants.iter().fold(Kernel::new(name), |kernel, own| kernel.with(own.0, own.1));
+    Ok(kernel.source()?.text)
 }
 
 /// The name of every kernel variant, and its IR under the checker.
@@ -42,12 +51,12 @@ pub fn instrumented_custom(
 }
 
 /// Runs `source` as if it were one of the library's kernels, one invocation for each of the
-/// `elements` of `input` and `output`, in workgroups of 64. Each source needs a name of its own.
+/// `elements` of `input` and `output`, in workgroups of 64.
 pub fn run_as_library(name: &'static str, source: &str, input: &Tensor) -> Result<Tensor> {
-    let template = [include_str!("../shaders/shared/launch.wgsl"), source].concat().leak();
     let (call, len) = (Call::new(name, input.gpu()), input.len());
     let output = call.output(input.shape(), DType::F32)?;
-    call.job(Kernel::new(name, template), [Axis::parallel("elements", len).granule(64)])
+    let kernel = Kernel::from_text(name, source.to_owned().leak());
+    call.job(kernel, [Axis::parallel("elements", len).granule(64)])
         .read("input", input.storage(), [len], |tile| tile)
         .write("output", output.storage(), [len], |tile| tile)
         .run(|[elements]| Cost::flat(elements.len() as u64, 64, 2, 0))?;
@@ -64,7 +73,7 @@ pub fn run_baseline(
 ) -> Result<Tensor> {
     let call = Call::new("baseline", a.gpu());
     let output = call.output(shape, DType::F32)?;
-    let job = call.job(Kernel::new("baseline", template).with("direction", direction), []);
+    let job = call.job(Kernel::from_text("baseline", template).with("direction", direction), []);
     (params.iter().fold(job, |job, &(name, value)| job.param(name, value)))
         .read("a", a.storage(), [a.len()], |[]| [a.len().into()])
         .read("b", b.storage(), [b.len()], |[]| [b.len().into()])

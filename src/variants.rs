@@ -32,16 +32,14 @@ pub(crate) fn all() -> impl Iterator<Item = Kernel> {
 
 /// Whether `policy` has all that the constants of `kernel` ask for.
 fn suits(kernel: &Kernel, policy: &Policy) -> bool {
-    let value = |name| kernel.constants.iter().find(|own| own.0 == name).map(|own| own.1);
-    let matrices = value("side").zip(value("lanes")).map(|(side, lanes)| Matrices { side, lanes });
-    kernel.constants.iter().all(|&constant| match constant {
-        ("share", lanes) => lanes == 1 || lanes == policy.broadcast_lanes,
-        ("wide", wide) => wide == usize::from(policy.wide_words),
-        ("narrow", _) => policy.kernels.narrow_workgroups,
-        ("half", 1) => policy.half,
-        ("cooperative", _) => matrices.is_some_and(|own| policy.matrices.contains(&own)),
-        _ => true,
-    })
+    let is = |name, wanted: &dyn Fn(usize) -> bool| kernel.number(name).is_none_or(wanted);
+    let matrices = kernel.number("side").zip(kernel.number("lanes"));
+    let matrices = matrices.map(|(side, lanes)| Matrices { side, lanes });
+    is("share", &|lanes| lanes == 1 || lanes == policy.broadcast_lanes)
+        && is("wide", &|wide| wide == usize::from(policy.wide_words))
+        && is("half", &|half| half == 0 || policy.half)
+        && is("cooperative", &|_| matrices.is_some_and(|own| policy.matrices.contains(&own)))
+        && (kernel.label != Some("narrow") || policy.kernels.narrow_workgroups)
 }
 
 /// Whether `gpu` has cooperative matrices, but their kernel failed the check at its first use.

@@ -15,8 +15,7 @@ fn plain(loaded: &Loaded, pass: Pass) -> inbounds::Result<Tensor> {
         Pass::InputGradient => ([upstream, weight], input),
         Pass::WeightGradient => ([upstream, input], weight),
     };
-    let source =
-        concat!(include_str!("../../shaders/shared/launch.wgsl"), include_str!("baseline.wgsl"));
+    let source = include_str!("baseline.wgsl");
     let params = [
         ("channels", layer.input[1]),
         ("filters", layer.filters),

@@ -1,3 +1,5 @@
+{% include "axis/rank.wgsl" %}
+
 struct Params {
     outer: Span,
     runs: Span,

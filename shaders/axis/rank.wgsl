@@ -1,3 +1,5 @@
+{% include "shared/order.wgsl" %}
+
 // Values as integers, of which the highest wins: `p.is_integer` says what the bits hold, and
 // `p.is_smallest` turns the order around. A NaN wins either way.
 fn rank_of(bits: u32) -> i32 {

@@ -1,3 +1,7 @@
+{% include "shared/checked.wgsl" %}
+{% include "axis/rank.wgsl" %}
+{% include "axis/exponential.wgsl" %}
+
 struct Params {
     outer: Span,
     runs: Span,

@@ -1,3 +1,7 @@
+{% include "conv/correlation.wgsl" %}
+{% include "conv/epilogue.wgsl" %}
+{% include "conv/patch.wgsl" %}
+
 @group(0) @binding(1) var<storage, read> weights: array<f32>;
 
 // One invocation computes 4 by 4 pixels of one channel, whose group has one input channel.

@@ -1,3 +1,8 @@
+{% include "shared/four.wgsl" %}
+{% include "conv/masked.wgsl" %}
+{% include "conv/correlation.wgsl" %}
+{% include "conv/epilogue.wgsl" %}
+
 {% set tap_rows = 3 if rows > 1 else 1 %}
 {% set round_words = chunk * tap_rows * taps * block %}
 {% set quads = pixels // 4 %}

@@ -1,6 +1,8 @@
 // How a convolution's sums reach its output. Pairs in `Params` are (x, y).
 // A place is a pair of indices: in the output, and in the residual.
 
+{% include "shared/activation.wgsl" %}
+
 @group(0) @binding(3) var<storage, read> bias: array<f32>;
 @group(0) @binding(4) var<storage, read> residual: array<f32>;
 @group(0) @binding(5) var<storage, read_write> output: array<f32>;

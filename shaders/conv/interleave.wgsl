@@ -1,3 +1,5 @@
+{% include "conv/epilogue.wgsl" %}
+
 struct Params {
     images: Span,
     channels: Span,

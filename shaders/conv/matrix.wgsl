@@ -1,3 +1,8 @@
+{% include "conv/masked.wgsl" %}
+{% include "conv/correlation.wgsl" %}
+{% include "conv/epilogue.wgsl" %}
+{% include "conv/half.wgsl" %}
+
 {% set fragments = 32 // side %}
 @group(0) @binding(1) var<storage, read> weights: array<vec4<f32>>;
 

@@ -1,3 +1,5 @@
+{% include "conv/filter.wgsl" %}
+
 const SLOTS = 8u;
 
 // Packed weights are [group, block of output channels, step, line, slot], where a line is one

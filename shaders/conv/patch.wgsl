@@ -1,5 +1,7 @@
 // The depthwise kernels work on squares of 4 by 4 outputs, whose inputs overlap.
 
+{% include "conv/masked.wgsl" %}
+
 const TAPS = vec2({{ taps_x }}u, {{ taps_y }}u);
 const STRIDE = {{ stride }}u;
 

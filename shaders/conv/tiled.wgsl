@@ -1,3 +1,8 @@
+{% include "conv/masked.wgsl" %}
+{% include "conv/correlation.wgsl" %}
+{% include "conv/epilogue.wgsl" %}
+{% include "conv/half.wgsl" %}
+
 {% set own_pixels = 8 if block > 32 else 4 %}
 {% set own_quads = block // own_pixels // 4 %}
 {% set fetches = 2 * block // pixels %}

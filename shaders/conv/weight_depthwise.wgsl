@@ -1,3 +1,7 @@
+{% include "conv/masked.wgsl" %}
+{% include "conv/weight_gradient.wgsl" %}
+{% include "conv/patch.wgsl" %}
+
 fn gradient_or_zero(index: u32, present: bool) -> f32 {
     return select(0.0, gradient[select(0u, index, present)], present);
 }

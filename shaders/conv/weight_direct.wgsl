@@ -1,3 +1,6 @@
+{% include "conv/masked.wgsl" %}
+{% include "conv/weight_gradient.wgsl" %}
+
 {% set loads = block * round // share %}
 const LANES = {{ lanes }}u;
 const BLOCK = {{ block }}u;

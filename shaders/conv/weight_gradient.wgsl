@@ -5,6 +5,8 @@
 // over one part of this launch's images, rows and columns. A term is a pair of `c` and `tap`,
 // numbered as in the weight. Pairs in `Params` are (x, y).
 
+{% include "conv/masked.wgsl" %}
+
 struct Params {
     groups: Span,
     parts: Span,

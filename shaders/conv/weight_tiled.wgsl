@@ -1,3 +1,6 @@
+{% include "conv/masked.wgsl" %}
+{% include "conv/weight_gradient.wgsl" %}
+
 {% set fetches = 128 // block %}
 const BLOCK = {{ block }}u;
 const ROUND = 8u;

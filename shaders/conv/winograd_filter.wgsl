@@ -1,3 +1,6 @@
+{% include "conv/filter.wgsl" %}
+{% include "conv/winograd.wgsl" %}
+
 // One invocation transforms one 3 by 3 filter, and packs its 36 values as 36 groups of a
 // 1 by 1 correlation.
 @compute @workgroup_size(64)

@@ -1,3 +1,6 @@
+{% include "conv/masked.wgsl" %}
+{% include "conv/winograd.wgsl" %}
+
 {% set transform = "transform_input(Six" if side == 6 else "transform_gradient(vec4" %}
 struct Params {
     images: Span,

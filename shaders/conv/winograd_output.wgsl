@@ -1,3 +1,6 @@
+{% include "conv/epilogue.wgsl" %}
+{% include "conv/winograd.wgsl" %}
+
 struct Params {
     images: Span,
     channels: Span,

@@ -1,3 +1,5 @@
+{% include "conv/winograd.wgsl" %}
+
 struct Params {
     filters: Span,
     channels: Span,

@@ -1,6 +1,8 @@
 // Positions are signed fixed-point numbers with 32 bits on each side of the point. An f32 has too
 // few for a small theta, and would break ties differently from one device to the next.
 
+{% include "shared/wide.wgsl" %}
+
 struct Params {
     images: Span,
     rows: Span,

@@ -1,3 +1,5 @@
+{% include "crf/shard.wgsl" %}
+
 struct Params {
     elements: Span,
     shard: Span,

@@ -1,3 +1,5 @@
+{% include "crf/shard.wgsl" %}
+
 struct Params {
     entries: Span,
     shard: Span,

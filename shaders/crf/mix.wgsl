@@ -1,3 +1,5 @@
+{% include "crf/stored.wgsl" %}
+
 struct Params {
     pixels: Span,
     outputs: Span,

@@ -1,3 +1,5 @@
+{% include "crf/quad.wgsl" %}
+
 struct Params {
     images: Span,
     cells: Span,

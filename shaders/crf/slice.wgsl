@@ -1,3 +1,7 @@
+{% include "crf/shard.wgsl" %}
+{% include "crf/share.wgsl" %}
+{% include "crf/stored.wgsl" %}
+
 struct Params {
     pixels: Span,
     shard: Span,

@@ -1,3 +1,6 @@
+{% include "crf/quad.wgsl" %}
+{% include "crf/stored.wgsl" %}
+
 struct Params {
     pixels: Span,
     logits: Window,

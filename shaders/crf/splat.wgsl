@@ -2,6 +2,10 @@
 // a tree: a term of level 0 is an entry, and a term of the next level is the sum of an aligned run
 // of RUN terms. From each level, a vertex takes the terms that are all its own and in no such run.
 
+{% include "crf/shard.wgsl" %}
+{% include "crf/share.wgsl" %}
+{% include "crf/stored.wgsl" %}
+
 struct Params {
     rows: Span,
     terms: Span,

@@ -1,3 +1,5 @@
+{% include "shared/order.wgsl" %}
+
 struct Params {
     elements: Span,
     input: Window,

@@ -1,3 +1,5 @@
+{% include "crf/quad.wgsl" %}
+
 struct Params {
     pixels: Span,
     field: Window,

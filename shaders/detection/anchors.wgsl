@@ -1,3 +1,5 @@
+{% include "detection/boxes.wgsl" %}
+
 struct Params {
     rows: Span,
     columns: Span,

@@ -1,5 +1,7 @@
 // Upright and rotated boxes as rows of a tensor. The kernel's `Params` has a `format`.
 
+{% include "shared/order.wgsl" %}
+
 struct Format {
     @align(16) columns: u32,
     // The `angles` of rotated/turn.wgsl.

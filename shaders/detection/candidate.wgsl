@@ -1,5 +1,10 @@
 // From a head's output to a box that may enter NMS. `Params` has `min_size` and `min_score`.
 
+{% include "detection/coder.wgsl" %}
+{% include "detection/cut.wgsl" %}
+{% include "shared/order.wgsl" %}
+{% include "detection/boxes.wgsl" %}
+
 struct Candidate {
     box: Row,
     is_valid: bool,

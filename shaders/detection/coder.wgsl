@@ -1,5 +1,8 @@
 // A `BoxCoder`. The kernel's `Params` has one as `coder`.
 
+{% include "rotated/turn.wgsl" %}
+{% include "detection/boxes.wgsl" %}
+
 struct Coder {
     weights: vec4<f32>,
     angle_weight: f32,

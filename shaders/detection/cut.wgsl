@@ -1,5 +1,8 @@
 // Cutting a finite box down to an image.
 
+{% include "rotated/turn.wgsl" %}
+{% include "detection/boxes.wgsl" %}
+
 // Extents are the least x and y, and then the greatest.
 const NO_EXTENTS = vec4(3e38, 3e38, -3e38, -3e38);
 

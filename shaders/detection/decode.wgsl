@@ -1,3 +1,6 @@
+{% include "detection/coder.wgsl" %}
+{% include "detection/boxes.wgsl" %}
+
 struct Params {
     rows: Span,
     input: Window,

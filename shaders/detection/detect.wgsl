@@ -1,3 +1,7 @@
+{% include "detection/coder.wgsl" %}
+{% include "detection/candidate.wgsl" %}
+{% include "detection/boxes.wgsl" %}
+
 struct Params {
     rows: Span,
     classes: Span,

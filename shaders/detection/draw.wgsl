@@ -1,3 +1,7 @@
+{% include "shared/order.wgsl" %}
+{% include "random/bits.wgsl" %}
+{% include "detection/verdict.wgsl" %}
+
 struct Params {
     images: Span,
     rows: Span,

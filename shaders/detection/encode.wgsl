@@ -1,3 +1,8 @@
+{% include "detection/coder.wgsl" %}
+{% include "shared/wide.wgsl" %}
+{% include "rotated/turn.wgsl" %}
+{% include "detection/boxes.wgsl" %}
+
 struct Params {
     rows: Span,
     input: Window,

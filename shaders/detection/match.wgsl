@@ -1,3 +1,7 @@
+{% include "detection/boxes.wgsl" %}
+{% include "detection/shape.wgsl" %}
+{% include "detection/verdict.wgsl" %}
+
 struct Params {
     copies: Span,
     rows: Span,

@@ -1,3 +1,6 @@
+{% include "detection/boxes.wgsl" %}
+{% include "detection/shape.wgsl" %}
+
 struct Params {
     rows: Span,
     truth: Window,

@@ -1,3 +1,7 @@
+{% include "detection/coder.wgsl" %}
+{% include "detection/candidate.wgsl" %}
+{% include "detection/boxes.wgsl" %}
+
 struct Params {
     images: Span,
     ranks: Span,

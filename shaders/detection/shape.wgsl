@@ -1,5 +1,12 @@
 // A box in the form in which overlaps are measured.
 
+{% include "detection/boxes.wgsl" %}
+{% if rotated %}
+{% include "rotated/iou.wgsl" %}
+{% else %}
+{% include "rotated/upright.wgsl" %}
+{% endif %}
+
 {% if rotated %}
 alias Shape = Rotated;
 

@@ -1,6 +1,8 @@
 // Other cheap functions of floats. Operations are numbered as `Function` numbers them, and any
 // other number copies. In a gradient, `a` is that of the result.
 
+{% include "shared/four.wgsl" %}
+
 const DIV = 100u;
 const MINIMUM = 101u;
 const MAXIMUM = 102u;

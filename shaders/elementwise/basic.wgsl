@@ -2,6 +2,8 @@
 // every cheap case of a switch. Operations are numbered as `Function` numbers them, and any other
 // number copies.
 
+{% include "shared/four.wgsl" %}
+
 const ADD = 0u;
 const SUB = 1u;
 const MUL = 2u;

@@ -1,6 +1,9 @@
 // Smooth functions of floats. Operations are numbered as `Function` numbers them, and any other
 // number copies. In a gradient, `a` is that of the result.
 
+{% include "shared/four.wgsl" %}
+{% include "elementwise/logarithm.wgsl" %}
+
 const EXP = 200u;
 const LOG = 201u;
 const SQRT = 202u;

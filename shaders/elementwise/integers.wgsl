@@ -1,6 +1,9 @@
 // Functions of i32. Operations are numbered as `Function` numbers them, and any other number
 // copies. One whose result does not exist, or does not fit, reports its operands.
 
+{% include "shared/four.wgsl" %}
+{% include "shared/checked.wgsl" %}
+
 const ADD = 300u;
 const SUB = 301u;
 const MUL = 302u;

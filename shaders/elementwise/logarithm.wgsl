@@ -1,5 +1,7 @@
 // WGSL's own logarithm has few correct digits near 1, so these use a series.
 
+{% include "shared/four.wgsl" %}
+
 // log((1 + s) / (1 - s)), for |s| up to a third.
 fn log_of_ratio(s: Floats) -> Floats {
     let q = s * s;

@@ -1,6 +1,10 @@
 // Terms of losses, from a prediction `a`, a target `b` and a weight `c`, which shuts the term out
 // if it is 0. Operations are numbered as `Function` numbers them, and any other number copies.
 
+{% include "shared/four.wgsl" %}
+{% include "shared/checked.wgsl" %}
+{% include "elementwise/logarithm.wgsl" %}
+
 const WEIGHTED = 400u;
 const COUNTS = 401u;
 const LOGISTIC = 402u;

@@ -1,6 +1,8 @@
 // Cheap functions that only ONNX models use. Operations are numbered as `Function` numbers them,
 // and any other number copies.
 
+{% include "shared/four.wgsl" %}
+
 const FLOOR = 500u;
 const CEIL = 501u;
 const ROUND = 502u;

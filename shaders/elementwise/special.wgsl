@@ -1,6 +1,9 @@
 // Costly functions that only ONNX models use. WGSL promises few digits of its own forms of them.
 // Operations are numbered as `Function` numbers them, and any other number copies.
 
+{% include "shared/four.wgsl" %}
+{% include "elementwise/logarithm.wgsl" %}
+
 const TANH = 600u;
 const ERF = 601u;
 const SOFTPLUS = 602u;

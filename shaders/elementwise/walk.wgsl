@@ -1,4 +1,6 @@
-// Applies the `compute` of the file before this one to up to four broadcast inputs.
+// Applies the `compute` of the file `family` to up to four broadcast inputs.
+
+{% include "elementwise/" ~ family ~ ".wgsl" %}
 
 struct Params {
     d0: Span,

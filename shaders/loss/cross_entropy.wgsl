@@ -1,3 +1,5 @@
+{% include "shared/order.wgsl" %}
+
 struct Params {
     outer: Span,
     inner: Span,

@@ -1,3 +1,6 @@
+{% include "shared/order.wgsl" %}
+{% include "axis/exponential.wgsl" %}
+
 struct Params {
     outer: Span,
     classes: Span,

@@ -1,3 +1,12 @@
+{% include "shared/order.wgsl" %}
+{% include "nms/candidate.wgsl" %}
+{% include "nms/hull.wgsl" %}
+{% if rotated %}
+{% include "shared/power.wgsl" %}
+{% include "rotated/iou.wgsl" %}
+{% include "rotated/gaussian.wgsl" %}
+{% endif %}
+
 struct Params {
     places: Span,
     rows: Span,

@@ -1,3 +1,5 @@
+{% include "nms/candidate.wgsl" %}
+
 struct Params {
     places: Span,
     slots: Span,

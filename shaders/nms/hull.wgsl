@@ -1,5 +1,7 @@
 // Hulls from computed corners. Needs shared/order.
 
+{% include "shared/order.wgsl" %}
+
 fn hull_of(bits: vec4<u32>) -> vec4<i32> {
     return vec4(order_of(bits.x), order_of(bits.y), order_of(bits.z), order_of(bits.w));
 }

@@ -1,3 +1,6 @@
+{% include "shared/order.wgsl" %}
+{% include "nms/candidate.wgsl" %}
+
 struct Params {
     places: Span,
     candidates: Window,

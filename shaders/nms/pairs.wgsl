@@ -1,3 +1,10 @@
+{% include "nms/candidate.wgsl" %}
+{% if rotated %}
+{% include "nms/rotated.wgsl" %}
+{% else %}
+{% include "nms/upright.wgsl" %}
+{% endif %}
+
 struct Params {
     words: Span,
     rows: Span,

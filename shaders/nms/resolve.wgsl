@@ -1,3 +1,5 @@
+{% include "nms/candidate.wgsl" %}
+
 struct Params {
     block: Span,
     candidates: Window,

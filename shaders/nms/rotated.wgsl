@@ -1,5 +1,10 @@
 // The overlap of rotated boxes, with the same `criterion`, `reach` and `suppresses` as upright.wgsl.
 
+{% include "nms/candidate.wgsl" %}
+{% include "nms/hull.wgsl" %}
+{% include "rotated/iou.wgsl" %}
+{% include "rotated/gaussian.wgsl" %}
+
 {% set criterion %}
     // The IoU above which boxes conflict, or the Gaussian distance below which they do.
     bar: f32,

@@ -1,3 +1,11 @@
+{% include "shared/order.wgsl" %}
+{% include "nms/candidate.wgsl" %}
+{% if rotated %}
+{% include "nms/rotated.wgsl" %}
+{% else %}
+{% include "nms/upright.wgsl" %}
+{% endif %}
+
 struct Params {
     spots: Span,
     places: Span,

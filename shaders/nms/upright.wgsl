@@ -3,6 +3,11 @@
 // Overlap is above the threshold where intersection > ratio * whole. The whole is the smaller
 // area or the sum of both, so nothing is divided or cancels.
 
+{% include "shared/order.wgsl" %}
+{% include "nms/candidate.wgsl" %}
+{% include "nms/hull.wgsl" %}
+{% include "nms/wide.wgsl" %}
+
 {% set criterion %}
     wide_ratio: vec3<i32>,
     ratio: f32,

@@ -1,3 +1,5 @@
+{% include "shared/each.wgsl" %}
+
 struct Params {
     elements: Span,
     scale: Window,

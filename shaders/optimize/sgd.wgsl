@@ -1,3 +1,6 @@
+{% include "optimize/watch.wgsl" %}
+{% include "shared/each.wgsl" %}
+
 struct Params {
     elements: Span,
     weight: Window,

@@ -1,3 +1,5 @@
+{% include "pool/window.wgsl" %}
+
 struct Params {
     planes: Span,
     rows: Span,

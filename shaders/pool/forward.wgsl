@@ -1,3 +1,6 @@
+{% include "shared/order.wgsl" %}
+{% include "pool/window.wgsl" %}
+
 struct Params {
     planes: Span,
     rows: Span,

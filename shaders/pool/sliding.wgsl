@@ -1,3 +1,5 @@
+{% include "shared/order.wgsl" %}
+
 struct Params {
     outer: Span,
     places: Span,

@@ -1,3 +1,5 @@
+{% include "shared/order.wgsl" %}
+
 struct Params {
     planes: Span,
     rows: Span,

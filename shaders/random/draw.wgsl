@@ -1,3 +1,6 @@
+{% include "random/bits.wgsl" %}
+{% include "shared/each.wgsl" %}
+
 struct Params {
     elements: Span,
     output: Window,

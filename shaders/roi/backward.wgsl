@@ -1,3 +1,6 @@
+{% include "roi/bin.wgsl" %}
+{% include "roi/tile.wgsl" %}
+
 const ROWS = {{ rows }}u;
 
 // A NaN must not reach a cell with no weight.

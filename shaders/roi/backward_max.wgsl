@@ -1,3 +1,6 @@
+{% include "roi/bin.wgsl" %}
+{% include "roi/tile.wgsl" %}
+
 // Each invocation has one word of every cell, and touches no other's.
 var<workgroup> sums: array<f32, TILE * TILE * CHANNELS>;
 

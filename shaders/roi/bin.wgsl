@@ -1,13 +1,14 @@
 // The upright operators are separable: a cell's weight in an output is its weight in a bin of the
 // rows times its weight in a bin of the columns. Each ROI has its row bins, then its column bins.
 
-{% set MAX, AVERAGE, ALIGN, ROTATED = 0, 1, 2, 3 %}
+{% include "shared/wide.wgsl" %}
+
 // One bin along one axis. The bins of an invalid ROI are empty.
 struct Bin {
     // It touches no cell outside start..end.
     start: u32,
     end: u32,
-{% if method == ALIGN %}
+{% if method == "align" %}
     // Its samples that count lie at lowest + i * spacing for i < count, in 32.32 fixed point.
     lowest: vec2<u32>,
     spacing: vec2<u32>,
@@ -27,7 +28,7 @@ fn overlaps(bin: Bin, start: u32, end: u32) -> bool {
     return max(bin.start, start) < min(bin.end, end);
 }
 
-{% if method == MAX %}
+{% if method == "max" %}
 // A maximum's cell is kept as row << column_bits | column, which rises in row-major order and comes
 // apart with no division. It fits, since a map has fewer than 2^31 cells.
 const NO_CELL = 0xffffffffu;
@@ -35,7 +36,7 @@ const NO_CELL = 0xffffffffu;
 fn column_bits(width: u32) -> u32 {
     return firstLeadingBit(max(width, 2u) - 1u) + u32(width > 1u);
 }
-{% elif method == ALIGN %}
+{% elif method == "align" %}
 const FRACTION = 1.0 / 4294967296.0;
 
 // Sums the bilinear weights of all samples in closed form, so its time does not depend on their
@@ -62,11 +63,13 @@ fn tap(bin: Bin, cell: u32, size: u32) -> Tap {
     let next = max(cell + 1u, min(cell + u32(max(gap, 0.0)), size - 1u));
     return Tap((sums.x + sums.y) * bin.share, next);
 }
-{% elif method == AVERAGE %}
+{% elif method == "average" %}
 // The bin must not be empty.
 fn tap(bin: Bin, cell: u32, size: u32) -> Tap {
     let inside = bin.start <= cell && cell < bin.end;
     return Tap(select(0.0, 1.0 / f32(bin.end - bin.start), inside), cell + 1u);
 }
+{% elif method == "rotated" %}
+// A rotated bin is not separable, and has no taps. See roi/rotated/lattice.wgsl.
 {% endif %}
 

@@ -1,3 +1,5 @@
+{% include "roi/bin.wgsl" %}
+
 struct Params {
     images: Span,
     strips: Span,

@@ -1,6 +1,8 @@
 // IEEE double precision in integers, for geometry in which one rounding decides which cells count.
 // Every result is rounded to nearest even. The exponent never overflows, and there is no NaN.
 
+{% include "shared/wide.wgsl" %}
+
 // mantissa * 2^exponent: the mantissa in xy, the exponent in z, and in w 1 if it is negative. Unless
 // it is ZERO, bit 62 is set and the lowest ten bits are clear.
 alias Double = vec4<u32>;

@@ -1,3 +1,6 @@
+{% include "shared/order.wgsl" %}
+{% include "roi/bin.wgsl" %}
+
 struct Params {
     channels: Span,
     roi_rows: Span,
@@ -19,7 +22,7 @@ struct Params {
 
 @group(0) @binding(0) var<storage, read> rois: array<f32>;
 @group(0) @binding(1) var<storage, read> bins: array<Bin>;
-{% if method == MAX %}
+{% if method == "max" %}
 // Maxima are found among the bits, so that no compiler may assume away a NaN or an infinity.
 @group(0) @binding(2) var<storage, read> input: array<u32>;
 @group(0) @binding(3) var<storage, read_write> output: array<u32>;
@@ -34,7 +37,7 @@ struct Params {
 const LANES = 64u;
 const CHANNELS = {{ channels }}u;
 
-{% if method == MAX %}
+{% if method == "max" %}
 // Joins this launch's maximum, if it found one, with that of the launches before it.
 fn store(at: vec4<u32>, best: i32, cell: u32, empty: bool) {
     let index = at4(p.output, at.x, at.y, at.z, at.w);
@@ -92,7 +95,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let plane{{ c }} = at4(p.input, image, min(channel + {{ c }}u, p.channels.end - 1u), 0u, 0u);
 {% endfor %}
 
-{% if method == MAX %}
+{% if method == "max" %}
 {% for c in range(channels) %}
     var best{{ c }} = BELOW_ALL;
     var cell{{ c }} = NO_CELL;
@@ -139,7 +142,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% for c in range(channels) %}
     if channel + {{ c }}u < p.channels.end {
         let at = vec4(roi, channel + {{ c }}u, bin_row, bin_column);
-        store(at, {% if method == MAX %}best{{ c }}, cell{{ c }}, empty{% else %}sum{{ c }}{% endif %});
+        store(at, {% if method == "max" %}best{{ c }}, cell{{ c }}, empty{% else %}sum{{ c }}{% endif %});
     }
 {% endfor %}
 }

@@ -1,3 +1,8 @@
+{% include "shared/wide.wgsl" %}
+{% include "roi/double.wgsl" %}
+{% include "roi/rows.wgsl" %}
+{% include "roi/bin.wgsl" %}
+
 struct Params {
     rows: Span,
     slots: Span,
@@ -8,7 +13,7 @@ struct Params {
     output_size: vec2<u32>,
     // The bits of two f64s.
     spatial_scale: Wide,
-{% if method == ALIGN %}
+{% if method == "align" %}
     // Zero for an adaptive count.
     sampling_ratio: u32,
     aligned: u32,
@@ -24,7 +29,7 @@ struct Params {
 
 const LANES = 64u;
 
-{% if method == ALIGN %}
+{% if method == "align" %}
 // Bin `index` of `parts` between two coordinates, with torchvision's operations in their order.
 fn bin_between(low: Double, high: Double, index: u32, parts: u32, size: u32) -> Bin {
     let scale = from_f64_bits(p.spatial_scale);

@@ -1,5 +1,7 @@
 // The check of a row of `rois`, which the kernel binds as bits. Needs roi/double.
 
+{% include "roi/double.wgsl" %}
+
 fn is_valid(row: u32, columns: u32) -> bool {
     var finite = true;
     for (var column = 0u; column < columns; column++) {

@@ -1,3 +1,7 @@
+{% include "shared/order.wgsl" %}
+{% include "shared/wide.wgsl" %}
+{% include "roi/bin.wgsl" %}
+
 struct Params {
     channels: Span,
     roi_rows: Span,

@@ -1,5 +1,7 @@
 // What the backward kernels share: a workgroup's tile, and the search for the bins that touch it.
 
+{% include "roi/bin.wgsl" %}
+
 struct Params {
     images: Span,
     channels: Span,
@@ -19,7 +21,7 @@ struct Params {
     // Height, then width.
     map_size: vec2<u32>,
     output_size: vec2<u32>,
-{% if method == ROTATED %}
+{% if method == "rotated" %}
     lattices: Window,
     slack: f32,
 {% endif %}
@@ -30,7 +32,7 @@ struct Params {
 @group(0) @binding(2) var<storage, read> column_masks: array<u32>;
 @group(0) @binding(3) var<storage, read> grad_output: array<f32>;
 @group(0) @binding(4) var<storage, read_write> grad_input: array<f32>;
-{% if method == MAX %}
+{% if method == "max" %}
 @group(0) @binding(5) var<storage, read> argmax: array<u32>;
 {% endif %}
 

@@ -1,6 +1,11 @@
 // The Bhattacharyya distance of two rotated boxes, each taken as the Gaussian with its own mean and
 // covariance. ProbIoU falls as it rises. Needs rotated/iou.
 
+{% include "shared/wide.wgsl" %}
+{% include "shared/power.wgsl" %}
+{% include "rotated/turn.wgsl" %}
+{% include "rotated/iou.wgsl" %}
+
 // Where ultralytics adds it, in the boxes' own unit.
 const GAUSSIAN_EPSILON = 1e-7;
 

@@ -1,8 +1,12 @@
-// The IoU of rotated boxes, with no loop. Needs roi/wide, shared/power and rotated/turn.
+// The IoU of rotated boxes, with no loop. Needs shared/wide, shared/power and rotated/turn.
 //
 // It works in the frame and at the scale of the larger box. The shared area is an integral along
 // the other's four edges, clamped to that box. So there is no list of vertices to overflow, and no
 // decision that a rounding could turn into a large error.
+
+{% include "shared/wide.wgsl" %}
+{% include "shared/power.wgsl" %}
+{% include "rotated/turn.wgsl" %}
 
 struct Rotated {
     centre: vec2<f32>,

@@ -1,3 +1,9 @@
+{% if rotated %}
+{% include "rotated/iou.wgsl" %}
+{% else %}
+{% include "rotated/upright.wgsl" %}
+{% endif %}
+
 struct Params {
     rows: Span,
     columns: Span,

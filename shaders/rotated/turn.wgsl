@@ -1,5 +1,7 @@
 // Angles as fractions of a full turn, in 64 bits. Their differences are exact, and so are right
-// angles in degrees. WGSL promises its own sin and cos only to 2^-11. Needs roi/wide.
+// angles in degrees. WGSL promises its own sin and cos only to 2^-11. Needs shared/wide.
+
+{% include "shared/wide.wgsl" %}
 
 alias Turn = Wide;
 

@@ -1,5 +1,7 @@
 // The IoU of upright boxes. Needs shared/power.
 
+{% include "shared/power.wgsl" %}
+
 // The lengths of two ranges and of their intersection, in a unit that suits them.
 fn scaled_lengths(a: vec2<f32>, b: vec2<f32>) -> vec3<f32> {
     let exponents = vec4(exponent_of(a.x), exponent_of(a.y), exponent_of(b.x), exponent_of(b.y));

@@ -1,5 +1,7 @@
 // Activations, numbered as `Activation::code` numbers them. A NaN stays a NaN.
 
+{% include "shared/four.wgsl" %}
+
 const RELU = 1u;
 const SILU = 2u;
 

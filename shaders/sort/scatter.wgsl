@@ -1,3 +1,5 @@
+{% include "sort/tally.wgsl" %}
+
 struct Params {
     runs: Span,
     places: Span,

@@ -1,3 +1,5 @@
+{% include "top_k/key.wgsl" %}
+
 struct Params {
     rows: Span,
     columns: Span,

@@ -95,7 +95,7 @@ impl Anchors {
 }
 
 pub(super) fn anchors_kernel() -> Kernel {
-    kernel!("detection/anchors", "shared/order", "detection/boxes")
+    kernel!("detection/anchors")
 }
 
 /// The anchors of a feature map of `map_size` cells, `H` by `W`, as `[H * W * A, D]`.

@@ -1,8 +1,7 @@
 //! Boxes as the deltas that a head learns, and back.
 
 use super::BoxFormat;
-use super::format::box_kernel;
-use crate::gpu::{Axis, Call, Cost, Kernel, Param};
+use crate::gpu::{Axis, Call, Cost, Kernel, Param, kernel};
 use crate::{DType, Result, Tensor};
 
 /// How a box is written as deltas from a reference box, such as an anchor.
@@ -103,10 +102,7 @@ impl Param for BoxCoder {
 }
 
 pub(super) fn kernels() -> [Kernel; 2] {
-    [
-        box_kernel!("detection/encode", "detection/coder"),
-        box_kernel!("detection/decode", "detection/coder"),
-    ]
+    [kernel!("detection/encode"), kernel!("detection/decode")]
 }
 
 /// The deltas that take each of `references` to the same row of `boxes`. All three are `[N, D]`.

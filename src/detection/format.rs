@@ -4,17 +4,6 @@ use crate::gpu::{Call, Param, Span};
 use crate::ops::{self, Angles};
 use crate::{Error, Result, Tensor};
 
-/// The kernel `name`, after the helpers for boxes and angles, and then those that follow its name.
-macro_rules! box_kernel {
-    ($name:literal $(, $helper:literal)*) => {
-        $crate::gpu::kernel!(
-            $name, "shared/order", "roi/wide", "shared/power", "rotated/turn", "detection/boxes"
-            $(, $helper)*
-        )
-    };
-}
-pub(super) use box_kernel;
-
 /// An ROI's image is an `f32`, which holds every whole number up to this.
 pub(super) const MAX_IMAGES: usize = 1 << 24;
 

@@ -1,8 +1,8 @@
 //! Finding each box's true box, with no matrix of all pairs.
 
 use super::BoxFormat;
-use super::format::{Rows, box_kernel, stray_image};
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
+use super::format::{Rows, stray_image};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
 use crate::ops::IOU_WORK;
 use crate::{DType, Result, Tensor};
 
@@ -135,19 +135,8 @@ impl Matcher {
 }
 
 pub(super) fn kernels(is_rotated: bool) -> [Kernel; 2] {
-    macro_rules! matching {
-        ($name:literal) => {
-            box_kernel!(
-                $name,
-                "rotated/iou",
-                "rotated/upright",
-                "detection/shape",
-                "detection/verdict"
-            )
-        };
-    }
-    [matching!("detection/objects"), matching!("detection/match")]
-        .map(|kernel| kernel.with("rotated", is_rotated.into()))
+    [kernel!("detection/objects"), kernel!("detection/match")]
+        .map(|kernel| kernel.with("rotated", is_rotated))
 }
 
 /// The true boxes as the kernel takes them, and a record of 0 for each.

@@ -133,7 +133,7 @@ pub(super) fn check_scores(call: Call<'_>, scores: &Tensor, boxes: &[usize]) -> 
 }
 
 pub(super) fn draw_kernel() -> Kernel {
-    kernel!("detection/draw", "shared/order", "random/bits", "detection/verdict")
+    kernel!("detection/draw")
 }
 
 /// The indices of the boxes drawn from one image, as `i32` `[S]`: positives, and then negatives.

@@ -2,54 +2,105 @@
 
 use std::fmt;
 
+use super::source::Source;
 use crate::{Error, Result};
 
-/// The kernel in `shaders/NAME.wgsl`, after the helper files that follow its name.
+/// The kernel in `shaders/NAME.wgsl`.
 macro_rules! kernel {
-    ($name:literal $(, $helper:literal)*) => {
-        $crate::gpu::Kernel::new($name, concat!(
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/shared/launch.wgsl")),
-            $(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/", $helper, ".wgsl")),)*
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/", $name, ".wgsl")),
-        ))
+    ($name:literal) => {
+        $crate::gpu::Kernel::new($name)
     };
 }
 pub(crate) use kernel;
 
+/// What `{{ name }}` stands for in a shader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Constant {
+    /// A size, or a switch as 0 or 1.
+    Number(usize),
+    /// One of the alternatives that the shader names, as in `{% if function == "max" %}`.
+    Name(&'static str),
+}
+
+impl From<usize> for Constant {
+    fn from(number: usize) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<bool> for Constant {
+    fn from(switch: bool) -> Self {
+        Self::Number(switch.into())
+    }
+}
+
+impl From<&'static str> for Constant {
+    fn from(name: &'static str) -> Self {
+        Self::Name(name)
+    }
+}
+
 /// One variant of a shader. Constants are tile sizes and switches; never an image's size, or
 /// every new size would compile a pipeline.
-#[derive(Clone, Debug)]
+///
+/// It is the key of its pipeline, since it holds all that its source depends on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Kernel {
     pub name: &'static str,
-    pub(super) template: &'static str,
-    pub constants: Vec<(&'static str, usize)>,
+    /// Its text, if it is no file of `shaders/`.
+    pub(super) text: Option<&'static str>,
+    pub(super) constants: Vec<(&'static str, Constant)>,
+    /// Sets it apart for the host. The shader does not see it.
+    pub label: Option<&'static str>,
 }
 
 impl Kernel {
-    pub fn new(name: &'static str, template: &'static str) -> Self {
-        Self { name, template, constants: Vec::new() }
+    /// The kernel in `shaders/NAME.wgsl`.
+    pub fn new(name: &'static str) -> Self {
+        Self { name, text: None, constants: Vec::new(), label: None }
     }
 
-    /// Sets what `{{ name }}` stands for in the shader.
-    pub fn with(mut self, name: &'static str, value: usize) -> Self {
-        self.constants.push((name, value));
+    /// Sets a constant, which the shader must use.
+    pub fn with(mut self, name: &'static str, value: impl Into<Constant>) -> Self {
+        self.constants.push((name, value.into()));
         self
     }
 
+    pub fn labelled(self, label: &'static str) -> Self {
+        Self { label: Some(label), ..self }
+    }
+
+    /// A kernel that is no file of `shaders/`, though it may include those.
+    #[cfg(feature = "internals")]
+    pub fn from_text(name: &'static str, text: &'static str) -> Self {
+        Self { text: Some(text), ..Self::new(name) }
+    }
+
+    /// The value of the constant `name`, if it is set to a number.
+    pub fn number(&self, name: &str) -> Option<usize> {
+        self.constants.iter().find_map(|&constant| match constant {
+            (own, Constant::Number(number)) if own == name => Some(number),
+            _ => None,
+        })
+    }
+
     /// The plain WGSL of this variant.
-    pub fn source(&self) -> Result<String> {
-        let mut environment = minijinja::Environment::new();
-        environment.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
-        let constants = minijinja::Value::from_pairs(self.constants.iter().copied());
-        environment
-            .render_str(self.template, constants)
-            .map_err(|error| Error::Shader { kernel: self.to_string(), message: error.to_string() })
+    pub fn source(&self) -> Result<Source> {
+        Source::of(self).map_err(|message| self.failed(message))
+    }
+
+    pub(super) fn failed(&self, message: String) -> Error {
+        Error::Shader { kernel: self.to_string(), message }
     }
 }
 
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name)?;
-        self.constants.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
+        self.constants.iter().try_for_each(|(name, value)| match value {
+            Constant::Number(number) => write!(f, " {name}={number}"),
+            Constant::Name(choice) => write!(f, " {name}={choice}"),
+        })?;
+        self.label.map_or(Ok(()), |label| write!(f, " {label}"))
     }
 }

@@ -23,6 +23,7 @@ mod pool;
 mod program;
 mod queue;
 mod region;
+mod source;
 mod status;
 mod storage;
 mod submit;

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 use super::checker::{Checker, Instrument};
 use super::execute::copy_kernel;
 use super::limits::ALIGNMENT;
+use super::source::Source;
 use super::submit::seal_kernel;
 use super::{Kernel, adapter, guard};
 use crate::sync::lock;
@@ -57,8 +58,6 @@ pub(super) struct Shader {
     pub trusted: bool,
 }
 
-type Key = (&'static str, Vec<(&'static str, usize)>);
-
 pub(super) struct Pipelines {
     device: wgpu::Device,
     /// Group 1 of every kernel: its parameters and its status words.
@@ -68,7 +67,7 @@ pub(super) struct Pipelines {
     loose: bool,
     /// Only the benchmarks can clear this, to measure what the checks cost.
     bounds_checks: AtomicBool,
-    cache: Mutex<HashMap<Key, Arc<Pipeline>>>,
+    cache: Mutex<HashMap<Kernel, Arc<Pipeline>>>,
 }
 
 fn layout_entry(
@@ -116,8 +115,7 @@ impl Pipelines {
     }
 
     pub fn get(&self, kernel: &Kernel) -> Result<Arc<Pipeline>> {
-        let key = (kernel.name, kernel.constants.clone());
-        let cached = || lock(&self.cache).get(&key).cloned();
+        let cached = || lock(&self.cache).get(kernel).cloned();
         if let Some(pipeline) = cached() {
             return Ok(pipeline);
         }
@@ -134,11 +132,12 @@ impl Pipelines {
             let (name, bytes) = (&odd.name, 4 * odd.lanes);
             let message =
                 format!("{name} has elements of {bytes} bytes, which must divide {ALIGNMENT}");
-            return Err(Error::Shader { kernel: kernel.to_string(), message });
+            return Err(kernel.failed(message));
         }
         let shader = Shader { module, bindings, params, checker, trusted: true };
-        let pipeline = Arc::new(self.compile(kernel.to_string(), shader)?);
-        lock(&self.cache).insert(key, Arc::clone(&pipeline));
+        let compiled = self.compile(kernel.to_string(), shader);
+        let pipeline = Arc::new(compiled.map_err(|error| fault_in(kernel).unwrap_or(error))?);
+        lock(&self.cache).insert(kernel.clone(), Arc::clone(&pipeline));
         Ok(pipeline)
     }
 
@@ -146,9 +145,9 @@ impl Pipelines {
         let source = kernel.source()?;
         #[cfg(feature = "internals")]
         if self.loose {
-            let (module, checker) = translate(kernel, &(source + &loose::helpers()?), self.check)?;
-            let failed = |message| Error::Shader { kernel: kernel.to_string(), message };
-            return Ok((loose::apply(&module).map_err(failed)?, checker));
+            let source = source.followed_by(&loose::helpers().map_err(|m| kernel.failed(m))?);
+            let (module, checker) = translate(kernel, &source, self.check)?;
+            return Ok((loose::apply(&module).map_err(|m| kernel.failed(m))?, checker));
         }
         translate(kernel, &source, self.check)
     }
@@ -194,21 +193,26 @@ impl Pipelines {
     }
 }
 
+/// What is invalid in `kernel`, by file and line. wgpu sees only its IR, and cannot tell those.
+fn fault_in(kernel: &Kernel) -> Option<Error> {
+    let source = kernel.source().ok()?;
+    Some(kernel.failed(source.validate(&source.parse().ok()?).err()?))
+}
+
 /// The IR of one of the library's kernels, instrumented if `check` is set.
 fn translate(
     kernel: &Kernel,
-    source: &str,
+    source: &Source,
     check: bool,
 ) -> Result<(naga::Module, Option<Checker>)> {
-    let name = kernel.to_string();
-    let failed = |message: String| Error::Shader { kernel: name.clone(), message };
-    let module = naga::front::wgsl::parse_str(source)
-        .map_err(|error| failed(error.emit_to_string(source)))?;
-    if !check || [seal_kernel(), Kernel::poison()].iter().any(|k| k.to_string() == name) {
+    let failed = |message| kernel.failed(message);
+    let module = source.parse().map_err(failed)?;
+    if !check || [seal_kernel(), Kernel::poison()].contains(kernel) {
         return Ok((module, None));
     }
-    let instrument = Instrument::library(kernel.name == copy_kernel().name);
-    let (module, checker) = instrument.apply(&name, source, &module, 0).map_err(failed)?;
+    let instrument = Instrument::library(*kernel == copy_kernel());
+    let (module, checker) =
+        instrument.apply(&kernel.to_string(), source, &module, 0).map_err(failed)?;
     Ok((module, Some(checker)))
 }
 

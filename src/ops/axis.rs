@@ -54,19 +54,15 @@ pub(super) enum Mapping<'a> {
 }
 
 fn reduce_kernel(function: usize) -> Kernel {
-    kernel!("axis/reduce", "shared/order", "shared/checked", "axis/rank", "axis/exponential")
-        .with("function", function)
-        .with("run", RUN)
+    kernel!("axis/reduce").with("function", function).with("run", RUN)
 }
 
 fn extreme_kernel() -> Kernel {
-    kernel!("axis/extreme", "shared/order", "axis/rank").with("run", RUN)
+    kernel!("axis/extreme").with("run", RUN)
 }
 
 fn map_kernel(function: usize) -> Kernel {
-    kernel!("axis/map", "shared/order", "axis/exponential")
-        .with("function", function)
-        .with("per_invocation", PER_INVOCATION)
+    kernel!("axis/map").with("function", function).with("per_invocation", PER_INVOCATION)
 }
 
 pub(super) fn kernels() -> Vec<Kernel> {

@@ -9,7 +9,7 @@ use crate::{DType, Error, Result, Tensor};
 const PER_INVOCATION: usize = 8;
 
 fn sums_kernel(backward: bool) -> Kernel {
-    kernel!("normalize/sums").with("backward", backward.into())
+    kernel!("normalize/sums").with("backward", backward)
 }
 
 fn apply_kernel() -> Kernel {
@@ -17,11 +17,7 @@ fn apply_kernel() -> Kernel {
 }
 
 fn channel_kernels() -> [Kernel; 3] {
-    [
-        kernel!("normalize/statistics", "shared/each"),
-        kernel!("normalize/forward", "shared/each"),
-        kernel!("normalize/backward", "shared/each"),
-    ]
+    [kernel!("normalize/statistics"), kernel!("normalize/forward"), kernel!("normalize/backward")]
 }
 
 pub(super) fn kernels() -> Vec<Kernel> {

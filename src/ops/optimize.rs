@@ -14,15 +14,11 @@ fn norm_kernel() -> Kernel {
 }
 
 fn blend_kernel() -> Kernel {
-    kernel!("optimize/blend", "shared/each")
+    kernel!("optimize/blend")
 }
 
 fn update_kernels() -> [Kernel; 3] {
-    [
-        kernel!("optimize/sgd", "optimize/watch", "shared/each"),
-        kernel!("optimize/moments", "optimize/watch", "shared/each"),
-        kernel!("optimize/adamw", "optimize/watch", "shared/each"),
-    ]
+    [kernel!("optimize/sgd"), kernel!("optimize/moments"), kernel!("optimize/adamw")]
 }
 
 pub(super) fn kernels() -> Vec<Kernel> {

@@ -40,10 +40,7 @@ pub(crate) enum Distribution {
 }
 
 pub(super) fn kernels() -> [Kernel; 2] {
-    [
-        kernel!("random/draw", "random/bits", "shared/each"),
-        kernel!("random/dropout", "random/bits", "shared/each"),
-    ]
+    [kernel!("random/draw"), kernel!("random/dropout")]
 }
 
 pub(crate) fn draw(

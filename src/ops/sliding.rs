@@ -32,7 +32,7 @@ enum Mode {
 
 impl Mode {
     fn kernel(self) -> Kernel {
-        kernel!("pool/sliding", "shared/order")
+        kernel!("pool/sliding")
             .with("average", usize::from(matches!(self, Self::Average { .. })))
             .with("winners", usize::from(matches!(self, Self::Max(Some(_)))))
     }

@@ -21,8 +21,8 @@ pub(crate) struct Sorted {
 pub(super) fn kernels() -> [Kernel; 3] {
     [
         kernel!("sort/rank"),
-        kernel!("sort/count", "sort/tally").with("run", RUN),
-        kernel!("sort/scatter", "sort/tally").with("run", RUN),
+        kernel!("sort/count").with("run", RUN),
+        kernel!("sort/scatter").with("run", RUN),
     ]
 }
 

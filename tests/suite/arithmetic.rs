@@ -22,7 +22,7 @@ fn run(body: &str, rows: &[[f32; 3]]) -> Vec<f32> {
         }}"
     );
     let input = Tensor::from_slice(gpu(), [3 * rows.len()], rows.as_flattened()).unwrap();
-    let output = internals::run_as_library(body.to_owned().leak(), &source, &input).unwrap();
+    let output = internals::run_as_library("arithmetic", &source, &input).unwrap();
     output.to_vec::<f32>().unwrap().into_iter().step_by(3).collect()
 }
 

@@ -1,5 +1,7 @@
 //! Every kernel variant is valid, and translates for all three backends. Needs no adapter.
 
+mod templates;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -56,25 +58,28 @@ fn custom_kernels_translate_with_and_without_the_checker() {
     }
 }
 
-fn kernel_files(folder: &Path, prefix: &str, names: &mut BTreeSet<String>) {
+/// Each WGSL file's path from `folder`, without the extension, and its text.
+fn shader_files(folder: &Path) -> Vec<(String, String)> {
+    let mut files = Vec::new();
     for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
-        let name = format!("{prefix}{}", path.file_stem().unwrap().to_str().unwrap());
+        let name = path.file_stem().unwrap().to_str().unwrap();
         if path.is_dir() {
-            kernel_files(&path, &format!("{name}/"), names);
-            continue;
-        }
-        // A kernel has an entry point of its own, or the function that `shared/each` calls.
-        let source = std::fs::read_to_string(&path).unwrap();
-        if name != "shared/each" && (source.contains("@compute") || source.contains("fn visit(")) {
-            names.insert(name);
+            let inner = shader_files(&path).into_iter();
+            files.extend(inner.map(|(file, text)| (format!("{name}/{file}"), text)));
+        } else if path.extension().is_some_and(|extension| extension == "wgsl") {
+            files.push((name.to_owned(), std::fs::read_to_string(&path).unwrap()));
         }
     }
+    files
 }
 
 #[test]
 fn every_shader_file_has_a_listed_variant() {
-    let mut files = BTreeSet::new();
-    kernel_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders"), "", &mut files);
+    let files = shader_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders")).into_iter();
+    // A kernel has an entry point of its own, or that of `shared/each`.
+    let has_entry = |text: &str| text.contains("@compute") || text.contains("\"shared/each.wgsl");
+    let kernels = files.filter(|(name, text)| name != "shared/each" && has_entry(text));
+    let files: BTreeSet<_> = kernels.map(|(name, _)| name).collect();
     let sources = inbounds::internals::kernel_sources().unwrap();
     let listed = sources.iter().map(|(name, _)| name.split(' ').next().unwrap().to_owned());
     assert_eq!(files, listed.collect());

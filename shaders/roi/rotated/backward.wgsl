@@ -1,3 +1,6 @@
+{% include "roi/tile.wgsl" %}
+{% include "roi/rotated/lattice.wgsl" %}
+
 @group(0) @binding(5) var<storage, read> lattices: array<Lattice>;
 
 // The weight of `cell` in the samples `down` and `across`, which are those of one bin near it.

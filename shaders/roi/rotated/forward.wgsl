@@ -1,3 +1,6 @@
+{% include "roi/bin.wgsl" %}
+{% include "roi/rotated/lattice.wgsl" %}
+
 struct Params {
     channels: Span,
     roi_rows: Span,

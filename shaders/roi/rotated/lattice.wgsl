@@ -1,6 +1,8 @@
 // The samples of a rotated ROI form a lattice. Only its part near the map is held, and samples are
 // numbered within that part. Places are in fixed point, so both passes give the same weights.
 
+{% include "shared/wide.wgsl" %}
+
 // x and y, each in 32.32 fixed point with a sign: their cells in xy, and their fractions in zw.
 alias Place = vec4<u32>;
 

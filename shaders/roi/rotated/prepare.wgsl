@@ -1,3 +1,10 @@
+{% include "shared/wide.wgsl" %}
+{% include "roi/double.wgsl" %}
+{% include "roi/rows.wgsl" %}
+{% include "roi/bin.wgsl" %}
+{% include "rotated/turn.wgsl" %}
+{% include "roi/rotated/lattice.wgsl" %}
+
 struct Params {
     rows: Span,
     rois: Window,

@@ -5,9 +5,7 @@ use naga::{Block, Function, Handle, Module, Statement, Type, TypeInner};
 
 use super::Instrument;
 use super::poison::POISON;
-
-const TEMPLATE: &str =
-    include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/runtime/checker.wgsl"));
+use crate::gpu::source::Source;
 
 /// The status words where the checker declares them: in a user's kernel, and beside matrices.
 pub(in crate::gpu) const CUSTOM_STATUS: &str = "inbounds_status";
@@ -111,7 +109,7 @@ pub(super) fn source(
         ("lanes", Value::from(entry.workgroup_size.map(u64::from).iter().fold(1, saturating))),
         ("shared", shared.filter_map(|global| shared_array(plain, global)).collect()),
     ]);
-    minijinja::Environment::new().render_str(TEMPLATE, context).map_err(|error| error.to_string())
+    Source::helpers("runtime/checker.wgsl", context)
 }
 
 fn saturating(product: u64, factor: &u64) -> u64 {

@@ -6,7 +6,6 @@ mod poison;
 mod report;
 mod rewrite;
 
-use naga::valid::{Capabilities, ValidationFlags, Validator};
 use naga::{Expression, Module, Span, Statement};
 
 pub(super) use helpers::CUSTOM_STATUS;
@@ -16,6 +15,7 @@ pub(super) use report::{Checker, Seen};
 use rewrite::{Context, Rewriter};
 
 use super::limits::HARD_LOOP_STEPS;
+use super::source::Source;
 
 /// What to put into a kernel.
 #[derive(Clone, Copy)]
@@ -52,16 +52,13 @@ impl Instrument<'_> {
     pub fn apply(
         self,
         kernel: &str,
-        source: &str,
+        source: &Source,
         plain: &Module,
         entry: usize,
     ) -> Result<(Module, Checker), String> {
-        // The helpers come last, so that spans are the same with and without them.
-        let text = format!("{source}\n{}", helpers::source(self, source, plain, entry)?);
-        let old = naga::front::wgsl::parse_str(&text).map_err(|e| e.emit_to_string(&text))?;
-        let info = Validator::new(ValidationFlags::all(), Capabilities::all())
-            .validate(&old)
-            .map_err(|error| error.emit_to_string(&text))?;
+        let whole = source.followed_by(&helpers::source(self, &source.text, plain, entry)?);
+        let old = whole.parse()?;
+        let info = whole.validate(&old)?;
 
         let mut new = old.clone();
         new.functions.clear();
@@ -89,7 +86,7 @@ impl Instrument<'_> {
 
         let checker = Checker {
             kernel: kernel.to_owned(),
-            source: source.to_owned(),
+            source: source.clone(),
             sites,
             custom: self.custom,
             moves_only: self.moves_only,

@@ -67,7 +67,7 @@ impl Provenance {
 impl Kernel {
     /// The fill that is not instrumented, so that its poison does not count as data.
     pub(in crate::gpu) fn poison() -> Self {
-        fill_kernel().with("poison", 1)
+        fill_kernel().labelled("poison")
     }
 }
 

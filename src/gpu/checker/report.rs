@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Provenance;
+use crate::gpu::source::Source;
 use crate::gpu::status::Reporter;
 use crate::{Error, Result};
 
@@ -35,7 +36,7 @@ pub(super) struct Site {
 /// What it takes to read the findings of one kernel.
 pub(in crate::gpu) struct Checker {
     pub(super) kernel: String,
-    pub(super) source: String,
+    pub(super) source: Source,
     pub(super) sites: Vec<Site>,
     pub(super) custom: bool,
     pub(super) moves_only: bool,
@@ -137,16 +138,7 @@ impl Checker {
         Error::LoopLimit { kernel: self.kernel.clone(), message }
     }
 
-    /// The line of `site`. The library's kernels are made from templates, so theirs has no number.
     fn at(&self, site: &Site) -> String {
-        let before = site.span.to_range().and_then(|range| self.source.get(..range.start));
-        let Some(number) = before.map(|before| before.matches('\n').count()) else {
-            return String::new();
-        };
-        let line = self.source.lines().nth(number).unwrap_or_default().trim();
-        match self.custom {
-            true => format!("\n  line {}: {line}", number + 1),
-            false => format!("\n  at: {line}"),
-        }
+        self.source.quote(site.span).unwrap_or_default()
     }
 }

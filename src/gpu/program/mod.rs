@@ -14,6 +14,7 @@ use super::checker::{CUSTOM_STATUS, Instrument};
 use super::limits::HARD_LOOP_STEPS;
 use super::pipeline::{Binding, Member, Pipeline, Shader};
 use super::region::{Bound, Window};
+use super::source::Source;
 use super::{Call, Cost, Gpu, Storage, adapter, fork, guard};
 use crate::sync::lock;
 use crate::{Error, Result};
@@ -29,7 +30,7 @@ pub(crate) struct Program {
     pub name: String,
     pub interface: Interface,
     pub invocations_per_group: u64,
-    source: String,
+    source: Source,
     module: naga::Module,
     entry: usize,
     has_spare_memory: bool,
@@ -58,7 +59,7 @@ impl Program {
             name: name.to_owned(),
             interface,
             invocations_per_group: needs.invocations,
-            source: source.to_owned(),
+            source: Source::plain(source),
             module,
             entry,
             has_spare_memory: needs.has_spare_memory,

@@ -194,8 +194,8 @@ fn setup_of(adapter: &AdapterInfo, kernels: &[Kernel]) -> Setup {
     // FNV-1a, since the standard hasher may differ between builds. So may line ends.
     let mut hash = 0xcbf2_9ce4_8422_2325_u64;
     for kernel in kernels {
-        let name = kernel.to_string();
-        for byte in name.bytes().chain(kernel.template.bytes()).filter(|&byte| byte != b'\r') {
+        let (name, source) = (kernel.to_string(), kernel.source().unwrap_or_default());
+        for byte in name.bytes().chain(source.text.bytes()).filter(|&byte| byte != b'\r') {
             hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
         }
     }

@@ -13,8 +13,8 @@ pub(super) const WINOGRAD_POINTS: usize = 36;
 
 pub(super) fn pack_kernel(winograd: bool) -> Kernel {
     match winograd {
-        true => kernel!("conv/winograd_filter", "conv/filter", "conv/winograd"),
-        false => kernel!("conv/pack", "conv/filter"),
+        true => kernel!("conv/winograd_filter"),
+        false => kernel!("conv/pack"),
     }
 }
 

@@ -122,12 +122,6 @@ pub(super) fn with_patch(kernel: Kernel, (taps, stride): ([usize; 2], usize)) ->
 }
 
 /// A kernel that comes after the helpers which all correlations share.
-macro_rules! correlation_kernel {
-    ($name:literal $(, $helper:literal)?) => {
-        kernel!($name, "shared/four", "shared/activation", "conv/masked", "conv/correlation", "conv/epilogue" $(, $helper)?)
-    };
-}
-
 impl Variant {
     /// A `tall` variant computes several rows of a 3×3 filter's outputs, which then share inputs.
     pub fn direct(block: usize, share: usize, (taps, stride): (usize, usize), tall: bool) -> Self {
@@ -146,7 +140,7 @@ impl Variant {
             _ => 1,
         };
         let patches = direct_lanes(share);
-        let kernel = correlation_kernel!("conv/direct")
+        let kernel = kernel!("conv/direct")
             .with("block", block)
             .with("rows", rows)
             .with("pixels", pixels)
@@ -161,9 +155,9 @@ impl Variant {
     }
 
     pub fn tiled((block, pixels): (usize, usize), half: bool) -> Self {
-        let kernel = correlation_kernel!("conv/tiled", "conv/half");
+        let kernel = kernel!("conv/tiled");
         Self {
-            kernel: kernel.with("block", block).with("pixels", pixels).with("half", half.into()),
+            kernel: kernel.with("block", block).with("pixels", pixels).with("half", half),
             packing: Packing { block, chunk: 8, taps: 1, lanes: 4 },
             patch: [1; 2],
             patches: pixels,
@@ -171,7 +165,7 @@ impl Variant {
     }
 
     pub fn matrix(Matrices { side, lanes }: Matrices) -> Self {
-        let kernel = correlation_kernel!("conv/matrix", "conv/half");
+        let kernel = kernel!("conv/matrix");
         Self {
             kernel: kernel
                 .with("side", side)
@@ -185,7 +179,7 @@ impl Variant {
     }
 
     pub fn depthwise(patch: ([usize; 2], usize)) -> Self {
-        let kernel = correlation_kernel!("conv/depthwise", "conv/patch");
+        let kernel = kernel!("conv/depthwise");
         Self {
             kernel: with_patch(kernel, patch),
             packing: Packing { block: 1, chunk: 1, taps: patch.0[1], lanes: 1 },

@@ -16,7 +16,7 @@ use crate::ops::Activation;
 const MAX_PHASES: usize = 1 << 16;
 
 pub(super) fn interleave_kernel() -> Kernel {
-    kernel!("conv/interleave", "shared/four", "shared/activation", "conv/epilogue")
+    kernel!("conv/interleave")
 }
 
 /// One correlation along one axis.

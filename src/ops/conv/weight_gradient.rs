@@ -17,7 +17,7 @@ pub(super) struct WeightVariant {
 impl WeightVariant {
     pub fn direct(block: usize, share: usize) -> Self {
         let lanes = direct_lanes(share);
-        let kernel = kernel!("conv/weight_direct", "conv/masked", "conv/weight_gradient")
+        let kernel = kernel!("conv/weight_direct")
             .with("block", block)
             .with("round", if share > 1 { 4 } else { 1 })
             .with("share", share)
@@ -26,13 +26,12 @@ impl WeightVariant {
     }
 
     pub fn tiled(block: usize) -> Self {
-        let kernel = kernel!("conv/weight_tiled", "conv/masked", "conv/weight_gradient");
+        let kernel = kernel!("conv/weight_tiled");
         Self { kernel: kernel.with("block", block), tile: Some([block; 2]) }
     }
 
     pub fn depthwise(patch: ([usize; 2], usize)) -> Self {
-        let kernel =
-            kernel!("conv/weight_depthwise", "conv/masked", "conv/weight_gradient", "conv/patch");
+        let kernel = kernel!("conv/weight_depthwise");
         Self { kernel: with_patch(kernel, patch), tile: None }
     }
 

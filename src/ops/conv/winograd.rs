@@ -13,7 +13,7 @@ pub(super) const SIDE: usize = 4;
 
 /// Transforms squares of `side` cells: inputs, or gradients.
 pub(super) fn input_kernel(side: usize) -> Kernel {
-    kernel!("conv/winograd_input", "conv/masked", "conv/winograd").with("side", side)
+    kernel!("conv/winograd_input").with("side", side)
 }
 
 pub(super) fn kernels(activation: Activation) -> [Kernel; 3] {
@@ -21,13 +21,7 @@ pub(super) fn kernels(activation: Activation) -> [Kernel; 3] {
 }
 
 fn output_kernel(activation: Activation) -> Kernel {
-    activation.fused_into(kernel!(
-        "conv/winograd_output",
-        "shared/four",
-        "shared/activation",
-        "conv/epilogue",
-        "conv/winograd"
-    ))
+    activation.fused_into(kernel!("conv/winograd_output"))
 }
 
 pub(super) fn applies(geometry: &Geometry) -> bool {

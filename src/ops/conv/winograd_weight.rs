@@ -9,7 +9,7 @@ use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
 
 pub(super) fn kernels() -> [Kernel; 2] {
-    [input_kernel(SIDE), kernel!("conv/winograd_weight", "conv/winograd")]
+    [input_kernel(SIDE), kernel!("conv/winograd_weight")]
 }
 
 pub(super) fn prepare(call: Call<'_>) -> Result<()> {

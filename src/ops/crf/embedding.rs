@@ -24,7 +24,7 @@ const IMAGE: usize = 6;
 const REACH: i64 = 3;
 
 pub(super) fn kernel(dimensions: usize) -> Kernel {
-    kernel!("crf/embed", "roi/wide").with("dimensions", dimensions)
+    kernel!("crf/embed").with("dimensions", dimensions)
 }
 
 struct Feature {

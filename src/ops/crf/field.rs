@@ -6,11 +6,11 @@ use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, kernel};
 use crate::{Result, Tensor};
 
 fn planes_kernel(packs: bool) -> Kernel {
-    kernel!("crf/planes", "crf/quad").with("packs", packs.into())
+    kernel!("crf/planes").with("packs", packs)
 }
 
 pub(super) fn softmax_kernel() -> Kernel {
-    kernel!("crf/softmax", "crf/quad", "crf/stored")
+    kernel!("crf/softmax")
 }
 
 fn softmax_gradient_kernel() -> Kernel {

@@ -10,20 +10,15 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
 const HELD: usize = 3;
 
 fn splat_kernel(from_pixels: bool) -> Kernel {
-    kernel!("crf/splat", "crf/shard", "crf/share", "crf/stored")
-        .with("held", HELD)
-        .with("run", RUN)
-        .with("from_pixels", from_pixels.into())
+    kernel!("crf/splat").with("held", HELD).with("run", RUN).with("from_pixels", from_pixels)
 }
 
 fn blur_kernel() -> Kernel {
-    kernel!("crf/blur", "crf/shard", "crf/share", "crf/stored").with("held", HELD)
+    kernel!("crf/blur").with("held", HELD)
 }
 
 fn slice_kernel(corners: usize) -> Kernel {
-    kernel!("crf/slice", "crf/shard", "crf/share", "crf/stored")
-        .with("held", HELD)
-        .with("corners", corners)
+    kernel!("crf/slice").with("held", HELD).with("corners", corners)
 }
 
 pub(super) fn kernels() -> [Kernel; 5] {

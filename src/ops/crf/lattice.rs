@@ -17,10 +17,10 @@ pub(super) const RUN: usize = 64;
 
 pub(super) fn kernels() -> [Kernel; 5] {
     [
-        kernel!("crf/gather", "crf/shard"),
+        kernel!("crf/gather"),
         kernel!("crf/ends"),
-        kernel!("crf/starts", "crf/shard"),
-        kernel!("crf/link", "crf/shard").with("run", RUN),
+        kernel!("crf/starts"),
+        kernel!("crf/link").with("run", RUN),
         kernel!("crf/neighbours"),
     ]
 }

@@ -17,10 +17,7 @@ pub(super) fn kernels() -> [Kernel; 2] {
 }
 
 pub(super) fn mix_kernel() -> Kernel {
-    kernel!("crf/mix", "crf/stored")
-        .with("lanes", LANES)
-        .with("pixels", PIXELS)
-        .with("quads", QUADS)
+    kernel!("crf/mix").with("lanes", LANES).with("pixels", PIXELS).with("quads", QUADS)
 }
 
 /// A square matrix as a factor. It may be padded beyond its labels.

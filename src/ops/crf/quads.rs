@@ -4,7 +4,7 @@ use crate::gpu::{Call, Kernel};
 
 /// The variant of `kernel` that suits the device. Both give the same bits.
 pub(super) fn for_device(call: Call<'_>, kernel: Kernel) -> Kernel {
-    kernel.with("wide", call.gpu.policy().wide_words.into())
+    kernel.with("wide", call.gpu.policy().wide_words)
 }
 
 pub(super) fn variants(kernel: Kernel) -> [Kernel; 2] {

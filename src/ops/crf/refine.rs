@@ -8,7 +8,7 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
 use crate::{DType, Result, Tensor};
 
 pub(super) fn kernels() -> [Kernel; 2] {
-    [kernel!("crf/potts"), kernel!("crf/to_labels", "crf/quad")]
+    [kernel!("crf/potts"), kernel!("crf/to_labels")]
 }
 
 /// Options for [`refine_mask`]. The defaults suit photos of any size.

@@ -7,7 +7,7 @@ use crate::gpu::{Axis, Call, Kernel, Span, kernel};
 use crate::{DType, Error, Result, Tensor};
 
 pub(super) fn kernel() -> Kernel {
-    kernel!("crf/from_labels", "crf/quad")
+    kernel!("crf/from_labels")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

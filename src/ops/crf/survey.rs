@@ -6,7 +6,7 @@ use crate::{Error, Result, Tensor};
 const PER_INVOCATION: usize = 32;
 
 pub(super) fn kernel() -> Kernel {
-    kernel!("crf/survey", "shared/order").with("per_invocation", PER_INVOCATION)
+    kernel!("crf/survey").with("per_invocation", PER_INVOCATION)
 }
 
 /// The values that a tensor may hold, and how to say so.

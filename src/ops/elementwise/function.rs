@@ -89,20 +89,12 @@ pub(crate) enum Function {
     Gelu,
 }
 
+const FAMILIES: [&str; 7] =
+    ["basic", "arithmetic", "curves", "integers", "losses", "pieces", "special"];
+
 fn family_kernel(family: usize) -> Kernel {
-    macro_rules! walk {
-        ($($file:literal),*) => { kernel!("elementwise/walk", "shared/four" $(, $file)*) };
-    }
-    let kernel = match family {
-        0 => walk!("elementwise/basic"),
-        1 => walk!("elementwise/arithmetic"),
-        2 => walk!("elementwise/logarithm", "elementwise/curves"),
-        3 => walk!("shared/checked", "elementwise/integers"),
-        4 => walk!("shared/checked", "elementwise/logarithm", "elementwise/losses"),
-        5 => walk!("elementwise/pieces"),
-        _ => walk!("elementwise/logarithm", "elementwise/special"),
-    };
-    kernel.with("family", family).with("per_invocation", PER_INVOCATION)
+    let kernel = kernel!("elementwise/walk").with("family", FAMILIES[family]);
+    kernel.with("per_invocation", PER_INVOCATION)
 }
 
 pub(in crate::ops) fn kernels() -> Vec<Kernel> {

@@ -8,7 +8,7 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Storage, kernel};
 use crate::{Result, Tensor};
 
 pub(super) fn gather_kernel() -> Kernel {
-    kernel!("index/gather", "index/lines").with("each", EACH)
+    kernel!("index/gather").with("each", EACH)
 }
 
 /// `shape` as `[outer, len, inner]` around `axis`.

@@ -17,7 +17,7 @@ pub(crate) enum Combine {
 
 impl Combine {
     fn kernel(self, dtype: DType) -> Kernel {
-        kernel!("index/scatter", "shared/order")
+        kernel!("index/scatter")
             .with("combine", self as usize)
             .with("integer", usize::from(dtype == DType::I32 && self != Self::Replace))
     }

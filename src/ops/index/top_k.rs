@@ -26,10 +26,10 @@ pub(crate) enum Order {
 }
 
 pub(super) fn kernels() -> [Kernel; 5] {
-    let sift = kernel!("top_k/sift", "shared/order", "top_k/key").with("run", RUN);
+    let sift = kernel!("top_k/sift").with("run", RUN);
     [
-        kernel!("top_k/short", "shared/order", "top_k/key"),
-        kernel!("top_k/histogram", "shared/order", "top_k/key").with("block", BLOCK),
+        kernel!("top_k/short"),
+        kernel!("top_k/histogram").with("block", BLOCK),
         kernel!("top_k/narrow"),
         sift.clone().with("collect", 0),
         sift.with("collect", 1),

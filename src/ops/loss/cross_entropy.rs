@@ -36,12 +36,11 @@ impl CrossEntropy {
 }
 
 fn forward_kernel() -> Kernel {
-    kernel!("loss/cross_entropy", "shared/order")
+    kernel!("loss/cross_entropy")
 }
 
 fn gradient_kernel() -> Kernel {
-    kernel!("loss/cross_entropy_gradient", "shared/order", "axis/exponential")
-        .with("per_invocation", PER_INVOCATION)
+    kernel!("loss/cross_entropy_gradient").with("per_invocation", PER_INVOCATION)
 }
 
 pub(in crate::ops) fn kernels() -> Vec<Kernel> {

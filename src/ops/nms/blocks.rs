@@ -3,7 +3,7 @@
 //! Each block is settled from the bits of its own pairs, and the boxes that it keeps then clear
 //! later candidates. So memory is linear, and only kept boxes are compared with all the rest.
 
-use super::layout::{Layout, geometric_kernel};
+use super::layout::Layout;
 use super::locality;
 use super::overlap::Criterion;
 use crate::Result;
@@ -18,11 +18,11 @@ const FEW_BLOCKS: usize = 4;
 
 pub(super) fn kernels(layout: Layout, classes: bool) -> [Kernel; 3] {
     [
-        geometric_kernel!(layout, "nms/pairs", ["nms/wide", "nms/upright"], ["nms/rotated"])
-            .with("classes", classes.into()),
-        layout.of(kernel!("nms/resolve", "nms/candidate")).with("words", LARGEST_BLOCK / 32),
-        geometric_kernel!(layout, "nms/suppress", ["nms/wide", "nms/upright"], ["nms/rotated"])
-            .with("classes", classes.into())
+        layout.of(kernel!("nms/pairs")).with("classes", classes),
+        layout.of(kernel!("nms/resolve")).with("words", LARGEST_BLOCK / 32),
+        layout
+            .of(kernel!("nms/suppress"))
+            .with("classes", classes)
             .with("lanes", LANES)
             .with("held", HELD)
             .with("block", LARGEST_BLOCK),

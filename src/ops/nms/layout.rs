@@ -22,22 +22,6 @@ impl Layout {
 
     /// The variant of `kernel` for such candidates.
     pub fn of(self, kernel: Kernel) -> Kernel {
-        kernel.with("rotated", (self == Self::Rotated).into())
+        kernel.with("rotated", self == Self::Rotated)
     }
 }
-
-/// A kernel that looks at the boxes themselves. Each layout may name more files of its own.
-macro_rules! geometric_kernel {
-    ($layout:expr, $name:literal, [$($upright:literal),*], [$($rotated:literal),*]) => {
-        $layout.of(match $layout {
-            Layout::Upright => {
-                kernel!($name, "shared/order", "nms/candidate", "nms/hull" $(, $upright)*)
-            }
-            Layout::Rotated => kernel!(
-                $name, "shared/order", "nms/candidate", "nms/hull", "roi/wide", "shared/power",
-                "rotated/turn", "rotated/iou", "rotated/gaussian" $(, $rotated)*
-            ),
-        })
-    };
-}
-pub(super) use geometric_kernel;

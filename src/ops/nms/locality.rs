@@ -10,11 +10,7 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
 use crate::ops::sort::stable_sort;
 
 pub(super) fn kernels(layout: Layout) -> [Kernel; 2] {
-    [
-        kernel!("nms/locate", "shared/order", "nms/candidate"),
-        kernel!("nms/regroup", "nms/candidate"),
-    ]
-    .map(|kernel| layout.of(kernel))
+    [kernel!("nms/locate"), kernel!("nms/regroup")].map(|kernel| layout.of(kernel))
 }
 
 /// A copy of the boxes, along a Morton curve.

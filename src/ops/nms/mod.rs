@@ -7,7 +7,7 @@ mod overlap;
 mod rotated;
 
 use blocks::Candidates;
-use layout::{Layout, geometric_kernel};
+use layout::Layout;
 use overlap::{Criterion, Measure};
 pub use overlap::{Overlap, RotatedOverlap};
 pub use rotated::{NmsRotated, nms_rotated};
@@ -49,15 +49,15 @@ impl<'a> Nms<'a> {
 }
 
 fn keys_kernel(layout: Layout) -> Kernel {
-    layout.of(kernel!("nms/keys", "shared/order", "nms/candidate"))
+    layout.of(kernel!("nms/keys"))
 }
 
 fn arrange_kernel(layout: Layout) -> Kernel {
-    geometric_kernel!(layout, "nms/arrange", [], [])
+    layout.of(kernel!("nms/arrange"))
 }
 
 fn collect_kernel(layout: Layout) -> Kernel {
-    layout.of(kernel!("nms/collect", "nms/candidate"))
+    layout.of(kernel!("nms/collect"))
 }
 
 pub(super) fn kernels() -> Vec<Kernel> {

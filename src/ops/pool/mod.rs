@@ -21,20 +21,17 @@ enum Mode {
 }
 
 fn forward_kernel(mode: Mode, winners: bool) -> Kernel {
-    kernel!("pool/forward", "shared/order", "pool/window")
+    kernel!("pool/forward")
         .with("average", usize::from(mode == Mode::Average))
         .with("winners", usize::from(winners))
 }
 
 fn small_max_kernel((kernel, stride): (usize, usize)) -> Kernel {
-    kernel!("pool/small_max", "shared/order")
-        .with("kernel", kernel)
-        .with("stride", stride)
-        .with("strip", STRIP)
+    kernel!("pool/small_max").with("kernel", kernel).with("stride", stride).with("strip", STRIP)
 }
 
 fn backward_kernel(mode: Mode) -> Kernel {
-    kernel!("pool/backward", "pool/window").with("average", usize::from(mode == Mode::Average))
+    kernel!("pool/backward").with("average", usize::from(mode == Mode::Average))
 }
 
 pub(super) fn kernels() -> Vec<Kernel> {

@@ -9,7 +9,7 @@ use crate::{DType, Result, Tensor};
 const RUN: usize = 256;
 
 pub(in crate::ops) fn resample_kernel() -> Kernel {
-    kernel!("resample", "index/lines").with("each", EACH).with("run", RUN)
+    kernel!("resample").with("each", EACH).with("run", RUN)
 }
 
 /// Each output of an axis as a weighted sum of a few neighbouring inputs.

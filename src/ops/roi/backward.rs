@@ -38,18 +38,12 @@ impl Gather {
 
     pub fn kernel(self) -> Kernel {
         let kernel = match self.method {
-            Method::Max => kernel!("roi/backward_max", "roi/bin", "roi/tile"),
-            Method::Rotated => kernel!(
-                "roi/rotated/backward",
-                "roi/wide",
-                "roi/bin",
-                "roi/tile",
-                "roi/rotated/lattice"
-            ),
-            _ => kernel!("roi/backward", "roi/wide", "roi/bin", "roi/tile").with("rows", self.rows),
+            Method::Max => kernel!("roi/backward_max"),
+            Method::Rotated => kernel!("roi/rotated/backward"),
+            _ => kernel!("roi/backward").with("rows", self.rows),
         };
-        let kernel = if self.narrow { kernel.with("narrow", 1) } else { kernel };
-        (kernel.with("method", self.method as usize))
+        let kernel = if self.narrow { kernel.labelled("narrow") } else { kernel };
+        (kernel.with("method", self.method.name()))
             .with("channels", self.channels)
             .with("tile", self.tile)
     }
@@ -90,7 +84,7 @@ impl Gather {
 }
 
 pub(super) fn cull_kernel(method: Method) -> Kernel {
-    kernel!("roi/cull", "roi/wide", "roi/bin").with("method", method.of_bins() as usize)
+    kernel!("roi/cull").with("method", method.of_bins().name())
 }
 
 impl Problem<'_> {

@@ -19,8 +19,7 @@ pub(super) fn kernel(method: Method) -> Kernel {
     if method == Method::Rotated {
         return rotated::prepare_kernel();
     }
-    kernel!("roi/prepare", "roi/wide", "roi/double", "roi/rows", "roi/bin")
-        .with("method", method.of_bins() as usize)
+    kernel!("roi/prepare").with("method", method.of_bins().name())
 }
 
 /// Only a forward pass counts invalid rows, or a training step would count each one twice.

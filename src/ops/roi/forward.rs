@@ -8,12 +8,10 @@ use crate::{Result, Tensor};
 
 pub(super) fn kernel(method: Method, channels: usize, argmax: bool) -> Kernel {
     let kernel = match method {
-        Method::Rotated => {
-            kernel!("roi/rotated/forward", "roi/wide", "roi/bin", "roi/rotated/lattice")
-        }
-        _ => kernel!("roi/forward", "shared/order", "roi/wide", "roi/bin"),
+        Method::Rotated => kernel!("roi/rotated/forward"),
+        _ => kernel!("roi/forward").with("argmax", argmax),
     };
-    kernel.with("method", method as usize).with("channels", channels).with("argmax", argmax.into())
+    kernel.with("method", method.name()).with("channels", channels)
 }
 
 impl Problem<'_> {

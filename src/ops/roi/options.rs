@@ -14,7 +14,6 @@ pub enum PoolMode {
     Average,
 }
 
-/// The values of `method` in `shaders/roi/bin.wgsl`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Method {
     Max,
@@ -24,6 +23,16 @@ pub(super) enum Method {
 }
 
 impl Method {
+    /// What the shaders call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Max => "max",
+            Self::Average => "average",
+            Self::Align => "align",
+            Self::Rotated => "rotated",
+        }
+    }
+
     /// All but upright align have plain ranges as bins, and share the kernels that need no more.
     pub fn of_bins(self) -> Self {
         if self == Self::Align { self } else { Self::Average }

@@ -45,16 +45,7 @@ pub fn roi_align_rotated_backward(
 }
 
 pub(super) fn prepare_kernel() -> Kernel {
-    kernel!(
-        "roi/rotated/prepare",
-        "roi/wide",
-        "roi/double",
-        "roi/rows",
-        "roi/bin",
-        "rotated/turn",
-        "roi/rotated/lattice"
-    )
-    .with("method", Method::Rotated as usize)
+    kernel!("roi/rotated/prepare").with("method", Method::Rotated.name())
 }
 
 impl Problem<'_> {

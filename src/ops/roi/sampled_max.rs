@@ -8,8 +8,7 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
 use crate::{DType, Result, Tensor};
 
 pub(super) fn kernel() -> Kernel {
-    kernel!("roi/sampled_max", "shared/order", "roi/wide", "roi/bin")
-        .with("method", Method::Align as usize)
+    kernel!("roi/sampled_max").with("method", Method::Align.name())
 }
 
 /// As [`roi_align`](super::roi_align), but a bin is the largest term of its bilinear samples: of

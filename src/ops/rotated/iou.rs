@@ -10,13 +10,7 @@ pub(crate) const IOU_WORK: u64 = 768;
 const TILE: usize = 64;
 
 fn kernel(rotated: bool) -> Kernel {
-    let kernel = match rotated {
-        true => {
-            kernel!("rotated/pairwise", "roi/wide", "shared/power", "rotated/turn", "rotated/iou")
-        }
-        false => kernel!("rotated/pairwise", "shared/power", "rotated/upright"),
-    };
-    kernel.with("rotated", rotated.into()).with("tile", TILE)
+    kernel!("rotated/pairwise").with("rotated", rotated).with("tile", TILE)
 }
 
 pub(in crate::ops) fn kernels() -> [Kernel; 2] {

@@ -11,8 +11,8 @@ use naga::Module;
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 use crate::Result;
-use crate::gpu::Kernel;
 use crate::gpu::options::setting;
+use crate::gpu::source::Source;
 
 pub(super) fn is_chosen() -> Result<bool> {
     let parse = |text: &str| (text == "loose").then_some(());
@@ -20,9 +20,8 @@ pub(super) fn is_chosen() -> Result<bool> {
 }
 
 /// The WGSL that a kernel's source must end with, for [`apply`].
-pub(super) fn helpers() -> Result<String> {
-    let template = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/runtime/loose.wgsl"));
-    Kernel::new("runtime/loose", template).source()
+pub(super) fn helpers() -> Result<String, String> {
+    Source::helpers("runtime/loose.wgsl", ().into())
 }
 
 pub(super) fn apply(old: &Module) -> Result<Module, String> {
