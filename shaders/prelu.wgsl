@@ -31,13 +31,13 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     for (var cell = start; cell < p.cells.end; cell += spacing) {
         let x = input[at3(p.input, image, channel, cell)];
         let positive = x > 0.0 && !is_nan(x);
-{% if function == 0 %}
+{% if function == "forward" %}
         let result = select(slope * x, x, positive);
 {% else %}
         let upstream = gradient[at3(p.gradient, image, channel, cell)];
-{% if function == 1 %}
+{% if function == "input_gradient" %}
         let result = select(slope * upstream, upstream, positive);
-{% else %}
+{% elif function == "slope_terms" %}
         let result = select(x * upstream, 0.0, positive);
 {% endif %}
 {% endif %}

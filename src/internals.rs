@@ -1,11 +1,9 @@
 //! Hooks for this repository's own tests and benchmarks. Anything here may change or go.
 
-mod math;
 mod tuning;
 
 use std::ops::Range;
 
-pub use math::math;
 pub use tuning::{Fault, plant_in_tuner, tried_methods};
 pub(crate) use tuning::{TunerPlants, tried};
 

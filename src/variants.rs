@@ -27,6 +27,8 @@ impl Variant {
 pub(crate) fn all() -> impl Iterator<Item = Kernel> {
     let frame = crate::frame::letterbox_kernel();
     let operators = crate::ops::kernels().into_iter().chain(crate::detection::kernels());
+    #[cfg(feature = "onnx")]
+    let operators = operators.chain(crate::onnx::kernels());
     crate::gpu::kernels().into_iter().chain(operators).chain([frame])
 }
 

@@ -6,7 +6,7 @@ fn relative_exp(value: f32, largest: f32) -> f32 {
 }
 
 // The softmax of `value`, which is exactly 1 where its term is all of the line's `total`.
-fn share_of(value: f32, largest: f32, total: f32) -> f32 {
+fn softmax_of(value: f32, largest: f32, total: f32) -> f32 {
     let term = relative_exp(value, largest);
     return select(min(term / total, 1.0), 1.0, term == total);
 }

@@ -33,17 +33,17 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     let outer = p.outer.start + index;
     let sum = total[at3(p.total, outer, 0u, inner)];
-{% if function == 1 %}
+{% if function == "softmax" %}
     let peak = largest[at3(p.largest, outer, 0u, inner)];
 {% endif %}
 
     for (var i = start; i < p.positions.end; i += spacing) {
-{% if function == 0 %}
+{% if function == "mean_gradient" %}
         let bits = bitcast<u32>(sum / f32(p.len));
-{% elif function == 1 %}
-        let share = share_of(input[at3(p.input, outer, i, inner)], peak, sum);
-        let bits = select(NAN_BITS, bitcast<u32>(share), is_finite(peak));
-{% else %}
+{% elif function == "softmax" %}
+        let probability = softmax_of(input[at3(p.input, outer, i, inner)], peak, sum);
+        let bits = select(NAN_BITS, bitcast<u32>(probability), is_finite(peak));
+{% elif function == "softmax_gradient" %}
         let gradient = other[at3(p.other, outer, i, inner)];
         let bits = bitcast<u32>(input[at3(p.input, outer, i, inner)] * (gradient - sum));
 {% endif %}

@@ -34,19 +34,19 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let outer = p.outer.start + index;
     let end = min(run * RUN + RUN, p.len);
 
-{% if function == 1 %}
+{% if function == "extreme" %}
     var best = lowest_rank();
     for (var i = run * RUN; i < end; i++) {
         best = max(best, rank_of(input[at3(p.input, outer, i, inner)]));
     }
     output[at3(p.output, outer, run, inner)] = value_of(best);
-{% elif function == 4 %}
+{% elif function == "product" %}
     var product = 1.0;
     for (var i = run * RUN; i < end; i++) {
         product *= bitcast<f32>(input[at3(p.input, outer, i, inner)]);
     }
     output[at3(p.output, outer, run, inner)] = bitcast<u32>(product);
-{% elif function == 5 %}
+{% elif function == "integer" %}
     let is_product = p.is_product != 0u;
     var total = p.is_product;
     for (var i = run * RUN; i < end; i++) {
@@ -58,17 +58,17 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     output[at3(p.output, outer, run, inner)] = total;
 {% else %}
-{% if function == 2 %}
+{% if function == "sum_of_exp" %}
     let largest = other[at3(p.other, outer, 0u, inner)];
 {% endif %}
     var sum = 0.0;
     for (var i = run * RUN; i < end; i++) {
         let value = bitcast<f32>(input[at3(p.input, outer, i, inner)]);
-{% if function == 0 %}
+{% if function == "sum" %}
         sum += value;
-{% elif function == 2 %}
+{% elif function == "sum_of_exp" %}
         sum += relative_exp(value, largest);
-{% else %}
+{% elif function == "dot" %}
         sum += value * other[at3(p.other, outer, i, inner)];
 {% endif %}
     }

@@ -1,20 +1,6 @@
-// Other cheap functions of floats. Operations are numbered as `Function` numbers them, and any
-// other number copies. In a gradient, `a` is that of the result.
+// Other cheap functions of floats. In a gradient, `a` is that of the result.
 
 {% include "shared/four.wgsl" %}
-
-const DIV = 100u;
-const MINIMUM = 101u;
-const MAXIMUM = 102u;
-const ABS = 103u;
-const CLAMP = 104u;
-const COMPARE = 105u;
-const SELECT = 106u;
-const TIES = 107u;
-const DIVISOR_GRADIENT = 108u;
-const LARGER_GRADIENT = 109u;
-const ABS_GRADIENT = 110u;
-const CLAMP_GRADIENT = 111u;
 
 // Integers in the order of the floats, with both zeros at 0.
 fn ranks(x: Floats) -> vec4<i32> {
@@ -23,11 +9,11 @@ fn ranks(x: Floats) -> vec4<i32> {
 }
 
 fn smaller(x: Floats, y: Floats) -> Floats {
-    return but(y, words(x), are_nan(x) | ((x < y) & !are_nan(y)));
+    return with_bits(y, words(x), are_nan(x) | ((x < y) & !are_nan(y)));
 }
 
 fn larger(x: Floats, y: Floats) -> Floats {
-    return but(y, words(x), are_nan(x) | ((x > y) & !are_nan(y)));
+    return with_bits(y, words(x), are_nan(x) | ((x > y) & !are_nan(y)));
 }
 
 // 0 for less, 1 for equal, 2 for greater, and 3 if either is NaN.
@@ -45,22 +31,22 @@ fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words 
     let b = floats(b_bits);
     let c = floats(c_bits);
     var result = a_bits;
-    switch p.operation {
-        case DIV: { result = words(quotients(a, b)); }
-        case MINIMUM: { result = words(smaller(a, b)); }
-        case MAXIMUM: { result = words(larger(a, b)); }
-        case ABS: { result = magnitudes(a); }
-        case CLAMP: { result = words(smaller(larger(a, b), c)); }
+    switch p.function_code {
+        case Div: { result = words(quotients(a, b)); }
+        case Minimum: { result = words(smaller(a, b)); }
+        case Maximum: { result = words(larger(a, b)); }
+        case Abs: { result = magnitudes(a); }
+        case Clamp: { result = words(smaller(larger(a, b), c)); }
         // `c` has a bit for each relation that counts.
-        case COMPARE: { result = (c_bits >> relation(a, b)) & Words(1u); }
-        case SELECT: { result = select(b_bits, c_bits, a_bits == Words(0u)); }
-        case TIES: { result = words(Floats((ranks(a) == ranks(b)) | (are_nan(a) & are_nan(b)))); }
+        case Compare: { result = (c_bits >> relation(a, b)) & Words(1u); }
+        case Select: { result = select(b_bits, c_bits, a_bits == Words(0u)); }
+        case Ties: { result = words(Floats((ranks(a) == ranks(b)) | (are_nan(a) & are_nan(b)))); }
         // Regrouped, this would square `c`, which may overflow.
-        case DIVISOR_GRADIENT: { result = words(-a * (floats(words(b / c) | Words(p.output.zero)) / c)); }
+        case DivisorGradient: { result = words(-a * (floats(words(b / c) | Words(p.output.zero)) / c)); }
         // All of it where `b` is larger than `c`, and half where they tie.
-        case LARGER_GRADIENT: { result = words(gated(a, 0.5 * Floats(min(relation(b, c), Words(2u))))); }
-        case ABS_GRADIENT: { result = words(keep_nan(gated(a, Floats(sign(ranks(b)))), b)); }
-        case CLAMP_GRADIENT: {
+        case LargerGradient: { result = words(gated(a, 0.5 * Floats(min(relation(b, c), Words(2u))))); }
+        case AbsGradient: { result = words(keep_nan(gated(a, Floats(sign(ranks(b)))), b)); }
+        case ClampGradient: {
             let is_outside = (ranks(b) < ranks(c)) | (ranks(b) > ranks(floats(d_bits)));
             result = select(a_bits, Words(0u), is_outside & !are_nan(b));
         }
@@ -68,4 +54,3 @@ fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words 
     }
     return result;
 }
-

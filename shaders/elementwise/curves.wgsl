@@ -1,21 +1,7 @@
-// Smooth functions of floats. Operations are numbered as `Function` numbers them, and any other
-// number copies. In a gradient, `a` is that of the result.
+// Smooth functions of floats. In a gradient, `a` is that of the result.
 
 {% include "shared/four.wgsl" %}
 {% include "elementwise/logarithm.wgsl" %}
-
-const EXP = 200u;
-const LOG = 201u;
-const SQRT = 202u;
-const SIGMOID = 203u;
-const SILU = 204u;
-const HARD_SWISH = 205u;
-const LOG_SOFTMAX = 206u;
-const SQRT_GRADIENT = 207u;
-const SIGMOID_GRADIENT = 208u;
-const SILU_GRADIENT = 209u;
-const HARD_SWISH_GRADIENT = 210u;
-const LOG_SOFTMAX_GRADIENT = 211u;
 
 // Rounded as IEEE's is: WGSL's own gives a guess, which the remainder in integers corrects.
 fn square_root(x: Floats) -> Floats {
@@ -29,7 +15,7 @@ fn square_root(x: Floats) -> Floats {
     let left = bitcast<vec4<i32>>((square << Words(23u)) - near * near);
     let digits = near + Words(left > vec4<i32>(near)) - Words(left <= -vec4<i32>(near));
     let root = floats(digits + (Words((twos >> Words(1u)) + 126) << Words(23u)));
-    return but(but(root, NANS, words(x) > INFINITIES), words(x), are_zero(x) | (words(x) == INFINITIES));
+    return with_bits(with_bits(root, NANS, words(x) > INFINITIES), words(x), are_zero(x) | (words(x) == INFINITIES));
 }
 
 fn silu_slope(x: Floats) -> Floats {
@@ -46,25 +32,24 @@ fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words 
     let b = floats(b_bits);
     let c = floats(c_bits);
     var result = a;
-    switch p.operation {
-        case EXP: { result = exponential(a); }
-        case LOG: { result = logarithm(a); }
-        case SQRT: { result = square_root(a); }
-        case SIGMOID: { result = sigmoid(a); }
-        case SILU: { result = silu(a); }
-        case HARD_SWISH: { result = hard_swish(a); }
+    switch p.function_code {
+        case Exp: { result = exponential(a); }
+        case Log: { result = logarithm(a); }
+        case Sqrt: { result = square_root(a); }
+        case Sigmoid: { result = sigmoid(a); }
+        case Silu: { result = silu(a); }
+        case HardSwish: { result = hard_swish(a); }
         // `b` is the line's largest value, and `c` its sum of exp(a - b). Regrouped, the sum would
         // lose log(c) beside large values, so it goes through `magnitudes`.
-        case LOG_SOFTMAX: { result = but(-floats(magnitudes(b - a)) - logarithm(c), NANS, !are_finite(b)); }
+        case LogSoftmax: { result = with_bits(-floats(magnitudes(b - a)) - logarithm(c), NANS, !are_finite(b)); }
         // In these two, `b` is the output.
-        case SQRT_GRADIENT: { result = 0.5 * a / b; }
-        case SIGMOID_GRADIENT: { result = a * b * (1.0 - b); }
-        case SILU_GRADIENT: { result = a * silu_slope(b); }
-        case HARD_SWISH_GRADIENT: { result = a * hard_swish_slope(b); }
+        case SqrtGradient: { result = 0.5 * a / b; }
+        case SigmoidGradient: { result = a * b * (1.0 - b); }
+        case SiluGradient: { result = a * silu_slope(b); }
+        case HardSwishGradient: { result = a * hard_swish_slope(b); }
         // `b` is the output, and `c` the line's sum of `a`.
-        case LOG_SOFTMAX_GRADIENT: { result = keep_nan(a - decay(b) * c, b); }
+        case LogSoftmaxGradient: { result = keep_nan(a - decay(b) * c, b); }
         default: {}
     }
     return words(result);
 }
-

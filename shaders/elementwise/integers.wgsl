@@ -1,25 +1,7 @@
-// Functions of i32. Operations are numbered as `Function` numbers them, and any other number
-// copies. One whose result does not exist, or does not fit, reports its operands.
+// Functions of i32. One whose result does not exist, or does not fit, reports its operands.
 
 {% include "shared/four.wgsl" %}
 {% include "shared/checked.wgsl" %}
-
-const ADD = 300u;
-const SUB = 301u;
-const MUL = 302u;
-const DIV = 303u;
-const MINIMUM = 304u;
-const MAXIMUM = 305u;
-const ABS = 306u;
-const CLAMP = 307u;
-const COMPARE = 308u;
-const TO_FLOAT = 309u;
-const FROM_FLOAT = 310u;
-const LOGIC = 311u;
-const FMOD = 312u;
-const MOD = 313u;
-const POW = 314u;
-const REAL_POW = 315u;
 
 const NOUGHTS = Words(0u);
 const UNITS = Words(1u);
@@ -37,11 +19,11 @@ fn negated(x: Words, chosen: Flags) -> Words {
 fn divide(x: Words, y: Words) -> Outcome {
     let whole = negated(x, x >= SIGNS) / max(negated(y, y >= SIGNS), UNITS);
     let quotient = negated(whole, (x ^ y) >= SIGNS);
-    if p.operation == DIV {
+    if p.function_code == IntegerDiv {
         return Outcome(quotient, (y == NOUGHTS) | ((x == SIGNS) & (y == ~NOUGHTS)));
     }
     let rest = x - quotient * y;
-    let takes_sign = Flags(p.operation == MOD) & (rest != NOUGHTS) & ((rest ^ y) >= SIGNS);
+    let takes_sign = Flags(p.function_code == IntegerMod) & (rest != NOUGHTS) & ((rest ^ y) >= SIGNS);
     return Outcome(select(rest, rest + y, takes_sign), y == NOUGHTS);
 }
 
@@ -91,29 +73,30 @@ fn compute(a: Words, b: Words, c: Words, d: Words) -> Words {
     // Not an `Outcome`: naga gives a struct in a variable a layout that SPIR-V forbids.
     var bits = a;
     var failed = Flags(false);
-    switch p.operation {
-        case ADD: { bits = a + b; failed = sums_overflow(a, b); }
-        case SUB: { bits = a - b; failed = ((a ^ b) & (a ^ (a - b))) >= SIGNS; }
-        case MUL: { bits = a * b; failed = products_overflow(a, b); }
-        case DIV, FMOD, MOD: { let result = divide(a, b); bits = result.bits; failed = result.failed; }
-        case MINIMUM: { bits = select(a, b, y < x); }
-        case MAXIMUM: { bits = select(a, b, y > x); }
-        case ABS: { bits = negated(a, a >= SIGNS); failed = a == SIGNS; }
-        case CLAMP: { bits = bitcast<Words>(min(max(x, y), bitcast<vec4<i32>>(c))); }
+    switch p.function_code {
+        case IntegerAdd: { bits = a + b; failed = sums_overflow(a, b); }
+        case IntegerSub: { bits = a - b; failed = ((a ^ b) & (a ^ (a - b))) >= SIGNS; }
+        case IntegerMul: { bits = a * b; failed = products_overflow(a, b); }
+        case IntegerDiv, IntegerFmod, IntegerMod: { let result = divide(a, b); bits = result.bits; failed = result.failed; }
+        case IntegerMinimum: { bits = select(a, b, y < x); }
+        case IntegerMaximum: { bits = select(a, b, y > x); }
+        case IntegerAbs: { bits = negated(a, a >= SIGNS); failed = a == SIGNS; }
+        case IntegerClamp: { bits = bitcast<Words>(min(max(x, y), bitcast<vec4<i32>>(c))); }
         // `c` has a bit for each of less, equal and greater.
-        case COMPARE: { bits = (c >> (Words(x >= y) + Words(x > y))) & UNITS; }
-        case TO_FLOAT: { bits = words(Floats(x)); }
-        case FROM_FLOAT: { let result = truncate(a); bits = result.bits; failed = result.failed; }
+        case IntegerCompare: { bits = (c >> (Words(x >= y) + Words(x > y))) & UNITS; }
+        case ToFloat: { bits = words(Floats(x)); }
+        case FromFloat: { let result = truncate(a); bits = result.bits; failed = result.failed; }
         // `c` has a bit for each number of true operands.
-        case LOGIC: { bits = (c >> (min(a, UNITS) + min(b, UNITS))) & UNITS; }
-        case POW: { let result = power(a, b); bits = result.bits; failed = result.failed; }
-        case REAL_POW: { let result = real_power(a, floats(b), c); bits = result.bits; failed = result.failed; }
+        case Logic: { bits = (c >> (min(a, UNITS) + min(b, UNITS))) & UNITS; }
+        case IntegerPow: { let result = power(a, b); bits = result.bits; failed = result.failed; }
+        case RealPow: { let result = real_power(a, floats(b), c); bits = result.bits; failed = result.failed; }
+        // `a` is a label, `b` the number of classes, and `c` the class of this element.
+        case OneHot: { bits = words(Floats(a == c)); failed = a >= b; }
         default: {}
     }
     if any(failed) {
-        let lane = firstTrailingBit(dot(Words(failed), Words(1u, 2u, 4u, 8u)));
-        report_operands(a[lane & 3u], b[lane & 3u]);
+        let first = firstTrailingBit(dot(Words(failed), Words(1u, 2u, 4u, 8u)));
+        report_operands(a[first & 3u], b[first & 3u]);
     }
     return bits;
 }
-

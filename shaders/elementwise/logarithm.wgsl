@@ -34,13 +34,13 @@ fn octaves_of(x: Floats) -> Octaves {
 fn logarithm(x: Floats) -> Floats {
     let o = octaves_of(x);
     var result = Floats(o.exponent) * 0.6931472 + log_of_ratio(Floats(o.digits - o.one) / Floats(o.digits + o.one));
-    result = but(result, INFINITIES, words(x) == INFINITIES);
-    result = but(result, NANS, words(x) > INFINITIES);
-    return but(result, INFINITIES | SIGNS, are_zero(x));
+    result = with_bits(result, INFINITIES, words(x) == INFINITIES);
+    result = with_bits(result, NANS, words(x) > INFINITIES);
+    return with_bits(result, INFINITIES | SIGNS, are_zero(x));
 }
 
 fn exponential(x: Floats) -> Floats {
-    let held = with_sign(floats(min(magnitudes(x), words(Floats(104.0)))), x);
-    return keep_nan(but(power_of_e(held), INFINITIES, held > Floats(88.72283)), x);
+    let held = limited(x, 104.0);
+    return keep_nan(with_bits(power_of_e(held), INFINITIES, held > Floats(88.72283)), x);
 }
 

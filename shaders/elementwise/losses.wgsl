@@ -1,16 +1,9 @@
 // Terms of losses, from a prediction `a`, a target `b` and a weight `c`, which shuts the term out
-// if it is 0. Operations are numbered as `Function` numbers them, and any other number copies.
+// if it is 0.
 
 {% include "shared/four.wgsl" %}
 {% include "shared/checked.wgsl" %}
 {% include "elementwise/logarithm.wgsl" %}
-
-const WEIGHTED = 400u;
-const COUNTS = 401u;
-const LOGISTIC = 402u;
-const LOGISTIC_SLOPE = 403u;
-const SMOOTH_L1 = 404u;
-const SMOOTH_L1_SLOPE = 405u;
 
 fn logistic(logit: Floats, goal: Floats) -> Floats {
     let miss = select(goal, 1.0 - goal, logit > ZEROS);
@@ -40,18 +33,17 @@ fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words 
     let a = floats(a_bits);
     let b = floats(b_bits);
     var term = a;
-    switch p.operation {
-        case WEIGHTED: {}
-        case COUNTS: { return words(select(a, ZEROS, are_zero(floats(c_bits)))); }
-        case LOGISTIC: {
+    switch p.function_code {
+        case Weighted: {}
+        case Counts: { return words(select(a, ZEROS, are_zero(floats(c_bits)))); }
+        case Logistic: {
             check_goals(b, floats(c_bits));
             term = logistic(a, b);
         }
-        case LOGISTIC_SLOPE: { term = sigmoid(a) - b; }
-        case SMOOTH_L1: { term = smooth_l1(a - b, floats(d_bits)); }
-        case SMOOTH_L1_SLOPE: { term = smooth_l1_slope(a - b, floats(d_bits)); }
+        case LogisticSlope: { term = sigmoid(a) - b; }
+        case SmoothL1: { term = smooth_l1(a - b, floats(d_bits)); }
+        case SmoothL1Slope: { term = smooth_l1_slope(a - b, floats(d_bits)); }
         default: { return a_bits; }
     }
     return words(gated(term, floats(c_bits)));
 }
-

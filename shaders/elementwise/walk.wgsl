@@ -1,5 +1,10 @@
 // Applies the `compute` of the file `family` to up to four broadcast inputs.
 
+// The values of `p.function_code`. Given any other, `compute` copies its first input.
+{% for name in functions %}
+const {{ name }} = {{ loop.index0 }}u;
+{% endfor %}
+
 {% include "elementwise/" ~ family ~ ".wgsl" %}
 
 struct Params {
@@ -19,7 +24,7 @@ struct Params {
     numbers: vec4<u32>,
     // 1 in the dimension along which an invocation walks.
     along: vec4<u32>,
-    operation: u32,
+    function_code: u32,
 }
 
 {% set inputs = ["a", "b", "c", "d"] %}
@@ -28,7 +33,7 @@ struct Params {
 {% endfor %}
 @group(0) @binding(4) var<storage, read_write> output: array<u32>;
 
-const LANES = 64u;
+const WORKGROUP_SIZE = 64u;
 const PER_INVOCATION = {{ per_invocation }}u;
 
 // Where a line of elements starts in a binding, and the step from one to the next.
@@ -57,8 +62,8 @@ fn peel(index: ptr<function, u32>, count: u32) -> u32 {
 }
 
 // One invocation computes a strip of up to PER_INVOCATION elements of one line, four at a time.
-// The strips of LANES invocations interleave, and cover a block of consecutive elements.
-@compute @workgroup_size(LANES)
+// The strips of a workgroup interleave, and cover a block of consecutive elements.
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let starts = vec4(p.d0.start, p.d1.start, p.d2.start, p.d3.start);
     let sizes = vec4(p.d0.end, p.d1.end, p.d2.end, p.d3.end) - starts;
@@ -75,9 +80,9 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let place = vec4(index, y, z, w);
     let origin = starts + place * (1u - p.along);
     let strip = dot(place, p.along);
-    let block = strip / LANES * LANES;
-    let spacing = min(LANES, strips - block);
-    let end = min(size, (block + LANES) * PER_INVOCATION);
+    let block = strip / WORKGROUP_SIZE * WORKGROUP_SIZE;
+    let spacing = min(WORKGROUP_SIZE, strips - block);
+    let end = min(size, (block + WORKGROUP_SIZE) * PER_INVOCATION);
 
 {% for name in inputs %}
     let {{ name }}_line = line_in(p.{{ name }}, p.moves[{{ loop.index0 }}], origin);

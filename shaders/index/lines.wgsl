@@ -1,4 +1,4 @@
-// Sharing out an output `[outer, places, inner]`, so that what an invocation looks up for its
+// Dividing an output `[outer, places, inner]`, so that what an invocation looks up for its
 // place serves it for several lines. A line is a pair (outer, inner).
 
 const EACH = {{ each }}u;

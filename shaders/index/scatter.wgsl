@@ -1,3 +1,4 @@
+{% include "shared/checked.wgsl" %}
 {% include "shared/order.wgsl" %}
 
 struct Params {
@@ -23,29 +24,27 @@ struct Params {
 const RUN = 128u;
 
 fn combine(old: u32, update: u32) -> u32 {
-{% if combine == 0 %}
+{% if combine == "replace" %}
     return update;
-{% elif combine >= 3 %}
+{% elif combine in ["min", "max"] %}
 {% if integer %}
     let a = bitcast<i32>(old);
     let b = bitcast<i32>(update);
-    return select(old, update, b {{ "<" if combine == 3 else ">" }} a);
+    return select(old, update, b {{ "<" if combine == "min" else ">" }} a);
 {% else %}
-    let wins = order_of(update) {{ "<" if combine == 3 else ">" }} order_of(old);
+    let wins = order_of(update) {{ "<" if combine == "min" else ">" }} order_of(old);
     let is_kept = is_nan(bitcast<f32>(old)) | !(wins | is_nan(bitcast<f32>(update)));
     return select(update, old, is_kept);
 {% endif %}
 {% elif not integer %}
-    return bitcast<u32>(bitcast<f32>(old) {{ "+" if combine == 1 else "*" }} bitcast<f32>(update));
+    return bitcast<u32>(bitcast<f32>(old) {{ {"add": "+", "multiply": "*"}[combine] }} bitcast<f32>(update));
 {% else %}
-{% if combine == 1 %}
+{% if combine == "add" %}
     let result = old + update;
-    let overflows = bitcast<i32>((old ^ result) & (update ^ result)) < 0;
+    let overflows = sums_overflow(vec4(old), vec4(update)).x;
 {% else %}
     let result = old * update;
-    let a = select(old, 0u - old, bitcast<i32>(old) < 0);
-    let b = select(update, 0u - update, bitcast<i32>(update) < 0);
-    let overflows = (b != 0u) & (a > (0x7fffffffu + ((old ^ update) >> 31u)) / max(b, 1u));
+    let overflows = products_overflow(vec4(old), vec4(update)).x;
 {% endif %}
     if overflows {
         atomicOr(&status[0], 1u);
@@ -82,7 +81,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         }
         if source - p.sources.start < len(p.sources) {
             let update = updates[at3(p.updates, outer, source, inner)];
-{% if combine == 1 and not integer %}
+{% if combine == "add" and not integer %}
             run = combine(run, update);
         }
         if (term - head) % RUN == RUN - 1u {

@@ -24,7 +24,7 @@ struct Params {
 
 const EACH = {{ each }}u;
 
-// One invocation copies one column of up to EACH rows.
+// One invocation copies or adds one column of up to EACH rows.
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var index = id.x;
@@ -47,7 +47,11 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let step = spacing * p.row_step;
     let end = min(top + EACH * spacing, p.rows.end);
     for (var row = top; row < end; row += spacing) {
+{% if write == "copy" %}
         destination[at.y] = source[at.x];
+{% elif write == "add" %}
+        destination[at.y] = bitcast<u32>(bitcast<f32>(destination[at.y]) + bitcast<f32>(source[at.x]));
+{% endif %}
         at += step;
     }
 }

@@ -6,6 +6,7 @@ struct Params {
     output: Window,
     key: vec2<u32>,
     is_normal: u32,
+    centre: f32,
     scale: f32,
 }
 
@@ -18,5 +19,5 @@ fn visit(i: u32) {
         let squared = -2.0 * log(random_fraction(p.key, i | 0x80000000u));
         value = sqrt(max(squared, 0.0)) * cos(3.14159265 * value);
     }
-    output[at1(p.output, i)] = value * p.scale;
+    output[at1(p.output, i)] = p.centre + value * p.scale;
 }

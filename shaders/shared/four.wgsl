@@ -36,19 +36,24 @@ fn are_zero(x: Floats) -> Flags {
     return magnitudes(x) == Words(0u);
 }
 
-// `x`, but for these bits where `chosen`.
-fn but(x: Floats, bits: Words, chosen: Flags) -> Floats {
+// `x`, with these bits in its place where `chosen`.
+fn with_bits(x: Floats, bits: Words, chosen: Flags) -> Floats {
     return floats(select(words(x), bits, chosen));
 }
 
 // `result`, or NaN where `x` is.
 fn keep_nan(result: Floats, x: Floats) -> Floats {
-    return but(result, NANS, are_nan(x));
+    return with_bits(result, NANS, are_nan(x));
 }
 
 // The magnitude of `x` with the sign of `signed`.
 fn with_sign(x: Floats, signed: Floats) -> Floats {
     return floats(magnitudes(x) | (words(signed) & SIGNS));
+}
+
+// `x`, held within `-bound..=bound`. A NaN becomes one of the ends.
+fn limited(x: Floats, bound: f32) -> Floats {
+    return with_sign(floats(min(magnitudes(x), words(Floats(bound)))), x);
 }
 
 // e^x, for |x| up to 104. A subnormal result is 0. WGSL's own may be 3 + 2|x| units off, even at 0.

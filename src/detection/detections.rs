@@ -77,7 +77,7 @@ pub fn detections(
     let (boxes, groups) = head.candidates(classes, image_sizes)?;
 
     // Few pass the threshold, and NMS need not sort the rest.
-    let passed = ops::index::nonzero(&groups)?;
+    let passed = ops::index::nonzero::nonzero_by_axis(call, &groups)?;
     check_count(call, passed.len(), "raise `Selection::min_score`")?;
     let passed = passed.reshape([passed.len()])?;
     let scores = ops::gather(&scores.detached().reshape([groups.len()])?, 0, &passed)?;

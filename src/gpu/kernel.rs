@@ -20,6 +20,8 @@ pub(crate) enum Constant {
     Number(usize),
     /// One of the alternatives that the shader names, as in `{% if function == "max" %}`.
     Name(&'static str),
+    /// The cases of a switch on a parameter. The shader numbers them by their positions here.
+    Cases(&'static [&'static str]),
 }
 
 impl From<usize> for Constant {
@@ -37,6 +39,12 @@ impl From<bool> for Constant {
 impl From<&'static str> for Constant {
     fn from(name: &'static str) -> Self {
         Self::Name(name)
+    }
+}
+
+impl From<&'static [&'static str]> for Constant {
+    fn from(cases: &'static [&'static str]) -> Self {
+        Self::Cases(cases)
     }
 }
 
@@ -100,6 +108,7 @@ impl fmt::Display for Kernel {
         self.constants.iter().try_for_each(|(name, value)| match value {
             Constant::Number(number) => write!(f, " {name}={number}"),
             Constant::Name(choice) => write!(f, " {name}={choice}"),
+            Constant::Cases(_) => Ok(()),
         })?;
         self.label.map_or(Ok(()), |label| write!(f, " {label}"))
     }

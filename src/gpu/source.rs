@@ -55,6 +55,7 @@ impl Source {
         let constants = kernel.constants.iter().map(|&(name, constant)| match constant {
             Constant::Number(number) => (name, Value::from(number)),
             Constant::Name(choice) => (name, Value::from(choice)),
+            Constant::Cases(cases) => (name, cases.iter().copied().collect()),
         });
         let context = Value::from_pairs(constants.chain([("kernel_file", Value::from(file))]));
         let (text, spans) = (environment.template_from_str(KERNEL))
@@ -133,6 +134,15 @@ fn check_constants(kernel: &Kernel, rendered: &Environment<'_>) -> Result<(), St
             }
             if !files.iter().any(|file| file.source().contains(&literal)) {
                 return Err(format!("its shader has no {name} {literal}"));
+            }
+        }
+        if let Constant::Cases(cases) = constant {
+            let code = files.iter().flat_map(|file| file.source().lines());
+            let code = code.filter_map(|line| line.split("//").next());
+            let words: HashSet<_> =
+                code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric())).collect();
+            if let Some(case) = cases.iter().find(|case| !words.contains(*case)) {
+                return Err(format!("its shader has no case {case} among its {name}"));
             }
         }
         if !read.contains(name) {

@@ -23,6 +23,7 @@ mod model;
 mod node;
 mod operators;
 mod port;
+mod range_check;
 mod spelt_out;
 mod stored;
 mod value;
@@ -35,3 +36,8 @@ pub use port::{Dim, Port};
 #[doc(hidden)]
 pub use stored::read_values;
 pub use value::Value;
+
+/// The kernels for conventions that only ONNX has.
+pub(crate) fn kernels() -> [crate::gpu::Kernel; 2] {
+    [range_check::kernel(), operators::corners_kernel()]
+}

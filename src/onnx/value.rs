@@ -5,9 +5,10 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use super::element::{Numbers, widened};
+use super::range_check::range_checked;
 use super::{ElementType, Scalar};
 use crate::gpu::Call;
-use crate::{DType, Error, Gpu, Result, Tensor, ops};
+use crate::{DType, Error, Gpu, Result, Tensor};
 
 /// An array of one of a model's element types, on the host or on a device. Clones share memory.
 ///
@@ -109,7 +110,7 @@ impl Value {
         let tensor = match element {
             ElementType::I8 | ElementType::U8 | ElementType::Bool => {
                 let (least, most) = element.range().into_inner();
-                ops::within(call, &tensor, [least as i32, most as i32], element.name())?
+                range_checked(call, &tensor, [least as i32, most as i32], element.name())?
             }
             _ => tensor,
         };

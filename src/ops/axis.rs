@@ -1,7 +1,7 @@
-//! Reducing one axis of a tensor, and spreading the result back along it.
+//! Reducing one axis of a tensor, and broadcasting the result back along it.
 
 use super::elementwise::Function;
-use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage};
 use crate::{DType, Result, Tensor};
 
 /// The terms that one invocation reduces. Longer axes go through a tree of such runs, which
@@ -20,7 +20,7 @@ pub(super) struct Along {
 
 /// Which value of a line wins. A NaN always does.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Contest {
+pub(super) struct Ranking {
     pub is_smallest: bool,
     pub is_integer: bool,
 }
@@ -33,7 +33,7 @@ pub(super) enum Reduction<'a> {
     Product,
     IntegerSum,
     IntegerProduct,
-    Best(Contest),
+    Best(Ranking),
     /// The sum of `exp(x - largest)`.
     SumOfExp {
         largest: &'a Storage,
@@ -46,39 +46,73 @@ pub(super) enum Reduction<'a> {
 #[derive(Clone, Copy)]
 pub(super) enum Mapping<'a> {
     /// `total / len`.
-    Share { total: &'a Storage },
+    MeanGradient { total: &'a Storage },
     /// `exp(input - largest) / total`.
     Softmax { input: &'a Storage, largest: &'a Storage, total: &'a Storage },
     /// `output * (gradient - total)`.
     SoftmaxGradient { output: &'a Storage, gradient: &'a Storage, total: &'a Storage },
 }
 
-fn reduce_kernel(function: usize) -> Kernel {
-    kernel!("axis/reduce").with("function", function).with("run", RUN)
+fn reduce_kernel(function: &'static str) -> Kernel {
+    Kernel::new("axis/reduce").with("function", function).with("run", RUN)
 }
 
 fn extreme_kernel() -> Kernel {
-    kernel!("axis/extreme").with("run", RUN)
+    Kernel::new("axis/extreme").with("run", RUN)
 }
 
-fn map_kernel(function: usize) -> Kernel {
-    kernel!("axis/map").with("function", function).with("per_invocation", PER_INVOCATION)
+fn map_kernel(function: &'static str) -> Kernel {
+    Kernel::new("axis/map").with("function", function).with("per_invocation", PER_INVOCATION)
 }
 
 pub(super) fn kernels() -> Vec<Kernel> {
-    (0..6).map(reduce_kernel).chain((0..3).map(map_kernel)).chain([extreme_kernel()]).collect()
+    let reductions =
+        ["sum", "extreme", "sum_of_exp", "dot", "product", "integer"].map(reduce_kernel);
+    let mappings = ["mean_gradient", "softmax", "softmax_gradient"].map(map_kernel);
+    [&reductions[..], &mappings, &[extreme_kernel()]].concat()
 }
 
 impl Reduction<'_> {
     pub fn kernel(self) -> Kernel {
         reduce_kernel(match self {
-            Self::Sum | Self::SumOver(_) => 0,
-            Self::Best(_) => 1,
-            Self::SumOfExp { .. } => 2,
-            Self::Dot(_) => 3,
-            Self::Product => 4,
-            Self::IntegerSum | Self::IntegerProduct => 5,
+            Self::Sum | Self::SumOver(_) => "sum",
+            Self::Best(_) => "extreme",
+            Self::SumOfExp { .. } => "sum_of_exp",
+            Self::Dot(_) => "dot",
+            Self::Product => "product",
+            Self::IntegerSum | Self::IntegerProduct => "integer",
         })
+    }
+}
+
+/// The inputs of `shaders/axis/map.wgsl`.
+struct MapOperands<'a> {
+    input: Option<&'a Storage>,
+    other: Option<&'a Storage>,
+    largest: Option<&'a Storage>,
+    total: &'a Storage,
+}
+
+impl<'a> Mapping<'a> {
+    fn name(self) -> &'static str {
+        match self {
+            Self::MeanGradient { .. } => "mean_gradient",
+            Self::Softmax { .. } => "softmax",
+            Self::SoftmaxGradient { .. } => "softmax_gradient",
+        }
+    }
+
+    fn operands(self) -> MapOperands<'a> {
+        let only = |total| MapOperands { input: None, other: None, largest: None, total };
+        match self {
+            Self::MeanGradient { total } => only(total),
+            Self::Softmax { input, largest, total } => {
+                MapOperands { input: Some(input), largest: Some(largest), ..only(total) }
+            }
+            Self::SoftmaxGradient { output, gradient, total } => {
+                MapOperands { input: Some(output), other: Some(gradient), ..only(total) }
+            }
+        }
     }
 }
 
@@ -138,8 +172,8 @@ impl Along {
         divisor: f32,
     ) -> Result<Storage> {
         let output = call.scratch(self.outer * self.runs() * self.inner)?;
-        let contest = if let Reduction::Best(contest) = how { contest } else { Contest::default() };
-        let job = (self.level(call, how.kernel(), contest, input, &output))
+        let ranking = if let Reduction::Best(ranking) = how { ranking } else { Ranking::default() };
+        let job = (self.level(call, how.kernel(), ranking, input, &output))
             .param("divisor", if self.runs() == 1 { divisor } else { 1.0 })
             .param("is_product", matches!(how, Reduction::IntegerProduct));
         let mut job = match how {
@@ -163,7 +197,7 @@ impl Along {
     pub fn locate(
         mut self,
         call: Call<'_>,
-        contest: Contest,
+        ranking: Ranking,
         last_wins: bool,
         input: &Storage,
     ) -> Result<Storage> {
@@ -172,7 +206,7 @@ impl Along {
             let scratch = || call.scratch(self.outer * self.runs() * self.inner);
             let (winners, positions) = (scratch()?, scratch()?);
             let (values, origins) = earlier.as_ref().map_or((input, None), |[v, o]| (v, Some(o)));
-            self.level(call, extreme_kernel(), contest, values, &winners)
+            self.level(call, extreme_kernel(), ranking, values, &winners)
                 .param("last_wins", last_wins)
                 .param("has_origins", origins.is_some())
                 .read("origins", origins, self.dims(self.len), self.terms())
@@ -198,14 +232,14 @@ impl Along {
         self,
         call: Call<'a>,
         kernel: Kernel,
-        contest: Contest,
+        ranking: Ranking,
         input: &'a Storage,
         output: &'a Storage,
     ) -> Job<'a, 3> {
         call.job(kernel, self.axes("runs", self.runs()))
             .param("len", self.len)
-            .param("is_smallest", contest.is_smallest)
-            .param("is_integer", contest.is_integer)
+            .param("is_smallest", ranking.is_smallest)
+            .param("is_integer", ranking.is_integer)
             .read("input", input, self.dims(self.len), self.terms())
             .write("output", output, self.dims(self.runs()), |tile| tile)
     }
@@ -217,22 +251,14 @@ impl Along {
 
     /// A tensor of `shape`, which has the elements of this view.
     pub fn map(self, call: Call<'_>, how: Mapping<'_>, shape: &[usize]) -> Result<Tensor> {
-        let (function, input, other, largest, total) = match how {
-            Mapping::Share { total } => (0, None, None, None, total),
-            Mapping::Softmax { input, largest, total } => {
-                (1, Some(input), None, Some(largest), total)
-            }
-            Mapping::SoftmaxGradient { output, gradient, total } => {
-                (2, Some(output), Some(gradient), None, total)
-            }
-        };
         let (output, whole) = (call.output(shape, DType::F32)?, self.dims(self.len));
-        call.job(map_kernel(function), self.axes("positions", self.len))
+        let operands = how.operands();
+        call.job(map_kernel(how.name()), self.axes("positions", self.len))
             .param("len", self.len)
-            .read("input", input, whole, |tile| tile)
-            .read("other", other, whole, |tile| tile)
-            .read("largest", largest, self.dims(1), lines)
-            .read("total", total, self.dims(1), lines)
+            .read("input", operands.input, whole, |tile| tile)
+            .read("other", operands.other, whole, |tile| tile)
+            .read("largest", operands.largest, self.dims(1), lines)
+            .read("total", operands.total, self.dims(1), lines)
             .write("output", output.storage(), whole, |tile| tile)
             .run(|[outer, positions, inner]| {
                 let spacing = positions.len().div_ceil(PER_INVOCATION);

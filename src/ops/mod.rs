@@ -4,6 +4,17 @@
 //! work and returns without waiting. If an input is [tracked](crate::Tensor::tracked), so is the
 //! result. The `*_backward*` functions give the same gradients with no graph.
 
+/// A rustdoc example of these lines, with `ops`, `Tensor` and a `gpu` at hand.
+macro_rules! example {
+    ($($line:expr),* $(,)?) => {
+        concat!(
+            "```\n# use inbounds::{Gpu, Tensor, ops};\n# let gpu = Gpu::new()?;\n",
+            $($line, "\n",)*
+            "# Ok::<(), inbounds::Error>(())\n```"
+        )
+    };
+}
+
 mod axis;
 mod backward;
 mod batch_norm;
@@ -12,8 +23,7 @@ mod crf;
 mod crops;
 mod each;
 mod elementwise;
-#[cfg(feature = "onnx")]
-mod grouped_nms;
+mod generate;
 pub(crate) mod index;
 mod linear;
 mod loss;
@@ -34,8 +44,6 @@ mod size;
 pub(crate) mod sliding;
 mod softmax;
 mod sort;
-#[cfg(feature = "onnx")]
-mod within;
 
 pub use batch_norm::{BatchNormStats, fold_batch_norm};
 #[cfg(feature = "internals")]
@@ -47,18 +55,20 @@ pub use conv::{
 };
 pub use crf::{DenseCrf, RefineMask, RefinedMask, RoughMask, dense_crf, refine_mask};
 pub use crops::resized_crops;
-pub(crate) use elementwise::Binary;
-#[cfg(any(feature = "onnx", feature = "internals"))]
-pub(crate) use elementwise::Unary;
-#[cfg(feature = "onnx")]
-pub(crate) use elementwise::broadcast_shape;
 pub use elementwise::{
-    Activation, Comparison, Operand, abs, add, cast, clamp, compare, div, exp, log, maximum,
-    minimum, mul, relu, select, sigmoid, silu, sqrt, sub,
+    Activation, Comparison, Operand, abs, add, atan, cast, ceil, clamp, compare, cos, div, elu,
+    erf, exp, floor, fmod, gelu, gelu_tanh, hardsigmoid, hardswish, isinf, isnan, leaky_relu, log,
+    logical_and, logical_not, logical_or, logical_xor, maximum, minimum, mish, mul, neg, pow,
+    reciprocal, relu, remainder, round, round_to_f16, select, sigmoid, sign, silu, sin, softplus,
+    softsign, sqrt, sub, tanh,
 };
-#[cfg(feature = "onnx")]
-pub(crate) use grouped_nms::{BoxForm, GroupedNms};
-pub use index::{broadcast_to, concat, crop, gather, permute, slice, top_k};
+pub(crate) use elementwise::{Binary, Function, Unary, broadcast_shape};
+pub use generate::{arange, one_hot};
+pub use index::{
+    PadMode, ScatterMode, SortOrder, broadcast_to, concat, crop, flip, gather, gather_along,
+    gather_nd, nonzero, pad, permute, scatter, scatter_nd, slice, slice_step, sort, split, stack,
+    tile, top_k, tril, triu,
+};
 pub use linear::linear;
 pub use loss::{
     BinaryCrossEntropy, CrossEntropy, Reduction, SmoothL1, binary_cross_entropy, cross_entropy,
@@ -69,10 +79,9 @@ pub(crate) use nms::MAX_BOXES;
 pub use nms::{Nms, NmsRotated, Overlap, RotatedOverlap, nms, nms_rotated};
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d};
 pub use prelu::prelu;
-pub(crate) use reduce::sum_to;
-#[cfg(any(feature = "onnx", feature = "internals"))]
-pub(crate) use reduce::{Extreme, Reduce};
-pub use reduce::{argmax, max, mean, mean_all, min, sum, sum_all};
+pub use random::{rand, randn};
+pub(crate) use reduce::{Extreme, Reduce, sum_to};
+pub use reduce::{argmax, argmin, logsumexp, max, mean, mean_all, min, prod, sum, sum_all};
 pub use resize::{Resize, resize};
 #[cfg(feature = "onnx")]
 pub(crate) use roi::roi_align_max;
@@ -82,10 +91,9 @@ pub use roi::{
 };
 pub(crate) use rotated::IOU_WORK;
 pub use rotated::{AngleDirection, AngleUnit, Angles, box_iou, box_iou_rotated};
+pub use scan::cumsum;
 pub use size::{Padding, Size2d};
 pub use softmax::{log_softmax, softmax};
-#[cfg(feature = "onnx")]
-pub(crate) use within::within;
 
 /// Every variant of every operator's kernels.
 pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
@@ -104,14 +112,13 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(nms::kernels());
     kernels.extend(crf::kernels());
     kernels.extend(scan::kernels());
+    kernels.extend(scan::cumsum_kernels());
     kernels.extend(sort::kernels());
     kernels.extend(prelu::kernels());
     kernels.extend(index::kernels());
     kernels.push(resize::resample_kernel());
     #[cfg(feature = "onnx")]
-    kernels.extend(sliding::kernels().into_iter().chain([grouped_nms::corners_kernel()]));
+    kernels.extend(sliding::kernels());
     kernels.push(crops::crops_kernel());
-    #[cfg(feature = "onnx")]
-    kernels.push(within::within_kernel());
     kernels
 }

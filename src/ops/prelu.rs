@@ -1,7 +1,7 @@
 //! The ReLU with a learnt slope.
 
 use super::axis::{Along, Reduction};
-use crate::gpu::{Axis, Call, Cost, Kernel, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Storage};
 use crate::{DType, Result, Tensor};
 
 const PER_INVOCATION: usize = 8;
@@ -17,7 +17,12 @@ enum Function {
 
 impl Function {
     fn kernel(self) -> Kernel {
-        kernel!("prelu").with("function", self as usize).with("per_invocation", PER_INVOCATION)
+        let name = match self {
+            Self::Forward => "forward",
+            Self::InputGradient => "input_gradient",
+            Self::SlopeTerms => "slope_terms",
+        };
+        Kernel::new("prelu").with("function", name).with("per_invocation", PER_INVOCATION)
     }
 }
 

@@ -1,7 +1,7 @@
-//! Random values made on the device: first weights, and dropout's masks.
+//! Random values, made on the device from a key and each element's position.
 
-use crate::gpu::{Call, Kernel, kernel};
-use crate::{DType, Result, Tensor};
+use crate::gpu::{Call, Kernel};
+use crate::{DType, Gpu, Result, Tensor};
 
 /// What decides a stream of random values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,15 +32,18 @@ impl Key {
     }
 }
 
-/// A distribution about zero.
 #[derive(Clone, Copy)]
 pub(crate) enum Distribution {
+    /// Uniform between 0 and 1.
+    Unit,
+    /// Uniform between `bound` and its negative.
     Uniform { bound: f32 },
+    /// Normal about zero, with this standard deviation.
     Normal { deviation: f32 },
 }
 
 pub(super) fn kernels() -> [Kernel; 2] {
-    [kernel!("random/draw"), kernel!("random/dropout")]
+    [Kernel::new("random/draw"), Kernel::new("random/dropout")]
 }
 
 pub(crate) fn draw(
@@ -50,16 +53,47 @@ pub(crate) fn draw(
     key: Key,
 ) -> Result<Tensor> {
     let ([kernel, _], output) = (kernels(), call.output(shape, DType::F32)?);
-    let (is_normal, scale) = match from {
-        Distribution::Uniform { bound } => (false, bound),
-        Distribution::Normal { deviation } => (true, deviation),
+    let (scale, centre) = match from {
+        Distribution::Unit => (0.5, 0.5f32),
+        Distribution::Uniform { bound: scale } | Distribution::Normal { deviation: scale } => {
+            (scale, 0.0)
+        }
     };
     call.each(kernel, output.len(), &[], &[("output", Some(output.storage()))])
         .param("key", key.words())
-        .param("is_normal", is_normal)
+        .param("is_normal", matches!(from, Distribution::Normal { .. }))
+        .param("centre", centre)
         .param("scale", scale)
         .visit()?;
     Ok(output)
+}
+
+/// An `f32` tensor of values drawn uniformly from between 0 and 1, and never equal to either.
+///
+/// They depend only on `seed` and on their row-major positions, so give each draw a seed of its
+/// own. Seeds that count up are as good as any.
+///
+#[doc = example!(
+    "let noise = ops::rand(&gpu, [100, 100], 7)?;",
+    "assert!((ops::mean_all(&noise)?.to_scalar::<f32>()? - 0.5).abs() < 0.02);",
+)]
+pub fn rand(gpu: &Gpu, shape: impl AsRef<[usize]>, seed: u64) -> Result<Tensor> {
+    const OP: &str = "rand";
+    draw(Call::new(OP, gpu), shape.as_ref(), Distribution::Unit, Key(seed).named(OP))
+}
+
+/// As [`rand`], from the normal distribution of mean 0 and standard deviation 1. Another device
+/// may give slightly different values.
+///
+#[doc = example!(
+    "let noise = ops::randn(&gpu, [100, 100], 7)?;",
+    "let variance = ops::mean_all(&ops::mul(&noise, &noise)?)?;",
+    "assert!((variance.to_scalar::<f32>()? - 1.0).abs() < 0.1);",
+)]
+pub fn randn(gpu: &Gpu, shape: impl AsRef<[usize]>, seed: u64) -> Result<Tensor> {
+    const OP: &str = "randn";
+    let standard = Distribution::Normal { deviation: 1.0 };
+    draw(Call::new(OP, gpu), shape.as_ref(), standard, Key(seed).named(OP))
 }
 
 /// Zeros each element with `probability`, and scales up the rest. The backward pass draws the same

@@ -2,14 +2,15 @@
 
 use std::cmp::Reverse;
 
-use super::axis::{Along, Contest, Reduction};
-use super::elementwise::{Function, aligned_size};
+use super::axis::{Along, Ranking, Reduction};
+use super::elementwise::{Function, aligned_size, choose};
+use super::index::axis_mask;
+use super::{Binary, Unary};
 use crate::gpu::Call;
 use crate::{DType, Result, Tensor};
 
 /// What joins the values. Each takes `f32` or `i32`, and has a result for no values at all.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(not(feature = "onnx"), allow(dead_code, reason = "only ONNX models use some"))]
 pub(crate) enum Reduce {
     Sum,
     Mean,
@@ -67,18 +68,6 @@ pub(crate) fn sum_to(call: Call<'_>, gradient: &Tensor, shape: &[usize]) -> Resu
     reduce_axes(call, Reduction::Sum, gradient, &chosen)?.reshape(shape)
 }
 
-/// For each axis of `input`, whether it is among `axes`.
-fn choose(call: Call<'_>, input: &Tensor, axes: &[usize]) -> Result<Vec<bool>> {
-    let mut chosen = vec![false; input.shape().len()];
-    for &axis in axes {
-        Along::checked(call, input.shape(), axis)?;
-        if std::mem::replace(&mut chosen[axis], true) {
-            return Err(call.bad_argument(format!("axis {axis} comes twice in {axes:?}")));
-        }
-    }
-    Ok(chosen)
-}
-
 fn sizes_where(shape: &[usize], chosen: &[bool], wanted: bool) -> Vec<usize> {
     (0..shape.len()).filter(|&axis| chosen[axis] == wanted).map(|axis| shape[axis]).collect()
 }
@@ -87,7 +76,7 @@ impl Reduce {
     /// Its result over `axes`, which leave the shape, as the operator `op`.
     pub fn apply(self, op: &'static str, input: &Tensor, axes: &[usize]) -> Result<Tensor> {
         let (call, shape, dtype) = (Call::new(op, input.gpu()), input.shape(), input.dtype());
-        let chosen = choose(call, input, axes)?;
+        let chosen = axis_mask(call, input, axes)?;
         let count: usize = sizes_where(shape, &chosen, true).iter().product();
         let how = match (self, dtype) {
             (Self::Sum, DType::F32) => Reduction::Sum,
@@ -105,23 +94,27 @@ impl Reduce {
         let output = kept.reshape(sizes_where(shape, &chosen, false))?;
 
         let (shape, kept_shape) = (shape.to_vec(), kept.shape().to_vec());
-        let contest = matches!(self, Self::Max | Self::Min).then(|| (input.detached(), kept));
+        let saved =
+            matches!(self, Self::Max | Self::Min | Self::Prod).then(|| (input.detached(), kept));
         Ok(output.with_rule([Some(input)], move |gradient, _| {
             let (call, gradient) = (Call::new(op, gradient.gpu()), gradient.reshape(&kept_shape)?);
-            let spread = |function: Function| {
+            let broadcast = |function: Function| {
                 function.over(call, &shape, dtype, vec![(&gradient).into(), (count as f32).into()])
             };
-            Ok([Some(match (self, contest) {
-                (_, Some((input, best))) => share_among_ties(call, &gradient, &input, &best)?,
-                (Self::Sum, _) => spread(Function::Copy)?,
-                (Self::Mean, _) => spread(Function::Div)?,
-                _ => return Err(call.no_gradient()),
+            Ok([Some(match (self, saved) {
+                (Self::Prod, Some((input, _))) => {
+                    product_gradient(call, &gradient, &input, &chosen)?
+                }
+                (_, Some((input, best))) => extreme_gradient(call, &gradient, &input, &best)?,
+                (Self::Mean, None) => broadcast(Function::Div)?,
+                (_, None) => broadcast(Function::Copy)?,
             })])
         }))
     }
 }
 
-fn share_among_ties(
+/// Values that tie for the `best` get equal parts of its gradient.
+fn extreme_gradient(
     call: Call<'_>,
     gradient: &Tensor,
     input: &Tensor,
@@ -129,8 +122,22 @@ fn share_among_ties(
 ) -> Result<Tensor> {
     let ties = Function::Ties.of(call, [input.into(), best.into()])?;
     let counts = sum_to(call, &ties, best.shape())?;
-    let shares = Function::Div.of(call, [gradient.into(), (&counts).into()])?;
-    Function::Select.of(call, [(&ties).into(), (&shares).into(), 0.into()])
+    let each = Function::Div.of(call, [gradient.into(), (&counts).into()])?;
+    Function::Select.of(call, [(&ties).into(), (&each).into(), 0.into()])
+}
+
+/// No quotient can undo a factor of 0, so zeros are counted apart from the product of the rest.
+fn product_gradient(
+    call: Call<'_>,
+    gradient: &Tensor,
+    input: &Tensor,
+    chosen: &[bool],
+) -> Result<Tensor> {
+    let reduce =
+        |how, map: Function| reduce_axes(call, how, &map.of(call, [input.into()])?, chosen);
+    let zeros = reduce(Reduction::Sum, Function::IsZero)?;
+    let product = reduce(Reduction::Product, Function::NonzeroOrOne)?;
+    Function::FactorGradient.of(call, [gradient, input, &product, &zeros].map(Into::into))
 }
 
 /// Refuses to look for the best of no values.
@@ -144,8 +151,8 @@ fn expect_values(op: &'static str, input: &Tensor, axes: &[usize]) -> Result<()>
 }
 
 impl Extreme {
-    pub(super) fn among(self, dtype: DType) -> Contest {
-        Contest { is_smallest: self == Self::Min, is_integer: dtype == DType::I32 }
+    pub(super) fn among(self, dtype: DType) -> Ranking {
+        Ranking { is_smallest: self == Self::Min, is_integer: dtype == DType::I32 }
     }
 
     /// Where it lies along `axis`, as the operator `op`: the first of ties, or else the `last`.
@@ -216,4 +223,57 @@ pub fn min(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
 /// empty. A NaN wins, and of ties the first.
 pub fn argmax(input: &Tensor, axis: usize) -> Result<Tensor> {
     Extreme::Max.position("argmax", input, axis, false)
+}
+
+/// The position of the smallest value along `axis`, with the rules of [`argmax`].
+///
+#[doc = example!(
+    "let costs = Tensor::from_slice(&gpu, [2, 3], &[5, 1, 1, 0, 7, 9])?;",
+    "assert_eq!(ops::argmin(&costs, 1)?.to_vec::<i32>()?, [1, 0]);",
+)]
+pub fn argmin(input: &Tensor, axis: usize) -> Result<Tensor> {
+    Extreme::Min.position("argmin", input, axis, false)
+}
+
+/// The product over `axes`, with the rules of [`sum`]. The product of no values is 1.
+///
+/// The gradient is right where factors are 0. As in PyTorch it divides by each of the others, so
+/// it is lost where their product overflows or underflows.
+///
+#[doc = example!(
+    "let sides = Tensor::from_slice(&gpu, [2, 2], &[2, 3, 4, 5])?;",
+    "assert_eq!(ops::prod(&sides, [1])?.to_vec::<i32>()?, [6, 20]);",
+)]
+pub fn prod(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
+    Reduce::Prod.apply("prod", input, axes.as_ref())
+}
+
+/// `log(sum(exp(input)))` over `axes`, which leave the shape. Large values do not overflow, and
+/// the result for no values is −∞.
+///
+#[doc = example!(
+    "let logits = Tensor::from_slice(&gpu, [2], &[500.0f32, 500.0])?;",
+    "let total = ops::logsumexp(&logits, [0])?.to_scalar::<f32>()?;",
+    "assert!((total - 500.693).abs() < 1e-3);",
+)]
+pub fn logsumexp(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
+    const OP: &str = "logsumexp";
+    let (call, axes) = (Call::new(OP, input.gpu()), axes.as_ref());
+    call.expect("input", input, DType::F32)?;
+    let chosen = axis_mask(call, input, axes)?;
+    let largest =
+        reduce_axes(call, Reduction::Best(Extreme::Max.among(DType::F32)), input, &chosen)?;
+    // An infinite shift would make NaNs.
+    let is_infinite = Unary::IsInf { negative: true, positive: true }.apply(OP, &largest)?;
+    let shift = choose(call, &is_infinite, 0, &largest)?;
+    let terms = Function::ScaledExp.of(call, [1.0.into(), input.into(), (&shift).into()])?;
+    let total = reduce_axes(call, Reduction::Sum, &terms, &chosen)?;
+    let output = Binary::Add.apply(OP, &Unary::Log.apply(OP, &total)?, &shift)?;
+    let (output, saved) =
+        (output.reshape(sizes_where(input.shape(), &chosen, false))?, input.detached());
+    Ok(output.with_rule([Some(input)], move |gradient, _| {
+        let scale = Binary::Div.apply(OP, &gradient.reshape(total.shape())?, &total)?;
+        let inputs = [&scale, &saved, &shift].map(Into::into);
+        Ok([Some(Function::ScaledExp.of(Call::new(OP, gradient.gpu()), inputs)?)])
+    }))
 }

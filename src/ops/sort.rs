@@ -2,7 +2,7 @@
 
 use super::scan::{self, exclusive_scan};
 use crate::Result;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 
 /// The most keys that are sorted in one launch, by comparing every pair.
 const FEW: usize = 1024;
@@ -20,9 +20,9 @@ pub(crate) struct Sorted {
 
 pub(super) fn kernels() -> [Kernel; 3] {
     [
-        kernel!("sort/rank"),
-        kernel!("sort/count").with("run", RUN),
-        kernel!("sort/scatter").with("run", RUN),
+        Kernel::new("sort/rank"),
+        Kernel::new("sort/count").with("run", RUN),
+        Kernel::new("sort/scatter").with("run", RUN),
     ]
 }
 

@@ -2,11 +2,12 @@
 
 use super::cast::cast;
 use super::prelude::*;
+use crate::DType;
 use crate::onnx::element::Numbers::{Floats, Integers};
 use crate::onnx::host::{broadcast_offsets, stay_on_host};
 use crate::onnx::inputs::same_type;
 use crate::onnx::value::device_integer;
-use crate::ops::{Binary, Comparison, broadcast_shape};
+use crate::ops::{Binary, Comparison, Function, broadcast_shape};
 
 /// A function that is true or false.
 macro_rules! test {
@@ -30,7 +31,7 @@ pub(super) const OPERATORS: &[Entry] = &[
     ("Mean", 1..=ANY, mean),
     ("Mod", 2..=2, modulo),
     ("Pow", 2..=2, power),
-    ("PRelu", 2..=2, |_| Pairwise::on_device(Binary::PRelu).operator()),
+    ("PRelu", 2..=2, |_| Pairwise::on_device(Binary::LeakyRelu).operator()),
     ("Equal", 2..=2, |_| test!(Equal, ==).operator()),
     ("Less", 2..=2, |_| test!(Less, <).operator()),
     ("LessOrEqual", 2..=2, |_| test!(LessOrEqual, <=).operator()),
@@ -212,7 +213,9 @@ fn power_of_integers(call: Call<'_>, base: &Value, exponent: &Value) -> Result<V
         let powers = Binary::Pow.apply(call.op, &floats, &exponent.tensor(call)?)?;
         return cast(call, &Value::on_device(ElementType::F32, powers), base.element_type());
     }
-    let powers = Binary::real_power(call, &base.tensor(call)?, &exponent.tensor(call)?)?;
+    let (bases, exponents) = (base.tensor(call)?, exponent.tensor(call)?);
+    let rough = ops::pow(&ops::cast(&bases, DType::F32)?, &exponents)?;
+    let powers = Function::RealPow.of(call, [&bases, &exponents, &rough].map(Into::into))?;
     Value::fitted(call, base.element_type(), powers)
 }
 

@@ -1,7 +1,10 @@
 //! Operators that find elements, and read them by tensors of indices.
 
 use super::prelude::*;
-use crate::ops::index::{self, Order};
+use crate::ops::SortOrder;
+use crate::ops::index::nonzero::nonzero_by_axis;
+use crate::ops::index::top_k::first_k;
+use crate::ops::index::{Indices, Selection};
 
 pub(super) const OPERATORS: &[Entry] = &[
     ("GatherElements", 2..=2, gather_elements),
@@ -10,12 +13,18 @@ pub(super) const OPERATORS: &[Entry] = &[
     ("TopK", 2..=2, top_k),
 ];
 
+/// In ONNX, a negative index counts from the end.
+pub(super) fn signed(tensor: &Tensor) -> Indices<'_> {
+    Indices { tensor, from_the_end: true }
+}
+
 fn gather_elements(node: &mut Node) -> Result<Operator> {
     let axis = node.int("axis")?.unwrap_or(0);
     Ok(Operator::single(move |inputs| {
-        let data = inputs.value(0)?;
-        let axis = inputs.axis(axis, data.rank())?;
-        Ok(data.like(index::gather_elements(&inputs.tensor(0)?, axis, &inputs.tensor(1)?)?))
+        let (call, data) = (inputs.call, inputs.tensor(0)?);
+        let axis = inputs.axis(axis, data.shape().len())?;
+        let selection = Selection::of_elements(call, &data, axis, signed(&inputs.tensor(1)?))?;
+        Ok(inputs.value(0)?.like(selection.gather(call, &data)?))
     }))
 }
 
@@ -24,31 +33,30 @@ fn gather_nd(node: &mut Node) -> Result<Operator> {
     let batch_dims = usize::try_from(batch_dims)
         .map_err(|_| node.invalid(format!("batch_dims is {batch_dims}, but cannot be negative")))?;
     Ok(Operator::single(move |inputs| {
-        let gathered = index::gather_nd(&inputs.tensor(0)?, &inputs.tensor(1)?, batch_dims)?;
-        Ok(inputs.value(0)?.like(gathered))
+        let (call, data) = (inputs.call, inputs.tensor(0)?);
+        let selection = Selection::of_tuples(call, &data, signed(&inputs.tensor(1)?), batch_dims)?;
+        Ok(inputs.value(0)?.like(selection.gather(call, &data)?))
     }))
 }
 
 fn nonzero(_: &mut Node) -> Result<Operator> {
     Ok(Operator::single(|inputs| {
-        Ok(Value::on_device(ElementType::I64, index::nonzero(&inputs.tensor(0)?)?))
+        Ok(Value::on_device(ElementType::I64, nonzero_by_axis(inputs.call, &inputs.tensor(0)?)?))
     }))
 }
 
 fn top_k(node: &mut Node) -> Result<Operator> {
     let axis = node.int("axis")?.unwrap_or(-1);
-    let order = if node.flag("largest", true)? { Order::Falling } else { Order::Rising };
+    let order =
+        if node.flag("largest", true)? { SortOrder::Descending } else { SortOrder::Ascending };
     // Where it need not be sorted, any order is right.
     node.flag("sorted", true)?;
     Ok(Operator::multiple(2, move |inputs| {
         let data = inputs.value(0)?;
         let axis = inputs.axis(axis, data.rank())?;
         inputs.expect_one(1)?;
-        let mut swap: Vec<_> = (0..data.rank()).collect();
-        swap.swap(axis, data.rank() - 1);
-        let rows = ops::permute(&inputs.tensor(0)?, &swap)?;
-        let (values, indices) = index::first_k(&rows, inputs.sizes(1)?[0], order)?;
-        let indices = Value::on_device(ElementType::I64, ops::permute(&indices, &swap)?);
-        Ok(vec![data.like(ops::permute(&values, &swap)?), indices])
+        let k = inputs.sizes(1)?[0];
+        let (values, indices) = first_k(inputs.call, &inputs.tensor(0)?, axis, k, order)?;
+        Ok(vec![data.like(values), Value::on_device(ElementType::I64, indices)])
     }))
 }

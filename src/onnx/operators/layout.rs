@@ -1,5 +1,7 @@
 //! Operators that move elements in regular patterns.
 
+use std::ops::Range;
+
 use super::prelude::*;
 use super::shape::MovedList;
 use crate::onnx::host::{broadcast_offsets, offsets, stay_on_host, strides};
@@ -14,14 +16,10 @@ pub(super) const OPERATORS: &[Entry] = &[
     ("Expand", 2..=2, expand),
 ];
 
-fn whole(shape: &[usize]) -> Vec<Stride> {
-    shape.iter().map(|&len| Stride { start: 0, step: 1, len }).collect()
-}
-
-fn sliced(call: Call<'_>, data: &Value, parts: &[Stride]) -> Result<Value> {
+fn sliced(call: Call<'_>, data: &Value, parts: Vec<Stride>) -> Result<Value> {
     let shape: Vec<_> = parts.iter().map(|part| part.len).collect();
     if !stay_on_host(&[data], &shape) {
-        return Ok(data.like(strided_slice(&data.tensor(call)?, parts)?));
+        return Ok(data.like(strided_slice(call, &data.tensor(call)?, parts)?));
     }
     let axes = parts.iter().zip(strides(data.shape()));
     let start = axes.clone().map(|(part, stride)| part.start * stride as usize).sum();
@@ -29,16 +27,16 @@ fn sliced(call: Call<'_>, data: &Value, parts: &[Stride]) -> Result<Value> {
     data.pick(call, &shape, offsets(&shape, start, &steps))
 }
 
-/// `len` neighbours along `axis`, from `start` on.
+/// The positions `range` of `axis`.
 pub(super) fn narrowed(
     call: Call<'_>,
     data: &Value,
     axis: usize,
-    (start, len): (usize, usize),
+    range: Range<usize>,
 ) -> Result<Value> {
-    let mut parts = whole(data.shape());
-    parts[axis] = Stride { start: if len == 0 { 0 } else { start }, step: 1, len };
-    sliced(call, data, &parts)
+    let mut parts = Stride::all(data.shape());
+    parts[axis] = if range.is_empty() { 0..0 } else { range }.into();
+    sliced(call, data, parts)
 }
 
 fn slice(_: &mut Node) -> Result<Operator> {
@@ -54,11 +52,11 @@ fn slice(_: &mut Node) -> Result<Operator> {
                  equally long, with no step of 0"
             )));
         }
-        let mut parts = whole(data.shape());
+        let mut parts = Stride::all(data.shape());
         for (index, axis) in inputs.axes(&axes, data.rank())?.into_iter().enumerate() {
             parts[axis] = clamped(parts[axis].len, [starts[index], ends[index]], steps[index]);
         }
-        sliced(call, data, &parts)
+        sliced(call, data, parts)
     }))
 }
 
@@ -110,7 +108,7 @@ fn split(node: &mut Node) -> Result<Operator> {
         let mut end = 0;
         let part = |&size: &i64| {
             end += size as usize;
-            narrowed(call, data, axis, (end - size as usize, size as usize))
+            narrowed(call, data, axis, end - size as usize..end)
         };
         sizes.iter().map(part).collect()
     }))

@@ -8,6 +8,7 @@ mod gather;
 mod generate;
 mod layout;
 mod matrix;
+mod nms;
 mod normalize;
 mod pool;
 mod reduce;
@@ -25,6 +26,7 @@ use std::ops::RangeInclusive;
 
 pub(super) use arithmetic::{ADD, MUL};
 pub(super) use conv::Convolution;
+pub(super) use nms::corners_kernel;
 pub(super) use unary::{activation, exact_gelu};
 
 use super::Value;

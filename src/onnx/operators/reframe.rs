@@ -3,7 +3,8 @@
 use super::prelude::*;
 use crate::onnx::host::{offsets, strides};
 use crate::onnx::value::device_integer;
-use crate::ops::index::{self, Border};
+use crate::ops::PadMode;
+use crate::ops::index::pad::pad_or_cut;
 
 pub(super) const OPERATORS: &[Entry] = &[
     ("Pad", 2..=4, pad),
@@ -14,12 +15,12 @@ pub(super) const OPERATORS: &[Entry] = &[
 
 fn pad(node: &mut Node) -> Result<Operator> {
     let choices = [
-        ("constant", Border::Constant(0)),
-        ("reflect", Border::Reflect),
-        ("edge", Border::Edge),
-        ("wrap", Border::Wrap),
+        ("constant", PadMode::Constant(0.0)),
+        ("reflect", PadMode::Reflect),
+        ("edge", PadMode::Replicate),
+        ("wrap", PadMode::Circular),
     ];
-    let border = node.choice("mode", &choices)?;
+    let mode = node.choice("mode", &choices)?;
     Ok(Operator::single(move |inputs| {
         let (call, data, pads) = (inputs.call, inputs.value(0)?, inputs.integers(1)?);
         let axes = match inputs.if_given(3, Inputs::integers)? {
@@ -35,31 +36,36 @@ fn pad(node: &mut Node) -> Result<Operator> {
         for (number, &axis) in axes.iter().enumerate() {
             amounts[axis] = [pads[number], pads[axes.len() + number]];
         }
-        let border = match (border, inputs.optional(2).filter(|value| !value.is_empty())) {
-            (Border::Constant(_), Some(value)) => {
-                Border::Constant(match inputs.same_type(&[data, value])?.is_float() {
-                    true => (inputs.real(2)? as f32).to_bits(),
-                    false => device_integer(call, inputs.integer(2)?)?.cast_unsigned(),
+        let mode = match (mode, inputs.optional(2).filter(|value| !value.is_empty())) {
+            (PadMode::Constant(_), Some(value)) => {
+                PadMode::Constant(match inputs.same_type(&[data, value])?.is_float() {
+                    true => inputs.real(2)?,
+                    false => device_integer(call, inputs.integer(2)?)?.into(),
                 })
             }
-            _ => border,
+            _ => mode,
         };
-        Ok(data.like(index::pad(&inputs.tensor(0)?, &amounts, border)?))
+        Ok(data.like(pad_or_cut(call, &inputs.tensor(0)?, amounts, mode)?))
     }))
 }
 
 fn tile(_: &mut Node) -> Result<Operator> {
     Ok(Operator::single(|inputs| {
         let (data, repeats) = (inputs.value(0)?, inputs.sizes(1)?);
+        if repeats.len() != data.rank() {
+            return Err(inputs.call.bad_shape(format!(
+                "repeats {repeats:?} must have one number for each axis of {:?}",
+                data.shape()
+            )));
+        }
         let sides = || repeats.iter().zip(data.shape());
         let shape: Vec<_> = sides().map(|(&times, &len)| times.saturating_mul(len)).collect();
-        let is_plain = repeats.len() == data.rank() && !shape.contains(&0);
-        if is_plain && inputs.stay_on_host(&[data], &shape) {
+        if !shape.contains(&0) && inputs.stay_on_host(&[data], &shape) {
             let split: Vec<_> = sides().flat_map(|(&times, &len)| [times, len]).collect();
             let steps: Vec<_> = strides(data.shape()).into_iter().flat_map(|s| [0, s]).collect();
             return data.pick(inputs.call, &shape, offsets(&split, 0, &steps));
         }
-        Ok(data.like(index::tile(&inputs.tensor(0)?, &repeats)?))
+        Ok(data.like(ops::tile(&inputs.tensor(0)?, &repeats)?))
     }))
 }
 

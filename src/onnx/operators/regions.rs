@@ -1,8 +1,9 @@
 //! The operators on boxes.
 
+use super::nms::{BoxForm, GroupedNms};
 use super::prelude::*;
 use crate::DType;
-use crate::ops::{BoxForm, GroupedNms, RoiAlign, RoiPool};
+use crate::ops::{RoiAlign, RoiPool};
 
 pub(super) const OPERATORS: &[Entry] = &[
     ("RoiAlign", 3..=3, roi_align),

@@ -1,10 +1,12 @@
 //! Operators that choose among elements.
 
+use super::gather::signed;
 use super::layout::narrowed;
 use super::prelude::*;
 use crate::Error;
 use crate::onnx::host::broadcast_offsets;
-use crate::ops::{Comparison, broadcast_shape};
+use crate::ops::broadcast_shape;
+use crate::ops::index::Selection;
 
 pub(super) const OPERATORS: &[Entry] =
     &[("Gather", 2..=2, gather), ("Where", 3..=3, choose), ("Trilu", 1..=2, triangle)];
@@ -21,8 +23,10 @@ fn gather(node: &mut Node) -> Result<Operator> {
 
         let on_host = inputs.stay_on_host(&[data, indices], &shape);
         if !(on_host || (indices.host().is_some() && indices.len() == 1)) {
-            let gathered = ops::index::gather_signed(&inputs.tensor(0)?, axis, &inputs.tensor(1)?)?;
-            return Ok(data.like(gathered));
+            let input = inputs.tensor(0)?;
+            let selection =
+                Selection::of_positions(call, &input, axis, signed(&inputs.tensor(1)?))?;
+            return Ok(data.like(selection.gather(call, &input)?));
         }
         let position = |index| {
             inputs.axis(index, size).map_err(|_| Error::InvalidData {
@@ -33,7 +37,7 @@ fn gather(node: &mut Node) -> Result<Operator> {
         let positions =
             inputs.integers(1)?.into_iter().map(position).collect::<Result<Vec<_>>>()?;
         if let [only] = positions[..] {
-            return narrowed(call, data, axis, (only, 1))?.reshaped(call, &shape);
+            return narrowed(call, data, axis, only..only + 1)?.reshaped(call, &shape);
         }
         let (outer, inner) = (before.iter().product(), after.iter().product::<usize>());
         let rows = (0..outer).flat_map(|block| positions.iter().map(move |at| block * size + at));
@@ -63,25 +67,10 @@ fn choose(_: &mut Node) -> Result<Operator> {
 }
 
 fn triangle(node: &mut Node) -> Result<Operator> {
-    let how = match node.flag("upper", true)? {
-        true => Comparison::GreaterOrEqual,
-        false => Comparison::LessOrEqual,
-    };
+    let triangle = if node.flag("upper", true)? { ops::triu } else { ops::tril };
     Ok(Operator::single(move |inputs| {
-        let (call, data) = (inputs.call, inputs.value(0)?);
-        let &[.., rows, columns] = data.shape() else {
-            return Err(call.bad_shape(format!("{:?} is not a matrix", data.shape())));
-        };
         let diagonal = inputs.if_given(1, Inputs::integer)?.unwrap_or(0);
-        if data.is_empty() {
-            return Ok(data.clone());
-        }
-        let counting = |from: i64, shape: [usize; 2]| {
-            let numbers = (from..).take(shape[0] * shape[1]).collect();
-            Value::of_integers(ElementType::I64, &shape, numbers).tensor(call)
-        };
-        let edge = counting(diagonal.clamp(-(rows as i64), columns as i64), [rows, 1])?;
-        let kept = ops::compare(&counting(0, [1, columns])?, how, &edge)?;
-        Ok(data.like(ops::select(&kept, &data.tensor(call)?, 0)?))
+        let diagonal = diagonal.clamp(i32::MIN.into(), i32::MAX.into()) as isize;
+        Ok(inputs.value(0)?.like(triangle(&inputs.tensor(0)?, diagonal)?))
     }))
 }

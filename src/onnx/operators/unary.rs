@@ -1,8 +1,6 @@
 //! Functions of each element alone.
 
-use std::f32::consts::FRAC_2_PI;
-
-use super::arithmetic::{ADD, DIV, MAX, MIN, MUL};
+use super::arithmetic::{MAX, MIN, MUL};
 use super::prelude::*;
 use crate::onnx::element::Numbers::{Floats, Integers};
 use crate::onnx::host::stay_on_host;
@@ -34,9 +32,9 @@ pub(super) const OPERATORS: &[Entry] = &[
     ("HardSigmoid", 1..=1, hard_sigmoid),
     ("LeakyRelu", 1..=1, leaky_relu),
     ("Swish", 1..=1, swish),
-    ("Mish", 1..=1, mish),
+    ("Mish", 1..=1, |_| on_device(Unary::Mish)),
     ("Gelu", 1..=1, gelu),
-    ("Softsign", 1..=1, softsign),
+    ("Softsign", 1..=1, |_| on_device(Unary::Softsign)),
     ("Clip", 1..=3, clip),
 ];
 
@@ -108,7 +106,10 @@ fn is_inf(node: &mut Node) -> Result<Operator> {
 }
 
 fn leaky_relu(node: &mut Node) -> Result<Operator> {
-    on_device(Unary::LeakyRelu { slope: node.float("alpha")?.unwrap_or(0.01) })
+    let slope = node.float("alpha")?.unwrap_or(0.01);
+    Ok(Operator::single(move |inputs| {
+        Ok(inputs.value(0)?.like(ops::leaky_relu(&inputs.tensor(0)?, slope)?))
+    }))
 }
 
 fn hard_sigmoid(node: &mut Node) -> Result<Operator> {
@@ -116,28 +117,17 @@ fn hard_sigmoid(node: &mut Node) -> Result<Operator> {
     // Exporters write a sixth to seven digits.
     let is_gate = (alpha - 1.0 / 6.0).abs() < 1e-7 && beta == 0.5;
     let role = if is_gate { Role::Gate(Activation::HardSwish) } else { Role::Other };
-    Ok(on_device(Unary::HardSigmoid { alpha, beta })?.with_role(role))
-}
-
-/// `x` times a function of `x`.
-fn gated(gate: impl Fn(Call<'_>, &Value) -> Result<Value> + Send + Sync + 'static) -> Operator {
-    Operator::single(move |inputs| {
-        let (call, x) = (inputs.call, inputs.value(0)?);
-        MUL.apply(call, x, &gate(call, x)?)
-    })
+    Ok(on_device(Unary::HardSigmoid { slope: alpha, offset: beta })?.with_role(role))
 }
 
 fn swish(node: &mut Node) -> Result<Operator> {
     Ok(match node.float("alpha")?.unwrap_or(1.0) {
         1.0 => activation(Activation::Silu),
-        alpha => {
-            gated(move |call, x| apply(call, Unary::Sigmoid, &MUL.with_number(call, x, alpha)?))
-        }
+        alpha => Operator::single(move |inputs| {
+            let (call, x) = (inputs.call, inputs.value(0)?);
+            MUL.apply(call, x, &apply(call, Unary::Sigmoid, &MUL.with_number(call, x, alpha)?)?)
+        }),
     })
-}
-
-fn mish(_: &mut Node) -> Result<Operator> {
-    Ok(gated(|call, x| apply(call, Unary::Tanh, &apply(call, Unary::Softplus, x)?)))
 }
 
 pub(in crate::onnx) fn exact_gelu() -> Operator {
@@ -145,22 +135,7 @@ pub(in crate::onnx) fn exact_gelu() -> Operator {
 }
 
 fn gelu(node: &mut Node) -> Result<Operator> {
-    if node.choice("approximate", &[("none", true), ("tanh", false)])? {
-        return Ok(exact_gelu());
-    }
-    Ok(gated(|call, x| {
-        // (1 + tanh(y)) / 2 is sigmoid(2y), which does not cancel.
-        let scale = 2.0 * FRAC_2_PI.sqrt();
-        let square = MUL.with_number(call, &MUL.apply(call, x, x)?, 0.044715 * scale)?;
-        apply(call, Unary::Sigmoid, &MUL.apply(call, x, &ADD.with_number(call, &square, scale)?)?)
-    }))
-}
-
-fn softsign(_: &mut Node) -> Result<Operator> {
-    Ok(Operator::single(|inputs| {
-        let (call, x) = (inputs.call, inputs.value(0)?);
-        DIV.apply(call, x, &ADD.with_number(call, &apply(call, Unary::Abs, x)?, 1.0)?)
-    }))
+    on_device(node.choice("approximate", &[("none", Unary::Gelu), ("tanh", Unary::GeluTanh)])?)
 }
 
 fn clip(_: &mut Node) -> Result<Operator> {

@@ -20,20 +20,20 @@ pub enum Activation {
 }
 
 impl Activation {
-    /// Its number in `shaders/shared/activation.wgsl`.
+    /// What selects it in a kernel that it is [`fused_into`](Self::fused_into). `Identity` is 0.
     pub(crate) fn code(self) -> u32 {
-        match self {
-            Self::Identity => 0,
-            Self::Relu => 1,
-            Self::Silu => 2,
-            Self::HardSwish => 3,
-        }
+        self as u32
     }
 
     /// The variant of `kernel` that can apply it. The smooth ones would make every kernel slow to
     /// compile, so they have their own.
     pub(crate) fn fused_into(self, kernel: Kernel) -> Kernel {
-        if matches!(self, Self::Silu | Self::HardSwish) { kernel.with("smooth", 1) } else { kernel }
+        match self {
+            Self::Identity | Self::Relu => kernel,
+            Self::Silu | Self::HardSwish => {
+                kernel.with("smooth", true).with("silu_code", Self::Silu.code() as usize)
+            }
+        }
     }
 
     /// If its gradient needs its input, which fusing never stores: the same as an operator of its

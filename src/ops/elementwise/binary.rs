@@ -1,8 +1,8 @@
 //! Functions of two operands, and their gradients.
 
-use super::{Function, Input, Operand, broadcast_shape};
+use super::{Derivative, Function, Input, Operand, with_derivatives};
 use crate::gpu::Call;
-use crate::ops::reduce::sum_to;
+use crate::ops::broadcast_shape;
 use crate::{DType, Error, Result, Tensor};
 
 /// What [`compare`](super::compare) asks of two values. Only `NotEqual` holds if either is NaN.
@@ -39,7 +39,6 @@ impl Comparison {
 
 /// A function of two operands of one type.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(not(feature = "onnx"), allow(dead_code, reason = "only ONNX models use some"))]
 pub(crate) enum Binary {
     Add,
     Sub,
@@ -54,7 +53,7 @@ pub(crate) enum Binary {
     /// The remainder with the sign of `a`.
     Fmod,
     /// `a` where it is positive, and else `a * b`.
-    PRelu,
+    LeakyRelu,
     And,
     Or,
     Xor,
@@ -78,7 +77,7 @@ impl Binary {
             Self::Pow => either(F::Pow, F::IntegerPow),
             Self::Mod => either(F::Mod, F::IntegerMod),
             Self::Fmod => either(F::Fmod, F::IntegerFmod),
-            Self::PRelu => return (F::PRelu, DType::F32, 0),
+            Self::LeakyRelu => return (F::LeakyRelu, DType::F32, 0),
             Self::And => return (F::Logic, DType::I32, 0b100),
             Self::Or => return (F::Logic, DType::I32, 0b110),
             Self::Xor => return (F::Logic, DType::I32, 0b010),
@@ -99,80 +98,33 @@ impl Binary {
         let shape = broadcast_shape(call, &[("a", a.shape()), ("b", b.shape())])?;
         let output =
             function.over(call, &shape, dtype, vec![a.clone(), b.clone(), third.into()])?;
-        if output.dtype() != DType::F32 {
-            return Ok(output);
-        }
-        let shares = [0, 1].map(|side| {
-            let tracked = tensors[side].filter(|tensor| tensor.is_tracked());
-            tracked.map(|tensor| (self.share(side == 0, &a, &b), tensor.shape().to_vec()))
-        });
-        Ok(with_shares(op, output, tensors, shares))
+        Ok(with_derivatives(op, output, tensors, |side, output| {
+            self.derivative(side == 0, a.clone(), b.clone(), output.into())
+        }))
     }
 
-    /// An `i32` `base` to the power of an `f32`, rounded toward zero. A whole result is exact.
-    #[cfg_attr(not(feature = "onnx"), allow(dead_code, reason = "only ONNX models use it"))]
-    pub fn real_power(call: Call<'_>, base: &Tensor, exponent: &Tensor) -> Result<Tensor> {
-        let rough = Self::Pow.apply(
-            call.op,
-            &super::Unary::Cast(DType::F32).apply(call.op, base)?,
-            exponent,
-        )?;
-        Function::RealPow.of(call, [base, exponent, &rough].map(Into::into))
-    }
-
-    /// How the first operand, or else the second, gets its gradient.
-    fn share(self, is_first: bool, a: &Input, b: &Input) -> Share {
-        let (own, other) = if is_first { (a.clone(), b.clone()) } else { (b.clone(), a.clone()) };
-        match self {
-            Self::Add => Share::Whole,
-            Self::Sub if is_first => Share::Whole,
-            Self::Sub => Share::Through(Function::Mul, vec![(-1.0).into()]),
-            Self::Mul => Share::Through(Function::Mul, vec![other]),
-            Self::Div if is_first => Share::Through(Function::Div, vec![other]),
-            Self::Div => Share::Through(Function::DivisorGradient, vec![other, own]),
-            Self::Minimum => Share::Through(Function::LargerGradient, vec![other, own]),
-            Self::Maximum => Share::Through(Function::LargerGradient, vec![own, other]),
-            _ => Share::Refused,
+    /// With respect to the first operand, or else the second.
+    fn derivative(self, is_first: bool, a: Input, b: Input, output: Input) -> Derivative {
+        use {Derivative::Through, Function as F};
+        match (self, is_first) {
+            (Self::Add, _) | (Self::Sub | Self::Mod | Self::Fmod, true) => Derivative::One,
+            (Self::Sub, false) => Through(F::Mul, vec![(-1.0).into()]),
+            (Self::Mul, true) => Through(F::Mul, vec![b]),
+            (Self::Mul, false) => Through(F::Mul, vec![a]),
+            (Self::Div, true) => Through(F::Div, vec![b]),
+            (Self::Div, false) => Through(F::DivisorGradient, vec![a, b]),
+            (Self::Maximum, true) | (Self::Minimum, false) => {
+                Through(F::LargerGradient, vec![a, b])
+            }
+            (Self::Maximum, false) | (Self::Minimum, true) => {
+                Through(F::LargerGradient, vec![b, a])
+            }
+            (Self::Pow, true) => Through(F::BaseGradient, vec![a, b]),
+            (Self::Pow, false) => Through(F::ExponentGradient, vec![a, b, output]),
+            (Self::Mod | Self::Fmod, false) => Through(F::ModulusGradient, vec![a, b, output]),
+            (Self::LeakyRelu, true) => Through(F::LeakyReluGradient, vec![a, b]),
+            (Self::LeakyRelu, false) => Through(F::LeakyReluSlopeGradient, vec![a]),
+            (Self::Compare(_) | Self::And | Self::Or | Self::Xor, _) => Derivative::Zero,
         }
     }
-}
-
-/// How an input's gradient follows from the result's. It keeps alive only what that needs.
-pub(super) enum Share {
-    Whole,
-    /// A function of the result's gradient and these.
-    Through(Function, Vec<Input>),
-    /// The result's gradient where this condition is as the flag says, and else 0.
-    Where(Input, bool),
-    Refused,
-}
-
-impl Share {
-    /// The gradient in the result's shape.
-    pub fn of(self, call: Call<'_>, gradient: &Tensor) -> Result<Tensor> {
-        let (function, inputs) = match self {
-            Self::Whole => return Ok(gradient.clone()),
-            Self::Through(function, rest) => (function, [vec![gradient.into()], rest].concat()),
-            Self::Where(flags, true) => (Function::Select, vec![flags, gradient.into(), 0.into()]),
-            Self::Where(flags, false) => (Function::Select, vec![flags, 0.into(), gradient.into()]),
-            Self::Refused => return Err(call.no_gradient()),
-        };
-        function.over(call, gradient.shape(), DType::F32, inputs)
-    }
-}
-
-/// Gives `output` its rule, from the share and the shape of each input that is tracked.
-pub(super) fn with_shares(
-    op: &'static str,
-    output: Tensor,
-    inputs: [Option<&Tensor>; 2],
-    shares: [Option<(Share, Vec<usize>)>; 2],
-) -> Tensor {
-    output.with_rule(inputs, move |gradient, _| {
-        let call = Call::new(op, gradient.gpu());
-        let [a, b] = shares.map(|wanted| {
-            wanted.map(|(share, shape)| sum_to(call, &share.of(call, gradient)?, &shape))
-        });
-        Ok([a.transpose()?, b.transpose()?])
-    })
 }

@@ -78,7 +78,7 @@ impl Function {
         mut inputs: Vec<Input>,
     ) -> Result<Tensor> {
         let output = call.output(shape, self.result_type(dtype))?;
-        // Inputs that take turns more often than the kernel has dimensions are written out along
+        // Inputs whose broadcast axes alternate more often than the kernel has dimensions are written out along
         // the first dimensions, which then merge.
         for axis in 0..shape.len() {
             if merge(shape, &inputs).len() <= DIMENSIONS.len() {
@@ -122,7 +122,7 @@ impl Function {
         });
         let axes: [_; DIMENSIONS.len()] = from_fn(|at| Axis::parallel(DIMENSIONS[at], sizes[at]));
         let mut job = (call.job(kernel, axes))
-            .param("operation", self as u32)
+            .param("function_code", self.code())
             .param("along", from_fn::<_, { DIMENSIONS.len() }, _>(|axis| axis == along))
             .param("moves", moves)
             .param("is_tensor", tensors.map(|tensor| tensor.is_some()))

@@ -1,116 +1,104 @@
 //! The functions that the kernels offer. Those of a family share one pipeline.
 
-use crate::gpu::{Kernel, kernel};
+use crate::gpu::Kernel;
 use crate::{DType, Error, Result};
 
 /// The elements that one invocation computes.
 pub(super) const PER_INVOCATION: usize = 16;
 
-/// A function of up to four inputs. Each hundred is a family, and a file of `shaders/elementwise`,
-/// which says what the inputs are.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Function {
-    Add = 0,
-    Sub,
-    Mul,
-    Relu,
-    ReluGradient,
-    /// Every family has this one.
-    Copy,
-
-    Div = 100,
-    Minimum,
-    Maximum,
-    Abs,
-    Clamp,
-    Compare,
-    Select,
-    Ties,
-    DivisorGradient,
-    LargerGradient,
-    AbsGradient,
-    ClampGradient,
-
-    Exp = 200,
-    Log,
-    Sqrt,
-    Sigmoid,
-    Silu,
-    HardSwish,
-    LogSoftmax,
-    SqrtGradient,
-    SigmoidGradient,
-    SiluGradient,
-    HardSwishGradient,
-    LogSoftmaxGradient,
-
-    IntegerAdd = 300,
-    IntegerSub,
-    IntegerMul,
-    IntegerDiv,
-    IntegerMinimum,
-    IntegerMaximum,
-    IntegerAbs,
-    IntegerClamp,
-    IntegerCompare,
-    ToFloat,
-    FromFloat,
-    Logic,
-    IntegerFmod,
-    IntegerMod,
-    IntegerPow,
-    RealPow,
-
-    Weighted = 400,
-    Counts,
-    Logistic,
-    LogisticSlope,
-    SmoothL1,
-    SmoothL1Slope,
-
-    Floor = 500,
-    Ceil,
-    Round,
-    Sign,
-    PRelu,
-    HardSigmoid,
-    RoundToF16,
-    IsInf,
-
-    Tanh = 600,
-    Erf,
-    Softplus,
-    Atan,
-    Sin,
-    Cos,
-    Pow,
-    Fmod,
-    Mod,
-    Gelu,
+/// Functions that share a pipeline.
+struct Family {
+    /// Its file in `shaders/elementwise`, which says what the inputs of each function are.
+    file: &'static str,
+    /// The shader has a constant of each name, whose value is its position here.
+    functions: &'static [&'static str],
 }
 
-const FAMILIES: [&str; 7] =
-    ["basic", "arithmetic", "curves", "integers", "losses", "pieces", "special"];
+macro_rules! families {
+    ($($file:literal => [$($function:ident),* $(,)?]),* $(,)?) => {
+        /// A function of up to four inputs.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub(crate) enum Function {
+            $($($function,)*)*
+            /// Every family has this one.
+            Copy,
+        }
 
-fn family_kernel(family: usize) -> Kernel {
-    let kernel = kernel!("elementwise/walk").with("family", FAMILIES[family]);
-    kernel.with("per_invocation", PER_INVOCATION)
+        const FAMILIES: &[Family] =
+            &[$(Family { file: $file, functions: &[$(stringify!($function)),*] }),*];
+    };
+}
+
+// A switch with many cheap cases is slow on lavapipe, which works out all of them, and one with
+// many costly cases is slow to compile. So the commonest functions have small families.
+families! {
+    "basic" => [Add, Sub, Mul, Relu, ReluGradient],
+    "arithmetic" => [
+        Div, Minimum, Maximum, Abs, Clamp, Compare, Select, Ties,
+        DivisorGradient, LargerGradient, AbsGradient, ClampGradient,
+    ],
+    "curves" => [
+        Exp, Log, Sqrt, Sigmoid, Silu, HardSwish, LogSoftmax,
+        SqrtGradient, SigmoidGradient, SiluGradient, HardSwishGradient, LogSoftmaxGradient,
+    ],
+    "integers" => [
+        IntegerAdd, IntegerSub, IntegerMul, IntegerDiv, IntegerMinimum, IntegerMaximum, IntegerAbs,
+        IntegerClamp, IntegerCompare, IntegerFmod, IntegerMod, IntegerPow, RealPow,
+        ToFloat, FromFloat, Logic, OneHot,
+    ],
+    "losses" => [Weighted, Counts, Logistic, LogisticSlope, SmoothL1, SmoothL1Slope],
+    "piecewise" => [Floor, Ceil, Round, Sign, LeakyRelu, HardSigmoid, RoundToF16, IsInf],
+    "activations" => [Tanh, Erf, Gelu, GeluTanh, Softplus, Softsign, Mish, Elu, ScaledExp],
+    "activation_gradients" => [
+        TanhGradient, ErfGradient, GeluGradient, GeluTanhGradient, SoftplusGradient,
+        SoftsignGradient, MishGradient, EluGradient, LeakyReluGradient, LeakyReluSlopeGradient,
+        HardSigmoidGradient,
+    ],
+    "special" => [Atan, Sin, Cos, Pow, Fmod, Mod],
+    "special_gradients" => [
+        AtanGradient, SinGradient, CosGradient, BaseGradient, ExponentGradient, ModulusGradient,
+    ],
+    "factors" => [IsZero, NonzeroOrOne, FactorGradient],
+}
+
+impl Family {
+    fn kernel(&self) -> Kernel {
+        let kernel = Kernel::new("elementwise/walk").with("family", self.file);
+        kernel.with("functions", self.functions).with("per_invocation", PER_INVOCATION)
+    }
 }
 
 pub(in crate::ops) fn kernels() -> Vec<Kernel> {
-    (0..7).map(family_kernel).collect()
+    FAMILIES.iter().map(Family::kernel).collect()
 }
 
 impl Function {
+    /// Its family, and its position there. `Copy` is the default case of every family's switch.
+    fn place(self) -> (&'static Family, u32) {
+        let mut position = self as usize;
+        for family in FAMILIES {
+            match position.checked_sub(family.functions.len()) {
+                Some(further) => position = further,
+                None => return (family, position as u32),
+            }
+        }
+        (&FAMILIES[0], u32::MAX)
+    }
+
     pub(in crate::ops) fn kernel(self) -> Kernel {
-        family_kernel(self as usize / 100)
+        self.place().0.kernel()
+    }
+
+    /// What selects it in that kernel.
+    pub(super) fn code(self) -> u32 {
+        self.place().1
     }
 
     /// The type of the result, where the values among the inputs have `dtype`.
     pub(super) fn result_type(self, dtype: DType) -> DType {
         match self {
             Self::Compare | Self::FromFloat | Self::IsInf => DType::I32,
-            Self::ToFloat => DType::F32,
+            Self::ToFloat | Self::OneHot => DType::F32,
             _ => dtype,
         }
     }
@@ -136,7 +124,9 @@ impl Function {
             Self::IntegerDiv => "/",
             Self::IntegerFmod | Self::IntegerMod => "mod",
             Self::IntegerPow => "to the power of",
-            Self::IntegerAbs | Self::RealPow | Self::FromFloat | Self::Logistic => "",
+            Self::IntegerAbs | Self::RealPow | Self::FromFloat | Self::OneHot | Self::Logistic => {
+                ""
+            }
             _ => return None,
         };
         Some(move |words: &[u32]| {
@@ -153,6 +143,9 @@ impl Function {
                 (Self::RealPow, a, _) => format!(
                     "{a} to the power of {:?} has no result in i32; cast the base to f32 first",
                     f32::from_bits(words[2])
+                ),
+                (Self::OneHot, label, classes) => format!(
+                    "label {label} is outside 0..{classes}; correct it, or give more classes"
                 ),
                 (Self::IntegerAbs, a, _) => format!("the magnitude of {a} {OVERFLOWS}"),
                 (_, a, b @ 0) | (Self::IntegerPow, a @ 0, b) => {

@@ -4,20 +4,24 @@ mod activation;
 mod binary;
 mod broadcast;
 mod function;
+mod gradient;
+mod math;
 mod operand;
 mod unary;
 
 pub use activation::Activation;
 pub(crate) use binary::Binary;
 pub use binary::Comparison;
-use binary::{Share, with_shares};
 pub(super) use broadcast::aligned_size;
 pub(crate) use broadcast::broadcast_shape;
 pub(crate) use function::Function;
 pub(super) use function::kernels;
+use gradient::{Derivative, with_derivatives};
+pub use math::*;
 use operand::Given;
 pub(crate) use operand::Input;
 pub use operand::Operand;
+pub(super) use operand::number_bits;
 pub(crate) use unary::Unary;
 
 use crate::gpu::Call;
@@ -85,7 +89,16 @@ pub fn compare(a: &Tensor, comparison: Comparison, b: impl Operand) -> Result<Te
 ///
 /// `a` and `b` have one type. Two numbers give `f32`, unless both are `i32`.
 pub fn select(condition: &Tensor, a: impl Operand, b: impl Operand) -> Result<Tensor> {
-    let call = Call::new("select", condition.gpu());
+    choose(Call::new("select", condition.gpu()), condition, a, b)
+}
+
+/// [`select`], as part of another operator.
+pub(super) fn choose(
+    call: Call<'_>,
+    condition: &Tensor,
+    a: impl Operand,
+    b: impl Operand,
+) -> Result<Tensor> {
     call.expect("condition", condition, DType::I32)?;
     let (a, b) = (a.given(), b.given());
     let dtype = match (a, b) {
@@ -98,11 +111,10 @@ pub fn select(condition: &Tensor, a: impl Operand, b: impl Operand) -> Result<Te
     let shapes = [("condition", condition.shape()), ("a", a.shape()), ("b", b.shape())];
     let shape = broadcast_shape(call, &shapes)?;
     let output = Function::Select.over(call, &shape, dtype, vec![condition.into(), a, b])?;
-    let shares = [0, 1].map(|side| {
-        let tracked = tensors[side].filter(|tensor| tensor.is_tracked());
-        tracked.map(|tensor| (Share::Where(condition.into(), side == 0), tensor.shape().to_vec()))
-    });
-    Ok(with_shares(call.op, output, tensors, shares))
+    Ok(with_derivatives(call.op, output, tensors, |side, _| match side {
+        0 => Derivative::Where(condition.into()),
+        _ => Derivative::Unless(condition.into()),
+    }))
 }
 
 /// `e` to the power of `input`.

@@ -56,17 +56,27 @@ impl<'a> Given<'a> {
             Self::Float(number) => number,
             Self::Integer(number) => number.into(),
         };
-        match dtype {
-            DType::F32 if (number as f32).is_finite() == number.is_finite() => {
-                Ok((number as f32).into())
-            }
-            DType::I32 if f64::from(number as i32) == number => Ok((number as i32).into()),
-            DType::F32 => Err(call.bad_argument(format!("{name} is {number:?}, past any f32"))),
-            DType::I32 => Err(call.bad_argument(format!(
-                "{name} is {number:?}, which is no i32 as the tensor's elements are; \
-                 cast the tensor to f32"
-            ))),
+        number_bits(call, name, number, dtype).map(Input::Bits)
+    }
+}
+
+/// The bits of the argument `name` as an element of `dtype`, which it must fit.
+pub(in crate::ops) fn number_bits(
+    call: Call<'_>,
+    name: &str,
+    number: f64,
+    dtype: DType,
+) -> Result<u32> {
+    match dtype {
+        DType::F32 if (number as f32).is_finite() == number.is_finite() => {
+            Ok((number as f32).to_bits())
         }
+        DType::I32 if f64::from(number as i32) == number => Ok((number as i32).cast_unsigned()),
+        DType::F32 => Err(call.bad_argument(format!("{name} is {number:?}, past any f32"))),
+        DType::I32 => Err(call.bad_argument(format!(
+            "{name} is {number:?}, which is no i32 as the tensor's elements are; \
+             cast the tensor to f32"
+        ))),
     }
 }
 

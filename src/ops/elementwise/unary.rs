@@ -1,15 +1,13 @@
 //! Functions of one tensor, and their gradients.
 
-use super::binary::Share;
 use super::operand::Given;
-use super::{Function, Input};
+use super::{Derivative, Function, Input, with_derivatives};
 use crate::gpu::Call;
 use crate::{DType, Result, Tensor};
 
 /// A function of one tensor. `Abs`, `Relu`, `Clamp`, `Cast`, `Neg` and `Sign` take either type,
 /// `Not` takes `i32`, and the others `f32`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(not(feature = "onnx"), allow(dead_code, reason = "only ONNX models use some"))]
 pub(crate) enum Unary {
     Abs,
     Relu,
@@ -35,16 +33,20 @@ pub(crate) enum Unary {
     Tanh,
     Erf,
     Gelu,
+    GeluTanh,
     Sin,
     Cos,
     Atan,
     Softplus,
-    LeakyRelu {
-        slope: f32,
+    Softsign,
+    Mish,
+    Elu {
+        alpha: f64,
     },
+    /// `clamp(x * slope + offset, 0, 1)`.
     HardSigmoid {
-        alpha: f32,
-        beta: f32,
+        slope: f32,
+        offset: f32,
     },
     RoundToF16,
     IsNan,
@@ -74,12 +76,8 @@ impl Unary {
         }
         let (function, inputs) = self.lowered(call, input)?;
         let output = function.over(call, input.shape(), input.dtype(), inputs.clone())?;
-        if output.dtype() != DType::F32 || !input.is_tracked() {
-            return Ok(output);
-        }
-        let share = self.share(inputs, &output);
-        Ok(output.with_rule([Some(input)], move |gradient, _| {
-            Ok([Some(share.of(Call::new(op, gradient.gpu()), gradient)?)])
+        Ok(with_derivatives(op, output, [Some(input)], |_, output| {
+            self.derivative(inputs.clone(), output.into())
         }))
     }
 
@@ -119,9 +117,16 @@ impl Unary {
             Self::Cos => float(F::Cos),
             Self::Atan => float(F::Atan),
             Self::Softplus => float(F::Softplus),
-            Self::LeakyRelu { slope } => only(DType::F32, F::PRelu, vec![x, slope.into()]),
-            Self::HardSigmoid { alpha, beta } => {
-                only(DType::F32, F::HardSigmoid, vec![x, alpha.into(), beta.into()])
+            Self::GeluTanh => float(F::GeluTanh),
+            Self::Softsign => float(F::Softsign),
+            Self::Mish => float(F::Mish),
+            Self::Elu { alpha } => only(
+                DType::F32,
+                F::Elu,
+                vec![x, Given::Float(alpha).checked(call, "alpha", DType::F32)?],
+            ),
+            Self::HardSigmoid { slope, offset } => {
+                only(DType::F32, F::HardSigmoid, vec![x, slope.into(), offset.into()])
             }
             Self::RoundToF16 => float(F::RoundToF16),
             Self::IsNan => only(DType::F32, F::Compare, vec![x, 0.into(), 0b1000.into()]),
@@ -133,19 +138,37 @@ impl Unary {
         }
     }
 
-    /// How the input gets its gradient, from the function's `inputs` or its `output`.
-    fn share(self, inputs: Vec<Input>, output: &Tensor) -> Share {
-        match self {
-            Self::Abs => Share::Through(Function::AbsGradient, inputs),
-            Self::Relu => Share::Through(Function::ReluGradient, vec![output.into()]),
-            Self::Clamp { .. } => Share::Through(Function::ClampGradient, inputs),
-            Self::Exp => Share::Through(Function::Mul, vec![output.into()]),
-            Self::Log => Share::Through(Function::Div, inputs),
-            Self::Sqrt => Share::Through(Function::SqrtGradient, vec![output.into()]),
-            Self::Sigmoid => Share::Through(Function::SigmoidGradient, vec![output.into()]),
-            Self::Silu => Share::Through(Function::SiluGradient, inputs),
-            Self::HardSwish => Share::Through(Function::HardSwishGradient, inputs),
-            _ => Share::Refused,
-        }
+    /// From the `inputs` of the lowered function, or its `output`.
+    fn derivative(self, inputs: Vec<Input>, output: Input) -> Derivative {
+        use Function as F;
+        let (function, saved) = match self {
+            Self::Cast(_) | Self::RoundToF16 => return Derivative::One,
+            Self::Sign | Self::Floor | Self::Ceil | Self::Round => return Derivative::Zero,
+            Self::IsNan | Self::IsInf { .. } | Self::Not => return Derivative::Zero,
+            Self::Neg => (F::Mul, vec![(-1.0).into()]),
+            Self::Relu => (F::ReluGradient, vec![output]),
+            Self::Exp => (F::Mul, vec![output]),
+            Self::Sqrt => (F::SqrtGradient, vec![output]),
+            Self::Sigmoid => (F::SigmoidGradient, vec![output]),
+            Self::Tanh => (F::TanhGradient, vec![output]),
+            Self::HardSigmoid { slope, .. } => (F::HardSigmoidGradient, vec![output, slope.into()]),
+            Self::Abs => (F::AbsGradient, inputs),
+            Self::Clamp { .. } => (F::ClampGradient, inputs),
+            Self::Log => (F::Div, inputs),
+            Self::Reciprocal => (F::DivisorGradient, inputs),
+            Self::Silu => (F::SiluGradient, inputs),
+            Self::HardSwish => (F::HardSwishGradient, inputs),
+            Self::Erf => (F::ErfGradient, inputs),
+            Self::Gelu => (F::GeluGradient, inputs),
+            Self::GeluTanh => (F::GeluTanhGradient, inputs),
+            Self::Sin => (F::SinGradient, inputs),
+            Self::Cos => (F::CosGradient, inputs),
+            Self::Atan => (F::AtanGradient, inputs),
+            Self::Softplus => (F::SoftplusGradient, inputs),
+            Self::Softsign => (F::SoftsignGradient, inputs),
+            Self::Mish => (F::MishGradient, inputs),
+            Self::Elu { .. } => (F::EluGradient, inputs),
+        };
+        Derivative::Through(function, saved)
     }
 }

@@ -1,14 +1,12 @@
-//! Picking positions of one axis by a tensor of indices.
+//! Reading elements by a tensor of indices.
 
-use super::expect_axis;
 use super::lines::{EACH, Lines};
-use super::locate::Addressing;
-use super::scatter::{Combine, Targets};
-use crate::gpu::{Axis, Call, Cost, Kernel, Storage, kernel};
+use super::{Indices, Selection};
+use crate::gpu::{Axis, Call, Cost, Kernel, Storage};
 use crate::{Result, Tensor};
 
 pub(super) fn gather_kernel() -> Kernel {
-    kernel!("index/gather").with("each", EACH)
+    Kernel::new("index/gather").with("each", EACH)
 }
 
 /// `shape` as `[outer, len, inner]` around `axis`.
@@ -35,36 +33,44 @@ pub(super) fn take_rows(
     Ok(output)
 }
 
-fn gather_by(input: &Tensor, axis: usize, indices: &Tensor, from_the_end: bool) -> Result<Tensor> {
-    const OP: &str = "gather";
-    let (call, old) = (Call::new(OP, input.gpu()), input.shape().to_vec());
-    expect_axis(call, input, axis)?;
-    let shape = [&old[..axis], indices.shape(), &old[axis + 1..]].concat();
-    call.element_count(&shape)?;
-    let axes = axis..axis + 1;
-    let addressing = Addressing { shape: &old, axes, strides: &[1], counted: &[], from_the_end };
-    let (rows, dims) = (addressing.locate(call, indices, indices.len())?, around(&old, axis));
-    let output = take_rows(call, input.storage(), dims, &rows)?;
-    let output = Tensor::over(call.gpu, &shape, input.dtype(), output);
-    Ok(output.with_rule([Some(input)], move |gradient, _| {
-        let call = Call::new(OP, gradient.gpu());
-        let sums = call.filled(&old, 0.0f32)?;
-        Targets::sorted(call, &rows)?.scatter(call, gradient, Combine::Add, &sums, dims)?;
-        Ok([Some(sums)])
-    }))
-}
-
 /// The positions of one axis of `input` that the `i32` `indices` name, in their order. The axis
 /// gives way to those of `indices`: `[N, 4]` and `[K]` at axis 0 give `[K, 4]`.
 ///
 /// An index that is negative or past the end gives [`InvalidData`](crate::Error::InvalidData)
 /// when the result is read. Indices may repeat, and their gradients are then added in order.
 pub fn gather(input: &Tensor, axis: usize, indices: &Tensor) -> Result<Tensor> {
-    gather_by(input, axis, indices, false)
+    let call = Call::new("gather", input.gpu());
+    Selection::of_positions(call, input, axis, Indices::from(indices))?.gather(call, input)
 }
 
-/// As [`gather`], where a negative index counts from the end.
-#[cfg(feature = "onnx")]
-pub(crate) fn gather_signed(input: &Tensor, axis: usize, indices: &Tensor) -> Result<Tensor> {
-    gather_by(input, axis, indices, true)
+/// For each of the `i32` `indices`, the element of `input` at that position of `axis`, and at the
+/// index's own position in the other axes: PyTorch's `gather`. The result has the shape of
+/// `indices`, which has as many axes as `input` and is no longer in any but `axis`.
+///
+/// Indices are checked, and may repeat, as in [`gather`].
+///
+#[doc = example!(
+    "let scores = Tensor::from_slice(&gpu, [2, 3], &[1, 2, 3, 4, 5, 6])?;",
+    "let labels = Tensor::from_slice(&gpu, [2, 1], &[2, 0])?;",
+    "assert_eq!(ops::gather_along(&scores, 1, &labels)?.to_vec::<i32>()?, [3, 4]);",
+)]
+pub fn gather_along(input: &Tensor, axis: usize, indices: &Tensor) -> Result<Tensor> {
+    let call = Call::new("gather_along", input.gpu());
+    Selection::of_elements(call, input, axis, Indices::from(indices))?.gather(call, input)
+}
+
+/// For each row of the `i32` `indices` `[.., D]`, what `input` has at those coordinates of its
+/// first `D` axes. So `[N, C, H, W]` and `[K, 2]` give `[K, H, W]`.
+///
+/// The first `batch_axes` axes of the two go together, and coordinates count from the next: with
+/// 1, `[N, A, 4]` and `[N, K, 1]` give `[N, K, 4]`. Indices are checked, and may repeat, as in
+/// [`gather`].
+///
+#[doc = example!(
+    "let x = Tensor::from_slice(&gpu, [2, 2], &[0, 7, 9, 0])?;",
+    "assert_eq!(ops::gather_nd(&x, &ops::nonzero(&x)?, 0)?.to_vec::<i32>()?, [7, 9]);",
+)]
+pub fn gather_nd(input: &Tensor, indices: &Tensor, batch_axes: usize) -> Result<Tensor> {
+    let call = Call::new("gather_nd", input.gpu());
+    Selection::of_tuples(call, input, Indices::from(indices), batch_axes)?.gather(call, input)
 }

@@ -1,85 +1,26 @@
 //! Operators that move elements by their positions alone.
 
-use std::ops::{Bound, RangeBounds};
-
 use super::expect_axis;
-use super::strided::{View, collect, copy, strided_kernel};
+use super::gather::around;
+use super::slices::narrow;
+use super::strided::{View, Write, collect, copy};
 use crate::gpu::Call;
-use crate::ops::{Size2d, sum_to};
-use crate::{Result, Tensor};
+use crate::ops::sum_to;
+use crate::{Error, Result, Tensor};
 
 /// `input` itself as `shape`, for a call that happens to move nothing.
-fn unmoved(call: Call<'_>, input: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    call.prepare(&strided_kernel())?;
+pub(super) fn unmoved(call: Call<'_>, input: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    call.prepare(&Write::Copy.kernel())?;
     input.reshape(shape)
 }
 
-/// The box of `input` that has `shape`, and starts at `corner`: pairs of an axis and a position.
-fn part<const N: usize>(
-    call: Call<'_>,
-    input: &Tensor,
-    corner: [(usize, usize); N],
-    shape: &[usize],
-) -> Result<Tensor> {
-    fn view<const N: usize>(tensor: &Tensor, corner: [(usize, usize); N]) -> View<'_> {
-        corner.into_iter().fold(View::of(tensor), |view, (axis, start)| view.from(axis, start))
-    }
-    if shape == input.shape() {
-        return unmoved(call, input, shape);
-    }
-    let (op, whole) = (call.op, input.shape().to_vec());
-    let output = collect(call, input, &view(input, corner), shape)?;
-    Ok(output.with_rule([Some(input)], move |gradient, _| {
-        let call = Call::new(op, gradient.gpu());
-        let spread = call.filled(&whole, 0.0f32)?;
-        copy(call, gradient.shape(), &View::of(gradient), &view(&spread, corner))?;
-        Ok([Some(spread)])
-    }))
-}
-
-/// The positions `range` of one axis of `input`, as in `slice(&boxes, 1, 2..4)`.
-///
-/// A range that passes the end of the axis is an error, and is never cut short.
-pub fn slice(input: &Tensor, axis: usize, range: impl RangeBounds<usize>) -> Result<Tensor> {
-    let call = Call::new("slice", input.gpu());
-    let len = expect_axis(call, input, axis)?;
-    let start = match range.start_bound() {
-        Bound::Included(&start) => start,
-        Bound::Excluded(&before) => before.saturating_add(1),
-        Bound::Unbounded => 0,
-    };
-    let end = match range.end_bound() {
-        Bound::Included(&last) => last.saturating_add(1),
-        Bound::Excluded(&end) => end,
-        Bound::Unbounded => len,
-    };
-    let mut shape = input.shape().to_vec();
-    if start > end || end > len {
-        return Err(call.bad_shape(format!(
-            "range {start}..{end} must rise, and lie within 0..{len}, which is axis {axis} of \
-             input {shape:?}"
-        )));
-    }
-    shape[axis] = end - start;
-    part(call, input, [(axis, start)], &shape)
-}
-
-/// The rectangle of `input` `[.., H, W]` that has its corner at `[top, left]`, as
-/// `[.., height, width]`. It must lie within the input.
-pub fn crop(input: &Tensor, corner: [usize; 2], size: impl Into<Size2d>) -> Result<Tensor> {
-    let (call, Size2d(size)) = (Call::new("crop", input.gpu()), size.into());
-    let whole = input.shape();
-    let Some((planes, sides)) = whole.split_last_chunk::<2>() else {
-        return Err(call.bad_shape(format!("input has shape {whole:?}, but must be [.., H, W]")));
-    };
-    if (0..2).any(|side| corner[side].saturating_add(size[side]) > sides[side]) {
-        return Err(call.bad_shape(format!(
-            "a rectangle of size {size:?} at {corner:?} does not lie within the last two axes \
-             of input {whole:?}"
-        )));
-    }
-    let corner = [0, 1].map(|side| (planes.len() + side, corner[side]));
-    part(call, input, corner, &[planes, &size].concat())
+/// The call of `op` on the device of `tensors`, of which there must be one.
+fn call_on<'a>(op: &'static str, tensors: &[&'a Tensor]) -> Result<Call<'a>> {
+    let first = tensors.first().ok_or_else(|| Error::InvalidArgument {
+        op,
+        message: "there are no tensors; give at least one, which may be empty".into(),
+    })?;
+    Ok(Call::new(op, first.gpu()))
 }
 
 /// `tensors` end to end along `axis`, as in `concat([&a, &b], 1)` or `concat(&levels, 0)`.
@@ -89,14 +30,43 @@ pub fn concat(
     tensors: impl IntoIterator<Item = impl AsRef<Tensor>>,
     axis: usize,
 ) -> Result<Tensor> {
-    const OP: &str = "concat";
     let given: Vec<_> = tensors.into_iter().collect();
     let tensors: Vec<&Tensor> = given.iter().map(AsRef::as_ref).collect();
-    let Some(&first) = tensors.first() else {
-        let message = "there are no tensors; give at least one, which may be empty".into();
-        return Err(crate::Error::InvalidArgument { op: OP, message });
+    join(call_on("concat", &tensors)?, tensors, axis)
+}
+
+/// `tensors` side by side along a new axis, which is `axis` of the result. There must be at least
+/// one, and they must agree in type and shape.
+///
+#[doc = example!(
+    "let x = Tensor::from_slice(&gpu, [2], &[1, 2])?;",
+    "let y = Tensor::from_slice(&gpu, [2], &[10, 20])?;",
+    "assert_eq!(ops::stack([&x, &y], 1)?.to_vec::<i32>()?, [1, 10, 2, 20]);",
+)]
+pub fn stack(tensors: impl IntoIterator<Item = impl AsRef<Tensor>>, axis: usize) -> Result<Tensor> {
+    let given: Vec<_> = tensors.into_iter().collect();
+    let tensors: Vec<&Tensor> = given.iter().map(AsRef::as_ref).collect();
+    let (call, old) = (call_on("stack", &tensors)?, tensors[0].shape());
+    if let Some(number) = tensors.iter().position(|tensor| tensor.shape() != old) {
+        let own = tensors[number].shape();
+        return Err(call.bad_shape(format!(
+            "tensor {number} has shape {own:?}, but must match tensor 0, {old:?}"
+        )));
+    }
+    let Some((before, after)) = old.split_at_checked(axis) else {
+        return Err(call.bad_argument(format!(
+            "a new axis {axis} does not fit shape {old:?}; it must be at most {}",
+            old.len()
+        )));
     };
-    let call = Call::new(OP, first.gpu());
+    let shape = [before, &[1], after].concat();
+    call.element_count(&shape)?;
+    let parts = tensors.iter().map(|tensor| tensor.reshape(&shape)).collect::<Result<Vec<_>>>()?;
+    join(call, parts.iter().collect(), axis)
+}
+
+fn join(call: Call<'_>, tensors: Vec<&Tensor>, axis: usize) -> Result<Tensor> {
+    let (op, first) = (call.op, tensors[0]);
     expect_axis(call, first, axis)?;
     let (mut shape, mut starts) = (first.shape().to_vec(), vec![0usize]);
     for (number, tensor) in tensors.iter().enumerate() {
@@ -119,20 +89,20 @@ pub fn concat(
         copy(call, tensor.shape(), &View::of(tensor), &View::of(&output).from(axis, start))?;
     }
     Ok(output.with_variadic_rule(tensors, move |gradient, wanted| {
-        let call = Call::new(OP, gradient.gpu());
-        let share = |number: usize| {
-            shape[axis] = starts[number + 1] - starts[number];
-            let corner = [(axis, starts[number])];
-            wanted[number].then(|| part(call, gradient, corner, &shape)).transpose()
-        };
-        (0..wanted.len()).map(share).collect()
+        let call = Call::new(op, gradient.gpu());
+        let part = |number: usize| narrow(call, gradient, axis, starts[number]..starts[number + 1]);
+        (0..wanted.len()).map(|number| wanted[number].then(|| part(number)).transpose()).collect()
     }))
 }
 
 /// `input` with its axes in another order: axis `i` of the result is axis `axes[i]` of the input.
 /// So `[0, 2, 3, 1]` turns `[N, C, H, W]` into `[N, H, W, C]`.
 pub fn permute(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
-    let (call, axes, old) = (Call::new("permute", input.gpu()), axes.as_ref(), input.shape());
+    transpose(Call::new("permute", input.gpu()), input, axes.as_ref())
+}
+
+pub(super) fn transpose(call: Call<'_>, input: &Tensor, axes: &[usize]) -> Result<Tensor> {
+    let (op, old) = (call.op, input.shape());
     let inverse: Option<Vec<_>> =
         (0..old.len()).map(|axis| axes.iter().position(|&named| named == axis)).collect();
     let Some(inverse) = inverse.filter(|_| axes.len() == old.len()) else {
@@ -147,15 +117,19 @@ pub fn permute(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
     }
     let mut view = View::of(input);
     view.steps = axes.iter().map(|&axis| view.steps[axis]).collect();
-    Ok(collect(call, input, &view, &shape)?
-        .with_rule([Some(input)], |gradient, _| Ok([Some(permute(gradient, inverse)?)])))
+    Ok(collect(call, input, &view, &shape)?.with_rule([Some(input)], move |gradient, _| {
+        Ok([Some(transpose(Call::new(op, gradient.gpu()), gradient, &inverse)?)])
+    }))
 }
 
 /// `input` repeated to fill `shape`, by NumPy's rule: the last axes are lined up, and each of the
 /// input's must have the same size, or size 1.
 pub fn broadcast_to(input: &Tensor, shape: impl AsRef<[usize]>) -> Result<Tensor> {
-    const OP: &str = "broadcast_to";
-    let (call, shape, old) = (Call::new(OP, input.gpu()), shape.as_ref(), input.shape().to_vec());
+    broadcast(Call::new("broadcast_to", input.gpu()), input, shape.as_ref())
+}
+
+fn broadcast(call: Call<'_>, input: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    let (op, old) = (call.op, input.shape().to_vec());
     let len = call.element_count(shape)?;
     let fits = old.iter().rev().zip(shape.iter().rev()).all(|(&from, &to)| from == to || from == 1);
     if old.len() > shape.len() || !fits {
@@ -173,6 +147,34 @@ pub fn broadcast_to(input: &Tensor, shape: impl AsRef<[usize]>) -> Result<Tensor
         collect(call, input, &view, shape)?
     };
     Ok(output.with_rule([Some(input)], move |gradient, _| {
-        Ok([Some(sum_to(Call::new(OP, gradient.gpu()), gradient, &old)?)])
+        Ok([Some(sum_to(Call::new(op, gradient.gpu()), gradient, &old)?)])
     }))
+}
+
+/// `input` repeated as a whole, so many times along each axis. As in PyTorch, the last axes are
+/// lined up, and whichever of the shape and `repeats` is shorter gets ones in front.
+///
+#[doc = example!(
+    "let tiled = ops::tile(&Tensor::from_slice(&gpu, [2], &[1, 2])?, [2, 2])?;",
+    "assert_eq!(tiled.shape(), [2, 4]);",
+    "assert_eq!(tiled.to_vec::<i32>()?, [1, 2, 1, 2, 1, 2, 1, 2]);",
+)]
+pub fn tile(input: &Tensor, repeats: impl AsRef<[usize]>) -> Result<Tensor> {
+    let (call, repeats) = (Call::new("tile", input.gpu()), repeats.as_ref());
+    let rank = repeats.len().max(input.shape().len());
+    let [mut shape, repeats] =
+        [input.shape(), repeats].map(|sizes| [&vec![1; rank - sizes.len()], sizes].concat());
+    let whole: Vec<_> =
+        shape.iter().zip(&repeats).map(|(&len, &n)| len.saturating_mul(n)).collect();
+    if call.element_count(&whole)? == 0 {
+        return narrow(call, &input.reshape([input.len()])?, 0, 0..0)?.reshape(whole);
+    }
+    let mut tiled = unmoved(call, input, &shape)?;
+    for (axis, &times) in repeats.iter().enumerate().rev().filter(|&(_, &times)| times != 1) {
+        let [outer, len, inner] = around(&shape, axis);
+        let blocks = tiled.reshape([outer, 1, len * inner])?;
+        shape[axis] = whole[axis];
+        tiled = broadcast(call, &blocks, &[outer, times, len * inner])?.reshape(&shape)?;
+    }
+    Ok(tiled)
 }

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use super::Indices;
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::{DType, Error, Result, Tensor};
 
 pub(super) fn locate_kernel() -> Kernel {
-    kernel!("index/locate")
+    Kernel::new("index/locate")
 }
 
 /// How each item of a tensor of indices names a row of an input.
@@ -19,8 +20,6 @@ pub(super) struct Addressing<'a> {
     pub strides: &'a [usize],
     /// The size and the stride of the axes that the items themselves run through, slowest first.
     pub counted: &'a [[usize; 2]],
-    /// Whether a negative index counts from the end.
-    pub from_the_end: bool,
 }
 
 fn table(entries: impl Iterator<Item = [usize; 2]>) -> [[usize; 4]; 8] {
@@ -43,8 +42,9 @@ impl Addressing<'_> {
         axes
     }
 
-    /// The row of each of `items`. One with an index out of range spoils the result.
-    pub fn locate(&self, call: Call<'_>, indices: &Tensor, items: usize) -> Result<Storage> {
+    /// The row of each of `items`. An index out of range is a fault of the result.
+    pub fn locate(&self, call: Call<'_>, indices: Indices<'_>, items: usize) -> Result<Tensor> {
+        let Indices { tensor: indices, from_the_end } = indices;
         call.expect("indices", indices, DType::I32)?;
         let (op, shape, axes) = (call.op, self.shape.to_vec(), self.axes.clone());
         if let Some(axis) = axes.clone().find(|&axis| shape[axis] == 0 && items > 0) {
@@ -55,7 +55,7 @@ impl Addressing<'_> {
             )));
         }
         let picked = axes.clone().zip(self.strides).map(|(axis, &stride)| [shape[axis], stride]);
-        let (rows, depth, from_the_end) = (call.scratch(items)?, axes.len(), self.from_the_end);
+        let (rows, depth) = (call.output(&[items], DType::I32)?, axes.len());
         let counted = self.merged();
         let steps = (depth + counted.len()) as u64 + 2;
         call.job(locate_kernel(), [Axis::parallel("items", items)])
@@ -65,7 +65,7 @@ impl Addressing<'_> {
             .param("counted_axes", counted.len())
             .param("from_the_end", from_the_end)
             .read("indices", indices.storage(), [items, depth], |[items]| [items, Span::all(depth)])
-            .write("rows", &rows, [items], |tile| tile)
+            .write("rows", rows.storage(), [items], |tile| tile)
             .on_report(move |words| {
                 let found = axes.clone().zip(words).find(|&(_, &word)| word != 0);
                 let Some((axis, &index)) = found else { return Ok(()) };
@@ -83,7 +83,7 @@ impl Addressing<'_> {
 }
 
 pub(super) fn coordinate_kernel() -> Kernel {
-    kernel!("index/coordinate")
+    Kernel::new("index/coordinate")
 }
 
 /// The coordinates of flat `positions` along `axes`, each a size and a stride, as `[axes, items]`.
@@ -105,7 +105,6 @@ pub(super) fn coordinates(
 }
 
 /// As [`coordinates`], for `i32` tensors.
-#[cfg(feature = "onnx")]
 pub(crate) fn unravel(call: Call<'_>, positions: &Tensor, axes: &[[usize; 2]]) -> Result<Tensor> {
     let shape = [axes.len(), positions.len()];
     call.element_count(&shape)?;

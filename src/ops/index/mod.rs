@@ -1,41 +1,41 @@
-//! Operators that move elements, of either type, and compute nothing.
+//! Operators that move elements, of either type.
 
-#[cfg(feature = "onnx")]
-mod elements;
 mod gather;
 mod layout;
 mod lines;
 mod locate;
-mod nonzero;
+pub(crate) mod nonzero;
+pub(crate) mod pad;
 mod pick;
-#[cfg(feature = "onnx")]
-mod reframe;
 mod scatter;
+mod selection;
+mod slices;
 mod strided;
-mod top_k;
+mod targets;
+pub(crate) mod top_k;
+mod triangle;
 
 pub(super) use gather::around;
-pub use gather::gather;
-pub use layout::{broadcast_to, concat, crop, permute, slice};
+pub use gather::{gather, gather_along, gather_nd};
+pub use layout::{broadcast_to, concat, permute, stack, tile};
 pub(super) use lines::{EACH, Lines};
-pub(crate) use nonzero::nonzero;
+pub(crate) use locate::unravel;
+pub use nonzero::nonzero;
+pub use pad::{PadMode, pad};
 pub(crate) use pick::pick;
-pub use top_k::top_k;
-#[cfg(feature = "onnx")]
-pub(crate) use {
-    elements::{gather_elements, gather_nd, scatter_elements, scatter_nd},
-    gather::gather_signed,
-    locate::unravel,
-    reframe::{Border, Stride, pad, strided_slice, tile},
-    scatter::Combine,
-    top_k::{Order, first_k},
-};
+pub use scatter::{ScatterMode, scatter, scatter_nd};
+pub(crate) use selection::{Indices, Selection};
+pub(super) use slices::reverse;
+pub(crate) use slices::{Stride, strided_slice};
+pub use slices::{crop, flip, slice, slice_step, split};
+pub use top_k::{SortOrder, sort, top_k};
+pub use triangle::{tril, triu};
 
 use crate::gpu::Call;
 use crate::{Result, Tensor};
 
 /// The length of `axis` of `input`, which must have one of that number.
-fn expect_axis(call: Call<'_>, input: &Tensor, axis: usize) -> Result<usize> {
+pub(super) fn expect_axis(call: Call<'_>, input: &Tensor, axis: usize) -> Result<usize> {
     let shape = input.shape();
     shape.get(axis).copied().ok_or_else(|| {
         call.bad_argument(format!(
@@ -45,13 +45,24 @@ fn expect_axis(call: Call<'_>, input: &Tensor, axis: usize) -> Result<usize> {
     })
 }
 
+/// For each axis of `input`, whether it is among `axes`, where none may come twice.
+pub(super) fn axis_mask(call: Call<'_>, input: &Tensor, axes: &[usize]) -> Result<Vec<bool>> {
+    let mut mask = vec![false; input.shape().len()];
+    for &axis in axes {
+        expect_axis(call, input, axis)?;
+        if std::mem::replace(&mut mask[axis], true) {
+            return Err(call.bad_argument(format!("axis {axis} comes twice in {axes:?}")));
+        }
+    }
+    Ok(mask)
+}
+
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
-    let mut kernels = vec![strided::strided_kernel(), gather::gather_kernel()];
+    let mut kernels = vec![gather::gather_kernel()];
+    kernels.extend([strided::Write::Copy, strided::Write::Add].map(strided::Write::kernel));
     kernels.extend([locate::locate_kernel(), locate::coordinate_kernel()]);
-    kernels.extend(scatter::kernels());
+    kernels.extend(targets::kernels());
     kernels.extend(top_k::kernels());
     kernels.extend(nonzero::kernels());
-    #[cfg(feature = "onnx")]
-    kernels.extend(scatter::claim_kernels());
     kernels
 }

@@ -1,8 +1,9 @@
 //! Listing the elements that are not zero.
 
-use super::locate::coordinates;
+use super::layout::transpose;
 use super::strided::strides;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use super::unravel;
+use crate::gpu::{Axis, Call, Cost, Kernel, Span};
 use crate::ops::scan::{Scan, exclusive_scan};
 use crate::{DType, Result, Tensor};
 
@@ -10,13 +11,25 @@ use crate::{DType, Result, Tensor};
 const RUN: usize = 64;
 
 pub(super) fn kernels() -> [Kernel; 2] {
-    [0, 1].map(|collect| kernel!("index/nonzero").with("run", RUN).with("collect", collect))
+    [false, true]
+        .map(|collect| Kernel::new("index/nonzero").with("run", RUN).with("collect", collect))
 }
 
-/// The `i32` coordinates `[rank, count]` of the elements that are not zero, in row-major order.
-/// A NaN is not zero. Waits for the count.
-pub(crate) fn nonzero(input: &Tensor) -> Result<Tensor> {
-    let (call, [count, collect]) = (Call::new("nonzero", input.gpu()), kernels());
+/// The `i32` coordinates of the elements of `input` that are not zero, as `[count, axes]`, in
+/// row-major order. A NaN is not zero. It waits for the device, to learn the count.
+///
+#[doc = example!(
+    "let mask = Tensor::from_slice(&gpu, [2, 3], &[0, 0, 1, 1, 0, 0])?;",
+    "assert_eq!(ops::nonzero(&mask)?.to_vec::<i32>()?, [0, 2, 1, 0]);",
+)]
+pub fn nonzero(input: &Tensor) -> Result<Tensor> {
+    let call = Call::new("nonzero", input.gpu());
+    transpose(call, &nonzero_by_axis(call, input)?, &[1, 0])
+}
+
+/// As [`nonzero`], but `[axes, count]`.
+pub(crate) fn nonzero_by_axis(call: Call<'_>, input: &Tensor) -> Result<Tensor> {
+    let [count, collect] = kernels();
     let (len, runs) = (input.len(), input.len().div_ceil(RUN));
     let mask = if input.dtype() == DType::F32 { u32::MAX >> 1 } else { u32::MAX };
     let job = |kernel, places: usize| {
@@ -39,12 +52,12 @@ pub(crate) fn nonzero(input: &Tensor) -> Result<Tensor> {
     let shape = [input.shape().len(), found as usize];
     call.element_count(&shape)?;
 
-    let positions = call.scratch(shape[1])?;
+    let positions = call.output(&shape[1..], DType::I32)?;
     job(collect, shape[1])
         .read("starts", &sums, [runs], own)
-        .update("output", &positions, [shape[1]], |[_, places]| [places])
+        .update("output", positions.storage(), [shape[1]], |[_, places]| [places])
         .run(cost)?;
     let axes: Vec<_> =
         input.shape().iter().zip(strides(input.shape())).map(|(&n, s)| [n, s]).collect();
-    Ok(Tensor::over(call.gpu, &shape, DType::I32, coordinates(call, &positions, &axes)?))
+    unravel(call, &positions, &axes)
 }

@@ -1,9 +1,10 @@
 //! Picking positions that the host has worked out.
 
-use super::gather::{around, gather_kernel, take_rows};
-use super::strided::{View, copy, strided_kernel, strides};
+use super::Selection;
+use super::gather::{around, gather_kernel};
+use super::strided::{View, Write, copy, strides};
 use crate::gpu::Call;
-use crate::{Result, Tensor};
+use crate::{DType, Result, Tensor};
 
 /// How often `sources` repeats each of `len` positions, if that is all it does.
 fn repeats(sources: &[u32], len: usize) -> Option<usize> {
@@ -12,20 +13,21 @@ fn repeats(sources: &[u32], len: usize) -> Option<usize> {
     sources.chunks(times).zip(0..).all(is_run).then_some(times)
 }
 
-/// `input`, untracked, with each of these axes replaced by a list of its positions.
+/// `input` with each of these axes replaced by a list of its positions.
 pub(crate) fn pick(
     call: Call<'_>,
     input: &Tensor,
     mut axes: Vec<(usize, Vec<u32>)>,
 ) -> Result<Tensor> {
-    [strided_kernel(), gather_kernel()].iter().try_for_each(|kernel| call.prepare(kernel))?;
+    [Write::Copy.kernel(), gather_kernel()].iter().try_for_each(|kernel| call.prepare(kernel))?;
     let (old, mut shape) = (input.shape(), input.shape().to_vec());
     axes.iter().for_each(|(axis, sources)| shape[*axis] = sources.len());
     call.element_count(&shape)?;
 
     // Enlarging by whole factors takes one pass, and no tables.
     let is_repeated = |(axis, sources): &(usize, Vec<u32>)| repeats(sources, old[*axis]).is_some();
-    if (1..=3).contains(&axes.len()) && !input.is_empty() && axes.iter().all(is_repeated) {
+    let is_enlarged = (1..=3).contains(&axes.len()) && axes.iter().all(is_repeated);
+    if is_enlarged && !input.is_empty() && !input.is_tracked() {
         let output = call.output(&shape, input.dtype())?;
         let split: Vec<_> = old.iter().zip(&shape).flat_map(|(&n, &to)| [n, to / n]).collect();
         let (mut from, mut to) = (View::of(input), View::of(&output));
@@ -36,11 +38,12 @@ pub(crate) fn pick(
     }
     // Those that shrink most go first, so no step is larger than both the input and the result.
     axes.sort_by(|(a, _), (b, _)| (shape[*a] * old[*b].max(1)).cmp(&(shape[*b] * old[*a].max(1))));
-    axes.iter().try_fold(input.detached(), |so_far, (axis, sources)| {
-        let (mut shape, rows) =
-            (so_far.shape().to_vec(), call.upload(bytemuck::cast_slice(sources))?);
-        let picked = take_rows(call, so_far.storage(), around(&shape, *axis), &rows)?;
+    axes.iter().try_fold(input.clone(), |so_far, (axis, sources)| {
+        let rows = call.upload(bytemuck::cast_slice(sources))?;
+        let rows = Tensor::over(call.gpu, &[sources.len()], DType::I32, rows);
+        let mut shape = so_far.shape().to_vec();
+        let dims = around(&shape, *axis);
         shape[*axis] = sources.len();
-        Ok(Tensor::over(call.gpu, &shape, input.dtype(), picked))
+        Selection { rows, dims, shape }.gather(call, &so_far)
     })
 }

@@ -1,6 +1,6 @@
 //! Copying between two strided views: the one kernel behind slices, joins and transposes.
 
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::{Result, Tensor};
 
 /// The elements that one invocation copies.
@@ -16,10 +16,21 @@ const OUTER: [(&str, &str); 7] = [
     ("d6", "step6"),
 ];
 /// Neighbouring invocations should touch this many neighbouring words.
-const LANES: usize = 32;
+const COALESCED: usize = 32;
 
-pub(super) fn strided_kernel() -> Kernel {
-    kernel!("index/strided").with("each", EACH).with("outer", OUTER.len())
+/// What the kernel does to the destination.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Write {
+    Copy,
+    /// For `f32`.
+    Add,
+}
+
+impl Write {
+    pub fn kernel(self) -> Kernel {
+        let kernel = Kernel::new("index/strided").with("each", EACH).with("outer", OUTER.len());
+        kernel.with("write", if self == Self::Add { "add" } else { "copy" })
+    }
 }
 
 /// Where the elements of an array lie in a storage.
@@ -80,7 +91,7 @@ fn rows_and_columns(dimensions: &mut Vec<Dimension>) -> [Dimension; 2] {
     let long_enough = || (0..dimensions.len()).filter(|&axis| dimensions[axis].len >= EACH);
     let nearest = long_enough().min_by_key(|&axis| dimensions[axis].steps[0].unsigned_abs());
     let longest = (0..dimensions.len()).max_by_key(|&axis| dimensions[axis].len);
-    match nearest.or(longest.filter(|&axis| dimensions[axis].len * LANES > columns.len)) {
+    match nearest.or(longest.filter(|&axis| dimensions[axis].len * COALESCED > columns.len)) {
         Some(axis) => [dimensions.remove(axis), columns],
         None => [columns, SINGLE],
     }
@@ -96,15 +107,25 @@ pub(super) fn copy(
     let dimensions = merged(shape, source, destination);
     let runs = few_runs(&dimensions).filter(|&(_, words)| call.should_transfer(words));
     let Some((runs, words)) = runs else {
-        return by_kernel(call, dimensions, source, destination);
+        return by_kernel(call, Write::Copy, dimensions, source, destination);
     };
-    call.prepare(&strided_kernel())?;
+    call.prepare(&Write::Copy.kernel())?;
     (0..runs.len as i64).try_for_each(|run| {
         let [from, to] = [(source, 0), (destination, 1)].map(|(view, side)| {
             (view.storage, (view.origin as i64 + run * runs.steps[side]) as usize)
         });
         call.transfer_words(from, to, words)
     })
+}
+
+/// As [`copy`], but adds to the destination, no element of which may come twice in its view.
+pub(super) fn add(
+    call: Call<'_>,
+    shape: &[usize],
+    source: &View<'_>,
+    destination: &View<'_>,
+) -> Result<()> {
+    by_kernel(call, Write::Add, merged(shape, source, destination), source, destination)
 }
 
 /// How a copy's runs lie and how long each is, if they are few and contiguous.
@@ -119,12 +140,14 @@ fn few_runs(dimensions: &[Dimension]) -> Option<(Dimension, usize)> {
 
 fn by_kernel(
     call: Call<'_>,
+    write: Write,
     mut outer: Vec<Dimension>,
     source: &View<'_>,
     destination: &View<'_>,
 ) -> Result<()> {
     let [rows, columns] = rows_and_columns(&mut outer);
-    let spacing = if columns.len < LANES && rows.len >= 2 * EACH * LANES { LANES } else { 1 };
+    let spacing =
+        if columns.len < COALESCED && rows.len >= 2 * EACH * COALESCED { COALESCED } else { 1 };
 
     // The planner cuts the first axes first, and the kernel counts through d0 first.
     let mut axes = [("", SINGLE); OUTER.len() + 2];
@@ -143,7 +166,7 @@ fn by_kernel(
         [Span::new(low as usize, high as usize + 1)]
     };
 
-    let mut job = call.job(strided_kernel(), axes.map(|(name, d)| Axis::parallel(name, d.len)));
+    let mut job = call.job(write.kernel(), axes.map(|(name, d)| Axis::parallel(name, d.len)));
     for (slot, (_, step)) in OUTER.into_iter().enumerate() {
         job = job.param(step, axes[OUTER.len() - 1 - slot].1.steps);
     }
@@ -160,7 +183,12 @@ fn by_kernel(
             let rows = counts[OUTER.len()];
             counts[OUTER.len()] = rows.div_ceil(EACH * spacing) * spacing;
             let each = rows.min(EACH) as u64;
-            Cost::flat(Cost::product(counts), 64, 2 * each + 2, each + 1)
+            Cost::flat(
+                Cost::product(counts),
+                64,
+                (2 + u64::from(write == Write::Add)) * each + 2,
+                each + 1,
+            )
         })
 }
 

@@ -1,38 +1,43 @@
-//! The largest or smallest few of each row.
+//! Sorting rows, or the largest or smallest few of each.
 //!
 //! A short row is searched once for each pick. In a long one, the key of the last pick is found a
 //! byte at a time, and only what comes before it is collected and sorted.
 
+use super::expect_axis;
 use super::gather::take_rows;
+use super::layout::transpose;
 use super::locate::coordinates;
-use super::scatter::{Combine, Targets};
-use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, fill_kernel, kernel};
+use super::targets::{Combine, Targets};
+use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, fill_kernel};
 use crate::ops::scan::{self, exclusive_scan};
-use crate::ops::sort::{self, stable_sort};
+use crate::ops::sort::{kernels as sort_kernels, stable_sort};
 use crate::{DType, Result, Tensor};
 
 /// The keys that one workgroup adds to a histogram.
 const BLOCK: usize = 4096;
-/// The keys that one invocation sifts.
+/// The keys that one invocation filters.
 const RUN: usize = 64;
 const BYTE_VALUES: usize = 256;
 
-/// The order in which values are picked. A NaN counts as larger than any number.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Order {
-    Falling,
-    #[cfg(feature = "onnx")]
-    Rising,
+/// The order of a [`sort`]. A NaN counts as larger than any number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SortOrder {
+    /// The smallest value comes first.
+    #[default]
+    Ascending,
+    /// The largest value comes first.
+    Descending,
 }
 
 pub(super) fn kernels() -> [Kernel; 5] {
-    let sift = kernel!("top_k/sift").with("run", RUN);
+    let filter = Kernel::new("top_k/filter").with("run", RUN);
     [
-        kernel!("top_k/short"),
-        kernel!("top_k/histogram").with("block", BLOCK),
-        kernel!("top_k/narrow"),
-        sift.clone().with("collect", 0),
-        sift.with("collect", 1),
+        Kernel::new("top_k/short"),
+        Kernel::new("top_k/histogram").with("block", BLOCK),
+        Kernel::new("top_k/narrow"),
+        filter.clone().with("collect", false),
+        filter.with("collect", true),
     ]
 }
 
@@ -41,7 +46,7 @@ pub(super) fn kernels() -> [Kernel; 5] {
 struct Search<'a> {
     call: Call<'a>,
     input: &'a Tensor,
-    order: Order,
+    order: SortOrder,
     rows: usize,
     len: usize,
     k: usize,
@@ -55,7 +60,7 @@ impl<'a> Search<'a> {
         axes: [Axis; N],
         touched: impl Fn([Span; N]) -> [Span; 2] + 'a,
     ) -> Job<'a, N> {
-        let flip: u32 = if self.order == Order::Falling { 0x7fff_ffff } else { 0x8000_0000 };
+        let flip: u32 = if self.order == SortOrder::Descending { 0x7fff_ffff } else { 0x8000_0000 };
         (self.call.job(kernel, axes))
             .param("len", self.len)
             .param("is_float", self.input.dtype() == DType::F32)
@@ -98,9 +103,10 @@ impl<'a> Search<'a> {
                 .read("cutoffs", &cutoffs, [rows], |[rows, _]| [rows])
                 .update("counts", &counts, [rows, BYTE_VALUES], |[rows, _]| [rows, bytes])
                 .run(|[rows, columns]| {
-                    let lanes = Cost::product([rows.len(), columns.len().div_ceil(BLOCK), 64]);
+                    let invocations =
+                        Cost::product([rows.len(), columns.len().div_ceil(BLOCK), 64]);
                     let each = columns.len().min(BLOCK).div_ceil(64) as u64 + 11;
-                    Cost::flat(lanes, 64, 2 * each, each)
+                    Cost::flat(invocations, 64, 2 * each, each)
                 })?;
             call.job(narrow.clone(), [Axis::parallel("rows", rows)])
                 .param("shift", shift)
@@ -116,7 +122,7 @@ impl<'a> Search<'a> {
     }
 
     /// The keys of the picks, and the picks. Equal keys of a row are in order, and no others yet.
-    fn sift(self, cutoffs: &Storage) -> Result<[Storage; 2]> {
+    fn filter(self, cutoffs: &Storage) -> Result<[Storage; 2]> {
         let (Self { call, rows, len, k, .. }, [.., count, collect]) = (self, kernels());
         let runs = len.div_ceil(RUN);
         let job = |kernel, ranks: usize| {
@@ -153,7 +159,7 @@ impl<'a> Search<'a> {
         let sorted_by = |keys: Storage, picks: &Storage| {
             take_rows(call, picks, [1, rows * k, 1], &stable_sort(call, &keys)?.order)
         };
-        let [keys, picks] = self.sift(&self.cutoffs()?)?;
+        let [keys, picks] = self.filter(&self.cutoffs()?)?;
         let picks = sorted_by(keys, &picks)?;
         match rows {
             1 => Ok(picks),
@@ -162,16 +168,39 @@ impl<'a> Search<'a> {
     }
 }
 
-/// The first `k` values of each row in `order`, and their indices.
-pub(crate) fn first_k(input: &Tensor, k: usize, order: Order) -> Result<(Tensor, Tensor)> {
-    const OP: &str = "top_k";
-    let (call, whole) = (Call::new(OP, input.gpu()), input.shape().to_vec());
+/// The first `k` values along `axis` in `order`, and their indices.
+pub(crate) fn first_k(
+    call: Call<'_>,
+    input: &Tensor,
+    axis: usize,
+    k: usize,
+    order: SortOrder,
+) -> Result<(Tensor, Tensor)> {
+    let (len, shape) = (expect_axis(call, input, axis)?, input.shape());
+    if k > len {
+        return Err(call.bad_shape(format!(
+            "axis {axis} of input {shape:?} must have at least k = {k} values; use a smaller k"
+        )));
+    }
+    let mut swap: Vec<_> = (0..shape.len()).collect();
+    swap.swap(axis, shape.len() - 1);
+    let (values, indices) = first_k_of_rows(call, &transpose(call, input, &swap)?, k, order)?;
+    Ok((transpose(call, &values, &swap)?, transpose(call, &indices, &swap)?))
+}
+
+fn first_k_of_rows(
+    call: Call<'_>,
+    input: &Tensor,
+    k: usize,
+    order: SortOrder,
+) -> Result<(Tensor, Tensor)> {
+    let (op, whole) = (call.op, input.shape().to_vec());
     let Some((&len, outer)) = whole.split_last().filter(|&(&len, _)| k <= len) else {
         return Err(call.bad_shape(format!(
             "input {whole:?} must have a last axis of at least k = {k} values; use a smaller k"
         )));
     };
-    let mut all = kernels().into_iter().chain(sort::kernels()).chain(scan::kernels());
+    let mut all = kernels().into_iter().chain(sort_kernels()).chain(scan::kernels());
     all.try_for_each(|kernel| call.prepare(&kernel))?;
     call.prepare(&fill_kernel())?;
 
@@ -181,11 +210,12 @@ pub(crate) fn first_k(input: &Tensor, k: usize, order: Order) -> Result<(Tensor,
     let values = take_rows(call, input.storage(), flat, &picks)?;
     let indices = coordinates(call, &picks, &[[len, 1]])?;
     let values = Tensor::over(call.gpu, &shape, input.dtype(), values);
-    let values = values.with_rule([Some(input)], move |gradient, _| {
-        let call = Call::new(OP, gradient.gpu());
-        let spread = call.filled(&whole, 0.0f32)?;
-        Targets::distinct(picks).scatter(call, gradient, Combine::Add, &spread, flat)?;
-        Ok([Some(spread)])
+    let targets = Targets::distinct(Tensor::over(call.gpu, &shape, DType::I32, picks));
+    let values = values.with_sparse_rule(input, move |gradient, total| {
+        let call = Call::new(op, gradient.gpu());
+        let total = total.map_or_else(|| call.filled(&whole, 0.0f32), Ok)?;
+        targets.scatter(call, gradient, Combine::Add, &total, flat)?;
+        Ok(total)
     });
     Ok((values, Tensor::over(call.gpu, &shape, DType::I32, indices)))
 }
@@ -195,5 +225,20 @@ pub(crate) fn first_k(input: &Tensor, k: usize, order: Order) -> Result<(Tensor,
 ///
 /// Of equal values the one with the lower index comes first. A NaN is larger than any number.
 pub fn top_k(input: &Tensor, k: usize) -> Result<(Tensor, Tensor)> {
-    first_k(input, k, Order::Falling)
+    first_k_of_rows(Call::new("top_k", input.gpu()), input, k, SortOrder::Descending)
+}
+
+/// The values of `input` sorted along `axis`, and the `i32` position that each came from.
+///
+/// The sort is stable: equal values, among which are the two zeros, keep their order.
+///
+#[doc = example!(
+    "let x = Tensor::from_slice(&gpu, [4], &[3, 1, 3, 2])?;",
+    "let (values, indices) = ops::sort(&x, 0, ops::SortOrder::Ascending)?;",
+    "assert_eq!(values.to_vec::<i32>()?, [1, 2, 3, 3]);",
+    "assert_eq!(indices.to_vec::<i32>()?, [1, 3, 0, 2]);",
+)]
+pub fn sort(input: &Tensor, axis: usize, order: SortOrder) -> Result<(Tensor, Tensor)> {
+    let call = Call::new("sort", input.gpu());
+    first_k(call, input, axis, expect_axis(call, input, axis)?, order)
 }

@@ -179,6 +179,6 @@ pub fn global_avg_pool2d(input: &Tensor) -> Result<Tensor> {
     let output = Tensor::over(call.gpu, &[batch, channels, 1, 1], DType::F32, means);
     Ok(output.with_rule([Some(input)], move |gradient, _| {
         let call = Call::new(OP, gradient.gpu());
-        Ok([Some(along.map(call, Mapping::Share { total: gradient.storage() }, &shape)?)])
+        Ok([Some(along.map(call, Mapping::MeanGradient { total: gradient.storage() }, &shape)?)])
     }))
 }

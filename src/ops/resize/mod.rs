@@ -95,7 +95,8 @@ pub fn resize(input: &Tensor, size: impl Into<Size2d>, method: Resize) -> Result
             let sources = |sizes: [usize; 2]| {
                 (0..sizes[1]).map(|output| method.position(output, sizes).0 as u32).collect()
             };
-            pick(call, input, changed().map(|(axis, sizes)| (axis, sources(sizes))).collect())?
+            let axes = changed().map(|(axis, sizes)| (axis, sources(sizes)));
+            pick(call, &input.detached(), axes.collect())?
         }
         None => {
             let tables = changed().map(|(axis, sizes)| Ok((axis, method.taps(call, sizes)?)));

@@ -4,7 +4,7 @@ use inbounds::ops::{self, BinaryCrossEntropy, Comparison, CrossEntropy, Reductio
 use inbounds::{DType, Tensor};
 
 use super::{Sample, Size};
-use crate::operators::elementwise::{BINARY, UNARY, domain};
+use crate::operators::elementwise::{BINARY, CONVERSIONS, UNARY, domain};
 use crate::operators::reduce::{self, REDUCERS};
 use crate::operators::{loss, matmul};
 use crate::support::{Array, Random};
@@ -15,17 +15,48 @@ fn lines(random: &mut Random, Size { images, side }: Size) -> Array {
 }
 
 pub fn unary(name: &str, random: &mut Random, size: Size) -> Sample {
-    let (_, apply, define) = UNARY.into_iter().find(|function| function.0 == name).unwrap();
+    let (_, apply, define) =
+        *UNARY.iter().chain(CONVERSIONS).find(|function| function.0 == name).unwrap();
     let input = domain(name, &lines(random, size));
     Sample::new([input], 0, move |t| apply(&t[0]), move |a| [a[0].map(define)])
 }
 
 /// With one value for each channel.
 pub fn binary(name: &str, random: &mut Random, size: Size) -> Sample {
-    let (_, apply, define) = BINARY.into_iter().find(|function| function.0 == name).unwrap();
-    let inputs = [lines(random, size), domain(name, &random.array([3, 1]))];
+    let (_, apply, define) = *BINARY.iter().find(|function| function.0 == name).unwrap();
+    let inputs = [lines(random, size), random.array([3, 1])].map(|array| domain(name, &array));
     let define = move |a: &[Array]| [a[0].zip(&a[1].broadcast_to(&a[0].shape), define)];
     Sample::new(inputs, 0, move |t| apply(&t[0], &t[1]), define)
+}
+
+/// As [`unary`], with its gradient.
+pub fn tracked_unary(name: &str, random: &mut Random, size: Size) -> Sample {
+    let (_, apply, define) = *UNARY.iter().find(|function| function.0 == name).unwrap();
+    let input = domain(name, &lines(random, size));
+    let slope = move |x: f64| (define(x + 1e-8) - define(x - 1e-8)) / 2e-8;
+    let define = move |a: &[Array]| [a[0].map(define), a[0].zip(&a[1], |x, dy| slope(x) * dy)];
+    let upstream = random.array(&input.shape);
+    Sample::new([input, upstream], 1, move |t| apply(&t[0]), define)
+}
+
+/// `apply` gets flags that say which values are positive, of an input and of one for each channel.
+pub fn logical(
+    apply: fn(&Tensor, &Tensor) -> inbounds::Result<Tensor>,
+    define: fn(bool, bool) -> bool,
+    random: &mut Random,
+    size: Size,
+) -> Sample {
+    let inputs = [lines(random, size), Array::new([3, 1], vec![0.5, -0.5, 0.5])];
+    let flags = |x: &Tensor| ops::compare(x, Comparison::Greater, 0);
+    let define = move |a: &[Array]| {
+        [a[0].zip(&a[1].broadcast_to(&a[0].shape), |a, b| define(a > 0.0, b > 0.0).into())]
+    };
+    Sample::new(inputs, 0, move |t| apply(&flags(&t[0])?, &flags(&t[1])?), define)
+}
+
+pub fn logical_not(random: &mut Random, size: Size) -> Sample {
+    let forward = |t: &[Tensor]| ops::logical_not(&ops::compare(&t[0], Comparison::Less, 0)?);
+    Sample::new([lines(random, size)], 0, forward, |a| [a[0].map(|x| (x >= 0.0).into())])
 }
 
 pub fn mul(random: &mut Random, size: Size) -> Sample {
@@ -78,6 +109,22 @@ pub fn of_all(kind: usize, random: &mut Random, size: Size) -> Sample {
 pub fn argmax(random: &mut Random, size: Size) -> Sample {
     let define = |a: &[Array]| [reduce::define(&a[0], &[2], reduce::first_largest)];
     Sample::new([lines(random, size)], 0, |t| ops::argmax(&t[0], 2), define)
+}
+
+pub fn argmin(random: &mut Random, size: Size) -> Sample {
+    let define = |a: &[Array]| [reduce::define(&a[0].map(|x| -x), &[2], reduce::first_largest)];
+    Sample::new([lines(random, size)], 0, |t| ops::argmin(&t[0], 2), define)
+}
+
+/// Over the channels, whose product does not underflow.
+pub fn prod(random: &mut Random, size: Size) -> Sample {
+    let define = |a: &[Array]| [reduce::define(&a[0], &[1], |line| line.iter().product())];
+    Sample::new([lines(random, size)], 0, |t| ops::prod(&t[0], [1]), define)
+}
+
+pub fn cumsum(random: &mut Random, size: Size) -> Sample {
+    let define = |a: &[Array]| [reduce::define_cumsum(&a[0], 2)];
+    Sample::new([lines(random, size)], 0, |t| ops::cumsum(&t[0], 2), define)
 }
 
 pub fn log_softmax(random: &mut Random, size: Size) -> Sample {

@@ -3,6 +3,8 @@
 mod crf;
 mod detection;
 mod entries;
+mod generate;
+mod gradients;
 mod index;
 mod math;
 mod nn;

@@ -14,7 +14,7 @@ pub fn tabulate(shape: &[usize], element: impl Fn(Vec<usize>) -> f64) -> Array {
     Array::new(shape, (0..shape.iter().product()).map(coordinates).map(element).collect())
 }
 
-fn element(array: &Array, at: &[usize]) -> f64 {
+pub fn element(array: &Array, at: &[usize]) -> f64 {
     array.values[at.iter().zip(&array.shape).fold(0, |flat, (at, size)| flat * size + at)]
 }
 
@@ -78,10 +78,13 @@ pub fn define_top_k(input: &Array, k: usize) -> [Array; 2] {
 
 /// The gradient of an operator that only moves elements, found by moving their numbers.
 pub fn moved_back(input: &Array, upstream: &Array, define: impl Fn(&Array) -> Array) -> Array {
-    let numbers = Array::new(&input.shape, (0..input.values.len()).map(|i| i as f64).collect());
+    let numbers = Array::new(&input.shape, (1..=input.values.len()).map(|i| i as f64).collect());
     let mut gradient = Array::zeros(&input.shape);
-    for (&number, share) in define(&numbers).values.iter().zip(&upstream.values) {
-        gradient.values[number as usize] += share;
+    for (&number, term) in define(&numbers).values.iter().zip(&upstream.values) {
+        // Zeros are padding.
+        if let Some(source) = (number as usize).checked_sub(1) {
+            gradient.values[source] += term;
+        }
     }
     gradient
 }
@@ -97,7 +100,7 @@ fn integers(array: &Array) -> Vec<i32> {
 
 /// Checks an operator that only moves elements: on both types, and its gradient.
 #[track_caller]
-fn check_move(
+pub fn check_move(
     shape: &[usize],
     define: impl Fn(&Array) -> Array,
     forward: impl Fn(&Tensor) -> Result<Tensor>,

@@ -1,15 +1,21 @@
-use inbounds::{Result, Tensor, internals, ops};
+use inbounds::{Result, Tensor, ops};
 
 use super::elementwise::{larger, smaller};
 use crate::support::{Array, Random, assert_refused, check_gradients, gpu, gpus};
 
 pub type Reducer = (&'static str, fn(&Tensor, &[usize]) -> Result<Tensor>, fn(&[f64]) -> f64);
 
-pub const REDUCERS: [Reducer; 4] = [
+pub const REDUCERS: [Reducer; 6] = [
     ("sum", |x, axes| ops::sum(x, axes), |line| line.iter().sum()),
     ("mean", |x, axes| ops::mean(x, axes), |line| line.iter().sum::<f64>() / line.len() as f64),
     ("max", |x, axes| ops::max(x, axes), |line| line.iter().copied().reduce(larger).unwrap()),
     ("min", |x, axes| ops::min(x, axes), |line| line.iter().copied().reduce(smaller).unwrap()),
+    ("prod", |x, axes| ops::prod(x, axes), |line| line.iter().product()),
+    (
+        "logsumexp",
+        |x, axes| ops::logsumexp(x, axes),
+        |line| line.iter().map(|x| x.exp()).sum::<f64>().ln(),
+    ),
 ];
 
 /// `join` of the values that differ only in their place along `axes`.
@@ -58,13 +64,6 @@ fn long_and_scattered_axes_of_either_type() {
     for &(shape, axes) in cases {
         // Few enough values that there are ties.
         let input = random.array(shape).map(|x| (x * 300.0).round());
-        let last = |line: &[f64]| {
-            (line.len() - 1) as f64 - first_largest(&line.iter().rev().copied().collect::<Vec<_>>())
-        };
-        let places = [
-            ("argmin", define(&input.map(|x| -x), &[1], first_largest)),
-            ("last_argmax", define(&input, &[1], last)),
-        ];
         for tensor in gpus().into_iter().flat_map(|gpu| [input.upload(gpu), input.upload_i32(gpu)])
         {
             for (name, apply, join) in [0, 2, 3].map(|index| REDUCERS[index]) {
@@ -77,10 +76,8 @@ fn long_and_scattered_axes_of_either_type() {
             }
             let found = Array::read(&ops::argmax(&tensor, 1).unwrap());
             assert_eq!(found, define(&input, &[1], first_largest));
-            for (name, want) in &places {
-                let found = internals::math(name, &tensor, &tensor).unwrap().unwrap();
-                assert_eq!(&Array::read(&found), want, "{name}");
-            }
+            let found = Array::read(&ops::argmin(&tensor, 1).unwrap());
+            assert_eq!(found, define(&input.map(|x| -x), &[1], first_largest));
         }
     }
 }
@@ -103,19 +100,16 @@ fn a_nan_wins_and_ties_share_the_gradient() {
 
 #[test]
 fn products_and_reductions_of_nothing() {
-    let of =
-        |name, tensor: &Tensor| Array::try_read(&internals::math(name, tensor, tensor).unwrap()?);
+    let product = |tensor: &Tensor| Array::try_read(&ops::prod(tensor, [1])?);
     let input = Array::new([2, 3], vec![2.0, -3.0, 5.0, -1.0, -1.0, 0.0]);
     for tensor in [input.upload(gpu()), input.upload_i32(gpu())] {
-        assert_eq!(of("prod", &tensor).unwrap().values, [-30.0, 0.0]);
+        assert_eq!(product(&tensor).unwrap().values, [-30.0, 0.0]);
     }
-    assert_eq!(of("mean", &input.upload_i32(gpu())).unwrap().values, [1.0, 0.0]);
 
     let (floats, integers) =
         (Array::zeros([1, 0]).upload(gpu()), Array::zeros([1, 0]).upload_i32(gpu()));
-    let results = |tensor| ["prod", "max", "min"].map(|name| of(name, tensor).unwrap().values[0]);
-    assert_eq!(results(&floats), [1.0, f64::NEG_INFINITY, f64::INFINITY]);
-    assert_eq!(results(&integers), [1, i32::MIN, i32::MAX].map(f64::from));
+    assert_eq!([&floats, &integers].map(|tensor| product(tensor).unwrap().values), [[1.0]; 2]);
+    assert_eq!(Array::read(&ops::logsumexp(&floats, [1]).unwrap()).values, [f64::NEG_INFINITY]);
     assert_eq!(ops::sum_all(&floats).unwrap().to_scalar::<f32>().unwrap(), 0.0);
     assert!(ops::mean_all(&floats).unwrap().to_scalar::<f32>().unwrap().is_nan());
 
@@ -125,7 +119,63 @@ fn products_and_reductions_of_nothing() {
         InvalidData,
         ["sum_all", "overflows"]
     );
-    assert_refused!(of("prod", &large), InvalidData, ["prod", "overflows"]);
+    assert_refused!(product(&large), InvalidData, ["prod", "overflows"]);
+}
+
+#[test]
+fn products_have_their_gradients_at_zeros() {
+    let rows = [[2.0, -3.0, 5.0], [2.0, 0.0, 5.0], [0.0, 4.0, -0.0]];
+    let product = |a: &[Array]| define(&a[0], &[1], REDUCERS[4].2);
+    check_gradients("prod", &[Array::new([3, 3], rows.concat())], product, |t| {
+        ops::prod(&t[0], [1])
+    });
+}
+
+#[test]
+fn logsumexp_holds_for_values_of_any_size() {
+    let input = Array::new([2, 2], vec![1e30, 1e30, -1000.0, f64::NEG_INFINITY]);
+    let x = input.upload(gpu()).tracked();
+    let output = ops::logsumexp(&x, [1]).unwrap();
+    assert_eq!(output.to_vec::<f32>().unwrap(), [1e30, -1000.0]);
+    let gradients = ops::sum_all(&output).unwrap().backward().unwrap();
+    assert_eq!(gradients.get(&x).unwrap().to_vec::<f32>().unwrap(), [0.5, 0.5, 1.0, 0.0]);
+}
+
+pub fn define_cumsum(input: &Array, axis: usize) -> Array {
+    let (len, inner) = (input.shape[axis], input.shape[axis + 1..].iter().product::<usize>());
+    let mut sums = input.clone();
+    for at in (0..sums.values.len()).filter(|at| at / inner % len > 0) {
+        sums.values[at] += sums.values[at - inner];
+    }
+    sums
+}
+
+#[test]
+fn running_sums_match_the_definition() {
+    let mut random = Random::new(3);
+    for (shape, axis) in [(&[17_000][..], 0), (&[3, 300, 5], 1), (&[70, 129], 1), (&[2, 0, 3], 1)] {
+        let input = random.array(shape).map(|x| (x * 1000.0).round());
+        for tensor in gpus().into_iter().flat_map(|gpu| [input.upload(gpu), input.upload_i32(gpu)])
+        {
+            let sums = ops::cumsum(&tensor, axis).unwrap();
+            assert!(Array::read(&sums) == define_cumsum(&input, axis), "{tensor:?}");
+        }
+    }
+    let inputs = [random.array([2, 131, 3])];
+    check_gradients("cumsum", &inputs, |a| define_cumsum(&a[0], 1), |t| ops::cumsum(&t[0], 1));
+}
+
+#[test]
+fn a_running_sum_is_refused_only_if_it_overflows() {
+    let sums = |values: &[i32]| {
+        ops::cumsum(&Tensor::from_slice(gpu(), [values.len()], values)?, 0)?.to_vec::<i32>()
+    };
+    // The values from 128 to 255 add up to more than an i32 holds.
+    let mut values = [0; 400];
+    (values[0], values[130], values[140]) = (i32::MIN, i32::MAX, i32::MAX);
+    assert_eq!(sums(&values).unwrap()[399], i32::MAX - 1);
+    values[399] = 2;
+    assert_refused!(sums(&values), InvalidData, ["cumsum", "overflows"]);
 }
 
 #[test]

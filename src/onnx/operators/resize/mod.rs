@@ -6,9 +6,8 @@ use sampling::{Coordinates, Filter, Method, Rounding, Stretch};
 
 use super::prelude::*;
 use crate::DType;
-use crate::ops::Unary;
-use crate::ops::index::{self, Border};
 use crate::ops::resize::{check_resize, resample};
+use crate::ops::{PadMode, index};
 
 pub(super) const OPERATORS: &[Entry] = &[("Resize", 1..=4, resize)];
 
@@ -122,7 +121,7 @@ impl Resize {
         let mut margins = vec![[0; 2]; shape.len()];
         for (axis, stretch) in &stretches {
             let inside = stretch.inside();
-            margins[*axis] = [inside.start, stretch.to - inside.end].map(|cells| cells as i64);
+            margins[*axis] = [inside.start, stretch.to - inside.end];
         }
         let inside = match self.method {
             Method::Nearest(rounding) => {
@@ -138,13 +137,13 @@ impl Resize {
             }
         };
         let outside = match data.element_type() {
-            element if element.is_float() => self.outside.to_bits(),
+            element if element.is_float() => self.outside.into(),
             element => {
                 let (least, most) = element.range().into_inner();
-                (i64::from(self.outside as i32).clamp(least, most) as i32).cast_unsigned()
+                i64::from(self.outside as i32).clamp(least, most) as f64
             }
         };
-        Ok(data.like(index::pad(&inside, &margins, Border::Constant(outside))?))
+        Ok(data.like(ops::pad(&inside, margins, PadMode::Constant(outside))?))
     }
 }
 
@@ -158,8 +157,7 @@ fn as_floats(
         element if element.is_float() => work(input),
         element @ (ElementType::U8 | ElementType::I8) => {
             let (least, most) = element.range().into_inner();
-            let rounded =
-                Unary::Round.apply(inputs.call.op, &work(&ops::cast(input, DType::F32)?)?)?;
+            let rounded = ops::round(&work(&ops::cast(input, DType::F32)?)?)?;
             ops::cast(&ops::clamp(&rounded, least as f64, most as f64)?, DType::I32)
         }
         element => Err(inputs.bad_type(format!(

@@ -1,7 +1,7 @@
 //! Results that are whole numbers come out exactly, so that rounding them is never off by one.
 
 use inbounds::ops::{self, Pool2d};
-use inbounds::{Result, Tensor, internals};
+use inbounds::{Result, Tensor};
 
 use crate::support::{Array, Random, gpu, gpus, indices};
 
@@ -28,7 +28,7 @@ fn check(
 }
 
 fn pow(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    internals::math("pow", a, b).unwrap()
+    ops::pow(a, b)
 }
 
 /// Floats of any bits, and all pairs of special ones.
@@ -48,7 +48,7 @@ fn quotients_are_rounded_as_ieee_s() {
     let pairs: Vec<_> = whole.chain(any_pairs()).collect();
     check(&pairs, |a, b| ops::div(a, b), |a, b| a / b, 0);
     check(&pairs, |a, _| ops::div(a, 15), |a, _| a / 15.0, 0);
-    check(&pairs, |a, b| internals::math("reciprocal", a, b).unwrap(), |a, _| 1.0 / a, 0);
+    check(&pairs, |a, _| ops::reciprocal(a), |a, _| 1.0 / a, 0);
 }
 
 #[test]
@@ -61,9 +61,8 @@ fn square_roots_are_rounded_as_ieee_s() {
 #[test]
 fn remainders_of_whole_quotients_are_zero() {
     let pairs: Vec<_> = indices([99, 99]).map(|[q, b]| [(q * b) as f32, b as f32]).collect();
-    for name in ["mod", "fmod"] {
-        check(&pairs, |a, b| internals::math(name, a, b).unwrap(), |a, b| a % b, 0);
-    }
+    check(&pairs, |a, b| ops::remainder(a, b), |a, b| a % b, 0);
+    check(&pairs, |a, b| ops::fmod(a, b), |a, b| a % b, 0);
 }
 
 #[test]
@@ -107,7 +106,7 @@ fn other_powers_are_within_three_units() {
 fn gates_reach_their_ends_and_their_middles_exactly() {
     let pairs = [0.0, 30.0, 200.0, -200.0, 1e30].map(|x| [x; 2]);
     check(&pairs, |a, _| ops::sigmoid(a), |a, _| 1.0 / (1.0 + (-a).exp()), 0);
-    check(&pairs, |a, b| internals::math("tanh", a, b).unwrap(), |a, _| a.tanh(), 0);
+    check(&pairs, |a, _| ops::tanh(a), |a, _| a.tanh(), 0);
 }
 
 #[test]

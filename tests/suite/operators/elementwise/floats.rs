@@ -2,10 +2,10 @@
 
 use std::f64::consts::PI;
 
+use inbounds::Tensor;
 use inbounds::ops::{self, Comparison};
-use inbounds::{Tensor, internals};
 
-use super::{BINARY, OfOne, OfTwo, UNARY, hard_swish, larger};
+use super::{BINARY, CONVERSIONS, UNARY};
 use crate::support::{Array, Random, gpu};
 
 /// Special values, and then random ones of every size. None is subnormal, which drivers may flush.
@@ -29,18 +29,16 @@ fn check(name: &str, [a, b]: &[Array; 2], result: &Tensor, define: impl Fn(f64, 
     let [a, b] = [a, b].map(|array| array.broadcast_to(result.shape()).values);
     for ((a, b), got) in a.into_iter().zip(b).zip(Array::read(result).values) {
         let want = f64::from(define(a, b) as f32);
-        let is_close = want.is_finite() && (got - want).abs() <= 2e-5 * want.abs() + 1e-35;
+        // Towards their lower ends these gates are differences of nearly equal numbers.
+        let floor = match name {
+            "gelu" | "gelu_tanh" => 2e-7 * a.abs(),
+            "hardsigmoid" => 1e-7,
+            _ => 0.0,
+        };
+        let is_close = want.is_finite() && (got - want).abs() <= 2e-5 * want.abs() + floor + 1e-35;
         let is_same = got == want || (got.is_nan() && want.is_nan());
         assert!(is_close || is_same, "{name}({a:e}, {b:e}) is {got:e}, not {want:e}");
     }
-}
-
-/// By Simpson's rule.
-fn erf(x: f64) -> f64 {
-    let step = x.clamp(-6.0, 6.0) / 200.0;
-    let weight = |i: i32| if i % 200 == 0 { 1.0 } else { f64::from(2 + i % 2 * 2) };
-    let terms = (0..=200).map(|i| weight(i) * (-(f64::from(i) * step).powi(2)).exp());
-    terms.sum::<f64>() * step / 3.0 * 2.0 / PI.sqrt()
 }
 
 #[test]
@@ -48,32 +46,8 @@ fn functions_of_one_float() {
     let values = values(900);
     let inputs = [Array::new([values.len()], values), Array::zeros([])];
     let input = inputs[0].upload(gpu());
-    for (name, apply, define) in UNARY {
+    for &(name, apply, define) in UNARY.iter().chain(CONVERSIONS) {
         check(name, &inputs, &apply(&input).unwrap(), |x, _| define(x));
-    }
-    let hidden: &[(_, OfOne)] = &[
-        ("neg", |x| -x),
-        ("sign", |x| if x == 0.0 { 0.0 } else { x.signum() }),
-        ("reciprocal", f64::recip),
-        ("floor", f64::floor),
-        ("ceil", f64::ceil),
-        ("round", f64::round_ties_even),
-        ("tanh", f64::tanh),
-        ("erf", erf),
-        ("sin", f64::sin),
-        ("cos", f64::cos),
-        ("atan", f64::atan),
-        ("softplus", |x| larger(x, 0.0) + (-x.abs()).exp().ln_1p()),
-        ("leaky_relu", |x| larger(x, x / 4.0)),
-        ("hard_sigmoid", |x| (x / 4.0 + 0.5).clamp(0.0, 1.0)),
-        ("hard_swish", hard_swish),
-        ("round_to_f16", |x| half::f16::from_f64(x).to_f64()),
-        ("is_nan", |x| x.is_nan().into()),
-        ("is_minus_infinity", |x| (x == f64::NEG_INFINITY).into()),
-    ];
-    for &(name, define) in hidden {
-        let result = internals::math(name, &input, &input).unwrap().unwrap();
-        check(name, &inputs, &result, |x, _| define(x));
     }
 }
 
@@ -81,17 +55,8 @@ fn functions_of_one_float() {
 fn functions_of_two_floats() {
     let inputs = pairs();
     let [a, b] = inputs.each_ref().map(|array| array.upload(gpu()));
-    for (name, apply, define) in BINARY {
+    for &(name, apply, define) in BINARY {
         check(name, &inputs, &apply(&a, &b).unwrap(), define);
-    }
-    let hidden: &[(_, OfTwo)] = &[
-        ("pow", f64::powf),
-        ("fmod", |a, b| a % b),
-        ("mod", |a, b| if (a % b) * b < 0.0 { a % b + b } else { a % b }),
-        ("prelu", |a, b| if a >= 0.0 { a } else { a * b }),
-    ];
-    for &(name, define) in hidden {
-        check(name, &inputs, &internals::math(name, &a, &b).unwrap().unwrap(), define);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Each function of integers is exact, or an error.
 
-use inbounds::{DType, Result, Tensor, internals, ops};
+use inbounds::{DType, Result, Tensor, ops};
 
 use super::floats::COMPARISONS;
 use crate::support::{assert_refused, gpu, gpus};
@@ -49,28 +49,24 @@ fn arithmetic_never_wraps() {
 }
 
 #[test]
-fn nor_does_that_of_onnx() {
-    type Checked = fn(i32, i32) -> Option<i32>;
-    let hidden: &[(_, Checked)] = &[
-        ("neg", |a, _| a.checked_neg()),
-        ("sign", |a, _| Some(a.signum())),
-        ("not", |a, _| Some((a == 0).into())),
-        ("and", |a, b| Some((a != 0 && b != 0).into())),
-        ("or", |a, b| Some((a != 0 || b != 0).into())),
-        ("xor", |a, b| Some(((a != 0) != (b != 0)).into())),
-        ("fmod", |a, b| (b != 0).then(|| a.wrapping_rem(b))),
-        ("mod", |a, b| {
-            let [a, b] = [a, b].map(f64::from);
-            (b != 0.0).then(|| (a - (a / b).floor() * b) as i32)
-        }),
-        ("pow", |a, b| match b {
-            0.. => a.checked_pow(b as u32),
-            _ => (a != 0).then(|| f64::from(a).powf(b.into()) as i32),
-        }),
-    ];
-    for &(name, define) in hidden {
-        check(name, |a, b| internals::math(name, a, b).unwrap(), define);
-    }
+fn nor_do_powers_remainders_and_logic() {
+    check("neg", |a, _| ops::neg(a), |a, _| a.checked_neg());
+    check("sign", |a, _| ops::sign(a), |a, _| Some(a.signum()));
+    check("logical_not", |a, _| ops::logical_not(a), |a, _| Some((a == 0).into()));
+    check("logical_and", |a, b| ops::logical_and(a, b), |a, b| Some((a != 0 && b != 0).into()));
+    check("logical_or", |a, b| ops::logical_or(a, b), |a, b| Some((a != 0 || b != 0).into()));
+    check("logical_xor", |a, b| ops::logical_xor(a, b), |a, b| Some(((a != 0) != (b != 0)).into()));
+    check("fmod", |a, b| ops::fmod(a, b), |a, b| (b != 0).then(|| a.wrapping_rem(b)));
+    let floored = |a, b| {
+        let [a, b] = [a, b].map(f64::from);
+        (b != 0.0).then(|| (a - (a / b).floor() * b) as i32)
+    };
+    check("remainder", |a, b| ops::remainder(a, b), floored);
+    let power = |a: i32, b: i32| match b {
+        0.. => a.checked_pow(b as u32),
+        _ => (a != 0).then(|| f64::from(a).powf(b.into()) as i32),
+    };
+    check("pow", |a, b| ops::pow(a, b), power);
 }
 
 #[test]

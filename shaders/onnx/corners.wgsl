@@ -23,7 +23,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     let given = boxes[at1(p.boxes, row)];
     let sorted = vec4(min(given.xy, given.zw), max(given.xy, given.zw));
-    let spread = vec4(given.xy - 0.5 * given.zw, given.xy + 0.5 * given.zw);
-    let found = select(sorted, spread, p.is_centred != 0u);
+    let centred = vec4(given.xy - 0.5 * given.zw, given.xy + 0.5 * given.zw);
+    let found = select(sorted, centred, p.is_centred != 0u);
     corners[at1(p.corners, row)] = select(vec4(0.0), found, are_finite(given) & are_finite(found));
 }

@@ -1,14 +1,14 @@
-//! The range check that keeps ONNX's narrow integers from wrapping.
+//! The range check that keeps narrow integers from wrapping.
 
-use crate::gpu::{Axis, Call, Cost, Kernel, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel};
 use crate::{DType, Error, Result, Tensor};
 
-pub(super) fn within_kernel() -> Kernel {
-    kernel!("within")
+pub(super) fn kernel() -> Kernel {
+    Kernel::new("onnx/range_check")
 }
 
-/// A copy of `input` that is spoilt if an element is outside the range of the type `name`.
-pub(crate) fn within(
+/// A copy of `input` that carries a fault if an element is outside the range of the type `name`.
+pub(super) fn range_checked(
     call: Call<'_>,
     input: &Tensor,
     [least, most]: [i32; 2],
@@ -16,7 +16,7 @@ pub(crate) fn within(
 ) -> Result<Tensor> {
     call.expect("input", input, DType::I32)?;
     let (output, len, op) = (call.output(input.shape(), DType::I32)?, input.len(), call.op);
-    call.job(within_kernel(), [Axis::parallel("elements", len)])
+    call.job(kernel(), [Axis::parallel("elements", len)])
         .param("least", i64::from(least))
         .param("most", i64::from(most))
         .read("input", input.storage(), [len], |tile| tile)

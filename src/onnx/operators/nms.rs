@@ -1,22 +1,25 @@
-//! NMS as ONNX has it: once for each class of each image, on boxes that the classes share.
+//! `NonMaxSuppression`: once for each class of each image, on boxes that the classes share.
 
-use super::index::{self, Border, Order, nonzero, unravel};
-use super::{Comparison, Nms, add, compare, concat, gather, nms, permute, slice};
-use crate::gpu::{Axis, Call, Cost, Kernel, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel};
+use crate::ops::index::unravel;
+use crate::ops::{
+    self, Comparison, Nms, PadMode, SortOrder, add, compare, concat, gather, nms, nonzero, permute,
+    slice,
+};
 use crate::{DType, Result, Tensor};
 
 /// Classes go through [`nms`] together, up to this many scores at a time.
 const SCORES_AT_ONCE: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum BoxForm {
+pub(super) enum BoxForm {
     /// Any two opposite corners, in either order.
     OppositeCorners,
     CentreAndSides,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct GroupedNms {
+pub(super) struct GroupedNms {
     pub form: BoxForm,
     /// The most boxes that one class of one image keeps.
     pub most: usize,
@@ -25,8 +28,8 @@ pub(crate) struct GroupedNms {
     pub score_threshold: Option<f32>,
 }
 
-pub(super) fn corners_kernel() -> Kernel {
-    kernel!("nms/corners")
+pub(in crate::onnx) fn corners_kernel() -> Kernel {
+    Kernel::new("onnx/corners")
 }
 
 /// The positions at which the `i32` `flags` `[L]` are set.
@@ -108,7 +111,7 @@ impl GroupedNms {
         })?;
         let positions = add(&counted, start as i32)?;
         let owners = unravel(call, &positions, &[[images, classes * len], [len, 1]])?;
-        let boxes = index::gather_nd(corners, &permute(&owners, [1, 0])?, 0)?;
+        let boxes = ops::gather_nd(corners, &permute(&owners, [1, 0])?, 0)?;
         let scores = gather(scores, 0, &counted)?;
         if images * classes == 1 {
             return gather(&positions, 0, &self.first(&nms(&boxes, &scores, self.options())?)?);
@@ -117,14 +120,13 @@ impl GroupedNms {
         let groups =
             unravel(call, &positions, &[[images * classes, len]])?.reshape(positions.shape())?;
         let kept = nms(&boxes, &scores, self.options().classes(&groups))?;
-        let (groups, order) =
-            index::first_k(&gather(&groups, 0, &kept)?, kept.len(), Order::Rising)?;
+        let (groups, order) = ops::sort(&gather(&groups, 0, &kept)?, 0, SortOrder::Ascending)?;
         let mut kept = gather(&kept, 0, &order)?;
         if let Some(later) = kept.len().checked_sub(self.most).filter(|&later| later > 0) {
             // A box is one too many if the box `most` places before it is of its own class.
             let (own, before) = (slice(&groups, 0, self.most..)?, slice(&groups, 0, ..later)?);
             let fits = compare(&own, Comparison::NotEqual, &before)?;
-            let fits = index::pad(&fits, &[[self.most as i64, 0]], Border::Constant(1))?;
+            let fits = ops::pad(&fits, [[self.most, 0]], PadMode::Constant(1.0))?;
             kept = gather(&kept, 0, &positions_of(&fits)?)?;
         }
         gather(&positions, 0, &kept)

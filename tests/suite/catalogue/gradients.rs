@@ -1,0 +1,106 @@
+//! No operator drops a gradient silently.
+
+use inbounds::{DType, Tensor, internals};
+
+use super::{ENTRIES, SMALL, Sample};
+use crate::support::{Array, Random, gpu, refusal};
+
+/// These select boxes, or make the targets of a loss, and are documented to give constants.
+const DETACHED: [&str; 0] = [];
+
+/// What becomes of one input's gradient through one result.
+enum Outcome {
+    Given(Array),
+    /// By an error at the backward pass, or by a warning.
+    Reported,
+    Missing,
+}
+
+impl Sample {
+    fn outcome(&self, input: usize, result: usize, upstream: &Array) -> Outcome {
+        let mut tensors = self.upload(gpu()).unwrap();
+        tensors[input] = tensors[input].tracked();
+        let (results, warnings) = internals::with_warnings(|| (self.forward)(gpu(), &tensors));
+        let output: &Tensor = &results.unwrap()[result];
+        if warnings.iter().any(|warning| warning.contains("no gradient")) {
+            return Outcome::Reported;
+        }
+        if !output.is_tracked() {
+            return Outcome::Missing;
+        }
+        match output.backward_with(&upstream.upload(gpu())) {
+            Ok(all) => {
+                all.get(&tensors[input]).map(Array::read).map_or(Outcome::Missing, Outcome::Given)
+            }
+            failure => {
+                refusal(failure, &["no gradient", "detached"]);
+                Outcome::Reported
+            }
+        }
+    }
+
+    /// Its inputs, with one of them moved by `step` times `direction`.
+    fn moved(&self, input: usize, direction: &Array, step: f64) -> Vec<Array> {
+        let mut inputs = self.inputs.clone();
+        inputs[input] = inputs[input].zip(direction, |x, way| x + step * way);
+        inputs
+    }
+
+    fn on_device(&self, inputs: &[Array]) -> Vec<Tensor> {
+        (self.forward)(gpu(), &inputs.iter().map(|input| input.upload(gpu())).collect::<Vec<_>>())
+            .unwrap()
+    }
+
+    /// What is wrong with the gradient of one input through one result, which is `output`.
+    fn flaw(&self, input: usize, result: usize, output: &Array) -> Option<String> {
+        const STEP: f64 = 1e-7;
+        let mut random = Random::new(9);
+        let upstream = random.array(&output.shape);
+        // Whole numbers are indices, and must stay whole.
+        let noise = random.array(&self.inputs[input].shape);
+        let direction =
+            self.inputs[input].zip(&noise, |x, way| if x.fract() == 0.0 { 0.0 } else { way });
+        let dot = |a: &Array, b: &Array| a.zip(b, |a, b| a * b).values.iter().sum::<f64>();
+        match self.outcome(input, result, &upstream) {
+            Outcome::Reported => None,
+            Outcome::Missing => {
+                let nudged = &self.on_device(&self.moved(input, &direction, 1e-4))[result];
+                (Array::read(nudged) != *output).then(|| "it is dropped".into())
+            }
+            // The sample's own definition has these gradients.
+            Outcome::Given(_) if input < self.tracked => None,
+            Outcome::Given(gradient) => {
+                let [above, below] = [STEP, -STEP].map(|step| {
+                    dot(&(self.definition)(&self.moved(input, &direction, step))[result], &upstream)
+                });
+                let (want, got) = ((above - below) / (2.0 * STEP), dot(&gradient, &direction));
+                let allowed = 1e-4 * dot(&gradient, &gradient).sqrt().max(1.0);
+                let is_right = (got - want).abs() <= allowed;
+                (!is_right).then(|| format!("its slope is {got}, not {want}"))
+            }
+        }
+    }
+}
+
+#[test]
+fn every_tracked_input_of_every_operator_gets_its_gradient_or_a_report() {
+    let mut flaws = Vec::new();
+    for entry in ENTRIES.iter().filter(|entry| !DETACHED.contains(&entry.0)) {
+        // As through a cast, its gradient is not the slope of its steps.
+        if entry.0 == "round_to_f16" {
+            continue;
+        }
+        let sample = entry.sample(1, SMALL);
+        let outputs = sample.on_device(&sample.inputs);
+        for (result, output) in outputs.iter().enumerate().filter(|(_, t)| t.dtype() == DType::F32)
+        {
+            for input in 0..sample.inputs.len() - usize::from(sample.tracked > 0) {
+                let flaw = sample.flaw(input, result, &Array::read(output));
+                flaws.extend(
+                    flaw.map(|flaw| format!("{}, input {input}, result {result}: {flaw}", entry.0)),
+                );
+            }
+        }
+    }
+    assert!(flaws.is_empty(), "{flaws:#?}");
+}
