@@ -71,6 +71,9 @@ pub fn detections(
     selection: Selection<'_>,
 ) -> Result<Detections> {
     let (call, format) = (Call::new("detections", rois.gpu()), coder.format());
+    for (name, input) in [("rois", rois), ("scores", scores), ("deltas", deltas)] {
+        input.warn_if_tracked(call.op, name);
+    }
     let rois = format.rois(call, "rois", rois)?;
     let head = Head { call, rois, scores, deltas, coder, selection };
     let classes = head.check(image_sizes.len())?;

@@ -166,6 +166,8 @@ pub fn match_boxes(
     matcher: Matcher,
 ) -> Result<Matches> {
     let call = Call::new("match_boxes", boxes.gpu());
+    boxes.warn_if_tracked(call.op, "boxes");
+    truth.warn_if_tracked(call.op, "truth");
     let (boxes, truth) = (format.boxes(call, "boxes", boxes)?, format.boxes(call, "truth", truth)?);
     matcher.run(call, Pairing { format, boxes, truth, images: 1, first_index: 0 })
 }

@@ -32,6 +32,9 @@ pub(super) fn propose_kernel() -> Kernel {
 /// The best candidates are decoded and clipped. Those that are too small or not finite are
 /// dropped, and NMS thins the rest; it takes at most 1,048,576 for the batch. There may be no
 /// proposals at all. This call waits for the device.
+///
+/// As in torchvision, it detaches its inputs: the head learns from
+/// [`anchor_targets`](super::anchor_targets), and not through its proposals.
 pub fn proposals(
     anchors: &Tensor,
     scores: &Tensor,

@@ -83,7 +83,9 @@ pub fn anchor_targets(
     sampler: Sampler<'_>,
     coder: BoxCoder,
 ) -> Result<Targets> {
-    let (call, anchors) = (Call::new("anchor_targets", anchors.gpu()), anchors.detached());
+    let call = Call::new("anchor_targets", anchors.gpu());
+    anchors.warn_if_tracked(call.op, "anchors");
+    let anchors = anchors.detached();
     let boxes = coder.format().boxes(call, "anchors", &anchors)?;
     let rules = Rules { call, truth, matcher, sampler, coder };
     rules.check(&[truth.images, boxes.len])?;
@@ -102,6 +104,7 @@ pub fn roi_targets(
     coder: BoxCoder,
 ) -> Result<Targets> {
     let call = Call::new("roi_targets", rois.gpu());
+    rois.warn_if_tracked(call.op, "rois");
     let len = coder.format().rois(call, "rois", rois)?.len;
     let rules = Rules { call, truth, matcher, sampler, coder };
     rules.check(&[len])?;

@@ -212,13 +212,14 @@ pub(super) fn device_integer(call: Call<'_>, value: i64) -> Result<i32> {
     })
 }
 
-/// No gradient flows through a value.
+/// No gradient flows through a value, so a tracked tensor gets a warning.
 impl From<&Tensor> for Value {
     fn from(tensor: &Tensor) -> Self {
         let element = match tensor.dtype() {
             DType::F32 => ElementType::F32,
             DType::I32 => ElementType::I32,
         };
+        tensor.warn_if_tracked("onnx::Value::from", "the tensor");
         Self::on_device(element, tensor.detached())
     }
 }

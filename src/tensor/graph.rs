@@ -1,14 +1,15 @@
 //! The record of how tracked tensors were made, and the walk back through it.
 
 use std::any::Any;
-use std::collections::{BTreeMap, HashMap};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::{DType, Tensor};
-use crate::Result;
 use crate::gpu::Call;
 use crate::sync::lock;
+use crate::{Result, notice};
 
 /// From an output's gradient to those of the inputs that are tracked.
 type Rule = Box<dyn FnOnce(&Tensor) -> Result<Vec<Option<Tensor>>> + Send>;
@@ -192,6 +193,21 @@ impl Tensor {
         self.with_rule(inputs.map(Some), move |gradient, _| {
             Err(Call::new(op, gradient.gpu()).no_gradient())
         })
+    }
+
+    /// For the argument `name` of `op`, which treats it as a constant. Each thread is told once,
+    /// since a training loop would otherwise be told at every step.
+    pub(crate) fn warn_if_tracked(&self, op: &'static str, name: &str) {
+        thread_local! {
+            static WARNED: RefCell<HashSet<(&'static str, String)>> = RefCell::default();
+        }
+        let is_new = |warned: &RefCell<HashSet<_>>| warned.borrow_mut().insert((op, name.into()));
+        if self.is_tracked() && WARNED.try_with(is_new).unwrap_or(true) {
+            notice::warn(format_args!(
+                "{op}: {name} is tracked, but gets no gradient through this call; if that is \
+                 meant, pass it `detached`"
+            ));
+        }
     }
 
     /// The same data, tracked. A backward pass that comes by puts `note` among its results.

@@ -130,6 +130,8 @@ impl Layer {
     ) -> Result<Self> {
         call.expect_shape("grad_output", gradient, &self.output_shape(), "the output")?;
         call.expect(name, other, DType::F32)?;
+        gradient.warn_if_tracked(call.op, "grad_output");
+        other.warn_if_tracked(call.op, name);
         if self.settings.activation != Activation::Identity {
             return Err(call.bad_argument(
                 "a fused activation's gradient needs the forward result; leave it out of these \

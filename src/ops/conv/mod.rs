@@ -93,6 +93,7 @@ pub fn conv2d_backward_bias(grad_output: &Tensor) -> Result<Tensor> {
     let call = Call::new("conv2d_backward_bias", grad_output.gpu());
     let [images, channels, height, width] =
         call.dims("grad_output", grad_output, ["N", "K", "H", "W"])?;
+    grad_output.warn_if_tracked(call.op, "grad_output");
     bias_gradient(call, grad_output, [images, channels, height * width])
 }
 

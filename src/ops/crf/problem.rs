@@ -59,6 +59,7 @@ impl<'a> Problem<'a> {
     ) -> Result<Self> {
         options.check(call, name, labels)?;
         call.expect_shape("image", image, &[batch, 3, height, width], name)?;
+        image.warn_if_tracked(call.op, "image");
         if height.max(width) > MAX_SIDE || height * width > MAX_CELLS {
             return Err(call.too_large(format!(
                 "image is {height} by {width}, and the limits are {MAX_SIDE} on a side and \

@@ -71,6 +71,7 @@ impl<'a> RoughMask<'a> {
     /// Checks all but the values, and gives the shape of the logits.
     pub(super) fn shape(self, call: Call<'_>) -> Result<[usize; 4]> {
         let name = self.name();
+        self.tensor.warn_if_tracked(call.op, name);
         let Form::Labels { count } = self.form else {
             if self.unknown.is_some() || self.confidence.is_some() {
                 return Err(call.bad_argument(format!(

@@ -92,6 +92,7 @@ impl Problem<'_> {
     pub(super) fn backward(&self, grad_output: &Tensor, maxima: Option<Maxima>) -> Result<Tensor> {
         let (call, shape) = (self.call, self.output_shape());
         call.expect_shape("grad_output", grad_output, &shape, "the output")?;
+        grad_output.warn_if_tracked(call.op, "grad_output");
         let grad_input = call.filled(&self.map, 0.0f32)?;
 
         let per_roi = shape[1..].iter().product::<usize>();

@@ -33,6 +33,7 @@ impl<'a> Problem<'a> {
         settings: Settings,
     ) -> Result<Self> {
         let map = call.sizes("input", input_shape, ["N", "C", "H", "W"])?;
+        rois.warn_if_tracked(call.op, "rois");
         let columns = 1 + box_columns(settings.angles);
         let [roi_count, values] = call.dims("rois", rois, ["K", &columns.to_string()])?;
         if values != columns {

@@ -210,7 +210,10 @@ fn fused_conv(random: &mut Random, size: Size) -> Sample {
     let forward =
         move |t: &[Tensor]| ops::conv2d(&t[0], &t[1], Some(&t[2]), options.residual(&t[3]));
     Sample::new(layer.data(seed), 0, forward, move |a| {
-        [layer.with_data(seed).output.zip(&a[3], |sum, residual| (sum + residual).max(0.0))]
+        [layer
+            .with(from_fn(|i| a[i].clone()))
+            .output
+            .zip(&a[3], |sum, residual| (sum + residual).max(0.0))]
     })
 }
 

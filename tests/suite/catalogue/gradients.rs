@@ -1,12 +1,14 @@
 //! No operator drops a gradient silently.
 
-use inbounds::{DType, Tensor, internals};
+use inbounds::{DType, Tensor, internals, ops};
 
 use super::{ENTRIES, SMALL, Sample};
-use crate::support::{Array, Random, gpu, refusal};
+use crate::support::{Array, Random, gpu, on_threads, refusal};
 
-/// These select boxes, or make the targets of a loss, and are documented to give constants.
-const DETACHED: [&str; 0] = [];
+/// Its inputs are tracked in every training step, and its job includes detaching them.
+const DETACHES: &str = "proposals";
+/// As through a cast, its gradient is not the slope of its steps.
+const STRAIGHT_THROUGH: &str = "round_to_f16";
 
 /// What becomes of one input's gradient through one result.
 enum Outcome {
@@ -20,7 +22,9 @@ impl Sample {
     fn outcome(&self, input: usize, result: usize, upstream: &Array) -> Outcome {
         let mut tensors = self.upload(gpu()).unwrap();
         tensors[input] = tensors[input].tracked();
-        let (results, warnings) = internals::with_warnings(|| (self.forward)(gpu(), &tensors));
+        // A thread is warned only once.
+        let forward = |_| internals::with_warnings(|| (self.forward)(gpu(), &tensors));
+        let (results, warnings) = on_threads(1, forward).remove(0);
         let output: &Tensor = &results.unwrap()[result];
         if warnings.iter().any(|warning| warning.contains("no gradient")) {
             return Outcome::Reported;
@@ -85,16 +89,19 @@ impl Sample {
 #[test]
 fn every_tracked_input_of_every_operator_gets_its_gradient_or_a_report() {
     let mut flaws = Vec::new();
-    for entry in ENTRIES.iter().filter(|entry| !DETACHED.contains(&entry.0)) {
-        // As through a cast, its gradient is not the slope of its steps.
-        if entry.0 == "round_to_f16" {
-            continue;
-        }
+    for entry in ENTRIES.iter().filter(|entry| ![DETACHES, STRAIGHT_THROUGH].contains(&entry.0)) {
         let sample = entry.sample(1, SMALL);
+        let arguments = match sample.tracked {
+            0 => sample.inputs.len(),
+            // A layer's other inputs only set the values of its parameters.
+            tracked if entry.0.starts_with("nn::") => tracked,
+            // The last is the upstream gradient.
+            _ => sample.inputs.len() - 1,
+        };
         let outputs = sample.on_device(&sample.inputs);
         for (result, output) in outputs.iter().enumerate().filter(|(_, t)| t.dtype() == DType::F32)
         {
-            for input in 0..sample.inputs.len() - usize::from(sample.tracked > 0) {
+            for input in 0..arguments {
                 let flaw = sample.flaw(input, result, &Array::read(output));
                 flaws.extend(
                     flaw.map(|flaw| format!("{}, input {input}, result {result}: {flaw}", entry.0)),
@@ -103,4 +110,18 @@ fn every_tracked_input_of_every_operator_gets_its_gradient_or_a_report() {
         }
     }
     assert!(flaws.is_empty(), "{flaws:#?}");
+}
+
+#[test]
+fn a_thread_is_warned_once_of_a_tracked_constant_and_never_of_a_detached_one() {
+    let map = Tensor::zeros(gpu(), [1, 1, 4, 4]).unwrap().tracked();
+    let rois = Tensor::zeros(gpu(), [1, 5]).unwrap().tracked();
+    let warnings = [rois.detached(), rois.clone(), rois].map(|rois| {
+        let step = || ops::roi_align(&map, &rois, ops::RoiAlign::new(1))?.backward();
+        let (gradients, warnings) = internals::with_warnings(step);
+        assert!(gradients.unwrap().get(&map).is_some());
+        warnings
+    });
+    assert_eq!(warnings.each_ref().map(Vec::len), [0, 1, 0], "{warnings:?}");
+    assert!(warnings[1][0].starts_with("roi_align: rois is tracked"), "{warnings:?}");
 }
