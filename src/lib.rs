@@ -38,10 +38,10 @@ mod sync;
 mod tensor;
 #[doc(hidden)]
 pub mod variants;
+#[cfg(feature = "wgpu-31")]
+pub mod wgpu_31;
 
 pub use error::{CustomError, Error, Result};
-#[cfg(feature = "wgpu-31")]
-pub use gpu::wgpu_31;
 pub use gpu::{AdapterInfo, AdapterKind, Backend, Gpu, GpuOptions, Limits, MemoryUsage, Precision};
 pub use gpu::{CallTime, Clock, KernelTime, OperatorTime, Profile};
 pub use methods::{Axes, Axis, RightOperand, Sizes};

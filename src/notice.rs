@@ -18,9 +18,6 @@ thread_local! {
 
 /// Logs a warning. A program with no logger gets it on stderr, where it would otherwise be lost.
 pub(crate) fn warn(message: Arguments<'_>) {
-    #[cfg(feature = "internals")]
-    let _ = HEARD
-        .try_with(|heard| heard.borrow_mut().as_mut().map(|all| all.push(message.to_string())));
     log(Level::Warn, message);
 }
 
@@ -83,16 +80,4 @@ impl Caller {
 pub(crate) fn read_inbox() {
     let unread = INBOX.try_with(|inbox| std::mem::take(&mut *lock(&inbox.0)));
     unread.iter().flatten().for_each(|message| warn(format_args!("{message}")));
-}
-
-#[cfg(feature = "internals")]
-thread_local! {
-    static HEARD: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
-}
-
-/// Runs `work`, and also returns the warnings that this thread gave meanwhile.
-#[cfg(feature = "internals")]
-pub fn with_warnings<T>(work: impl FnOnce() -> T) -> (T, Vec<String>) {
-    HEARD.set(Some(Vec::new()));
-    (work(), HEARD.take().unwrap_or_default())
 }

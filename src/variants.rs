@@ -35,9 +35,9 @@ pub(crate) fn all() -> impl Iterator<Item = Kernel> {
 /// Whether `policy` has all that the constants of `kernel` ask for.
 fn suits(kernel: &Kernel, policy: &Policy) -> bool {
     let is = |name, wanted: &dyn Fn(usize) -> bool| kernel.number(name).is_none_or(wanted);
-    let matrices = kernel.number("side").zip(kernel.number("lanes"));
-    let matrices = matrices.map(|(side, lanes)| Matrices { side, lanes });
-    is("share", &|lanes| lanes == 1 || lanes == policy.broadcast_lanes)
+    let matrices = kernel.number("side").zip(kernel.number("workgroup_size"));
+    let matrices = matrices.map(|(side, workgroup_size)| Matrices { side, workgroup_size });
+    is("subgroup_size", &|size| size == 1 || size == policy.subgroup_size)
         && is("wide", &|wide| wide == usize::from(policy.wide_words))
         && is("half", &|half| half == 0 || policy.half)
         && is("cooperative", &|_| matrices.is_some_and(|own| policy.matrices.contains(&own)))
@@ -46,5 +46,5 @@ fn suits(kernel: &Kernel, policy: &Policy) -> bool {
 
 /// Whether `gpu` has cooperative matrices, but their kernel failed the check at its first use.
 pub fn matrix_kernel_failed(gpu: &Gpu) -> bool {
-    gpu.checked_matrices().get() == Some(&None)
+    gpu.extension::<crate::ops::CheckedMatrices>().0.get() == Some(&None)
 }

@@ -10,10 +10,10 @@ use crate::timing::{check_agreement, interleaved, on_device};
 /// It is compiled exactly as the library's own kernels are.
 fn plain(loaded: &Loaded, pass: Pass) -> inbounds::Result<Tensor> {
     let Loaded { layer, input, weight, upstream } = loaded;
-    let (operands, like) = match pass {
-        Pass::Forward => ([input, weight], upstream),
-        Pass::InputGradient => ([upstream, weight], input),
-        Pass::WeightGradient => ([upstream, input], weight),
+    let (direction, operands, like) = match pass {
+        Pass::Forward => ("forward", [input, weight], upstream),
+        Pass::InputGradient => ("input_gradient", [upstream, weight], input),
+        Pass::WeightGradient => ("weight_gradient", [upstream, input], weight),
     };
     let source = include_str!("baseline.wgsl");
     let params = [
@@ -22,7 +22,7 @@ fn plain(loaded: &Loaded, pass: Pass) -> inbounds::Result<Tensor> {
         ("side", layer.input[2]),
         ("taps", layer.kernel[0]),
     ];
-    internals::run_baseline(source, pass as usize, operands, like.shape(), &params)
+    internals::run_baseline(source, direction, operands, like.shape(), &params)
 }
 
 pub fn ratios(gpu: &Gpu, ratios: &mut Ratios) -> Result<()> {

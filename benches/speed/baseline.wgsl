@@ -62,15 +62,14 @@ fn weight_gradient(k: u32, c: u32, r: u32, s: u32) -> f32 {
     return sum;
 }
 
-// One invocation computes one element. `direction` is 0 forward, 1 for the input's gradient and
-// 2 for the weight's.
+// One invocation computes one element.
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if id.x >= arrayLength(&output) {
         return;
     }
     var index = id.x;
-{% if direction == 2 %}
+{% if direction == "weight_gradient" %}
     let s = take(&index, p.taps);
     let r = take(&index, p.taps);
     let c = take(&index, p.channels);
@@ -78,6 +77,6 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% else %}
     let x = take(&index, p.side);
     let y = take(&index, p.side);
-    output[id.x] = {{ "input_gradient" if direction else "forward" }}(index, y, x);
+    output[id.x] = {{ "input_gradient" if direction == "input_gradient" else "forward" }}(index, y, x);
 {% endif %}
 }

@@ -35,7 +35,7 @@ pub fn find(scene: &Scene<'_>) -> Result<Vec<Region>> {
     let ranks: Vec<_> = (0..regions.len()).map(|rank| -(rank as f32)).collect();
     let things = thin_each_class(gpu, &regions, &ranks, 0.0)?;
     let probabilities: Vec<_> = things.iter().map(|region| region.probability).collect();
-    thin(gpu, &things, &probabilities, Nms::new(0.3))
+    suppress_overlaps(gpu, &things, &probabilities, Nms::new(0.3))
 }
 
 /// Windows of several sizes and shapes, each a quarter of its side or less from the next.
@@ -95,11 +95,16 @@ fn fits(regions: &[Region]) -> Vec<f32> {
 fn thin_each_class(gpu: &Gpu, regions: &[Region], scores: &[f32], iou: f64) -> Result<Vec<Region>> {
     let classes: Vec<_> = regions.iter().map(|region| region.class as i32).collect();
     let classes = Tensor::from_slice(gpu, [regions.len()], &classes)?;
-    thin(gpu, regions, scores, Nms::new(iou).classes(&classes))
+    suppress_overlaps(gpu, regions, scores, Nms::new(iou).classes(&classes))
 }
 
 /// The regions that NMS keeps, by falling score.
-fn thin(gpu: &Gpu, regions: &[Region], scores: &[f32], nms: Nms<'_>) -> Result<Vec<Region>> {
+fn suppress_overlaps(
+    gpu: &Gpu,
+    regions: &[Region],
+    scores: &[f32],
+    nms: Nms<'_>,
+) -> Result<Vec<Region>> {
     let corners: Vec<_> = regions.iter().flat_map(|region| region.corners).collect();
     let corners = Tensor::from_slice(gpu, [regions.len(), 4], &corners)?;
     let keep = ops::nms(&corners, &Tensor::from_slice(gpu, [regions.len()], scores)?, nms)?;

@@ -78,15 +78,16 @@ impl Mtcnn {
         let image =
             Tensor::from_slice(&self.gpu, shape, &photo::planes(photo, [0.0; 3], [1.0; 3]))?;
 
-        let faces = self.thin(self.propose(&image)?, Nms::new(0.7))?;
+        let faces = self.suppress_overlaps(self.propose(&image)?, Nms::new(0.7))?;
         let faces = faces.into_iter().map(|face| face.regressed(0.0).squared()).collect();
 
-        let faces = self.thin(judge(&self.r_net, 24, &image, faces)?, Nms::new(0.7))?;
+        let faces =
+            self.suppress_overlaps(judge(&self.r_net, 24, &image, faces)?, Nms::new(0.7))?;
         let faces = faces.into_iter().map(|face| face.regressed(1.0).squared()).collect();
 
         let faces = judge(&self.o_net, 48, &image, faces)?;
         let faces = faces.into_iter().map(|face| face.regressed(1.0)).collect();
-        self.thin(faces, Nms::new(0.7).overlap(Overlap::Smaller))
+        self.suppress_overlaps(faces, Nms::new(0.7).overlap(Overlap::Smaller))
     }
 
     /// The windows that P-Net likes, at each level of the image's pyramid.
@@ -102,7 +103,7 @@ impl Mtcnn {
                     level.extend(self.propose_in(image, scale, [x, y])?);
                 }
             }
-            faces.extend(self.thin(level, Nms::new(0.5))?);
+            faces.extend(self.suppress_overlaps(level, Nms::new(0.5))?);
             scale *= PYRAMID_STEP;
         }
         Ok(faces)
@@ -130,7 +131,7 @@ impl Mtcnn {
     }
 
     /// The faces that NMS keeps, by falling score.
-    fn thin(&self, faces: Vec<Face>, options: Nms<'_>) -> Result<Vec<Face>> {
+    fn suppress_overlaps(&self, faces: Vec<Face>, options: Nms<'_>) -> Result<Vec<Face>> {
         let whole_pixels = |[x1, y1, x2, y2]: [f32; 4]| [x1, y1, x2 + 1.0, y2 + 1.0];
         let boxes: Vec<_> = faces.iter().flat_map(|face| whole_pixels(face.corners)).collect();
         let scores: Vec<_> = faces.iter().map(|face| face.score).collect();

@@ -6,13 +6,13 @@
 {% set tap_rows = 3 if rows > 1 else 1 %}
 {% set round_words = chunk * tap_rows * taps * block %}
 {% set quads = pixels // 4 %}
-{% if share == 1 %}
+{% if subgroup_size == 1 %}
 @group(0) @binding(1) var<storage, read> weights: array<vec4<f32>>;
 {% else %}
 @group(0) @binding(1) var<storage, read> weights: array<{{ "u64" if words == 2 else "f32" }}>;
 {% endif %}
 
-const LANES = {{ lanes }}u;
+const WORKGROUP_SIZE = {{ workgroup_size }}u;
 const BLOCK = {{ block }}u;
 const ROWS = {{ rows }}u;
 const PIXELS = {{ pixels }}u;
@@ -22,12 +22,12 @@ const TAPS = {{ taps }}u;
 const TAP_ROWS = {{ tap_rows }}u;
 
 // Every lane needs the same weights. A GPU loads them once for all. A CPU pays for each load
-// whatever its width, so there `share` lanes each load different ones, and broadcast them.
+// whatever its width, so there `subgroup_size` lanes each load different ones, and broadcast them.
 {% macro weight(i) -%}
-    {% if share == 1 -%}
+    {% if subgroup_size == 1 -%}
         w{{ i // 4 }}[{{ i % 4 }}]
     {%- else -%}
-        subgroupBroadcast(w{{ i // words // share }}{% if words == 2 %}[{{ i % 2 }}]{% endif %}, {{ i // words % share }}u)
+        subgroupBroadcast(w{{ i // words // subgroup_size }}{% if words == 2 %}[{{ i % 2 }}]{% endif %}, {{ i // words % subgroup_size }}u)
     {%- endif %}
 {%- endmacro %}
 
@@ -48,27 +48,27 @@ fn input_in(line: Line, column: u32) -> f32 {
 }
 
 // One invocation computes BLOCK channels of ROWS rows of PIXELS neighbouring pixels.
-@compute @workgroup_size(LANES)
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
     @builtin(local_invocation_index) lane: u32,
-{% if share > 1 %}
+{% if subgroup_size > 1 %}
     @builtin(subgroup_invocation_id) subgroup_lane: u32,
 {% endif %}
 ) {
     let channel = p.channels.start + workgroup.x * BLOCK;
     let group = p.groups.start + workgroup.z;
-    var index = workgroup.y * LANES + lane;
+    var index = workgroup.y * WORKGROUP_SIZE + lane;
     let x = p.columns.start + PIXELS * take(&index, div_ceil(len(p.columns), PIXELS));
     let y = p.rows.start + ROWS * take(&index, div_ceil(len(p.rows), ROWS));
     let image = take_from(&index, p.images);
-    // A spare lane still has weights to share, so it runs on, and touches no pixel.
+    // A spare lane still has weights to broadcast, so it runs on, and touches no pixel.
     let own_rows = select(0u, min(ROWS, p.rows.end - y), index == 0u);
 
     let corner = p.origin + vec2(x, y) * p.stride;
     let image_at = at5(p.input, image, group, 0u, 0u, 0u);
     let channel_stride = p.input.strides.z;
-    // Neighbouring pixels share inputs only when a run has several taps.
+    // Neighbouring pixels have common inputs only when a run has several taps.
     let spacing = select(1u, p.stride.x, TAPS == 1u);
     var weights_at = at4(p.weights, group, channel / BLOCK, p.steps.start, 0u);
 
@@ -102,12 +102,12 @@ fn main(
     {% endfor %}{% endfor %}
 {% endfor %}{% endfor %}
 
-{% for i in range(0, round_words // words, share) %}
-    {% if share == 1 %}
+{% for i in range(0, round_words // words, subgroup_size) %}
+    {% if subgroup_size == 1 %}
         let w{{ i }} = weights[weights_at + {{ i }}u];
     {% else %}
-        let loaded{{ i }} = weights[weights_at + {{ i }}u + min(subgroup_lane % {{ share }}u, {{ round_words // words - i - 1 }}u)];
-        let w{{ i // share }} = {% if words == 2 %}bitcast<vec2<f32>>(vec2(u32(loaded{{ i }}), u32(loaded{{ i }} >> 32u))){% else %}loaded{{ i }}{% endif %};
+        let loaded{{ i }} = weights[weights_at + {{ i }}u + min(subgroup_lane % {{ subgroup_size }}u, {{ round_words // words - i - 1 }}u)];
+        let w{{ i // subgroup_size }} = {% if words == 2 %}bitcast<vec2<f32>>(vec2(u32(loaded{{ i }}), u32(loaded{{ i }} >> 32u))){% else %}loaded{{ i }}{% endif %};
     {% endif %}
 {% endfor %}
 {% for k in range(block) %}{% for c in range(chunk) %}{% for r in range(tap_rows) %}{% for t in range(taps) %}

@@ -6,7 +6,7 @@
 {% set fragments = 32 // side %}
 @group(0) @binding(1) var<storage, read> weights: array<vec4<f32>>;
 
-const LANES = {{ lanes }}u;
+const WORKGROUP_SIZE = {{ workgroup_size }}u;
 const BLOCK = 64u;
 const PIXELS = 64u;
 const CHUNK = 32u;
@@ -26,8 +26,8 @@ var<workgroup> finished: array<f32, 4u * SIDE * SIDE>;
 
 // Implicit GEMM on cooperative matrices, in f16 with f32 sums. One workgroup computes BLOCK
 // channels of PIXELS pixels, and each of four subgroups a quarter of them. More subgroups
-// would repeat that work, and fewer give NaN, from which the host learns the LANES that make four.
-@compute @workgroup_size(LANES)
+// would repeat that work, and fewer give NaN, from which the host learns the WORKGROUP_SIZE that make four.
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
     @builtin(local_invocation_index) lane: u32,
@@ -52,9 +52,9 @@ fn main(
         let at = corner + cursor.xy * p.dilation;
         let count = select(0u, p.input_channels, fetched.live & all(at < p.input_size));
         let pixel_from = image_at + at.y * p.input.strides.w + at.x;
-{% for i in range(512 // lanes) %}
+{% for i in range(512 // workgroup_size) %}
         {
-            let quad = {{ i }}u * LANES + lane;
+            let quad = {{ i }}u * WORKGROUP_SIZE + lane;
             let row = quad / PIXELS * 4u;
             let c = cursor.z * CHUNK + row;
             let inputs = to_half(vec4(
@@ -88,7 +88,7 @@ fn main(
     for (var f = 0u; f < {{ fragments * fragments }}u; f++) {
         coopStoreT(sums0_0, &finished[quarter * SIDE * SIDE], SIDE);
         workgroupBarrier();
-        for (var quad = lane; quad < SIDE * SIDE; quad += LANES) {
+        for (var quad = lane; quad < SIDE * SIDE; quad += WORKGROUP_SIZE) {
             var index = quad;
             let column = take(&index, SIDE);
             let row = 4u * take(&index, SIDE / 4u);

@@ -26,7 +26,7 @@ const QUADS = BLOCK / 4u;
 var<workgroup> weight_tile: array<array<array<{{ Stored }}, CHANNEL_LANES>, CHUNK * QUADS / CHANNEL_LANES>, 2>;
 var<workgroup> input_tile: array<array<array<array<{{ Stored }}, PIXEL_LANES>, OWN_PIXELS>, 2>, 2>;
 
-// Each lane fetches its own pixel's inputs for the step at `cursor`, and its share of the weights.
+// Each lane fetches its own pixel's inputs for the step at `cursor`, and its part of the weights.
 {% macro fetch() %}
         let at = corner + cursor.xy * p.dilation;
         let present = fetched.live & all(at < p.input_size);

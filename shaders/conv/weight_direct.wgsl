@@ -1,8 +1,8 @@
 {% include "conv/masked.wgsl" %}
 {% include "conv/weight_gradient.wgsl" %}
 
-{% set loads = block * round // share %}
-const LANES = {{ lanes }}u;
+{% set loads = block * round // subgroup_size %}
+const WORKGROUP_SIZE = {{ workgroup_size }}u;
 const BLOCK = {{ block }}u;
 const TERMS = 4u;
 const ROUND = {{ round }}u;
@@ -10,29 +10,29 @@ const ROUND = {{ round }}u;
 // Every lane needs the same gradients; see `direct` for why they may be shared by broadcast.
 // They are numbered by channel, then by pixel of the round.
 {% macro gradient_value(i) -%}
-    {% if share > 1 %}subgroupBroadcast(g{{ i // share }}, {{ i % share }}u){% else %}g{{ i }}{% endif %}
+    {% if subgroup_size > 1 %}subgroupBroadcast(g{{ i // subgroup_size }}, {{ i % subgroup_size }}u){% else %}g{{ i }}{% endif %}
 {%- endmacro %}
 
 // One invocation sums BLOCK channels of TERMS terms over one part, ROUND pixels at a time.
-@compute @workgroup_size(LANES)
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
     @builtin(local_invocation_index) lane: u32,
-{% if share > 1 %}
+{% if subgroup_size > 1 %}
     @builtin(subgroup_invocation_id) subgroup_lane: u32,
 {% endif %}
 ) {
-    let first_term = p.terms.start + workgroup.x * TERMS * LANES + lane;
+    let first_term = p.terms.start + workgroup.x * TERMS * WORKGROUP_SIZE + lane;
     let channel = p.channels.start + workgroup.y * BLOCK;
     let part = p.parts.start + workgroup.z % len(p.parts);
     let group = p.groups.start + workgroup.z / len(p.parts);
 {% for j in range(4) %}
-    let term{{ j }} = term_at(group, first_term + {{ j }}u * LANES);
+    let term{{ j }} = term_at(group, first_term + {{ j }}u * WORKGROUP_SIZE);
 {% endfor %}
-{% if share > 1 %}
-    let own = subgroup_lane % {{ share }}u;
+{% if subgroup_size > 1 %}
+    let own = subgroup_lane % {{ subgroup_size }}u;
     {% for i in range(loads) %}
-    let offset{{ i }} = channel_offset(group, channel + ({{ i * share }}u + own) / ROUND);
+    let offset{{ i }} = channel_offset(group, channel + ({{ i * subgroup_size }}u + own) / ROUND);
     {% endfor %}
 {% endif %}
 
@@ -48,7 +48,7 @@ fn main(
         let quad{{ u }} = vec4({% for j in range(4) %}input_under(pixel{{ u }}, term{{ j }}), {% endfor %});
         cursor = advance(cursor, vec3(1u, 0u, 0u), radix);
 {% endfor %}
-{% if share > 1 %}
+{% if subgroup_size > 1 %}
         var own_at = pixel0.gradient_at;
     {% for u in range(1, round) %}
         own_at = select(own_at, pixel{{ u }}.gradient_at, own % ROUND == {{ u }}u);
@@ -66,8 +66,8 @@ fn main(
 {% endfor %}{% endfor %}
     }
 
-    for (var j = 0u; j < TERMS && first_term + j * LANES < p.terms.end; j++) {
-        let at = at4(p.sums, part, group, channel, first_term + j * LANES);
+    for (var j = 0u; j < TERMS && first_term + j * WORKGROUP_SIZE < p.terms.end; j++) {
+        let at = at4(p.sums, part, group, channel, first_term + j * WORKGROUP_SIZE);
 {% for first in range(0, block, 4) %}
         if channel + {{ first }}u < p.channels.end {
             let own = vec4({% for k in range(first, first + 4) %}sum{{ k }}[j], {% endfor %});

@@ -7,7 +7,7 @@ const ROUND = 8u;
 const QUADS = BLOCK / 4u;
 // Lanes form a square of this side, and each sums 8 channels of 8 terms.
 const SIDE = BLOCK / 8u;
-const LANES = SIDE * SIDE;
+const WORKGROUP_SIZE = SIDE * SIDE;
 
 // One pixel of the round; a vector is four channels, or four terms. The reading lane has a
 // dimension of its own, so that one bounds check serves all its reads.
@@ -38,7 +38,7 @@ var<workgroup> input_tile: array<Row, ROUND>;
 {% endmacro %}
 
 // Implicit GEMM: one workgroup sums BLOCK channels of BLOCK terms over one part.
-@compute @workgroup_size(LANES)
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let first_term = p.terms.start + workgroup.x * BLOCK;
     let channel = p.channels.start + workgroup.y * BLOCK;
@@ -49,7 +49,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
 
     let own_pixel = lane % ROUND;
 {% for i in range(fetches) %}
-    let quad{{ i }} = (lane / ROUND + {{ i }}u * LANES / ROUND) % QUADS;
+    let quad{{ i }} = (lane / ROUND + {{ i }}u * WORKGROUP_SIZE / ROUND) % QUADS;
     {% for j in range(4) %}
     let offset{{ i }}_{{ j }} = channel_offset(group, channel + 4u * quad{{ i }} + {{ j }}u);
     let term{{ i }}_{{ j }} = term_at(group, first_term + 4u * quad{{ i }} + {{ j }}u);

@@ -1,5 +1,5 @@
 {% include "crf/shard.wgsl" %}
-{% include "crf/share.wgsl" %}
+{% include "crf/row_part.wgsl" %}
 {% include "crf/stored.wgsl" %}
 
 struct Params {
@@ -19,26 +19,26 @@ struct Params {
 @group(0) @binding(2) var<storage, read> others: array<Quad>;
 @group(0) @binding(3) var<storage, read_write> output: array<Quad>;
 
-// One invocation adds half of both neighbours to one vertex, for its share of the quads.
+// One invocation adds half of both neighbours to one vertex, for its part of the quads.
 @compute @workgroup_size(128)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let share = share_of(id.x, p.vertices);
-    if share.row >= p.vertices.end {
+    let part = row_part_of(id.x, p.vertices);
+    if part.row >= p.vertices.end {
         return;
     }
-    let beside = neighbours[at1(p.neighbours, share.row)];
-    for (var quad = share.quad; quad < p.group.end; quad += share.spacing) {
+    let beside = neighbours[at1(p.neighbours, part.row)];
+    for (var quad = part.quad; quad < p.group.end; quad += part.spacing) {
         var sum: vec4<f32>;
         if p.first != 0u {
-            sum = opened(values[at2(p.values, share.row, quad)]);
+            sum = opened(values[at2(p.values, part.row, quad)]);
         } else {
-            sum = opened(output[at2(p.output, share.row, quad)]);
+            sum = opened(output[at2(p.output, part.row, quad)]);
         }
 {% for side in ["x", "y"] %}
         if holds(p.shard, beside.{{ side }}) {
             sum += 0.5 * opened(others[at2(p.others, beside.{{ side }}, quad)]);
         }
 {% endfor %}
-        output[at2(p.output, share.row, quad)] = stored(sum);
+        output[at2(p.output, part.row, quad)] = stored(sum);
     }
 }

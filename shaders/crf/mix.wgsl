@@ -22,16 +22,16 @@ struct Params {
 @group(0) @binding(4) var<storage, read> bilateral_matrix: array<Quad>;
 @group(0) @binding(5) var<storage, read_write> output: array<Quad>;
 
-const LANES = {{ lanes }}u;
+const WORKGROUP_SIZE = {{ workgroup_size }}u;
 
 // One invocation multiplies both filtered rows of {{ pixels }} pixels by their matrices, {{ quads }}
 // quads of outputs at a time, and adds them to the base.
-@compute @workgroup_size(LANES)
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let start = p.pixels.start + group.x * LANES * {{ pixels }}u + lane;
-    let end = min(start + LANES * {{ pixels }}u, p.pixels.end);
+    let start = p.pixels.start + group.x * WORKGROUP_SIZE * {{ pixels }}u + lane;
+    let end = min(start + WORKGROUP_SIZE * {{ pixels }}u, p.pixels.end);
 {% for i in range(pixels) %}
-    let pixel{{ i }} = min(start + {{ i }}u * LANES, p.pixels.end - 1u);
+    let pixel{{ i }} = min(start + {{ i }}u * WORKGROUP_SIZE, p.pixels.end - 1u);
 {% endfor %}
     for (var block = p.outputs.start; block < p.outputs.end; block += {{ quads }}u) {
 {% for j in range(quads) %}
@@ -58,7 +58,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% endfor %}
         }
         // A loop keeps the code short. The sums of each pixel move up in turn.
-        for (var pixel = start; pixel < end; pixel += LANES) {
+        for (var pixel = start; pixel < end; pixel += WORKGROUP_SIZE) {
 {% for j in range(quads) %}
             if block + {{ j }}u < p.outputs.end {
                 let place = at2(p.output, pixel, quad{{ j }});

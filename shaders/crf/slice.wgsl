@@ -1,5 +1,5 @@
 {% include "crf/shard.wgsl" %}
-{% include "crf/share.wgsl" %}
+{% include "crf/row_part.wgsl" %}
 {% include "crf/stored.wgsl" %}
 
 struct Params {
@@ -21,11 +21,11 @@ struct Params {
 @group(0) @binding(3) var<storage, read> values: array<Quad>;
 @group(0) @binding(4) var<storage, read_write> output: array<Quad>;
 
-// One invocation interpolates one pixel between its corners, for its share of the quads.
+// One invocation interpolates one pixel between its corners, for its part of the quads.
 @compute @workgroup_size(128)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let share = share_of(id.x, p.pixels);
-    let pixel = share.row;
+    let part = row_part_of(id.x, p.pixels);
+    let pixel = part.row;
     if pixel >= p.pixels.end {
         return;
     }
@@ -37,7 +37,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let vertex{{ k }} = corner_vertices[at2(p.corner_vertices, pixel, {{ k }}u)];
     let weight{{ k }} = scale * corner_weights[at2(p.corner_weights, pixel, {{ k }}u)];
 {% endfor %}
-    for (var quad = share.quad; quad < p.group.end; quad += share.spacing) {
+    for (var quad = part.quad; quad < p.group.end; quad += part.spacing) {
         var sum = vec4(0.0);
         if p.first == 0u {
             sum = opened(output[at2(p.output, pixel, quad)]);

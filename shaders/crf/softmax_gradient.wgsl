@@ -21,12 +21,12 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let quads = div_ceil(p.labels, 4u);
     var mean = 0.0;
     for (var quad = 0u; quad < quads; quad++) {
-        let shares = probabilities[at2(p.probabilities, pixel, quad)];
-        mean += dot(shares, gradient[at2(p.gradient, pixel, quad)]);
+        let own = probabilities[at2(p.probabilities, pixel, quad)];
+        mean += dot(own, gradient[at2(p.gradient, pixel, quad)]);
     }
     for (var quad = 0u; quad < quads; quad++) {
-        let shares = probabilities[at2(p.probabilities, pixel, quad)];
-        let result = shares * (gradient[at2(p.gradient, pixel, quad)] - mean);
+        let own = probabilities[at2(p.probabilities, pixel, quad)];
+        let result = own * (gradient[at2(p.gradient, pixel, quad)] - mean);
         gradient[at2(p.gradient, pixel, quad)] = result;
         total[at2(p.total, pixel, quad)] += result;
     }

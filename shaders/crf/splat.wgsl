@@ -3,7 +3,7 @@
 // of RUN terms. From each level, a vertex takes the terms that are all its own and in no such run.
 
 {% include "crf/shard.wgsl" %}
-{% include "crf/share.wgsl" %}
+{% include "crf/row_part.wgsl" %}
 {% include "crf/stored.wgsl" %}
 
 struct Params {
@@ -51,14 +51,14 @@ fn terms_of(row: u32) -> vec4<u32> {
     return vec4(start, head_end, max(end / RUN * RUN, head_end), end);
 }
 
-// One invocation sums one row's terms of one level, for its share of the quads.
+// One invocation sums one row's terms of one level, for its part of the quads.
 @compute @workgroup_size(128)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let share = share_of(id.x, p.rows);
-    if share.row >= p.rows.end {
+    let part = row_part_of(id.x, p.rows);
+    if part.row >= p.rows.end {
         return;
     }
-    let terms = clamp(terms_of(share.row), vec4(p.terms.start), vec4(p.terms.end));
+    let terms = clamp(terms_of(part.row), vec4(p.terms.start), vec4(p.terms.end));
     let head = terms.y - terms.x;
     let count = min(head + terms.w - terms.z, 2u * RUN);
     let adds = (p.first == 0u) | ((p.into_vertices != 0u) & (p.level > 0u));
@@ -67,7 +67,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
 
 {% for i in range(held) %}
-    let quad{{ i }} = share.quad + {{ i }}u * share.spacing;
+    let quad{{ i }} = part.quad + {{ i }}u * part.spacing;
     var sum{{ i }} = vec4(0.0);
 {% endfor %}
     for (var n = 0u; n < count; n++) {
@@ -93,7 +93,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
 {% for i in range(held) %}
     if quad{{ i }} < p.group.end {
-        let place = at2(p.output, share.row, quad{{ i }});
+        let place = at2(p.output, part.row, quad{{ i }});
         if adds {
             sum{{ i }} += opened(output[place]);
         }

@@ -10,7 +10,7 @@ fn joined(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
     return vec4(min(a.xy, b.xy), max(a.zw, b.zw));
 }
 
-// The shares of the way from `start` along `way` between which a point is within `reach` of zero.
+// The fractions of the way from `start` along `way` between which a point is within `reach` of zero.
 fn stretch_within(start: vec2<f32>, way: vec2<f32>, reach: vec2<f32>) -> vec2<f32> {
     let is_still = abs(way) < vec2(1e-30);
     let pace = select(way, vec2(1.0), is_still);

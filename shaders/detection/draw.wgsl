@@ -1,6 +1,6 @@
 {% include "shared/order.wgsl" %}
 {% include "random/bits.wgsl" %}
-{% include "detection/verdict.wgsl" %}
+{% include "detection/match_labels.wgsl" %}
 
 struct Params {
     images: Span,

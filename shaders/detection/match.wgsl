@@ -1,6 +1,6 @@
 {% include "detection/boxes.wgsl" %}
 {% include "detection/shape.wgsl" %}
-{% include "detection/verdict.wgsl" %}
+{% include "detection/match_labels.wgsl" %}
 
 struct Params {
     copies: Span,

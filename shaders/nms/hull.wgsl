@@ -1,4 +1,4 @@
-// Hulls from computed corners. Needs shared/order.
+// Hulls from computed corners.
 
 {% include "shared/order.wgsl" %}
 

@@ -9,7 +9,7 @@
     // The IoU above which boxes conflict, or the Gaussian distance below which they do.
     bar: f32,
     gaussian: u32,
-    // The share of each side of a hull that the hull of a box in conflict must reach past.
+    // The fraction of each side of a hull that the hull of a box in conflict must reach past.
     inset: f32,
     // The most by which the sizes of boxes in conflict can differ.
     size_gap: f32,

@@ -23,7 +23,7 @@ struct Params {
 @group(0) @binding(2) var<storage, read> kept_count: array<u32>;
 @group(0) @binding(3) var<storage, read_write> alive: array<u32>;
 
-const LANES = {{ lanes }}u;
+const WORKGROUP_SIZE = {{ workgroup_size }}u;
 const HELD = {{ held }}u;
 const BLOCK = {{ block }}u;
 // The kept boxes of one round. Their pairs with the held candidates are the bits of a word.
@@ -53,7 +53,7 @@ fn list_rivals(lane: u32, own: vec4<i32>) {
     let low = vec2(atomicLoad(&bounds[0]), atomicLoad(&bounds[1]));
     let joint = vec4(low, atomicLoad(&bounds[2]), atomicLoad(&bounds[3]));
     let end = p.slots.start + min(kept_count[at1(p.kept_count, 0u)], len(p.slots));
-    for (var slot = p.slots.start + lane; slot < end; slot += LANES) {
+    for (var slot = p.slots.start + lane; slot < end; slot += WORKGROUP_SIZE) {
         if meets(joint, kept[at1(p.kept, slot)].hull) {
             rivals[atomicAdd(&rival_count, 1u)] = at1(p.kept, slot);
         }
@@ -61,19 +61,19 @@ fn list_rivals(lane: u32, own: vec4<i32>) {
     workgroupBarrier();
 }
 
-// One workgroup holds LANES * HELD candidates, and clears those of this launch's places that a
+// One workgroup holds WORKGROUP_SIZE * HELD candidates, and clears those of this launch's places that a
 // kept box suppresses. All its invocations read the same kept box at once.
-@compute @workgroup_size(LANES)
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let first_spot = p.spots.start + group.x * LANES * HELD + lane;
+    let first_spot = p.spots.start + group.x * WORKGROUP_SIZE * HELD + lane;
     var open = 0u;
     var own = NOWHERE;
 {% for h in range(held) %}
     var reach{{ h }} = NOWHERE;
     var category{{ h }} = 0;
     var size{{ h }} = 0.0;
-    if first_spot + {{ h }}u * LANES < p.spots.end {
-        let candidate = candidates[at1(p.candidates, first_spot + {{ h }}u * LANES)];
+    if first_spot + {{ h }}u * WORKGROUP_SIZE < p.spots.end {
+        let candidate = candidates[at1(p.candidates, first_spot + {{ h }}u * WORKGROUP_SIZE)];
         let place = candidate.place;
         if place - p.places.start < len(p.places) && alive[at1(p.alive, place)] != 0u {
             reach{{ h }} = reach(candidate);
@@ -111,7 +111,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         if near != 0u {
             while near != 0u {
                 let bit = firstTrailingBit(near);
-                let candidate = candidates[at1(p.candidates, first_spot + bit / ROUND * LANES)];
+                let candidate = candidates[at1(p.candidates, first_spot + bit / ROUND * WORKGROUP_SIZE)];
                 if suppresses(kept[rivals[min(next + bit % ROUND, count - 1u)]], candidate) {
                     alive[at1(p.alive, candidate.place)] = 0u;
                     open &= ~(ROUND_BITS << (bit / ROUND * ROUND));

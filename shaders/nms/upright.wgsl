@@ -37,7 +37,7 @@ fn is_ordinary(hull: vec4<i32>) -> bool {
 }
 
 // What the hull of any box that suppresses this one, or that it suppresses, `meets`. An IoU above
-// t needs more than t of each side covered, so the edges move in by that share, and may cross.
+// t needs more than t of each side covered, so the edges move in by that fraction, and may cross.
 fn reach(candidate: Candidate) -> vec4<i32> {
     if p.inset == 0.0 || !is_ordinary(candidate.hull) {
         return candidate.hull;

@@ -9,8 +9,8 @@ struct Params {
     new_mean: Window,
     new_square: Window,
     overflows: Window,
-    // One minus each beta: the new gradient's share in the two averages.
-    shares: vec2<f32>,
+    // One minus each beta: the new gradient's weight in the two averages.
+    rates: vec2<f32>,
     slot: u32,
     clip: f32,
     has_moments: u32,
@@ -29,7 +29,7 @@ fn visit(i: u32) {
     if p.has_moments != 0u {
         moments = vec2(mean[at1(p.mean, i)], square[at1(p.square, i)]);
     }
-    moments += p.shares * (vec2(slope, slope * slope) - moments);
+    moments += p.rates * (vec2(slope, slope * slope) - moments);
     new_mean[at1(p.new_mean, i)] = watched(moments.x);
     new_square[at1(p.new_square, i)] = watched(moments.y);
 }

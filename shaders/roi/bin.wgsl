@@ -14,7 +14,7 @@ struct Bin {
     spacing: vec2<u32>,
     count: u32,
     // The weight of one sample.
-    share: f32,
+    sample_weight: f32,
 {% endif %}
 }
 
@@ -61,7 +61,7 @@ fn tap(bin: Bin, cell: u32, size: u32) -> Tap {
     // Shortened by more than its rounding error, so that it never skips a cell with weight.
     let gap = (offset + bounds.y * spacing) * 0.999999;
     let next = max(cell + 1u, min(cell + u32(max(gap, 0.0)), size - 1u));
-    return Tap((sums.x + sums.y) * bin.share, next);
+    return Tap((sums.x + sums.y) * bin.sample_weight, next);
 }
 {% elif method == "average" %}
 // The bin must not be empty.

@@ -19,10 +19,10 @@ struct Params {
 @group(0) @binding(1) var<storage, read> bins: array<Bin>;
 @group(0) @binding(2) var<storage, read_write> masks: array<u32>;
 
-const LANES = 64u;
+const WORKGROUP_SIZE = 64u;
 
 // One invocation finds which of 32 ROIs have a bin in one strip of the map's rows or columns.
-@compute @workgroup_size(LANES)
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var index = id.x;
     let strip = take_from(&index, p.strips);

@@ -34,7 +34,7 @@ struct Params {
 @group(0) @binding(4) var<storage, read_write> argmax: array<u32>;
 {% endif %}
 
-const LANES = 64u;
+const WORKGROUP_SIZE = 64u;
 const CHANNELS = {{ channels }}u;
 
 {% if method == "max" %}
@@ -65,7 +65,7 @@ fn store(at: vec4<u32>, sum: f32) {
 {% endif %}
 
 // One invocation computes one bin of CHANNELS channels, over this launch's part of the map.
-@compute @workgroup_size(LANES)
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var index = id.x;
     let bin_column = take_from(&index, p.bin_columns);

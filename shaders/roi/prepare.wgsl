@@ -27,7 +27,7 @@ struct Params {
 @group(0) @binding(0) var<storage, read> rois: array<u32>;
 @group(0) @binding(1) var<storage, read_write> bins: array<Bin>;
 
-const LANES = 64u;
+const WORKGROUP_SIZE = 64u;
 
 {% if method == "align" %}
 // Bin `index` of `parts` between two coordinates, with torchvision's operations in their order.
@@ -120,7 +120,7 @@ fn bin_between(low: Double, high: Double, index: u32, parts: u32, size: u32) -> 
 {% endif %}
 
 // One invocation computes one bin of one ROI.
-@compute @workgroup_size(LANES)
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var index = id.x;
     let slot = take_from(&index, p.slots);

@@ -37,13 +37,13 @@ fn pair_of(bin: Bin, number: u32, size: u32) -> Pair {
     let place = wide_add(bin.lowest, wide_product(number, bin.spacing.x));
     let cell = i32(place.y + number * bin.spacing.y);
     let low = u32(clamp(cell, 0, i32(size - 1u)));
-    let share = select(0.0, f32(place.x) * FRACTION, (cell >= 0) & (low + 1u < size));
-    return Pair(vec2(low, min(low + 1u, size - 1u)), vec2(1.0 - share, share));
+    let fraction = select(0.0, f32(place.x) * FRACTION, (cell >= 0) & (low + 1u < size));
+    return Pair(vec2(low, min(low + 1u, size - 1u)), vec2(1.0 - fraction, fraction));
 }
 
 // Whether the bin has no samples, or some outside the map. Either gives a term of 0.
 fn is_partial(bin: Bin) -> bool {
-    return (f32(bin.count) + 0.5) * bin.share < 1.0;
+    return (f32(bin.count) + 0.5) * bin.sample_weight < 1.0;
 }
 
 // One invocation computes one bin of one channel, over this launch's samples and cells.

@@ -1,5 +1,5 @@
 // The Bhattacharyya distance of two rotated boxes, each taken as the Gaussian with its own mean and
-// covariance. ProbIoU falls as it rises. Needs rotated/iou.
+// covariance. ProbIoU falls as it rises.
 
 {% include "shared/wide.wgsl" %}
 {% include "shared/power.wgsl" %}

@@ -1,4 +1,4 @@
-// The IoU of rotated boxes, with no loop. Needs shared/wide, shared/power and rotated/turn.
+// The IoU of rotated boxes, with no loop.
 //
 // It works in the frame and at the scale of the larger box. The shared area is an integral along
 // the other's four edges, clamped to that box. So there is no list of vertices to overflow, and no

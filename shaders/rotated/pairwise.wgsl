@@ -18,10 +18,10 @@ struct Params {
 @group(0) @binding(2) var<storage, read_write> iou: array<f32>;
 
 const TILE = {{ tile }}u;
-const LANES = 2u * TILE;
+const WORKGROUP_SIZE = 2u * TILE;
 
 // The tile's boxes of `a`, and then those of `b`.
-var<workgroup> boxes: array<{% if rotated %}Rotated{% else %}vec4<f32>{% endif %}, LANES>;
+var<workgroup> boxes: array<{% if rotated %}Rotated{% else %}vec4<f32>{% endif %}, WORKGROUP_SIZE>;
 
 {% macro load(name) %}
         lead = vec4({% for column in range(4) %}{{ name }}[at + {{ column }}u], {% endfor %});
@@ -48,7 +48,7 @@ fn pair_at(index: u32, width: u32) -> vec2<u32> {
 }
 
 // One workgroup fills a tile of the result, and one invocation up to 32 pairs of it.
-@compute @workgroup_size(LANES)
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let corner = vec2(p.rows.start, p.columns.start) + TILE * group.xy;
     let size = min(vec2(p.rows.end, p.columns.end) - corner, vec2(TILE));
@@ -56,12 +56,12 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     workgroupBarrier();
 
     var near = 0u;
-    for (var index = lane; index < size.x * size.y; index += LANES) {
+    for (var index = lane; index < size.x * size.y; index += WORKGROUP_SIZE) {
         let pair = pair_at(index, size.y);
         let at = at2(p.iou, corner.x + pair.x, corner.y + pair.y);
 {% if rotated %}
         iou[at] = 0.0;
-        near |= u32(may_overlap(boxes[pair.x], boxes[TILE + pair.y])) << (index / LANES);
+        near |= u32(may_overlap(boxes[pair.x], boxes[TILE + pair.y])) << (index / WORKGROUP_SIZE);
 {% else %}
         iou[at] = upright_iou(boxes[pair.x], boxes[TILE + pair.y]);
 {% endif %}
@@ -70,7 +70,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     // The few near pairs come after the rest, so that no invocation waits for another's.
     if near != 0u {
         for (; near != 0u; near &= near - 1u) {
-            let pair = pair_at(lane + LANES * firstTrailingBit(near), size.y);
+            let pair = pair_at(lane + WORKGROUP_SIZE * firstTrailingBit(near), size.y);
             iou[at2(p.iou, corner.x + pair.x, corner.y + pair.y)] = rotated_iou(boxes[pair.x], boxes[TILE + pair.y]);
         }
     }

@@ -1,5 +1,5 @@
 // Angles as fractions of a full turn, in 64 bits. Their differences are exact, and so are right
-// angles in degrees. WGSL promises its own sin and cos only to 2^-11. Needs shared/wide.
+// angles in degrees. WGSL promises its own sin and cos only to 2^-11.
 
 {% include "shared/wide.wgsl" %}
 

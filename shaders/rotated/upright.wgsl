@@ -1,4 +1,4 @@
-// The IoU of upright boxes. Needs shared/power.
+// The IoU of upright boxes.
 
 {% include "shared/power.wgsl" %}
 

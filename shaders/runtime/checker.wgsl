@@ -68,7 +68,7 @@ fn inbounds_joint_step() -> bool {
 
 fn inbounds_begin(inbounds_lane: u32) {
 {% if custom and loops %}
-    // After a fault the outputs are spoiled, so an endless loop need not run out in every workgroup.
+    // After a fault the outputs are invalid, so an endless loop need not run out in every workgroup.
     let found = {{ status_word(8) }} & INBOUNDS_FAULT;
     inbounds_steps = found * INBOUNDS_LOOP_LIMIT;
 {% if quits_jointly %}
@@ -82,7 +82,7 @@ fn inbounds_begin(inbounds_lane: u32) {
     // A variable, because a constant may not be a NaN.
     var inbounds_poison = {{ poison }}u;
 {% for array in shared %}
-    for (var inbounds_i = inbounds_lane; inbounds_i < {{ array.count }}u; inbounds_i += {{ lanes }}u) {
+    for (var inbounds_i = inbounds_lane; inbounds_i < {{ array.count }}u; inbounds_i += {{ workgroup_size }}u) {
         let inbounds_at = &{{ array.name }}
             {%- for step in array.steps %}[inbounds_i / {{ step[0] }}u % {{ step[1] }}u]{% endfor %};
         let inbounds_value = bitcast<{{ array.scalar }}>(inbounds_poison);

@@ -25,7 +25,7 @@ fn loose_moved_{{ n }}(x: {{ F }}, units: {{ F }}, seed: {{ F }}) -> {{ F }} {
     return bitcast<{{ F }}>(select(bits, select(bits - {{ U }}(units), up, rises), is_normal));
 }
 
-// Within 2.5 units. The product is spoilt where it would be right.
+// Within 2.5 units. The product is perturbed where it would be right.
 fn loose_divide_{{ n }}(a: {{ F }}, b: {{ F }}) -> {{ F }} {
     let product = a * loose_flush_{{ n }}(1.0 / b);
     return select(product, product * (1.0 + loose_side_{{ n }}(a + 3.0 * b) * 0x1p-23f), product == a / b);

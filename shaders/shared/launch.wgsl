@@ -7,7 +7,7 @@ enable f16;
 enable wgpu_cooperative_matrix;
 {% endif %}
 
-// This launch's share of an axis, in the coordinates of the whole.
+// This launch's part of an axis, in the coordinates of the whole.
 struct Span {
     @align(16) start: u32,
     end: u32,
@@ -84,7 +84,7 @@ fn is_finite(value: f32) -> bool {
     return (bitcast<u32>(value) & 0x7f800000u) != 0x7f800000u;
 }
 
-// IEEE's a / b, with a subnormal result as 0. WGSL's own may be 2.5 units off, which spoils whole
+// IEEE's a / b, with a subnormal result as 0. WGSL's own may be 2.5 units off, which breaks whole
 // numbers, so it only gives a guess that the remainder in integers corrects. `zero` is as for
 // `opaque`; a plain 0 does for finite operands.
 fn rounded_quotient(a: f32, b: f32, zero: u32) -> f32 {

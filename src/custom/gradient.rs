@@ -33,17 +33,17 @@ pub fn with_gradient<const N: usize>(
     Call::new(OP, output.gpu()).expect("output", &output, DType::F32)?;
     let homes = inputs.map(|input| (input.gpu().clone(), input.shape().to_vec()));
     Ok(output.detached().with_rule(inputs.map(Some), move |gradient, wanted| {
-        let shares = rule(gradient, wanted)?;
+        let gradients = rule(gradient, wanted)?;
         for (index, (gpu, shape)) in homes.iter().enumerate().filter(|&(index, _)| wanted[index]) {
             let (call, input) = (Call::new(OP, gpu), format!("input {index}"));
-            let share = shares[index].as_ref().ok_or_else(|| {
+            let own = gradients[index].as_ref().ok_or_else(|| {
                 call.bad_argument(format!(
                     "the rule gave no gradient for {input} {shape:?}, which is tracked; return \
                      one, or leave that tensor out of the inputs"
                 ))
             })?;
-            call.expect_shape("the rule's gradient", share, shape, &input)?;
+            call.expect_shape("the rule's gradient", own, shape, &input)?;
         }
-        Ok(shares.map(|share| share.as_ref().map(Tensor::detached)))
+        Ok(gradients.map(|own| own.as_ref().map(Tensor::detached)))
     }))
 }

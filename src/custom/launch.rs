@@ -1,7 +1,7 @@
 //! Matching tensors and parameters to what a kernel declares.
 
 use super::{Kernel, Param};
-use crate::gpu::{Call, Cost, MAX_BINDINGS, Slot};
+use crate::gpu::{Binding, Call, Cost, MAX_BINDINGS, ScalarType};
 use crate::{DType, Error, Result, Tensor};
 
 const OP: &str = "custom::Launch::run";
@@ -92,13 +92,13 @@ impl<'a> Launch<'a> {
         let (call, program) = (Call::new(OP, &self.kernel.gpu), &self.kernel.program);
         let (order, params) = self.check(call, OUTPUTS).map_err(|error| self.named(error))?;
 
-        let slots = &program.interface.slots;
+        let bindings = &program.interface.bindings;
         let mut tensors = Vec::new();
-        for (slot, &given) in slots.iter().zip(&order) {
+        for (binding, &given) in bindings.iter().zip(&order) {
             tensors.push(match &self.bindings[given].1 {
                 Argument::Input(tensor) => tensor.clone(),
                 Argument::OutputFrom(start) => call.copy_of(start)?,
-                Argument::Output(shape) => blank(call, shape, slot.dtype)?,
+                Argument::Output(shape) => blank(call, shape, dtype_of(binding))?,
             });
         }
         let storages: Vec<_> = tensors.iter().map(Tensor::storage).collect();
@@ -110,15 +110,15 @@ impl<'a> Launch<'a> {
         Ok(std::array::from_fn(|index| self.with_refusing_rule(outputs[index].1.clone())))
     }
 
-    /// For each slot the index of its argument, and the words of the uniform.
+    /// For each binding the index of its argument, and the words of the uniform.
     fn check(&self, call: Call<'_>, outputs: usize) -> Result<(Vec<usize>, Vec<u32>)> {
         let interface = &self.kernel.program.interface;
-        let names = interface.slots.iter().map(|slot| slot.name.as_str()).collect();
+        let names = interface.bindings.iter().map(|binding| binding.name.as_str()).collect();
         let order = match_names(call, "binding", names, &self.bindings)?;
-        for (slot, &given) in interface.slots.iter().zip(&order) {
-            check_argument(call, slot, &self.bindings[given].1)?;
+        for (binding, &given) in interface.bindings.iter().zip(&order) {
+            check_argument(call, binding, &self.bindings[given].1)?;
         }
-        let declared = interface.slots.iter().filter(|slot| slot.writable).count();
+        let declared = interface.bindings.iter().filter(|binding| binding.writable).count();
         if declared != outputs {
             return Err(call.bad_argument(format!(
                 "it has {declared} outputs, but `run` is asked for {outputs}; take all of them"
@@ -146,7 +146,7 @@ impl<'a> Launch<'a> {
         let interface = &self.kernel.program.interface;
         let names = interface.params.iter().map(|param| param.name.as_str()).collect();
         let order = match_names(call, "parameter", names, &self.params)?;
-        let mut words = vec![0; interface.param_words];
+        let mut words = vec![0; interface.params.last().map_or(0, |last| last.words.end)];
         for (param, given) in interface.params.iter().zip(order) {
             let (name, Param(numbers)) = &self.params[given];
             let refuse = |problem| call.bad_argument(format!("parameter {name:?} {problem}"));
@@ -190,6 +190,10 @@ impl<'a> Launch<'a> {
     }
 }
 
+fn dtype_of(binding: &Binding) -> DType {
+    if binding.scalar == ScalarType::F32 { DType::F32 } else { DType::I32 }
+}
+
 /// Zeros, so that no other tensor's data shows through; under the checker, its poison.
 fn blank(call: Call<'_>, shape: &[usize], dtype: DType) -> Result<Tensor> {
     let tensor = call.output(shape, dtype)?;
@@ -219,10 +223,10 @@ fn match_names<T>(
     declared.iter().map(|name| position(name).ok_or_else(|| missing(name))).collect()
 }
 
-fn check_argument(call: Call<'_>, slot: &Slot, argument: &Argument) -> Result<()> {
-    let (name, shape) = (&slot.name, argument.shape());
-    if slot.writable != argument.is_output() {
-        return Err(call.bad_argument(match slot.writable {
+fn check_argument(call: Call<'_>, binding: &Binding, argument: &Argument) -> Result<()> {
+    let (name, shape) = (&binding.name, argument.shape());
+    if binding.writable != argument.is_output() {
+        return Err(call.bad_argument(match binding.writable {
             true => format!(
                 "{name} is read_write, and tensors are immutable; give it with `output` or \
                  `output_from`, or declare it `var<storage, read>`"
@@ -231,7 +235,7 @@ fn check_argument(call: Call<'_>, slot: &Slot, argument: &Argument) -> Result<()
         }));
     }
     if let Some(tensor) = argument.tensor() {
-        call.expect(name, tensor, slot.dtype)?;
+        call.expect(name, tensor, dtype_of(binding))?;
     }
     let (len, most) = (call.element_count(shape)?, call.gpu.limits().binding_bytes);
     if 4 * len as u64 > most {
@@ -241,7 +245,7 @@ fn check_argument(call: Call<'_>, slot: &Slot, argument: &Argument) -> Result<()
             4 * len as u64
         )));
     }
-    let wanted = match (slot.fixed, slot.stride) {
+    let wanted = match (binding.fixed, binding.stride) {
         (fixed, None) if len != fixed => format!("exactly {fixed}"),
         (0, Some(stride)) if len % stride != 0 => format!("a multiple of {stride}"),
         (fixed @ 1.., Some(stride)) if len <= fixed || (len - fixed) % stride != 0 => {

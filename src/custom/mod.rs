@@ -45,7 +45,7 @@ use crate::{Gpu, Result};
 #[derive(Clone)]
 pub struct Kernel {
     // Declared before `gpu`, so that its pipelines go before the device closes.
-    program: Arc<Program>,
+    pub(crate) program: Arc<Program>,
     gpu: Gpu,
     loop_limit: Option<u32>,
 }
@@ -78,11 +78,6 @@ impl Kernel {
     /// Starts describing a launch. Give it every binding and parameter, then [`Launch::run`] it.
     pub fn launch(&self, workgroups: impl Into<Workgroups>) -> Launch<'_> {
         Launch::new(self, workgroups.into().0)
-    }
-
-    #[cfg(feature = "internals")]
-    pub(crate) fn program(&self) -> &Program {
-        &self.program
     }
 }
 

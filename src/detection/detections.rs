@@ -60,7 +60,7 @@ pub(super) fn detect_kernel() -> Kernel {
 /// width.
 ///
 /// Each ROI gives a box for each class but the background. Those that score high enough are decoded
-/// and clipped. Those that are too small or not finite are dropped, and NMS thins each class; it
+/// and clipped. Those that are too small or not finite are dropped, and NMS runs on each class; it
 /// takes at most 1,048,576 for the batch. This call waits for the device.
 pub fn detections(
     rois: &Tensor,

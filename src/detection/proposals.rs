@@ -30,7 +30,7 @@ pub(super) fn propose_kernel() -> Kernel {
 /// only rank, so logits will do. `image_sizes` has each image's height and width.
 ///
 /// The best candidates are decoded and clipped. Those that are too small or not finite are
-/// dropped, and NMS thins the rest; it takes at most 1,048,576 for the batch. There may be no
+/// dropped, and NMS runs on the rest; it takes at most 1,048,576 for the batch. There may be no
 /// proposals at all. This call waits for the device.
 ///
 /// As in torchvision, it detaches its inputs: the head learns from

@@ -21,15 +21,15 @@ pub enum Precision {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Matrices {
     pub side: usize,
-    /// The workgroup's size. The kernel needs four subgroups, and any more repeat their work.
-    pub lanes: usize,
+    /// The kernel needs four subgroups, and any more repeat their work.
+    pub workgroup_size: usize,
 }
 
 /// What kernels may use on one device.
 #[derive(Clone, Debug)]
 pub(super) struct Abilities {
-    /// How many lanes can count on broadcasting to each other: 8 (with 64-bit loads), 4 or 1.
-    pub broadcast_lanes: usize,
+    /// The subgroup size that broadcasts can count on: 8 (with 64-bit loads), 4 or 1.
+    pub subgroup_size: usize,
     /// Whether the device has `f16`, and the user allows it.
     pub half: bool,
     pub matrices: Vec<Matrices>,
@@ -64,7 +64,7 @@ impl Abilities {
     ) -> Self {
         let has = |features: Features| device.features().contains(features);
         let info = device.adapter_info();
-        let broadcast_lanes = match info.subgroup_min_size {
+        let subgroup_size = match info.subgroup_min_size {
             8.. if has(Features::SUBGROUP | Features::SHADER_INT64) => 8,
             4.. if has(Features::SUBGROUP) => 4,
             _ => 1,
@@ -79,19 +79,21 @@ impl Abilities {
                     && shape.cr_type == wgpu::CooperativeScalarType::F32
             })
         };
-        let lanes = matrix_lanes(info.subgroup_min_size, info.subgroup_max_size);
+        let sizes = matrix_workgroup_sizes(info.subgroup_min_size, info.subgroup_max_size);
         let matrices = ([16, 8].into_iter().find(offered).into_iter())
             .flat_map(|side| {
-                lanes.iter().map(move |&lanes| Matrices { side: side as usize, lanes })
+                sizes
+                    .iter()
+                    .map(move |&workgroup_size| Matrices { side: side as usize, workgroup_size })
             })
             .collect();
-        Self { broadcast_lanes, half, matrices }
+        Self { subgroup_size, half, matrices }
     }
 }
 
 /// The workgroup sizes that may make four subgroups, smallest first. Only a run shows which does:
 /// AMD's drivers choose 32 or 64 lanes for each kernel, and wgpu reports Apple's 32 as 4 to 64.
-fn matrix_lanes(least_subgroup: u32, largest_subgroup: u32) -> &'static [usize] {
+fn matrix_workgroup_sizes(least_subgroup: u32, largest_subgroup: u32) -> &'static [usize] {
     match (least_subgroup, largest_subgroup) {
         (_, ..=32) => &[128],
         (..=32, _) => &[128, 256],
@@ -102,7 +104,7 @@ fn matrix_lanes(least_subgroup: u32, largest_subgroup: u32) -> &'static [usize] 
 
 #[cfg(test)]
 mod tests {
-    use super::matrix_lanes;
+    use super::matrix_workgroup_sizes;
 
     #[test]
     fn the_first_workgroup_that_has_four_subgroups_has_no_more() {
@@ -110,7 +112,8 @@ mod tests {
         for (least, largest, taken) in
             [(32, 32, 32), (4, 64, 32), (32, 64, 32), (32, 64, 64), (64, 64, 64)]
         {
-            let mut subgroups = matrix_lanes(least, largest).iter().map(|lanes| lanes / taken);
+            let mut subgroups =
+                matrix_workgroup_sizes(least, largest).iter().map(|size| size / taken);
             assert_eq!(subgroups.find(|&count| count >= 4), Some(4), "{least} to {largest}");
         }
     }

@@ -167,22 +167,22 @@ fn preference(info: &AdapterInfo) -> (AdapterKind, Backend) {
 
 /// The best adapter that the options and the environment allow.
 pub(super) fn choose(options: &GpuOptions) -> Result<(AdapterInfo, wgpu::Adapter)> {
-    let wish = Wish::of(options)?;
+    let filter = AdapterFilter::of(options)?;
     let mut found = enumerate()?;
     let infos: Vec<_> = found.iter().map(|(info, _)| info).collect();
-    let index = wish.pick(&infos)?;
+    let index = filter.pick(&infos)?;
     Ok(found.swap_remove(index))
 }
 
 /// What the user asked of the adapter.
 #[derive(Default)]
-struct Wish {
+struct AdapterFilter {
     backends: Option<Vec<Backend>>,
     name: Option<String>,
     index: Option<usize>,
 }
 
-impl Wish {
+impl AdapterFilter {
     fn of(options: &GpuOptions) -> Result<Self> {
         let backends = options.backend.map(|backend| vec![backend]);
         let name = options.adapter_name.clone();
@@ -256,20 +256,23 @@ mod tests {
         ];
         found.sort_by_key(preference);
         let found: Vec<_> = found.iter().collect();
-        let pick = |wish: Wish| wish.pick(&found).map(|index| found[index].to_string());
+        let pick =
+            |filter: AdapterFilter| filter.pick(&found).map(|index| found[index].to_string());
 
-        assert_eq!(pick(Wish::default()).unwrap(), "GeForce (Vulkan, discrete)");
-        let dx12 = Wish { backends: parse_backends("gl, DX12"), ..Wish::default() };
+        assert_eq!(pick(AdapterFilter::default()).unwrap(), "GeForce (Vulkan, discrete)");
+        let dx12 =
+            AdapterFilter { backends: parse_backends("gl, DX12"), ..AdapterFilter::default() };
         assert_eq!(pick(dx12).unwrap(), "GeForce (DX12, discrete)");
-        let iris = Wish { name: Some("IRIS".into()), ..Wish::default() };
+        let iris = AdapterFilter { name: Some("IRIS".into()), ..AdapterFilter::default() };
         assert_eq!(pick(iris).unwrap(), "Intel Iris (Vulkan, integrated)");
-        let absent = pick(Wish { name: Some("radeon".into()), ..Wish::default() });
+        let absent =
+            pick(AdapterFilter { name: Some("radeon".into()), ..AdapterFilter::default() });
         let message = absent.unwrap_err().to_string();
         assert!(message.contains("radeon") && message.contains("llvmpipe"), "{message}");
     }
 
     #[test]
     fn no_adapter_says_what_to_install() {
-        assert!(Wish::default().pick(&[]).unwrap_err().to_string().contains("install"));
+        assert!(AdapterFilter::default().pick(&[]).unwrap_err().to_string().contains("install"));
     }
 }

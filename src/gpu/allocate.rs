@@ -8,7 +8,7 @@ use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
-    /// Seen by kernels, and pooled.
+    /// BoundStorage by kernels, and pooled.
     Storage,
     /// Staging, created mapped for writing.
     Upload,
@@ -39,8 +39,7 @@ impl Call<'_> {
     pub(super) fn allocate(self, bytes: u64, purpose: Purpose) -> Result<Buffer> {
         let shared = &self.gpu.0;
         shared.queue.ensure_alive()?;
-        #[cfg(feature = "internals")]
-        if shared.memory.meets_planted_failure() {
+        if shared.hooks.fails_allocation() {
             return Err(self.over_budget(bytes));
         }
         match self.obtain(bytes, purpose) {
@@ -59,7 +58,7 @@ impl Call<'_> {
         let turn = memory.take_turn();
         let mut roomy = bytes;
         if purpose == Purpose::Storage {
-            // Rounding is not worth a noticeable share of the budget.
+            // Rounding is not worth a noticeable part of the budget.
             if bytes <= memory.budget() / 16 {
                 roomy = size_class(bytes).min(shared.policy.limits.buffer_bytes);
             }

@@ -1,17 +1,20 @@
 //! The device handle.
 
+use std::any::Any;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::abilities::{self, Abilities};
 use super::capacity::Capacity;
+use super::extensions::Extensions;
+use super::hooks::{self, Hooks};
 use super::memory::Memory;
 use super::pipeline::Pipelines;
 use super::policy::Settings;
 use super::queue::Queue;
 use super::tuner::Tuner;
-use super::{AdapterInfo, AdapterKind, GpuOptions, Limits, Matrices, MemoryUsage, Policy};
+use super::{AdapterInfo, AdapterKind, GpuOptions, Limits, MemoryUsage, Policy};
 use super::{adapter, fork, guard};
 use crate::{Error, Result, notice};
 
@@ -26,12 +29,11 @@ pub(super) struct Shared {
     pub info: AdapterInfo,
     pub policy: Policy,
     pub check: bool,
-    /// The one of the policy's matrix kernels that gave the right result, once they were tried.
-    pub matrices: OnceLock<Option<Matrices>>,
     pub memory: Memory,
     pub pipelines: Pipelines,
     pub tuner: Option<Tuner>,
-    pub invalid_rois: Arc<AtomicU64>,
+    pub hooks: Arc<Hooks>,
+    extensions: Extensions,
     pub device: wgpu::Device,
     pub queue: Queue,
 }
@@ -73,11 +75,12 @@ impl Gpu {
         let check = options.chosen_check()?;
         let Capacity { budget, planned } =
             Capacity::of(&device, info.kind, options.chosen_budget()?);
-        let kind = options.chosen_policy()?.unwrap_or(info.kind);
+        let kind = hooks::policy_override(options)?.unwrap_or(info.kind);
         let settings = Settings { kind, limits: options.limits, memory_bytes: planned, check };
         let policy =
             Policy::new(&info, Abilities::of(&device, adapter, options.precision), settings);
-        let pipelines = Pipelines::new(&device, check)?;
+        let hooks = Arc::new(Hooks::new()?);
+        let pipelines = Pipelines::new(&device, check, Arc::clone(&hooks))?;
         let queue = Queue::new(&device, queue, &pipelines, &policy, options.chosen_timeout())?;
         static TOLD: AtomicBool = AtomicBool::new(false);
         if info.kind == AdapterKind::Software && !TOLD.swap(true, Ordering::Relaxed) {
@@ -91,10 +94,10 @@ impl Gpu {
             info,
             policy,
             check,
-            matrices: OnceLock::new(),
             memory: Memory::new(budget),
             pipelines,
-            invalid_rois: Arc::default(),
+            hooks,
+            extensions: Extensions::default(),
             device,
             queue,
         };
@@ -146,30 +149,22 @@ impl Gpu {
 
     /// Waits until the work recorded so far, by any thread, has finished.
     ///
-    /// A fault in the data is not reported here: it comes when a result that it spoils is read.
+    /// A fault in the data is not reported here: it comes when a result that depends on it is read.
     pub fn synchronize(&self) -> Result<()> {
         self.0.queue.wait_for_all()
-    }
-
-    /// How many invalid ROI rows the finished work on this device has met.
-    pub fn invalid_roi_count(&self) -> u64 {
-        self.0.invalid_rois.load(Ordering::Relaxed)
     }
 
     pub(crate) fn ensure_alive(&self) -> Result<()> {
         self.0.queue.ensure_alive()
     }
 
-    pub(crate) fn invalid_roi_counter(&self) -> Arc<AtomicU64> {
-        Arc::clone(&self.0.invalid_rois)
-    }
-
     pub(crate) fn policy(&self) -> &Policy {
         &self.0.policy
     }
 
-    pub(crate) fn checked_matrices(&self) -> &OnceLock<Option<Matrices>> {
-        &self.0.matrices
+    /// This device's one `T`, in which the layers above keep what is theirs.
+    pub(crate) fn extension<T: Any + Default + Send + Sync>(&self) -> &T {
+        self.0.extensions.get()
     }
 }
 
@@ -178,37 +173,6 @@ impl Drop for Gpu {
         if fork::is_child() {
             std::mem::forget(Arc::clone(&self.0));
         }
-    }
-}
-
-#[cfg(feature = "internals")]
-impl Gpu {
-    pub(crate) fn compiled_kernels(&self) -> Vec<String> {
-        self.0.pipelines.names()
-    }
-
-    pub(crate) fn drop_bounds_checks(&self) {
-        self.0.pipelines.drop_bounds_checks();
-    }
-
-    pub(crate) fn pci_address(&self) -> String {
-        self.0.device.adapter_info().device_pci_bus_id
-    }
-
-    pub(crate) fn submissions(&self) -> u64 {
-        self.0.queue.submissions()
-    }
-
-    pub(crate) fn fail_allocations(&self, turns: std::ops::Range<u64>) -> u64 {
-        self.0.memory.plant_failures(turns)
-    }
-
-    pub(crate) fn kill_next_pass(&self) {
-        self.0.queue.submitter.kills_next_pass.store(true, Ordering::Relaxed);
-    }
-
-    pub(crate) fn destroy(&self) {
-        self.0.device.destroy();
     }
 }
 

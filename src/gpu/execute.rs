@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use super::checker::Seen;
+use super::checker::BoundStorage;
+use super::interface::{Binding, PARAMS_BYTES};
 use super::job::{Access, Description};
 use super::limits::ALIGNMENT;
-use super::pipeline::{PARAMS_BYTES, Pipeline};
+use super::pipeline::Pipeline;
 use super::plan::{Launch, Placement, Planner};
 use super::region::{Bound, Window};
 use super::status::{Reporter, Status};
 use super::submit::{Dispatch, range};
-use super::{Axis, Call, Cost, Kernel, Param, Policy, Span, Storage, guard, kernel};
+use super::{Axis, Call, Cost, Kernel, Param, Policy, Span, Storage, guard, hooks, kernel};
 use crate::Result;
 
 /// Leaner plans stop at staged parts of this size.
@@ -22,19 +23,6 @@ pub(super) fn copy_kernel() -> Kernel {
 
 pub(crate) fn fill_kernel() -> Kernel {
     kernel!("runtime/fill")
-}
-
-#[cfg(feature = "internals")]
-thread_local! {
-    static NEEDED: std::cell::RefCell<Option<Vec<String>>> = const { std::cell::RefCell::new(None) };
-}
-
-/// The kernel variants that `work` would compile on a fresh device.
-#[cfg(feature = "internals")]
-pub fn kernels_needed_by(work: impl FnOnce()) -> std::collections::BTreeSet<String> {
-    NEEDED.set(Some(Vec::new()));
-    work();
-    NEEDED.take().into_iter().flatten().collect()
 }
 
 struct Executor<'a> {
@@ -51,9 +39,10 @@ impl Description<'_> {
         let pipeline = call.pipeline(&self.kernel)?;
         call.pipeline(&copy_kernel())?;
         for (operand, view) in self.operands.iter().zip(&mut self.views) {
-            let binding = pipeline.bindings.iter().find(|binding| binding.name == operand.name);
-            view.lanes = binding.map_or(1, |binding| binding.lanes);
-            let words = view.held.len().saturating_mul(view.lanes as u64);
+            let binding =
+                pipeline.interface.bindings.iter().find(|binding| binding.name == operand.name);
+            view.words_per_element = binding.map_or(1, Binding::words_per_element);
+            let words = view.held.len().saturating_mul(view.words_per_element as u64);
             if operand.storage.is_some_and(|storage| words > storage.words() as u64) {
                 return Err(call.internal(format!("{} is smaller than its view", operand.name)));
             }
@@ -105,7 +94,7 @@ impl Executor<'_> {
                 let name = self.job.operands[index].name;
                 return Err(self.job.call.internal(format!("a tile lies outside {name}")));
             }
-            let words = part.len() * view.lanes as u64;
+            let words = part.len() * view.words_per_element as u64;
             largest = largest.max(4 * words);
             self.job.call.scratch(words as usize).map(Some)
         };
@@ -134,14 +123,18 @@ impl Executor<'_> {
             bound.push(match (launch.placements[index], operand.storage, &scratch[index]) {
                 (Placement::Direct(range), Some(storage), _) => Some((storage, range)),
                 (Placement::Staged(part), Some(storage), Some(scratch)) => {
-                    let (held, words) = (view.held.in_words(view.lanes), part.in_words(view.lanes));
+                    let (held, words) = (
+                        view.held.in_words(view.words_per_element),
+                        part.in_words(view.words_per_element),
+                    );
                     if operand.access != Access::Write || !first {
-                        call.copy_box((storage, held), (scratch, words), words)?;
+                        call.copy_box(storage.holding(held), scratch.holding(words), words)?;
                     }
                     if operand.access != Access::Read {
-                        copies_back.push(((scratch, words), (storage, held), words));
+                        copies_back.push((scratch.holding(words), storage.holding(held)));
                     }
-                    part.bind(&part, view.lanes, &call.gpu.limits()).map(|range| (scratch, range))
+                    part.bind(&part, view.words_per_element, &call.gpu.limits())
+                        .map(|range| (scratch, range))
                 }
                 _ => None,
             });
@@ -160,12 +153,22 @@ impl Executor<'_> {
         let binding_of = |name: &str| Some(bound[operands.iter().position(|o| o.name == name)?]);
         let reporter = self.job.reporter.clone();
         call.dispatch(&self.pipeline, &binding_of, &value_of, launch.cost, reporter)?;
-        copies_back.into_iter().try_for_each(|(from, to, part)| call.copy_box(from, to, part))
+        copies_back.into_iter().try_for_each(|(from, to)| call.copy_box(from, to, from.held))
     }
 }
 
-/// A storage and the box of a larger whole that it holds.
-type Holder<'a> = (&'a Storage, [Span; 5]);
+/// A storage that holds the box `held` of a larger whole.
+#[derive(Clone, Copy)]
+pub(crate) struct Block<'a> {
+    storage: &'a Storage,
+    held: [Span; 5],
+}
+
+impl Storage {
+    pub fn holding(&self, held: [Span; 5]) -> Block<'_> {
+        Block { storage: self, held }
+    }
+}
 
 /// The range that a binding covers; `None` for an empty one.
 pub(super) type Bind<'a> = Option<(&'a Storage, Bound)>;
@@ -173,8 +176,7 @@ pub(super) type Bind<'a> = Option<(&'a Storage, Bound)>;
 impl Call<'_> {
     fn pipeline(self, kernel: &Kernel) -> Result<Arc<Pipeline>> {
         self.gpu.0.queue.ensure_alive()?;
-        #[cfg(feature = "internals")]
-        NEEDED.with_borrow_mut(|needed| needed.as_mut().map(|all| all.push(kernel.to_string())));
+        hooks::kernel_needed(kernel);
         // On a lost device nothing compiles, and that is not the kernel's fault.
         let pipeline = self.gpu.0.pipelines.get(kernel);
         pipeline.map_err(|error| self.gpu.0.queue.probe().err().unwrap_or(error))
@@ -199,29 +201,29 @@ impl Call<'_> {
         let missing =
             |name: &str| self.internal(format!("{} has no fitting {name}", pipeline.name));
         let mut params = Box::new([0; PARAMS_BYTES]);
-        for member in &pipeline.params {
-            let bytes = value_of(&member.name).map(bytemuck::cast_slice::<u32, u8>);
+        for param in &pipeline.interface.params {
             // A struct or a vector may end in padding, but a value that is short by more is wrong.
-            let fits = |bytes: &&[u8]| {
-                bytes.len() == member.bytes || bytes.len().next_multiple_of(16) == member.bytes
+            let fits = |value: &&[u32]| {
+                [value.len(), value.len().next_multiple_of(4)].contains(&param.words.len())
             };
-            let bytes = bytes.filter(fits).ok_or_else(|| missing(&member.name))?;
-            let slot = params.get_mut(member.offset..member.offset + bytes.len());
+            let value = value_of(&param.name).filter(fits).ok_or_else(|| missing(&param.name))?;
+            let (start, bytes) = (4 * param.words.start, bytemuck::cast_slice(value));
+            let slot = params.get_mut(start..start + bytes.len());
             slot.ok_or_else(|| missing("room for its parameters"))?.copy_from_slice(bytes);
         }
 
         let (mut entries, mut written) = (Vec::new(), Vec::new());
-        let (mut status, mut seen) = (Status::default(), Vec::new());
-        for (position, binding) in pipeline.bindings.iter().enumerate() {
+        let (mut status, mut storages) = (Status::default(), Vec::new());
+        for (position, binding) in pipeline.interface.bindings.iter().enumerate() {
             let resource = match binding_of(&binding.name).ok_or_else(|| missing(&binding.name))? {
                 Some((storage, Bound { chunk, offset, bytes, .. })) => {
                     status.absorb(&storage.status());
                     written.extend(binding.writable.then_some(storage));
-                    seen.extend(storage.provenance().map(|provenance| Seen {
+                    storages.extend(storage.provenance().map(|provenance| BoundStorage {
                         binding: binding.name.clone(),
                         writable: binding.writable,
                         start: (chunk as u64 * shared.policy.limits.buffer_bytes + offset)
-                            / (4 * binding.lanes as u64),
+                            / (4 * binding.words_per_element() as u64),
                         provenance: Arc::clone(provenance),
                     }));
                     range(storage.chunk(chunk), offset, bytes)
@@ -229,7 +231,11 @@ impl Call<'_> {
                 None => {
                     let buffer =
                         &shared.queue.submitter.placeholders[usize::from(binding.writable)];
-                    range(buffer, position as u64 * ALIGNMENT, 4 * binding.lanes as u64)
+                    range(
+                        buffer,
+                        position as u64 * ALIGNMENT,
+                        4 * binding.words_per_element() as u64,
+                    )
                 }
             };
             entries.push(wgpu::BindGroupEntry { binding: binding.index, resource });
@@ -243,7 +249,7 @@ impl Call<'_> {
         let grid = cost.grid.map(|groups| groups as u32);
         let dispatch =
             Dispatch { pipeline: Arc::clone(pipeline), bindings, params, grid, stamps: None };
-        let checker = pipeline.checker.as_ref().map(|checker| checker.reporter(seen));
+        let checker = pipeline.checker.as_ref().map(|checker| checker.reporter(storages));
         let reporters = checker.into_iter().chain(reporter).collect();
         let work = cost.work.max(cost.steps.saturating_mul(shared.policy.step_work));
         status.absorb(&self.enqueue(dispatch, work, reporters)?);
@@ -252,13 +258,13 @@ impl Call<'_> {
     }
 
     /// Copies the box `part` between two storages that each hold a box around it.
-    pub fn copy_box(self, from: Holder<'_>, to: Holder<'_>, part: [Span; 5]) -> Result<()> {
+    pub fn copy_box(self, from: Block<'_>, to: Block<'_>, part: [Span; 5]) -> Result<()> {
         const ROWS: usize = 8;
         let names = ["d0", "d1", "d2", "rows", "columns"];
         let axes: [Axis; 5] = std::array::from_fn(|axis| Axis::parallel(names[axis], part[axis]));
         let mut job = (self.job(copy_kernel(), axes))
-            .read("source", from.0, from.1, |tile| tile)
-            .update("destination", to.0, to.1, |tile| tile);
+            .read("source", from.storage, from.held, |tile| tile)
+            .update("destination", to.storage, to.held, |tile| tile);
         job.0.may_stage = false;
         job.run(|[d0, d1, d2, rows, columns]| {
             let strips = rows.len().div_ceil(ROWS);
@@ -272,11 +278,11 @@ impl Call<'_> {
         // The kernel is much faster on rows than on one long line.
         const WIDTH: usize = 256;
         let rows = [1, 1, 1, from.words() / WIDTH, WIDTH].map(Span::all);
-        self.copy_box((from, rows), (to, rows), rows)?;
+        self.copy_box(from.holding(rows), to.holding(rows), rows)?;
         let line = [1, 1, 1, 1, from.words()].map(Span::all);
         let mut rest = line;
         rest[4].start = from.words() / WIDTH * WIDTH;
-        self.copy_box((from, line), (to, line), rest)
+        self.copy_box(from.holding(line), to.holding(line), rest)
     }
 
     /// Sets every word of `storage` to `bits`.

@@ -157,13 +157,17 @@ impl<'a, const N: usize> Job<'a, N> {
         let touched = of_tile(move |tile| {
             Region::new(if present { touched(tile) } else { [Span::all(0); RANK] })
         });
-        self.0.views.push(View { held: Region::new(dims.map(Into::into)), lanes: 1, touched });
+        self.0.views.push(View {
+            held: Region::new(dims.map(Into::into)),
+            words_per_element: 1,
+            touched,
+        });
         self.0.operands.push(operand);
         self
     }
 
     /// Reads the first eight `status` words of each launch in which the shader set any, once it
-    /// has run. An error spoils the launch's outputs and all that is computed from them.
+    /// has run. An error propagates to the launch's outputs and all that is computed from them.
     ///
     /// `report` runs on whichever thread next waits or flushes, and must not use the device. It
     /// warns through a [`Caller`](crate::notice::Caller).

@@ -78,12 +78,6 @@ impl Kernel {
         Self { label: Some(label), ..self }
     }
 
-    /// A kernel that is no file of `shaders/`, though it may include those.
-    #[cfg(feature = "internals")]
-    pub fn from_text(name: &'static str, text: &'static str) -> Self {
-        Self { text: Some(text), ..Self::new(name) }
-    }
-
     /// The value of the constant `name`, if it is set to a number.
     pub fn number(&self, name: &str) -> Option<usize> {
         self.constants.iter().find_map(|&constant| match constant {

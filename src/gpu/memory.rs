@@ -1,4 +1,4 @@
-//! The books of the memory budget.
+//! Accounting for the memory budget.
 
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
@@ -26,29 +26,29 @@ pub struct MemoryUsage {
 
 /// Bytes taken from the budget, until this is dropped.
 pub(super) struct Charge {
-    books: Arc<Mutex<MemoryUsage>>,
+    usage: Arc<Mutex<MemoryUsage>>,
     bytes: u64,
     pooled: bool,
 }
 
 impl Charge {
     fn set_pooled(&mut self, pooled: bool) {
-        let books = &mut *lock(&self.books);
+        let usage = &mut *lock(&self.usage);
         let (from, to) = match pooled {
-            true => (&mut books.in_use, &mut books.pooled),
-            false => (&mut books.pooled, &mut books.in_use),
+            true => (&mut usage.in_use, &mut usage.pooled),
+            false => (&mut usage.pooled, &mut usage.in_use),
         };
         *from -= self.bytes;
         *to += self.bytes;
-        books.peak = books.peak.max(books.in_use);
+        usage.peak = usage.peak.max(usage.in_use);
         self.pooled = pooled;
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        let books = &mut *lock(&self.books);
-        *(if self.pooled { &mut books.pooled } else { &mut books.in_use }) -= self.bytes;
+        let usage = &mut *lock(&self.usage);
+        *(if self.pooled { &mut usage.pooled } else { &mut usage.in_use }) -= self.bytes;
     }
 }
 
@@ -60,25 +60,20 @@ pub(super) struct Buffer {
 
 pub(super) struct Memory {
     budget: u64,
-    books: Arc<Mutex<MemoryUsage>>,
+    usage: Arc<Mutex<MemoryUsage>>,
     turn: Mutex<()>,
     pool: Mutex<Pool<Buffer>>,
     derived: Mutex<Vec<Weak<Derived>>>,
-    /// The allocations so far, and those of them that a test wants to fail.
-    #[cfg(feature = "internals")]
-    planted: Mutex<(u64, std::ops::Range<u64>)>,
 }
 
 impl Memory {
     pub fn new(budget: u64) -> Self {
         Self {
             budget,
-            books: Arc::new(Mutex::new(MemoryUsage { budget, ..MemoryUsage::default() })),
+            usage: Arc::new(Mutex::new(MemoryUsage { budget, ..MemoryUsage::default() })),
             turn: Mutex::default(),
             pool: Mutex::new(Pool::new(Instant::now())),
             derived: Mutex::default(),
-            #[cfg(feature = "internals")]
-            planted: Mutex::default(),
         }
     }
 
@@ -87,12 +82,12 @@ impl Memory {
     }
 
     pub fn usage(&self) -> MemoryUsage {
-        *lock(&self.books)
+        *lock(&self.usage)
     }
 
     pub fn reset_peak(&self) {
-        let books = &mut *lock(&self.books);
-        books.peak = books.in_use;
+        let usage = &mut *lock(&self.usage);
+        usage.peak = usage.in_use;
     }
 
     /// The right to take memory, from the budget or from the pool. Giving it back needs none.
@@ -101,13 +96,13 @@ impl Memory {
     }
 
     pub fn charge(&self, bytes: u64) -> Option<Charge> {
-        let books = &mut *lock(&self.books);
-        if bytes > self.budget - books.in_use - books.pooled {
+        let usage = &mut *lock(&self.usage);
+        if bytes > self.budget - usage.in_use - usage.pooled {
             return None;
         }
-        books.in_use += bytes;
-        books.peak = books.peak.max(books.in_use);
-        Some(Charge { books: Arc::clone(&self.books), bytes, pooled: false })
+        usage.in_use += bytes;
+        usage.peak = usage.peak.max(usage.in_use);
+        Some(Charge { usage: Arc::clone(&self.usage), bytes, pooled: false })
     }
 
     pub fn take_pooled(&self, bytes: u64) -> Option<Buffer> {
@@ -154,19 +149,5 @@ impl Memory {
         for derived in all {
             derived.clear();
         }
-    }
-
-    /// Makes the coming allocations with these numbers fail, and returns how many were made
-    /// since the last call.
-    #[cfg(feature = "internals")]
-    pub fn plant_failures(&self, turns: std::ops::Range<u64>) -> u64 {
-        std::mem::replace(&mut *lock(&self.planted), (0, turns)).0
-    }
-
-    #[cfg(feature = "internals")]
-    pub fn meets_planted_failure(&self) -> bool {
-        let (count, turns) = &mut *lock(&self.planted);
-        *count += 1;
-        turns.contains(&(*count - 1))
     }
 }

@@ -1,4 +1,4 @@
-//! The runtime: adapters, memory, kernels, planning and submission. Only this module names wgpu.
+//! The runtime: adapters, memory, kernels, planning and submission. It knows nothing of tensors.
 
 mod abilities;
 mod adapter;
@@ -8,8 +8,13 @@ mod capacity;
 mod checker;
 mod device;
 mod execute;
+mod extensions;
 mod fork;
 mod guard;
+pub(crate) mod hooks;
+mod interface;
+#[cfg(feature = "wgpu-31")]
+pub(crate) mod interop;
 mod job;
 mod kernel;
 mod limits;
@@ -30,8 +35,6 @@ mod submit;
 mod timing;
 mod transfer;
 mod tuner;
-#[cfg(feature = "wgpu-31")]
-pub mod wgpu_31;
 
 pub(crate) use abilities::Matrices;
 pub use abilities::Precision;
@@ -39,26 +42,21 @@ pub use adapter::{AdapterInfo, AdapterKind, Backend};
 pub(crate) use call::Call;
 pub use device::Gpu;
 pub(crate) use execute::fill_kernel;
-#[cfg(feature = "internals")]
-pub use execute::kernels_needed_by;
+pub(crate) use interface::{Binding, ScalarType};
 pub(crate) use job::{Job, Param};
 pub(crate) use kernel::{Kernel, kernel};
 pub use limits::Limits;
 pub use memory::MemoryUsage;
 pub use options::GpuOptions;
-#[cfg(feature = "internals")]
-pub(crate) use pipeline::instrumented;
 pub(crate) use plan::{Axis, Cost};
 pub(crate) use policy::Policy;
-pub(crate) use program::{MAX_BINDINGS, Program, ScalarType, Slot};
+pub(crate) use program::{MAX_BINDINGS, Program};
 pub(crate) use region::Span;
 pub(crate) use storage::Storage;
-#[cfg(feature = "internals")]
-pub use timing::with_planted_clock;
 pub use timing::{CallTime, Clock, KernelTime, OperatorTime, Profile};
-pub(crate) use timing::{Lap, Stopwatch};
+pub(crate) use timing::{Stopwatch, Timing};
 pub(crate) use transfer::Download;
-pub(crate) use tuner::Question;
+pub(crate) use tuner::TuningKey;
 
 /// Every kernel of the runtime itself.
 pub(crate) fn kernels() -> Vec<Kernel> {

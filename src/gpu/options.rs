@@ -22,7 +22,7 @@ pub struct GpuOptions {
     tune: Option<bool>,
     tuning_file: Option<PathBuf>,
     /// The kind of adapter whose policy a test wants.
-    pub(crate) policy: Option<AdapterKind>,
+    pub(super) policy: Option<AdapterKind>,
 }
 
 impl GpuOptions {
@@ -100,7 +100,7 @@ impl GpuOptions {
     }
 
     pub(super) fn chosen_tuning_file(&self) -> Option<PathBuf> {
-        // Not through `variable`, which would spoil a path that is not Unicode.
+        // Not through `variable`, which would mangle a path that is not Unicode.
         let path = self.tuning_file.clone().map(PathBuf::into_os_string);
         let path = path.or_else(|| std::env::var_os("INBOUNDS_TUNING_FILE"))?;
         (!path.to_string_lossy().trim().is_empty()).then(|| path.into())
@@ -113,17 +113,6 @@ impl GpuOptions {
     pub(super) fn chosen_budget(&self) -> Result<Option<u64>> {
         let expected = "a size such as 512MiB, 2GiB or 1000000";
         setting(self.memory_budget, "INBOUNDS_MEMORY_BUDGET", expected, parse_bytes)
-    }
-
-    pub(super) fn chosen_policy(&self) -> Result<Option<AdapterKind>> {
-        if cfg!(not(feature = "internals")) {
-            return Ok(None);
-        }
-        setting(self.policy, "INBOUNDS_TEST_POLICY", "card or software", |text| match text {
-            "card" => Some(AdapterKind::Discrete),
-            "software" => Some(AdapterKind::Software),
-            _ => None,
-        })
     }
 
     pub(super) fn chosen_check(&self) -> Result<bool> {

@@ -13,7 +13,7 @@ const MAX_LAUNCHES: usize = 1 << 18;
 /// A dimension along which work may be cut. Earlier axes are cut first.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Axis {
-    /// The `Span` of the shader's `Params` that receives a tile's share of this axis.
+    /// The `Span` of the shader's `Params` that receives a tile's part of this axis.
     pub(super) name: &'static str,
     pub(super) span: Span,
     granule: usize,
@@ -96,7 +96,7 @@ pub(super) struct View<'a> {
     /// The box that its storage holds.
     pub held: Region,
     /// The words in one element of the shader's array.
-    pub lanes: usize,
+    pub words_per_element: usize,
     pub touched: OfTile<'a, Region>,
 }
 
@@ -171,15 +171,17 @@ impl Planner<'_> {
         if part.len() == 0 {
             return Placement::Empty;
         }
-        let bound =
-            view.held.contains(&part).then(|| view.held.bind(&part, view.lanes, &self.limits));
+        let bound = view
+            .held
+            .contains(&part)
+            .then(|| view.held.bind(&part, view.words_per_element, &self.limits));
         bound.flatten().map_or(Placement::Staged(part), Placement::Direct)
     }
 
     fn staged_bytes(&self, operand: usize, placement: Placement) -> u64 {
         match placement {
             Placement::Staged(part) => {
-                part.len().saturating_mul(4 * self.views[operand].lanes as u64)
+                part.len().saturating_mul(4 * self.views[operand].words_per_element as u64)
             }
             Placement::Empty | Placement::Direct(_) => 0,
         }
@@ -315,7 +317,8 @@ mod tests {
             let halo = Span::clipped(tile[1].start as i64 - 1, tile[1].end as i64 + 1, rows);
             Region::new([tile[0], halo, tile[2]])
         });
-        let views = [View { held: Region::new(dims.map(Span::all)), lanes: 1, touched }];
+        let views =
+            [View { held: Region::new(dims.map(Span::all)), words_per_element: 1, touched }];
         let cost = |tile: &[Span]| {
             let steps = tile[0].len() as u64;
             Cost::flat(Cost::product([tile[1].len(), tile[2].len()]), 8, steps, steps)

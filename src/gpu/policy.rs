@@ -19,8 +19,8 @@ pub(crate) struct Policy {
     pub scratch_bytes: u64,
     /// Whether the driver holds up a submission until the one before has ended.
     pub submits_in_turn: bool,
-    /// How many lanes load a convolution's weights together and broadcast them: 8, 4 or 1.
-    pub broadcast_lanes: usize,
+    /// The subgroup size over which a convolution broadcasts its weights: 8, 4, or 1 for none.
+    pub subgroup_size: usize,
     /// Whether kernels that are bound by memory move pairs of floats as 64-bit words.
     pub wide_words: bool,
     /// Whether the device has `f16`, and the user allows it.
@@ -35,7 +35,8 @@ pub(crate) struct Policy {
 pub(crate) struct KernelChoices {
     /// Convolutions keep their tiles in registers, and not in workgroup memory.
     pub direct_convolution: bool,
-    /// The ROI gradients take workgroups of one vector, which repeat no broadcast load.
+    /// Kernels whose invocations load the same values take workgroups of one SIMD vector, which
+    /// loads them once.
     pub narrow_workgroups: bool,
     /// The workgroups of a convolution that keep the device busy.
     pub filling_workgroups: usize,
@@ -99,7 +100,7 @@ impl Policy {
         let own = with_time_limits(adapter.limits, kind, is_capped);
         let is_cpu = kind == AdapterKind::Software;
         // A GPU loads a value that all lanes need at no cost, so only a CPU gains by broadcasting.
-        let broadcast_lanes = if is_cpu { abilities.broadcast_lanes } else { 1 };
+        let subgroup_size = if is_cpu { abilities.subgroup_size } else { 1 };
         let limits = own.lowered_to(settings.limits.unwrap_or(own));
         Self {
             limits,
@@ -108,8 +109,8 @@ impl Policy {
             memory_bytes,
             scratch_bytes: (memory_bytes / 16).clamp(1024, 64 << 20),
             submits_in_turn: is_lavapipe(adapter),
-            broadcast_lanes,
-            wide_words: broadcast_lanes == 8,
+            subgroup_size,
+            wide_words: subgroup_size == 8,
             half: abilities.half,
             matrices: abilities.matrices,
             kernels: if is_cpu { KernelChoices::CPU } else { KernelChoices::GPU },
@@ -165,7 +166,7 @@ mod tests {
             driver: driver.into(),
             ..AdapterInfo::named(name, Backend::Vulkan, kind)
         };
-        let abilities = Abilities { broadcast_lanes: 8, half: false, matrices: Vec::new() };
+        let abilities = Abilities { subgroup_size: 8, half: false, matrices: Vec::new() };
         let settings = Settings { kind, limits: None, memory_bytes: 8 << 30, check };
         Policy::new(&adapter, abilities, settings)
     }
@@ -189,7 +190,7 @@ mod tests {
             assert_eq!(policy.submits_in_turn, in_turn, "{name}");
             assert_eq!(policy.limits.sum_terms, Limits::webgpu().sum_terms, "{name}");
             assert_eq!(policy.kernels == KernelChoices::CPU, kind == Software, "{name}");
-            assert_eq!(policy.broadcast_lanes > 1, kind == Software, "{name}");
+            assert_eq!(policy.subgroup_size > 1, kind == Software, "{name}");
         }
     }
 

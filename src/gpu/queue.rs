@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 
 use super::memory::Buffer;
 use super::pipeline::Pipelines;
-use super::status::{Reporter, Status, Verdict};
+use super::status::{Outcome, Reporter, Status};
 use super::submit::{BATCH_DISPATCHES, Batch, Command, Dispatch, Submitted, Submitter};
-use super::submit::{Transfer, Watch};
+use super::submit::{PendingReport, Transfer};
 use super::{Policy, guard};
 use crate::sync::{Guard, lock};
 use crate::{Error, Result, notice};
@@ -101,7 +101,6 @@ impl Queue {
         Error::DeviceLost { reason: self.lost.get_or_init(|| reason.to_string()).clone() }
     }
 
-    #[cfg(feature = "internals")]
     pub fn submissions(&self) -> u64 {
         lock(&self.state).submitted()
     }
@@ -117,11 +116,15 @@ impl Queue {
         let batch = &mut state.open;
         batch.commands.push(Command::Dispatch(dispatch));
         batch.dispatches += 1;
-        let verdict = (!reporters.is_empty()).then(Verdict::default);
-        if let Some(verdict) = verdict.clone() {
-            batch.watches.push(Watch { slot: batch.dispatches, reporters, verdict });
+        let outcome = (!reporters.is_empty()).then(Outcome::default);
+        if let Some(outcome) = outcome.clone() {
+            batch.pending_reports.push(PendingReport {
+                slot: batch.dispatches,
+                reporters,
+                outcome,
+            });
         }
-        Ok(Status::new(number, verdict))
+        Ok(Status::new(number, outcome))
     }
 
     pub fn transfer(&self, transfer: Transfer, staging: Staging) -> Result<Status> {
@@ -155,7 +158,7 @@ impl Queue {
         batches.any(|batch| !batch.retired.is_empty() || !batch.downloads.is_empty())
     }
 
-    /// Locks the open batch with room for one more command, and books that command's work.
+    /// Locks the open batch with room for one more command, and counts that command's work.
     fn open_batch(&self, work: u64) -> Result<Guard<'_, State>> {
         loop {
             let mut state = self.live_state()?;

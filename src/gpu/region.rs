@@ -103,18 +103,18 @@ impl Region {
         self.spans().iter().zip(other.spans()).all(inside)
     }
 
-    /// The same box with five dimensions, in single words where it counted groups of `lanes`.
-    pub fn in_words(&self, lanes: usize) -> [Span; MAX_RANK] {
+    /// The same box with five dimensions, in single words where it counted elements.
+    pub fn in_words(&self, words_per_element: usize) -> [Span; MAX_RANK] {
         let mut spans = [Span::all(1); MAX_RANK];
         spans[MAX_RANK - self.rank..].copy_from_slice(self.spans());
         let last = &mut spans[MAX_RANK - 1];
-        *last = Span::new(last.start * lanes, last.end * lanes);
+        *last = Span::new(last.start * words_per_element, last.end * words_per_element);
         spans
     }
 
     /// For a storage that holds exactly this box, the one binding that covers the non-empty
     /// `part` of it, if one can.
-    pub fn bind(&self, part: &Self, lanes: usize, limits: &Limits) -> Option<Bound> {
+    pub fn bind(&self, part: &Self, words_per_element: usize, limits: &Limits) -> Option<Bound> {
         let mut window = Window::default();
         let (mut stride, mut origin, mut first, mut last) = (1u64, 0u64, 0u64, 0u64);
         for (axis, (held, wanted)) in self.spans().iter().zip(part.spans()).enumerate().rev() {
@@ -126,7 +126,7 @@ impl Region {
             last += stride * (wanted.end - 1 - held.start) as u64;
             stride *= held.len() as u64;
         }
-        let element = 4 * lanes as u64;
+        let element = 4 * words_per_element as u64;
         let (start, end) = (first * element / ALIGNMENT * ALIGNMENT, (last + 1) * element);
         window.base = origin.wrapping_add(start / element).wrapping_neg() as u32;
         let (chunk, offset) = (start / limits.buffer_bytes, start % limits.buffer_bytes);

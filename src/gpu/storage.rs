@@ -116,7 +116,7 @@ impl Storage {
         self.absorb(&source.status());
     }
 
-    /// Whether it is known, without waiting, that no fault spoils this storage.
+    /// Whether it is known, without waiting, that no fault reaches this storage.
     pub fn is_sound(&self) -> bool {
         lock(&self.status).is_sound()
     }

@@ -2,10 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::hooks::Hooks;
+use super::interface::PARAMS_BYTES;
 use super::limits::ALIGNMENT;
 use super::memory::Buffer;
-use super::pipeline::{PARAMS_BYTES, Pipeline, Pipelines};
-use super::status::{Reporter, STATUS_WORDS, Verdict};
+use super::pipeline::{Pipeline, Pipelines};
+use super::status::{Outcome, Reporter, STATUS_WORDS};
 use super::timing::Stamps;
 use super::{Kernel, guard, kernel};
 use crate::{Error, Result};
@@ -27,13 +29,15 @@ pub(super) struct Dispatch {
     pub bindings: wgpu::BindGroup,
     pub params: Box<[u8; PARAMS_BYTES]>,
     pub grid: [u32; 3],
-    /// Set if it is being timed. It then shares a pass only with the rest of its lap.
+    /// Set if it is being timed. It then shares a pass only with the rest of its timing.
     pub stamps: Option<Arc<Stamps>>,
 }
 
 pub(super) struct Transfer {
-    pub from: (wgpu::Buffer, u64),
-    pub to: (wgpu::Buffer, u64),
+    pub from: wgpu::Buffer,
+    pub from_offset: u64,
+    pub to: wgpu::Buffer,
+    pub to_offset: u64,
     pub bytes: u64,
 }
 
@@ -55,10 +59,10 @@ impl Command {
 }
 
 /// A launch whose status words have to be read.
-pub(super) struct Watch {
+pub(super) struct PendingReport {
     pub slot: usize,
     pub reporters: Vec<Reporter>,
-    pub verdict: Verdict,
+    pub outcome: Outcome,
 }
 
 /// Commands that are submitted together, and what has to live until they have run.
@@ -67,7 +71,7 @@ pub(super) struct Batch {
     pub commands: Vec<Command>,
     pub dispatches: usize,
     pub work: u64,
-    pub watches: Vec<Watch>,
+    pub pending_reports: Vec<PendingReport>,
     pub downloads: Vec<Arc<Buffer>>,
     pub retired: Vec<Buffer>,
 }
@@ -90,12 +94,11 @@ pub(super) struct Submitter {
     params: wgpu::Buffer,
     status: wgpu::Buffer,
     launch_group: wgpu::BindGroup,
-    seal: (Arc<Pipeline>, wgpu::BindGroup),
+    seal: Arc<Pipeline>,
+    seal_group: wgpu::BindGroup,
     /// Bound in place of an empty operand: one to read, and one to write.
     pub placeholders: [wgpu::Buffer; 2],
-    /// Set by a test, to have the next pass end before its work, as if a watchdog had killed it.
-    #[cfg(feature = "internals")]
-    pub kills_next_pass: std::sync::atomic::AtomicBool,
+    hooks: Arc<Hooks>,
 }
 
 pub(super) fn range(buffer: &wgpu::Buffer, offset: u64, bytes: u64) -> wgpu::BindingResource<'_> {
@@ -133,12 +136,12 @@ impl Submitter {
                 device: device.clone(),
                 queue,
                 launch_group: group(&pipelines.launch_layout, &entries),
-                seal: (Arc::clone(&seal), group(&seal.layout, &[])),
+                seal: Arc::clone(&seal),
+                seal_group: group(&seal.layout, &[]),
                 placeholders: [(); 2].map(|()| buffer(8 * ALIGNMENT, Usages::STORAGE)),
                 params,
                 status,
-                #[cfg(feature = "internals")]
-                kills_next_pass: false.into(),
+                hooks: Arc::clone(&pipelines.hooks),
             };
             let report = |_| buffer(SLOTS * ALIGNMENT, Usages::MAP_READ | Usages::COPY_DST);
             (submitter, (0..BATCHES_IN_FLIGHT).map(report).collect())
@@ -191,8 +194,8 @@ impl Submitter {
                 && a.stamps().map(Arc::as_ptr) == b.stamps().map(Arc::as_ptr)
         };
         for run in commands.chunk_by(both_dispatch) {
-            if let [Command::Transfer(Transfer { from, to, bytes })] = run {
-                encoder.copy_buffer_to_buffer(&from.0, from.1, &to.0, to.1, *bytes);
+            if let [Command::Transfer(Transfer { from, from_offset, to, to_offset, bytes })] = run {
+                encoder.copy_buffer_to_buffer(from, *from_offset, to, *to_offset, *bytes);
             } else {
                 self.encode_pass(encoder, run, &mut slot);
                 passes += 1;
@@ -215,8 +218,7 @@ impl Submitter {
             pass.set_bind_group(1, &self.launch_group, &offsets);
             pass.dispatch_workgroups(x, y, z);
         };
-        #[cfg(feature = "internals")]
-        if self.kills_next_pass.swap(false, std::sync::atomic::Ordering::Relaxed) {
+        if self.hooks.kills_pass() {
             return;
         }
         for command in run {
@@ -225,7 +227,7 @@ impl Submitter {
                 launch(&dispatch.pipeline, &dispatch.bindings, *slot, dispatch.grid);
             }
         }
-        launch(&self.seal.0, &self.seal.1, 0, [1; 3]);
+        launch(&self.seal, &self.seal_group, 0, [1; 3]);
     }
 }
 
@@ -243,7 +245,7 @@ impl Submitted {
         self.mapped.iter().all(|mapped| mapped.get().is_some())
     }
 
-    /// Reads the report of a batch that has ended, and settles its verdicts. An error means
+    /// Reads the report of a batch that has ended, and settles its outcomes. An error means
     /// that the work did not run.
     pub fn settle(&self) -> Result<(), &'static str> {
         const UNREADABLE: &str = "its results could not be read";
@@ -258,9 +260,9 @@ impl Submitted {
         if words(0)[0] != self.seal {
             return Err("it ended a submission early, as a watchdog does");
         }
-        for watch in &self.batch.watches {
+        for watch in &self.batch.pending_reports {
             let words = words(watch.slot);
-            let _ = watch.verdict.set(match words == [0; STATUS_WORDS] {
+            let _ = watch.outcome.set(match words == [0; STATUS_WORDS] {
                 true => Ok(()),
                 false => watch.reporters.iter().try_for_each(|report| report(&words)),
             });

@@ -63,8 +63,10 @@ impl Call<'_> {
             .map_err(|failure| self.refused(failure))?
             .map_err(|error: wgpu::MapRangeError| self.refused(error))?;
             let transfer = Transfer {
-                from: (staging.raw.clone(), 0),
-                to: (piece.buffer.clone(), piece.offset),
+                from: staging.raw.clone(),
+                from_offset: 0,
+                to: piece.buffer.clone(),
+                to_offset: piece.offset,
                 bytes: piece.bytes,
             };
             storage.absorb(&shared.queue.transfer(transfer, Staging::Upload(staging))?);
@@ -93,8 +95,10 @@ impl Call<'_> {
             let read = source.piece(from + done, (bytes - done).min(LARGEST_STAGING));
             let written = destination.piece(to + done, read.bytes);
             let transfer = Transfer {
-                from: (read.buffer.clone(), read.offset),
-                to: (written.buffer.clone(), written.offset),
+                from: read.buffer.clone(),
+                from_offset: read.offset,
+                to: written.buffer.clone(),
+                to_offset: written.offset,
                 bytes: written.bytes,
             };
             destination.absorb(&self.gpu.0.queue.transfer(transfer, Staging::None)?);
@@ -116,8 +120,10 @@ impl Call<'_> {
             let (staging, piece) = self.staging(storage, start, Purpose::Download)?;
             let staging = Arc::new(staging);
             let transfer = Transfer {
-                from: (piece.buffer.clone(), piece.offset),
-                to: (staging.raw.clone(), 0),
+                from: piece.buffer.clone(),
+                from_offset: piece.offset,
+                to: staging.raw.clone(),
+                to_offset: 0,
                 bytes: piece.bytes,
             };
             let kept = Staging::Download(Arc::clone(&staging));

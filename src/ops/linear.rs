@@ -1,9 +1,9 @@
 //! The fully connected layer, on the convolution's kernels.
 //!
-//! The weight, which may be far larger than the batch, always plays the image. So it is read
-//! where it lies, and never packed.
+//! The weight, which may be far larger than the batch, is the streamed operand, so it is never
+//! packed.
 
-use super::conv::{Destination, Filter, Geometry, bias_gradient, passes};
+use super::conv::{Convolution, Destination, Filter, Geometry, GradientOperands, bias_gradient};
 use crate::gpu::Call;
 use crate::{DType, Result, Tensor};
 
@@ -28,23 +28,28 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
     let output = call.output(&[leading, &[outputs]].concat(), DType::F32)?;
     // Both operands are summed along their rows, as in a weight gradient.
     let geometry = Geometry::matrix_product(rows, outputs, inputs);
-    let result = (output.storage(), bias.map(Tensor::storage));
-    passes::backward_weight(call, (&geometry, false), (weight.storage(), input.storage()), result)?;
+    let operands = GradientOperands {
+        input: weight.storage(),
+        gradient: input.storage(),
+        output: output.storage(),
+        bias: bias.map(Tensor::storage),
+    };
+    Convolution::product(geometry).backward_weight(call, operands)?;
 
     let kept_input = weight.is_tracked().then(|| input.detached());
     let kept_weight = input.is_tracked().then(|| weight.detached());
     let input_shape = input.shape().to_vec();
     Ok(output.with_rule([Some(input), Some(weight), bias], move |gradient, wanted| {
         let call = Call::new("linear", gradient.gpu());
-        let times = |matrix: Tensor, transposed: bool, shape: &[usize]| {
+        let times = |matrix: Tensor, transposed: bool, shape: &[usize]| -> Result<_> {
             let [height, depth] = if transposed { [outputs, rows] } else { [rows, outputs] };
             let geometry = Geometry::matrix_product(height, depth, inputs);
             let product = call.output(shape, DType::F32)?;
             let plain = Geometry::matrix_product(rows, outputs, inputs);
             let filter = Filter::of_matrices(gradient.storage(), &plain, transposed);
             let destination = Destination::plain(product.storage(), [1, 1, height, 1, inputs]);
-            passes::forward(call, (&geometry, false), (matrix.storage(), filter), destination)
-                .map(|()| product)
+            Convolution::product(geometry).forward(call, matrix.storage(), filter, destination)?;
+            Ok(product)
         };
         Ok([
             kept_weight.map(|weight| times(weight, false, &input_shape)).transpose()?,

@@ -1,9 +1,9 @@
 //! Products of matrices, on the convolution's kernels.
 //!
-//! The left operand plays the filter of a 1×1 convolution, and the right one its image. Their
+//! The left operand is packed as a 1×1 convolution's filter, and the right one is its input. Their
 //! batches become its groups and images.
 
-use super::conv::{Destination, Filter, Geometry, passes};
+use super::conv::{Convolution, Destination, Filter, Geometry, GradientOperands};
 use super::elementwise::{Function, aligned_size, broadcast_shape};
 use super::sum_to;
 use crate::gpu::Call;
@@ -28,7 +28,8 @@ fn repeated(call: Call<'_>, input: &Tensor, shape: &[usize]) -> Result<Tensor> {
 fn multiply(
     call: Call<'_>,
     sizes: &Geometry,
-    (left, transposed): (&Tensor, bool),
+    left: &Tensor,
+    transposed: bool,
     right: &Tensor,
     shape: &[usize],
 ) -> Result<Tensor> {
@@ -43,7 +44,7 @@ fn multiply(
     let product = call.output(shape, DType::F32)?;
     let filter = Filter::of_matrices(left.storage(), sizes, transposed);
     let destination = Destination::plain(product.storage(), [images, groups, rows, 1, columns]);
-    passes::forward(call, (&geometry, false), (right.storage(), filter), destination)?;
+    Convolution::product(geometry).forward(call, right.storage(), filter, destination)?;
     Ok(product)
 }
 
@@ -97,7 +98,7 @@ pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
             )?,
         ),
     };
-    let output = multiply(call, &sizes, (&a, false), &b, &shape)?;
+    let output = multiply(call, &sizes, &a, false, &b, &shape)?;
 
     let (kept_a, kept_b) =
         (b.is_tracked().then(|| a.detached()), a.is_tracked().then(|| b.detached()));
@@ -110,11 +111,15 @@ pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
         }
         let of_a = |b: Tensor| {
             let result = call.output(&a_shape, DType::F32)?;
-            let operands = (b.storage(), gradient.storage());
-            passes::backward_weight(call, (&sizes, false), operands, (result.storage(), None))
-                .map(|()| result)
+            let operands = GradientOperands {
+                input: b.storage(),
+                gradient: gradient.storage(),
+                output: result.storage(),
+                bias: None,
+            };
+            Convolution::product(sizes).backward_weight(call, operands).map(|()| result)
         };
-        let of_b = |a: Tensor| multiply(call, &sizes, (&a, true), gradient, &b_shape);
+        let of_b = |a: Tensor| multiply(call, &sizes, &a, true, gradient, &b_shape);
         Ok([kept_b.map(of_a).transpose()?, kept_a.map(of_b).transpose()?])
     }))
 }

@@ -46,8 +46,7 @@ mod softmax;
 mod sort;
 
 pub use batch_norm::{BatchNormStats, fold_batch_norm};
-#[cfg(feature = "internals")]
-pub(crate) use conv::forced;
+pub(crate) use conv::CheckedMatrices;
 pub use conv::{
     Conv2d, ConvTranspose2d, conv_transpose2d, conv_transpose2d_backward_input,
     conv_transpose2d_backward_weight, conv2d, conv2d_backward_bias, conv2d_backward_input,

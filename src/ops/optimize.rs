@@ -5,12 +5,12 @@ use std::ops::Range;
 use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, kernel};
 use crate::{DType, Result, Tensor};
 
-/// The norm kernel turns each `BLOCK` values into `LANES` that have the same norm.
+/// The norm kernel turns each `BLOCK` values into `PARTS` that have the same norm.
 const BLOCK: usize = 512;
-const LANES: usize = 8;
+const PARTS: usize = 8;
 
 fn norm_kernel() -> Kernel {
-    kernel!("optimize/norm").with("block", BLOCK).with("lanes", LANES)
+    kernel!("optimize/norm").with("block", BLOCK).with("parts", PARTS)
 }
 
 fn blend_kernel() -> Kernel {
@@ -41,7 +41,7 @@ pub(crate) fn blend(
 }
 
 fn shortened(len: usize) -> usize {
-    len.div_ceil(BLOCK) * LANES
+    len.div_ceil(BLOCK) * PARTS
 }
 
 /// Writes [`shortened`] values with the norm of `input` to `output`, from `offset` on.
@@ -52,11 +52,11 @@ fn shorten(call: Call<'_>, input: &Storage, output: &Storage, offset: usize) -> 
         .param("offset", offset)
         .read("input", input, [len], |[blocks]| [blocks.elements(BLOCK, len)])
         .write("output", output, [output.words()], |[blocks]| {
-            [Span::new(offset + blocks.start * LANES, offset + blocks.end * LANES)]
+            [Span::new(offset + blocks.start * PARTS, offset + blocks.end * PARTS)]
         })
         .run(|[blocks]| {
-            let run = (BLOCK / LANES) as u64;
-            Cost::flat((blocks.len() * LANES) as u64, 64, run + 1, run + 1)
+            let run = (BLOCK / PARTS) as u64;
+            Cost::flat((blocks.len() * PARTS) as u64, 64, run + 1, run + 1)
         })
 }
 
@@ -172,7 +172,7 @@ impl Update<'_> {
             ],
             [("new_mean", Some(&mean)), ("new_square", Some(&square))],
         )
-        .param("shares", betas.map(|beta| (1.0 - beta) as f32))
+        .param("rates", betas.map(|beta| (1.0 - beta) as f32))
         .param("has_moments", !moments.is_empty())
         .visit()?;
         let corrections = betas.map(|beta| 1.0 - beta.powf(number as f64));

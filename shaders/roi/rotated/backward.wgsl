@@ -20,7 +20,7 @@ fn weight_in(lattice: Lattice, down: Span, across: Span, cell: vec2<u32>) -> f32
         weight += row_weight;
         row_start = moved(row_start, lattice.down.step);
     }
-    return weight * lattice.share;
+    return weight * lattice.sample_weight;
 }
 
 fn bin_of(side: Side, sample: u32) -> u32 {

@@ -70,7 +70,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
             let sample = footprint(place, p.map_size.yx);
             let low = select(vec2(0.0), sample.low_weight, sample.low - corner < part);
             let high = select(vec2(0.0), sample.high_weight, sample.low + 1u - corner < part);
-            let weights = vec4(low.x, high.x, low.x, high.x) * vec4(low.yy, high.yy) * lattice.share;
+            let weights = vec4(low.x, high.x, low.x, high.x) * vec4(low.yy, high.yy) * lattice.sample_weight;
             // A cell with no weight must not pass on a NaN.
 {% for tap in range(4) %}
             if weights[{{ tap }}] > 0.0 {

@@ -26,7 +26,7 @@ struct Lattice {
     down: Side,
     across: Side,
     // The weight of one sample. The padding makes 128 bytes, so that a binding can start at a lattice.
-    @size(16) share: f32,
+    @size(16) sample_weight: f32,
 }
 
 const FRACTION = 1.0 / 4294967296.0;

@@ -69,12 +69,12 @@ const OVER = 2u;
     {{ name }} = result;
 {%- endmacro %}
 
-// One side of a lattice, the place of its sample 0, and its samples' share.
+// One side of a lattice, the place of its sample 0, and its samples' weight.
 struct Cut {
     side: Side,
     x: Double,
     y: Double,
-    share: f32,
+    sample_weight: f32,
 }
 
 // Cuts one side of the ROI at `at` into bins, and keeps the samples near the map. The side lies
@@ -177,7 +177,7 @@ fn lay_out(row: u32) -> bool {
 
     var x = ZERO;
     var y = ZERO;
-    var share = 1.0;
+    var sample_weight = 1.0;
     var has_samples = true;
     for (var turn = 0u; turn < 2u; turn++) {
         let is_down = turn == 1u;
@@ -189,13 +189,13 @@ fn lay_out(row: u32) -> bool {
         }
         x = cut.x;
         y = cut.y;
-        share *= cut.share;
+        sample_weight *= cut.sample_weight;
         has_samples &= cut.side.count != 0u;
     }
     // Half a cell back, and on by half of the 2^-24 to which `footprint` then rounds down. So a
     // sample that belongs exactly on a cell or on the map's limit is taken to be there.
     lattices[slot].origin = moved(fixed_place(x, y), Place(vec2(0xffffffffu), vec2(0x80000080u)));
-    lattices[slot].share = share;
+    lattices[slot].sample_weight = sample_weight;
     return has_samples & (max(exponent_in(x), exponent_in(y)) < 20 - 62);
 }
 

@@ -106,7 +106,10 @@ pub(super) fn source(
         ("loops", Value::from(any_loop(&|_| true))),
         ("quits_jointly", Value::from(quits_jointly)),
         ("poison", Value::from(POISON)),
-        ("lanes", Value::from(entry.workgroup_size.map(u64::from).iter().fold(1, saturating))),
+        (
+            "workgroup_size",
+            Value::from(entry.workgroup_size.map(u64::from).iter().fold(1, saturating)),
+        ),
         ("shared", shared.filter_map(|global| shared_array(plain, global)).collect()),
     ]);
     Source::helpers("runtime/checker.wgsl", context)

@@ -11,7 +11,7 @@ use naga::{Expression, Module, Span, Statement};
 pub(super) use helpers::CUSTOM_STATUS;
 use helpers::Helpers;
 pub(super) use poison::Provenance;
-pub(super) use report::{Checker, Seen};
+pub(super) use report::{BoundStorage, Checker};
 use rewrite::{Context, Rewriter};
 
 use super::limits::HARD_LOOP_STEPS;

@@ -44,7 +44,7 @@ pub(in crate::gpu) struct Checker {
 }
 
 /// A storage as one launch sees it.
-pub(in crate::gpu) struct Seen {
+pub(in crate::gpu) struct BoundStorage {
     pub binding: String,
     pub writable: bool,
     /// The elements of the storage that lie before the binding.
@@ -54,30 +54,30 @@ pub(in crate::gpu) struct Seen {
 
 impl Checker {
     /// The reader of one launch's findings.
-    pub fn reporter(self: &Arc<Self>, seen: Vec<Seen>) -> Reporter {
-        for output in seen.iter().filter(|seen| seen.writable) {
+    pub fn reporter(self: &Arc<Self>, storages: Vec<BoundStorage>) -> Reporter {
+        for output in storages.iter().filter(|own| own.writable) {
             let writer = match self.moves_only {
-                true => seen.iter().find(|s| !s.writable).and_then(|s| s.provenance.writer()),
+                true => storages.iter().find(|s| !s.writable).and_then(|s| s.provenance.writer()),
                 false => None,
             };
             let own = || (self.kernel.clone(), output.binding.clone());
             output.provenance.set_writer(writer.unwrap_or_else(own));
         }
         let checker = Arc::clone(self);
-        Arc::new(move |words| checker.read(words, &seen))
+        Arc::new(move |words| checker.read(words, &storages))
     }
 
-    fn read(&self, words: &[u32], seen: &[Seen]) -> Result<()> {
+    fn read(&self, words: &[u32], storages: &[BoundStorage]) -> Result<()> {
         let found = |kind: usize| words[kind] != 0;
-        let lookalike = |seen: &Seen| seen.provenance.has_lookalike();
-        let outputs = || seen.iter().filter(|seen| seen.writable);
-        let allow_lookalikes = || outputs().for_each(|seen| seen.provenance.allow_lookalike());
+        let lookalike = |own: &BoundStorage| own.provenance.has_lookalike();
+        let outputs = || storages.iter().filter(|own| own.writable);
+        let allow_lookalikes = || outputs().for_each(|own| own.provenance.allow_lookalike());
         // A copy moves true poison too.
-        if found(LOOKALIKE) && (!self.moves_only || seen.iter().any(lookalike)) {
+        if found(LOOKALIKE) && (!self.moves_only || storages.iter().any(lookalike)) {
             allow_lookalikes();
         }
         let site = |number: u32| self.sites.get((number as usize).wrapping_sub(1));
-        let storage = |site: &Site| seen.iter().find(|seen| seen.binding == site.root);
+        let storage = |site: &Site| storages.iter().find(|own| own.binding == site.root);
         let start = |site: &Site| storage(site).filter(|s| s.binding == site.name).map(|s| s.start);
         if found(FAULT) {
             return Err(match site(words[FAULT]) {
@@ -90,7 +90,7 @@ impl Checker {
         }
         let Some(site) = site(words[UNWRITTEN]) else { return Ok(()) };
         // Workgroup memory may hold data from any binding.
-        if storage(site).map_or_else(|| seen.iter().any(lookalike), lookalike) {
+        if storage(site).map_or_else(|| storages.iter().any(lookalike), lookalike) {
             allow_lookalikes();
             return Ok(());
         }
@@ -121,18 +121,18 @@ impl Checker {
 
     /// With no site, it was the driver that ended the loops.
     fn loop_limit(&self, site: Option<&Site>) -> Error {
-        const SHARE: &str = "spread the work over more invocations or launches";
+        const ADVICE: &str = "spread the work over more invocations or launches";
         let message = match site {
             Some(site) => format!(
                 "one invocation's loops passed the loop limit of {} iterations; make sure that \
-                 they end, {SHARE}{}{}",
+                 they end, {ADVICE}{}{}",
                 self.loop_limit,
                 if self.custom { ", or raise `loop_limit`" } else { "" },
                 self.at(site)
             ),
             None => format!(
                 "the driver ended its loops early, at a loop limit of its own (65,535 iterations \
-                 in Mesa 22); make sure that they end, {SHARE}, or update the driver"
+                 in Mesa 22); make sure that they end, {ADVICE}, or update the driver"
             ),
         };
         Error::LoopLimit { kernel: self.kernel.clone(), message }

@@ -3,7 +3,7 @@
 use naga::valid::ModuleInfo;
 use naga::{AddressSpace, Module};
 
-use crate::Gpu;
+use crate::gpu::Gpu;
 
 /// Four times what WGSL promises. Drivers crash on far larger variables, and wgpu lets them by.
 const PRIVATE_BYTES: u64 = 32 << 10;

@@ -1,6 +1,6 @@
 //! A user's own WGSL, from its text to a launch.
 
-mod interface;
+mod declarations;
 mod limits;
 
 use std::collections::HashMap;
@@ -8,11 +8,12 @@ use std::sync::{Arc, Mutex};
 
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 
-pub(crate) use interface::{Interface, MAX_BINDINGS, ScalarType, Slot};
+pub(crate) use declarations::MAX_BINDINGS;
 
 use super::checker::{CUSTOM_STATUS, Instrument};
+use super::interface::Interface;
 use super::limits::HARD_LOOP_STEPS;
-use super::pipeline::{Binding, Member, Pipeline, Shader};
+use super::pipeline::{Pipeline, Shader};
 use super::region::{Bound, Window};
 use super::source::Source;
 use super::{Call, Cost, Gpu, Storage, adapter, fork, guard};
@@ -22,8 +23,19 @@ use crate::{Error, Result};
 /// An endless loop ends well within a watchdog's two seconds.
 const DEFAULT_LOOP_LIMIT: u32 = 1 << 18;
 
-/// The loop limit, and the bindings whose tensors are empty.
-type Variant = (u32, Vec<String>);
+/// What a pipeline of a program is compiled for.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Variant {
+    loop_limit: u32,
+    /// The bindings whose tensors are empty.
+    empty: Vec<String>,
+}
+
+impl Default for Variant {
+    fn default() -> Self {
+        Self { loop_limit: DEFAULT_LOOP_LIMIT, empty: Vec::new() }
+    }
+}
 
 /// A valid kernel for one device, and the pipelines compiled from it so far.
 pub(crate) struct Program {
@@ -53,7 +65,12 @@ impl Program {
             .validate(&module)
             .map_err(|error| error.emit_to_string_with_path(source, name))?;
         let entry = choose_entry(&module)?;
-        let interface = Interface::of(&module, source)?;
+        declarations::check(&module, source)?;
+        let mut interface = Interface::of(&module);
+        // The runtime chooses where bindings go, whatever the source says.
+        for (index, binding) in (0..).zip(&mut interface.bindings) {
+            (binding.group, binding.index) = (0, index);
+        }
         let needs = limits::check(gpu, &module, &info, entry)?;
         Ok(Self {
             name: name.to_owned(),
@@ -68,44 +85,26 @@ impl Program {
     }
 
     /// The IR that runs: instrumented, and with its bindings where the runtime puts them.
-    fn shader(&self, check: bool, (loop_limit, empty): &Variant) -> Result<Shader, String> {
+    pub(super) fn shader(&self, check: bool, variant: &Variant) -> Result<Shader, String> {
         let instrument = Instrument {
             check,
             moves_only: false,
             custom: true,
-            loop_limit: *loop_limit,
-            empty,
+            loop_limit: variant.loop_limit,
+            empty: &variant.empty,
             has_spare_memory: self.has_spare_memory,
         };
         let (mut module, checker) =
             instrument.apply(&self.name, &self.source, &self.module, self.entry)?;
-        let slots = &self.interface.slots;
+        let interface = self.interface.clone();
         for (_, global) in module.global_variables.iter_mut() {
             let name = global.name.as_deref().unwrap_or_default();
             if let Some(place) = global.binding.as_mut().filter(|_| name != CUSTOM_STATUS) {
-                let slot = slots.iter().position(|slot| slot.name == name);
-                (place.group, place.binding) = slot.map_or((1, 0), |slot| (0, slot as u32));
+                let own = interface.bindings.iter().find(|binding| binding.name == name);
+                (place.group, place.binding) = own.map_or((1, 0), |own| (own.group, own.index));
             }
         }
-        let binding = |(index, slot): (usize, &Slot)| Binding {
-            name: slot.name.clone(),
-            index: index as u32,
-            writable: slot.writable,
-            lanes: slot.stride.unwrap_or(1),
-        };
-        let bytes = 4 * self.interface.param_words;
-        Ok(Shader {
-            module,
-            bindings: slots.iter().enumerate().map(binding).collect(),
-            params: vec![Member { name: String::new(), offset: 0, bytes }],
-            checker: Some(checker),
-            trusted: false,
-        })
-    }
-
-    #[cfg(feature = "internals")]
-    pub fn instrumented(&self, check: bool) -> Result<naga::Module, String> {
-        Ok(self.shader(check, &(DEFAULT_LOOP_LIMIT, Vec::new()))?.module)
+        Ok(Shader { module, interface, checker: Some(checker), trusted: false })
     }
 
     fn pipeline(&self, gpu: &Gpu, variant: Variant) -> Result<Arc<Pipeline>> {
@@ -124,7 +123,7 @@ impl Program {
         Ok(Arc::clone(compiled.entry(variant).or_insert(Arc::new(pipeline))))
     }
 
-    /// Records one launch. `storages` follow the interface's slots, and each fits one binding.
+    /// Records one launch. `storages` follow the interface's bindings, and each fits one binding.
     pub fn launch(
         &self,
         call: Call<'_>,
@@ -134,12 +133,14 @@ impl Program {
         loop_limit: Option<u32>,
     ) -> Result<()> {
         call.gpu.0.queue.ensure_alive()?;
-        let slots = || self.interface.slots.iter().zip(storages.iter().copied());
-        let outputs = || slots().filter(|(slot, _)| slot.writable).map(|(_, storage)| storage);
+        let bindings = || self.interface.bindings.iter().zip(storages.iter().copied());
+        let outputs =
+            || bindings().filter(|(binding, _)| binding.writable).map(|(_, storage)| storage);
         let default = if call.gpu.0.check { HARD_LOOP_STEPS as u32 } else { DEFAULT_LOOP_LIMIT };
-        let empty = slots().filter(|(_, storage)| storage.words() == 0);
-        let empty = empty.map(|(slot, _)| slot.name.clone()).collect();
-        let pipeline = self.pipeline(call.gpu, (loop_limit.unwrap_or(default), empty))?;
+        let empty = bindings().filter(|(_, storage)| storage.words() == 0);
+        let empty = empty.map(|(binding, _)| binding.name.clone()).collect();
+        let variant = Variant { loop_limit: loop_limit.unwrap_or(default), empty };
+        let pipeline = self.pipeline(call.gpu, variant)?;
         // A dispatch passes faults only between the storages that it binds, and empty ones are not.
         outputs().for_each(|output| storages.iter().for_each(|input| output.inherit(input)));
         if grid.contains(&0) {
@@ -147,7 +148,7 @@ impl Program {
         }
 
         let binding_of = |name: &str| {
-            let (_, storage) = slots().find(|(slot, _)| slot.name == name)?;
+            let (_, storage) = bindings().find(|(binding, _)| binding.name == name)?;
             let bytes = 4 * storage.words() as u64;
             let whole = Bound { chunk: 0, offset: 0, bytes, window: Window::default() };
             Some((bytes > 0).then_some((storage, whole)))
@@ -157,7 +158,10 @@ impl Program {
         let least = call.gpu.limits().submission_work / 8;
         let work = invocations.saturating_mul(64 * Cost::ACCESS).max(least);
         let cost = Cost::new(grid, work, 0);
-        let status = call.dispatch(&pipeline, &binding_of, &|_| Some(params), cost, None)?;
+        let value_of = |name: &str| {
+            params.get(self.interface.params.iter().find(|own| own.name == name)?.words.clone())
+        };
+        let status = call.dispatch(&pipeline, &binding_of, &value_of, cost, None)?;
         outputs().for_each(|output| output.absorb(&status));
         Ok(())
     }

@@ -22,12 +22,12 @@ pub enum Clock {
 
 /// One stretch of work, by both clocks.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Lap {
+pub(crate) struct Timing {
     wall: Duration,
     stamped: Option<Duration>,
 }
 
-impl Lap {
+impl Timing {
     /// `passes` are the timestamps at the start and end of each pass, in nanoseconds.
     pub(super) fn new(wall: Duration, passes: Option<Vec<[u64; 2]>>) -> Self {
         let add = |sum: u64, [start, end]: [u64; 2]| {
@@ -44,11 +44,11 @@ impl Lap {
 }
 
 impl Clock {
-    /// The one clock by which all of `laps` can be compared.
-    pub(crate) fn of<'a>(laps: impl IntoIterator<Item = &'a Lap>) -> Self {
-        let both = laps.into_iter().map(|lap| Some((lap.stamped?, lap.wall)));
-        // A clock that stands still or runs slow shows best on the longest lap.
-        match both.collect::<Option<Vec<_>>>().and_then(|laps| laps.into_iter().max()) {
+    /// The one clock by which all of `timings` can be compared.
+    pub(crate) fn of<'a>(timings: impl IntoIterator<Item = &'a Timing>) -> Self {
+        let both = timings.into_iter().map(|timing| Some((timing.stamped?, timing.wall)));
+        // A clock that stands still or runs slow shows best on the longest timing.
+        match both.collect::<Option<Vec<_>>>().and_then(|timings| timings.into_iter().max()) {
             Some((stamped, wall)) if !stamped.is_zero() && wall <= 10 * stamped + LATENCY => {
                 Self::Timestamps
             }

@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::time::Duration;
 
-use super::{Clock, Lap};
+use super::{Clock, Timing};
 
 /// One timed dispatch.
 pub(super) struct Launch {
     pub call: u64,
     pub op: &'static str,
     pub kernel: String,
-    pub lap: Lap,
+    pub timing: Timing,
 }
 
 /// Where the device's time went during [`Gpu::profile`](crate::Gpu::profile). It prints as a
@@ -72,9 +72,9 @@ fn tally<'a>(times: impl Iterator<Item = (&'a str, Duration)>) -> Vec<(&'a str, 
 
 impl Profile {
     pub(super) fn of(launches: &[Launch]) -> Self {
-        let clock = Clock::of(launches.iter().map(|launch| &launch.lap));
+        let clock = Clock::of(launches.iter().map(|launch| &launch.timing));
         let call = |launches: &[Launch]| {
-            let times = launches.iter().map(|launch| (&*launch.kernel, launch.lap.by(clock)));
+            let times = launches.iter().map(|launch| (&*launch.kernel, launch.timing.by(clock)));
             let kernels: Vec<_> = (tally(times).into_iter())
                 .map(|(name, launches, time)| KernelTime { name: name.into(), launches, time })
                 .collect();

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Instant;
 
-use super::Lap;
+use super::Timing;
 use crate::Result;
 use crate::gpu::submit::map_for_reading;
 use crate::gpu::{Gpu, guard};
 
-/// The most passes in one lap. A longer lap has only its wall time.
+/// The most passes in one timing. A longer timing has only its wall time.
 const PASSES: u32 = 256;
 
-/// Room for the timestamps of one lap: 8 KiB, outside the budget.
+/// Room for the timestamps of one timing: 8 KiB, outside the budget.
 pub(in crate::gpu) struct Stamps {
     queries: wgpu::QuerySet,
     resolved: wgpu::Buffer,
@@ -99,10 +99,10 @@ impl Stopwatch {
 
     /// Waits for the device, lets `record` queue dispatches with the stamps that it is given,
     /// and waits for those.
-    pub(super) fn lap<T>(
+    pub(super) fn timing<T>(
         &self,
         record: impl FnOnce(Option<Arc<Stamps>>) -> Result<T>,
-    ) -> Result<(T, Lap)> {
+    ) -> Result<(T, Timing)> {
         self.gpu.synchronize()?;
         if let Some(stamps) = &self.stamps {
             stamps.passes.store(0, Ordering::Relaxed);
@@ -112,37 +112,7 @@ impl Stopwatch {
         self.gpu.synchronize()?;
         let wall = start.elapsed();
         let passes = self.stamps.as_ref().and_then(|stamps| stamps.read(&self.gpu));
-        #[cfg(feature = "internals")]
-        let (wall, passes) = planted::readings().unwrap_or((wall, passes));
-        Ok((value, Lap::new(wall, passes)))
-    }
-}
-
-#[cfg(feature = "internals")]
-pub(super) mod planted {
-    use std::cell::RefCell;
-    use std::time::Duration;
-
-    type Readings = (Duration, Option<[u64; 2]>);
-
-    thread_local! {
-        static READINGS: RefCell<Vec<Readings>> = const { RefCell::new(Vec::new()) };
-    }
-
-    /// Runs `work` with the laps of this thread reading, in turn and round again, these wall
-    /// times and these timestamps in nanoseconds.
-    pub fn with_planted_clock<T>(readings: &[Readings], work: impl FnOnce() -> T) -> T {
-        READINGS.set(readings.to_vec());
-        let result = work();
-        READINGS.take();
-        result
-    }
-
-    pub(super) fn readings() -> Option<(Duration, Option<Vec<[u64; 2]>>)> {
-        READINGS.with_borrow_mut(|readings| {
-            let (wall, pass) = *readings.first()?;
-            readings.rotate_left(1);
-            Some((wall, pass.map(|pass| vec![pass])))
-        })
+        let (wall, passes) = crate::gpu::hooks::clock_reading().unwrap_or((wall, passes));
+        Ok((value, Timing::new(wall, passes)))
     }
 }

@@ -58,26 +58,13 @@ impl Entry {
     }
 }
 
-/// UTF-8, or UTF-16 as PowerShell writes it, with every kind of line end as `\n`.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
-}
-
 /// The error says why this is not a file that may be used or replaced. A blank one may.
 pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
     if bytes.len() > MAX_BYTES {
         return Err(format!("it is over {} MiB, the limit for a tuning file", MAX_BYTES >> 20));
     }
-    let text = decode(bytes);
+    // PowerShell writes UTF-16, which its byte order mark tells.
+    let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
     let mut lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
     let mut contents = Contents::default();
     let Some((_, header)) = lines.next() else { return Ok(contents) };

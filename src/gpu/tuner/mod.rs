@@ -14,8 +14,8 @@ use super::{AdapterInfo, Gpu, GpuOptions, Kernel};
 use crate::sync::{CriticalSection, lock};
 use crate::{Result, notice};
 
-/// What an operator wants a method for.
-pub(crate) struct Question<'a> {
+/// What an operator autotunes.
+pub(crate) struct TuningKey<'a> {
     /// The name of a bucket of problems.
     pub problem: &'a str,
     /// The methods that can solve them.
@@ -33,11 +33,9 @@ pub(crate) struct Tuner {
     winners: Mutex<BTreeMap<String, String>>,
     /// Problems that were met and got no winner. They keep their default, so that results repeat.
     undecided: Mutex<HashSet<String>>,
-    /// One problem is measured at a time, or each would spoil the other's times.
+    /// One problem is measured at a time, or each would disturb the other's times.
     turn: Mutex<()>,
     warned: Mutex<HashSet<&'static str>>,
-    #[cfg(feature = "internals")]
-    pub planted: crate::internals::TunerPlants,
 }
 
 impl Gpu {
@@ -64,38 +62,36 @@ impl Tuner {
             undecided: Mutex::default(),
             turn: Mutex::default(),
             warned: Mutex::default(),
-            #[cfg(feature = "internals")]
-            planted: Default::default(),
         }))
     }
 
-    /// The index of the winner among the question's methods, which `measure` finds if need be.
+    /// The index of the winner among the key's methods, which `measure` finds if need be.
     /// A problem gets the same answer for as long as the device is open.
-    pub fn answer(
+    pub fn winner(
         &self,
-        question: &Question<'_>,
+        key: &TuningKey<'_>,
         measure: impl FnOnce() -> Result<Option<usize>>,
     ) -> Result<Option<usize>> {
         let setup = {
             let _others_wait = CriticalSection::enter();
-            self.setup.get_or_init(|| self.load(&(question.kernels)()))
+            self.setup.get_or_init(|| self.load(&(key.kernels)()))
         };
-        let known = self.known(question);
-        if known.is_some() || !self.measures || lock(&self.undecided).contains(question.problem) {
+        let known = self.known(key);
+        if known.is_some() || !self.measures || lock(&self.undecided).contains(key.problem) {
             return Ok(known);
         }
         let _turn = lock(&self.turn);
         // Another thread may have measured it while this one waited.
-        let known = self.known(question);
-        if known.is_some() || lock(&self.undecided).contains(question.problem) {
+        let known = self.known(key);
+        if known.is_some() || lock(&self.undecided).contains(key.problem) {
             return Ok(known);
         }
         let Some(measured) = measure()? else {
-            lock(&self.undecided).insert(question.problem.into());
+            lock(&self.undecided).insert(key.problem.into());
             return Ok(None);
         };
-        let winner = self.save(setup, question, measured);
-        lock(&self.winners).insert(question.problem.into(), question.methods[winner].clone());
+        let winner = self.save(setup, key, measured);
+        lock(&self.winners).insert(key.problem.into(), key.methods[winner].clone());
         Ok(Some(winner))
     }
 
@@ -107,11 +103,11 @@ impl Tuner {
             .collect()
     }
 
-    fn known(&self, question: &Question<'_>) -> Option<usize> {
-        let method = lock(&self.winners).get(question.problem)?.clone();
-        let index = question.index_of(&method);
+    fn known(&self, key: &TuningKey<'_>) -> Option<usize> {
+        let method = lock(&self.winners).get(key.problem)?.clone();
+        let index = key.index_of(&method);
         if index.is_none() {
-            let problem = question.problem;
+            let problem = key.problem;
             self.warn("method", format!("ignoring {method:?}, which is no method for {problem:?}"));
         }
         index
@@ -155,15 +151,15 @@ impl Tuner {
 
     /// Adds a winner to the file. If another process got there first, its winner stands and is
     /// returned, so that this run and the next agree.
-    fn save(&self, setup: &Setup, question: &Question<'_>, measured: usize) -> usize {
+    fn save(&self, setup: &Setup, key: &TuningKey<'_>, measured: usize) -> usize {
         let Some(path) = &self.path else { return measured };
         let mut winner = measured;
-        let same = |entry: &Entry| entry.setup == *setup && entry.problem == question.problem;
+        let same = |entry: &Entry| entry.setup == *setup && entry.problem == key.problem;
         let saved = file::update(path, |entries| {
             let theirs = entries.iter().rfind(|entry| same(entry));
-            winner = theirs.and_then(|entry| question.index_of(&entry.method)).unwrap_or(measured);
+            winner = theirs.and_then(|entry| key.index_of(&entry.method)).unwrap_or(measured);
             entries.retain(|entry| !same(entry));
-            let (problem, method) = (question.problem.into(), question.methods[winner].clone());
+            let (problem, method) = (key.problem.into(), key.methods[winner].clone());
             entries.push(Entry { setup: setup.clone(), problem, method });
         });
         if let Err(error) = saved {
@@ -181,7 +177,7 @@ impl Tuner {
     }
 }
 
-impl Question<'_> {
+impl TuningKey<'_> {
     fn index_of(&self, method: &str) -> Option<usize> {
         self.methods.iter().position(|name| name == method)
     }

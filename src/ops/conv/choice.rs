@@ -1,16 +1,27 @@
 //! Which method a pass uses when nothing has been measured.
 
+use Computation::{Correlation, WeightGradient};
+
 use super::method::{
-    DIRECT_BLOCKS, Family, Method, TILES, WEIGHT_TILES, patch_of, weight_direct_blocks,
+    DIRECT_BLOCKS, Family, Method, TILES, Tile, WEIGHT_TILES, patch_of, weight_direct_blocks,
 };
 use super::{Geometry, winograd};
 use crate::Gpu;
 
+/// The two computations that all passes of a convolution come down to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Computation {
+    Correlation,
+    WeightGradient,
+}
+
 /// What a kernel is chosen for.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Problem {
-    Correlation { geometry: Geometry, winograd: bool },
-    WeightGradient { geometry: Geometry, winograd: bool },
+pub(super) struct Problem {
+    pub computation: Computation,
+    pub geometry: Geometry,
+    /// Whether Winograd's method is allowed, and applies.
+    pub winograd: bool,
 }
 
 /// The methods that suit a layer, and the one of them for this size of image. All are compiled
@@ -34,33 +45,34 @@ fn best_block(blocks: &[usize], channels: usize) -> usize {
 
 /// The families in `f16` that the device has and the user allows, best first.
 fn half_families(gpu: &Gpu) -> impl Iterator<Item = Family> {
-    let matrices = gpu.checked_matrices().get().copied().flatten();
+    let matrices = gpu.extension::<super::CheckedMatrices>().0.get().copied().flatten();
     matrices.map(Family::Matrix).into_iter().chain(gpu.policy().half.then_some(Family::Half))
 }
 
 impl Problem {
+    pub fn new(computation: Computation, geometry: Geometry, allows_winograd: bool) -> Self {
+        Self { computation, geometry, winograd: allows_winograd && winograd::applies(&geometry) }
+    }
+
     /// Every method that can solve this on `gpu`.
     pub fn candidates(&self, gpu: &Gpu) -> Vec<Method> {
-        let (Self::Correlation { geometry, winograd }
-        | Self::WeightGradient { geometry, winograd }) = *self;
-        let winograd = winograd && winograd::applies(&geometry);
-        let blocks = |share| match self {
-            Self::Correlation { .. } => &DIRECT_BLOCKS,
-            Self::WeightGradient { .. } => weight_direct_blocks(share),
+        let Self { computation, geometry, winograd } = *self;
+        let blocks = |subgroup_size| match computation {
+            Correlation => &DIRECT_BLOCKS,
+            WeightGradient => weight_direct_blocks(subgroup_size),
         };
-        let tiles = match self {
-            Self::Correlation { .. } => TILES.to_vec(),
-            Self::WeightGradient { .. } => WEIGHT_TILES.map(|side| (side, side)).to_vec(),
+        let tiles = match computation {
+            Correlation => TILES.to_vec(),
+            WeightGradient => WEIGHT_TILES.map(|side| Tile { block: side, pixels: side }).to_vec(),
         };
-        let mut shares = vec![1, gpu.policy().broadcast_lanes];
-        shares.dedup();
-        let direct = shares.into_iter().flat_map(|share| {
-            blocks(share).iter().map(move |&block| Family::Direct { block, share })
+        let mut subgroup_sizes = vec![1, gpu.policy().subgroup_size];
+        subgroup_sizes.dedup();
+        let direct = subgroup_sizes.into_iter().flat_map(|subgroup_size| {
+            blocks(subgroup_size).iter().map(move |&block| Family::Direct { block, subgroup_size })
         });
-        let families =
-            direct.chain(tiles.into_iter().map(|(block, pixels)| Family::Tiled { block, pixels }));
+        let families = direct.chain(tiles.into_iter().map(Family::Tiled));
         let mut methods: Vec<Method> = families.clone().map(Method::from).collect();
-        if matches!(self, Self::Correlation { .. }) && !geometry.is_matrix {
+        if computation == Correlation && !geometry.is_matrix {
             methods.extend(half_families(gpu).map(Method::from));
         }
         methods.extend(patch_of(&geometry).map(|_| Method::from(Family::Depthwise)));
@@ -69,61 +81,61 @@ impl Problem {
     }
 
     pub fn heuristic(&self, gpu: &Gpu) -> Choice {
-        let (share, choices) = (gpu.policy().broadcast_lanes, gpu.policy().kernels);
+        let (subgroup_size, choices) = (gpu.policy().subgroup_size, gpu.policy().kernels);
         let is_direct = choices.direct_convolution;
-        match *self {
+        let Self { computation, geometry, winograd } = *self;
+        match computation {
             // What suits a linear layer must not depend on its batch.
-            Self::Correlation { geometry, .. } if geometry.is_matrix => match is_direct {
-                true => Family::Direct { block: 32, share }.into(),
-                false => Family::Tiled { block: 64, pixels: 128 }.into(),
+            Correlation if geometry.is_matrix => match is_direct {
+                true => Family::Direct { block: 32, subgroup_size }.into(),
+                false => Family::Tiled(Tile { block: 64, pixels: 128 }).into(),
             },
-            Self::WeightGradient { geometry, .. } if geometry.is_matrix && is_direct => {
+            WeightGradient if geometry.is_matrix && is_direct => {
                 const BLOCKS: [usize; 2] = [4, 32];
-                let method = |block| Method::from(Family::Direct { block, share });
+                let method = |block| Method::from(Family::Direct { block, subgroup_size });
                 let block = best_block(&BLOCKS, geometry.output_channels);
                 Choice { suited: BLOCKS.map(method).into(), method: method(block) }
             }
-            Self::WeightGradient { geometry, .. } if geometry.is_matrix => {
-                Family::Tiled { block: 64, pixels: 64 }.into()
+            WeightGradient if geometry.is_matrix => {
+                Family::Tiled(Tile { block: 64, pixels: 64 }).into()
             }
-            Self::Correlation { geometry, .. } | Self::WeightGradient { geometry, .. }
+            Correlation | WeightGradient
                 if geometry.output_channels <= 2 && patch_of(&geometry).is_some() =>
             {
                 Family::Depthwise.into()
             }
-            Self::Correlation { geometry, winograd } => {
-                let winograd = winograd && winograd::applies(&geometry);
+            Correlation => {
                 let narrow = geometry.output_channels <= 16 || geometry.input_channels < 6;
                 // Both f16 kernels pad to at least 64 output channels, and one to 32 inputs.
                 let wide = geometry.output_channels > 32 && geometry.input_channels >= 24;
                 match half_families(gpu).next() {
-                    _ if is_direct || narrow => direct(&geometry, share, winograd && is_direct),
+                    _ if is_direct || narrow => {
+                        direct(&geometry, subgroup_size, winograd && is_direct)
+                    }
                     Some(family) if wide => family.into(),
                     _ => tiled(&geometry, winograd, choices.filling_workgroups),
                 }
             }
-            Self::WeightGradient { geometry, winograd } => {
-                let block = best_block(weight_direct_blocks(share), geometry.output_channels);
+            WeightGradient => {
+                let block =
+                    best_block(weight_direct_blocks(subgroup_size), geometry.output_channels);
                 let side =
                     if geometry.output_channels.min(geometry.terms()) > 64 { 128 } else { 64 };
                 let (family, least_channels) = match is_direct {
-                    true => (Family::Direct { block, share }, 64),
-                    false => (Family::Tiled { block: side, pixels: side }, 96),
+                    true => (Family::Direct { block, subgroup_size }, 64),
+                    false => (Family::Tiled(Tile { block: side, pixels: side }), 96),
                 };
-                or_winograd(
-                    family,
-                    &geometry,
-                    winograd && winograd::applies(&geometry),
-                    least_channels,
-                )
+                or_winograd(family, &geometry, winograd, least_channels)
             }
         }
     }
 }
 
-fn direct(geometry: &Geometry, share: usize, winograd: bool) -> Choice {
-    let family =
-        Family::Direct { block: best_block(&DIRECT_BLOCKS, geometry.output_channels), share };
+fn direct(geometry: &Geometry, subgroup_size: usize, winograd: bool) -> Choice {
+    let family = Family::Direct {
+        block: best_block(&DIRECT_BLOCKS, geometry.output_channels),
+        subgroup_size,
+    };
     or_winograd(family, geometry, winograd, 64)
 }
 
@@ -153,9 +165,10 @@ fn tiled(geometry: &Geometry, winograd: bool, filling_workgroups: usize) -> Choi
         channels if channels.div_ceil(64) % 2 == 1 => (TILES[2], TILES[1]),
         _ => (TILES[3], TILES[1]),
     };
-    let family = |(block, pixels)| Family::Tiled { block, pixels };
+    let family = Family::Tiled;
     let filling = |groups: usize, pixels: usize| {
-        let workgroups = groups * output_channels.div_ceil(large.0) * pixels.div_ceil(large.1);
+        let workgroups =
+            groups * output_channels.div_ceil(large.block) * pixels.div_ceil(large.pixels);
         family(if workgroups >= filling_workgroups { large } else { small })
     };
     let mut suited = vec![family(large).into(), family(small).into()];

@@ -13,14 +13,15 @@ pub(super) fn correlate(
     call: Call<'_>,
     geometry: &Geometry,
     method: Method,
-    (input, filter): (&Storage, Filter<'_>),
+    input: &Storage,
+    filter: Filter<'_>,
     mut destination: Destination<'_>,
 ) -> Result<()> {
     if destination.dims.contains(&0) || geometry.output.contains(&0) {
         return Ok(());
     }
     if method.winograd && winograd::applies(geometry) {
-        return winograd::correlate(call, geometry, method.family, (input, filter), destination);
+        return winograd::correlate(call, geometry, method.family, input, filter, destination);
     }
     let mut geometry = *geometry;
     if let Some(flat) = geometry.flattened().filter(|_| destination.is_all(geometry.output)) {
@@ -30,7 +31,7 @@ pub(super) fn correlate(
     let variant = Variant::of(method.family, &geometry);
     for slab in variant.packing.slabs(call, &geometry, false) {
         let packed = filter.pack(call, &geometry, variant.packing, slab, false)?;
-        launch(call, &geometry, &variant, (input, &packed), destination)?;
+        launch(call, &geometry, &variant, input, &packed, destination)?;
     }
     Ok(())
 }
@@ -70,7 +71,8 @@ pub(super) fn clear(
         call,
         &geometry,
         family.into(),
-        (input, Filter { cached: false, ..filter }),
+        input,
+        Filter { cached: false, ..filter },
         destination,
     )
 }
@@ -80,12 +82,13 @@ pub(super) fn launch(
     call: Call<'_>,
     geometry: &Geometry,
     variant: &Variant,
-    (input, packed): (&Storage, &Packed),
+    input: &Storage,
+    packed: &Packed,
     destination: Destination<'_>,
 ) -> Result<()> {
     let Variant { packing, patch, patches, .. } = *variant;
     let depthwise = packing.block == 1;
-    let (steps, step_vectors) = (packed.slab.steps, packing.step_words() / packing.lanes);
+    let (steps, step_vectors) = (packed.slab.steps, packing.step_words() / packing.words_per_load);
     let channels = packed.slab.blocks.elements(packing.block, geometry.output_channels);
     let axes =
         [

@@ -18,7 +18,7 @@ pub(super) fn pack_kernel(winograd: bool) -> Kernel {
     }
 }
 
-/// A weight, seen as the filter of a correlation: perhaps transposed, flipped or thinned.
+/// A weight, seen as the filter of a correlation: perhaps transposed, flipped or subsampled.
 #[derive(Clone, Copy)]
 pub(crate) struct Filter<'a> {
     pub(super) weight: &'a Storage,
@@ -210,7 +210,7 @@ impl<'a> Filter<'a> {
         let mirrored =
             Self { transposed: true, first_tap, tap_step: [-1; 2], cached: false, ..self };
         // Packed one filter and one row at a time, a weight has its ordinary layout.
-        let packing = Packing { block: 1, chunk: 1, taps: geometry.taps[1], lanes: 1 };
+        let packing = Packing { block: 1, chunk: 1, taps: geometry.taps[1], words_per_load: 1 };
         let [groups, blocks, steps] =
             [geometry.groups, geometry.output_channels, packing.steps(geometry)].map(Span::all);
         let all = Slab { groups, blocks, steps };

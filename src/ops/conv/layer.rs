@@ -1,7 +1,7 @@
 //! A convolution or a transposed one as an operator: its checks, passes and gradient rule.
 
 use super::options::{Conv2d, ConvTranspose2d, Settings};
-use super::{Destination, Filter, Geometry, bias_gradient, passes};
+use super::{Convolution, Destination, Filter, Geometry, GradientOperands, bias_gradient};
 use crate::gpu::Call;
 use crate::ops::Activation;
 use crate::{DType, Result, Tensor};
@@ -12,6 +12,14 @@ pub(super) struct Layer {
     geometry: Geometry,
     settings: Settings,
     transposed: bool,
+}
+
+/// What is fused into a convolution's sums.
+#[derive(Default)]
+struct Epilogue<'a> {
+    bias: Option<&'a Tensor>,
+    residual: Option<&'a Tensor>,
+    activation: Activation,
 }
 
 impl Layer {
@@ -36,6 +44,10 @@ impl Layer {
         Ok(Self { geometry, settings, transposed: true })
     }
 
+    fn convolution(&self) -> Convolution {
+        Convolution { geometry: self.geometry, allows_winograd: self.settings.winograd }
+    }
+
     fn output_shape(&self) -> [usize; 4] {
         if self.transposed { self.geometry.input_shape() } else { self.geometry.output_shape() }
     }
@@ -45,8 +57,9 @@ impl Layer {
         &self,
         call: Call<'_>,
         along: bool,
-        (source, weight): (&Tensor, &Tensor),
-        (bias, residual, activation): (Option<&Tensor>, Option<&Tensor>, Activation),
+        source: &Tensor,
+        weight: &Tensor,
+        Epilogue { bias, residual, activation }: Epilogue<'_>,
     ) -> Result<Tensor> {
         let geometry = &self.geometry;
         let (shape, dims) = match along {
@@ -61,13 +74,11 @@ impl Layer {
             activation,
             ..Destination::plain(result.storage(), dims)
         };
-        let (problem, source, weight) =
-            ((geometry, self.settings.winograd), source.storage(), weight.storage());
+        let (convolution, source, weight) =
+            (self.convolution(), source.storage(), weight.storage());
         match along {
-            true => {
-                passes::forward(call, problem, (source, Filter::of(weight, geometry)), destination)?
-            }
-            false => passes::backward_input(call, problem, (source, weight), destination)?,
+            true => convolution.forward(call, source, Filter::of(weight, geometry), destination)?,
+            false => convolution.backward_input(call, source, weight, destination)?,
         }
         Ok(result)
     }
@@ -75,7 +86,8 @@ impl Layer {
     pub fn forward(
         self,
         call: Call<'_>,
-        (input, weight): (&Tensor, &Tensor),
+        input: &Tensor,
+        weight: &Tensor,
         bias: Option<&Tensor>,
         residual: Option<&Tensor>,
     ) -> Result<Tensor> {
@@ -92,11 +104,16 @@ impl Layer {
         let is_tracked = inputs.into_iter().flatten().any(Tensor::is_tracked);
         if let Some(function) = activation.unfused().filter(|_| is_tracked) {
             let settings = Settings { activation: Activation::Identity, ..self.settings };
-            let sums = Self { settings, ..self }.forward(call, (input, weight), bias, residual)?;
+            let sums = Self { settings, ..self }.forward(call, input, weight, bias, residual)?;
             return function.apply(call.op, &sums);
         }
-        let output =
-            self.apply(call, !self.transposed, (input, weight), (bias, residual, activation))?;
+        let output = self.apply(
+            call,
+            !self.transposed,
+            input,
+            weight,
+            Epilogue { bias, residual, activation },
+        )?;
 
         // Only what the wanted gradients need is kept alive.
         let kept_input = weight.is_tracked().then(|| input.detached());
@@ -126,7 +143,8 @@ impl Layer {
         self,
         call: Call<'_>,
         gradient: &Tensor,
-        (name, other): (&str, &Tensor),
+        name: &str,
+        other: &Tensor,
     ) -> Result<Self> {
         call.expect_shape("grad_output", gradient, &self.output_shape(), "the output")?;
         call.expect(name, other, DType::F32)?;
@@ -147,7 +165,7 @@ impl Layer {
         gradient: &Tensor,
         weight: &Tensor,
     ) -> Result<Tensor> {
-        self.apply(call, self.transposed, (gradient, weight), (None, None, Activation::Identity))
+        self.apply(call, self.transposed, gradient, weight, Epilogue::default())
     }
 
     pub fn weight_gradient(
@@ -158,12 +176,13 @@ impl Layer {
     ) -> Result<Tensor> {
         let result = call.output(&self.geometry.weight_shape(), DType::F32)?;
         let (large, small) = if self.transposed { (gradient, input) } else { (input, gradient) };
-        passes::backward_weight(
-            call,
-            (&self.geometry, self.settings.winograd),
-            (large.storage(), small.storage()),
-            (result.storage(), None),
-        )?;
+        let operands = GradientOperands {
+            input: large.storage(),
+            gradient: small.storage(),
+            output: result.storage(),
+            bias: None,
+        };
+        self.convolution().backward_weight(call, operands)?;
         Ok(result)
     }
 }

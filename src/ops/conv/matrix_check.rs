@@ -3,13 +3,19 @@
 //! naga's SPIR-V declares Vulkan's memory model for it, but never makes stores to workgroup memory
 //! visible, so a driver may legally give it stale tiles.
 
+use std::sync::OnceLock;
+
 use super::Geometry;
-use super::choice::Problem;
+use super::benchmark::Benchmark;
+use super::choice::{Computation, Problem};
 use super::method::{Family, Method, TILES};
-use super::trial::Trial;
-use crate::gpu::{Call, Matrices};
+use crate::gpu::{Call, Matrices, hooks};
 use crate::ops::Activation;
 use crate::{Error, Result, notice};
+
+/// The one of the policy's matrix kernels that gave the right result, once they were tried.
+#[derive(Default)]
+pub(crate) struct CheckedMatrices(pub OnceLock<Option<Matrices>>);
 
 /// Many workgroups of many steps, where a race has room to show, with tiles that end part-way.
 fn layer() -> Geometry {
@@ -20,7 +26,7 @@ fn layer() -> Geometry {
 
 /// Settles which of the policy's matrix kernels this device uses, if any. The first call waits.
 pub(super) fn run_once(call: Call<'_>) -> Result<()> {
-    let (gpu, checked) = (call.gpu, call.gpu.checked_matrices());
+    let (gpu, checked) = (call.gpu, &call.gpu.extension::<CheckedMatrices>().0);
     if gpu.policy().matrices.is_empty() || checked.get().is_some() {
         return Ok(());
     }
@@ -40,10 +46,10 @@ pub(super) fn run_once(call: Call<'_>) -> Result<()> {
 /// The first candidate that agrees with the plain kernel, or why the last did not.
 fn first_right(call: Call<'_>) -> Result<Result<Matrices, String>> {
     let mut reason = "cannot be checked within so small a budget".to_owned();
-    let problem = Problem::Correlation { geometry: layer(), winograd: false };
-    let Some(mut trial) = Trial::new(call, &problem)? else { return Ok(Err(reason)) };
+    let problem = Problem::new(Computation::Correlation, layer(), false);
+    let Some(mut benchmark) = Benchmark::new(call, &problem)? else { return Ok(Err(reason)) };
     for &matrices in &call.gpu.policy().matrices {
-        reason = match agrees(call, &mut trial, Family::Matrix(matrices).into()) {
+        reason = match agrees(call, &mut benchmark, Family::Matrix(matrices).into()) {
             Ok(true) => return Ok(Ok(matrices)),
             Ok(false) => "gives a wrong result".into(),
             Err(error @ Error::Shader { .. }) => format!("does not compile ({error})"),
@@ -53,17 +59,14 @@ fn first_right(call: Call<'_>) -> Result<Result<Matrices, String>> {
     Ok(Err(reason))
 }
 
-#[cfg_attr(not(feature = "internals"), allow(unused_variables))]
-fn agrees(call: Call<'_>, trial: &mut Trial<'_>, method: Method) -> Result<bool> {
-    let (block, pixels) = TILES[1];
+fn agrees(call: Call<'_>, benchmark: &mut Benchmark<'_>, method: Method) -> Result<bool> {
     // The smooth activations have a pipeline of their own, which the driver may build otherwise.
     for activation in [Activation::Identity, Activation::Silu] {
-        trial.activation = activation;
-        let want = trial.result_of(Family::Tiled { block, pixels }.into())?;
-        let compute = || trial.result_of(method);
-        #[cfg(feature = "internals")]
-        let compute = || crate::internals::tried(call, &format!("checking {method}"), compute);
-        if trial.difference(&compute()?, &want).is_some() {
+        benchmark.activation = activation;
+        let want = benchmark.result_of(Family::Tiled(TILES[1]).into())?;
+        let compute = || benchmark.result_of(method);
+        let got = hooks::autotune_result(call, format!("checking {method}"), compute)?;
+        if benchmark.difference(&got, &want).is_some() {
             return Ok(false);
         }
     }

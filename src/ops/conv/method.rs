@@ -5,37 +5,70 @@ use std::fmt;
 use super::Geometry;
 use crate::gpu::{Kernel, Matrices, kernel};
 
-/// The runs of taps that the direct kernel unrolls, as (taps, stride), best first.
-const RUNS: [(usize, usize); 8] = [(7, 2), (3, 2), (7, 1), (5, 1), (4, 1), (3, 1), (2, 1), (1, 1)];
+/// Neighbouring taps of one row, which the direct kernel unrolls.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub taps: usize,
+    pub stride: usize,
+}
 
-/// The filters that the depthwise kernels unroll, as (taps, stride). The smallest are the phases
-/// of a strided 3×3's input gradient.
-pub(super) const PATCHES: [([usize; 2], usize); 9] = [
-    ([3, 3], 1),
-    ([3, 3], 2),
-    ([5, 5], 1),
-    ([5, 5], 2),
-    ([7, 7], 1),
-    ([1, 1], 1),
-    ([1, 2], 1),
-    ([2, 1], 1),
-    ([2, 2], 1),
+/// Best first.
+const RUNS: [Run; 8] = [
+    Run { taps: 7, stride: 2 },
+    Run { taps: 3, stride: 2 },
+    Run { taps: 7, stride: 1 },
+    Run { taps: 5, stride: 1 },
+    Run { taps: 4, stride: 1 },
+    Run { taps: 3, stride: 1 },
+    Run { taps: 2, stride: 1 },
+    Run { taps: 1, stride: 1 },
 ];
+
+/// A filter that the depthwise kernels unroll.
+#[derive(Clone, Copy)]
+pub(super) struct Patch {
+    taps: [usize; 2],
+    stride: usize,
+}
+
+/// The smallest are the phases of a strided 3×3's input gradient.
+pub(super) const PATCHES: [Patch; 9] = [
+    Patch { taps: [3, 3], stride: 1 },
+    Patch { taps: [3, 3], stride: 2 },
+    Patch { taps: [5, 5], stride: 1 },
+    Patch { taps: [5, 5], stride: 2 },
+    Patch { taps: [7, 7], stride: 1 },
+    Patch { taps: [1, 1], stride: 1 },
+    Patch { taps: [1, 2], stride: 1 },
+    Patch { taps: [2, 1], stride: 1 },
+    Patch { taps: [2, 2], stride: 1 },
+];
+
+/// The output channels and the pixels that one workgroup computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Tile {
+    pub block: usize,
+    pub pixels: usize,
+}
 
 pub(super) const DIRECT_BLOCKS: [usize; 4] = [4, 12, 16, 32];
 pub(super) const WEIGHT_DIRECT_BLOCKS: [usize; 4] = [4, 12, 32, 64];
-/// As (channels, pixels).
-pub(super) const TILES: [(usize, usize); 4] = [(32, 64), (64, 64), (64, 128), (128, 128)];
-pub(super) const HALF_TILE: (usize, usize) = (64, 128);
+pub(super) const TILES: [Tile; 4] = [
+    Tile { block: 32, pixels: 64 },
+    Tile { block: 64, pixels: 64 },
+    Tile { block: 64, pixels: 128 },
+    Tile { block: 128, pixels: 128 },
+];
+pub(super) const HALF_TILE: Tile = Tile { block: 64, pixels: 128 };
 pub(super) const WEIGHT_TILES: [usize; 2] = [64, 128];
 
 /// A kernel family with its tile. `block` is the output channels that are computed together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
-    /// Each invocation keeps its own tile in registers, and `share` lanes load weights together.
-    Direct { block: usize, share: usize },
+    /// Each invocation keeps its own tile in registers, and a subgroup of this size loads weights together.
+    Direct { block: usize, subgroup_size: usize },
     /// Implicit GEMM through workgroup memory.
-    Tiled { block: usize, pixels: usize },
+    Tiled(Tile),
     /// [`Family::Tiled`] with its operands in `f16`, on [`HALF_TILE`].
     Half,
     /// Implicit GEMM on cooperative matrices, with its operands in `f16`.
@@ -64,9 +97,11 @@ impl fmt::Display for Method {
             f.write_str("winograd-")?;
         }
         match self.family {
-            Family::Direct { block, share: 1 } => write!(f, "direct-{block}"),
-            Family::Direct { block, share } => write!(f, "direct-{block}-shared-{share}"),
-            Family::Tiled { block, pixels } => write!(f, "tiled-{block}x{pixels}"),
+            Family::Direct { block, subgroup_size: 1 } => write!(f, "direct-{block}"),
+            Family::Direct { block, subgroup_size } => {
+                write!(f, "direct-{block}-shared-{subgroup_size}")
+            }
+            Family::Tiled(Tile { block, pixels }) => write!(f, "tiled-{block}x{pixels}"),
             Family::Half => f.write_str("tiled-f16"),
             Family::Matrix(_) => f.write_str("matrix-f16"),
             Family::Depthwise => f.write_str("depthwise"),
@@ -82,7 +117,7 @@ pub(super) struct Packing {
     pub chunk: usize,
     pub taps: usize,
     /// The words that the kernel loads at once.
-    pub lanes: usize,
+    pub words_per_load: usize,
 }
 
 /// A correlation kernel, ready to launch.
@@ -96,50 +131,55 @@ pub(super) struct Variant {
 }
 
 /// The blocks of the direct weight gradient. The widest does not fit a GPU's registers.
-pub(super) fn weight_direct_blocks(share: usize) -> &'static [usize] {
-    &WEIGHT_DIRECT_BLOCKS[..if share > 1 { 4 } else { 3 }]
+pub(super) fn weight_direct_blocks(subgroup_size: usize) -> &'static [usize] {
+    &WEIGHT_DIRECT_BLOCKS[..if subgroup_size > 1 { 4 } else { 3 }]
 }
 
 /// The runs that a direct kernel has. On a GPU, a step's weights must fit the scalar registers.
-pub(super) fn runs(block: usize, share: usize) -> impl Iterator<Item = (usize, usize)> {
-    RUNS.into_iter().filter(move |&(taps, _)| share > 1 || taps * block <= 60)
+pub(super) fn runs(block: usize, subgroup_size: usize) -> impl Iterator<Item = Run> {
+    RUNS.into_iter().filter(move |run| subgroup_size > 1 || run.taps * block <= 60)
 }
 
 /// A CPU runs a workgroup as one vector, so there it need be no wider.
-pub(super) fn direct_lanes(share: usize) -> usize {
-    if share > 1 { 8 } else { 64 }
+pub(super) fn direct_workgroup_size(subgroup_size: usize) -> usize {
+    if subgroup_size > 1 { 8 } else { 64 }
 }
 
 /// The depthwise kernels' variant for `geometry`, if they have one.
-pub(super) fn patch_of(geometry: &Geometry) -> Option<([usize; 2], usize)> {
+pub(super) fn patch_of(geometry: &Geometry) -> Option<Patch> {
     let dense = (0..2).all(|axis| geometry.dilation[axis] == 1 || geometry.taps[axis] == 1);
-    let fits = |&(taps, stride): &_| geometry.taps == taps && geometry.stride == [stride; 2];
+    let fits =
+        |&Patch { taps, stride }: &Patch| geometry.taps == taps && geometry.stride == [stride; 2];
     PATCHES.into_iter().find(fits).filter(|_| dense && geometry.input_channels == 1)
 }
 
-pub(super) fn with_patch(kernel: Kernel, (taps, stride): ([usize; 2], usize)) -> Kernel {
+pub(super) fn with_patch(kernel: Kernel, Patch { taps, stride }: Patch) -> Kernel {
     kernel.with("taps_y", taps[0]).with("taps_x", taps[1]).with("stride", stride)
 }
 
-/// A kernel that comes after the helpers which all correlations share.
 impl Variant {
-    /// A `tall` variant computes several rows of a 3×3 filter's outputs, which then share inputs.
-    pub fn direct(block: usize, share: usize, (taps, stride): (usize, usize), tall: bool) -> Self {
+    /// A `tall` variant computes several rows of a 3×3 filter's outputs, which then have common inputs.
+    pub fn direct(
+        block: usize,
+        subgroup_size: usize,
+        Run { taps, stride }: Run,
+        tall: bool,
+    ) -> Self {
         let rows = if tall { 4 } else { 1 };
         // A GPU's sums must fit its registers; a CPU keeps them in its cache, and saves loads.
-        let pixels = if share == 8 || (block * rows <= 16 && rows == 1) { 8 } else { 4 };
+        let pixels = if subgroup_size == 8 || (block * rows <= 16 && rows == 1) { 8 } else { 4 };
         // Up to 1,024 multiply-adds a step hide the loop and still compile quickly. The narrowest
         // block serves groups of one or two channels, which a longer chunk would mostly pad.
-        let chunk = match (share, block) {
+        let chunk = match (subgroup_size, block) {
             (8, 5..) => (1024 / (block * pixels * taps)).clamp(1, 4),
             _ => 1,
         };
-        let words = match share {
+        let words = match subgroup_size {
             1 => 4,
             8 => 2,
             _ => 1,
         };
-        let patches = direct_lanes(share);
+        let patches = direct_workgroup_size(subgroup_size);
         let kernel = kernel!("conv/direct")
             .with("block", block)
             .with("rows", rows)
@@ -147,42 +187,42 @@ impl Variant {
             .with("chunk", chunk)
             .with("taps", taps)
             .with("stride", stride)
-            .with("share", share)
+            .with("subgroup_size", subgroup_size)
             .with("words", words)
-            .with("lanes", patches);
-        let packing = Packing { block, chunk, taps, lanes: words };
+            .with("workgroup_size", patches);
+        let packing = Packing { block, chunk, taps, words_per_load: words };
         Self { kernel, packing, patch: [rows, pixels], patches }
     }
 
-    pub fn tiled((block, pixels): (usize, usize), half: bool) -> Self {
+    pub fn tiled(Tile { block, pixels }: Tile, half: bool) -> Self {
         let kernel = kernel!("conv/tiled");
         Self {
             kernel: kernel.with("block", block).with("pixels", pixels).with("half", half),
-            packing: Packing { block, chunk: 8, taps: 1, lanes: 4 },
+            packing: Packing { block, chunk: 8, taps: 1, words_per_load: 4 },
             patch: [1; 2],
             patches: pixels,
         }
     }
 
-    pub fn matrix(Matrices { side, lanes }: Matrices) -> Self {
+    pub fn matrix(Matrices { side, workgroup_size }: Matrices) -> Self {
         let kernel = kernel!("conv/matrix");
         Self {
             kernel: kernel
                 .with("side", side)
-                .with("lanes", lanes)
+                .with("workgroup_size", workgroup_size)
                 .with("half", 1)
                 .with("cooperative", 1),
-            packing: Packing { block: 64, chunk: 32, taps: 1, lanes: 4 },
+            packing: Packing { block: 64, chunk: 32, taps: 1, words_per_load: 4 },
             patch: [1; 2],
             patches: 64,
         }
     }
 
-    pub fn depthwise(patch: ([usize; 2], usize)) -> Self {
+    pub fn depthwise(patch: Patch) -> Self {
         let kernel = kernel!("conv/depthwise");
         Self {
             kernel: with_patch(kernel, patch),
-            packing: Packing { block: 1, chunk: 1, taps: patch.0[1], lanes: 1 },
+            packing: Packing { block: 1, chunk: 1, taps: patch.taps[1], words_per_load: 1 },
             patch: [4; 2],
             patches: 64,
         }
@@ -190,18 +230,23 @@ impl Variant {
 
     /// The variant of `family` for this correlation.
     pub fn of(family: Family, geometry: &Geometry) -> Self {
-        let fits = |&(taps, stride): &(usize, usize)| {
+        let fits = |&Run { taps, stride }: &Run| {
             geometry.taps[1].is_multiple_of(taps)
                 && geometry.stride[1] == stride
                 && geometry.dilation[1] == 1
         };
-        let direct = |block, share| {
-            let run = runs(block, share).find(fits).unwrap_or((1, 1));
-            Self::direct(block, share, run, block == DIRECT_BLOCKS[0] && geometry.is_plain_3x3())
+        let direct = |block, subgroup_size| {
+            let run = runs(block, subgroup_size).find(fits).unwrap_or(Run { taps: 1, stride: 1 });
+            Self::direct(
+                block,
+                subgroup_size,
+                run,
+                block == DIRECT_BLOCKS[0] && geometry.is_plain_3x3(),
+            )
         };
         match (family, patch_of(geometry)) {
-            (Family::Direct { block, share }, _) => direct(block, share),
-            (Family::Tiled { block, pixels }, _) => Self::tiled((block, pixels), false),
+            (Family::Direct { block, subgroup_size }, _) => direct(block, subgroup_size),
+            (Family::Tiled(tile), _) => Self::tiled(tile, false),
             (Family::Half, _) => Self::tiled(HALF_TILE, true),
             (Family::Matrix(matrices), _) => Self::matrix(matrices),
             (Family::Depthwise, Some(patch)) => Self::depthwise(patch),

@@ -1,22 +1,20 @@
 //! Convolution and transposed convolution, with their gradients.
 
+mod autotune;
+mod benchmark;
 mod choice;
-mod contest;
 mod correlation;
 mod destination;
 mod filter;
-#[cfg(feature = "internals")]
-pub(crate) mod forced;
 mod geometry;
 mod layer;
 mod matrix_check;
 mod method;
 mod options;
-pub(super) mod passes;
+mod passes;
 mod phases;
 mod reach;
 mod split_sum;
-mod trial;
 mod tuning;
 mod weight_gradient;
 mod winograd;
@@ -26,8 +24,11 @@ pub(super) use destination::Destination;
 pub(super) use filter::Filter;
 pub(super) use geometry::Geometry;
 use layer::Layer;
+pub(crate) use matrix_check::CheckedMatrices;
 pub use options::{Conv2d, ConvTranspose2d};
+pub(super) use passes::Convolution;
 pub(super) use split_sum::{bias_gradient, in_parts, parts_within_limit};
+pub(super) use weight_gradient::GradientOperands;
 
 use crate::gpu::Call;
 use crate::{Result, Tensor};
@@ -55,7 +56,8 @@ pub fn conv2d(
     let call = Call::new("conv2d", input.gpu());
     Layer::conv(call, input.shape(), weight.shape(), options)?.forward(
         call,
-        (input, weight),
+        input,
+        weight,
         bias,
         options.residual,
     )
@@ -70,7 +72,7 @@ pub fn conv2d_backward_input(
 ) -> Result<Tensor> {
     let call = Call::new("conv2d_backward_input", grad_output.gpu());
     Layer::conv(call, input_shape.as_ref(), weight.shape(), options)?
-        .check_backward(call, grad_output, ("weight", weight))?
+        .check_backward(call, grad_output, "weight", weight)?
         .input_gradient(call, grad_output, weight)
 }
 
@@ -83,7 +85,7 @@ pub fn conv2d_backward_weight(
 ) -> Result<Tensor> {
     let call = Call::new("conv2d_backward_weight", grad_output.gpu());
     Layer::conv(call, input.shape(), weight_shape.as_ref(), options)?
-        .check_backward(call, grad_output, ("input", input))?
+        .check_backward(call, grad_output, "input", input)?
         .weight_gradient(call, grad_output, input)
 }
 
@@ -109,12 +111,8 @@ pub fn conv_transpose2d(
     options: ConvTranspose2d,
 ) -> Result<Tensor> {
     let call = Call::new("conv_transpose2d", input.gpu());
-    Layer::transposed(call, input.shape(), weight.shape(), options)?.forward(
-        call,
-        (input, weight),
-        bias,
-        None,
-    )
+    Layer::transposed(call, input.shape(), weight.shape(), options)?
+        .forward(call, input, weight, bias, None)
 }
 
 /// The gradient of [`conv_transpose2d`]'s input, which had `input_shape`, from that of its output.
@@ -126,7 +124,7 @@ pub fn conv_transpose2d_backward_input(
 ) -> Result<Tensor> {
     let call = Call::new("conv_transpose2d_backward_input", grad_output.gpu());
     Layer::transposed(call, input_shape.as_ref(), weight.shape(), options)?
-        .check_backward(call, grad_output, ("weight", weight))?
+        .check_backward(call, grad_output, "weight", weight)?
         .input_gradient(call, grad_output, weight)
 }
 
@@ -139,14 +137,14 @@ pub fn conv_transpose2d_backward_weight(
 ) -> Result<Tensor> {
     let call = Call::new("conv_transpose2d_backward_weight", grad_output.gpu());
     Layer::transposed(call, input.shape(), weight_shape.as_ref(), options)?
-        .check_backward(call, grad_output, ("input", input))?
+        .check_backward(call, grad_output, "input", input)?
         .weight_gradient(call, grad_output, input)
 }
 
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     use crate::gpu::Matrices;
     use crate::ops::Activation;
-    use method::{DIRECT_BLOCKS, HALF_TILE, PATCHES, TILES, Variant, WEIGHT_TILES};
+    use method::{DIRECT_BLOCKS, HALF_TILE, PATCHES, Run, TILES, Variant, WEIGHT_TILES};
     use weight_gradient::WeightVariant;
 
     let mut kernels = vec![filter::pack_kernel(false)];
@@ -155,24 +153,27 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(winograd_weight::kernels().into_iter().chain(split_sum::kernels()));
     // Those that end in the epilogue.
     let mut fusing = vec![phases::interleave_kernel(), output];
-    for share in [1, 4, 8] {
-        fusing.push(Variant::direct(DIRECT_BLOCKS[0], share, (3, 1), true).kernel);
+    for subgroup_size in [1, 4, 8] {
+        fusing.push(
+            Variant::direct(DIRECT_BLOCKS[0], subgroup_size, Run { taps: 3, stride: 1 }, true)
+                .kernel,
+        );
         for block in DIRECT_BLOCKS {
             fusing.extend(
-                method::runs(block, share)
-                    .map(|run| Variant::direct(block, share, run, false).kernel),
+                method::runs(block, subgroup_size)
+                    .map(|run| Variant::direct(block, subgroup_size, run, false).kernel),
             );
         }
         kernels.extend(
-            method::weight_direct_blocks(share)
+            method::weight_direct_blocks(subgroup_size)
                 .iter()
-                .map(|&block| WeightVariant::direct(block, share).kernel),
+                .map(|&block| WeightVariant::direct(block, subgroup_size).kernel),
         );
     }
     fusing.extend(TILES.map(|tile| Variant::tiled(tile, false).kernel));
     fusing.push(Variant::tiled(HALF_TILE, true).kernel);
-    for (side, lanes) in [(8, 128), (8, 256), (16, 128), (16, 256)] {
-        fusing.push(Variant::matrix(Matrices { side, lanes }).kernel);
+    for (side, workgroup_size) in [(8, 128), (8, 256), (16, 128), (16, 256)] {
+        fusing.push(Variant::matrix(Matrices { side, workgroup_size }).kernel);
     }
     fusing.extend(PATCHES.map(|patch| Variant::depthwise(patch).kernel));
     kernels.extend(WEIGHT_TILES.map(|block| WeightVariant::tiled(block).kernel));

@@ -84,7 +84,7 @@ macro_rules! common_builders {
         /// the input's gradient, over the output channels. For a weight's gradient, S sums over the
         /// n squares the largest input times the largest output gradient.
         ///
-        /// So one huge input can spoil values that it adds nothing to, and a NaN or an infinity can
+        /// So one huge input can corrupt values that it adds nothing to, and a NaN or an infinity can
         /// turn a whole square, or a whole filter's gradient, to NaN. Forbid it for such data.
         pub fn winograd(mut self, allowed: bool) -> Self {
             self.settings.winograd = allowed;

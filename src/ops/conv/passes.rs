@@ -1,13 +1,13 @@
 //! The three passes of a convolution, on checked sizes and untracked memory.
 
-use super::choice::Problem;
+use super::choice::{Computation, Problem};
 use super::correlation::{self, correlate};
 use super::method::Method;
 use super::phases::Phases;
-use super::weight_gradient::{self, weight_gradient};
+use super::weight_gradient::{self, GradientOperands, weight_gradient};
 use super::{Destination, Filter, Geometry, winograd};
 use crate::Result;
-use crate::gpu::{Call, Storage};
+use crate::gpu::{Call, Storage, hooks};
 
 /// Chooses a method for `problem`, compiles the others that its layer may need, and runs it.
 fn solve(
@@ -18,11 +18,10 @@ fn solve(
 ) -> Result<()> {
     // In a forked child, the tuner's locks may be held for good.
     call.gpu.ensure_alive()?;
-    if matches!(problem, Problem::Correlation { geometry, .. } if !geometry.is_matrix) {
+    if problem.computation == Computation::Correlation && !problem.geometry.is_matrix {
         super::matrix_check::run_once(call)?;
     }
-    #[cfg(feature = "internals")]
-    if let Some(method) = super::forced::method_for(&problem, call.gpu) {
+    if let Some(method) = hooks::forced_method(|| problem.candidates(call.gpu)) {
         return run(method);
     }
     let choice = super::tuning::choose(call, &problem)?;
@@ -30,50 +29,74 @@ fn solve(
     run(choice.method)
 }
 
-pub(crate) fn forward(
-    call: Call<'_>,
-    (geometry, winograd): (&Geometry, bool),
-    operands: (&Storage, Filter<'_>),
-    destination: Destination<'_>,
-) -> Result<()> {
-    destination.inherit([operands.0, operands.1.weight]);
-    let winograd = winograd && winograd::fits(call, geometry);
-    let problem = Problem::Correlation { geometry: *geometry, winograd };
-    let prepare = |method| correlation::prepare(call, geometry, method, destination.activation);
-    solve(call, problem, prepare, |method| correlate(call, geometry, method, operands, destination))
+/// A convolution's sizes, and what its passes may use.
+#[derive(Clone, Copy)]
+pub(crate) struct Convolution {
+    pub geometry: Geometry,
+    pub allows_winograd: bool,
 }
 
-/// `operands` are the output's gradient and the weight.
-pub(super) fn backward_input(
-    call: Call<'_>,
-    (geometry, winograd): (&Geometry, bool),
-    operands: (&Storage, &Storage),
-    destination: Destination<'_>,
-) -> Result<()> {
-    destination.inherit([operands.0, operands.1]);
-    let phases = Phases::of(call, geometry)?;
-    // A phase of a larger kernel may be 3×3 too, but the user expects Winograd only of a 3×3.
-    let winograd = winograd && geometry.taps == [3; 2] && winograd::fits(call, geometry);
-    let problem = Problem::Correlation { geometry: phases.largest(), winograd };
-    let prepare = |method| phases.prepare(call, method, destination.activation);
-    solve(call, problem, prepare, |method| phases.run(call, method, operands, destination))
-}
-
-/// `operands` are the input and the output's gradient. `result` is where the weight's gradient
-/// goes, and a bias to add to each of its rows.
-pub(crate) fn backward_weight(
-    call: Call<'_>,
-    (geometry, winograd): (&Geometry, bool),
-    operands: (&Storage, &Storage),
-    result: (&Storage, Option<&Storage>),
-) -> Result<()> {
-    if let Some(swapped) = geometry.with_roles_swapped() {
-        let mirrored = call.scratch(result.0.words())?;
-        backward_weight(call, (&swapped, winograd), (operands.1, operands.0), (&mirrored, None))?;
-        return Filter::of(&mirrored, &swapped).mirror_into(call, geometry, result.0);
+impl Convolution {
+    /// One that stands for a product of matrices.
+    pub fn product(geometry: Geometry) -> Self {
+        Self { geometry, allows_winograd: false }
     }
-    let winograd = winograd && winograd::fits(call, geometry);
-    let prepare = |method| weight_gradient::prepare(call, geometry, method);
-    let run = |method| weight_gradient(call, geometry, method, operands, result);
-    solve(call, Problem::WeightGradient { geometry: *geometry, winograd }, prepare, run)
+
+    fn may_use_winograd(&self, call: Call<'_>) -> bool {
+        self.allows_winograd && winograd::fits(call, &self.geometry)
+    }
+
+    pub fn forward(
+        &self,
+        call: Call<'_>,
+        input: &Storage,
+        filter: Filter<'_>,
+        destination: Destination<'_>,
+    ) -> Result<()> {
+        destination.inherit([input, filter.weight]);
+        let geometry = &self.geometry;
+        let problem =
+            Problem::new(Computation::Correlation, *geometry, self.may_use_winograd(call));
+        let prepare = |method| correlation::prepare(call, geometry, method, destination.activation);
+        let run = |method| correlate(call, geometry, method, input, filter, destination);
+        solve(call, problem, prepare, run)
+    }
+
+    pub(super) fn backward_input(
+        &self,
+        call: Call<'_>,
+        gradient: &Storage,
+        weight: &Storage,
+        destination: Destination<'_>,
+    ) -> Result<()> {
+        destination.inherit([gradient, weight]);
+        let phases = Phases::of(call, &self.geometry)?;
+        // A phase of a larger kernel may be 3×3 too, but the user expects Winograd only of a 3×3.
+        let winograd = self.geometry.taps == [3; 2] && self.may_use_winograd(call);
+        let problem = Problem::new(Computation::Correlation, phases.largest(), winograd);
+        let prepare = |method| phases.prepare(call, method, destination.activation);
+        solve(call, problem, prepare, |method| {
+            phases.run(call, method, gradient, weight, destination)
+        })
+    }
+
+    pub fn backward_weight(&self, call: Call<'_>, operands: GradientOperands<'_>) -> Result<()> {
+        let geometry = &self.geometry;
+        if let Some(swapped) = geometry.with_roles_swapped() {
+            let GradientOperands { input, gradient, output, .. } = operands;
+            let mirrored = call.scratch(output.words())?;
+            let operands = GradientOperands {
+                input: gradient,
+                gradient: input,
+                output: &mirrored,
+                bias: None,
+            };
+            Self { geometry: swapped, ..*self }.backward_weight(call, operands)?;
+            return Filter::of(&mirrored, &swapped).mirror_into(call, geometry, output);
+        }
+        let problem =
+            Problem::new(Computation::WeightGradient, *geometry, self.may_use_winograd(call));
+        let prepare = |method| weight_gradient::prepare(call, geometry, method);
+        solve(call, problem, prepare, |method| weight_gradient(call, geometry, method, operands))
+    }
 }

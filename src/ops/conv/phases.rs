@@ -175,7 +175,8 @@ impl Phases {
         &self,
         call: Call<'_>,
         method: Method,
-        (gradient, weight): (&Storage, &Storage),
+        gradient: &Storage,
+        weight: &Storage,
         destination: Destination<'_>,
     ) -> Result<()> {
         if destination.dims.contains(&0) {
@@ -201,13 +202,13 @@ impl Phases {
                     part.origin[0] += band.start as i64;
                     let planes = call.scratch(call.element_count(&part.output_dims())?)?;
                     let plain = Destination::plain(&planes, part.output_dims());
-                    correlate(call, &part, method, (gradient, filter), plain)?;
+                    correlate(call, &part, method, gradient, filter, plain)?;
                     let held = [band, Span::all(part.output[1])];
-                    self.interleave(call, (&planes, held), offset, destination.ungrouped())?;
+                    self.interleave(call, &planes, held, offset, destination.ungrouped())?;
                 }
             } else {
                 let destination = Destination { step: self.conv.stride, offset, ..destination };
-                correlate(call, &geometry, method, (gradient, filter), destination)?;
+                correlate(call, &geometry, method, gradient, filter, destination)?;
             }
         }
         Ok(())
@@ -216,7 +217,8 @@ impl Phases {
     fn interleave(
         &self,
         call: Call<'_>,
-        (planes, held): (&Storage, [Span; 2]),
+        planes: &Storage,
+        held: [Span; 2],
         shift: [usize; 2],
         destination: Destination<'_>,
     ) -> Result<()> {

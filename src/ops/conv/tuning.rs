@@ -1,25 +1,24 @@
 //! Which method a pass uses when the user has asked for tuning, or has given a tuning file.
 
-use super::choice::{Choice, Problem};
+use super::choice::{Choice, Computation, Problem};
 use super::method::Method;
-use super::{Geometry, contest, winograd};
-use crate::gpu::{Call, Question};
+use super::{Geometry, autotune};
+use crate::gpu::{Call, TuningKey};
 use crate::{Gpu, Result};
 
 /// The bucket of `problem`, as the name of its layer and the name of its size.
 ///
 /// Whatever [`Problem::candidates`] depends on is exact here, so that a winner can solve every
 /// problem in its bucket.
-fn key(problem: &Problem, gpu: &Gpu) -> [String; 2] {
-    let (Problem::Correlation { geometry, winograd }
-    | Problem::WeightGradient { geometry, winograd }) = *problem;
-    let winograd = if winograd && winograd::applies(&geometry) { " or winograd" } else { "" };
-    let pass = match problem {
-        Problem::Correlation { .. } if gpu.policy().half && !geometry.is_matrix => {
+fn bucket_name(problem: &Problem, gpu: &Gpu) -> [String; 2] {
+    let Problem { computation, geometry, winograd } = *problem;
+    let winograd = if winograd { " or winograd" } else { "" };
+    let pass = match computation {
+        Computation::Correlation if gpu.policy().half && !geometry.is_matrix => {
             format!("correlation{winograd} or f16")
         }
-        Problem::Correlation { .. } => format!("correlation{winograd}"),
-        Problem::WeightGradient { .. } => format!("weight gradient{winograd}"),
+        Computation::Correlation => format!("correlation{winograd}"),
+        Computation::WeightGradient => format!("weight gradient{winograd}"),
     };
     let Geometry { groups, input_channels, output_channels, output, is_matrix, .. } = geometry;
     let [taps, stride, dilation] = [geometry.taps, geometry.stride, geometry.dilation]
@@ -46,18 +45,18 @@ fn bucket(count: usize, first: usize, last: usize) -> String {
 pub(super) fn choose(call: Call<'_>, problem: &Problem) -> Result<Choice> {
     let mut choice = problem.heuristic(call.gpu);
     let Some(tuner) = call.gpu.tuner() else { return Ok(choice) };
-    let geometry = super::trial::geometry_of(problem);
+    let geometry = problem.geometry;
     if geometry.output_dims().contains(&0) || geometry.input_dims().contains(&0) {
         return Ok(choice);
     }
     let candidates = problem.candidates(call.gpu);
     let methods: Vec<_> = candidates.iter().map(Method::to_string).collect();
-    let [layer, size] = key(problem, call.gpu);
+    let [layer, size] = bucket_name(problem, call.gpu);
     let name = [&*layer, &size].concat();
-    let question = Question { problem: &name, methods: &methods, kernels: super::kernels };
+    let key = TuningKey { problem: &name, methods: &methods, kernels: super::kernels };
     let measure =
-        || call.gpu.unprofiled(|| contest::winner(call, problem, &candidates, choice.method));
-    if let Some(winner) = tuner.answer(&question, measure)? {
+        || call.gpu.unprofiled(|| autotune::winner(call, problem, &candidates, choice.method));
+    if let Some(winner) = tuner.winner(&key, measure)? {
         choice.method = candidates[winner];
     }
     // The layer's winners at other sizes are compiled now too.

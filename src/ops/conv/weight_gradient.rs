@@ -1,6 +1,8 @@
 //! A convolution's weight gradient: for each weight, a sum over all output pixels.
 
-use super::method::{Family, Method, WEIGHT_DIRECT_BLOCKS, direct_lanes, patch_of, with_patch};
+use super::method::{
+    Family, Method, Patch, Tile, WEIGHT_DIRECT_BLOCKS, direct_workgroup_size, patch_of, with_patch,
+};
 use super::reach::{box_around, xy};
 use super::split_sum::{in_parts, parts_within_limit};
 use super::{Geometry, winograd_weight};
@@ -15,14 +17,14 @@ pub(super) struct WeightVariant {
 }
 
 impl WeightVariant {
-    pub fn direct(block: usize, share: usize) -> Self {
-        let lanes = direct_lanes(share);
+    pub fn direct(block: usize, subgroup_size: usize) -> Self {
+        let workgroup_size = direct_workgroup_size(subgroup_size);
         let kernel = kernel!("conv/weight_direct")
             .with("block", block)
-            .with("round", if share > 1 { 4 } else { 1 })
-            .with("share", share)
-            .with("lanes", lanes);
-        Self { kernel, tile: Some([block, 4 * lanes]) }
+            .with("round", if subgroup_size > 1 { 4 } else { 1 })
+            .with("subgroup_size", subgroup_size)
+            .with("workgroup_size", workgroup_size);
+        Self { kernel, tile: Some([block, 4 * workgroup_size]) }
     }
 
     pub fn tiled(block: usize) -> Self {
@@ -30,15 +32,15 @@ impl WeightVariant {
         Self { kernel: kernel.with("block", block), tile: Some([block; 2]) }
     }
 
-    pub fn depthwise(patch: ([usize; 2], usize)) -> Self {
+    pub fn depthwise(patch: Patch) -> Self {
         let kernel = kernel!("conv/weight_depthwise");
         Self { kernel: with_patch(kernel, patch), tile: None }
     }
 
     pub fn of(family: Family, geometry: &Geometry) -> Self {
         match (family, patch_of(geometry)) {
-            (Family::Direct { block, share }, _) => Self::direct(block, share),
-            (Family::Tiled { block, .. }, _) => Self::tiled(block),
+            (Family::Direct { block, subgroup_size }, _) => Self::direct(block, subgroup_size),
+            (Family::Tiled(Tile { block, .. }), _) => Self::tiled(block),
             (Family::Depthwise, Some(patch)) => Self::depthwise(patch),
             (Family::Depthwise | Family::Half | Family::Matrix(_), _) => {
                 Self::direct(WEIGHT_DIRECT_BLOCKS[0], 1)
@@ -72,20 +74,27 @@ pub(super) fn prepare(call: Call<'_>, geometry: &Geometry, method: Method) -> Re
     call.prepare(&WeightVariant::of(method.family, geometry).kernel)
 }
 
-/// Fills the first of `result` with the gradient of the weight, plus the second for each of its terms.
+/// What a weight gradient reads and writes.
+#[derive(Clone, Copy)]
+pub(crate) struct GradientOperands<'a> {
+    pub input: &'a Storage,
+    /// That of the convolution's output.
+    pub gradient: &'a Storage,
+    pub output: &'a Storage,
+    /// Added to each row of `output`.
+    pub bias: Option<&'a Storage>,
+}
+
 pub(super) fn weight_gradient(
     call: Call<'_>,
     geometry: &Geometry,
     method: Method,
-    operands: (&Storage, &Storage),
-    result: (&Storage, Option<&Storage>),
+    operands: GradientOperands<'_>,
 ) -> Result<()> {
-    match result {
-        (output, None) if method.winograd && !geometry.output_dims().contains(&0) => {
-            winograd_weight::weight_gradient(call, geometry, method.family, operands, output)
-        }
-        _ => sum_products(call, geometry, method.family, operands, result),
+    if method.winograd && operands.bias.is_none() && !geometry.output_dims().contains(&0) {
+        return winograd_weight::weight_gradient(call, geometry, method.family, operands);
     }
+    sum_products(call, geometry, method.family, operands)
 }
 
 /// [`weight_gradient`] by its definition.
@@ -93,8 +102,7 @@ pub(super) fn sum_products(
     call: Call<'_>,
     geometry: &Geometry,
     family: Family,
-    (input, gradient): (&Storage, &Storage),
-    (output, bias): (&Storage, Option<&Storage>),
+    GradientOperands { input, gradient, output, bias }: GradientOperands<'_>,
 ) -> Result<()> {
     let geometry = &geometry.flattened().unwrap_or(*geometry);
     let variant = WeightVariant::of(family, geometry);

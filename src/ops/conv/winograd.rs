@@ -70,7 +70,8 @@ pub(super) fn correlate(
     call: Call<'_>,
     geometry: &Geometry,
     family: Family,
-    (input, filter): (&Storage, Filter<'_>),
+    input: &Storage,
+    filter: Filter<'_>,
     destination: Destination<'_>,
 ) -> Result<()> {
     let Geometry { input_channels, output_channels, .. } = *geometry;
@@ -78,7 +79,7 @@ pub(super) fn correlate(
         let squares = batch.iter().map(|span| span.len()).product();
         let all = products(output_channels, input_channels, squares);
         let variant = Variant::of(family, &all);
-        let transformed = transform_input(call, geometry, input, (input_channels.into(), batch))?;
+        let transformed = transform_input(call, geometry, input, input_channels.into(), batch)?;
         for slab in variant.packing.slabs(call, &all, true) {
             let packed = filter.pack(call, &all, variant.packing, slab, true)?;
             // The slab is multiplied as a convolution of its own, with channels from 0.
@@ -91,10 +92,11 @@ pub(super) fn correlate(
                 call,
                 &own,
                 &variant,
-                (&transformed, &packed),
+                &transformed,
+                &packed,
                 Destination::plain(&sums, own.output_dims()),
             )?;
-            transform_output(call, geometry, &sums, (channels, batch), destination)?;
+            transform_output(call, geometry, &sums, channels, batch, destination)?;
         }
     }
     Ok(())
@@ -105,7 +107,8 @@ pub(super) fn transform_input(
     call: Call<'_>,
     geometry: &Geometry,
     input: &Storage,
-    (channels, [images, rows, columns]): (Span, [Span; 3]),
+    channels: Span,
+    [images, rows, columns]: [Span; 3],
 ) -> Result<Storage> {
     let taps = geometry.taps[0];
     let kernel = input_kernel(SIDE + taps - 1);
@@ -133,7 +136,8 @@ fn transform_output(
     call: Call<'_>,
     geometry: &Geometry,
     sums: &Storage,
-    (channels, [images, rows, columns]): (Span, [Span; 3]),
+    channels: Span,
+    [images, rows, columns]: [Span; 3],
     destination: Destination<'_>,
 ) -> Result<()> {
     let kernel = output_kernel(destination.activation);

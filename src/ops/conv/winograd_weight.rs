@@ -3,7 +3,7 @@
 use super::Geometry;
 use super::filter::{WINOGRAD_POINTS, pieces};
 use super::method::Family;
-use super::weight_gradient::sum_products;
+use super::weight_gradient::{GradientOperands, sum_products};
 use super::winograd::{SIDE, batches, input_kernel, products, transform_input};
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
@@ -22,8 +22,7 @@ pub(super) fn weight_gradient(
     call: Call<'_>,
     geometry: &Geometry,
     family: Family,
-    (input, gradient): (&Storage, &Storage),
-    output: &Storage,
+    GradientOperands { input, gradient, output, .. }: GradientOperands<'_>,
 ) -> Result<()> {
     let Geometry { input_channels, output_channels, .. } = *geometry;
     let of_gradient = Geometry {
@@ -37,13 +36,19 @@ pub(super) fn weight_gradient(
         call.gpu.policy().scratch_bytes / Cost::product([4, WINOGRAD_POINTS, input_channels]);
     for (index, batch) in batches(call, geometry).enumerate() {
         let squares = batch.iter().map(|span| span.len()).product();
-        let inputs = transform_input(call, geometry, input, (input_channels.into(), batch))?;
+        let inputs = transform_input(call, geometry, input, input_channels.into(), batch)?;
         for filters in pieces(output_channels, most_filters as usize) {
-            let gradients = transform_input(call, &of_gradient, gradient, (filters, batch))?;
+            let gradients = transform_input(call, &of_gradient, gradient, filters, batch)?;
             let own = products(filters.len(), input_channels, squares);
             let sums = call.scratch(call.element_count(&own.weight_shape())?)?;
-            sum_products(call, &own, family, (&inputs, &gradients), (&sums, None))?;
-            transform_weight(call, geometry, (&sums, filters), output, index > 0)?;
+            let operands = GradientOperands {
+                input: &inputs,
+                gradient: &gradients,
+                output: &sums,
+                bias: None,
+            };
+            sum_products(call, &own, family, operands)?;
+            transform_weight(call, geometry, &sums, filters, output, index > 0)?;
         }
     }
     Ok(())
@@ -52,7 +57,8 @@ pub(super) fn weight_gradient(
 fn transform_weight(
     call: Call<'_>,
     geometry: &Geometry,
-    (sums, filters): (&Storage, Span),
+    sums: &Storage,
+    filters: Span,
     output: &Storage,
     adds: bool,
 ) -> Result<()> {

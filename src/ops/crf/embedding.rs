@@ -153,7 +153,8 @@ impl Embedding {
     pub fn embed(
         &self,
         call: Call<'_>,
-        (image, slab): (&Tensor, Slab),
+        image: &Tensor,
+        slab: Slab,
         packing: &Packing,
         weights: Option<&Storage>,
     ) -> Result<Storage> {

@@ -47,7 +47,7 @@ impl Filter {
         let sums = apply(call, &lattice, None, Direction::Forward, &ones)?;
         let totals = call.scratch(pixels)?;
         let [quads, column] = [4, 1].map(|width| [1, 1, 1, pixels, width].map(Span::all));
-        call.copy_box((&sums.storage, quads), (&totals, column), column)?;
+        call.copy_box(sums.storage.holding(quads), totals.holding(column), column)?;
         Ok(Self { lattice, totals })
     }
 
@@ -140,7 +140,7 @@ impl Group<'_> {
         let [all, own] = [whole, dims].map(|[pixels, quads]| {
             [1.into(), 1.into(), 1.into(), pixels, Span::new(4 * quads.start, 4 * quads.end)]
         });
-        self.call.copy_box((&input.storage, all), (source, own), own)?;
+        self.call.copy_box(input.storage.holding(all), source.holding(own), own)?;
         self.splat_from(Level { source, dims, ..level }, values)
     }
 

@@ -56,7 +56,7 @@ impl Lattice {
         kernels().iter().try_for_each(|kernel| call.prepare(kernel))?;
         let corner_weights = call.scratch(slab.pixels() * corners)?;
         let words = packings.iter().enumerate().map(|(word, packing)| {
-            embedding.embed(call, (image, slab), packing, (word == 0).then_some(&corner_weights))
+            embedding.embed(call, image, slab, packing, (word == 0).then_some(&corner_weights))
         });
         let (words, order) = sort(call, words.collect::<Result<_>>()?, &packings)?;
 

@@ -8,7 +8,7 @@ use crate::ops::axis::{Along, Reduction};
 use crate::{DType, Result, Tensor};
 
 /// In `mix`: the invocations of a workgroup, and the pixels and output quads that each holds.
-const LANES: usize = 64;
+const WORKGROUP_SIZE: usize = 64;
 const PIXELS: usize = 4;
 const QUADS: usize = 3;
 
@@ -17,7 +17,10 @@ pub(super) fn kernels() -> [Kernel; 2] {
 }
 
 pub(super) fn mix_kernel() -> Kernel {
-    kernel!("crf/mix").with("lanes", LANES).with("pixels", PIXELS).with("quads", QUADS)
+    kernel!("crf/mix")
+        .with("workgroup_size", WORKGROUP_SIZE)
+        .with("pixels", PIXELS)
+        .with("quads", QUADS)
 }
 
 /// A square matrix as a factor. It may be padded beyond its labels.
@@ -90,7 +93,7 @@ pub(super) fn mix(
                 Cost::product([outputs.len().div_ceil(QUADS), inputs.len() + PIXELS + 3]) + 1;
             let loads = 8 * (PIXELS + 4 * QUADS) * inputs.len() + 8 * PIXELS * QUADS;
             let accesses = Cost::product([outputs.len().div_ceil(QUADS), loads]);
-            Cost::flat(pixels.len().div_ceil(PIXELS) as u64, LANES, accesses, steps)
+            Cost::flat(pixels.len().div_ceil(PIXELS) as u64, WORKGROUP_SIZE, accesses, steps)
                 .summing(8 * inputs.len() as u64)
         })?;
     Ok(output)

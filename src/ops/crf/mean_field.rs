@@ -7,7 +7,7 @@ use super::field::Field;
 use super::filter::{Direction, Filter};
 use super::matrices::Factor::{Plain, Transposed};
 use super::matrices::{OuterSums, mix, negated_product};
-use super::survey::{FINITE, Survey};
+use super::value_check::{FINITE, ValueCheck};
 use super::{Slab, both};
 use crate::gpu::Call;
 use crate::ops::elementwise::sum_of;
@@ -71,8 +71,8 @@ impl Model {
         gradient: &Tensor,
         [of_logits, of_matrices @ ..]: [bool; 4],
     ) -> Result<[Option<Tensor>; 4]> {
-        let survey = Survey::new(call)?;
-        survey.check("the output's gradient", gradient, FINITE)?;
+        let checks = ValueCheck::new(call)?;
+        checks.check("the output's gradient", gradient, FINITE)?;
         let matrices = self.matrices(call, Direction::Transposed)?;
         let logits = of_logits.then(|| call.output(gradient.shape(), DType::F32)).transpose()?;
         let slabs = traces.iter().map(|trace| trace.slab);
@@ -86,7 +86,7 @@ impl Model {
             None => Default::default(),
         };
         let gradients = [logits, spatial, bilateral, compatibility];
-        gradients.iter().flatten().for_each(|gradient| survey.spoil(gradient));
+        gradients.iter().flatten().for_each(|gradient| checks.propagate_to(gradient));
         Ok(gradients)
     }
 

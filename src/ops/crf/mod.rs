@@ -11,7 +11,7 @@ mod problem;
 mod quads;
 mod refine;
 mod rough;
-mod survey;
+mod value_check;
 
 use field::Field;
 use filter::Direction;
@@ -20,7 +20,7 @@ pub use options::DenseCrf;
 use problem::{Problem, Slab};
 pub use refine::{RefineMask, RefinedMask, refine_mask};
 pub use rough::RoughMask;
-use survey::{Allowed, FINITE, Survey};
+use value_check::{Allowed, FINITE, ValueCheck};
 
 use crate::gpu::Call;
 use crate::{DType, Result, Tensor};
@@ -29,7 +29,7 @@ use crate::{DType, Result, Tensor};
 const MAX_WEIGHT: f32 = 1e30;
 
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
-    let mut kernels = vec![survey::kernel(), embedding::kernel(2), embedding::kernel(5)];
+    let mut kernels = vec![value_check::kernel(), embedding::kernel(2), embedding::kernel(5)];
     kernels.extend(lattice::kernels());
     kernels.extend(filter::kernels().into_iter().flat_map(quads::variants));
     kernels.extend(quads::variants(field::softmax_kernel()));
@@ -85,19 +85,19 @@ pub fn dense_crf(
         call.expect_shape(name, matrix, &[labels, labels], "the labels of logits")?;
     }
 
-    let survey = Survey::new(call)?;
-    named.iter().try_for_each(|(name, tensor)| survey.check(name, tensor, FINITE))?;
+    let checks = ValueCheck::new(call)?;
+    named.iter().try_for_each(|(name, tensor)| checks.check(name, tensor, FINITE))?;
     let weights = [spatial_weights, bilateral_weights].map(Tensor::detached);
     let model = Model { weights, compatibility: compatibility.detached() };
     let matrices = model.matrices(call, Direction::Forward)?;
     let names = ["(compatibility × spatial_weights)ᵀ", "(compatibility × bilateral_weights)ᵀ"];
-    let allowed = Allowed([-MAX_WEIGHT, MAX_WEIGHT], "within ±1e30");
-    both(|filter| survey.check(names[filter], &matrices[filter], allowed))?;
+    let allowed = Allowed { range: [-MAX_WEIGHT, MAX_WEIGHT], rule: "within ±1e30" };
+    both(|filter| checks.check(names[filter], &matrices[filter], allowed))?;
 
     let inputs = named.map(|(_, tensor)| Some(tensor));
     let is_tracked = named.iter().any(|(_, tensor)| tensor.is_tracked());
     let (output, mut traces) = (call.output(&shape, DType::F32)?, Vec::new());
-    problem.for_each_slab(survey, |slab, filters| {
+    problem.for_each_slab(checks, |slab, filters| {
         let (unary, mut probabilities) = (Field::pack(call, logits, slab, false)?, Vec::new());
         let update =
             |unary: &_, filtered: &_| matrices::mix(call, Some(unary), filtered, &matrices);

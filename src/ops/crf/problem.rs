@@ -3,7 +3,7 @@
 use super::embedding::Embedding;
 use super::filter::Filter;
 use super::lattice::Lattice;
-use super::survey::Survey;
+use super::value_check::ValueCheck;
 use super::{DenseCrf, both};
 use crate::gpu::{Call, Span};
 use crate::{Result, Tensor};
@@ -70,16 +70,16 @@ impl<'a> Problem<'a> {
         Ok(Self { call, image, shape, options })
     }
 
-    /// Waits for `survey`. Then builds the spatial and the bilateral filter of each slab in turn,
+    /// Waits for `checks`. Then builds the spatial and the bilateral filter of each slab in turn,
     /// and hands them to `work`.
     pub fn for_each_slab(
         &self,
-        survey: Survey<'_>,
+        checks: ValueCheck<'_>,
         mut work: impl FnMut(Slab, [Filter; 2]) -> Result<()>,
     ) -> Result<()> {
         let &Self { call, image, shape: [batch, _, height, width], options } = self;
         let size = [height, width];
-        let embeddings = Embedding::both(call, options, size, survey.finish(image)?)?;
+        let embeddings = Embedding::both(call, options, size, checks.finish(image)?)?;
         if image.is_empty() {
             return Ok(());
         }

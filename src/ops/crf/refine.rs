@@ -2,7 +2,7 @@
 
 use super::field::Field;
 use super::mean_field::iterate;
-use super::survey::Survey;
+use super::value_check::ValueCheck;
 use super::{DenseCrf, MAX_WEIGHT, Problem, RoughMask};
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
 use crate::{DType, Result, Tensor};
@@ -113,11 +113,11 @@ pub fn refine_mask(
         }
     }
 
-    let survey = Survey::new(call)?;
-    rough.submit_to(&survey)?;
+    let checks = ValueCheck::new(call)?;
+    rough.submit_to(&checks)?;
     let labels = call.output(&[batch, height, width], DType::I32)?;
     let probabilities = call.output(&shape, DType::F32)?;
-    problem.for_each_slab(survey, |slab, filters| {
+    problem.for_each_slab(checks, |slab, filters| {
         let update = |unary: &_, filtered: &_| potts(call, unary, filtered, options.weights);
         let unary = rough.unary(call, slab)?;
         let field = iterate(call, &filters, unary, mean_field.iterations, update, drop)?;

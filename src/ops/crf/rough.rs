@@ -2,7 +2,7 @@
 
 use super::Slab;
 use super::field::Field;
-use super::survey::{Allowed, FINITE, Survey, position};
+use super::value_check::{Allowed, FINITE, ValueCheck, position};
 use crate::gpu::{Axis, Call, Kernel, Span, kernel};
 use crate::{DType, Error, Result, Tensor};
 
@@ -96,16 +96,18 @@ impl<'a> RoughMask<'a> {
     }
 
     /// Has the values checked. Labels are checked later, as they are read.
-    pub(super) fn submit_to(self, survey: &Survey<'_>) -> Result<()> {
+    pub(super) fn submit_to(self, checks: &ValueCheck<'_>) -> Result<()> {
         let allowed = match self.form {
             Form::Logits => FINITE,
-            Form::Probabilities => Allowed([0.0, f32::MAX], "finite and at least 0"),
+            Form::Probabilities => {
+                Allowed { range: [0.0, f32::MAX], rule: "finite and at least 0" }
+            }
             Form::Labels { .. } => {
-                survey.depend_on(self.tensor);
+                checks.depend_on(self.tensor);
                 return Ok(());
             }
         };
-        survey.check(self.name(), self.tensor, allowed)
+        checks.check(self.name(), self.tensor, allowed)
     }
 
     pub(super) fn unary(self, call: Call<'_>, slab: Slab) -> Result<Field> {

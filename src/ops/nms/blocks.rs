@@ -11,7 +11,7 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
 
 const LARGEST_BLOCK: usize = 1024;
 /// In `suppress`: the invocations of a workgroup, and the candidates of each.
-const LANES: usize = 32;
+const WORKGROUP_SIZE: usize = 32;
 const HELD: usize = 8;
 /// Up to this many blocks, sorting by position costs more than it saves.
 const FEW_BLOCKS: usize = 4;
@@ -23,7 +23,7 @@ pub(super) fn kernels(layout: Layout, classes: bool) -> [Kernel; 3] {
         layout
             .of(kernel!("nms/suppress"))
             .with("classes", classes)
-            .with("lanes", LANES)
+            .with("workgroup_size", WORKGROUP_SIZE)
             .with("held", HELD)
             .with("block", LARGEST_BLOCK),
     ]
@@ -45,7 +45,7 @@ struct Kept {
 }
 
 /// The boxes that clear later ones: the first `count` in `slots` of `boxes`.
-struct Rivals<'a> {
+struct Suppressors<'a> {
     boxes: &'a Storage,
     slots: Span,
     count: &'a Storage,
@@ -67,7 +67,7 @@ impl Candidates {
     }
 
     /// Leaves alive only the boxes that NMS keeps.
-    pub fn thin(&self, call: Call<'_>, criterion: Criterion) -> Result<()> {
+    pub fn suppress_overlaps(&self, call: Call<'_>, criterion: Criterion) -> Result<()> {
         let [pairs, resolve, suppress] = self.kernels();
         let greedy = [pairs, resolve].into_iter().filter(|_| !criterion.fast);
         let mut needed = greedy.chain([suppress]).chain(locality::kernels(self.layout));
@@ -81,8 +81,8 @@ impl Candidates {
             // Dropped boxes come last, so they suppress no other.
             let all = call.filled(&[1], size as i32)?;
             return blocks.try_for_each(|slots| {
-                let rivals = Rivals { boxes: &self.boxes, slots, count: all.storage() };
-                self.suppress(call, criterion, rivals, slots.start, regrouped.as_ref())
+                let suppressors = Suppressors { boxes: &self.boxes, slots, count: all.storage() };
+                self.suppress(call, criterion, suppressors, slots.start, regrouped.as_ref())
             });
         }
         let most = size.min(self.len());
@@ -92,9 +92,9 @@ impl Candidates {
         for block in blocks {
             self.find_victims(call, criterion, block, &victims)?;
             self.resolve(call, block, &victims, &kept)?;
-            let rivals =
-                Rivals { boxes: &kept.boxes, slots: block.len().into(), count: &kept.count };
-            self.suppress(call, criterion, rivals, block.end, regrouped.as_ref())?;
+            let suppressors =
+                Suppressors { boxes: &kept.boxes, slots: block.len().into(), count: &kept.count };
+            self.suppress(call, criterion, suppressors, block.end, regrouped.as_ref())?;
         }
         Ok(())
     }
@@ -141,32 +141,32 @@ impl Candidates {
             .run(|_| Cost::flat(words as u64, LARGEST_BLOCK / 32, steps, steps))
     }
 
-    /// Clears the candidates from the place `start` on that `rivals` suppress.
+    /// Clears the candidates from the place `start` on that `suppressors` suppress.
     fn suppress(
         &self,
         call: Call<'_>,
         criterion: Criterion,
-        rivals: Rivals<'_>,
+        suppressors: Suppressors<'_>,
         start: usize,
         regrouped: Option<&Storage>,
     ) -> Result<()> {
         let [.., suppress] = self.kernels();
-        let (slots, later) = (rivals.slots, Span::new(start, self.len()));
+        let (slots, later) = (suppressors.slots, Span::new(start, self.len()));
         let (boxes, spots) = match regrouped {
             Some(boxes) => (boxes, Span::all(self.len())),
             None => (&self.boxes, later),
         };
         let axes = [Axis::parallel("spots", spots).granule(32), Axis::parallel("places", later)];
-        let steps = slots.len().div_ceil(LANES) + slots.len().div_ceil(32 / HELD) * 34 + 2;
+        let steps = slots.len().div_ceil(WORKGROUP_SIZE) + slots.len().div_ceil(32 / HELD) * 34 + 2;
         criterion
             .describe(call.job(suppress, axes))
             .read("candidates", boxes, [self.len()], |[spots, _]| [spots])
             .param("slots", slots)
-            .read("kept", rivals.boxes, [slots.end], |_| [slots])
-            .read("kept_count", rivals.count, [1], one)
+            .read("kept", suppressors.boxes, [slots.end], |_| [slots])
+            .read("kept_count", suppressors.count, [1], one)
             .update("alive", &self.alive, [self.len()], |[_, places]| [places])
             .run(|[spots, _]| Cost {
-                grid: [spots.len().div_ceil(LANES * HELD), 1, 1],
+                grid: [spots.len().div_ceil(WORKGROUP_SIZE * HELD), 1, 1],
                 work: Cost::product([spots.len(), slots.len()]) * self.layout.pair_work(),
                 steps: steps as u64,
                 terms: 0,

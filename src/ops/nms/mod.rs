@@ -92,7 +92,7 @@ fn keep(
 ) -> Result<Tensor> {
     check(call, boxes, scores, classes, criterion)?;
     let candidates = sorted_candidates(call, boxes, scores, classes, criterion)?;
-    candidates.thin(call, criterion)?;
+    candidates.suppress_overlaps(call, criterion)?;
     indices_of_alive(call, &candidates)
 }
 

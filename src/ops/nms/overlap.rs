@@ -81,7 +81,7 @@ impl Criterion {
     fn union_bounds(self) -> Bounds {
         // An overlap of 7/10 must count as equal to 0.7, however both are rounded.
         let bar = self.threshold.min(2.0) * if self.fast { 1.0 - 5e-7 } else { 1.0 + 5e-7 };
-        // A strip along one side of a hull, up to its middle, holds no more than its own share of
+        // A strip along one side of a hull, up to its middle, holds no more than its own fraction of
         // the box. Past the middle, the box is at most twice as dense as if it filled the hull.
         let inset = if bar < 1e-2 { 0.0 } else { 0.999 * bar.min(0.25 + 0.5 * bar).min(0.75) };
         // IoU is at most the smaller area over the larger.

@@ -1,14 +1,11 @@
 //! From boxes to bins, and the report of rows that are not valid.
 
-use std::sync::atomic::Ordering;
-
 use super::options::Method;
 use super::problem::Problem;
 use super::rotated;
+use crate::Result;
 use crate::gpu::{Axis, Cost, Job, Kernel, Span, Storage, kernel};
-use crate::notice::Caller;
 use crate::ops::Angles;
-use crate::{Error, Result};
 
 /// The loop steps of one bin or lattice: at most ten divisions of 58, and the other loops.
 const STEPS: u64 = 720;
@@ -84,32 +81,5 @@ impl Problem<'_> {
                 Cost::flat(invocations, 64, ACCESSES, STEPS)
             })?;
         Ok(Bins { storage, block, slots, lattices })
-    }
-
-    fn reporter(&self, purpose: Purpose) -> impl Fn(&[u32]) -> Result<()> + Send + Sync + use<> {
-        let (op, batch, strict) = (self.call.op, self.map[0], self.settings.strict);
-        let (counter, caller) = (self.call.gpu.invalid_roi_counter(), Caller::current());
-        move |status| {
-            let (count, row) = (u64::from(status[0]), !status[1]);
-            let fault = format!(
-                "row {row} of rois is invalid: its values must be finite, and its image index a \
-                 whole number below {batch}"
-            );
-            if purpose == Purpose::Forward {
-                let before = counter.fetch_add(count, Ordering::Relaxed);
-                let total = before + count;
-                // Only the first, the tenth, the hundredth and so on, so as not to flood a log.
-                if !strict && before.checked_ilog10() != total.checked_ilog10() {
-                    caller.warn(format!(
-                        "{op}: {fault}. Such rows give zeros; this device has met {total}. \
-                         Set `strict` to make them an error"
-                    ));
-                }
-            }
-            match strict {
-                true => Err(Error::InvalidData { op, message: fault }),
-                false => Ok(()),
-            }
-        }
     }
 }

@@ -6,6 +6,7 @@
 mod backward;
 mod bins;
 mod forward;
+mod invalid;
 mod options;
 mod problem;
 mod rotated;

@@ -1,9 +1,9 @@
 //! No operator drops a gradient silently.
 
-use inbounds::{DType, Tensor, internals, ops};
+use inbounds::{DType, Tensor, ops};
 
 use super::{ENTRIES, SMALL, Sample};
-use crate::support::{Array, Random, gpu, on_threads, refusal};
+use crate::support::{Array, Random, gpu, on_threads, refusal, with_warnings};
 
 /// Its inputs are tracked in every training step, and its job includes detaching them.
 const DETACHES: &str = "proposals";
@@ -23,7 +23,7 @@ impl Sample {
         let mut tensors = self.upload(gpu()).unwrap();
         tensors[input] = tensors[input].tracked();
         // A thread is warned only once.
-        let forward = |_| internals::with_warnings(|| (self.forward)(gpu(), &tensors));
+        let forward = |_| with_warnings(|| (self.forward)(gpu(), &tensors));
         let (results, warnings) = on_threads(1, forward).remove(0);
         let output: &Tensor = &results.unwrap()[result];
         if warnings.iter().any(|warning| warning.contains("no gradient")) {
@@ -118,7 +118,7 @@ fn a_thread_is_warned_once_of_a_tracked_constant_and_never_of_a_detached_one() {
     let rois = Tensor::zeros(gpu(), [1, 5]).unwrap().tracked();
     let warnings = [rois.detached(), rois.clone(), rois].map(|rois| {
         let step = || ops::roi_align(&map, &rois, ops::RoiAlign::new(1))?.backward();
-        let (gradients, warnings) = internals::with_warnings(step);
+        let (gradients, warnings) = with_warnings(step);
         assert!(gradients.unwrap().get(&map).is_some());
         warnings
     });

@@ -97,7 +97,7 @@ fn nearest_keeps_every_bit_of_a_label() {
 }
 
 #[test]
-fn a_nan_spoils_only_the_outputs_that_weigh_it() {
+fn a_nan_reaches_only_the_outputs_that_weigh_it() {
     let input = Tensor::from_slice(gpu(), [1, 3], &[1.0, 3.0, f32::NAN]).unwrap();
     let result = ops::resize(&input, [1, 5], Resize::BilinearAlignCorners).unwrap();
     Array::new([1, 5], vec![1.0, 2.0, 3.0, f64::NAN, f64::NAN]).assert_matches(&result, "output");

@@ -26,7 +26,11 @@ fn every_operator_is_right_under_each_policy_on_the_variants_listed_for_it() {
     });
     let has = |used: &BTreeSet<String>, part: &str| used.iter().any(|name| name.contains(part));
     assert!(has(&card, "conv/tiled") && has(&card, "conv/weight_tiled"));
-    assert!(!["share=4", "share=8", "wide=1", " narrow"].iter().any(|part| has(&card, part)));
+    assert!(
+        !["subgroup_size=4", "subgroup_size=8", "wide=1", " narrow"]
+            .iter()
+            .any(|part| has(&card, part))
+    );
     assert!(has(&software, "conv/weight_direct") && !has(&software, "tiled"));
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use inbounds::internals::{lose_device, submissions, with_planted_clock};
+use inbounds::internals::{lose_device, submissions, with_fake_clock};
 use inbounds::ops::{self, Conv2d};
 use inbounds::{AdapterKind, Clock, Error, Gpu, GpuOptions, Profile, Tensor};
 
@@ -59,7 +59,7 @@ fn missing_or_absurd_timestamps_give_way_to_wall_time() {
     let (wall, sane) = (Duration::from_millis(200), Some([5, 5 + 150 * MS]));
     let times = |first, second| {
         let twice = || gpu.profile(|| ops::relu(&ops::relu(&input)?));
-        let (_, profile) = with_planted_clock(&[(wall, first), (wall, second)], twice);
+        let (_, profile) = with_fake_clock(&[(wall, first), (wall, second)], twice);
         assert!(profile.to_string().ends_with(&profile.clock().to_string()), "{profile}");
         (profile.clock(), [0, 1].map(|call| profile.calls()[call].time.as_millis()))
     };
@@ -87,7 +87,7 @@ fn the_table_has_each_call_and_the_totals() {
     let input = Tensor::zeros(&gpu, [8]).unwrap();
     let work = || ops::relu(&ops::add(&ops::relu(&input)?, &input)?);
     let readings = [1000, 6000, 1000].map(|micros| (Duration::from_micros(micros), None));
-    let (_, profile) = with_planted_clock(&readings, || gpu.profile(work));
+    let (_, profile) = with_fake_clock(&readings, || gpu.profile(work));
     let [relu, add] = [0, 1].map(|call| &profile.calls()[call].kernels[0].name);
     let table = format!(
         " call  operator         ms  kernel ms  kernel

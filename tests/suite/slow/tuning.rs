@@ -1,10 +1,10 @@
 //! Tuning with every method in the running, which compiles them all.
 
-use inbounds::internals::{tried_methods, with_warnings};
+use inbounds::internals::tried_methods;
 use inbounds::{GpuOptions, Precision};
 
 use crate::operators::conv::definition::{LAYER, Layer};
-use crate::support::open;
+use crate::support::{open, with_warnings};
 
 #[test]
 #[ignore = "slow"]

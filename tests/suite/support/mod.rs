@@ -2,6 +2,7 @@
 
 mod array;
 mod gradients;
+mod warnings;
 
 use std::sync::LazyLock;
 
@@ -10,21 +11,7 @@ pub use gradients::{check_gradients, check_slopes};
 use inbounds::{AdapterKind, Gpu, GpuOptions, Limits, Result, Tensor, internals};
 use proptest::test_runner::{Config, RngSeed};
 pub use testkit::damage::damaged;
-
-/// Shows warnings only with a test that fails, since many tests provoke them on purpose.
-struct Captured;
-
-impl log::Log for Captured {
-    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
-        true
-    }
-
-    fn log(&self, record: &log::Record<'_>) {
-        eprintln!("{}", record.args());
-    }
-
-    fn flush(&self) {}
-}
+pub use warnings::with_warnings;
 
 /// Whose policy the tests' devices have: a card's, unless `INBOUNDS_TEST_POLICY` is `software`.
 pub fn policy() -> AdapterKind {
@@ -42,9 +29,7 @@ pub fn open(options: GpuOptions) -> Gpu {
 
 /// The same, with the policy of this `kind` of adapter.
 pub fn open_as(kind: AdapterKind, options: GpuOptions) -> Gpu {
-    if log::set_logger(&Captured).is_ok() {
-        log::set_max_level(log::LevelFilter::Warn);
-    }
+    warnings::capture();
     Gpu::with_options(internals::with_policy_of(kind, options))
         .unwrap_or_else(|error| panic!("{error}"))
 }

@@ -48,7 +48,7 @@ impl Array {
         self.shape == other.shape && self.bits() == other.bits()
     }
 
-    /// The largest difference from `want`, as a share of max(1, largest finite |want|). It is an
+    /// The largest difference from `want`, as a fraction of max(1, largest finite |want|). It is an
     /// error if that is above `tolerance`, or if shapes, integers, NaNs or infinities differ.
     pub fn compare(&self, want: &Self, tolerance: f64) -> Result<f64> {
         ensure!(self.shape == want.shape, "has shape {:?}, not {:?}", self.shape, want.shape);

@@ -1,10 +1,10 @@
 //! Lower precision: only when asked for, and within its stated error.
 
-use inbounds::internals::{Fault, plant_in_tuner, tried_methods, with_conv_method, with_warnings};
+use inbounds::internals::{Fault, inject_method_faults, tried_methods, with_conv_method};
 use inbounds::{Gpu, GpuOptions, Precision, Tensor, ops};
 
 use super::definition::{LAYER, Layer};
-use crate::support::{gpu, open, tiny_limits};
+use crate::support::{gpu, open, tiny_limits, with_warnings};
 
 const WIDE: Layer = Layer {
     images: 2,
@@ -97,7 +97,7 @@ fn a_matrix_kernel_that_gives_a_wrong_result_is_never_used() {
         let options = GpuOptions::new().precision(Precision::F16).tune(false);
         let gpu = open(options.tuning_file(folder.path().join("none.jsonl")));
         let has_matrices = gpu.adapter().features.iter().any(|name| name.contains("COOPERATIVE"));
-        plant_in_tuner(&gpu, faults);
+        inject_method_faults(&gpu, faults);
         let (methods, warnings) = with_warnings(|| [half_methods(&gpu), half_methods(&gpu)]);
         let was_checked = !tried_methods(&gpu).is_empty();
         // A card may have matrices in other shapes only, but lavapipe's are ours.

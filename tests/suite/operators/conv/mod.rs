@@ -172,7 +172,7 @@ fn the_transposed_convolution_has_raw_gradients_and_a_fused_activation() {
 }
 
 #[test]
-fn without_winograd_a_nan_spoils_only_its_own_window() {
+fn without_winograd_a_nan_reaches_only_its_own_window() {
     let mut input = Array::zeros([1, 32, 16, 16]);
     input[[0, 3, 6, 9]] = f64::NAN;
     let weight = Tensor::full(gpu(), [32, 32, 3, 3], 1.0f32).unwrap();

@@ -49,7 +49,7 @@ fn layers(random: &mut Random) -> Vec<Layer> {
 #[test]
 fn every_variant_matches_the_definition() {
     let mut random = Random::new(7);
-    let mut shares = BTreeSet::new();
+    let mut subgroups = BTreeSet::new();
     for (seed, layer) in layers(&mut random).into_iter().enumerate() {
         let case = layer.with_data(seed as u64);
         let ((), mut methods) = with_conv_method("", || case.check(gpu(), "default"));
@@ -57,7 +57,9 @@ fn every_variant_matches_the_definition() {
             methods.retain(|method| method == "depthwise");
         }
         for method in &methods {
-            shares.extend(method.split_once("shared-").map(|(_, lanes)| format!("share={lanes} ")));
+            subgroups.extend(
+                method.split_once("shared-").map(|(_, size)| format!("subgroup_size={size} ")),
+            );
             // Splitting is the same for all tiles of a family, so one of each is enough.
             let split = ["direct-12", "tiled-64x64", "depthwise"]
                 .iter()
@@ -68,9 +70,10 @@ fn every_variant_matches_the_definition() {
         }
     }
 
-    shares.insert("share=1 ".into());
-    let runs_here =
-        |name: &str| !name.contains("share=") || shares.iter().any(|share| name.contains(share));
+    subgroups.insert("subgroup_size=1 ".into());
+    let runs_here = |name: &str| {
+        !name.contains("subgroup_size=") || subgroups.iter().any(|subgroup| name.contains(subgroup))
+    };
     // The f16 variants and the smooth activations have tests of their own.
     let runs_here =
         |name: &str| runs_here(name) && !name.contains("half=1") && !name.contains("smooth=1");

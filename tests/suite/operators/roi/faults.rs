@@ -35,7 +35,7 @@ fn each_invalid_row_is_counted_once_per_forward_call() {
 }
 
 #[test]
-fn a_strict_call_spoils_only_what_depends_on_it() {
+fn a_strict_call_fails_only_what_depends_on_it() {
     for (gpu, kind, channels) in [(gpu(), ADAPTIVE, 2), (gpus()[1], MAX, 2), (gpu(), MAX, 0)] {
         let strict = Operator { strict: true, ..Operator::new(kind, [2, 2], 1.0) };
         let input = Random::new(3).array([2, channels, 6, 7]);

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use inbounds::Gpu;
-use inbounds::internals::{tried_methods, with_warnings};
+use inbounds::internals::tried_methods;
 use proptest::prelude::*;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{FIRST, Layer, POINTWISE, SECOND};
 use super::{entries, forward, only_second, reading, tuning, uses};
-use crate::support::{damaged, seeded};
+use crate::support::{damaged, seeded, with_warnings};
 
 const FIXTURE: &str = include_str!("version-1.jsonl");
 
@@ -184,7 +184,7 @@ proptest! {
     #![proptest_config(seeded(24))]
 
     #[test]
-    fn damage_never_spoils_a_result_or_another_line(bytes in damaged(own(FIXTURE).into(), 1000)) {
+    fn damage_never_affects_a_result_or_another_line(bytes in damaged(own(FIXTURE).into(), 1000)) {
         let (_folder, path) = file_of(&bytes);
         let gpu = tuning(&path, only_second);
         let (_, warnings) = with_warnings(|| forward(&gpu, POINTWISE));

@@ -6,15 +6,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use inbounds::internals::{
-    Fault, compiled_pipelines, fail_allocations, plant_in_tuner, tried_methods, with_conv_method,
-    with_planted_clock, with_warnings,
+    Fault, compiled_pipelines, fail_allocations, inject_method_faults, tried_methods,
+    with_conv_method, with_fake_clock,
 };
 use inbounds::ops::{self, Conv2d};
 use inbounds::{Gpu, GpuOptions, Precision, Tensor};
 use serde_json::Value;
 
 use crate::operators::conv::definition::{LAYER, Layer};
-use crate::support::{Random, assert_refused, bits, open};
+use crate::support::{Random, assert_refused, bits, open, with_warnings};
 
 /// Methods that the heuristic chooses for none of these layers, in the order of their trial.
 const FIRST: &str = "direct-4";
@@ -33,7 +33,7 @@ fn only_second(method: &str) -> Option<Fault> {
 
 fn tuning_with(options: GpuOptions, faults: fn(&str) -> Option<Fault>) -> Gpu {
     let gpu = open(options.check(false).tune(true));
-    plant_in_tuner(&gpu, faults);
+    inject_method_faults(&gpu, faults);
     gpu
 }
 
@@ -113,7 +113,7 @@ fn the_fastest_wins_by_timestamps_unless_they_are_absurd() {
     let ms = Duration::from_millis;
     let winner = |readings: &[_]| {
         let gpu = tuning_with(GpuOptions::new(), only_two);
-        with_planted_clock(readings, || forward(&gpu, POINTWISE));
+        with_fake_clock(readings, || forward(&gpu, POINTWISE));
         [FIRST, SECOND].map(|method| uses(&gpu, POINTWISE, method))
     };
     let first = (ms(90), Some([1, 10_000_000]));
@@ -137,7 +137,7 @@ fn a_wrong_method_is_rejected_with_a_warning_however_fast() {
         let times = if wrong == FIRST { [1, 100] } else { [100, 1] };
         let readings = times.map(|time| (Duration::from_millis(time), None));
         let (_, warnings) =
-            with_warnings(|| with_planted_clock(&readings, || forward(&gpu, POINTWISE)));
+            with_warnings(|| with_fake_clock(&readings, || forward(&gpu, POINTWISE)));
         assert!(matches!(&warnings[..], [one] if one.contains(wrong)), "{warnings:?}");
         assert!(uses(&gpu, POINTWISE, right));
     }
@@ -174,7 +174,7 @@ fn an_f16_winner_passes_its_check_and_is_never_used_in_f32() {
     let inputs = POINTWISE.with_data(1).inputs.map(|array| array.upload(&gpu));
     let readings = [100, 1, 1].map(|time| (Duration::from_millis(time), None));
     let (output, warnings) =
-        with_warnings(|| with_planted_clock(&readings, || POINTWISE.apply(&inputs)));
+        with_warnings(|| with_fake_clock(&readings, || POINTWISE.apply(&inputs)));
     assert!(output.is_ok() && warnings.is_empty(), "{output:?} {warnings:?}");
     let has_half = gpu.adapter().features.iter().any(|name| name == "SHADER_F16");
     assert_eq!(entries(&path)[0]["method"].as_str().unwrap().contains("f16"), has_half);

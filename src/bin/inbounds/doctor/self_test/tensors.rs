@@ -84,12 +84,12 @@ pub fn dense_crf(gpu: &Gpu) -> Result<()> {
     for (spatial, on_white) in [(0.0, 1), (3.0, 0)] {
         let is_favoured = |at: usize| at / area == if is_white(at) { on_white } else { 0 };
         let logit = |at| if is_favoured(at) { 3f64.ln() } else { 0.0 };
-        let share = |at| if is_favoured(at) { 0.75 } else { 0.25 };
+        let fraction = |at| if is_favoured(at) { 0.75 } else { 0.25 };
         let logits = upload(gpu, [1, 2, side, side], &list(2 * area, logit))?;
         let (weights, bilateral, potts) = (diagonal(spatial)?, diagonal(5.0)?, diagonal(-1.0)?);
         let options = DenseCrf::new().iterations(1);
         let output = ops::dense_crf(&logits, &image, &weights, &bilateral, &potts, options)?;
-        let want = list(2 * area, |at| logit(at) + (spatial + 5.0) * share(at));
+        let want = list(2 * area, |at| logit(at) + (spatial + 5.0) * fraction(at));
         expect("the output", &output, &want)?;
     }
     Ok(())

@@ -103,17 +103,17 @@ impl Map {
         let colours = BTreeMap::from_iter(ranked.map(|(rank, one)| (one.0, draw::colour(rank))));
         scene.tint(self.size, whole, whole, |cell| colours.get(&self.classes[cell]).copied());
         if let Some(threshold) = self.threshold {
-            let share = percent(found.first().map_or(&[], |(_, cells)| cells));
-            return (scene.photo, format!("{threshold}: {share} of the photo"));
+            let area = percent(found.first().map_or(&[], |(_, cells)| cells));
+            return (scene.photo, format!("{threshold}: {area} of the photo"));
         }
         let mut canvas = Canvas::new(scene.photo);
-        let mut shares = Vec::new();
+        let mut areas = Vec::new();
         for (class, cells) in found.iter().take(LABELLED) {
             let text = format!("{:.40} ({})", metadata.name(*class), percent(cells));
             canvas.polygon(&[centre(cells[cells.len() / 2])], Some(&text), colours[class]);
-            shares.push(text);
+            areas.push(text);
         }
-        shares.extend((found.len() > LABELLED).then(|| "...".into()));
-        (canvas.finish(), format!("classes other than 0: [{}]", shares.join(", ")))
+        areas.extend((found.len() > LABELLED).then(|| "...".into()));
+        (canvas.finish(), format!("classes other than 0: [{}]", areas.join(", ")))
     }
 }

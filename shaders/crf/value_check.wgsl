@@ -13,19 +13,19 @@ struct Params {
 // The bits of the largest magnitude below zero, and of that above it.
 @group(0) @binding(1) var<storage, read_write> extremes: array<atomic<u32>>;
 
-const LANES = 64u;
+const WORKGROUP_SIZE = 64u;
 const PER_INVOCATION = {{ per_invocation }}u;
 
-// One workgroup checks LANES * PER_INVOCATION values. Status word 0 gets the complement of the
+// One workgroup checks WORKGROUP_SIZE * PER_INVOCATION values. Status word 0 gets the complement of the
 // first index whose value is not allowed.
-@compute @workgroup_size(LANES)
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let start = p.elements.start + group.x * LANES * PER_INVOCATION;
-    let end = min(start + LANES * PER_INVOCATION, p.elements.end);
+    let start = p.elements.start + group.x * WORKGROUP_SIZE * PER_INVOCATION;
+    let end = min(start + WORKGROUP_SIZE * PER_INVOCATION, p.elements.end);
     var least = 0;
     var greatest = 0;
     var fault = 0u;
-    for (var i = start + lane; i < end; i += LANES) {
+    for (var i = start + lane; i < end; i += WORKGROUP_SIZE) {
         let order = order_of(input[at1(p.input, i)]);
         least = min(least, order);
         greatest = max(greatest, order);

@@ -37,8 +37,8 @@ pub(super) struct Copier<'a> {
     pub facts: Facts,
 }
 
-/// The lanes of an `f32` or a vector of them.
-fn float_lanes(ty: &TypeInner) -> Option<u8> {
+/// The components of an `f32` or a vector of them.
+fn float_components(ty: &TypeInner) -> Option<u8> {
     match *ty {
         TypeInner::Scalar(naga::Scalar::F32) => Some(1),
         TypeInner::Vector { size, scalar: naga::Scalar::F32 } => Some(size as u8),
@@ -49,7 +49,7 @@ fn float_lanes(ty: &TypeInner) -> Option<u8> {
 fn has_floats(module: &Module, ty: Handle<naga::Type>) -> bool {
     match &module.types[ty].inner {
         TypeInner::Struct { members, .. } => members.iter().any(|m| has_floats(module, m.ty)),
-        inner => float_lanes(inner).is_some(),
+        inner => float_components(inner).is_some(),
     }
 }
 
@@ -76,7 +76,8 @@ impl<'a> Copier<'a> {
     pub fn run(
         module: &'a Module,
         info: &'a ModuleInfo,
-        (old, own_info): (&'a Function, &'a FunctionInfo),
+        old: &'a Function,
+        own_info: &'a FunctionInfo,
         handle: Option<Handle<Function>>,
         computed_arguments: &'a mut Arguments,
     ) -> Outcome<Function> {
@@ -122,8 +123,8 @@ impl<'a> Copier<'a> {
         self.frame.info[old].ty.inner_with(&self.module.types)
     }
 
-    pub fn lanes_of(&self, old: Value) -> Option<u8> {
-        float_lanes(self.type_of(old))
+    pub fn components_of(&self, old: Value) -> Option<u8> {
+        float_components(self.type_of(old))
     }
 
     /// The new expression for `old`. One that no `Emit` covers is made at its first use.
@@ -166,8 +167,8 @@ impl<'a> Copier<'a> {
     }
 
     /// The result of the function `name` of `loose.wgsl`.
-    pub fn helper(&mut self, name: &str, lanes: u8, arguments: Vec<Value>) -> Outcome<Value> {
-        let name = Some(format!("loose_{name}_{lanes}"));
+    pub fn helper(&mut self, name: &str, components: u8, arguments: Vec<Value>) -> Outcome<Value> {
+        let name = Some(format!("loose_{name}_{components}"));
         let found = self.module.functions.iter().find(|(_, function)| function.name == name);
         let result = found.map(|(handle, _)| self.inline(handle, arguments)).transpose()?;
         result.flatten().ok_or_else(|| format!("the loose pass has no {name:?}"))

@@ -1,15 +1,15 @@
 //! A stand-in for a problem, on seeded random data, on which methods are checked and timed.
 
-use super::choice::Problem;
+use super::choice::{Computation, Problem};
 use super::correlation::correlate;
 use super::method::Method;
-use super::weight_gradient::weight_gradient;
+use super::weight_gradient::{GradientOperands, weight_gradient};
 use super::{Destination, Filter, Geometry};
 use crate::Result;
 use crate::gpu::{Call, Cost, Storage};
 use crate::ops::Activation;
 
-/// A trial keeps this many pixels, and then this many channels, while anything else can be cut.
+/// A benchmark keeps this many pixels, and then this many channels, while anything else can be cut.
 const KEPT_PIXELS: usize = 512;
 const KEPT_CHANNELS: usize = 128;
 
@@ -18,14 +18,6 @@ const SAMPLES: usize = 64;
 
 /// The error that is allowed, as a fraction of the largest result.
 const TOLERANCE: f32 = 1e-4;
-
-pub(super) fn geometry_of(problem: &Problem) -> Geometry {
-    match *problem {
-        Problem::Correlation { geometry, .. } | Problem::WeightGradient { geometry, .. } => {
-            geometry
-        }
-    }
-}
 
 /// `geometry` with just the input that its output needs, and no more padding than "same".
 fn refitted(mut geometry: Geometry) -> Geometry {
@@ -97,9 +89,9 @@ fn flat<const N: usize>(coordinates: [usize; N], dims: [usize; N]) -> usize {
     coordinates.into_iter().zip(dims).fold(0, |index, (at, size)| index * size + at)
 }
 
-pub(super) struct Trial<'a> {
+pub(super) struct Benchmark<'a> {
     call: Call<'a>,
-    problem: Problem,
+    computation: Computation,
     geometry: Geometry,
     /// The input, and then the weight or the output's gradient.
     operands: [Storage; 2],
@@ -108,13 +100,13 @@ pub(super) struct Trial<'a> {
     pub activation: Activation,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> Benchmark<'a> {
     /// `None` if even the smallest stand-in is too large.
     pub fn new(call: Call<'a>, problem: &Problem) -> Result<Option<Self>> {
-        let Some(geometry) = cut_down(call, geometry_of(problem)) else { return Ok(None) };
-        let (second, result) = match problem {
-            Problem::Correlation { .. } => (geometry.weight_shape(), geometry.output_shape()),
-            Problem::WeightGradient { .. } => (geometry.output_shape(), geometry.weight_shape()),
+        let Some(geometry) = cut_down(call, problem.geometry) else { return Ok(None) };
+        let (second, result) = match problem.computation {
+            Computation::Correlation => (geometry.weight_shape(), geometry.output_shape()),
+            Computation::WeightGradient => (geometry.output_shape(), geometry.weight_shape()),
         };
         let upload = |operand: u64, shape: [usize; 4]| {
             let values: Vec<_> =
@@ -124,21 +116,29 @@ impl<'a> Trial<'a> {
         let operands = [upload(0, geometry.input_shape())?, upload(1, second)?];
         let result = call.scratch(result.iter().product())?;
         let activation = Activation::Identity;
-        Ok(Some(Self { call, problem: *problem, geometry, operands, result, activation }))
+        Ok(Some(Self {
+            call,
+            computation: problem.computation,
+            geometry,
+            operands,
+            result,
+            activation,
+        }))
     }
 
     /// Records one run of `method`.
     pub fn run(&self, method: Method) -> Result<()> {
         let Self { call, geometry, operands: [input, second], result, .. } = self;
-        match self.problem {
-            Problem::Correlation { .. } => {
+        match self.computation {
+            Computation::Correlation => {
                 let plain = Destination::plain(result, geometry.output_dims());
                 let destination = Destination { activation: self.activation, ..plain };
-                let operands = (input, Filter::of(second, geometry));
-                correlate(*call, geometry, method, operands, destination)
+                correlate(*call, geometry, method, input, Filter::of(second, geometry), destination)
             }
-            Problem::WeightGradient { .. } => {
-                weight_gradient(*call, geometry, method, (input, second), (result, None))
+            Computation::WeightGradient => {
+                let operands =
+                    GradientOperands { input, gradient: second, output: result, bias: None };
+                weight_gradient(*call, geometry, method, operands)
             }
         }
     }
@@ -191,8 +191,8 @@ impl<'a> Trial<'a> {
             let at = [image, group, channel, cell(0, y, r)?, cell(1, x, s)?];
             Some(f64::from(value(self.call, 0, flat(at, geometry.input_dims()))))
         };
-        let sum: f64 = match self.problem {
-            Problem::Correlation { .. } => {
+        let sum: f64 = match self.computation {
+            Computation::Correlation => {
                 let pixel @ [_, group, filter, ..] = coordinates(index, output);
                 let first = flat([group, filter, 0, 0, 0], weight);
                 let term = |at: usize| {
@@ -203,7 +203,7 @@ impl<'a> Trial<'a> {
                 };
                 (first..first + geometry.terms()).filter_map(term).sum()
             }
-            Problem::WeightGradient { .. } => {
+            Computation::WeightGradient => {
                 let tap @ [group, filter, ..] = coordinates(index, weight);
                 let term = |at: usize| {
                     let [image, y, x] = coordinates(at, [images, rows, columns]);

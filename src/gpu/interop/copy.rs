@@ -7,7 +7,7 @@ use crate::gpu::{Call, Storage};
 use crate::{Error, Result};
 
 /// Submits what `record` records, after the work recorded so far. It gets a submission of its own:
-/// the application can spoil its resource at any time, and a batch that fails counts as a loss.
+/// the application can invalidate its resource at any time, and a batch that fails counts as a loss.
 fn submit(
     call: Call<'_>,
     what: &str,
@@ -66,7 +66,7 @@ fn import(
     Ok(storage)
 }
 
-pub(super) fn from_buffer(
+pub(crate) fn from_buffer(
     call: Call<'_>,
     buffer: &wgpu::Buffer,
     offset: u64,
@@ -77,7 +77,7 @@ pub(super) fn from_buffer(
     })
 }
 
-pub(super) fn to_buffer(
+pub(crate) fn to_buffer(
     call: Call<'_>,
     storage: &Storage,
     buffer: &wgpu::Buffer,
@@ -94,7 +94,7 @@ pub(super) fn to_buffer(
 }
 
 /// The texture's rows of four-byte pixels, `row_bytes` apart.
-pub(super) fn from_texture(
+pub(crate) fn from_texture(
     call: Call<'_>,
     texture: &wgpu::Texture,
     row_bytes: u64,

@@ -6,14 +6,17 @@ use crate::{Error, Result, Tensor};
 const PER_INVOCATION: usize = 32;
 
 pub(super) fn kernel() -> Kernel {
-    kernel!("crf/survey").with("per_invocation", PER_INVOCATION)
+    kernel!("crf/value_check").with("per_invocation", PER_INVOCATION)
 }
 
 /// The values that a tensor may hold, and how to say so.
 #[derive(Clone, Copy)]
-pub(super) struct Allowed(pub [f32; 2], pub &'static str);
+pub(super) struct Allowed {
+    pub range: [f32; 2],
+    pub rule: &'static str,
+}
 
-pub(super) const FINITE: Allowed = Allowed([f32::MIN, f32::MAX], "finite");
+pub(super) const FINITE: Allowed = Allowed { range: [f32::MIN, f32::MAX], rule: "finite" };
 
 /// The coordinates of element `index` in a tensor of `shape`.
 pub(super) fn position(mut index: usize, shape: &[usize]) -> Vec<usize> {
@@ -24,13 +27,13 @@ pub(super) fn position(mut index: usize, shape: &[usize]) -> Vec<usize> {
     position
 }
 
-pub(super) struct Survey<'a> {
+pub(super) struct ValueCheck<'a> {
     call: Call<'a>,
     /// Every check writes to this, so it has all their faults.
     extremes: Storage,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> ValueCheck<'a> {
     pub fn new(call: Call<'a>) -> Result<Self> {
         let extremes = call.scratch(2)?;
         call.fill(&extremes, 0)?;
@@ -46,8 +49,8 @@ impl<'a> Survey<'a> {
         self.extremes.inherit(tensor.storage());
     }
 
-    /// Spoils `tensor` if a check fails, without waiting to know.
-    pub fn spoil(&self, tensor: &Tensor) {
+    /// Passes a failed check on to `tensor`, without waiting to know.
+    pub fn propagate_to(&self, tensor: &Tensor) {
         tensor.storage().inherit(&self.extremes);
     }
 
@@ -63,7 +66,7 @@ impl<'a> Survey<'a> {
         &self,
         name: &'static str,
         tensor: &Tensor,
-        Allowed(range, rule): Allowed,
+        Allowed { range, rule }: Allowed,
         measures: bool,
     ) -> Result<()> {
         let (op, shape, len) = (self.call.op, tensor.shape().to_vec(), tensor.len());

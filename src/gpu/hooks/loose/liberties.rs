@@ -51,24 +51,24 @@ impl Copier<'_> {
     /// The new form of `expression`, which is that of `old`.
     pub(super) fn loosened(&mut self, old: Value, expression: Expression) -> Outcome<Value> {
         use Expression as E;
-        let value = match (self.lanes_of(old), &expression) {
+        let value = match (self.components_of(old), &expression) {
             (Some(_), &E::Binary { op: op @ (Op::Add | Op::Subtract), left, right }) => {
                 return self.sum([left, right], op == Op::Subtract);
             }
-            (Some(lanes), &E::Binary { op: Op::Divide, left, right }) => {
+            (Some(components), &E::Binary { op: Op::Divide, left, right }) => {
                 let arguments = vec![self.operand(left)?, self.operand(right)?];
-                self.helper("divide", lanes, arguments)?
+                self.helper("divide", components, arguments)?
             }
             (Some(_), &E::Math { fun: fun @ MathFunction::Fma, arg, arg1, arg2, arg3 }) => {
                 let (arg, arg1) = (self.operand(arg)?, arg1.map(|v| self.operand(v)).transpose()?);
                 let arg2 = arg2.map(|sum| self.copy(sum)).transpose()?;
                 self.add(E::Math { fun, arg, arg1, arg2, arg3 })
             }
-            (Some(lanes), &E::Math { fun, arg, arg1, .. }) => match helper_for(fun) {
+            (Some(components), &E::Math { fun, arg, arg1, .. }) => match helper_for(fun) {
                 Some(name) => {
                     let arguments = [arg].into_iter().chain(arg1).map(|v| self.operand(v));
                     let arguments = arguments.collect::<Outcome<_>>()?;
-                    self.helper(name, lanes, arguments)?
+                    self.helper(name, components, arguments)?
                 }
                 None => self.over(expression, Self::operand)?,
             },
@@ -93,21 +93,22 @@ impl Copier<'_> {
     /// `old` as an input of arithmetic or of a comparison: flushed, wherever it comes from.
     fn operand(&mut self, old: Value) -> Outcome<Value> {
         let value = self.copy(old)?;
-        let Some(lanes) = self.lanes_of(old).filter(|_| self.constant(value).is_none()) else {
+        let Some(components) = self.components_of(old).filter(|_| self.constant(value).is_none())
+        else {
             return Ok(value);
         };
         if let Some(&flushed) = self.facts.flushed.get(&value) {
             return Ok(flushed);
         }
-        // The lanes of one vector share its flush.
+        // The components of one vector share its flush.
         let flushed = match *self.source_of(old) {
             ref part @ (Expression::Splat { value: whole, .. }
             | Expression::AccessIndex { base: whole, .. })
-                if self.lanes_of(whole).is_some() =>
+                if self.components_of(whole).is_some() =>
             {
                 self.over(part.clone(), Self::operand)?
             }
-            _ => self.helper("flush", lanes, vec![value])?,
+            _ => self.helper("flush", components, vec![value])?,
         };
         self.facts.flushed.extend([(value, flushed), (flushed, flushed)]);
         Ok(flushed)
@@ -161,11 +162,13 @@ impl Copier<'_> {
     /// A round trip through the bits hides nothing from a compiler.
     fn bitcast(&mut self, old: Value, operand: Value, expression: Expression) -> Outcome<Value> {
         let from = self.copy(operand)?;
-        if let Some(&float) = self.facts.bits.get(&from).filter(|_| self.lanes_of(old).is_some()) {
+        if let Some(&float) =
+            self.facts.bits.get(&from).filter(|_| self.components_of(old).is_some())
+        {
             return Ok(float);
         }
         let value = self.over(expression, Self::result)?;
-        if self.lanes_of(operand).is_some() {
+        if self.components_of(operand).is_some() {
             self.facts.bits.insert(value, from);
         } else {
             self.facts.computed.remove(&value);
@@ -190,7 +193,7 @@ impl Copier<'_> {
         }
     }
 
-    /// `literal` in each lane that `old` has.
+    /// `literal` in each component that `old` has.
     fn repeated(&mut self, literal: Literal, old: Value) -> Value {
         let value = self.add(Expression::Literal(literal));
         match *self.type_of(old) {
@@ -199,7 +202,7 @@ impl Copier<'_> {
         }
     }
 
-    /// The bits of a constant that is the same in all its lanes.
+    /// The bits of a constant that is the same in all its components.
     fn constant(&self, value: Value) -> Option<u32> {
         self.constant_in(&self.new.expressions, value)
     }
@@ -210,9 +213,10 @@ impl Copier<'_> {
             Expression::Literal(Literal::F32(float)) => Some(float.to_bits()),
             Expression::Splat { value, .. } => self.constant_in(arena, value),
             Expression::Compose { ref components, .. } => {
-                let mut lanes = components.iter().map(|&lane| self.constant_in(arena, lane));
-                let first = lanes.next()??;
-                lanes.all(|lane| lane == Some(first)).then_some(first)
+                let mut components =
+                    components.iter().map(|&component| self.constant_in(arena, component));
+                let first = components.next()??;
+                components.all(|component| component == Some(first)).then_some(first)
             }
             Expression::Constant(handle) => {
                 let init = self.module.constants[handle].init;
