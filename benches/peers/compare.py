@@ -17,7 +17,7 @@ import chart
 import report
 from install import PEERS
 from layers import read_layers
-from measure import Arena
+from measure import Harness
 from protocol import OURS, SideError
 from results import CRF, LAYERS, ONNX, RESNET, ROI, Results, Timing
 
@@ -30,11 +30,11 @@ def compare(options: Namespace) -> int:
     prepare_folder(out)
     with (
         tempfile.TemporaryDirectory(prefix="inbounds-peers-") as scratch,
-        contextlib.closing(Arena(options, Path(scratch))) as arena,
+        contextlib.closing(Harness(options, Path(scratch))) as harness,
     ):
-        results = assemble(arena, options)
+        results = assemble(harness, options)
         start = time.monotonic()
-        for timings in contests(arena, options):
+        for timings in comparisons(harness, options):
             results.timings += timings
             save(results, out)
             names = dict.fromkeys(timing.case for timing in timings)
@@ -70,12 +70,12 @@ def save(results: Results, out: Path) -> None:
     (out / RAW).write_text(json.dumps(asdict(results), indent=1) + "\n")
 
 
-def assemble(arena: Arena, options: Namespace) -> Results:
+def assemble(harness: Harness, options: Namespace) -> Results:
     machine = {"system": platform.platform(), "cpus": os.cpu_count()}
     results = Results(machine, options.rounds)
     for side in [OURS, *options.peers]:
         try:
-            results.sides[side] = arena.join(side)
+            results.sides[side] = harness.join(side)
         except SideError as error:
             if side == OURS:
                 log = (options.out / f"{OURS}.log").read_text(errors="replace")
@@ -85,21 +85,21 @@ def assemble(arena: Arena, options: Namespace) -> Results:
     return results
 
 
-def contests(arena: Arena, options: Namespace) -> Iterator[list[Timing]]:
+def comparisons(harness: Harness, options: Namespace) -> Iterator[list[Timing]]:
     for layer in read_layers():
         if layer.suite in options.suites or layer.name in options.layers:
-            yield arena.contest(LAYERS, layer.name, cases.conv_entries(layer, arena.scratch))
+            yield harness.compare(LAYERS, layer.name, cases.conv_entries(layer, harness.scratch))
     if {"resnet", "startup"} & set(options.suites):
-        entries = cases.resnet_entries(arena.scratch)
+        entries = cases.resnet_entries(harness.scratch)
         if "resnet" in options.suites:
-            yield arena.contest(RESNET, "resnet18", entries)
+            yield harness.compare(RESNET, "resnet18", entries)
         if "startup" in options.suites:
-            yield arena.first_results(entries)
+            yield harness.first_results(entries)
     if "roi" in options.suites:
         for operator in cases.ROI_OPERATORS:
-            yield arena.contest(ROI, operator, cases.roi_entries(operator, arena.scratch))
+            yield harness.compare(ROI, operator, cases.roi_entries(operator, harness.scratch))
     if "crf" in options.suites:
-        yield arena.contest(CRF, "dense_crf", cases.crf_entries(arena.scratch))
+        yield harness.compare(CRF, "dense_crf", cases.crf_entries(harness.scratch))
     if "onnx" in options.suites:
         for name, folder in options.models.items():
-            yield arena.contest(ONNX, name, cases.onnx_entries(name, folder))
+            yield harness.compare(ONNX, name, cases.onnx_entries(name, folder))

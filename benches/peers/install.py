@@ -18,7 +18,7 @@ PEERS = {
 }
 
 
-def suitable_peers(contests: list[str]) -> list[str]:
+def suitable_peers(suites: list[str]) -> list[str]:
     """Those that enter these suites and layers.
 
     PyTorch is a download of gigabytes, so it comes only where it can expect a GPU.
@@ -26,7 +26,7 @@ def suitable_peers(contests: list[str]) -> list[str]:
     torch_has_gpu = sys.platform == "darwin" or shutil.which("nvidia-smi") is not None
     usual = ["ncnn", "onnxruntime", "tinygrad", *(["torch"] if torch_has_gpu else [])]
     special = {"crf": ["pydensecrf"], "onnx": ["onnxruntime"]}
-    return [peer for peer in PEERS if any(peer in special.get(name, usual) for name in contests)]
+    return [peer for peer in PEERS if any(peer in special.get(name, usual) for name in suites)]
 
 
 def prepare_venv(venv: Path, peers: list[str]) -> Path:

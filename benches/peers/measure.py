@@ -23,7 +23,7 @@ SLOW_SECONDS, SLOW_ROUNDS = 0.5, 3
 SHADER_CACHES = ["XDG_CACHE_HOME", "MESA_SHADER_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH"]
 
 
-class Arena:
+class Harness:
     """The long-lived workers. Only one of them computes at a time."""
 
     def __init__(self, options: Namespace, scratch: Path) -> None:
@@ -50,7 +50,7 @@ class Arena:
         for worker in self.workers.values():
             worker.stop()
 
-    def contest(self, group: str, case: str, entries: list[Entry]) -> list[Timing]:
+    def compare(self, group: str, case: str, entries: list[Entry]) -> list[Timing]:
         """Times `entries` in rounds, each of which begins one entry later."""
         field = [
             (str(key), entry, Timing(group, case, entry.side, entry.task.direction, entry.task.way))

@@ -10,12 +10,12 @@ use crate::timing::{check_agreement, interleaved, on_device};
 pub fn ratios(gpu: &Gpu, layers: &[Layer], ratios: &mut Ratios) -> Result<()> {
     for layer in layers.iter().filter(|layer| crate::selected(layer.name)) {
         let loaded = &layer.on(gpu)?;
-        let mut contenders = vec![on_device(gpu, || loaded.run_with(Pass::Forward, false))];
+        let mut workloads = vec![on_device(gpu, || loaded.run_with(Pass::Forward, false))];
         for pass in Pass::ALL {
             check_agreement(layer.name, &loaded.run(pass)?, &loaded.run_with(pass, false)?)?;
-            contenders.push(on_device(gpu, move || loaded.run(pass)));
+            workloads.push(on_device(gpu, move || loaded.run(pass)));
         }
-        let times = interleaved(&mut contenders)?;
+        let times = interleaved(&mut workloads)?;
         for (pass, &ours) in Pass::ALL.into_iter().zip(&times[1..]) {
             ratios.push(Row {
                 work: format!("{} {pass}", layer.name),

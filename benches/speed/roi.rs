@@ -112,12 +112,12 @@ impl Loaded {
 pub fn ratios(gpu: &Gpu, ratios: &mut Ratios) -> Result<()> {
     let loaded = FASTER_RCNN.on(gpu)?;
     for (name, operator) in OPERATORS.into_iter().filter(|(name, _)| crate::selected(name)) {
-        let mut contenders = [
+        let mut workloads = [
             on_device(gpu, || loaded.backward(operator)),
             on_device(gpu, || loaded.forward(operator)),
         ];
-        contenders.iter_mut().try_for_each(|contender| contender(1))?;
-        let times = interleaved(&mut contenders)?;
+        workloads.iter_mut().try_for_each(|workload| workload(1))?;
+        let times = interleaved(&mut workloads)?;
         ratios.push(Row {
             work: format!("{name} backward"),
             ours: times[0],

@@ -6,7 +6,7 @@ use inbounds::{Gpu, Tensor};
 
 use crate::layers::random;
 use crate::table::{Ratios, Row, Target, gigabytes};
-use crate::timing::{Contender, interleaved_within, on_device};
+use crate::timing::{Workload, interleaved_within, on_device};
 
 const ANGLES: Angles = Angles::new(AngleUnit::Degrees, AngleDirection::Clockwise);
 const IMAGE_SIDE: f32 = 800.0;
@@ -33,9 +33,9 @@ fn boxes(gpu: &Gpu, count: usize) -> Result<[Tensor; 2]> {
     Ok([rotated, Tensor::from_slice(gpu, [count, 4], &upright)?])
 }
 
-fn times(mut contenders: [Contender<'_>; 2]) -> Result<[f64; 2]> {
-    contenders.iter_mut().try_for_each(|contender| contender(1))?;
-    let times = interleaved_within(&mut contenders, SECONDS_EACH)?;
+fn times(mut workloads: [Workload<'_>; 2]) -> Result<[f64; 2]> {
+    workloads.iter_mut().try_for_each(|workload| workload(1))?;
+    let times = interleaved_within(&mut workloads, SECONDS_EACH)?;
     Ok([times[0], times[1]])
 }
 

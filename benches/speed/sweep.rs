@@ -7,7 +7,7 @@ use inbounds::Gpu;
 use inbounds::internals::with_conv_method;
 
 use crate::layers::{Layer, Loaded, Pass};
-use crate::timing::{Contender, check_agreement, interleaved, on_device, seconds_per_call};
+use crate::timing::{Workload, check_agreement, interleaved, on_device, seconds_per_call};
 
 /// A method this many times slower than the default is timed only once.
 const HOPELESS: f64 = 3.0;
@@ -45,7 +45,7 @@ fn sweep(
     let (want, methods) = with_conv_method("default", || loaded.run(pass));
     let want = want?;
     let (mut times, mut names) = (Vec::new(), Vec::new());
-    let mut contenders: Vec<Contender<'_>> = Vec::new();
+    let mut workloads: Vec<Workload<'_>> = Vec::new();
     let mut default = None;
     for method in ["default".to_owned()].into_iter().chain(methods).take_while(|_| in_time()) {
         let name = method.clone();
@@ -56,16 +56,16 @@ fn sweep(
             println!("{} {pass}: {method} FAILED: {error}", loaded.layer.name);
             continue;
         }
-        let mut contender = on_device(gpu, run);
-        let seconds = seconds_per_call(&mut contender, 1)?;
+        let mut workload = on_device(gpu, run);
+        let seconds = seconds_per_call(&mut workload, 1)?;
         if seconds > HOPELESS * *default.get_or_insert(seconds) {
             times.push((method, seconds));
         } else {
             names.push(method);
-            contenders.push(contender);
+            workloads.push(workload);
         }
     }
-    times.extend(names.into_iter().zip(interleaved(&mut contenders)?));
+    times.extend(names.into_iter().zip(interleaved(&mut workloads)?));
     times.sort_by(|a, b| a.1.total_cmp(&b.1));
     Ok(times)
 }

@@ -9,7 +9,7 @@ use inbounds::Gpu;
 
 use crate::layers::{Layer, Pass};
 use crate::roi::{FASTER_RCNN, MSCNN, OPERATORS};
-use crate::timing::{Contender, on_device, seconds_per_call};
+use crate::timing::{Workload, on_device, seconds_per_call};
 
 /// Wall time in nanoseconds, with elements shown as floating-point operations.
 struct Wall;
@@ -72,11 +72,11 @@ impl ValueFormatter for Wall {
 fn measure(
     group: &mut BenchmarkGroup<'_, Wall>,
     name: &str,
-    mut contender: Contender<'_>,
+    mut workload: Workload<'_>,
 ) -> Result<()> {
     // The first call compiles. The second tells how long ten samples need.
-    contender(1)?;
-    let needed = Duration::from_secs_f64(12.0 * seconds_per_call(&mut contender, 1)?);
+    workload(1)?;
+    let needed = Duration::from_secs_f64(12.0 * seconds_per_call(&mut workload, 1)?);
     group
         .sampling_mode(SamplingMode::Flat)
         .measurement_time(needed.max(Duration::from_millis(600)));
@@ -84,7 +84,7 @@ fn measure(
     group.bench_function(name, |bencher| {
         bencher.iter_custom(|calls| {
             let start = Wall.start();
-            if let Err(error) = contender(calls) {
+            if let Err(error) = workload(calls) {
                 outcome = Err(error);
             }
             Wall.end(start)

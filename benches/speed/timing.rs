@@ -1,4 +1,4 @@
-//! Timing finished work, and checking that contenders agree.
+//! Timing finished work, and checking that workloads agree.
 
 use std::time::Instant;
 
@@ -9,47 +9,44 @@ use inbounds::{Gpu, Tensor};
 const SAMPLE_SECONDS: f64 = 0.03;
 /// After three rounds, a comparison ends once it has taken this long.
 const COMPARISON_SECONDS: f64 = 2.0;
-/// One with a very slow contender ends at this, however few its rounds.
+/// One with a very slow workload ends at this, however few its rounds.
 const LONGEST_SECONDS: f64 = 6.0;
 const MOST_ROUNDS: usize = 15;
 
 /// Runs its work this many times, and returns when all of it has finished.
-pub type Contender<'a> = Box<dyn FnMut(u64) -> Result<()> + 'a>;
+pub type Workload<'a> = Box<dyn FnMut(u64) -> Result<()> + 'a>;
 
-/// A contender that records `work` on `gpu`.
+/// A workload that records `work` on `gpu`.
 pub fn on_device<'a, T>(
     gpu: &'a Gpu,
     mut work: impl FnMut() -> inbounds::Result<T> + 'a,
-) -> Contender<'a> {
+) -> Workload<'a> {
     Box::new(move |calls| {
         (0..calls).try_for_each(|_| work().map(drop))?;
         Ok(gpu.synchronize()?)
     })
 }
 
-pub fn seconds_per_call(contender: &mut Contender<'_>, calls: u64) -> Result<f64> {
+pub fn seconds_per_call(workload: &mut Workload<'_>, calls: u64) -> Result<f64> {
     let start = Instant::now();
-    contender(calls)?;
+    workload(calls)?;
     Ok(start.elapsed().as_secs_f64() / calls as f64)
 }
 
-/// The median seconds per call of each contender. They take turns, so that a change in the
+/// The median seconds per call of each workload. They take turns, so that a change in the
 /// machine's speed touches all alike. Each must have run once before, to compile its kernels.
-pub fn interleaved(contenders: &mut [Contender<'_>]) -> Result<Vec<f64>> {
-    interleaved_within(contenders, COMPARISON_SECONDS)
+pub fn interleaved(workloads: &mut [Workload<'_>]) -> Result<Vec<f64>> {
+    interleaved_within(workloads, COMPARISON_SECONDS)
 }
 
 /// As [`interleaved`], but ends after `usual_seconds` if there have been three rounds.
-pub fn interleaved_within(
-    contenders: &mut [Contender<'_>],
-    usual_seconds: f64,
-) -> Result<Vec<f64>> {
-    let mut samples = vec![Vec::new(); contenders.len()];
-    let mut calls = vec![1; contenders.len()];
+pub fn interleaved_within(workloads: &mut [Workload<'_>], usual_seconds: f64) -> Result<Vec<f64>> {
+    let mut samples = vec![Vec::new(); workloads.len()];
+    let mut calls = vec![1; workloads.len()];
     let start = Instant::now();
     for round in 0..MOST_ROUNDS {
-        for (index, contender) in contenders.iter_mut().enumerate() {
-            let seconds = seconds_per_call(contender, calls[index])?;
+        for (index, workload) in workloads.iter_mut().enumerate() {
+            let seconds = seconds_per_call(workload, calls[index])?;
             calls[index] = ((SAMPLE_SECONDS / seconds) as u64).clamp(1, 1000);
             samples[index].push(seconds);
         }

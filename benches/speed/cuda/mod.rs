@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use inbounds::ops::PoolMode;
 use inbounds::{Backend, Gpu, GpuOptions, internals};
 use report::Report;
-use search::{Search, contender};
+use search::{Search, workload};
 use testkit::cuda::conv::{CLAMPED, Convolution, MEDIUM, Plan};
 use testkit::cuda::cudnn::{Cudnn, Layout, Precision};
 use testkit::cuda::driver::{Card, Device};
@@ -226,7 +226,7 @@ impl Bench<'_> {
                     search
                 });
                 let (clamped, _) = clamped.finish()?;
-                report.row(device, work, contender(device, &*clamped.work), vec![plain])
+                report.row(device, work, workload(device, &*clamped.work), vec![plain])
             });
         }
         self.report.end();

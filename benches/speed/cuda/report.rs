@@ -1,10 +1,10 @@
-//! Times each row's contenders and prints it at once, so that a crash keeps the rows before it.
+//! Times each row's workloads and prints it at once, so that a crash keeps the rows before it.
 
 use anyhow::{Result, ensure};
 use testkit::cuda::driver::Device;
 
-use super::search::{Search, contender};
-use crate::timing::{Contender, interleaved};
+use super::search::{Search, workload};
+use crate::timing::{Workload, interleaved};
 
 const WORK_WIDTH: usize = 38;
 const CELL_WIDTH: usize = 17;
@@ -43,7 +43,7 @@ impl Report {
         &mut self,
         device: &Device,
         work: &str,
-        subject: Contender<'_>,
+        subject: Workload<'_>,
         searches: Vec<Search<'_, '_>>,
     ) -> Result<()> {
         let mut entries = Vec::new();
@@ -63,8 +63,8 @@ impl Report {
                 }
             });
         }
-        let rivals = entries.iter().flatten().map(|entry| contender(device, &*entry.work));
-        let times = interleaved(&mut [subject].into_iter().chain(rivals).collect::<Vec<_>>())?;
+        let baselines = entries.iter().flatten().map(|entry| workload(device, &*entry.work));
+        let times = interleaved(&mut [subject].into_iter().chain(baselines).collect::<Vec<_>>())?;
         let (ours, mut theirs) = (times[0], times[1..].iter());
         let mut cells = vec![format!("{:.4}", 1e3 * ours)];
         for (entry, ratios) in entries.iter().zip(&mut self.ratios) {

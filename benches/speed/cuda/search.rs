@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, ensure};
 use testkit::cuda::driver::{Device, Work};
 
-use crate::timing::{Contender, relative_error, seconds_per_call};
+use crate::timing::{Workload, relative_error, seconds_per_call};
 
 /// A candidate is timed for about this long.
 const TRIAL_SECONDS: f64 = 0.003;
@@ -16,7 +16,7 @@ pub struct Entry<'a> {
     seconds: f64,
 }
 
-pub fn contender<'a>(device: &'a Device, work: &'a dyn Work) -> Contender<'a> {
+pub fn workload<'a>(device: &'a Device, work: &'a dyn Work) -> Workload<'a> {
     Box::new(move |calls| {
         (0..calls).try_for_each(|_| work.launch())?;
         device.synchronize()
@@ -48,13 +48,13 @@ impl<'a, 'w> Search<'a, 'w> {
 
     fn try_out(&mut self, label: &str, work: Box<dyn Work + 'a>) -> Result<()> {
         let seconds = {
-            let mut contender = contender(self.device, &*work);
+            let mut workload = workload(self.device, &*work);
             // The first call may load or compile code.
-            contender(1)?;
-            let once = seconds_per_call(&mut contender, 1)?;
+            workload(1)?;
+            let once = seconds_per_call(&mut workload, 1)?;
             match (TRIAL_SECONDS / once) as u64 {
                 0 => once,
-                calls => seconds_per_call(&mut contender, calls.min(200))?,
+                calls => seconds_per_call(&mut workload, calls.min(200))?,
             }
         };
         if self.best.as_ref().is_none_or(|best| seconds < best.seconds) {

@@ -1,4 +1,4 @@
-//! Faults planted in kernels that run as the library's own do.
+//! Faults injected in kernels that run as the library's own do.
 
 use std::sync::LazyLock;
 
@@ -31,7 +31,7 @@ pub fn ramp(gpu: &Gpu, len: usize) -> Tensor {
 }
 
 /// Runs `body` for every element `i`. `at` is its place in either binding.
-fn planted(name: &'static str, body: &str, input: &Tensor) -> Tensor {
+fn injected(name: &'static str, body: &str, input: &Tensor) -> Tensor {
     let source = format!(
         "struct Params {{ elements: Span, input: Window }}
         @group(0) @binding(0) var<storage, read> input: array<f32>;
@@ -74,13 +74,13 @@ fn a_kernel_whose_elements_no_binding_can_start_among_is_refused() {
 fn a_stray_read_is_reported_in_the_whole_tensor_and_spoils_only_what_depends_on_it() {
     for gpu in [checking(), checking_in_parts()] {
         let input = ramp(gpu, 1000);
-        let output = planted("past", "output[at] = input[at + u32(i == 999u) * 5u];", &input);
+        let output = injected("past", "output[at] = input[at + u32(i == 999u) * 5u];", &input);
         let (spoiled, clean) = (ops::relu(&output).unwrap(), ops::relu(&input).unwrap());
         assert_eq!(out_of_range(spoiled.to_vec::<f32>()), ("input".into(), 1004, 1000));
         assert_refused!(output.to_vec::<f32>(), OutOfRange, ["past", "reads input[1004]", "1000"]);
         assert_eq!(clean.to_vec::<f32>().unwrap()[999], 999.0);
 
-        let before = planted("before", "output[at - u32(i == 0u)] = 1.0;", &input);
+        let before = injected("before", "output[at - u32(i == 0u)] = 1.0;", &input);
         assert_eq!(out_of_range(before.to_vec::<f32>()).1, -1);
     }
 }
@@ -91,7 +91,7 @@ fn an_element_left_out_shows_at_read_back_and_in_the_next_kernel() {
         let input = ramp(gpu, 1000);
         // The output takes over this buffer, whose old contents would hide the gap.
         drop(ops::relu(&input).unwrap());
-        let holed = planted("hole", "if i != 900u { output[at] = 1.0; }", &input);
+        let holed = injected("hole", "if i != 900u { output[at] = 1.0; }", &input);
         let words = ["hole", "element 900 of output"];
         assert_refused!(holed.to_vec::<f32>(), Unwritten, words);
         assert_refused!(holed.start_read::<f32>().unwrap().wait(), Unwritten, words);
@@ -105,12 +105,12 @@ fn workgroup_memory_is_poisoned() {
     let input = ramp(checking(), 64);
     let fill = "tile[i / 8u][i % 8u] = vec2(f32(i));";
     let written =
-        planted("written", &format!("{fill} output[at] = tile[i / 8u][i % 8u].y;"), &input);
+        injected("written", &format!("{fill} output[at] = tile[i / 8u][i % 8u].y;"), &input);
     assert_eq!(written.to_vec::<f32>().unwrap(), input.to_vec::<f32>().unwrap());
     let unwritten =
-        planted("row", &format!("{fill} output[at] = tile[8u + i / 64u][7].y;"), &input);
+        injected("row", &format!("{fill} output[at] = tile[8u + i / 64u][7].y;"), &input);
     assert_refused!(unwritten.to_vec::<f32>(), Unwritten, ["tile[8]"]);
-    let counted = planted("count", "atomicAdd(&count, 1u); output[at] = 0.0;", &input);
+    let counted = injected("count", "atomicAdd(&count, 1u); output[at] = 0.0;", &input);
     assert_refused!(counted.to_vec::<f32>(), Unwritten, ["count"]);
 }
 
@@ -122,7 +122,7 @@ fn data_with_the_bits_of_the_poison_is_no_finding() {
         let mut values = [1.0; 3000];
         values[2999] = f32::from_bits(POISON as u32);
         let uploaded = Tensor::from_slice(gpu, [3000], &values).unwrap();
-        let moved = planted("move", "output[at] = input[at];", &uploaded);
+        let moved = injected("move", "output[at] = input[at];", &uploaded);
         assert!(ops::relu(&moved).unwrap().to_vec::<f32>().unwrap()[2999].is_nan());
     }
 }
@@ -130,7 +130,7 @@ fn data_with_the_bits_of_the_poison_is_no_finding() {
 #[test]
 fn findings_are_reported_without_atomics_beside_cooperative_matrices() {
     let run = |name, body: &str, input: &Tensor| {
-        planted(name, &format!("/* enable wgpu_cooperative_matrix; */ {body}"), input)
+        injected(name, &format!("/* enable wgpu_cooperative_matrix; */ {body}"), input)
     };
     let input = ramp(checking(), 1000);
     let stray = run("matrix past", "output[at] = input[at + u32(i == 999u) * 5u];", &input);
@@ -147,7 +147,7 @@ fn loops_past_the_portable_limit_are_found_on_every_driver() {
         for (var k = 0u; k < u32(input[at]); k++) { sum += 1.0; }
         for (var k = 0u; k < u32(input[at]); k++) { sum += 1.0; }
         output[at] = sum;";
-    let sum = |rounds: f32| planted("long", body, &Tensor::full(checking(), [1], rounds).unwrap());
+    let sum = |rounds: f32| injected("long", body, &Tensor::full(checking(), [1], rounds).unwrap());
     assert_eq!(sum(29_999.0).to_scalar::<f32>().unwrap(), 59_998.0);
     assert_refused!(sum(30_000.0).to_scalar::<f32>(), LoopLimit, ["long", "60000"]);
 }

@@ -1,4 +1,4 @@
-//! Faults planted in users' kernels, with and without the checker.
+//! Faults injected in users' kernels, with and without the checker.
 
 use inbounds::custom::Kernel;
 use inbounds::{Error, Gpu, Result};
@@ -30,7 +30,7 @@ pub fn source(body: &str) -> String {
 }
 
 fn kernel(gpu: &Gpu, body: &str) -> Kernel {
-    Kernel::new(gpu, "planted", &source(body)).unwrap()
+    Kernel::new(gpu, "injected", &source(body)).unwrap()
 }
 
 /// `input` is 0 to 9, and `output` starts as 0 to 7.
@@ -86,7 +86,7 @@ fn every_kind_of_stray_access_is_named_with_its_index_and_length() {
 #[test]
 fn a_report_shows_the_line_and_comes_from_one_access() {
     let read = run(checking(), "output[lane] = input[u32(n)];", -1);
-    let words = ["planted", "reads input[4294967295]", "length is 10", "line 1: fn body"];
+    let words = ["injected", "reads input[4294967295]", "length is 10", "line 1: fn body"];
     assert_refused!(read, OutOfRange, words);
     assert_refused!(run(checking(), "output[8] = 1.0;", 0), OutOfRange, ["writes output[8]"]);
 
@@ -155,7 +155,7 @@ fn an_endless_loop_is_an_error_even_in_many_workgroups() {
     for gpu in [unchecked(), checking()] {
         for body in ENDLESS {
             let result = run_over(gpu, &kernel(gpu, body), 1, 20_000);
-            assert_refused!(result, LoopLimit, ["planted", "loop limit"]);
+            assert_refused!(result, LoopLimit, ["injected", "loop limit"]);
         }
         assert_eq!(run(gpu, "output[lane] = 1.0;", 0).unwrap(), [1.0; 8]);
     }

@@ -93,7 +93,7 @@ fn a_matrix_kernel_that_gives_a_wrong_result_is_never_used() {
     let folder = tempfile::tempdir().unwrap();
     let stale: fn(&str) -> _ = |method| method.contains("matrix").then_some(Fault::Off(0.5));
     for (faults, is_right) in [((|_| None) as fn(&str) -> _, true), (stale, false)] {
-        // Faults are planted in the tuner, which a file brings into being.
+        // Faults are injected in the tuner, which a file brings into being.
         let options = GpuOptions::new().precision(Precision::F16).tune(false);
         let gpu = open(options.tuning_file(folder.path().join("none.jsonl")));
         let has_matrices = gpu.adapter().features.iter().any(|name| name.contains("COOPERATIVE"));

@@ -16,7 +16,7 @@ use serde_json::Value;
 use crate::operators::conv::definition::{LAYER, Layer};
 use crate::support::{Random, assert_refused, bits, open, with_warnings};
 
-/// Methods that the heuristic chooses for none of these layers, in the order of their trial.
+/// Methods that the heuristic chooses for none of these layers, in the order of trying.
 const FIRST: &str = "direct-4";
 const SECOND: &str = "direct-32";
 
@@ -126,13 +126,13 @@ fn the_fastest_wins_by_timestamps_unless_they_are_absurd() {
 
 #[test]
 fn a_wrong_method_is_rejected_with_a_warning_however_fast() {
-    let plants: [(fn(&str) -> _, _, _); 3] = [
+    let cases: [(fn(&str) -> _, _, _); 3] = [
         (|name| only_two(name).or((name == SECOND).then_some(Fault::Off(0.01))), SECOND, FIRST),
         (|name| only_two(name).or((name == SECOND).then_some(Fault::Off(f32::NAN))), SECOND, FIRST),
         // The one that would check the others, at a value that is not among the samples.
         (|name| only_two(name).or((name == FIRST).then_some(Fault::Off(0.01))), FIRST, SECOND),
     ];
-    for (faults, wrong, right) in plants {
+    for (faults, wrong, right) in cases {
         let gpu = tuning_with(GpuOptions::new(), faults);
         let times = if wrong == FIRST { [1, 100] } else { [100, 1] };
         let readings = times.map(|time| (Duration::from_millis(time), None));
@@ -219,7 +219,7 @@ fn a_large_problem_is_tuned_within_the_budget_and_leaves_nothing_behind() {
 }
 
 #[test]
-fn with_no_room_for_a_trial_the_default_stays_and_nothing_is_saved() {
+fn with_no_room_for_a_benchmark_the_default_stays_and_nothing_is_saved() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("tuning.jsonl");
     let (gpu, case) = (tuning(&path, only_two), POINTWISE.with_data(1));
