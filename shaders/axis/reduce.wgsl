@@ -1,6 +1,5 @@
 {% include "shared/checked.wgsl" %}
 {% include "axis/rank.wgsl" %}
-{% include "axis/exponential.wgsl" %}
 
 struct Params {
     outer: Span,
@@ -58,16 +57,11 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     output[at3(p.output, outer, run, inner)] = total;
 {% else %}
-{% if function == "sum_of_exp" %}
-    let largest = other[at3(p.other, outer, 0u, inner)];
-{% endif %}
     var sum = 0.0;
     for (var i = run * RUN; i < end; i++) {
         let value = bitcast<f32>(input[at3(p.input, outer, i, inner)]);
 {% if function == "sum" %}
         sum += value;
-{% elif function == "sum_of_exp" %}
-        sum += relative_exp(value, largest);
 {% elif function == "dot" %}
         sum += value * other[at3(p.other, outer, i, inner)];
 {% endif %}

@@ -39,9 +39,12 @@ fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words 
         case Sigmoid: { result = sigmoid(a); }
         case Silu: { result = silu(a); }
         case HardSwish: { result = hard_swish(a); }
-        // `b` is the line's largest value, and `c` its sum of exp(a - b). Regrouped, the sum would
-        // lose log(c) beside large values, so it goes through `magnitudes`.
-        case LogSoftmax: { result = with_bits(-floats(magnitudes(b - a)) - logarithm(c), NANS, !are_finite(b)); }
+        // `b` is the line's largest value, and 1 + c its sum of exp(a - b). Regrouped, the sum would
+        // lose the logarithm beside large values, so it goes through `magnitudes`.
+        case LogSoftmax: {
+            let log_total = select(logarithm(1.0 + c), log_of_one_plus(c), c < ONES);
+            result = with_bits(-floats(magnitudes(b - a)) - log_total, NANS, !are_finite(b));
+        }
         // In these two, `b` is the output.
         case SqrtGradient: { result = 0.5 * a / b; }
         case SigmoidGradient: { result = a * b * (1.0 - b); }

@@ -2,22 +2,7 @@
 // if it is 0.
 
 {% include "shared/four.wgsl" %}
-{% include "shared/checked.wgsl" %}
-{% include "elementwise/logarithm.wgsl" %}
-
-fn logistic(logit: Floats, goal: Floats) -> Floats {
-    let miss = select(goal, 1.0 - goal, logit > ZEROS);
-    return keep_nan(gated(abs(logit), miss) + log_of_one_plus(decay(logit)), logit);
-}
-
-// A target outside 0 to 1, by more than rounding, would give a loss with no lower bound.
-fn check_goals(goals: Floats, weights: Floats) {
-    let is_stray = (abs(goals - 0.5) > Floats(0.50001)) & !are_nan(goals) & !are_zero(weights);
-    if any(is_stray) {
-        let strays = select(Words(0u), words(goals), is_stray);
-        report_operands(max(max(strays.x, strays.y), max(strays.z, strays.w)), 0u);
-    }
-}
+{% include "loss/logistic.wgsl" %}
 
 fn smooth_l1(error: Floats, beta: Floats) -> Floats {
     let is_near = magnitudes(error) < words(beta);
@@ -37,7 +22,7 @@ fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words 
         case Weighted: {}
         case Counts: { return words(select(a, ZEROS, are_zero(floats(c_bits)))); }
         case Logistic: {
-            check_goals(b, floats(c_bits));
+            check_targets(b, floats(c_bits));
             term = logistic(a, b);
         }
         case LogisticSlope: { term = sigmoid(a) - b; }

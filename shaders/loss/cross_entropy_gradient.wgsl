@@ -44,8 +44,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let scale = gradient[at2(p.gradient, outer * p.per_label, inner * p.per_label)];
 
     for (var i = start; i < p.classes.end; i += spacing) {
-        let share = softmax_of(logits[at3(p.logits, outer, i, inner)], peak, sum);
-        let bits = select(NAN_BITS, bitcast<u32>((share - f32(i == label)) * scale), is_finite(peak));
+        let probability = softmax_of(logits[at3(p.logits, outer, i, inner)], peak, sum);
+        let bits = select(NAN_BITS, bitcast<u32>((probability - f32(i == label)) * scale), is_finite(peak));
         output[at3(p.output, outer, i, inner)] = select(0u, bits, is_counted);
     }
 }

@@ -7,7 +7,7 @@ struct Params {
     coefficients: Window,
     output: Window,
     has_other: u32,
-    rectifies: u32,
+    has_relu: u32,
 }
 
 @group(0) @binding(0) var<storage, read> input: array<f32>;
@@ -36,7 +36,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         if p.has_other != 0u {
             value += other[at3(p.other, image, channel, cell)] * c.z;
         }
-        let is_cut = (p.rectifies != 0u) & (value <= 0.0) & !is_nan(opaque(value, p.output.zero));
+        let is_cut = (p.has_relu != 0u) & (value <= 0.0) & !is_nan(opaque(value, p.output.zero));
         output[at3(p.output, image, channel, cell)] = select(value, 0.0, is_cut);
     }
 }

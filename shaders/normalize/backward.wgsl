@@ -25,19 +25,19 @@ struct Params {
 fn visit(channel: u32) {
     let given = forward[at1(p.forward, channel)];
     let factor = given.y;
-    let spread = variance[at1(p.variance, channel)] + p.epsilon;
+    let divisor_squared = variance[at1(p.variance, channel)] + p.epsilon;
     var sum = vec2(0.0);
     if p.has_sums != 0u {
         sum = sums[at1(p.sums, channel)];
     }
     of_shift[at1(p.of_shift, channel)] = sum.x;
-    of_scale[at1(p.of_scale, channel)] = sum.y / sqrt(spread);
+    of_scale[at1(p.of_scale, channel)] = sum.y / sqrt(divisor_squared);
 
     // With fixed statistics, `apply` is given the gradient as its input.
     var result = vec4(0.0, factor, 0.0, 0.0);
     if p.is_of_batch != 0u {
         let means = sum / p.count;
-        result = vec4(given.x, -factor * (means.y / spread), factor, -factor * means.x);
+        result = vec4(given.x, -factor * (means.y / divisor_squared), factor, -factor * means.x);
     }
     coefficients[at1(p.coefficients, channel)] = result;
 }

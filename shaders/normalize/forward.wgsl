@@ -20,11 +20,11 @@ struct Params {
 // What `apply` needs for the output. Status word 0 is one more than a channel whose variance has
 // no square root to divide by.
 fn visit(channel: u32) {
-    let spread = opaque(variance[at1(p.variance, channel)] + p.epsilon, p.variance.zero);
-    let factor = scale[at1(p.scale, channel)] / sqrt(spread);
+    let divisor_squared = opaque(variance[at1(p.variance, channel)] + p.epsilon, p.variance.zero);
+    let factor = scale[at1(p.scale, channel)] / sqrt(divisor_squared);
     coefficients[at1(p.coefficients, channel)] =
         vec4(mean[at1(p.mean, channel)], factor, 1.0, shift[at1(p.shift, channel)]);
-    if p.checks_variance != 0u && (is_nan(spread) || spread <= 0.0) {
+    if p.checks_variance != 0u && (is_nan(divisor_squared) || divisor_squared <= 0.0) {
         atomicMax(&status[0], channel + 1u);
     }
 }

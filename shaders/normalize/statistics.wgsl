@@ -1,23 +1,21 @@
 {% include "shared/each.wgsl" %}
+{% include "shared/order.wgsl" %}
 
 struct Params {
     elements: Span,
-    centre: Window,
-    sums: Window,
+    moments: Window,
     mean: Window,
     variance: Window,
-    count: f32,
 }
 
-@group(0) @binding(0) var<storage, read> centre: array<f32>;
-@group(0) @binding(1) var<storage, read> sums: array<vec2<f32>>;
-@group(0) @binding(2) var<storage, read_write> mean: array<f32>;
-@group(0) @binding(3) var<storage, read_write> variance: array<f32>;
+@group(0) @binding(0) var<storage, read> moments: array<vec4<u32>>;
+@group(0) @binding(1) var<storage, read_write> mean: array<u32>;
+@group(0) @binding(2) var<storage, read_write> variance: array<u32>;
 
-// `centre` is a first estimate of the mean. The sums are about it, so no large terms cancel.
+// Unpacks the moments of normalize/moments.wgsl. A variance that overflowed is infinite here, so
+// that the optimiser names it, and not a gradient, as the reason to skip a step.
 fn visit(channel: u32) {
-    let moments = sums[at1(p.sums, channel)] / p.count;
-    let spread = opaque(moments.y - moments.x * moments.x, p.sums.zero);
-    mean[at1(p.mean, channel)] = centre[at1(p.centre, channel)] + moments.x;
-    variance[at1(p.variance, channel)] = select(spread, 0.0, is_finite(spread) && spread < 0.0);
+    let own = moments[at1(p.moments, channel)];
+    mean[at1(p.mean, channel)] = own.x;
+    variance[at1(p.variance, channel)] = select(own.z, INFINITY_BITS, (own.z == NAN_BITS) & is_finite(bitcast<f32>(own.x)));
 }

@@ -9,10 +9,11 @@ struct Params {
     window_columns: Span,
     input: Window,
     output: Window,
-    winners: Window,
+    indices: Window,
     size: vec2<u32>,
     kernel: vec2<u32>,
     stride: vec2<u32>,
+    dilation: vec2<u32>,
     before: vec2<u32>,
     counted_start: vec2<u32>,
     counted_end: vec2<u32>,
@@ -22,7 +23,7 @@ struct Params {
 
 @group(0) @binding(0) var<storage, read> input: array<u32>;
 @group(0) @binding(1) var<storage, read_write> output: array<u32>;
-@group(0) @binding(2) var<storage, read_write> winners: array<u32>;
+@group(0) @binding(2) var<storage, read_write> indices: array<u32>;
 
 // Sums are made in runs of this many terms, which keeps a large window accurate.
 const RUN = 128u;
@@ -38,18 +39,19 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     let plane = p.planes.start + index;
     let corner = vec2(row, column) * p.stride;
-    let start = corner + vec2(p.window_rows.start, p.window_columns.start);
-    let end = corner + vec2(p.window_rows.end, p.window_columns.end);
-    let low = max(start, p.before) - p.before;
-    let high = min(max(end, p.before) - p.before, p.size);
+    let first_tap = max(vec2(p.window_rows.start, p.window_columns.start), taps_before(corner, p.before));
+    let end_tap = min(vec2(p.window_rows.end, p.window_columns.end), taps_before(corner, p.before + p.size));
+    let step = dilation();
+    let low = corner + first_tap * step - p.before;
+    let high = select(low, corner + (end_tap - 1u) * step + 1u - p.before, end_tap > first_tap);
     let at = at3(p.output, plane, row, column);
 
-{% if average %}
+{% if function == "average" %}
     var sum = 0.0;
     var run = 0.0;
     var terms = 0u;
-    for (var y = low.x; y < high.x; y++) {
-        for (var x = low.y; x < high.y; x++) {
+    for (var y = low.x; y < high.x; y += step.x) {
+        for (var x = low.y; x < high.y; x += step.y) {
             run += bitcast<f32>(input[at3(p.input, plane, y, x)]);
             terms++;
             if terms % RUN == 0u {
@@ -66,18 +68,18 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         sum = rounded_quotient(sum, divisor(vec2(row, column)), p.output.zero);
     }
     output[at] = bitcast<u32>(sum);
-{% else %}
+{% elif function == "max" %}
     var best = BELOW_ALL;
     var winner = 0u;
     if p.first == 0u {
         // A part that was all padding left a NaN of its own, which no input can give.
         best = select(order_of(output[at]), BELOW_ALL, output[at] == bits_of(BELOW_ALL));
-{% if winners %}
-        winner = winners[at3(p.winners, plane, row, column)];
+{% if has_indices %}
+        winner = indices[at3(p.indices, plane, row, column)];
 {% endif %}
     }
-    for (var y = low.x; y < high.x; y++) {
-        for (var x = low.y; x < high.y; x++) {
+    for (var y = low.x; y < high.x; y += step.x) {
+        for (var x = low.y; x < high.y; x += step.y) {
             let value = order_of(input[at3(p.input, plane, y, x)]);
             // The parts of a window do not come in row-major order, so ties look at the cell.
             let cell = y * p.size.y + x;
@@ -88,8 +90,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         }
     }
     output[at] = bits_of(best);
-{% if winners %}
-    winners[at3(p.winners, plane, row, column)] = winner;
+{% if has_indices %}
+    indices[at3(p.indices, plane, row, column)] = winner;
 {% endif %}
 {% endif %}
 }

@@ -1,7 +1,7 @@
 //! Boxes as the deltas that a head learns, and back.
 
 use super::BoxFormat;
-use crate::gpu::{Axis, Call, Cost, Kernel, Param, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Param};
 use crate::{DType, Result, Tensor};
 
 /// How a box is written as deltas from a reference box, such as an anchor.
@@ -63,30 +63,41 @@ impl BoxCoder {
     }
 
     pub(super) fn encode(self, call: Call<'_>, boxes: &Tensor, from: &Tensor) -> Result<Tensor> {
-        let [encode, _] = kernels();
-        self.apply(call, encode, ("boxes", boxes), from)
+        self.check_rows(call, "boxes", boxes, from)?;
+        let operands = Operands { input: boxes, references: from, gradient: None };
+        let deltas = self.launch(call, encode_kernel(), operands)?;
+        Ok(deltas.with_no_gradient(call.op, [boxes, from]))
     }
 
-    fn apply(
-        self,
-        call: Call<'_>,
-        kernel: Kernel,
-        (name, input): (&str, &Tensor),
-        references: &Tensor,
-    ) -> Result<Tensor> {
+    fn check_rows(self, call: Call<'_>, name: &str, input: &Tensor, from: &Tensor) -> Result<()> {
         self.check(call)?;
+        self.format.boxes(call, "references", from)?;
+        call.expect_shape(name, input, from.shape(), "references")
+    }
+
+    fn launch(self, call: Call<'_>, kernel: Kernel, operands: Operands<'_>) -> Result<Tensor> {
+        let Operands { input, references, gradient } = operands;
         let rows = self.format.boxes(call, "references", references)?;
-        call.expect_shape(name, input, references.shape(), "references")?;
         let output = call.output(input.shape(), DType::F32)?;
-        call.job(kernel, [Axis::parallel("rows", rows.len)])
+        let mut job = (call.job(kernel, [Axis::parallel("rows", rows.len)]))
             .param("format", self.format)
             .param("coder", self)
             .read("input", input.storage(), rows.dims(), |[tile]| rows.whole(tile))
             .read("references", references.storage(), rows.dims(), |[tile]| rows.whole(tile))
-            .write("output", output.storage(), rows.dims(), |[tile]| rows.whole(tile))
-            .run(|[tile]| Cost::flat(tile.len() as u64, 64, 30, 0))?;
-        Ok(output.with_no_gradient(call.op, [input, references]))
+            .write("output", output.storage(), rows.dims(), |[tile]| rows.whole(tile));
+        if let Some(gradient) = gradient {
+            job = job.read("gradient", gradient.storage(), rows.dims(), |[tile]| rows.whole(tile));
+        }
+        job.run(|[tile]| Cost::flat(tile.len() as u64, 64, 30, 0))?;
+        Ok(output)
     }
+}
+
+/// The inputs of a coder's kernel, which have one shape.
+struct Operands<'a> {
+    input: &'a Tensor,
+    references: &'a Tensor,
+    gradient: Option<&'a Tensor>,
 }
 
 /// The `Coder` of `shaders/detection/coder.wgsl`.
@@ -101,8 +112,20 @@ impl Param for BoxCoder {
     }
 }
 
-pub(super) fn kernels() -> [Kernel; 2] {
-    [kernel!("detection/encode"), kernel!("detection/decode")]
+fn encode_kernel() -> Kernel {
+    Kernel::new("detection/encode")
+}
+
+fn decode_kernel() -> Kernel {
+    Kernel::new("detection/decode")
+}
+
+fn gradient_kernel() -> Kernel {
+    Kernel::new("detection/decode_gradient")
+}
+
+pub(super) fn kernels() -> [Kernel; 3] {
+    [encode_kernel(), decode_kernel(), gradient_kernel()]
 }
 
 /// The deltas that take each of `references` to the same row of `boxes`. All three are `[N, D]`.
@@ -115,7 +138,25 @@ pub fn encode_boxes(boxes: &Tensor, references: &Tensor, coder: BoxCoder) -> Res
 /// The boxes to which `deltas` take `references`. All three are `[N, D]`.
 ///
 /// A side grows at most 62.5 times. A row with a value that is not finite becomes all NaN.
+///
+/// The gradient goes to `deltas`, so the boxes can go to a loss such as
+/// [`complete_box_iou_loss`](crate::ops::complete_box_iou_loss). A side at its limit gets none. A
+/// backward pass that needs that of `references` is an error.
 pub fn decode_boxes(deltas: &Tensor, references: &Tensor, coder: BoxCoder) -> Result<Tensor> {
-    let [_, decode] = kernels();
-    coder.apply(Call::new("decode_boxes", deltas.gpu()), decode, ("deltas", deltas), references)
+    const OP: &str = "decode_boxes";
+    let call = Call::new(OP, deltas.gpu());
+    coder.check_rows(call, "deltas", deltas, references)?;
+    let operands = Operands { input: deltas, references, gradient: None };
+    let boxes = coder.launch(call, decode_kernel(), operands)?;
+    let (input, from) = (deltas.detached(), references.detached());
+    Ok(boxes.with_rule([Some(deltas), Some(references)], move |gradient, wanted| {
+        let call = Call::new(OP, gradient.gpu());
+        if wanted[1] {
+            return Err(
+                call.bad_argument("it has no gradient for references; pass them `detached`")
+            );
+        }
+        let operands = Operands { input: &input, references: &from, gradient: Some(gradient) };
+        Ok([Some(coder.launch(call, gradient_kernel(), operands)?), None])
+    }))
 }

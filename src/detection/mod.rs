@@ -5,8 +5,8 @@
 //! too. In the shapes, `D` is the [`BoxFormat`]'s 4 or 5 columns, `B` counts images, and `C` counts
 //! classes with the background, which is class 0.
 //!
-//! Boxes are constants: only [`per_anchor`] and the methods of [`Targets`] pass gradients on. A
-//! backward pass through [`encode_boxes`], [`decode_boxes`] or [`clip_boxes`] is an error.
+//! Only [`per_anchor`], [`decode_boxes`] and the methods of [`Targets`] pass gradients on. A
+//! backward pass through [`encode_boxes`] or [`clip_boxes`] is an error.
 //!
 //! ```
 //! use inbounds::Gpu;

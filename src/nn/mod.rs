@@ -39,7 +39,10 @@ mod weights;
 pub use checkpoint::Checkpoint;
 pub use gradients::NamedGradients;
 pub use init::Init;
-pub use layers::{BatchNorm, Builder, Conv, ConvTranspose, Crf, Dropout, Linear, Prelu};
+pub use layers::{
+    BatchNorm, Builder, Conv, ConvTranspose, Crf, Dropout, GroupNorm, InstanceNorm, LayerNorm,
+    Linear, Prelu,
+};
 pub use load_report::{LoadReport, Mismatch};
 pub use module::Module;
 pub use optimizer::{AdamW, Optimizer, Sgd, Skipped, Step};

@@ -34,10 +34,6 @@ pub(super) enum Reduction<'a> {
     IntegerSum,
     IntegerProduct,
     Best(Ranking),
-    /// The sum of `exp(x - largest)`.
-    SumOfExp {
-        largest: &'a Storage,
-    },
     /// The sum of products with a tensor of the same shape.
     Dot(&'a Storage),
 }
@@ -66,8 +62,7 @@ fn map_kernel(function: &'static str) -> Kernel {
 }
 
 pub(super) fn kernels() -> Vec<Kernel> {
-    let reductions =
-        ["sum", "extreme", "sum_of_exp", "dot", "product", "integer"].map(reduce_kernel);
+    let reductions = ["sum", "extreme", "dot", "product", "integer"].map(reduce_kernel);
     let mappings = ["mean_gradient", "softmax", "softmax_gradient"].map(map_kernel);
     [&reductions[..], &mappings, &[extreme_kernel()]].concat()
 }
@@ -77,7 +72,6 @@ impl Reduction<'_> {
         reduce_kernel(match self {
             Self::Sum | Self::SumOver(_) => "sum",
             Self::Best(_) => "extreme",
-            Self::SumOfExp { .. } => "sum_of_exp",
             Self::Dot(_) => "dot",
             Self::Product => "product",
             Self::IntegerSum | Self::IntegerProduct => "integer",
@@ -150,7 +144,7 @@ impl Along {
     pub fn reduce(self, call: Call<'_>, how: Reduction<'_>, input: &Storage) -> Result<Storage> {
         let (join, divisor) = match how {
             Reduction::SumOver(divisor) => (Reduction::Sum, divisor),
-            Reduction::SumOfExp { .. } | Reduction::Dot(_) => (Reduction::Sum, 1.0),
+            Reduction::Dot(_) => (Reduction::Sum, 1.0),
             _ => (how, 1.0),
         };
         call.prepare(&join.kernel())?;
@@ -177,7 +171,6 @@ impl Along {
             .param("divisor", if self.runs() == 1 { divisor } else { 1.0 })
             .param("is_product", matches!(how, Reduction::IntegerProduct));
         let mut job = match how {
-            Reduction::SumOfExp { largest } => job.read("other", largest, self.dims(1), lines),
             Reduction::Dot(other) => job.read("other", other, self.dims(self.len), self.terms()),
             _ => job.read("other", None, self.dims(1), lines),
         };

@@ -17,7 +17,6 @@ macro_rules! example {
 
 mod axis;
 mod backward;
-mod batch_norm;
 mod conv;
 mod crf;
 mod crops;
@@ -38,14 +37,12 @@ mod reduce;
 pub(crate) mod resize;
 mod roi;
 pub(crate) mod rotated;
+mod runs;
 mod scan;
 mod size;
-#[cfg(feature = "onnx")]
-pub(crate) mod sliding;
 mod softmax;
 mod sort;
 
-pub use batch_norm::{BatchNormStats, fold_batch_norm};
 pub(crate) use conv::CheckedMatrices;
 pub use conv::{
     Conv2d, ConvTranspose2d, conv_transpose2d, conv_transpose2d_backward_input,
@@ -70,13 +67,16 @@ pub use index::{
 };
 pub use linear::linear;
 pub use loss::{
-    BinaryCrossEntropy, CrossEntropy, Reduction, SmoothL1, binary_cross_entropy, cross_entropy,
-    smooth_l1,
+    BinaryCrossEntropy, BoxIouLoss, CrossEntropy, Dice, Reduction, SigmoidFocalLoss, SmoothL1,
+    binary_cross_entropy, binary_dice_loss, box_iou_loss, complete_box_iou_loss, cross_entropy,
+    dice_loss, distance_box_iou_loss, generalized_box_iou_loss, sigmoid_focal_loss, smooth_l1,
+    weighted_cross_entropy,
 };
 pub use matmul::matmul;
 pub(crate) use nms::MAX_BOXES;
 pub use nms::{Nms, NmsRotated, Overlap, RotatedOverlap, nms, nms_rotated};
-pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d};
+pub use normalize::{BatchNormStats, Norm, fold_batch_norm, group_norm, instance_norm, layer_norm};
+pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d, max_pool2d_with_indices};
 pub use prelu::prelu;
 pub use random::{rand, randn};
 pub(crate) use reduce::{Extreme, Reduce, sum_to};
@@ -101,7 +101,7 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(conv::kernels());
     kernels.extend(axis::kernels());
     kernels.extend(loss::kernels());
-    kernels.push(batch_norm::fold_kernel());
+    kernels.push(softmax::normalizer_kernel());
     kernels.extend(normalize::kernels());
     kernels.extend(optimize::kernels());
     kernels.extend(random::kernels());
@@ -116,8 +116,6 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(prelu::kernels());
     kernels.extend(index::kernels());
     kernels.push(resize::resample_kernel());
-    #[cfg(feature = "onnx")]
-    kernels.extend(sliding::kernels());
     kernels.push(crops::crops_kernel());
     kernels
 }

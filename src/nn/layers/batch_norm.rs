@@ -3,7 +3,7 @@
 use crate::gpu::Call;
 use crate::nn::gradients::Observation;
 use crate::nn::{Parameter, Parameters, Pass};
-use crate::ops::normalize::{Statistics, values_per_channel};
+use crate::ops::normalize::{Affine, Statistics, values_per_channel};
 use crate::ops::{self, Activation, BatchNormStats};
 use crate::{DType, Result, Tensor};
 
@@ -40,7 +40,7 @@ impl BatchNorm {
         Self { epsilon: epsilon.into(), ..self }
     }
 
-    /// A batch's share in the new running statistics. The default is 0.1.
+    /// A batch's weight in the new running statistics. The default is 0.1.
     #[must_use]
     pub fn momentum(self, momentum: impl Into<f64>) -> Self {
         Self { momentum: momentum.into(), ..self }
@@ -96,9 +96,9 @@ impl BatchNorm {
             true => Statistics::of_batch(call, input)?,
             false => Statistics { mean, variance, is_of_batch: false },
         };
-        let (affine, rectifies) =
-            (([&scale, &shift], self.epsilon as f32), activation == Activation::Relu);
-        let output = statistics.clone().normalize(call, input, affine, (residual, rectifies))?;
+        let has_relu = activation == Activation::Relu;
+        let affine = Affine { scale: &scale, shift: &shift, residual, has_relu };
+        let output = statistics.clone().normalize(call, input, self.epsilon as f32, affine)?;
         let output = self.observe(output, statistics);
         match activation.unfused() {
             Some(function) => function.apply(call.op, &output),

@@ -3,14 +3,14 @@
 use super::arithmetic::{ADD, DIV, MUL, SUB};
 use super::generate::read_stash_type;
 use super::prelude::*;
-use super::reduce::reduce;
 use super::shape::as_matrix;
 use super::unary;
-use crate::ops::{Comparison, Reduce, Unary};
+use crate::ops::normalize::{Affine, Statistics, check_groups};
+use crate::ops::{Norm, Unary};
 
 pub(super) const OPERATORS: &[Entry] = &[
     ("Softmax", 1..=1, |node| softmax(node, ops::softmax)),
-    ("LogSoftmax", 1..=1, |node| softmax(node, log_softmax)),
+    ("LogSoftmax", 1..=1, |node| softmax(node, ops::log_softmax)),
     ("BatchNormalization", 5..=5, batch_norm),
     ("InstanceNormalization", 3..=3, |node| group_norm(node, None)),
     ("GroupNormalization", 3..=3, |node| {
@@ -35,63 +35,29 @@ fn softmax(node: &mut Node, function: fn(&Tensor, usize) -> Result<Tensor>) -> R
     }))
 }
 
-/// Sums the terms but for the largest, so that a probability near 1 keeps its digits, as the
-/// operator's definition asks.
-fn log_softmax(input: &Tensor, axis: usize) -> Result<Tensor> {
-    if input.is_empty() {
-        return Ok(input.clone());
-    }
-    let mut shape = input.shape().to_vec();
-    shape[axis] = 1;
-    let lowered = ops::sub(input, &ops::max(input, [axis])?.reshape(&shape)?)?;
-    let is_peak = ops::compare(&lowered, Comparison::Equal, 0)?;
-    let ties = ops::sub(&ops::sum(&ops::select(&is_peak, 1.0, 0.0)?, [axis])?, 1)?;
-    let others = ops::sum(&ops::select(&is_peak, 0, &ops::exp(&lowered)?)?, [axis])?;
-    let log_of_rest = ops::log(&ops::add(&ties, &others)?)?.reshape(&shape)?;
-    ops::sub(&lowered, &Unary::Softplus.apply("LogSoftmax", &log_of_rest)?)
-}
-
 fn epsilon(node: &mut Node) -> Result<f32> {
     Ok(node.float("epsilon")?.unwrap_or(1e-5))
 }
 
 /// The parameters of a layer may be f32 where its data is f16, and the device holds both alike.
-fn float(inputs: &Inputs<'_>, index: usize) -> Result<Value> {
-    match inputs.value(index)? {
-        value if value.element_type().is_float() => Ok(value.retyped(ElementType::F32)),
-        value => Err(inputs.bad_type(format!("input {index} holds {}", value.element_type()))),
+fn float_tensor(inputs: &Inputs<'_>, index: usize) -> Result<Tensor> {
+    match inputs.value(index)?.element_type() {
+        element if element.is_float() => inputs.tensor(index),
+        element => Err(inputs.bad_type(format!("input {index} holds {element}"))),
     }
 }
 
-/// The standard deviation.
-fn spread(call: Call<'_>, variance: &Value, epsilon: f32) -> Result<Value> {
+/// `output` in the shape and the type of the first input.
+fn like_data(inputs: &Inputs<'_>, output: Tensor) -> Result<Value> {
+    let data = inputs.value(0)?;
+    Ok(data.like(output.reshape(data.shape())?))
+}
+
+fn standard_deviation(call: Call<'_>, variance: &Value, epsilon: f32) -> Result<Value> {
     unary::apply(call, Unary::Sqrt, &ADD.with_number(call, variance, epsilon)?)
 }
 
-/// `data` with mean 0 and variance 1 along `axes`, and the mean and the variance that it had.
-fn standardized(call: Call<'_>, data: &Value, axes: &[usize], epsilon: f32) -> Result<[Value; 3]> {
-    let mean = reduce(call, Reduce::Mean, data, axes)?;
-    let centred = SUB.apply(call, data, &mean)?;
-    let variance = reduce(call, Reduce::Mean, &MUL.apply(call, &centred, &centred)?, axes)?;
-    Ok([DIV.apply(call, &centred, &spread(call, &variance, epsilon)?)?, mean, variance])
-}
-
-/// `data * scale + shift`, for `data` `[N, C, ..]` and the others `[C]`.
-fn per_channel(call: Call<'_>, data: &Value, scale: &Value, shift: &Value) -> Result<Value> {
-    let channels = data.shape().get(1..2).unwrap_or(&[1]);
-    if scale.shape() != channels || shift.shape() != channels {
-        let shapes = [scale, shift, data].map(Value::shape);
-        return Err(call.bad_shape(format!(
-            "scale {:?} and bias {:?} must have one element for each channel of {:?}",
-            shapes[0], shapes[1], shapes[2]
-        )));
-    }
-    let shape = [channels, &vec![1; data.rank().saturating_sub(2)]].concat();
-    let scaled = MUL.apply(call, data, &scale.reshaped(call, &shape)?)?;
-    ADD.apply(call, &scaled, &shift.reshaped(call, &shape)?)
-}
-
-/// The scale and the shift that a trained batch norm comes to.
+/// The scale and the shift that a trained batch norm comes to, for a convolution to take in.
 fn folded(call: Call<'_>, parameters: [Value; 4], epsilon: f32) -> Result<[Value; 2]> {
     let shapes = parameters.each_ref().map(Value::shape);
     if shapes.iter().any(|&shape| shape != shapes[0] || shape.len() != 1) {
@@ -100,7 +66,7 @@ fn folded(call: Call<'_>, parameters: [Value; 4], epsilon: f32) -> Result<[Value
         );
     }
     let [scale, bias, mean, variance] = parameters;
-    let scale = DIV.apply(call, &scale, &spread(call, &variance, epsilon)?)?;
+    let scale = DIV.apply(call, &scale, &standard_deviation(call, &variance, epsilon)?)?;
     let shift = SUB.apply(call, &bias, &MUL.apply(call, &mean, &scale)?)?;
     Ok([scale, shift])
 }
@@ -113,38 +79,45 @@ fn batch_norm(node: &mut Node) -> Result<Operator> {
         }));
     }
     let constant = |index| node.constant(index).filter(|value| value.element_type().is_float());
-    let known = match [1, 2, 3, 4].map(|at| constant(at).map(|x| x.retyped(ElementType::F32))) {
-        [Some(a), Some(b), Some(c), Some(d)] => Some(folded(node.call, [a, b, c, d], epsilon)?),
-        _ => None,
+    let role = match [1, 2, 3, 4].map(|at| constant(at).map(|x| x.retyped(ElementType::F32))) {
+        [Some(a), Some(b), Some(c), Some(d)] => {
+            let [scale, shift] = folded(node.call, [a, b, c, d], epsilon)?;
+            Role::Affine { scale, shift }
+        }
+        _ => Role::Other,
     };
-    let role = known.clone().map_or(Role::Other, |[scale, shift]| Role::Affine { scale, shift });
     let operator = Operator::single(move |inputs| {
-        let at = |index| float(inputs, index);
-        let [scale, shift] = match &known {
-            Some(known) => known.clone(),
-            None => folded(inputs.call, [at(1)?, at(2)?, at(3)?, at(4)?], epsilon)?,
-        };
-        Ok(per_channel(inputs.call, &at(0)?, &scale, &shift)?
-            .retyped(inputs.value(0)?.element_type()))
+        let [input, scale, shift, mean, variance] = batch_norm_inputs(inputs)?;
+        let affine = Affine { scale: &scale, shift: &shift, residual: None, has_relu: false };
+        let statistics = Statistics { mean, variance, is_of_batch: false };
+        like_data(inputs, statistics.normalize(inputs.call, &input, epsilon, affine)?)
     });
     Ok(operator.with_role(role))
 }
 
-fn train_batch_norm(inputs: &Inputs<'_>, epsilon: f32, momentum: f32) -> Result<Vec<Value>> {
-    let (call, data) = (inputs.call, float(inputs, 0)?);
-    let axes: Vec<_> = (0..data.rank()).filter(|&axis| axis != 1).collect();
-    let [standard, mean, variance] = standardized(call, &data, &axes, epsilon)?;
-    let running = |index, current: &Value| {
-        let old = float(inputs, index)?;
-        let new = MUL.with_number(call, &current.reshaped(call, old.shape())?, 1.0 - momentum)?;
-        let mixed = ADD.apply(call, &MUL.with_number(call, &old, momentum)?, &new)?;
-        Ok::<_, crate::Error>(mixed.retyped(inputs.value(index)?.element_type()))
+/// The data as `[N, C, ..]`, and the scale, the bias, the mean and the variance, which are `[C]`.
+fn batch_norm_inputs(inputs: &Inputs<'_>) -> Result<[Tensor; 5]> {
+    let (call, mut data) = (inputs.call, float_tensor(inputs, 0)?);
+    if data.rank() < 2 {
+        data = data.reshape([data.len(), 1])?;
+    }
+    let what = format!("the channels of {:?}", data.shape());
+    let at = |index, name| {
+        let tensor = float_tensor(inputs, index)?;
+        call.expect_shape(name, &tensor, &data.shape()[1..2], &what).map(|()| tensor)
     };
-    let result = per_channel(call, &standard, &float(inputs, 1)?, &float(inputs, 2)?)?;
+    Ok([data.clone(), at(1, "scale")?, at(2, "bias")?, at(3, "mean")?, at(4, "variance")?])
+}
+
+fn train_batch_norm(inputs: &Inputs<'_>, epsilon: f32, momentum: f32) -> Result<Vec<Value>> {
+    let [input, scale, shift, mean, variance] = batch_norm_inputs(inputs)?;
+    let affine = Affine { scale: &scale, shift: &shift, residual: None, has_relu: false };
+    let batch = Statistics::of_batch(inputs.call, &input)?;
+    let running = |old: &Tensor, new: &Tensor| old.mul(momentum)?.add(&new.mul(1.0 - momentum)?);
     Ok(vec![
-        result.retyped(inputs.value(0)?.element_type()),
-        running(3, &mean)?,
-        running(4, &variance)?,
+        like_data(inputs, batch.clone().normalize(inputs.call, &input, epsilon, affine)?)?,
+        inputs.value(3)?.like(running(&mean, &batch.mean)?),
+        inputs.value(4)?.like(running(&variance, &batch.variance)?),
     ])
 }
 
@@ -153,44 +126,48 @@ fn group_norm(node: &mut Node, groups: Option<usize>) -> Result<Operator> {
     // Before opset 21, the parameters are one for each group.
     let (epsilon, scales_groups) = (epsilon(node)?, node.opset < 21);
     Ok(Operator::single(move |inputs| {
-        let (call, data) = (inputs.call, float(inputs, 0)?);
-        let grouped = match *data.shape() {
-            [images, channels, ref cells @ ..] if channels % groups.unwrap_or(1) == 0 => {
-                let each = groups.map_or(1, |groups| channels / groups);
-                [images, groups.unwrap_or(channels), each * cells.iter().product::<usize>()]
+        let at = |index| float_tensor(inputs, index);
+        let (input, weight, bias) = (at(0)?, at(1)?, at(2)?);
+        let options = Norm::new().weight(&weight).bias(&bias).epsilon(epsilon);
+        let output = match (groups, input.shape()) {
+            (None, _) => ops::instance_norm(&input, options)?,
+            (Some(groups), &[images, channels, ref cells @ ..]) if scales_groups => {
+                check_groups(inputs.call, groups, channels)?;
+                let len = channels / groups * cells.iter().product::<usize>();
+                ops::instance_norm(&input.reshape([images, groups, len])?, options)?
             }
-            ref shape => {
-                return Err(call.bad_shape(format!("{shape:?} is not [N, C, ..] in whole groups")));
-            }
+            (Some(groups), _) => ops::group_norm(&input, groups, options)?,
         };
-        let [standard, ..] = standardized(call, &data.reshaped(call, &grouped)?, &[2], epsilon)?;
-        let standard =
-            if scales_groups { standard } else { standard.reshaped(call, data.shape())? };
-        let result = per_channel(call, &standard, &float(inputs, 1)?, &float(inputs, 2)?)?;
-        Ok(result.reshaped(call, data.shape())?.retyped(inputs.value(0)?.element_type()))
+        like_data(inputs, output)
     }))
 }
 
 fn layer_norm(node: &mut Node) -> Result<Operator> {
     read_stash_type(node)?;
-    let (axis, epsilon, wants_spread) =
-        (node.int("axis")?.unwrap_or(-1), epsilon(node)?, node.wants(2));
+    let (axis, epsilon) = (node.int("axis")?.unwrap_or(-1), epsilon(node)?);
+    let wants_statistics = node.wants(1) || node.wants(2);
     Ok(Operator::multiple(3, move |inputs| {
-        let (call, data) = (inputs.call, float(inputs, 0)?);
-        let axes: Vec<_> = (inputs.axis(axis, data.rank())?..data.rank()).collect();
-        let [standard, mean, variance] = standardized(call, &data, &axes, epsilon)?;
-        let mut result = MUL.apply(call, &standard, &float(inputs, 1)?)?;
-        if let Some(bias) = inputs.if_given(2, float)? {
-            result = ADD.apply(call, &result, &bias)?;
-        }
-        let result = result.reshaped(call, data.shape())?.retyped(inputs.value(0)?.element_type());
-        let mut outputs = vec![result, mean];
-        if wants_spread {
-            outputs.push(unary::apply(
-                call,
-                Unary::Reciprocal,
-                &spread(call, &variance, epsilon)?,
-            )?);
+        let (call, input) = (inputs.call, float_tensor(inputs, 0)?);
+        let (weight, bias) = (float_tensor(inputs, 1)?, inputs.if_given(2, float_tensor)?);
+        let (rows, normalized) = input.shape().split_at(inputs.axis(axis, input.rank())?);
+        let options = Norm::new().epsilon(epsilon);
+        // The standard lets the parameters have any shape that broadcasts to the input's.
+        let output = if [&weight].into_iter().chain(&bias).all(|each| each.shape() == normalized) {
+            let options = bias.as_ref().map_or(options, |bias| options.bias(bias));
+            ops::layer_norm(&input, normalized, options.weight(&weight))?
+        } else {
+            let scaled = ops::layer_norm(&input, normalized, options)?.mul(&weight)?;
+            bias.map_or(Ok(scaled.clone()), |bias| scaled.add(&bias))?
+        };
+        let mut outputs = vec![like_data(inputs, output)?];
+        if wants_statistics {
+            let as_channels =
+                input.reshape([1, rows.iter().product(), normalized.iter().product()])?;
+            let Statistics { mean, variance, .. } = Statistics::of_batch(call, &as_channels)?;
+            let shape = [rows, &vec![1; normalized.len()]].concat();
+            let deviation = standard_deviation(call, &variance.reshape(&shape)?.into(), epsilon)?;
+            outputs.push(mean.reshape(&shape)?.into());
+            outputs.push(unary::apply(call, Unary::Reciprocal, &deviation)?);
         }
         Ok(outputs)
     }))

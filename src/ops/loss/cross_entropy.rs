@@ -1,21 +1,24 @@
 //! The loss of a classifier.
 
-use super::Reduction;
-use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, kernel};
+use super::focal::Focal;
+use super::{Reduction, weigh};
+use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage};
 use crate::ops::axis::Along;
 use crate::ops::reduce::sum_to;
 use crate::ops::softmax::Normalizer;
+use crate::ops::{self, Comparison};
 use crate::{DType, Error, Result, Tensor};
 
-const OP: &str = "cross_entropy";
 const PER_INVOCATION: usize = 16;
 
-/// The options of [`cross_entropy`].
+/// The options of [`cross_entropy`] and [`weighted_cross_entropy`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[must_use]
 pub struct CrossEntropy {
     ignored: Option<i32>,
     reduction: Reduction,
+    label_smoothing: f64,
+    gamma: f64,
 }
 
 impl CrossEntropy {
@@ -29,6 +32,17 @@ impl CrossEntropy {
         Self { ignored: Some(label), ..self }
     }
 
+    /// The fraction of each label that goes evenly to all classes, from 0 to 1. The default is 0.
+    pub fn label_smoothing(self, fraction: impl Into<f64>) -> Self {
+        Self { label_smoothing: fraction.into(), ..self }
+    }
+
+    /// Makes it a focal loss: each `-log(p)` is multiplied by `(1 - p)^gamma`, which lowers the
+    /// terms that are nearly right. The default is 0, which changes nothing, and 2 is usual.
+    pub fn focal(self, gamma: impl Into<f64>) -> Self {
+        Self { gamma: gamma.into(), ..self }
+    }
+
     /// How the terms are joined. The default is their mean.
     pub fn reduction(self, reduction: Reduction) -> Self {
         Self { reduction, ..self }
@@ -36,14 +50,14 @@ impl CrossEntropy {
 }
 
 fn forward_kernel() -> Kernel {
-    kernel!("loss/cross_entropy")
+    Kernel::new("loss/cross_entropy")
 }
 
 fn gradient_kernel() -> Kernel {
-    kernel!("loss/cross_entropy_gradient").with("per_invocation", PER_INVOCATION)
+    Kernel::new("loss/cross_entropy_gradient").with("per_invocation", PER_INVOCATION)
 }
 
-pub(in crate::ops) fn kernels() -> Vec<Kernel> {
+pub(super) fn kernels() -> Vec<Kernel> {
     vec![forward_kernel(), gradient_kernel()]
 }
 
@@ -63,7 +77,7 @@ fn of_labels([outer, _, inner]: [Span; 3]) -> [Span; 2] {
 impl Lines {
     fn job<'a>(&'a self, call: Call<'a>, kernel: Kernel, classes: Axis) -> Job<'a, 3> {
         let Along { outer, len, inner } = self.along;
-        let Normalizer { largest, total } = &self.normalizer;
+        let Normalizer { largest, total, .. } = &self.normalizer;
         call.job(kernel, [Axis::parallel("outer", outer), classes, Axis::parallel("inner", inner)])
             .param("class_count", len)
             .param("has_ignored", self.ignored.is_some())
@@ -77,7 +91,7 @@ impl Lines {
     /// Each label's loss, and a 1 for each that is not ignored.
     fn losses(&self, call: Call<'_>) -> Result<[Tensor; 2]> {
         let Along { outer, len, inner } = self.along;
-        let output = || call.output(self.labels.shape(), DType::F32);
+        let (op, output) = (call.op, || call.output(self.labels.shape(), DType::F32));
         let (losses, counts) = (output()?, output()?);
         self.job(call, forward_kernel(), Axis::summed("classes", len))
             .write("losses", losses.storage(), [outer, inner], of_labels)
@@ -88,7 +102,7 @@ impl Lines {
                     "label {label} in row {row} is out of range for {len} classes, which count \
                      from 0; correct it, or skip it with `CrossEntropy::ignore`"
                 );
-                Err(Error::InvalidData { op: OP, message })
+                Err(Error::InvalidData { op, message })
             })
             .run(|tile| Cost::flat(Cost::product(of_labels(tile).map(Span::len)), 64, 6, 0))?;
         Ok([losses, counts])
@@ -131,7 +145,39 @@ impl Lines {
 /// # Ok::<(), inbounds::Error>(())
 /// ```
 pub fn cross_entropy(logits: &Tensor, labels: &Tensor, options: CrossEntropy) -> Result<Tensor> {
-    let (call, shape) = (Call::new(OP, logits.gpu()), logits.shape());
+    options.loss(Call::new("cross_entropy", logits.gpu()), logits, labels, None)
+}
+
+/// [`cross_entropy`] in which each class's `-log(p)` is multiplied by its entry of `class_weights`
+/// `[C]`: PyTorch's `weight`.
+///
+/// The mean divides by the sum of the counted labels' weights, and is 0 where that is.
+///
+/// ```
+/// use inbounds::ops::{self, CrossEntropy, Reduction};
+/// use inbounds::{Gpu, Tensor};
+///
+/// let gpu = Gpu::new()?;
+/// let (logits, labels) = (Tensor::zeros(&gpu, [2, 2])?, Tensor::from_slice(&gpu, [2], &[0, 1])?);
+/// let weights = Tensor::from_slice(&gpu, [2], &[1.0f32, 9.0])?;
+/// let options = CrossEntropy::new().label_smoothing(0.1).reduction(Reduction::Sum);
+/// let loss = ops::weighted_cross_entropy(&logits, &labels, &weights, options)?;
+/// assert!((loss.to_scalar::<f32>()? - 10.0 * 2f32.ln()).abs() < 1e-4);
+/// # Ok::<(), inbounds::Error>(())
+/// ```
+pub fn weighted_cross_entropy(
+    logits: &Tensor,
+    labels: &Tensor,
+    class_weights: &Tensor,
+    options: CrossEntropy,
+) -> Result<Tensor> {
+    let call = Call::new("weighted_cross_entropy", logits.gpu());
+    options.loss(call, logits, labels, Some(class_weights))
+}
+
+/// Checks that `logits` are `[N, C, ..]`, and `labels` `[N, ..]`.
+pub(super) fn check_labels(call: Call<'_>, logits: &Tensor, labels: &Tensor) -> Result<()> {
+    let shape = logits.shape();
     call.expect("logits", logits, DType::F32)?;
     call.expect("labels", labels, DType::I32)?;
     let [rows, _, rest @ ..] = shape else {
@@ -145,15 +191,126 @@ pub fn cross_entropy(logits: &Tensor, labels: &Tensor, options: CrossEntropy) ->
             labels.shape()
         )));
     }
-    let along = Along::of(shape, 1);
-    let normalizer = Normalizer::of(call, along, logits.storage())?;
-    let (labels, ignored) = (labels.clone(), options.ignored);
-    let lines = Lines { logits: logits.detached(), labels, along, normalizer, ignored };
-    let [losses, counts] = lines.losses(call)?;
-    let count = || Ok((&sum_to(call, &counts, &[])?).into());
-    let (loss, joined) = options.reduction.join(call, losses, count)?;
-    Ok(loss.with_rule([Some(logits)], move |gradient, _| {
-        let call = Call::new(OP, gradient.gpu());
-        Ok([Some(lines.gradient(call, joined.divide(call, gradient)?.storage())?)])
-    }))
+    Ok(())
+}
+
+impl CrossEntropy {
+    fn loss(
+        self,
+        call: Call<'_>,
+        logits: &Tensor,
+        labels: &Tensor,
+        class_weights: Option<&Tensor>,
+    ) -> Result<Tensor> {
+        check_labels(call, logits, labels)?;
+        let (along, smoothing) = (Along::of(logits.shape(), 1), self.label_smoothing);
+        if let Some(weights) = class_weights {
+            let what = format!("the classes of logits {:?}", logits.shape());
+            call.expect_shape("class_weights", weights, &[along.len], &what)?;
+        }
+        if !(0.0..=1.0).contains(&smoothing) {
+            return Err(call.bad_argument(format!(
+                "label_smoothing is {smoothing:?}, but must be from 0 to 1; 0.1 is usual"
+            )));
+        }
+        let focal = (self.gamma != 0.0).then(|| Focal::new(call, self.gamma, None)).transpose()?;
+        // With no classes, every label is ignored or refused.
+        let is_plain =
+            along.len == 0 || (class_weights.is_none() && focal.is_none() && smoothing == 0.0);
+
+        let normalizer = Normalizer::of(call, along, logits.storage())?;
+        let (op, ignored) = (call.op, self.ignored);
+        let lines =
+            Lines { logits: logits.detached(), labels: labels.clone(), along, normalizer, ignored };
+        let [losses, counts] = lines.losses(call)?;
+        let count = || Ok((&sum_to(call, &counts, &[])?).into());
+        let reduction = if is_plain { self.reduction } else { Reduction::None };
+        let (loss, joined) = reduction.join(call, losses, count)?;
+        let loss = loss.with_rule([Some(logits)], move |gradient, _| {
+            let call = Call::new(op, gradient.gpu());
+            Ok([Some(lines.gradient(call, joined.divide(call, gradient)?.storage())?)])
+        });
+        if is_plain {
+            return Ok(loss);
+        }
+        Mixture { call, options: self, logits, labels, counts, class_weights, focal }.loss(loss)
+    }
+}
+
+/// A cross-entropy with class weights, smoothing or a focal factor, which is composed of tracked operators.
+struct Mixture<'a> {
+    call: Call<'a>,
+    options: CrossEntropy,
+    logits: &'a Tensor,
+    labels: &'a Tensor,
+    /// 1 for each label that is not ignored, and else 0.
+    counts: Tensor,
+    class_weights: Option<&'a Tensor>,
+    focal: Option<Focal>,
+}
+
+impl Mixture<'_> {
+    /// `entropies` are the labels' plain terms.
+    fn loss(&self, entropies: Tensor) -> Result<Tensor> {
+        let (weights, smoothing) = (self.label_weights()?, self.options.label_smoothing);
+        let terms = self.focused(entropies)?;
+        let terms = if smoothing > 0.0 {
+            let own = weigh(self.call, &terms, &ops::mul(&weights, 1.0 - smoothing)?)?;
+            ops::add(&own, &self.smoothed_terms()?)?
+        } else {
+            weigh(self.call, &terms, &weights)?
+        };
+        match self.options.reduction {
+            Reduction::None => Ok(terms),
+            Reduction::Sum => ops::sum_all(&terms),
+            Reduction::Mean => {
+                let (sum, total) = (ops::sum_all(&terms)?, ops::sum_all(&weights)?);
+                let has_weight = ops::compare(&total, Comparison::NotEqual, 0)?;
+                let mean = ops::div(&sum, &ops::select(&has_weight, &total, 1)?)?;
+                ops::select(&has_weight, &mean, 0)
+            }
+        }
+    }
+
+    fn focused(&self, entropies: Tensor) -> Result<Tensor> {
+        match self.focal {
+            Some(focal) => focal.modulate(self.call, &entropies),
+            None => Ok(entropies),
+        }
+    }
+
+    /// The weight of each label's class, and 0 for one that is ignored.
+    fn label_weights(&self) -> Result<Tensor> {
+        let Some(weights) = self.class_weights else { return Ok(self.counts.clone()) };
+        // A label that this changes is ignored, or has been reported.
+        let classes = ops::clamp(self.labels, 0, (weights.len() - 1) as f64)?;
+        let picked = ops::gather(weights, 0, &classes.reshape([classes.len()])?)?;
+        weigh(self.call, &picked.reshape(self.labels.shape())?, &self.counts)
+    }
+
+    /// The loss of the fraction of each label that goes to all classes.
+    fn smoothed_terms(&self) -> Result<Tensor> {
+        let (call, shape) = (self.call, self.logits.shape());
+        // An ignored NaN would otherwise come back through the softmax's gradient.
+        let logits = match self.options.ignored {
+            Some(label) => {
+                let labels = self.labels.reshape([&[shape[0], 1], &shape[2..]].concat())?;
+                ops::select(&ops::compare(&labels, Comparison::NotEqual, label)?, self.logits, 0)?
+            }
+            None => self.logits.clone(),
+        };
+        let (logs, smoothing) = (ops::log_softmax(&logits, 1)?, self.options.label_smoothing);
+        let (terms, factor) = match self.focal {
+            Some(_) => (self.focused(ops::mul(&logs, -1)?)?, smoothing / shape[1] as f64),
+            None => (logs, -smoothing / shape[1] as f64),
+        };
+        let terms = match self.class_weights {
+            Some(weights) => {
+                let column = [&shape[1..2], &vec![1; shape.len() - 2]].concat();
+                weigh(call, &terms, &ops::mul(weights, factor)?.reshape(column)?)?
+            }
+            None => ops::mul(&terms, factor)?,
+        };
+        weigh(call, &ops::sum(&terms, [1])?, &self.counts)
+    }
 }

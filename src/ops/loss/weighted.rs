@@ -1,8 +1,9 @@
 //! Losses with one term for each element.
 
-use super::Reduction;
+use super::focal::{Focal, Quantity};
+use super::{Reduction, check_weights, count, weighted, weighted_options};
 use crate::gpu::Call;
-use crate::ops::elementwise::{Function, Input, aligned_size};
+use crate::ops::elementwise::{Function, Input};
 use crate::ops::reduce::sum_to;
 use crate::{DType, Result, Tensor};
 
@@ -29,32 +30,47 @@ impl Default for SmoothL1<'_> {
     }
 }
 
-macro_rules! shared_options {
-    () => {
-        /// The mean of all terms, with no weights.
-        pub fn new() -> Self {
-            Self::default()
-        }
+/// The options of [`sigmoid_focal_loss`].
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct SigmoidFocalLoss<'a> {
+    weights: Option<&'a Tensor>,
+    reduction: Reduction,
+    alpha: Option<f64>,
+    gamma: f64,
+}
 
-        /// Multiplies the terms by `weights`, which broadcast to their shape. A weight of 0 shuts
-        /// its term out, even a NaN, and that term does not count in the mean.
-        pub fn weights(self, weights: &'a Tensor) -> Self {
-            Self { weights: Some(weights), ..self }
-        }
+impl Default for SigmoidFocalLoss<'_> {
+    fn default() -> Self {
+        Self { weights: None, reduction: Reduction::default(), alpha: Some(0.25), gamma: 2.0 }
+    }
+}
 
-        /// How the terms are joined. The default is their mean.
-        pub fn reduction(self, reduction: Reduction) -> Self {
-            Self { reduction, ..self }
-        }
-    };
+impl<'a> SigmoidFocalLoss<'a> {
+    weighted_options!();
+
+    /// The weight of a target of 1. One of 0 has `1 - alpha`. The default is 0.25.
+    pub fn alpha(self, alpha: impl Into<f64>) -> Self {
+        Self { alpha: Some(alpha.into()), ..self }
+    }
+
+    /// Gives every target a weight of 1, as torchvision's `alpha=-1` does.
+    pub fn no_alpha(self) -> Self {
+        Self { alpha: None, ..self }
+    }
+
+    /// How strongly easy terms are lowered. The default is 2, and 0 lowers none.
+    pub fn gamma(self, gamma: impl Into<f64>) -> Self {
+        Self { gamma: gamma.into(), ..self }
+    }
 }
 
 impl<'a> BinaryCrossEntropy<'a> {
-    shared_options!();
+    weighted_options!();
 }
 
 impl<'a> SmoothL1<'a> {
-    shared_options!();
+    weighted_options!();
 
     /// The error below which the loss is a parabola. The default is 1, and 0 gives plain L1.
     pub fn beta(self, beta: impl Into<f64>) -> Self {
@@ -66,6 +82,7 @@ impl<'a> SmoothL1<'a> {
 enum Loss {
     Logistic,
     SmoothL1 { beta: f32 },
+    Focal(Focal),
 }
 
 /// A loss and its untracked arguments.
@@ -76,66 +93,68 @@ struct Terms {
 }
 
 impl Terms {
-    fn apply(&self, call: Call<'_>, functions: [Function; 2], weights: Input) -> Result<Tensor> {
-        let (function, beta) = match self.loss {
-            Loss::Logistic => (functions[0], 0.0),
-            Loss::SmoothL1 { beta } => (functions[1], beta),
-        };
+    fn elementwise(
+        &self,
+        call: Call<'_>,
+        function: Function,
+        weights: Input,
+        beta: f32,
+    ) -> Result<Tensor> {
         function.of(call, [(&self.input).into(), (&self.targets).into(), weights, beta.into()])
     }
 
     fn values(&self, call: Call<'_>, weights: Input) -> Result<Tensor> {
-        self.apply(call, [Function::Logistic, Function::SmoothL1], weights)
+        match self.loss {
+            Loss::Logistic => self.elementwise(call, Function::Logistic, weights, 0.0),
+            Loss::SmoothL1 { beta } => self.elementwise(call, Function::SmoothL1, weights, beta),
+            Loss::Focal(focal) => {
+                focal.terms(call, Quantity::Loss, &self.input, Some(&self.targets), weights)
+            }
+        }
     }
 
     fn input_gradient(&self, call: Call<'_>, scales: &Tensor) -> Result<Tensor> {
-        self.apply(call, [Function::LogisticSlope, Function::SmoothL1Slope], scales.into())
+        let scales = scales.into();
+        match self.loss {
+            Loss::Logistic => self.elementwise(call, Function::LogisticSlope, scales, 0.0),
+            Loss::SmoothL1 { beta } => {
+                self.elementwise(call, Function::SmoothL1Slope, scales, beta)
+            }
+            Loss::Focal(focal) => {
+                focal.terms(call, Quantity::LogitSlope, &self.input, Some(&self.targets), scales)
+            }
+        }
     }
 
     fn target_gradient(&self, call: Call<'_>, scales: &Tensor) -> Result<Tensor> {
-        let scales = Function::Mul.of(call, [scales.into(), (-1.0).into()])?;
+        let negated = || Function::Mul.of(call, [scales.into(), (-1.0).into()]);
         match self.loss {
-            Loss::Logistic => weighted(call, &self.input, (&scales).into()),
-            Loss::SmoothL1 { .. } => self.input_gradient(call, &scales),
+            Loss::Logistic => weighted(call, &self.input, (&negated()?).into()),
+            Loss::SmoothL1 { .. } => self.input_gradient(call, &negated()?),
+            Loss::Focal(focal) => {
+                let targets = Some(&self.targets);
+                focal.terms(call, Quantity::TargetSlope, &self.input, targets, scales.into())
+            }
         }
     }
 }
 
-/// `values * weights`, and 0 wherever a weight is.
-fn weighted(call: Call<'_>, values: &Tensor, weights: Input) -> Result<Tensor> {
-    Function::Weighted.of(call, [values.into(), 0.into(), weights])
-}
-
-/// How many of `len` terms have a weight other than 0.
-fn count(call: Call<'_>, weights: Option<&Tensor>, len: usize) -> Result<Input> {
-    let Some(weights) = weights else { return Ok((len as f32).into()) };
-    let repeats = (len / weights.len().max(1)) as f32;
-    let counts = Function::Counts.of(call, [repeats.into(), 0.into(), weights.into()])?;
-    Ok((&sum_to(call, &counts, &[])?).into())
+/// What every loss of this file is given.
+struct Arguments<'a> {
+    /// What errors call the input.
+    name: &'static str,
+    input: &'a Tensor,
+    targets: &'a Tensor,
+    weights: Option<&'a Tensor>,
+    reduction: Reduction,
 }
 
 impl Loss {
-    fn of(
-        self,
-        call: Call<'_>,
-        (name, input): (&str, &Tensor),
-        targets: &Tensor,
-        (weights, reduction): (Option<&Tensor>, Reduction),
-    ) -> Result<Tensor> {
-        let shape = input.shape();
+    fn of(self, call: Call<'_>, arguments: Arguments<'_>) -> Result<Tensor> {
+        let Arguments { name, input, targets, weights, reduction } = arguments;
         call.expect(name, input, DType::F32)?;
-        call.expect_shape("targets", targets, shape, name)?;
-        if let Some(weights) = weights {
-            call.expect("weights", weights, DType::F32)?;
-            let (own, rank) = (weights.shape(), shape.len());
-            let fits = |axis| [1, shape[axis]].contains(&aligned_size(own, axis, rank));
-            if own.len() > rank || !(0..rank).all(fits) {
-                return Err(call.bad_shape(format!(
-                    "weights {own:?} do not broadcast to {name} {shape:?}; counted from the last, \
-                     their sizes must be equal or 1, such as [N, 1] for [N, 4]"
-                )));
-            }
-        }
+        call.expect_shape("targets", targets, input.shape(), name)?;
+        check_weights(call, weights, name, input.shape())?;
         let terms = Terms { loss: self, input: input.detached(), targets: targets.detached() };
         let factors = weights.map_or(1.0.into(), Input::from);
         let values = terms.values(call, factors.clone())?;
@@ -167,7 +186,37 @@ pub fn binary_cross_entropy(
     options: BinaryCrossEntropy<'_>,
 ) -> Result<Tensor> {
     let call = Call::new("binary_cross_entropy", logits.gpu());
-    Loss::Logistic.of(call, ("logits", logits), targets, (options.weights, options.reduction))
+    let BinaryCrossEntropy { weights, reduction } = options;
+    Loss::Logistic
+        .of(call, Arguments { name: "logits", input: logits, targets, weights, reduction })
+}
+
+/// RetinaNet's loss: [`binary_cross_entropy`] times `(1 - p)^gamma`, where `p` is the probability
+/// of the target, and times the target's weight by [`alpha`](SigmoidFocalLoss::alpha).
+///
+/// Its terms are torchvision's, but by default they are joined by their mean. The rules for logits
+/// and targets are those of `binary_cross_entropy`. For one label among several classes, see
+/// [`CrossEntropy::focal`](super::CrossEntropy::focal).
+///
+/// ```
+/// use inbounds::ops::{self, SigmoidFocalLoss};
+/// use inbounds::{Gpu, Tensor};
+///
+/// let gpu = Gpu::new()?;
+/// let (logits, targets) = (Tensor::zeros(&gpu, [4])?, Tensor::full(&gpu, [4], 1.0f32)?);
+/// let loss = ops::sigmoid_focal_loss(&logits, &targets, SigmoidFocalLoss::new())?;
+/// assert!((loss.to_scalar::<f32>()? - 0.25 * 0.5 * 0.5 * 2f32.ln()).abs() < 1e-6);
+/// # Ok::<(), inbounds::Error>(())
+/// ```
+pub fn sigmoid_focal_loss(
+    logits: &Tensor,
+    targets: &Tensor,
+    options: SigmoidFocalLoss<'_>,
+) -> Result<Tensor> {
+    let call = Call::new("sigmoid_focal_loss", logits.gpu());
+    let SigmoidFocalLoss { weights, reduction, alpha, gamma } = options;
+    let arguments = Arguments { name: "logits", input: logits, targets, weights, reduction };
+    Loss::Focal(Focal::new(call, gamma, alpha)?).of(call, arguments)
 }
 
 /// `e² / (2 * beta)` where `e`, which is `|input - target|`, is below `beta`, and `e - beta / 2`
@@ -182,5 +231,6 @@ pub fn smooth_l1(input: &Tensor, targets: &Tensor, options: SmoothL1<'_>) -> Res
     }
     // A driver may take a subnormal divisor for 0.
     let beta = Some(beta as f32).filter(|beta| beta.is_normal()).unwrap_or(0.0);
-    Loss::SmoothL1 { beta }.of(call, ("input", input), targets, (weights, reduction))
+    Loss::SmoothL1 { beta }
+        .of(call, Arguments { name: "input", input, targets, weights, reduction })
 }

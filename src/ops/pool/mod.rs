@@ -2,44 +2,71 @@
 
 mod geometry;
 
-use geometry::Geometry;
 pub use geometry::Pool2d;
+use geometry::{Geometry, Side};
 
 use super::axis::{Along, Mapping, Reduction};
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::{DType, Result, Tensor};
 
-/// The square kernels and strides of `small_max`: those of nearly every network.
-const SMALL_WINDOWS: [(usize, usize); 3] = [(2, 2), (3, 1), (3, 2)];
+#[derive(Clone, Copy, PartialEq)]
+struct SquareWindow {
+    kernel: usize,
+    stride: usize,
+}
+
+impl From<Side> for SquareWindow {
+    fn from(side: Side) -> Self {
+        Self { kernel: side.kernel, stride: side.stride }
+    }
+}
+
+/// The windows of `small_max`: those of nearly every network.
+const SMALL_WINDOWS: [SquareWindow; 3] = [
+    SquareWindow { kernel: 2, stride: 2 },
+    SquareWindow { kernel: 3, stride: 1 },
+    SquareWindow { kernel: 3, stride: 2 },
+];
 /// The outputs of one invocation of `small_max`.
 const STRIP: usize = 8;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Mode {
     Max,
     Average,
 }
 
-fn forward_kernel(mode: Mode, winners: bool) -> Kernel {
-    kernel!("pool/forward")
-        .with("average", usize::from(mode == Mode::Average))
-        .with("winners", usize::from(winners))
+impl Mode {
+    fn kernel(self, name: &'static str, is_dilated: bool) -> Kernel {
+        let function = match self {
+            Self::Max => "max",
+            Self::Average => "average",
+        };
+        Kernel::new(name).with("function", function).with("dilated", is_dilated)
+    }
 }
 
-fn small_max_kernel((kernel, stride): (usize, usize)) -> Kernel {
-    kernel!("pool/small_max").with("kernel", kernel).with("stride", stride).with("strip", STRIP)
+fn forward_kernel(mode: Mode, is_dilated: bool, has_indices: bool) -> Kernel {
+    mode.kernel("pool/forward", is_dilated).with("has_indices", has_indices)
 }
 
-fn backward_kernel(mode: Mode) -> Kernel {
-    kernel!("pool/backward").with("average", usize::from(mode == Mode::Average))
+fn backward_kernel(mode: Mode, is_dilated: bool) -> Kernel {
+    mode.kernel("pool/backward", is_dilated)
+}
+
+fn small_max_kernel(SquareWindow { kernel, stride }: SquareWindow) -> Kernel {
+    Kernel::new("pool/small_max").with("kernel", kernel).with("stride", stride).with("strip", STRIP)
 }
 
 pub(super) fn kernels() -> Vec<Kernel> {
-    let mut kernels = vec![forward_kernel(Mode::Max, true)];
-    for mode in [Mode::Max, Mode::Average] {
-        kernels.extend([forward_kernel(mode, false), backward_kernel(mode)]);
+    let mut kernels = SMALL_WINDOWS.map(small_max_kernel).to_vec();
+    for is_dilated in [false, true] {
+        kernels.push(forward_kernel(Mode::Max, is_dilated, true));
+        for mode in [Mode::Max, Mode::Average] {
+            kernels.push(forward_kernel(mode, is_dilated, false));
+            kernels.push(backward_kernel(mode, is_dilated));
+        }
     }
-    kernels.extend(SMALL_WINDOWS.map(small_max_kernel));
     kernels
 }
 
@@ -63,19 +90,20 @@ fn own_cells([planes, rows, columns, ..]: [Span; 5]) -> [Span; 3] {
     [planes, rows, columns]
 }
 
-/// Pools any window. `winners` receives the index in its plane of each first maximum.
+/// Pools any window. `indices` receives the index in its plane of each first maximum.
 fn forward(
     call: Call<'_>,
     geometry: Geometry,
     mode: Mode,
     input: &Tensor,
-    winners: Option<&Storage>,
+    indices: Option<&Storage>,
 ) -> Result<Tensor> {
     let ([y, x], pooled) = (geometry.sides, geometry.output());
     let output = call.output(&geometry.shape(pooled), DType::F32)?;
     let taps = [Axis::summed("window_rows", y.taps()), Axis::summed("window_columns", x.taps())];
+    let kernel = forward_kernel(mode, geometry.is_dilated(), indices.is_some());
     geometry
-        .describe(call.job(forward_kernel(mode, winners.is_some()), windowed_axes(pooled, taps)))
+        .describe(call.job(kernel, windowed_axes(pooled, taps)))
         .read(
             "input",
             input.storage(),
@@ -85,7 +113,7 @@ fn forward(
             },
         )
         .write("output", output.storage(), pooled, own_cells)
-        .write("winners", winners, pooled, own_cells)
+        .write("indices", indices, pooled, own_cells)
         .run(windowed_cost)?;
     Ok(output)
 }
@@ -100,7 +128,7 @@ fn small_max(call: Call<'_>, geometry: Geometry, input: &Tensor) -> Result<Tenso
     ];
     let taps = Span::all(y.kernel);
     geometry
-        .describe(call.job(small_max_kernel((y.kernel, y.stride)), axes))
+        .describe(call.job(small_max_kernel(y.into()), axes))
         .read("input", input.storage(), geometry.input(), |[planes, rows, columns]| {
             [planes, y.cells(rows, taps), x.cells(columns, taps)]
         })
@@ -112,24 +140,28 @@ fn small_max(call: Call<'_>, geometry: Geometry, input: &Tensor) -> Result<Tenso
     Ok(output)
 }
 
-/// The gradient of a max pool with these `winners`, or with none that of an average.
+/// The gradient of a max pool with these `indices`, or with none that of an average.
 fn backward(
     call: Call<'_>,
     geometry: Geometry,
     gradient: &Tensor,
-    winners: Option<&Storage>,
+    indices: Option<&Storage>,
 ) -> Result<Tensor> {
     let ([y, x], cells) = (geometry.sides, geometry.input());
     let grad_input = call.output(&geometry.shape(cells), DType::F32)?;
-    let kernel = backward_kernel(if winners.is_some() { Mode::Max } else { Mode::Average });
-    let back = [Axis::summed("rows_back", y.depth()), Axis::summed("columns_back", x.depth())];
+    let mode = if indices.is_some() { Mode::Max } else { Mode::Average };
+    let kernel = backward_kernel(mode, geometry.is_dilated());
+    let candidates = [
+        Axis::summed("row_candidates", y.candidates()),
+        Axis::summed("column_candidates", x.candidates()),
+    ];
     let windows = |[planes, rows, columns, up, left]: [Span; 5]| {
         [planes, y.windows(rows, up), x.windows(columns, left)]
     };
     geometry
-        .describe(call.job(kernel, windowed_axes(cells, back)))
+        .describe(call.job(kernel, windowed_axes(cells, candidates)))
         .read("grad_output", gradient.storage(), geometry.output(), windows)
-        .read("winners", winners, geometry.output(), windows)
+        .read("indices", indices, geometry.output(), windows)
         .write("grad_input", grad_input.storage(), cells, own_cells)
         .run(windowed_cost)?;
     Ok(grad_input)
@@ -141,18 +173,44 @@ fn backward(
 pub fn max_pool2d(input: &Tensor, options: Pool2d) -> Result<Tensor> {
     let call = Call::new("max_pool2d", input.gpu());
     let geometry = Geometry::new(call, input, options)?;
-    let [down, across] = geometry.sides.map(|side| (side.kernel, side.stride));
-    let output = match down == across && SMALL_WINDOWS.contains(&down) {
+    let [down, across] = geometry.sides.map(SquareWindow::from);
+    let output = match down == across && SMALL_WINDOWS.contains(&down) && !geometry.is_dilated() {
         true => small_max(call, geometry, input)?,
         false => forward(call, geometry, Mode::Max, input, None)?,
     };
     let saved = input.detached();
     Ok(output.with_rule([Some(input)], move |gradient, _| {
         let call = Call::new("max_pool2d", gradient.gpu());
-        let winners = call.scratch(gradient.len())?;
-        forward(call, geometry, Mode::Max, &saved, Some(&winners))?;
-        Ok([Some(backward(call, geometry, gradient, Some(&winners))?)])
+        let indices = call.scratch(gradient.len())?;
+        forward(call, geometry, Mode::Max, &saved, Some(&indices))?;
+        Ok([Some(backward(call, geometry, gradient, Some(&indices))?)])
     }))
+}
+
+/// [`max_pool2d`], and an `i32` tensor of where each maximum lies in its plane, as
+/// `row * W + column`: PyTorch's `return_indices=True`.
+///
+/// ```
+/// use inbounds::ops::{self, Pool2d};
+/// use inbounds::{Gpu, Tensor};
+///
+/// let image = Tensor::from_slice(&Gpu::new()?, [1, 1, 2, 2], &[1.0f32, 2.0, 9.0, 3.0])?;
+/// let (maxima, indices) = ops::max_pool2d_with_indices(&image, Pool2d::new(2))?;
+/// assert_eq!((maxima.to_scalar::<f32>()?, indices.to_scalar::<i32>()?), (9.0, 2));
+/// # Ok::<(), inbounds::Error>(())
+/// ```
+pub fn max_pool2d_with_indices(input: &Tensor, options: Pool2d) -> Result<(Tensor, Tensor)> {
+    const OP: &str = "max_pool2d_with_indices";
+    let call = Call::new(OP, input.gpu());
+    let geometry = Geometry::new(call, input, options)?;
+    let indices = call.output(&geometry.shape(geometry.output()), DType::I32)?;
+    let output = forward(call, geometry, Mode::Max, input, Some(indices.storage()))?;
+    let saved = indices.clone();
+    let output = output.with_rule([Some(input)], move |gradient, _| {
+        let call = Call::new(OP, gradient.gpu());
+        Ok([Some(backward(call, geometry, gradient, Some(saved.storage()))?)])
+    });
+    Ok((output, indices))
 }
 
 /// The mean of each window of `input` `[N, C, H, W]`, as `[N, C, H', W']`.

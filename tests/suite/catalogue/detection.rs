@@ -1,8 +1,9 @@
 //! The calls of the detector parts.
 
-use inbounds::detection::{self, Anchors, BoxCoder, Sampler};
+use inbounds::detection::{self, Anchors, Sampler};
 use inbounds::{Gpu, Tensor};
 
+use super::losses::row_gradients;
 use super::{Sample, Size};
 use crate::detection::definition::{
     Coding, Matching, Row, UPRIGHT, clip, columns_of, list, random_boxes, rows, table,
@@ -41,29 +42,24 @@ pub fn per_anchor(random: &mut Random, Size { images, side }: Size) -> Sample {
     Sample::new(inputs, 1, |t| detection::per_anchor(&t[0], 2), define)
 }
 
-type Code = fn(&Tensor, &Tensor, BoxCoder) -> inbounds::Result<Tensor>;
-
-fn coded(inputs: [Array; 2], code: Code, define: fn(Coding, &[f64], &[f64]) -> Row) -> Sample {
-    Sample::new(
-        inputs,
-        0,
-        move |t| code(&t[0], &t[1], CODING.options()),
-        move |a| {
-            [table(
-                4,
-                rows(&a[0]).iter().zip(rows(&a[1])).map(|(row, from)| define(CODING, row, &from)),
-            )]
-        },
-    )
+fn coded(input: &Array, references: &Array, define: fn(Coding, &[f64], &[f64]) -> Row) -> Array {
+    table(4, rows(input).iter().zip(rows(references)).map(|(row, from)| define(CODING, row, &from)))
 }
 
 pub fn encode_boxes(random: &mut Random, size: Size) -> Sample {
-    coded([(); 2].map(|()| boxes(random, size)), detection::encode_boxes, Coding::encode)
+    let forward = |t: &[Tensor]| detection::encode_boxes(&t[0], &t[1], CODING.options());
+    let inputs = [(); 2].map(|()| boxes(random, size));
+    Sample::new(inputs, 0, forward, |a| [coded(&a[0], &a[1], Coding::encode)])
 }
 
 pub fn decode_boxes(random: &mut Random, size: Size) -> Sample {
     let references = boxes(random, size);
-    coded([random.array(&references.shape), references], detection::decode_boxes, Coding::decode)
+    let [deltas, upstream] = [(); 2].map(|()| random.array(&references.shape));
+    let forward = |t: &[Tensor]| detection::decode_boxes(&t[0], &t[1], CODING.options());
+    Sample::new([deltas, references, upstream], 1, forward, |a| {
+        let define = |deltas: &Array| coded(deltas, &a[1], Coding::decode);
+        [define(&a[0]), row_gradients(&a[0], a[0].shape[0], &a[2], define)]
+    })
 }
 
 pub fn clip_boxes(random: &mut Random, size: Size) -> Sample {

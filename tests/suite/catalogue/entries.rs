@@ -6,11 +6,12 @@ use inbounds::frame::{Frame, Layout, PixelFormat};
 use inbounds::ops::{self, Activation, BatchNormStats, Nms};
 use inbounds::{Result, Tensor};
 
-use super::{Entry, Sample, Size, math};
+use super::{Entry, Sample, Size, losses, math};
+use crate::operators::box_losses::Form;
 use crate::operators::conv::definition::{LAYER, Layer};
 use crate::operators::nms::Scene;
 use crate::operators::roi::definition::{ADAPTIVE, Kind, MAX, Operator, random_rois};
-use crate::operators::{batch_norm, crops, linear, pool, prelu, softmax};
+use crate::operators::{batch_norm, crops, linear, norm, pool, prelu, softmax};
 use crate::runtime::frames;
 use crate::support::{Array, Random};
 
@@ -93,6 +94,14 @@ pub const ENTRIES: &[Entry] = &[
     Entry("cross_entropy", math::cross_entropy),
     Entry("binary_cross_entropy", math::binary_cross_entropy),
     Entry("smooth_l1", math::smooth_l1),
+    Entry("weighted_cross_entropy", losses::weighted_cross_entropy),
+    Entry("sigmoid_focal_loss", losses::sigmoid_focal_loss),
+    Entry("dice_loss", losses::dice_loss),
+    Entry("binary_dice_loss", losses::binary_dice_loss),
+    Entry("box_iou_loss", |random, size| losses::iou(Form::Plain, random, size)),
+    Entry("generalized_box_iou_loss", |random, size| losses::iou(Form::Generalized, random, size)),
+    Entry("distance_box_iou_loss", |random, size| losses::iou(Form::Distance, random, size)),
+    Entry("complete_box_iou_loss", |random, size| losses::iou(Form::Complete, random, size)),
     Entry("conv2d", |random, size| conv(PLAIN, random, size)),
     Entry("conv2d, by Winograd", |random, size| Sample {
         method: Some("winograd-direct-4"),
@@ -112,9 +121,13 @@ pub const ENTRIES: &[Entry] = &[
     Entry("prelu", prelu),
     Entry("softmax", softmax),
     Entry("max_pool2d", |random, size| pool(0, random, size)),
+    Entry("max_pool2d_with_indices", pool_with_indices),
     Entry("avg_pool2d", |random, size| pool(1, random, size)),
     Entry("global_avg_pool2d", global_pool),
     Entry("nn::BatchNorm", super::nn::batch_norm),
+    Entry("layer_norm", |random, size| super::nn::norm(norm::Kind::Layer(1), random, size)),
+    Entry("group_norm", |random, size| super::nn::norm(norm::Kind::Group(2), random, size)),
+    Entry("instance_norm", |random, size| super::nn::norm(norm::Kind::Instance, random, size)),
     Entry("fold_batch_norm", fold_batch_norm),
     Entry("roi_pool", |random, size| roi(MAX, random, size)),
     Entry("roi_align", |random, size| roi(ADAPTIVE, random, size)),
@@ -268,6 +281,16 @@ fn pool(kind: usize, random: &mut Random, size: Size) -> Sample {
     let forward =
         move |t: &[Tensor]| [ops::max_pool2d, ops::avg_pool2d][kind](&t[0], case.options());
     Sample::new(inputs, 1, forward, move |a| case.define(&a[0], &a[1])[kind].clone())
+}
+
+fn pool_with_indices(random: &mut Random, size: Size) -> Sample {
+    let case = pool::Case::plain([2, 2], [2, 1], [1; 4]).dilated([1, 2]);
+    let forward = move |_: &_, t: &[Tensor]| {
+        ops::max_pool2d_with_indices(&t[0], case.options())
+            .map(|pair| Vec::from(<[_; 2]>::from(pair)))
+    };
+    let shape = map_shape(random, size);
+    Sample::of_any_results([random.array(shape)], forward, move |a| case.maxima(&a[0]))
 }
 
 fn global_pool(random: &mut Random, size: Size) -> Sample {

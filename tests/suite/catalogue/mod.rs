@@ -6,6 +6,7 @@ mod entries;
 mod generate;
 mod gradients;
 mod index;
+mod losses;
 mod math;
 mod nn;
 mod rotated;

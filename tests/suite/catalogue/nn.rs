@@ -1,10 +1,12 @@
-//! Layers that have kernels of their own.
+//! The normalisations.
 
 use inbounds::Tensor;
 use inbounds::nn::{BatchNorm, Parameters, Pass};
+use inbounds::ops::Norm;
 
 use super::{Sample, Size};
 use crate::nn::batch_norm::{EPSILON, normalize, statistics};
+use crate::operators::norm::Kind;
 use crate::support::{Array, Random};
 
 /// A training pass, and the gradient of its input.
@@ -30,5 +32,15 @@ pub fn batch_norm(random: &mut Random, size: Size) -> Sample {
             normalize(x, scale, shift, &own),
             normalize(&rest, scale, &zeros, &[zeros.clone(), own[1].clone()]),
         ]
+    })
+}
+
+/// With the gradients of the input, the weight and the bias.
+pub fn norm(kind: Kind, random: &mut Random, size: Size) -> Sample {
+    let shape = [size.images, 4, size.side, size.side + random.pick(0..3)];
+    let inputs = [&kind.inputs(random, &shape)[..], &[random.array(shape)]].concat();
+    let forward = move |t: &[Tensor]| kind.apply(&t[0], Norm::new().weight(&t[1]).bias(&t[2]));
+    Sample::new(inputs, 3, forward, move |a| {
+        [&[kind.define(a)][..], &kind.gradients(&a[0], &a[1], &a[3])].concat()
     })
 }

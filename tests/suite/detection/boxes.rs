@@ -133,7 +133,7 @@ fn a_loss_on_boxes_is_refused_and_not_left_out() {
     let (fixed, coder) = (Tensor::zeros(gpu(), [1, 4]).unwrap(), BoxCoder::new(UPRIGHT));
     let trained = fixed.tracked();
     for (op, boxes) in [
-        ("decode_boxes", detection::decode_boxes(&trained, &fixed, coder)),
+        ("decode_boxes", detection::decode_boxes(&fixed, &trained, coder)),
         ("encode_boxes", detection::encode_boxes(&fixed, &trained, coder)),
         ("clip_boxes", detection::clip_boxes(&trained, 9, UPRIGHT)),
         ("box_iou", ops::box_iou(&fixed, &trained)),

@@ -7,6 +7,7 @@ mod external;
 mod fixtures;
 mod fusion;
 mod indexing;
+mod norms;
 mod regions;
 mod running;
 mod windows;

@@ -64,8 +64,16 @@ fn a_window_with_no_cells_is_refused() {
             FLOAT,
         )
     };
-    assert_refused!(pool(2, [2, 0]), InvalidArgument, ["window 0", "only padding"]);
+    assert_refused!(pool(2, [2, 0]), InvalidArgument, ["only padding"]);
     assert_refused!(pool(3, [0, 0]), Shape, ["[1, 1, 2]", "kernel [3]"]);
+}
+
+#[test]
+fn a_window_of_counted_padding_has_a_mean_of_zero() {
+    let node = node("y = AveragePool a").ints("kernel_shape", &[2]).ints("pads", &[2, 0]);
+    let inputs = [floats(&Array::new([1, 1, 2], vec![4.0, 8.0]))];
+    let means = run_node(node.int("count_include_pad", 1), &inputs, FLOAT);
+    assert_eq!(means.unwrap().values, [0.0, 2.0, 6.0]);
 }
 
 #[test]

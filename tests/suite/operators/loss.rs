@@ -4,7 +4,7 @@ use inbounds::{Result, Tensor};
 use super::reduce;
 use crate::support::{Array, Random, assert_refused, check_gradients, gpu, gpus};
 
-const REDUCTIONS: [Reduction; 3] = [Reduction::Mean, Reduction::Sum, Reduction::None];
+pub const REDUCTIONS: [Reduction; 3] = [Reduction::Mean, Reduction::Sum, Reduction::None];
 pub const IGNORED: i32 = 255;
 
 pub fn join(terms: Array, count: usize, reduction: Reduction) -> Array {

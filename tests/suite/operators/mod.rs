@@ -1,6 +1,8 @@
 //! Each operator against its definition in f64.
 
 pub mod batch_norm;
+pub mod box_losses;
+pub mod class_losses;
 pub mod conv;
 pub mod crf;
 pub mod crops;
@@ -13,6 +15,7 @@ pub mod loss;
 pub mod matmul;
 mod methods;
 pub mod nms;
+pub mod norm;
 pub mod pool;
 pub mod prelu;
 pub mod rearrange;

@@ -66,6 +66,20 @@ fn values_that_are_not_finite_stay_in_their_row() {
 }
 
 #[test]
+fn the_logarithm_of_a_probability_near_1_keeps_its_digits() {
+    for (gpu, len) in gpus().into_iter().zip([5000, 700]) {
+        // Whole runs of the line are masked, and its peak is in a late one.
+        let mut logits = vec![f32::NEG_INFINITY; len];
+        logits[300..].fill(-30.0);
+        logits[len - 7] = 0.0;
+        let want = -((len - 301) as f64 * (-30f64).exp()).ln_1p();
+        let logs = ops::log_softmax(&Tensor::from_slice(gpu, [len], &logits).unwrap(), 0).unwrap();
+        let got = Array::read(&logs).values[len - 7];
+        assert!((got / want - 1.0).abs() < 1e-4, "{got}, not {want}");
+    }
+}
+
+#[test]
 fn softmax_refuses_a_missing_axis() {
     let input = Tensor::zeros(gpu(), [2, 3]).unwrap();
     assert_refused!(ops::softmax(&input, 2), InvalidArgument, ["softmax", "[2, 3]", "axis 2"]);

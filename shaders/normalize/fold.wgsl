@@ -29,8 +29,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
     let channel = p.channels.start + index;
-    let spread = opaque(variance[at1(p.variance, channel)] + p.epsilon, p.variance.zero);
-    let factor = scale[at1(p.scale, channel)] / sqrt(spread);
+    let divisor_squared = opaque(variance[at1(p.variance, channel)] + p.epsilon, p.variance.zero);
+    let factor = scale[at1(p.scale, channel)] / sqrt(divisor_squared);
     var value = 0.0;
     if p.has_input != 0u {
         value = input[at2(p.input, channel, element)];
@@ -41,7 +41,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         value *= factor;
     }
     output[at2(p.output, channel, element)] = value;
-    if element == p.elements.start && (is_nan(spread) || spread <= 0.0) {
+    if element == p.elements.start && (is_nan(divisor_squared) || divisor_squared <= 0.0) {
         atomicMax(&status[0], channel + 1u);
     }
 }

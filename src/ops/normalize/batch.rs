@@ -1,30 +1,44 @@
 //! Batch normalisation, by a batch's own statistics or by given ones.
 
-use super::Activation;
-use super::conv::{bias_gradient, in_parts, parts_within_limit};
-use super::optimize::blend;
-use crate::gpu::{Axis, Call, Cost, Kernel, Storage, kernel};
+use super::moments;
+use crate::gpu::{Axis, Call, Cost, Kernel, Storage};
+use crate::ops::Activation;
+use crate::ops::conv::{in_parts, parts_within_limit};
 use crate::{DType, Error, Result, Tensor};
 
 const PER_INVOCATION: usize = 8;
 
-fn sums_kernel(backward: bool) -> Kernel {
-    kernel!("normalize/sums").with("backward", backward)
+fn statistics_kernel() -> Kernel {
+    Kernel::new("normalize/statistics")
+}
+
+fn forward_kernel() -> Kernel {
+    Kernel::new("normalize/forward")
+}
+
+fn sums_kernel() -> Kernel {
+    Kernel::new("normalize/sums")
+}
+
+fn backward_kernel() -> Kernel {
+    Kernel::new("normalize/backward")
 }
 
 fn apply_kernel() -> Kernel {
-    kernel!("normalize/apply").with("per_invocation", PER_INVOCATION)
+    Kernel::new("normalize/apply").with("per_invocation", PER_INVOCATION)
 }
 
-fn channel_kernels() -> [Kernel; 3] {
-    [kernel!("normalize/statistics"), kernel!("normalize/forward"), kernel!("normalize/backward")]
+pub(super) fn kernels() -> [Kernel; 5] {
+    [statistics_kernel(), forward_kernel(), sums_kernel(), backward_kernel(), apply_kernel()]
 }
 
-pub(super) fn kernels() -> Vec<Kernel> {
-    [sums_kernel(false), sums_kernel(true), apply_kernel()]
-        .into_iter()
-        .chain(channel_kernels())
-        .collect()
+/// What follows the standardisation: `* scale + shift + residual`, and perhaps a ReLU.
+#[derive(Clone, Copy)]
+pub(crate) struct Affine<'a> {
+    pub scale: &'a Tensor,
+    pub shift: &'a Tensor,
+    pub residual: Option<&'a Tensor>,
+    pub has_relu: bool,
 }
 
 /// The mean and the variance `[C]` to normalise by. They are untracked.
@@ -52,12 +66,7 @@ pub(crate) fn values_per_channel(shape: &[usize]) -> usize {
 }
 
 /// The two sums of `shaders/normalize/sums.wgsl`, for each channel.
-fn sums(
-    call: Call<'_>,
-    input: &Tensor,
-    centre: &Tensor,
-    gradient: Option<&Tensor>,
-) -> Result<Storage> {
+fn sums(call: Call<'_>, input: &Tensor, mean: &Tensor, gradient: &Tensor) -> Result<Storage> {
     let dims @ [images, channels, pixels] = planes(input.shape());
     let output = call.scratch(2 * channels)?;
     let terms_each = call.gpu.policy().kernels.channel_part_terms;
@@ -70,11 +79,11 @@ fn sums(
     ];
     let terms = |[channels, _, images, pixels]: [_; 4]| [images, channels, pixels];
     in_parts(call, (&output, [1, 2 * channels]), parts, None, |sums| {
-        call.job(sums_kernel(gradient.is_some()), axes)
+        call.job(sums_kernel(), axes)
             .param("part_count", parts)
             .read("input", input.storage(), dims, terms)
-            .read("gradient", gradient.map(Tensor::storage), dims, terms)
-            .read("centre", centre.storage(), [channels], |[channels, ..]| [channels])
+            .read("gradient", gradient.storage(), dims, terms)
+            .read("mean", mean.storage(), [channels], |[channels, ..]| [channels])
             .write("sums", sums, [parts, channels], |[channels, parts, ..]| [parts, channels])
             .run(|[channels, own_parts, images, pixels]| {
                 let terms = (images.len() * pixels.len()).div_ceil(parts) as u64;
@@ -87,16 +96,17 @@ fn sums(
 
 fn apply(
     call: Call<'_>,
-    (input, other): (&Tensor, Option<&Tensor>),
+    input: &Tensor,
+    other: Option<&Tensor>,
     coefficients: &Storage,
-    rectifies: bool,
+    has_relu: bool,
 ) -> Result<Tensor> {
     let dims @ [images, channels, pixels] = planes(input.shape());
     let output = call.output(input.shape(), DType::F32)?;
     let axes = [("batch", images), ("channels", channels), ("cells", pixels)];
     call.job(apply_kernel(), axes.map(|(name, len)| Axis::parallel(name, len)))
         .param("has_other", other.is_some())
-        .param("rectifies", rectifies)
+        .param("has_relu", has_relu)
         .read("input", input.storage(), dims, |tile| tile)
         .read("other", other.map(Tensor::storage), dims, |tile| tile)
         .read("coefficients", coefficients, [channels], |[_, channels, _]| [channels])
@@ -113,29 +123,27 @@ fn apply(
 impl Statistics {
     /// Those of `input` `[N, C, ..]`. The variance is the biased one. An empty batch has zeros.
     pub fn of_batch(call: Call<'_>, input: &Tensor) -> Result<Self> {
-        let ([kernel, ..], dims @ [_, channels, _]) = (channel_kernels(), planes(input.shape()));
-        let count = values_per_channel(input.shape()).max(1) as f64;
-        let totals = bias_gradient(call, input, dims)?;
-        let centre = blend(call, (None, 0.0), (&totals, count.recip()))?;
-        let sums = sums(call, input, &centre, None)?;
+        let dims @ [_, channels, _] = planes(input.shape());
+        let moments = moments::of_channels(call, dims, input.storage())?;
         let blank = || call.output(&[channels], DType::F32);
         let (mean, variance) = (blank()?, blank()?);
-        let inputs = [("centre", Some(centre.storage())), ("sums", Some(&sums))];
         let outputs = [("mean", Some(mean.storage())), ("variance", Some(variance.storage()))];
-        call.each(kernel, channels, &inputs, &outputs).param("count", count as f32).visit()?;
+        call.each(statistics_kernel(), channels, &[("moments", Some(&moments))], &outputs)
+            .visit()?;
         Ok(Self { mean, variance, is_of_batch: true })
     }
 
-    /// `(input - mean) / sqrt(variance + epsilon) * scale + shift + residual`, then a ReLU if
-    /// `rectifies`. The caller has checked the shapes.
+    /// `(input - mean) / sqrt(variance + epsilon)`, and then `affine`. The caller has checked the
+    /// shapes.
     pub fn normalize(
         self,
         call: Call<'_>,
         input: &Tensor,
-        ([scale, shift], epsilon): ([&Tensor; 2], f32),
-        (residual, rectifies): (Option<&Tensor>, bool),
+        epsilon: f32,
+        affine: Affine<'_>,
     ) -> Result<Tensor> {
-        let ([_, kernel, _], channels, op) = (channel_kernels(), scale.len(), call.op);
+        let Affine { scale, shift, residual, has_relu } = affine;
+        let (channels, op) = (scale.len(), call.op);
         let coefficients = call.scratch(4 * channels)?;
         let inputs = [
             ("scale", scale),
@@ -144,7 +152,7 @@ impl Statistics {
             ("variance", &self.variance),
         ]
         .map(|(name, tensor)| (name, Some(tensor.storage())));
-        call.each(kernel, channels, &inputs, &[("coefficients", Some(&coefficients))])
+        call.each(forward_kernel(), channels, &inputs, &[("coefficients", Some(&coefficients))])
             .param("epsilon", epsilon)
             // A batch's NaN must reach the optimiser, which skips the step.
             .param("checks_variance", !self.is_of_batch)
@@ -154,7 +162,7 @@ impl Statistics {
                 Err(Error::InvalidData { op, message })
             })
             .visit()?;
-        let output = apply(call, (input, residual), &coefficients, rectifies)?;
+        let output = apply(call, input, residual, &coefficients, has_relu)?;
 
         let needs_sums = scale.is_tracked() || shift.is_tracked() || self.is_of_batch;
         let saved = Saved {
@@ -163,7 +171,7 @@ impl Statistics {
             coefficients,
             epsilon,
         };
-        let kept_output = rectifies.then(|| output.clone());
+        let kept_output = has_relu.then(|| output.clone());
         let inputs = [Some(input), Some(scale), Some(shift), residual];
         Ok(output.with_rule(inputs, move |gradient, wanted| {
             let call = Call::new(op, gradient.gpu());
@@ -197,8 +205,8 @@ impl Saved {
         of_input: bool,
     ) -> Result<[Option<Tensor>; 3]> {
         let Statistics { mean, variance, is_of_batch } = &self.statistics;
-        let ([.., kernel], channels, input) = (channel_kernels(), mean.len(), self.input.as_ref());
-        let sums = input.map(|input| sums(call, input, mean, Some(gradient))).transpose()?;
+        let (channels, input) = (mean.len(), self.input.as_ref());
+        let sums = input.map(|input| sums(call, input, mean, gradient)).transpose()?;
         let blank = || call.output(&[channels], DType::F32);
         let (coefficients, of_scale, of_shift) = (call.scratch(4 * channels)?, blank()?, blank()?);
         let inputs = [
@@ -211,17 +219,17 @@ impl Saved {
             ("of_scale", Some(of_scale.storage())),
             ("of_shift", Some(of_shift.storage())),
         ];
-        call.each(kernel, channels, &inputs, &outputs)
+        call.each(backward_kernel(), channels, &inputs, &outputs)
             .param("epsilon", self.epsilon)
             .param("count", values_per_channel(gradient.shape()).max(1) as f32)
             .param("has_sums", sums.is_some())
             .param("is_of_batch", *is_of_batch)
             .visit()?;
-        let operands = match input {
+        let (first, other) = match input {
             Some(input) if *is_of_batch => (input, Some(gradient)),
             _ => (gradient, None),
         };
-        let of_input = of_input.then(|| apply(call, operands, &coefficients, false));
+        let of_input = of_input.then(|| apply(call, first, other, &coefficients, false));
         Ok([of_input.transpose()?, Some(of_scale), Some(of_shift)])
     }
 }

@@ -1,8 +1,9 @@
 //! Folding a trained batch norm into the layer before it.
 
-use super::elementwise::{Binary, Unary};
-use super::sum_to;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use super::check_epsilon;
+use crate::gpu::{Axis, Call, Cost, Kernel, Span};
+use crate::ops::elementwise::{Binary, Unary};
+use crate::ops::sum_to;
 use crate::{DType, Error, Result, Tensor};
 
 const OP: &str = "fold_batch_norm";
@@ -101,8 +102,8 @@ impl Folding {
         let div = |a: &Tensor, b: &Tensor| Binary::Div.apply(OP, a, b);
         let mut column = vec![1; gradient.shape().len()];
         column[0] = self.scale.len();
-        let spread = Binary::Add.apply(OP, &self.variance, self.epsilon)?;
-        let deviation = Unary::Sqrt.apply(OP, &spread)?;
+        let divisor_squared = Binary::Add.apply(OP, &self.variance, self.epsilon)?;
+        let deviation = Unary::Sqrt.apply(OP, &divisor_squared)?;
         let factor = div(&self.scale, &deviation)?;
         let of_input = (wanted[0] || wanted[3])
             .then(|| mul(gradient, &factor.reshape(&column)?))
@@ -126,7 +127,7 @@ impl Folding {
                 sum_to(call, &mul(gradient, &centred)?, &column)?.reshape(factor.shape())?;
             of_scale = Some(div(&of_factor, &deviation)?);
             if wanted[4] {
-                let slope = Binary::Mul.apply(OP, &div(&factor, &spread)?, -0.5)?;
+                let slope = Binary::Mul.apply(OP, &div(&factor, &divisor_squared)?, -0.5)?;
                 of_variance = Some(mul(&of_factor, &slope)?);
             }
         }
@@ -135,7 +136,7 @@ impl Folding {
 }
 
 pub(super) fn fold_kernel() -> Kernel {
-    kernel!("batch_norm")
+    Kernel::new("normalize/fold")
 }
 
 /// The weight and bias of one layer that equals a convolution or linear layer followed by `norm`.
@@ -155,11 +156,6 @@ pub fn fold_batch_norm(
     for (name, tensor) in norm.tensors().into_iter().chain(bias.map(|bias| ("bias", bias))) {
         call.expect_shape(name, tensor, channels, &format!("weight {shape:?}"))?;
     }
-    if !(0.0..=f32::MAX.into()).contains(&norm.epsilon) {
-        return Err(call.bad_argument(format!(
-            "epsilon is {:?}, but must be at least 0 and finite as an f32; 1e-5 is usual",
-            norm.epsilon
-        )));
-    }
+    check_epsilon(call, norm.epsilon)?;
     Ok((norm.fold(call, Some(weight), shape, false)?, norm.fold(call, bias, channels, true)?))
 }

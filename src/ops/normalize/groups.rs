@@ -1,0 +1,222 @@
+//! The kernels that layer, group and instance norm share.
+
+use super::{Norm, moments};
+use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage};
+use crate::ops::axis::{Along, Reduction};
+use crate::ops::runs::Runs;
+use crate::ops::slice;
+use crate::{DType, Result, Tensor};
+
+const PER_INVOCATION: usize = 16;
+const PLANE_RUNS: Runs = Runs::INTERLEAVED;
+const ROW_RUNS: Runs = Runs::CONSECUTIVE;
+
+fn apply_kernel(backward: bool) -> Kernel {
+    Kernel::new("normalize/group_apply")
+        .with("backward", backward)
+        .with("per_invocation", PER_INVOCATION)
+}
+
+fn group_sums_kernel() -> Kernel {
+    PLANE_RUNS.configure(Kernel::new("normalize/group_sums"))
+}
+
+fn cell_sums_kernel() -> Kernel {
+    ROW_RUNS.configure(Kernel::new("normalize/cell_sums"))
+}
+
+pub(super) fn kernels() -> [Kernel; 4] {
+    [apply_kernel(false), apply_kernel(true), group_sums_kernel(), cell_sums_kernel()]
+}
+
+/// A tensor seen as `[images, channels, cells]`, in which each image's channels form `groups`.
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub images: usize,
+    pub channels: usize,
+    pub cells: usize,
+    /// At least 1, and a divisor of the channels.
+    pub groups: usize,
+    /// Whether each cell has a weight and a bias, in place of each channel. There is then only one
+    /// channel.
+    pub per_cell: bool,
+}
+
+impl Layout {
+    fn dims(self) -> [usize; 3] {
+        [self.images, self.channels, self.cells]
+    }
+
+    fn group_channels(self) -> usize {
+        (self.channels / self.groups).max(1)
+    }
+
+    fn parameter_count(self) -> usize {
+        if self.per_cell { self.cells } else { self.channels }
+    }
+
+    fn groups_of(self, [images, channels, _]: [Span; 3]) -> [Span; 2] {
+        [images, channels.blocks(self.group_channels())]
+    }
+
+    fn parameters_of(self, [_, channels, cells]: [Span; 3]) -> [Span; 1] {
+        [if self.per_cell { cells } else { channels }]
+    }
+
+    /// Standardises each group, and applies the weight and the bias. The caller has checked them.
+    pub fn normalize(
+        mut self,
+        call: Call<'_>,
+        input: &Tensor,
+        options: Norm<'_>,
+    ) -> Result<Tensor> {
+        let Norm { weight, bias, epsilon } = options;
+        // Equal values would otherwise give 0 / 0.
+        let epsilon = (epsilon as f32).max(f32::MIN_POSITIVE);
+        // Groups of no elements need no moments, however many there are.
+        if input.is_empty() {
+            self.images = 0;
+        }
+        let len = self.group_channels() * self.cells;
+        let lines = Along { outer: self.images * self.groups, len, inner: 1 };
+        let saved = Saved {
+            layout: self,
+            moments: moments::of_lines(call, lines, input.storage())?,
+            input: input.detached(),
+            weight: weight.map(Tensor::detached),
+            epsilon,
+        };
+        let output = call.output(input.shape(), DType::F32)?;
+        let count = self.parameter_count();
+        saved
+            .apply(call, false, &output)
+            .param("has_bias", bias.is_some())
+            .read("bias", bias.map(Tensor::storage), [count], |tile| self.parameters_of(tile))
+            .run(apply_cost)?;
+
+        let op = call.op;
+        let shape = weight.or(bias).map_or(Vec::new(), |parameter| parameter.shape().to_vec());
+        Ok(output.with_rule([Some(input), weight, bias], move |gradient, wanted| {
+            saved.gradients(Call::new(op, gradient.gpu()), gradient, &shape, wanted)
+        }))
+    }
+}
+
+fn apply_cost([images, channels, cells]: [Span; 3]) -> Cost {
+    let spacing = cells.len().div_ceil(PER_INVOCATION);
+    let each = cells.len().min(PER_INVOCATION) as u64;
+    Cost::flat(Cost::product([images.len(), channels.len(), spacing]), 64, 4 * each + 4, each + 1)
+}
+
+/// What both passes read. The tensors are untracked.
+struct Saved {
+    layout: Layout,
+    input: Tensor,
+    moments: Storage,
+    weight: Option<Tensor>,
+    epsilon: f32,
+}
+
+impl Saved {
+    /// A job over the planes and a `last` axis, whose tiles touch the elements that `touched` gives.
+    fn job<'a>(
+        &'a self,
+        call: Call<'a>,
+        kernel: Kernel,
+        last: Axis,
+        touched: impl Fn([Span; 3]) -> [Span; 3] + Copy + 'a,
+    ) -> Job<'a, 3> {
+        let (layout, weight) = (self.layout, self.weight.as_ref().map(Tensor::storage));
+        let Layout { images, channels, groups, .. } = layout;
+        let axes = [Axis::parallel("images", images), Axis::parallel("channels", channels), last];
+        call.job(kernel, axes)
+            .param("epsilon", self.epsilon)
+            .param("group_channels", layout.group_channels())
+            .param("per_cell", layout.per_cell)
+            .param("has_weight", weight.is_some())
+            .read("input", self.input.storage(), layout.dims(), touched)
+            .read("moments", &self.moments, [images, groups], move |tile| layout.groups_of(tile))
+            .read("weight", weight, [layout.parameter_count()], move |tile| {
+                layout.parameters_of(touched(tile))
+            })
+    }
+
+    fn apply<'a>(&'a self, call: Call<'a>, backward: bool, output: &'a Tensor) -> Job<'a, 3> {
+        let cells = Axis::parallel("cells", self.layout.cells);
+        let job = self.job(call, apply_kernel(backward), cells, |tile| tile);
+        job.write("output", output.storage(), self.layout.dims(), |tile| tile)
+    }
+
+    /// Those of the input, the weight and the bias. The last two have `shape`.
+    fn gradients(
+        &self,
+        call: Call<'_>,
+        gradient: &Tensor,
+        shape: &[usize],
+        wanted: [bool; 3],
+    ) -> Result<[Option<Tensor>; 3]> {
+        let Layout { images, channels, cells, groups, per_cell } = self.layout;
+        let (runs, wants_parameters) = (PLANE_RUNS.count(cells), wanted[1] || wanted[2]);
+        let pairs = || call.scratch(2 * images * channels * runs);
+        let weighted_sums = pairs()?;
+        let sums = (wants_parameters && !per_cell).then(pairs).transpose()?;
+        let touched =
+            |[images, channels, own]: [_; 3]| [images, channels, PLANE_RUNS.elements(own, cells)];
+        self.job(call, group_sums_kernel(), Axis::parallel("runs", runs), touched)
+            .param("len", cells)
+            .param("has_sums", sums.is_some())
+            .read("gradient", gradient.storage(), self.layout.dims(), touched)
+            .write("weighted_sums", &weighted_sums, [images, channels, runs], |tile| tile)
+            .write("sums", sums.as_ref(), [channels, images, runs], |[n, c, own]| [c, n, own])
+            .run(|tile| PLANE_RUNS.cost(tile, cells, 3))?;
+
+        let of_parameters = match sums {
+            Some(sums) => {
+                let by_channel = Along { outer: channels, len: images * runs, inner: 2 };
+                Some(by_channel.reduce(call, Reduction::Sum, &sums)?)
+            }
+            None => wants_parameters.then(|| self.cell_sums(call, gradient)).transpose()?,
+        };
+        let pairs_shape = [self.layout.parameter_count(), 2];
+        let pairs =
+            of_parameters.map(|sums| Tensor::over(call.gpu, &pairs_shape, DType::F32, sums));
+        let column = |is_wanted: bool, column: usize| {
+            let pairs = pairs.as_ref().filter(|_| is_wanted);
+            pairs.map(|pairs| slice(pairs, 1, column..=column)?.reshape(shape)).transpose()
+        };
+
+        let of_input = wanted[0].then(|| {
+            let each = self.layout.group_channels();
+            let by_group = Along { outer: images * groups, len: each * runs, inner: 2 };
+            let mean = Reduction::SumOver((each * cells) as f32);
+            let means = by_group.reduce(call, mean, &weighted_sums)?;
+            let of_input = call.output(gradient.shape(), DType::F32)?;
+            self.apply(call, true, &of_input)
+                .read("gradient", gradient.storage(), self.layout.dims(), |tile| tile)
+                .read("means", &means, [images, groups], |tile| self.layout.groups_of(tile))
+                .run(apply_cost)?;
+            Ok(of_input)
+        });
+        Ok([of_input.transpose()?, column(wanted[1], 1)?, column(wanted[2], 0)?])
+    }
+
+    /// The gradients of each cell's bias and weight, in pairs.
+    fn cell_sums(&self, call: Call<'_>, gradient: &Tensor) -> Result<Storage> {
+        let Layout { images: rows, cells, .. } = self.layout;
+        let runs = ROW_RUNS.count(rows);
+        let sums = call.scratch(2 * runs * cells)?;
+        let touched = |[own, cells]: [_; 2]| [ROW_RUNS.elements(own, rows), cells];
+        call.job(
+            cell_sums_kernel(),
+            [Axis::parallel("runs", runs), Axis::parallel("cells", cells)],
+        )
+        .param("len", rows)
+        .param("epsilon", self.epsilon)
+        .read("input", self.input.storage(), [rows, cells], touched)
+        .read("gradient", gradient.storage(), [rows, cells], touched)
+        .read("moments", &self.moments, [rows], |tile| [touched(tile)[0]])
+        .write("sums", &sums, [runs, cells], |tile| tile)
+        .run(|tile| ROW_RUNS.cost(tile, rows, 3))?;
+        Along { outer: 1, len: runs, inner: 2 * cells }.reduce(call, Reduction::Sum, &sums)
+    }
+}

@@ -1,0 +1,101 @@
+//! The calls of the weighted, focal, Dice and IoU losses.
+
+use inbounds::Tensor;
+use inbounds::ops::{self, BoxIouLoss, Dice, Reduction, SigmoidFocalLoss};
+
+use super::{Sample, Size};
+use crate::operators::box_losses::{Form, random_pairs};
+use crate::operators::class_losses::{Mixture, dice, focal, one_hot, sigmoid};
+use crate::operators::loss::{IGNORED, join, log_softmax, random_labels};
+use crate::support::{Array, Random};
+
+const STEP: f64 = 1e-6;
+
+/// Fewer than in other samples, as these losses hold several tensors of this size.
+fn logits(random: &mut Random, Size { images, side }: Size) -> Array {
+    let cells = side * side / 8 + random.pick(0..3);
+    random.array([images, 3, cells])
+}
+
+/// The gradient of `input`, each of whose `rows` decides only the same row of `define`.
+pub fn row_gradients(
+    input: &Array,
+    rows: usize,
+    upstream: &Array,
+    define: impl Fn(&Array) -> Array,
+) -> Array {
+    let [width, outputs] = [input, upstream].map(|array| array.values.len() / rows.max(1));
+    let mut gradient = Array::zeros(&input.shape);
+    for column in 0..width {
+        let [above, below] = [STEP, -STEP].map(|step| {
+            let mut moved = input.clone();
+            moved.values.iter_mut().skip(column).step_by(width).for_each(|value| *value += step);
+            define(&moved)
+        });
+        let changes = above.zip(&below, |above, below| above - below).zip(upstream, |a, b| a * b);
+        for (row, changes) in changes.values.chunks(outputs).enumerate() {
+            gradient.values[row * width + column] = changes.iter().sum::<f64>() / (2.0 * STEP);
+        }
+    }
+    gradient
+}
+
+pub fn weighted_cross_entropy(random: &mut Random, size: Size) -> Sample {
+    let mixture = Mixture { smoothing: 0.1, gamma: 2.0, reduction: Reduction::Mean };
+    let inputs = [logits(random, size), random.array([3]).map(|weight| weight + 1.5)];
+    let labels = random_labels(random, &inputs[0].shape);
+    let same_labels = labels.clone();
+    let forward = move |t: &[Tensor]| {
+        let labels = same_labels.try_upload_i32(t[0].gpu())?;
+        ops::weighted_cross_entropy(&t[0], &labels, &t[1], mixture.options())
+    };
+    Sample::new(inputs, 0, forward, move |a| [mixture.define(&a[0], &labels, &a[1])])
+}
+
+pub fn sigmoid_focal_loss(random: &mut Random, size: Size) -> Sample {
+    let logits = logits(random, size);
+    let [targets, upstream] = [(); 2].map(|()| random.array(&logits.shape));
+    let options = SigmoidFocalLoss::new().reduction(Reduction::None);
+    let forward = move |t: &[Tensor]| ops::sigmoid_focal_loss(&t[0], &t[1], options);
+    Sample::new([logits, targets.map(f64::abs), upstream], 1, forward, |a| {
+        let define = |logits: &Array| logits.zip(&a[1], |x, target| focal(x, target, 0.25, 2.0));
+        [define(&a[0]), row_gradients(&a[0], a[0].values.len(), &a[2], define)]
+    })
+}
+
+pub fn dice_loss(random: &mut Random, size: Size) -> Sample {
+    let logits = logits(random, size);
+    let labels = random_labels(random, &logits.shape);
+    let masks = one_hot(&labels, &logits.shape);
+    let forward = move |t: &[Tensor]| {
+        ops::dice_loss(&t[0], &labels.try_upload_i32(t[0].gpu())?, Dice::new().ignore(IGNORED))
+    };
+    Sample::new([logits], 0, forward, move |a| {
+        [join(dice(&log_softmax(&a[0]).map(f64::exp), &masks, 1.0, false), 3, Reduction::Mean)]
+    })
+}
+
+/// On many small planes, which keeps the differences quick.
+pub fn binary_dice_loss(random: &mut Random, Size { images, side }: Size) -> Sample {
+    let shape = [images, side, 11];
+    let inputs =
+        [random.array(shape), random.array(shape).map(f64::abs), random.array(&shape[..2])];
+    let options = Dice::new().per_image(true).reduction(Reduction::None);
+    let forward = move |t: &[Tensor]| ops::binary_dice_loss(&t[0], &t[1], options);
+    Sample::new(inputs, 1, forward, move |a| {
+        let define = |logits: &Array| dice(&logits.map(sigmoid), &a[1], 1.0, true);
+        [define(&a[0]), row_gradients(&a[0], images * side, &a[2], define)]
+    })
+}
+
+pub fn iou(form: Form, random: &mut Random, Size { images, side }: Size) -> Sample {
+    let count = images * side * side * 3 / 4;
+    let pair = random_pairs(random, count);
+    let inputs = [&pair[..], &[random.array([count])]].concat();
+    let options = BoxIouLoss::new().reduction(Reduction::None);
+    let forward = move |t: &[Tensor]| form.apply(&t[0], &t[1], options);
+    Sample::new(inputs, 1, forward, move |a| {
+        let define = |boxes: &Array| form.define([boxes, &a[1]], pair.each_ref());
+        [define(&a[0]), row_gradients(&a[0], count, &a[2], define)]
+    })
+}
