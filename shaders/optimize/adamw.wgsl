@@ -23,7 +23,7 @@ struct Params {
 @group(0) @binding(3) var<storage, read_write> new_weight: array<f32>;
 
 fn visit(i: u32) {
-    let spread = sqrt(square[at1(p.square, i)]) * p.root_correction + p.epsilon;
-    let change = p.step_size * (mean[at1(p.mean, i)] / spread);
+    let denominator = sqrt(square[at1(p.square, i)]) * p.root_correction + p.epsilon;
+    let change = p.step_size * (mean[at1(p.mean, i)] / denominator);
     new_weight[at1(p.new_weight, i)] = watched(weight[at1(p.weight, i)] * p.kept - change);
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Parameter, Parameters};
 use crate::gpu::Call;
-use crate::ops::optimize::blend;
+use crate::ops::optimize::{Scaled, blend};
 use crate::{Gpu, Gradients, Result, Tensor};
 
 type Named = BTreeMap<String, Tensor>;
@@ -39,7 +39,9 @@ impl Parameters {
             for seen in observations.iter().filter(|seen| seen.statistic.is(&parameter)) {
                 let (old, [of_old, of_new]) =
                     (statistic.unwrap_or(parameter.value()), seen.factors);
-                statistic = Some(blend(call, (Some(&old), of_old), (&seen.value, of_new))?);
+                let old = Scaled { tensor: &old, factor: of_old };
+                let new = Scaled { tensor: &seen.value, factor: of_new };
+                statistic = Some(blend(call, Some(old), new)?);
             }
             if let Some(statistic) = statistic {
                 named.statistics.insert(name, statistic);
@@ -100,7 +102,10 @@ fn means(call: Call<'_>, parts: Vec<Named>, count: Option<usize>) -> Result<Name
             }
             sum = Some(match count {
                 1 => term,
-                _ => blend(call, (sum.as_ref(), 1.0), (&term, (count as f64).recip()))?,
+                _ => {
+                    let so_far = sum.as_ref().map(|tensor| Scaled { tensor, factor: 1.0 });
+                    blend(call, so_far, Scaled { tensor: &term, factor: (count as f64).recip() })?
+                }
             });
         }
         means.extend(sum.map(|sum| (name, sum)));

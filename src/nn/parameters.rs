@@ -27,6 +27,24 @@ struct Store {
     seed: u64,
 }
 
+/// A weight or a buffer that is yet to be added.
+#[derive(Clone, Copy)]
+pub(super) struct Initial<'a> {
+    name: &'a str,
+    value: &'a Tensor,
+    is_buffer: bool,
+}
+
+impl<'a> Initial<'a> {
+    pub fn weight(name: &'a str, value: &'a Tensor) -> Self {
+        Self { name, value, is_buffer: false }
+    }
+
+    pub fn buffer(name: &'a str, value: &'a Tensor) -> Self {
+        Self { name, value, is_buffer: true }
+    }
+}
+
 impl Parameters {
     /// An empty store. A weight's initial values follow from `seed` and its full name, so adding
     /// a layer does not change the others.
@@ -52,21 +70,21 @@ impl Parameters {
     pub fn weight(&self, name: &str, shape: impl AsRef<[usize]>, init: Init) -> Result<Parameter> {
         let (call, shape) = (Call::new("Parameters::weight", self.gpu()), shape.as_ref());
         let value = init.tensor(call, shape, shape, self.key(name))?;
-        self.add(call, [(name, &value, false)]).map(|[weight]| weight)
+        self.add(call, [Initial::weight(name, &value)]).map(|[weight]| weight)
     }
 
     /// Adds a weight that starts as `value`.
     pub fn weight_from(&self, name: &str, value: &Tensor) -> Result<Parameter> {
         let call = Call::new("Parameters::weight_from", self.gpu());
         call.expect(name, value, DType::F32)?;
-        self.add(call, [(name, value, false)]).map(|[weight]| weight)
+        self.add(call, [Initial::weight(name, value)]).map(|[weight]| weight)
     }
 
     /// Adds a tensor of either type that is saved and copied with the weights, but not trained.
     pub fn buffer(&self, name: &str, value: &Tensor) -> Result<Parameter> {
         let call = Call::new("Parameters::buffer", self.gpu());
         call.expect(name, value, value.dtype())?;
-        self.add(call, [(name, value, true)]).map(|[buffer]| buffer)
+        self.add(call, [Initial::buffer(name, value)]).map(|[buffer]| buffer)
     }
 
     /// The weight or buffer of this name.
@@ -126,14 +144,14 @@ impl Parameters {
         Ok(())
     }
 
-    /// Adds all of these names, values and whether they are buffers, or none.
+    /// Adds all of these, or none.
     pub(super) fn add<const N: usize>(
         &self,
         call: Call<'_>,
-        new: [(&str, &Tensor, bool); N],
+        new: [Initial<'_>; N],
     ) -> Result<[Parameter; N]> {
         let mut entries = lock(&self.store.entries);
-        for (name, ..) in new {
+        for Initial { name, .. } in new {
             let whole = self.full_name(name);
             if name.is_empty() || entries.contains_key(&whole) {
                 return Err(call.bad_argument(format!(
@@ -142,7 +160,7 @@ impl Parameters {
                 )));
             }
         }
-        Ok(new.map(|(name, value, is_buffer)| {
+        Ok(new.map(|Initial { name, value, is_buffer }| {
             let parameter = Parameter::new(self.full_name(name), value, is_buffer);
             entries.insert(parameter.name().to_owned(), parameter.clone());
             parameter

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage};
 use crate::{DType, Result, Tensor};
 
 /// The norm kernel turns each `BLOCK` values into `PARTS` that have the same norm.
@@ -10,31 +10,34 @@ const BLOCK: usize = 512;
 const PARTS: usize = 8;
 
 fn norm_kernel() -> Kernel {
-    kernel!("optimize/norm").with("block", BLOCK).with("parts", PARTS)
+    Kernel::new("optimize/norm").with("block", BLOCK).with("parts", PARTS)
 }
 
 fn blend_kernel() -> Kernel {
-    kernel!("optimize/blend")
+    Kernel::new("optimize/blend")
 }
 
 fn update_kernels() -> [Kernel; 3] {
-    [kernel!("optimize/sgd"), kernel!("optimize/moments"), kernel!("optimize/adamw")]
+    [Kernel::new("optimize/sgd"), Kernel::new("optimize/moments"), Kernel::new("optimize/adamw")]
 }
 
 pub(super) fn kernels() -> Vec<Kernel> {
     [norm_kernel(), blend_kernel()].into_iter().chain(update_kernels()).collect()
 }
 
-/// The sum of two tensors of one shape, each times its factor. An absent `a` is zeros.
-pub(crate) fn blend(
-    call: Call<'_>,
-    (a, of_a): (Option<&Tensor>, f64),
-    (b, of_b): (&Tensor, f64),
-) -> Result<Tensor> {
-    let output = call.output(b.shape(), DType::F32)?;
-    let inputs = [("a", a.map(Tensor::storage)), ("b", Some(b.storage()))];
-    call.each(blend_kernel(), b.len(), &inputs, &[("output", Some(output.storage()))])
-        .param("factors", [of_a as f32, of_b as f32])
+/// A tensor times a number.
+#[derive(Clone, Copy)]
+pub(crate) struct Scaled<'a> {
+    pub tensor: &'a Tensor,
+    pub factor: f64,
+}
+
+/// The sum of two terms of one shape. An absent `a` is zeros.
+pub(crate) fn blend(call: Call<'_>, a: Option<Scaled<'_>>, b: Scaled<'_>) -> Result<Tensor> {
+    let output = call.output(b.tensor.shape(), DType::F32)?;
+    let inputs = [("a", a.map(|a| a.tensor.storage())), ("b", Some(b.tensor.storage()))];
+    call.each(blend_kernel(), output.len(), &inputs, &[("output", Some(output.storage()))])
+        .param("factors", [a.map_or(0.0, |a| a.factor as f32), b.factor as f32])
         .param("has_a", a.is_some())
         .visit()?;
     Ok(output)
@@ -159,7 +162,8 @@ impl Update<'_> {
         &self,
         betas: [f64; 2],
         epsilon: f64,
-        (moments, number): (&[Tensor], u64),
+        moments: &[Tensor],
+        number: u64,
     ) -> Result<(Tensor, Vec<Tensor>)> {
         let [_, of_moments, of_weight] = update_kernels();
         let (mean, square, new_weight) = (self.blank()?, self.blank()?, self.blank()?);

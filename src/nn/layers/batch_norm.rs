@@ -2,6 +2,7 @@
 
 use crate::gpu::Call;
 use crate::nn::gradients::Observation;
+use crate::nn::parameters::Initial;
 use crate::nn::{Parameter, Parameters, Pass};
 use crate::ops::normalize::{Affine, Statistics, values_per_channel};
 use crate::ops::{self, Activation, BatchNormStats};
@@ -26,10 +27,10 @@ impl BatchNorm {
         let call = Call::new("BatchNorm::new", scope.gpu());
         let (zeros, ones) = (call.filled(&[channels], 0.0f32)?, call.filled(&[channels], 1.0f32)?);
         let tensors = [
-            ("weight", &ones, false),
-            ("bias", &zeros, false),
-            ("running_mean", &zeros, true),
-            ("running_var", &ones, true),
+            Initial::weight("weight", &ones),
+            Initial::weight("bias", &zeros),
+            Initial::buffer("running_mean", &zeros),
+            Initial::buffer("running_var", &ones),
         ];
         Ok(Self { parameters: scope.add(call, tensors)?, epsilon: 1e-5, momentum: 0.1 })
     }

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use crate::gpu::Call;
+use crate::nn::parameters::Initial;
 use crate::nn::{Init, Parameter, Parameters, Pass};
 use crate::{Result, Tensor};
 
@@ -89,7 +90,7 @@ impl<L: Layer> Builder<L> {
         weight: &Tensor,
     ) -> Result<Affine> {
         if !self.has_bias {
-            let [weight] = scope.add(call, [("weight", weight, false)])?;
+            let [weight] = scope.add(call, [Initial::weight("weight", weight)])?;
             return Ok(Affine { weight, bias: None });
         }
         let has_explicit_init = self.weight.is_some() || self.is_bilinear;
@@ -97,7 +98,7 @@ impl<L: Layer> Builder<L> {
             self.bias.unwrap_or(if has_explicit_init { Init::Constant(0.0) } else { Init::FanIn });
         let bias = init.tensor(call, &[self.outputs], weight.shape(), scope.key("bias"))?;
         let [weight, bias] =
-            scope.add(call, [("weight", weight, false), ("bias", &bias, false)])?;
+            scope.add(call, [Initial::weight("weight", weight), Initial::weight("bias", &bias)])?;
         Ok(Affine { weight, bias: Some(bias) })
     }
 }

@@ -23,7 +23,8 @@ pub struct Conv {
 #[derive(Debug)]
 struct Folded {
     versions: Vec<u64>,
-    tensors: (Tensor, Tensor),
+    weight: Tensor,
+    bias: Tensor,
 }
 
 impl Layer for Conv {
@@ -120,8 +121,9 @@ impl Conv {
         let mut cached = lock(&self.folded);
         let folded = match cached.take().filter(|folded| folded.versions == versions) {
             Some(folded) => folded,
-            None => Folded { versions, tensors: fold()? },
+            None => fold().map(|(weight, bias)| Folded { versions, weight, bias })?,
         };
-        Ok(cached.insert(folded).tensors.clone())
+        let Folded { weight, bias, .. } = cached.insert(folded);
+        Ok((weight.clone(), bias.clone()))
     }
 }

@@ -1,6 +1,7 @@
 //! The dense CRF as a layer.
 
 use crate::gpu::Call;
+use crate::nn::parameters::Initial;
 use crate::nn::{Parameter, Parameters, Pass};
 use crate::{Result, Tensor, ops};
 
@@ -22,10 +23,12 @@ impl Crf {
             values.iter_mut().step_by(labels + 1).for_each(|value| *value = factor);
             Tensor::from_slice(call.gpu, [labels, labels], &values)
         };
+        let [spatial, bilateral, compatibility] = [3.0, 5.0, -1.0].map(identity_times);
+        let (spatial, bilateral, compatibility) = (spatial?, bilateral?, compatibility?);
         let named = [
-            ("spatial_weights", &identity_times(3.0)?, false),
-            ("bilateral_weights", &identity_times(5.0)?, false),
-            ("compatibility", &identity_times(-1.0)?, false),
+            Initial::weight("spatial_weights", &spatial),
+            Initial::weight("bilateral_weights", &bilateral),
+            Initial::weight("compatibility", &compatibility),
         ];
         Ok(Self { matrices: scope.add(call, named)?, options })
     }

@@ -2,6 +2,7 @@
 
 use crate::gpu::Call;
 use crate::nn::module::impl_module;
+use crate::nn::parameters::Initial;
 use crate::nn::{Parameter, Parameters, Pass};
 use crate::ops::normalize::check_groups;
 use crate::ops::{self, Norm};
@@ -20,7 +21,7 @@ impl Affine {
     fn new(call: Call<'_>, scope: &Parameters, shape: &[usize]) -> Result<Self> {
         let (ones, zeros) = (call.filled(shape, 1.0f32)?, call.filled(shape, 0.0f32)?);
         let [weight, bias] =
-            scope.add(call, [("weight", &ones, false), ("bias", &zeros, false)])?;
+            scope.add(call, [Initial::weight("weight", &ones), Initial::weight("bias", &zeros)])?;
         Ok(Self { weight, bias })
     }
 

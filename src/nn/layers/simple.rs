@@ -3,6 +3,7 @@
 use super::Builder;
 use super::builder::{Affine, Layer, weight_and_bias};
 use crate::gpu::Call;
+use crate::nn::parameters::Initial;
 use crate::nn::{Parameter, Parameters, Pass};
 use crate::ops::random::{Key, dropout};
 use crate::{DType, Result, Tensor, ops};
@@ -82,7 +83,8 @@ impl Prelu {
     /// Adds to `scope` a slope of 0.25 for each of the `channels`, or one for all if that is 1.
     pub fn new(scope: &Parameters, channels: usize) -> Result<Self> {
         let call = Call::new("Prelu::new", scope.gpu());
-        let [weight] = scope.add(call, [("weight", &call.filled(&[channels], 0.25f32)?, false)])?;
+        let [weight] =
+            scope.add(call, [Initial::weight("weight", &call.filled(&[channels], 0.25f32)?)])?;
         Ok(Self { weight })
     }
 

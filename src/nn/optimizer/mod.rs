@@ -167,7 +167,7 @@ impl Optimizer {
                 Method::Sgd { momentum, nesterov } => {
                     update.sgd(momentum, nesterov, old.first())?
                 }
-                Method::AdamW { betas, epsilon } => update.adamw(betas, epsilon, (old, updates))?,
+                Method::AdamW { betas, epsilon } => update.adamw(betas, epsilon, old, updates)?,
             };
             weights.push(Entry { name, parameter, tensor: weight });
             states.push(WeightState { updates, tensors });

@@ -253,7 +253,7 @@ impl Mixture<'_> {
     /// `entropies` are the labels' plain terms.
     fn loss(&self, entropies: Tensor) -> Result<Tensor> {
         let (weights, smoothing) = (self.label_weights()?, self.options.label_smoothing);
-        let terms = self.focused(entropies)?;
+        let terms = self.with_focal_factor(entropies)?;
         let terms = if smoothing > 0.0 {
             let own = weigh(self.call, &terms, &ops::mul(&weights, 1.0 - smoothing)?)?;
             ops::add(&own, &self.smoothed_terms()?)?
@@ -272,7 +272,7 @@ impl Mixture<'_> {
         }
     }
 
-    fn focused(&self, entropies: Tensor) -> Result<Tensor> {
+    fn with_focal_factor(&self, entropies: Tensor) -> Result<Tensor> {
         match self.focal {
             Some(focal) => focal.modulate(self.call, &entropies),
             None => Ok(entropies),
@@ -301,7 +301,7 @@ impl Mixture<'_> {
         };
         let (logs, smoothing) = (ops::log_softmax(&logits, 1)?, self.options.label_smoothing);
         let (terms, factor) = match self.focal {
-            Some(_) => (self.focused(ops::mul(&logs, -1)?)?, smoothing / shape[1] as f64),
+            Some(_) => (self.with_focal_factor(ops::mul(&logs, -1)?)?, smoothing / shape[1] as f64),
             None => (logs, -smoothing / shape[1] as f64),
         };
         let terms = match self.class_weights {
