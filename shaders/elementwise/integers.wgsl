@@ -3,8 +3,8 @@
 {% include "shared/four.wgsl" %}
 {% include "shared/checked.wgsl" %}
 
-const NOUGHTS = Words(0u);
-const UNITS = Words(1u);
+const INT_ZEROS = Words(0u);
+const INT_ONES = Words(1u);
 
 struct Outcome {
     bits: Words,
@@ -12,39 +12,39 @@ struct Outcome {
 }
 
 fn negated(x: Words, chosen: Flags) -> Words {
-    return select(x, NOUGHTS - x, chosen);
+    return select(x, INT_ZEROS - x, chosen);
 }
 
 // Backends differ on the signed forms, so this divides magnitudes.
 fn divide(x: Words, y: Words) -> Outcome {
-    let whole = negated(x, x >= SIGNS) / max(negated(y, y >= SIGNS), UNITS);
+    let whole = negated(x, x >= SIGNS) / max(negated(y, y >= SIGNS), INT_ONES);
     let quotient = negated(whole, (x ^ y) >= SIGNS);
     if p.function_code == IntegerDiv {
-        return Outcome(quotient, (y == NOUGHTS) | ((x == SIGNS) & (y == ~NOUGHTS)));
+        return Outcome(quotient, (y == INT_ZEROS) | ((x == SIGNS) & (y == ~INT_ZEROS)));
     }
     let rest = x - quotient * y;
-    let takes_sign = Flags(p.function_code == IntegerMod) & (rest != NOUGHTS) & ((rest ^ y) >= SIGNS);
-    return Outcome(select(rest, rest + y, takes_sign), y == NOUGHTS);
+    let takes_sign = Flags(p.function_code == IntegerMod) & (rest != INT_ZEROS) & ((rest ^ y) >= SIGNS);
+    return Outcome(select(rest, rest + y, takes_sign), y == INT_ZEROS);
 }
 
 // A negative power is a quotient, rounded toward zero.
 fn power(base: Words, exponent: Words) -> Outcome {
-    var bits = UNITS;
+    var bits = INT_ONES;
     var failed = Flags(false);
     for (var bit = 31u; bit > 0u; bit--) {
-        let factor = select(UNITS, base, (exponent & Words(1u << (bit - 1u))) != NOUGHTS);
+        let factor = select(INT_ONES, base, (exponent & Words(1u << (bit - 1u))) != INT_ZEROS);
         let partial = bits * factor;
         failed |= products_overflow(bits, factor) | products_overflow(partial, bits);
         bits *= partial;
     }
     let is_inverse = exponent >= SIGNS;
-    let vanishes = is_inverse & (base != UNITS) & (base != ~NOUGHTS);
-    return Outcome(select(bits, NOUGHTS, vanishes), (failed & !is_inverse) | (is_inverse & (base == NOUGHTS)));
+    let vanishes = is_inverse & (base != INT_ONES) & (base != ~INT_ZEROS);
+    return Outcome(select(bits, INT_ZEROS, vanishes), (failed & !is_inverse) | (is_inverse & (base == INT_ZEROS)));
 }
 
 fn truncate(bits: Words) -> Outcome {
     let fits = (magnitudes(floats(bits)) < words(Floats(2147483648.0))) | (bits == words(Floats(-2147483648.0)));
-    return Outcome(bitcast<Words>(vec4<i32>(floats(select(NOUGHTS, bits, fits)))), !fits);
+    return Outcome(bitcast<Words>(vec4<i32>(floats(select(INT_ZEROS, bits, fits)))), !fits);
 }
 
 // `base` to the power of a float, rounded toward zero. `rough` is that power in floats, whose 24
@@ -83,11 +83,11 @@ fn compute(a: Words, b: Words, c: Words, d: Words) -> Words {
         case IntegerAbs: { bits = negated(a, a >= SIGNS); failed = a == SIGNS; }
         case IntegerClamp: { bits = bitcast<Words>(min(max(x, y), bitcast<vec4<i32>>(c))); }
         // `c` has a bit for each of less, equal and greater.
-        case IntegerCompare: { bits = (c >> (Words(x >= y) + Words(x > y))) & UNITS; }
+        case IntegerCompare: { bits = (c >> (Words(x >= y) + Words(x > y))) & INT_ONES; }
         case ToFloat: { bits = words(Floats(x)); }
         case FromFloat: { let result = truncate(a); bits = result.bits; failed = result.failed; }
         // `c` has a bit for each number of true operands.
-        case Logic: { bits = (c >> (min(a, UNITS) + min(b, UNITS))) & UNITS; }
+        case Logic: { bits = (c >> (min(a, INT_ONES) + min(b, INT_ONES))) & INT_ONES; }
         case IntegerPow: { let result = power(a, b); bits = result.bits; failed = result.failed; }
         case RealPow: { let result = real_power(a, floats(b), c); bits = result.bits; failed = result.failed; }
         // `a` is a label, `b` the number of classes, and `c` the class of this element.

@@ -22,9 +22,9 @@ struct Params {
 @group(0) @binding(0) var<storage, read> source: array<u32>;
 @group(0) @binding(1) var<storage, read_write> destination: array<u32>;
 
-const EACH = {{ each }}u;
+const PER_INVOCATION = {{ per_invocation }}u;
 
-// One invocation copies or adds one column of up to EACH rows.
+// One invocation copies or adds one column of up to PER_INVOCATION rows.
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var index = id.x;
@@ -32,8 +32,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let spacing = 1u << p.interleave;
     let turn = index & (spacing - 1u);
     index >>= p.interleave;
-    let strips = ((len(p.rows) + EACH * spacing - 1u) / EACH) >> p.interleave;
-    let top = p.rows.start + take(&index, strips) * EACH * spacing + turn;
+    let strips = ((len(p.rows) + PER_INVOCATION * spacing - 1u) / PER_INVOCATION) >> p.interleave;
+    let top = p.rows.start + take(&index, strips) * PER_INVOCATION * spacing + turn;
     // Division is slow, so axes that are not in use are skipped.
 {% for axis in range(outer) %}
     if p.outer > {{ axis }}u {
@@ -45,7 +45,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     at += top * p.row_step + vec2(at1(p.source, 0u), at1(p.destination, 0u));
     let step = spacing * p.row_step;
-    let end = min(top + EACH * spacing, p.rows.end);
+    let end = min(top + PER_INVOCATION * spacing, p.rows.end);
     for (var row = top; row < end; row += spacing) {
 {% if write == "copy" %}
         destination[at.y] = source[at.x];

@@ -58,7 +58,7 @@ impl Compiler<'_> {
         }
         let used: HashSet<_> = graph.reads().collect();
         for tensor in graph.initializers.iter().filter(|tensor| used.contains(&*tensor.name)) {
-            let value = tensor.load(self.call, self.folder)?.settled(self.call)?;
+            let value = tensor.load(self.call, self.folder)?.placed(self.call)?;
             scope.sources.insert(&tensor.name, Source::Constant(value));
         }
 
@@ -114,7 +114,7 @@ impl Compiler<'_> {
             return Ok(None);
         }
         let results = step.evaluate(&Run::new(self.call.gpu), &[]).and_then(|values| {
-            values.into_iter().map(|value| value.settled(self.call)).collect::<Result<_>>()
+            values.into_iter().map(|value| value.placed(self.call)).collect::<Result<_>>()
         });
         match results {
             Ok(values) => Ok(Some(values)),

@@ -1,8 +1,8 @@
 //! Merging steps, so that fewer kernels pass over the data.
 
+use super::activation_patterns::find_activations;
 use super::graph::{Source, Step};
 use super::operators::{ADD, Convolution, MUL, Role};
-use super::spelt_out::find_activations;
 use super::{ElementType, Value};
 use crate::Result;
 use crate::gpu::Call;
@@ -24,18 +24,18 @@ pub(super) fn fuse(
 
     // A merged step takes the later place, where all that it reads has been made.
     let mut merged: Vec<Option<Step>> = Vec::new();
-    let mut makers: Vec<Option<usize>> = vec![None; slots];
+    let mut producers: Vec<Option<usize>> = vec![None; slots];
     for mut step in steps {
         for input in 0..step.sources.len().min(2) {
             let only_read_here = step.sources[input].slot().filter(|&slot| readers[slot] == 1);
-            let Some(maker) = only_read_here.and_then(|slot| makers[slot]) else { continue };
-            let Some(conv) = &merged[maker] else { continue };
+            let Some(producer) = only_read_here.and_then(|slot| producers[slot]) else { continue };
+            let Some(conv) = &merged[producer] else { continue };
             if let Some(fused) = into_convolution(call, conv, &step, input)? {
-                (merged[maker], step) = (None, fused);
+                (merged[producer], step) = (None, fused);
                 break;
             }
         }
-        step.targets.iter().for_each(|&slot| makers[slot] = Some(merged.len()));
+        step.targets.iter().for_each(|&slot| producers[slot] = Some(merged.len()));
         merged.push(Some(step));
     }
     Ok(merged.into_iter().flatten().collect())

@@ -96,7 +96,7 @@ impl Value {
     }
 
     /// A constant in the place where it will be kept: the host if it is small, else the device.
-    pub(super) fn settled(self, call: Call<'_>) -> Result<Self> {
+    pub(super) fn placed(self, call: Call<'_>) -> Result<Self> {
         let fits_device = |numbers: &Numbers| match numbers {
             Numbers::Floats(_) => true,
             Numbers::Integers(values) => values.iter().all(|&value| i32::try_from(value).is_ok()),

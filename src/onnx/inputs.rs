@@ -6,7 +6,7 @@ use super::{ElementType, Value, host};
 use crate::gpu::Call;
 use crate::{Error, Result, Tensor};
 
-const LONGEST_LIST: usize = 1 << 16;
+const MAX_LIST_LEN: usize = 1 << 16;
 
 /// The methods that give numbers wait for the device, if the input is there.
 pub(super) struct Inputs<'a> {
@@ -46,9 +46,9 @@ impl<'a> Inputs<'a> {
     /// An input that is read as a list of sizes or options, and not as data.
     fn list(&self, index: usize) -> Result<&'a Value> {
         match self.value(index)? {
-            value if value.len() <= LONGEST_LIST => Ok(value),
+            value if value.len() <= MAX_LIST_LEN => Ok(value),
             value => Err(self.call.too_large(format!(
-                "input {index} has shape {:?}, which is past the limit of {LONGEST_LIST} numbers",
+                "input {index} has shape {:?}, which is past the limit of {MAX_LIST_LEN} numbers",
                 value.shape()
             ))),
         }

@@ -11,6 +11,7 @@
 //! # Ok::<(), inbounds::Error>(())
 //! ```
 
+mod activation_patterns;
 mod compile;
 mod element;
 mod errors;
@@ -24,7 +25,6 @@ mod node;
 mod operators;
 mod port;
 mod range_check;
-mod spelt_out;
 mod stored;
 mod value;
 

@@ -89,7 +89,9 @@ impl Model {
         let values = self.graph.run(&Run::new(&self.gpu), arguments)?;
         let named =
             self.outputs.iter().zip(values).map(|(port, value)| match value.element_type() {
-                element if element == port.element => Ok((port.name.clone(), value.unlinked())),
+                element if element == port.element => {
+                    Ok((port.name.clone(), value.without_upload()))
+                }
                 element => Err(invalid(format!("output {port} came out as {element}"))),
             });
         named.collect::<Result<_>>().map(Outputs)
@@ -108,7 +110,7 @@ impl Model {
             }
         }
         let argument = |port: &Port| match values.remove(port.name()).flatten() {
-            Some(value) => port.admit(call, value),
+            Some(value) => port.check_input(call, value),
             None => Err(call.bad_argument(format!("{:?} is missing", port.name))),
         };
         self.inputs.iter().map(argument).collect()

@@ -43,7 +43,7 @@ impl Port {
     }
 
     /// Checks that `value` may be this input, and gives it the declared type.
-    pub(super) fn admit(&self, call: Call<'_>, value: Value) -> Result<Value> {
+    pub(super) fn check_input(&self, call: Call<'_>, value: Value) -> Result<Value> {
         let (name, shape, element) = (&self.name, value.shape(), value.element_type());
         call.element_count(shape)?;
         let fits = |(dim, &size): (&Dim, &usize)| !matches!(*dim, Dim::Fixed(own) if own != size);
@@ -58,7 +58,7 @@ impl Port {
         let stands_in = matches!(element, ElementType::F32 | ElementType::I32)
             && element.is_float() == self.element.is_float();
         match value.device() {
-            _ if element == self.element => Ok(value.unlinked()),
+            _ if element == self.element => Ok(value.without_upload()),
             Some(tensor) if stands_in => Value::fitted(call, self.element, tensor.clone()),
             _ => Err(Error::DType {
                 op: call.op,

@@ -1,5 +1,7 @@
 //! The range check that keeps narrow integers from wrapping.
 
+use std::ops::RangeInclusive;
+
 use crate::gpu::{Axis, Call, Cost, Kernel};
 use crate::{DType, Error, Result, Tensor};
 
@@ -11,14 +13,14 @@ pub(super) fn kernel() -> Kernel {
 pub(super) fn range_checked(
     call: Call<'_>,
     input: &Tensor,
-    [least, most]: [i32; 2],
+    range: RangeInclusive<i32>,
     name: &'static str,
 ) -> Result<Tensor> {
     call.expect("input", input, DType::I32)?;
     let (output, len, op) = (call.output(input.shape(), DType::I32)?, input.len(), call.op);
     call.job(kernel(), [Axis::parallel("elements", len)])
-        .param("least", i64::from(least))
-        .param("most", i64::from(most))
+        .param("least", i64::from(*range.start()))
+        .param("most", i64::from(*range.end()))
         .read("input", input.storage(), [len], |tile| tile)
         .write("output", output.storage(), [len], |tile| tile)
         .on_report(move |words| {

@@ -110,7 +110,7 @@ impl Value {
         let tensor = match element {
             ElementType::I8 | ElementType::U8 | ElementType::Bool => {
                 let (least, most) = element.range().into_inner();
-                range_checked(call, &tensor, [least as i32, most as i32], element.name())?
+                range_checked(call, &tensor, least as i32..=most as i32, element.name())?
             }
             _ => tensor,
         };
@@ -159,7 +159,7 @@ impl Value {
 
     /// The same value with no link to an earlier upload, which may be on another device, and none
     /// to a later one, which would hold device memory for as long as the caller holds the value.
-    pub(super) fn unlinked(mut self) -> Self {
+    pub(super) fn without_upload(mut self) -> Self {
         if let Place::Host { uploaded, .. } = &mut self.place {
             *uploaded = Arc::default();
         }

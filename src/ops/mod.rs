@@ -62,8 +62,8 @@ pub(crate) use elementwise::{Binary, Function, Unary, broadcast_shape};
 pub use generate::{arange, one_hot};
 pub use index::{
     PadMode, ScatterMode, SortOrder, broadcast_to, concat, crop, flip, gather, gather_along,
-    gather_nd, nonzero, pad, permute, scatter, scatter_nd, slice, slice_step, sort, split, stack,
-    tile, top_k, tril, triu,
+    gather_nd, nonzero, pad, permute, pixel_shuffle, pixel_unshuffle, scatter, scatter_nd, slice,
+    slice_step, sort, split, stack, tile, top_k, tril, triu,
 };
 pub use linear::linear;
 pub use loss::{
@@ -80,7 +80,9 @@ pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d, max_pool2d_wit
 pub use prelu::prelu;
 pub use random::{rand, randn};
 pub(crate) use reduce::{Extreme, Reduce, sum_to};
-pub use reduce::{argmax, argmin, logsumexp, max, mean, mean_all, min, prod, sum, sum_all};
+pub use reduce::{
+    argmax, argmin, logsumexp, max, mean, mean_all, min, prod, sum, sum_all, vector_norm,
+};
 pub use resize::{Resize, resize};
 #[cfg(feature = "onnx")]
 pub(crate) use roi::roi_align_max;

@@ -277,3 +277,28 @@ pub fn logsumexp(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
         Ok([Some(Function::ScaledExp.of(Call::new(OP, gradient.gpu()), inputs)?)])
     }))
 }
+
+/// The Euclidean length over `axes`, which leave the shape: `sqrt(sum(input²))`. No square
+/// overflows or underflows on the way, and as in PyTorch the gradient at a length of 0 is 0.
+///
+#[doc = example!(
+    "let vectors = Tensor::from_slice(&gpu, [2, 2], &[3.0f32, -4.0, 0.0, 1e30])?;",
+    "assert_eq!(ops::vector_norm(&vectors, [1])?.to_vec::<f32>()?, [5.0, 1e30]);",
+)]
+pub fn vector_norm(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
+    const OP: &str = "vector_norm";
+    let call = Call::new(OP, input.gpu());
+    call.expect("input", input, DType::F32)?;
+    let (chosen, saved) = (axis_mask(call, input, axes.as_ref())?, input.detached());
+    let largest = Reduction::Best(Extreme::Max.among(DType::F32));
+    let largest = reduce_axes(call, largest, &Unary::Abs.apply(OP, &saved)?, &chosen)?;
+    let scale = Function::PowerOfTwoBelow.of(call, [(&largest).into()])?;
+    let squares = Function::ScaledSquare.of(call, [input.into(), (&scale).into()])?;
+    let root = Unary::Sqrt.apply(OP, &reduce_axes(call, Reduction::Sum, &squares, &chosen)?)?;
+    let output = Binary::Mul.apply(OP, &root, &scale)?;
+    let output = output.reshape(sizes_where(input.shape(), &chosen, false))?;
+    Ok(output.with_rule([Some(input)], move |gradient, _| {
+        let inputs = [&gradient.reshape(root.shape())?, &saved, &scale, &root].map(Into::into);
+        Ok([Some(Function::NormGradient.of(Call::new(OP, gradient.gpu()), inputs)?)])
+    }))
+}

@@ -9,15 +9,15 @@ use crate::onnx::errors::invalid;
 
 /// Keeps the file's order wherever it can, since exporters keep a value's uses close to it.
 pub(super) fn sorted(nodes: Vec<NodeDef>) -> Result<Vec<NodeDef>> {
-    let mut makers = HashMap::new();
+    let mut producers = HashMap::new();
     for (index, node) in nodes.iter().enumerate() {
-        makers.extend(node.outputs.iter().map(|name| (name.as_str(), index)));
+        producers.extend(node.outputs.iter().map(|name| (name.as_str(), index)));
     }
-    makers.remove("");
+    producers.remove("");
     let (mut readers, mut waiting) = (vec![Vec::new(); nodes.len()], vec![0usize; nodes.len()]);
     for (index, node) in nodes.iter().enumerate() {
-        for &maker in node.reads().filter_map(|name| makers.get(name)) {
-            readers[maker].push(index);
+        for &producer in node.reads().filter_map(|name| producers.get(name)) {
+            readers[producer].push(index);
             waiting[index] += 1;
         }
     }

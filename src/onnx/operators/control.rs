@@ -9,7 +9,7 @@ use crate::onnx::{Dim, Port};
 pub(super) const OPERATORS: &[Entry] = &[("If", 1..=1, branch), ("Loop", 0..=ANY, repeat)];
 
 /// The rounds that all the loops of one run may make together.
-const MOST_ROUNDS: usize = 100_000;
+const MAX_ROUNDS: usize = 100_000;
 
 fn branch(node: &mut Node) -> Result<Operator> {
     let mut read = |name| match node.graph(name)? {
@@ -58,9 +58,9 @@ impl Loop {
 
         let mut round = 0;
         while go_on && round < rounds {
-            if inputs.run.rounds.replace(inputs.run.rounds.get() + 1) >= MOST_ROUNDS {
+            if inputs.run.rounds.replace(inputs.run.rounds.get() + 1) >= MAX_ROUNDS {
                 return Err(call.too_large(format!(
-                    "the loops of this run are past the limit of {MOST_ROUNDS} rounds"
+                    "the loops of this run are past the limit of {MAX_ROUNDS} rounds"
                 )));
             }
             let counters = [(ElementType::I64, round), (ElementType::Bool, 1)]

@@ -15,7 +15,7 @@ pub(super) const OPERATORS: &[Entry] = &[
 ];
 
 /// The most planes that the depth of a 3-D convolution unfolds into.
-const MOST_PLANES: usize = 1 << 20;
+const MAX_PLANES: usize = 1 << 20;
 
 /// Its inputs are the data, the weight, the bias and, once an `Add` is fused, a residual.
 #[derive(Clone)]
@@ -34,8 +34,26 @@ struct Transposed {
     sides: Option<Vec<usize>>,
 }
 
-/// One spatial axis, and the output's size along it.
-type Axis = (Side, usize);
+/// One spatial axis.
+#[derive(Clone, Copy)]
+struct Axis {
+    side: Side,
+    /// The output's size along it.
+    size: usize,
+}
+
+/// The data and the weight of a convolution.
+struct Operands {
+    input: Tensor,
+    weight: Tensor,
+}
+
+/// What the kernel does to its sums before it stores them.
+struct Epilogue {
+    bias: Option<Tensor>,
+    residual: Option<Tensor>,
+    activation: Activation,
+}
 
 impl Convolution {
     fn read(node: &mut Node, transposed: Option<Transposed>) -> Result<Self> {
@@ -59,7 +77,7 @@ impl Convolution {
         let bias = inputs.if_given(2, Inputs::tensor)?;
         let axes = self.axes(call, input.shape(), weight.shape())?;
 
-        let sizes = axes.iter().map(|&(_, size)| size);
+        let sizes = axes.iter().map(|axis| axis.size);
         let shape: Vec<_> =
             [input.shape()[0], weight.shape()[0]].into_iter().chain(sizes).collect();
         let residual = inputs.optional(3);
@@ -70,26 +88,31 @@ impl Convolution {
         });
         let fused = residual.filter(|_| fuses).map(|value| value.tensor(call)).transpose()?;
         let activation = if fuses { self.activation } else { Activation::Identity };
-        let planar = |input: &Tensor, weight: &Tensor, axes| {
-            self.planar((input, weight), axes, (bias.as_ref(), fused.as_ref(), activation))
-        };
+        let epilogue = Epilogue { bias, residual: fused, activation };
+        let planar = |operands, axes| self.planar(&operands, axes, &epilogue);
         let result = data.like(match axes[..] {
             [columns] => {
                 let flat = |tensor: &Tensor| match *tensor.shape() {
                     [outer, inner, width] => tensor.reshape([outer, inner, 1, width]),
                     _ => Ok(tensor.clone()),
                 };
-                let result = planar(&flat(&input)?, &flat(&weight)?, [(Side::FLAT, 1), columns])?;
-                result.reshape([shape[0], result.shape()[1], columns.1])?
+                let operands = Operands { input: flat(&input)?, weight: flat(&weight)? };
+                let result = planar(operands, [Axis { side: Side::FLAT, size: 1 }, columns])?;
+                result.reshape([shape[0], result.shape()[1], columns.size])?
             }
             [depth, rows, columns] => {
-                let (input, weight) = self.unfolded(call, (&input, &weight), depth)?;
-                let planes = planar(&input, &weight, [rows, columns])?;
-                let planes =
-                    planes.reshape([shape[0], depth.1, planes.shape()[1], rows.1, columns.1])?;
+                let operands = self.unfolded(call, &Operands { input, weight }, depth)?;
+                let planes = planar(operands, [rows, columns])?;
+                let planes = planes.reshape([
+                    shape[0],
+                    depth.size,
+                    planes.shape()[1],
+                    rows.size,
+                    columns.size,
+                ])?;
                 ops::permute(&planes, [0, 2, 1, 3, 4])?
             }
-            _ => planar(&input, &weight, [axes[0], axes[1]])?,
+            _ => planar(Operands { input, weight }, [axes[0], axes[1]])?,
         });
         match residual.filter(|_| !fuses) {
             Some(residual) => activate(call, self.activation, &ADD.apply(call, &result, residual)?),
@@ -105,7 +128,10 @@ impl Convolution {
         }
         let sides = self.window.resolve(call, &input[2..], &weight[2..])?;
         let Some(Transposed { extra, sides: asked }) = &self.transposed else {
-            return Ok(sides.into_iter().map(|side| (side, side.positions())).collect());
+            return Ok(sides
+                .into_iter()
+                .map(|side| Axis { side, size: side.positions() })
+                .collect());
         };
         let rank = sides.len();
         // Some exporters put the batch and the channels in front.
@@ -117,63 +143,58 @@ impl Convolution {
         }
         let auto_pad = self.window.auto_pad;
         let axis = |(axis, mut side): (usize, Side)| {
-            let whole = spread(side).saturating_add(extra.as_ref().map_or(0, |extra| extra[axis]));
+            let whole =
+                uncropped_size(side).saturating_add(extra.as_ref().map_or(0, |extra| extra[axis]));
             let size = match asked {
                 Some(asked) => asked[axis],
                 None if auto_pad != AutoPad::Explicit => {
                     whole.min(side.input.saturating_mul(side.stride))
                 }
-                None => return (side, whole.saturating_sub(side.before + side.after)),
+                None => return Axis { side, size: whole.saturating_sub(side.before + side.after) },
             };
             let cropped = whole.saturating_sub(size);
             side.before =
                 if auto_pad == AutoPad::SameUpper { cropped / 2 } else { cropped.div_ceil(2) };
-            (side, size)
+            Axis { side, size }
         };
         Ok(sides.into_iter().enumerate().map(axis).collect())
     }
 
-    fn planar(
-        &self,
-        (input, weight): (&Tensor, &Tensor),
-        axes: [Axis; 2],
-        (bias, residual, activation): (Option<&Tensor>, Option<&Tensor>, Activation),
-    ) -> Result<Tensor> {
-        let [(rows, _), (columns, _)] = axes;
+    fn planar(&self, operands: &Operands, axes: [Axis; 2], epilogue: &Epilogue) -> Result<Tensor> {
+        let (Operands { input, weight }, [rows, columns]) = (operands, axes.map(|axis| axis.side));
+        let (bias, residual) = (epilogue.bias.as_ref(), epilogue.residual.as_ref());
         let (stride, dilation) = ([rows.stride, columns.stride], [rows.dilation, columns.dilation]);
         if self.transposed.is_none() {
             let options = (Conv2d::new().stride(stride).dilation(dilation).groups(self.groups))
                 .padding([rows.before, columns.before, rows.after, columns.after])
-                .activation(activation);
+                .activation(epilogue.activation);
             let options = residual.map_or(options, |residual| options.residual(residual));
             return ops::conv2d(input, weight, bias, options);
         }
         // Where the output ends, against where the kernel's last tap lands.
-        let ends = axes.map(|(side, size)| (side.before.saturating_add(size), spread(side)));
-        let [bottom, right] = ends.map(|(end, spread)| spread.saturating_sub(end));
-        let options =
-            (ConvTranspose2d::new().stride(stride).dilation(dilation).groups(self.groups))
-                .padding([rows.before, columns.before, bottom, right])
-                .output_padding(ends.map(|(end, spread)| end.saturating_sub(spread)))
-                .activation(activation);
+        let end = |axis: Axis| axis.side.before.saturating_add(axis.size);
+        let [bottom, right] = axes.map(|axis| uncropped_size(axis.side).saturating_sub(end(axis)));
+        let options = (ConvTranspose2d::new()
+            .stride(stride)
+            .dilation(dilation)
+            .groups(self.groups))
+        .padding([rows.before, columns.before, bottom, right])
+        .output_padding(axes.map(|axis| end(axis).saturating_sub(uncropped_size(axis.side))))
+        .activation(epilogue.activation);
         ops::conv_transpose2d(input, weight, bias, options)
     }
 
     /// Makes a 3-D convolution a 2-D one: each output plane becomes an image, and the input planes
     /// under its taps become channels.
-    fn unfolded(
-        &self,
-        call: Call<'_>,
-        (input, weight): (&Tensor, &Tensor),
-        (side, planes): Axis,
-    ) -> Result<(Tensor, Tensor)> {
+    fn unfolded(&self, call: Call<'_>, operands: &Operands, depth_axis: Axis) -> Result<Operands> {
+        let (Operands { input, weight }, Axis { side, size: planes }) = (operands, depth_axis);
         let [images, channels, depth, height, width] =
             call.dims("input", input, ["N", "C", "D", "H", "W"])?;
         let [outer, inner, taps, rows, columns] =
             call.dims("weight", weight, ["K", "C", "T", "R", "S"])?;
-        if !(1..=MOST_PLANES).contains(&planes.saturating_mul(taps)) {
+        if !(1..=MAX_PLANES).contains(&planes.saturating_mul(taps)) {
             return Err(call.bad_shape(format!(
-                "{planes} output planes times {taps} taps must be from 1 to {MOST_PLANES}"
+                "{planes} output planes times {taps} taps must be from 1 to {MAX_PLANES}"
             )));
         }
         let [stride, dilation, before] =
@@ -201,11 +222,12 @@ impl Convolution {
                 ops::permute(weight, [0, 2, 1, 3, 4])?.reshape([outer * taps, inner, rows, columns])
             }
         };
-        Ok((input.reshape([images * planes, channels * taps, height, width])?, weight?))
+        let input = input.reshape([images * planes, channels * taps, height, width])?;
+        Ok(Operands { input, weight: weight? })
     }
 }
 
 /// The cells that a transposed convolution's taps reach.
-fn spread(side: Side) -> usize {
+fn uncropped_size(side: Side) -> usize {
     side.input.saturating_sub(1).saturating_mul(side.stride).saturating_add(side.reach())
 }

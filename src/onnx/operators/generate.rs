@@ -11,7 +11,7 @@ pub(super) const OPERATORS: &[Entry] = &[
 ];
 
 /// A range is made on the host, outside the device's budget.
-const LONGEST_RANGE: usize = 1 << 24;
+const MAX_RANGE_LEN: usize = 1 << 24;
 
 fn constant(node: &mut Node) -> Result<Operator> {
     use ElementType::{F32, I64};
@@ -57,8 +57,8 @@ fn range(node: &mut Node) -> Result<Operator> {
             _ if delta == 0.0 || steps.is_nan() => Err(call.bad_argument(format!(
                 "there is no range from {start} to {limit} in steps of {delta}"
             ))),
-            _ if steps > LONGEST_RANGE as f64 => Err(call.too_large(format!(
-                "a range of {steps} elements is past the limit of {LONGEST_RANGE}"
+            _ if steps > MAX_RANGE_LEN as f64 => Err(call.too_large(format!(
+                "a range of {steps} elements is past the limit of {MAX_RANGE_LEN}"
             ))),
             _ => Ok(steps as usize),
         };

@@ -6,7 +6,7 @@ use super::prelude::*;
 use super::shape::MovedList;
 use crate::onnx::host::{broadcast_offsets, offsets, stay_on_host, strides};
 use crate::ops::broadcast_shape;
-use crate::ops::index::{Stride, strided_slice};
+use crate::ops::index::{AxisSlice, strided_slice};
 
 pub(super) const OPERATORS: &[Entry] = &[
     ("Slice", 3..=5, slice),
@@ -16,7 +16,7 @@ pub(super) const OPERATORS: &[Entry] = &[
     ("Expand", 2..=2, expand),
 ];
 
-fn sliced(call: Call<'_>, data: &Value, parts: Vec<Stride>) -> Result<Value> {
+fn sliced(call: Call<'_>, data: &Value, parts: Vec<AxisSlice>) -> Result<Value> {
     let shape: Vec<_> = parts.iter().map(|part| part.len).collect();
     if !stay_on_host(&[data], &shape) {
         return Ok(data.like(strided_slice(call, &data.tensor(call)?, parts)?));
@@ -34,7 +34,7 @@ pub(super) fn narrowed(
     axis: usize,
     range: Range<usize>,
 ) -> Result<Value> {
-    let mut parts = Stride::all(data.shape());
+    let mut parts = AxisSlice::all(data.shape());
     parts[axis] = if range.is_empty() { 0..0 } else { range }.into();
     sliced(call, data, parts)
 }
@@ -52,7 +52,7 @@ fn slice(_: &mut Node) -> Result<Operator> {
                  equally long, with no step of 0"
             )));
         }
-        let mut parts = Stride::all(data.shape());
+        let mut parts = AxisSlice::all(data.shape());
         for (index, axis) in inputs.axes(&axes, data.rank())?.into_iter().enumerate() {
             parts[axis] = clamped(parts[axis].len, [starts[index], ends[index]], steps[index]);
         }
@@ -60,8 +60,8 @@ fn slice(_: &mut Node) -> Result<Operator> {
     }))
 }
 
-fn clamped(size: usize, ends: [i64; 2], step: i64) -> Stride {
-    let (size, nothing) = (size as i64, Stride { start: 0, step: 1, len: 0 });
+fn clamped(size: usize, ends: [i64; 2], step: i64) -> AxisSlice {
+    let (size, nothing) = (size as i64, AxisSlice { start: 0, step: 1, len: 0 });
     if size == 0 {
         return nothing;
     }
@@ -74,7 +74,7 @@ fn clamped(size: usize, ends: [i64; 2], step: i64) -> Stride {
         false => (start.clamp(0, size - 1), end.clamp(-1, size - 1)),
     };
     match (end - start + step - step.signum()) / step {
-        len @ 1.. => Stride { start: start as usize, step, len: len as usize },
+        len @ 1.. => AxisSlice { start: start as usize, step, len: len as usize },
         _ => nothing,
     }
 }

@@ -11,8 +11,8 @@ mod matrix;
 mod nms;
 mod normalize;
 mod pool;
+mod rearrange;
 mod reduce;
-mod reframe;
 mod regions;
 mod resize;
 mod scatter;
@@ -59,7 +59,7 @@ const FAMILIES: &[&[Entry]] = &[
     normalize::OPERATORS,
     pool::OPERATORS,
     reduce::OPERATORS,
-    reframe::OPERATORS,
+    rearrange::OPERATORS,
     regions::OPERATORS,
     resize::OPERATORS,
     scatter::OPERATORS,

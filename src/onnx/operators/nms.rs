@@ -1,7 +1,7 @@
 //! `NonMaxSuppression`: once for each class of each image, on boxes that the classes share.
 
 use crate::gpu::{Axis, Call, Cost, Kernel};
-use crate::ops::index::unravel;
+use crate::ops::index::{StridedAxis, unravel};
 use crate::ops::{
     self, Comparison, Nms, PadMode, SortOrder, add, compare, concat, gather, nms, nonzero, permute,
     slice,
@@ -22,7 +22,7 @@ pub(super) enum BoxForm {
 pub(super) struct GroupedNms {
     pub form: BoxForm,
     /// The most boxes that one class of one image keeps.
-    pub most: usize,
+    pub max_per_class: usize,
     pub iou_threshold: f32,
     /// Only scores above it count.
     pub score_threshold: Option<f32>,
@@ -36,6 +36,14 @@ pub(in crate::onnx) fn corners_kernel() -> Kernel {
 fn positions_of(flags: &Tensor) -> Result<Tensor> {
     let found = nonzero(flags)?;
     found.reshape([found.len()])
+}
+
+/// The image, the class and the box, in scores of `shape`.
+fn score_axes(shape: [usize; 3]) -> [StridedAxis; 3] {
+    std::array::from_fn(|axis| StridedAxis {
+        size: shape[axis],
+        stride: shape[axis + 1..].iter().product(),
+    })
 }
 
 impl GroupedNms {
@@ -55,7 +63,7 @@ impl GroupedNms {
                 call.bad_argument(format!("iou_threshold is {threshold}, but must be from 0 to 1"))
             );
         }
-        if scores.is_empty() || self.most == 0 {
+        if scores.is_empty() || self.max_per_class == 0 {
             let none = call.output(&[0, 3], DType::I32)?;
             [boxes, scores].iter().for_each(|input| none.storage().inherit(input.storage()));
             return Ok(none);
@@ -70,10 +78,7 @@ impl GroupedNms {
             }
         });
         let kept = concat(kept.collect::<Result<Vec<_>>>()?, 0)?;
-        permute(
-            &unravel(call, &kept, &[[images, classes * len], [classes, len], [len, 1]])?,
-            [1, 0],
-        )
+        permute(&unravel(call, &kept, &score_axes(shape))?, [1, 0])
     }
 
     fn corners(self, call: Call<'_>, boxes: &Tensor) -> Result<Tensor> {
@@ -93,7 +98,7 @@ impl GroupedNms {
     }
 
     fn first(self, kept: &Tensor) -> Result<Tensor> {
-        slice(kept, 0, ..kept.len().min(self.most))
+        slice(kept, 0, ..kept.len().min(self.max_per_class))
     }
 
     /// The positions among all scores that are kept of `scores`: whole classes, from `start` on.
@@ -103,30 +108,33 @@ impl GroupedNms {
         corners: &Tensor,
         scores: &Tensor,
         start: usize,
-        [images, classes, len]: [usize; 3],
+        shape: [usize; 3],
     ) -> Result<Tensor> {
+        let ([images, classes, len], [by_image, _, by_box]) = (shape, score_axes(shape));
         let counted = positions_of(&match self.score_threshold {
             Some(threshold) => compare(scores, Comparison::Greater, threshold)?,
             None => compare(scores, Comparison::GreaterOrEqual, f32::NEG_INFINITY)?,
         })?;
         let positions = add(&counted, start as i32)?;
-        let owners = unravel(call, &positions, &[[images, classes * len], [len, 1]])?;
-        let boxes = ops::gather_nd(corners, &permute(&owners, [1, 0])?, 0)?;
+        let coordinates = unravel(call, &positions, &[by_image, by_box])?;
+        let boxes = ops::gather_nd(corners, &permute(&coordinates, [1, 0])?, 0)?;
         let scores = gather(scores, 0, &counted)?;
         if images * classes == 1 {
             return gather(&positions, 0, &self.first(&nms(&boxes, &scores, self.options())?)?);
         }
 
         let groups =
-            unravel(call, &positions, &[[images * classes, len]])?.reshape(positions.shape())?;
+            unravel(call, &positions, &[StridedAxis { size: images * classes, stride: len }])?
+                .reshape(positions.shape())?;
         let kept = nms(&boxes, &scores, self.options().classes(&groups))?;
         let (groups, order) = ops::sort(&gather(&groups, 0, &kept)?, 0, SortOrder::Ascending)?;
         let mut kept = gather(&kept, 0, &order)?;
-        if let Some(later) = kept.len().checked_sub(self.most).filter(|&later| later > 0) {
-            // A box is one too many if the box `most` places before it is of its own class.
-            let (own, before) = (slice(&groups, 0, self.most..)?, slice(&groups, 0, ..later)?);
+        if let Some(later) = kept.len().checked_sub(self.max_per_class).filter(|&later| later > 0) {
+            // A box is one too many if the box `max_per_class` places before it is of its own class.
+            let (own, before) =
+                (slice(&groups, 0, self.max_per_class..)?, slice(&groups, 0, ..later)?);
             let fits = compare(&own, Comparison::NotEqual, &before)?;
-            let fits = ops::pad(&fits, [[self.most, 0]], PadMode::Constant(1.0))?;
+            let fits = ops::pad(&fits, [[self.max_per_class, 0]], PadMode::Constant(1.0))?;
             kept = gather(&kept, 0, &positions_of(&fits)?)?;
         }
         gather(&positions, 0, &kept)

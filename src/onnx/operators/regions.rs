@@ -74,7 +74,7 @@ fn non_max_suppression(node: &mut Node) -> Result<Operator> {
         };
         let nms = GroupedNms {
             form,
-            most: number(2)?.unwrap_or(0.0) as usize,
+            max_per_class: number(2)?.unwrap_or(0.0) as usize,
             iou_threshold: number(3)?.unwrap_or(0.0) as f32,
             score_threshold: number(4)?.map(|threshold| threshold as f32),
         };

@@ -58,7 +58,9 @@ families! {
     "special_gradients" => [
         AtanGradient, SinGradient, CosGradient, BaseGradient, ExponentGradient, ModulusGradient,
     ],
-    "factors" => [IsZero, NonzeroOrOne, FactorGradient],
+    "reductions" => [
+        IsZero, NonzeroOrOne, FactorGradient, PowerOfTwoBelow, ScaledSquare, NormGradient,
+    ],
 }
 
 impl Family {

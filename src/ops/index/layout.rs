@@ -86,7 +86,7 @@ fn join(call: Call<'_>, tensors: Vec<&Tensor>, axis: usize) -> Result<Tensor> {
     shape[axis] = starts[tensors.len()];
     let output = call.output(&shape, first.dtype())?;
     for (tensor, &start) in tensors.iter().zip(&starts) {
-        copy(call, tensor.shape(), &View::of(tensor), &View::of(&output).from(axis, start))?;
+        copy(call, tensor.shape(), &View::of(tensor), &View::of(&output).starting_at(axis, start))?;
     }
     Ok(output.with_variadic_rule(tensors, move |gradient, wanted| {
         let call = Call::new(op, gradient.gpu());

@@ -10,6 +10,13 @@ pub(super) fn locate_kernel() -> Kernel {
     Kernel::new("index/locate")
 }
 
+/// An axis of a row-major array.
+#[derive(Clone, Copy)]
+pub(crate) struct StridedAxis {
+    pub size: usize,
+    pub stride: usize,
+}
+
 /// How each item of a tensor of indices names a row of an input.
 pub(super) struct Addressing<'a> {
     /// The input's shape, for errors.
@@ -18,27 +25,27 @@ pub(super) struct Addressing<'a> {
     pub axes: Range<usize>,
     /// The rows between two positions of each of those axes.
     pub strides: &'a [usize],
-    /// The size and the stride of the axes that the items themselves run through, slowest first.
-    pub counted: &'a [[usize; 2]],
+    /// The axes that the items themselves run through, slowest first.
+    pub counted: &'a [StridedAxis],
 }
 
-fn table(entries: impl Iterator<Item = [usize; 2]>) -> [[usize; 4]; 8] {
+fn table(entries: impl Iterator<Item = StridedAxis>) -> [[usize; 4]; 8] {
     let mut table = [[0; 4]; 8];
-    table.iter_mut().zip(entries).for_each(|(row, entry)| row[..2].copy_from_slice(&entry));
+    table.iter_mut().zip(entries).for_each(|(row, axis)| *row = [axis.size, axis.stride, 0, 0]);
     table
 }
 
 impl Addressing<'_> {
     /// The fewest axes that count as `counted` does, fastest first. Each costs a division.
-    fn merged(&self) -> Vec<[usize; 2]> {
-        let mut axes: Vec<[usize; 2]> = Vec::new();
-        for &[size, stride] in self.counted.iter().rev().filter(|&&[size, _]| size != 1) {
+    fn merged(&self) -> Vec<StridedAxis> {
+        let mut axes: Vec<StridedAxis> = Vec::new();
+        for &axis in self.counted.iter().rev().filter(|axis| axis.size != 1) {
             match axes.last_mut() {
-                Some([inner, step]) if *inner * *step == stride => *inner *= size,
-                _ => axes.push([size, stride]),
+                Some(inner) if inner.size * inner.stride == axis.stride => inner.size *= axis.size,
+                _ => axes.push(axis),
             }
         }
-        axes.pop_if(|&mut [_, stride]| stride == 0);
+        axes.pop_if(|axis| axis.stride == 0);
         axes
     }
 
@@ -54,7 +61,10 @@ impl Addressing<'_> {
                 indices.shape()
             )));
         }
-        let picked = axes.clone().zip(self.strides).map(|(axis, &stride)| [shape[axis], stride]);
+        let picked = axes
+            .clone()
+            .zip(self.strides)
+            .map(|(axis, &stride)| StridedAxis { size: shape[axis], stride });
         let (rows, depth) = (call.output(&[items], DType::I32)?, axes.len());
         let counted = self.merged();
         let steps = (depth + counted.len()) as u64 + 2;
@@ -86,11 +96,11 @@ pub(super) fn coordinate_kernel() -> Kernel {
     Kernel::new("index/coordinate")
 }
 
-/// The coordinates of flat `positions` along `axes`, each a size and a stride, as `[axes, items]`.
+/// The coordinates of flat `positions` along `axes`, as `[axes, items]`.
 pub(super) fn coordinates(
     call: Call<'_>,
     positions: &Storage,
-    axes: &[[usize; 2]],
+    axes: &[StridedAxis],
 ) -> Result<Storage> {
     let dims @ [rank, items] = [axes.len(), positions.words()];
     let output = call.scratch(rank * items)?;
@@ -105,7 +115,7 @@ pub(super) fn coordinates(
 }
 
 /// As [`coordinates`], for `i32` tensors.
-pub(crate) fn unravel(call: Call<'_>, positions: &Tensor, axes: &[[usize; 2]]) -> Result<Tensor> {
+pub(crate) fn unravel(call: Call<'_>, positions: &Tensor, axes: &[StridedAxis]) -> Result<Tensor> {
     let shape = [axes.len(), positions.len()];
     call.element_count(&shape)?;
     Ok(Tensor::over(call.gpu, &shape, DType::I32, coordinates(call, positions.storage(), axes)?))

@@ -2,7 +2,7 @@
 
 use super::layout::transpose;
 use super::strided::strides;
-use super::unravel;
+use super::{StridedAxis, unravel};
 use crate::gpu::{Axis, Call, Cost, Kernel, Span};
 use crate::ops::scan::{Scan, exclusive_scan};
 use crate::{DType, Result, Tensor};
@@ -57,7 +57,11 @@ pub(crate) fn nonzero_by_axis(call: Call<'_>, input: &Tensor) -> Result<Tensor> 
         .read("starts", &sums, [runs], own)
         .update("output", positions.storage(), [shape[1]], |[_, places]| [places])
         .run(cost)?;
-    let axes: Vec<_> =
-        input.shape().iter().zip(strides(input.shape())).map(|(&n, s)| [n, s]).collect();
+    let axes: Vec<_> = input
+        .shape()
+        .iter()
+        .zip(strides(input.shape()))
+        .map(|(&size, stride)| StridedAxis { size, stride })
+        .collect();
     unravel(call, &positions, &axes)
 }

@@ -1,7 +1,7 @@
 //! Padding.
 
 use super::strided::{View, copy};
-use super::{Stride, pick, strided_slice};
+use super::{AxisPicks, AxisSlice, pick, strided_slice};
 use crate::gpu::Call;
 use crate::ops::elementwise::number_bits;
 use crate::tensor::zeroed;
@@ -81,7 +81,7 @@ pub(crate) fn pad_or_cut(
         }
         shape.push(usize::try_from(padded).unwrap_or(usize::MAX));
         let start = if left > 0 { -before.min(0) as usize } else { 0 };
-        kept.push(Stride { start, step: 1, len: left as usize });
+        kept.push(AxisSlice { start, step: 1, len: left as usize });
     }
     let is_empty = call.element_count(&shape)? == 0;
     if amounts.as_flattened().iter().all(|&amount| amount <= 0) {
@@ -93,22 +93,23 @@ pub(crate) fn pad_or_cut(
         drop(call.output(&shape, input.dtype())?);
         let mut axes = Vec::new();
         for axis in (0..old.len()).filter(|&axis| amounts[axis] != [0, 0]) {
-            let Stride { start, len, .. } = kept[axis];
+            let AxisSlice { start, len, .. } = kept[axis];
             let mut sources: Vec<u32> = zeroed(op, shape[axis])?;
             for (source, position) in sources.iter_mut().zip(-before(axis)..) {
                 *source = (start as i64 + mode.source(position, len as i64)) as u32;
             }
-            axes.push((axis, sources));
+            axes.push(AxisPicks { axis, sources });
         }
         return pick(call, input, axes);
     }
     let output = call.output(&shape, input.dtype())?;
     call.fill(output.storage(), constant.unwrap_or(0))?;
     let (mut from, mut to) = (View::of(input), View::of(&output));
-    for (axis, stride) in kept.iter().enumerate() {
-        (from, to) = (from.from(axis, stride.start), to.from(axis, before(axis) as usize));
+    for (axis, part) in kept.iter().enumerate() {
+        (from, to) =
+            (from.starting_at(axis, part.start), to.starting_at(axis, before(axis) as usize));
     }
-    copy(call, &kept.iter().map(|stride| stride.len).collect::<Vec<_>>(), &from, &to)?;
+    copy(call, &kept.iter().map(|part| part.len).collect::<Vec<_>>(), &from, &to)?;
     Ok(output.with_rule([Some(input)], move |gradient, _| {
         let (call, zeros) = (Call::new(op, gradient.gpu()), PadMode::Constant(0.0));
         let opposite = amounts.iter().map(|pair| pair.map(i64::saturating_neg)).collect();

@@ -6,6 +6,12 @@ use super::strided::{View, Write, copy, strides};
 use crate::gpu::Call;
 use crate::{DType, Result, Tensor};
 
+/// The positions of `axis` that are to take its place.
+pub(crate) struct AxisPicks {
+    pub axis: usize,
+    pub sources: Vec<u32>,
+}
+
 /// How often `sources` repeats each of `len` positions, if that is all it does.
 fn repeats(sources: &[u32], len: usize) -> Option<usize> {
     let times = sources.len().checked_div(len).filter(|&n| n > 0 && n * len == sources.len())?;
@@ -14,18 +20,14 @@ fn repeats(sources: &[u32], len: usize) -> Option<usize> {
 }
 
 /// `input` with each of these axes replaced by a list of its positions.
-pub(crate) fn pick(
-    call: Call<'_>,
-    input: &Tensor,
-    mut axes: Vec<(usize, Vec<u32>)>,
-) -> Result<Tensor> {
+pub(crate) fn pick(call: Call<'_>, input: &Tensor, mut axes: Vec<AxisPicks>) -> Result<Tensor> {
     [Write::Copy.kernel(), gather_kernel()].iter().try_for_each(|kernel| call.prepare(kernel))?;
     let (old, mut shape) = (input.shape(), input.shape().to_vec());
-    axes.iter().for_each(|(axis, sources)| shape[*axis] = sources.len());
+    axes.iter().for_each(|picks| shape[picks.axis] = picks.sources.len());
     call.element_count(&shape)?;
 
     // Enlarging by whole factors takes one pass, and no tables.
-    let is_repeated = |(axis, sources): &(usize, Vec<u32>)| repeats(sources, old[*axis]).is_some();
+    let is_repeated = |picks: &AxisPicks| repeats(&picks.sources, old[picks.axis]).is_some();
     let is_enlarged = (1..=3).contains(&axes.len()) && axes.iter().all(is_repeated);
     if is_enlarged && !input.is_empty() && !input.is_tracked() {
         let output = call.output(&shape, input.dtype())?;
@@ -37,8 +39,10 @@ pub(crate) fn pick(
         return Ok(output);
     }
     // Those that shrink most go first, so no step is larger than both the input and the result.
-    axes.sort_by(|(a, _), (b, _)| (shape[*a] * old[*b].max(1)).cmp(&(shape[*b] * old[*a].max(1))));
-    axes.iter().try_fold(input.clone(), |so_far, (axis, sources)| {
+    axes.sort_by(|a, b| {
+        (shape[a.axis] * old[b.axis].max(1)).cmp(&(shape[b.axis] * old[a.axis].max(1)))
+    });
+    axes.iter().try_fold(input.clone(), |so_far, AxisPicks { axis, sources }| {
         let rows = call.upload(bytemuck::cast_slice(sources))?;
         let rows = Tensor::over(call.gpu, &[sources.len()], DType::I32, rows);
         let mut shape = so_far.shape().to_vec();

@@ -87,23 +87,35 @@ impl Scatter {
         })
     }
 
-    /// The gradients of the input and of the updates.
-    fn backward(&self, call: Call<'_>, gradient: &Tensor, saved: Saved) -> Result<[Tensor; 2]> {
+    /// The gradients of the input and of the updates, where they are `wanted`.
+    fn backward(
+        &self,
+        call: Call<'_>,
+        gradient: &Tensor,
+        saved: Saved,
+        wanted: [bool; 2],
+    ) -> Result<[Option<Tensor>; 2]> {
+        let both = |of_input: &dyn Fn() -> Result<Tensor>,
+                    of_updates: &dyn Fn() -> Result<Tensor>| {
+            Ok([wanted[0].then(of_input).transpose()?, wanted[1].then(of_updates).transpose()?])
+        };
         let gather = |whole: &Tensor| self.selection.read(call, whole);
         let masked = |mask: &Tensor, values: &Tensor| {
             let inputs = vec![mask.into(), values.into(), 0.into()];
             Function::Select.over(call, values.shape(), DType::F32, inputs)
         };
-        Ok(match saved {
+        match saved {
             Saved::Replace => {
-                let zeros = call.filled(&self.selection.shape, 0.0f32)?;
-                let of_input = self.apply(call, Combine::Replace, gradient, &zeros)?;
-                let [_, _, inner] = self.selection.dims;
-                let is_last = self.targets.survivors(call)?;
-                let of_updates = gather(gradient)?.reshape([is_last.len(), inner])?;
-                [of_input, masked(&is_last, &of_updates)?.reshape(zeros.shape())?]
+                let Selection { shape, dims: [_, _, inner], .. } = &self.selection;
+                let of_input =
+                    || self.apply(call, Combine::Replace, gradient, &call.filled(shape, 0.0f32)?);
+                both(&of_input, &|| {
+                    let is_last = self.targets.survivors(call)?;
+                    masked(&is_last, &gather(gradient)?.reshape([is_last.len(), *inner])?)?
+                        .reshape(shape)
+                })
             }
-            Saved::Add => [gradient.clone(), gather(gradient)?],
+            Saved::Add => both(&|| Ok(gradient.clone()), &|| gather(gradient)),
             Saved::Multiply { input, updates } => {
                 // No quotient can undo a factor of 0, so zeros are counted apart.
                 let join = |combine, map: Function| {
@@ -115,22 +127,22 @@ impl Scatter {
                 let of = |inputs: [&Tensor; 4]| {
                     Function::FactorGradient.of(call, inputs.map(Into::into))
                 };
-                let of_updates =
-                    of([&gather(gradient)?, &updates, &gather(&product)?, &gather(&zeros)?])?;
-                [of([gradient, &input, &product, &zeros])?, of_updates]
+                both(&|| of([gradient, &input, &product, &zeros]), &|| {
+                    of([&gather(gradient)?, &updates, &gather(&product)?, &gather(&zeros)?])
+                })
             }
             Saved::Extreme { input, updates, output } => {
                 let ties = |a: &Tensor, b: &Tensor| Function::Ties.of(call, [a.into(), b.into()]);
                 let wins = [ties(&input, &output)?, ties(&updates, &gather(&output)?)?];
                 let counts = self.apply(call, Combine::Add, &wins[0], &wins[1])?;
                 let each = Function::Div.of(call, [gradient.into(), (&counts).into()])?;
-                [masked(&wins[0], &each)?, masked(&wins[1], &gather(&each)?)?]
+                both(&|| masked(&wins[0], &each), &|| masked(&wins[1], &gather(&each)?))
             }
             Saved::Mean { counts } => {
                 let each = Function::Div.of(call, [gradient.into(), (&counts).into()])?;
-                [each.clone(), gather(&each)?]
+                both(&|| Ok(each.clone()), &|| gather(&each))
             }
-        })
+        }
     }
 }
 
@@ -157,8 +169,8 @@ impl Selection {
         };
         let (op, scatter) = (call.op, Scatter { selection: self, targets });
         let (output, saved) = scatter.forward(call, mode, input.detached(), updates.detached())?;
-        Ok(output.with_rule([Some(input), Some(updates)], move |gradient, _| {
-            Ok(scatter.backward(Call::new(op, gradient.gpu()), gradient, saved)?.map(Some))
+        Ok(output.with_rule([Some(input), Some(updates)], move |gradient, wanted| {
+            scatter.backward(Call::new(op, gradient.gpu()), gradient, saved, wanted)
         }))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::expect_axis;
 use super::gather::{around, take_rows};
-use super::locate::Addressing;
+use super::locate::{Addressing, StridedAxis};
 use super::strided::strides;
 use super::targets::{Combine, Targets};
 use crate::gpu::Call;
@@ -64,7 +64,10 @@ impl Selection {
             )));
         }
         let strides = strides(old);
-        let own = |a: usize| [shape[a], if a == axis { 0 } else { strides[a] }];
+        let own = |a: usize| StridedAxis {
+            size: shape[a],
+            stride: if a == axis { 0 } else { strides[a] },
+        };
         let addressing = Addressing {
             shape: old,
             axes: axis..axis + 1,
@@ -102,8 +105,8 @@ impl Selection {
             axes: batch..batch + depth,
             strides: &strides(picked)[batch..],
             counted: &[
-                [count(&old[..batch]), count(&picked[batch..])],
-                [count(&items[batch..]), 0],
+                StridedAxis { size: count(&old[..batch]), stride: count(&picked[batch..]) },
+                StridedAxis { size: count(&items[batch..]), stride: 0 },
             ],
         };
         let rows = addressing.locate(call, indices, count(items))?;

@@ -11,43 +11,43 @@ use crate::{Result, Tensor};
 
 /// `len` positions of an axis, `step` apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stride {
+pub(crate) struct AxisSlice {
     pub start: usize,
     pub step: i64,
     pub len: usize,
 }
 
-impl Stride {
+impl AxisSlice {
     /// Every position of each axis.
     pub fn all(shape: &[usize]) -> Vec<Self> {
         shape.iter().map(|&len| Self::from(0..len)).collect()
     }
 }
 
-impl From<Range<usize>> for Stride {
+impl From<Range<usize>> for AxisSlice {
     fn from(range: Range<usize>) -> Self {
         Self { start: range.start, step: 1, len: range.len() }
     }
 }
 
-fn strided_view<'a>(tensor: &'a Tensor, strides: &[Stride]) -> View<'a> {
+fn strided_view<'a>(tensor: &'a Tensor, slices: &[AxisSlice]) -> View<'a> {
     let mut view = View::of(tensor);
-    for (axis, &Stride { start, step, len }) in strides.iter().enumerate() {
-        view = view.from(axis, if len > 0 { start } else { 0 });
+    for (axis, &AxisSlice { start, step, len }) in slices.iter().enumerate() {
+        view = view.starting_at(axis, if len > 0 { start } else { 0 });
         view.steps[axis] *= if len > 1 { step } else { 1 };
     }
     view
 }
 
-/// The elements of `input` on one stride of each axis. The caller has checked that they lie
+/// The elements of `input` in one slice of each axis. The caller has checked that they lie
 /// within it, and that no step is 0.
 pub(crate) fn strided_slice(
     call: Call<'_>,
     input: &Tensor,
-    strides: Vec<Stride>,
+    slices: Vec<AxisSlice>,
 ) -> Result<Tensor> {
-    let shape: Vec<_> = strides.iter().map(|stride| stride.len).collect();
-    let view = strided_view(input, &strides);
+    let shape: Vec<_> = slices.iter().map(|part| part.len).collect();
+    let view = strided_view(input, &slices);
     if shape == input.shape() && view.steps == View::of(input).steps {
         return unmoved(call, input, &shape);
     }
@@ -56,7 +56,7 @@ pub(crate) fn strided_slice(
         let call = Call::new(op, gradient.gpu());
         let write = if total.is_some() { add } else { copy };
         let total = total.map_or_else(|| call.filled(&whole, 0.0f32), Ok)?;
-        write(call, &shape, &View::of(gradient), &strided_view(&total, &strides))?;
+        write(call, &shape, &View::of(gradient), &strided_view(&total, &slices))?;
         Ok(total)
     }))
 }
@@ -66,11 +66,11 @@ pub(super) fn narrow(
     call: Call<'_>,
     input: &Tensor,
     axis: usize,
-    stride: impl Into<Stride>,
+    part: impl Into<AxisSlice>,
 ) -> Result<Tensor> {
-    let mut strides = Stride::all(input.shape());
-    strides[axis] = stride.into();
-    strided_slice(call, input, strides)
+    let mut slices = AxisSlice::all(input.shape());
+    slices[axis] = part.into();
+    strided_slice(call, input, slices)
 }
 
 fn checked_range(
@@ -128,7 +128,7 @@ pub fn slice_step(
         return Err(call.bad_argument("step is 0, but must be at least 1"));
     }
     let (len, step) = (range.len().div_ceil(step), step.min(range.len()) as i64);
-    narrow(call, input, axis, Stride { start: range.start, step, len })
+    narrow(call, input, axis, AxisSlice { start: range.start, step, len })
 }
 
 /// The rectangle of `input` `[.., H, W]` that has its corner at `[top, left]`, as
@@ -145,9 +145,9 @@ pub fn crop(input: &Tensor, corner: [usize; 2], size: impl Into<Size2d>) -> Resu
              of input {whole:?}"
         )));
     }
-    let mut strides = Stride::all(planes);
-    strides.extend([0, 1].map(|side| Stride::from(corner[side]..corner[side] + size[side])));
-    strided_slice(call, input, strides)
+    let mut slices = AxisSlice::all(planes);
+    slices.extend([0, 1].map(|side| AxisSlice::from(corner[side]..corner[side] + size[side])));
+    strided_slice(call, input, slices)
 }
 
 /// `input` cut along `axis` into parts of these `sizes`, which must add up to its length.
@@ -185,10 +185,10 @@ pub fn flip(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
 }
 
 pub(in crate::ops) fn reverse(call: Call<'_>, input: &Tensor, axes: &[usize]) -> Result<Tensor> {
-    let stride = |(&len, is_reversed): (&usize, bool)| match is_reversed {
-        true => Stride { start: len.saturating_sub(1), step: -1, len },
-        false => Stride::from(0..len),
+    let part = |(&len, is_reversed): (&usize, bool)| match is_reversed {
+        true => AxisSlice { start: len.saturating_sub(1), step: -1, len },
+        false => AxisSlice::from(0..len),
     };
     let mask = axis_mask(call, input, axes)?;
-    strided_slice(call, input, input.shape().iter().zip(mask).map(stride).collect())
+    strided_slice(call, input, input.shape().iter().zip(mask).map(part).collect())
 }

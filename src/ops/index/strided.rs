@@ -4,7 +4,7 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::{Result, Tensor};
 
 /// The elements that one invocation copies.
-const EACH: usize = 16;
+const PER_INVOCATION: usize = 16;
 /// The axes of the kernel beside its rows and columns, and the names of their steps.
 const OUTER: [(&str, &str); 7] = [
     ("d0", "step0"),
@@ -28,7 +28,9 @@ pub(super) enum Write {
 
 impl Write {
     pub fn kernel(self) -> Kernel {
-        let kernel = Kernel::new("index/strided").with("each", EACH).with("outer", OUTER.len());
+        let kernel = Kernel::new("index/strided")
+            .with("per_invocation", PER_INVOCATION)
+            .with("outer", OUTER.len());
         kernel.with("write", if self == Self::Add { "add" } else { "copy" })
     }
 }
@@ -50,7 +52,7 @@ impl<'a> View<'a> {
     }
 
     /// Without the first `start` positions of `axis`.
-    pub fn from(mut self, axis: usize, start: usize) -> Self {
+    pub fn starting_at(mut self, axis: usize, start: usize) -> Self {
         self.origin += start * self.steps[axis] as usize;
         self
     }
@@ -88,7 +90,8 @@ fn merged(shape: &[usize], source: &View<'_>, destination: &View<'_>) -> Vec<Dim
 /// Takes out the dimension that an invocation loops over, and the one that its neighbours share.
 fn rows_and_columns(dimensions: &mut Vec<Dimension>) -> [Dimension; 2] {
     let columns = dimensions.pop().unwrap_or(SINGLE);
-    let long_enough = || (0..dimensions.len()).filter(|&axis| dimensions[axis].len >= EACH);
+    let long_enough =
+        || (0..dimensions.len()).filter(|&axis| dimensions[axis].len >= PER_INVOCATION);
     let nearest = long_enough().min_by_key(|&axis| dimensions[axis].steps[0].unsigned_abs());
     let longest = (0..dimensions.len()).max_by_key(|&axis| dimensions[axis].len);
     match nearest.or(longest.filter(|&axis| dimensions[axis].len * COALESCED > columns.len)) {
@@ -146,8 +149,11 @@ fn by_kernel(
     destination: &View<'_>,
 ) -> Result<()> {
     let [rows, columns] = rows_and_columns(&mut outer);
-    let spacing =
-        if columns.len < COALESCED && rows.len >= 2 * EACH * COALESCED { COALESCED } else { 1 };
+    let spacing = if columns.len < COALESCED && rows.len >= 2 * PER_INVOCATION * COALESCED {
+        COALESCED
+    } else {
+        1
+    };
 
     // The planner cuts the first axes first, and the kernel counts through d0 first.
     let mut axes = [("", SINGLE); OUTER.len() + 2];
@@ -181,8 +187,8 @@ fn by_kernel(
         .run(|tile| {
             let mut counts = tile.map(Span::len);
             let rows = counts[OUTER.len()];
-            counts[OUTER.len()] = rows.div_ceil(EACH * spacing) * spacing;
-            let each = rows.min(EACH) as u64;
+            counts[OUTER.len()] = rows.div_ceil(PER_INVOCATION * spacing) * spacing;
+            let each = rows.min(PER_INVOCATION) as u64;
             Cost::flat(
                 Cost::product(counts),
                 64,

@@ -6,7 +6,7 @@
 use super::expect_axis;
 use super::gather::take_rows;
 use super::layout::transpose;
-use super::locate::coordinates;
+use super::locate::{StridedAxis, coordinates};
 use super::targets::{Combine, Targets};
 use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, fill_kernel};
 use crate::ops::scan::{self, exclusive_scan};
@@ -163,7 +163,10 @@ impl<'a> Search<'a> {
         let picks = sorted_by(keys, &picks)?;
         match rows {
             1 => Ok(picks),
-            _ => sorted_by(coordinates(call, &picks, &[[rows, len]])?, &picks),
+            _ => sorted_by(
+                coordinates(call, &picks, &[StridedAxis { size: rows, stride: len }])?,
+                &picks,
+            ),
         }
     }
 }
@@ -208,7 +211,7 @@ fn first_k_of_rows(
     let picks = if search.is_short() { search.short_rows()? } else { search.long_rows()? };
     let (shape, flat) = ([outer, &[k]].concat(), [1, input.len(), 1]);
     let values = take_rows(call, input.storage(), flat, &picks)?;
-    let indices = coordinates(call, &picks, &[[len, 1]])?;
+    let indices = coordinates(call, &picks, &[StridedAxis { size: len, stride: 1 }])?;
     let values = Tensor::over(call.gpu, &shape, input.dtype(), values);
     let targets = Targets::distinct(Tensor::over(call.gpu, &shape, DType::I32, picks));
     let values = values.with_sparse_rule(input, move |gradient, total| {

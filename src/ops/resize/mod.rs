@@ -6,7 +6,7 @@ pub(super) use taps::resample_kernel;
 pub(crate) use taps::{Taps, resample};
 
 use super::Size2d;
-use super::index::pick;
+use super::index::{AxisPicks, pick};
 use crate::gpu::{Call, fill_kernel};
 use crate::{DType, Result, Tensor};
 
@@ -95,7 +95,7 @@ pub fn resize(input: &Tensor, size: impl Into<Size2d>, method: Resize) -> Result
             let sources = |sizes: [usize; 2]| {
                 (0..sizes[1]).map(|output| method.position(output, sizes).0 as u32).collect()
             };
-            let axes = changed().map(|(axis, sizes)| (axis, sources(sizes)));
+            let axes = changed().map(|(axis, sizes)| AxisPicks { axis, sources: sources(sizes) });
             pick(call, &input.detached(), axes.collect())?
         }
         None => {

@@ -8,7 +8,9 @@ use crate::operators::index::{
     define_broadcast, define_concat, define_gather, define_permute, define_slice, define_top_k,
     moved_back, tabulate, upload_indices,
 };
-use crate::operators::rearrange::{define_pad, define_tile, define_triangle};
+use crate::operators::rearrange::{
+    define_pad, define_pixel_shuffle, define_pixel_unshuffle, define_tile, define_triangle,
+};
 use crate::operators::resize::define;
 use crate::operators::scatter::{define_gather_along, define_scatter};
 use crate::support::{Array, Random};
@@ -80,6 +82,20 @@ pub fn tile(random: &mut Random, size: Size) -> Sample {
 pub fn pad(mode: PadMode, random: &mut Random, size: Size) -> Sample {
     const AMOUNTS: [[usize; 2]; 2] = [[0, 0], [2, 1]];
     moved(random, size, move |x| define_pad(x, &AMOUNTS, mode), move |x| ops::pad(x, AMOUNTS, mode))
+}
+
+fn shuffled(random: &mut Random, shape: [usize; 4], is_inverse: bool) -> Sample {
+    let define = if is_inverse { define_pixel_unshuffle } else { define_pixel_shuffle };
+    let apply = if is_inverse { ops::pixel_unshuffle } else { ops::pixel_shuffle };
+    Sample::new([random.array(shape)], 0, move |t| apply(&t[0], 2), move |a| [define(&a[0], 2)])
+}
+
+pub fn pixel_shuffle(random: &mut Random, Size { images, side }: Size) -> Sample {
+    shuffled(random, [images, 4, side, side / 2], false)
+}
+
+pub fn pixel_unshuffle(random: &mut Random, Size { images, side }: Size) -> Sample {
+    shuffled(random, [images, 1, 2 * side, side / 2 * 2], true)
 }
 
 pub fn triangle(is_upper: bool, random: &mut Random, size: Size) -> Sample {

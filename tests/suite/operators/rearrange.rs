@@ -44,6 +44,39 @@ pub fn define_triangle(input: &Array, diagonal: isize, is_upper: bool) -> Array 
     })
 }
 
+pub fn define_pixel_shuffle(input: &Array, factor: usize) -> Array {
+    let [n, depth, h, w] = input.dims();
+    tabulate(&[n, depth / (factor * factor), h * factor, w * factor], |at| {
+        let channel = (at[1] * factor + at[2] % factor) * factor + at[3] % factor;
+        input[[at[0], channel, at[2] / factor, at[3] / factor]]
+    })
+}
+
+pub fn define_pixel_unshuffle(input: &Array, factor: usize) -> Array {
+    let ([n, c, h, w], cells) = (input.dims(), factor * factor);
+    tabulate(&[n, c * cells, h / factor, w / factor], |at| {
+        let (channel, cell) = (at[1] / cells, at[1] % cells);
+        input[[at[0], channel, at[2] * factor + cell / factor, at[3] * factor + cell % factor]]
+    })
+}
+
+#[test]
+fn pixel_shuffles_match_the_definition() {
+    for (shape, n) in [([2, 18, 9, 15], 3), ([1, 2, 3, 4], 1), ([0, 4, 2, 2], 2)] {
+        check_move(&shape, |x| define_pixel_shuffle(x, n), |x| ops::pixel_shuffle(x, n));
+        check_move(&shape, |x| define_pixel_unshuffle(x, n), |x| ops::pixel_unshuffle(x, n));
+    }
+    let zeros = |shape: &[usize]| Tensor::zeros(gpu(), shape).unwrap();
+    assert_eq!(ops::pixel_shuffle(&zeros(&[2, 3, 4, 5, 6]), 2).unwrap().shape(), [2, 3, 1, 10, 12]);
+    assert_refused!(ops::pixel_shuffle(&zeros(&[6, 2, 2]), 2), Shape, ["pixel_shuffle", "2×2"]);
+    assert_refused!(ops::pixel_unshuffle(&zeros(&[1, 2, 3]), 2), Shape, ["[1, 2, 3]", "2×2"]);
+    assert_refused!(ops::pixel_shuffle(&zeros(&[4, 4]), 2), Shape, ["[.., C, H, W]"]);
+    assert_refused!(ops::pixel_unshuffle(&zeros(&[1; 3]), 0), InvalidArgument, ["factor is 0"]);
+    for shuffle in [ops::pixel_shuffle, ops::pixel_unshuffle] {
+        assert_refused!(shuffle(&zeros(&[0; 3]), usize::MAX), TooLarge, ["pixel_"]);
+    }
+}
+
 #[test]
 fn steps_and_flips_match_the_definition() {
     for (shape, axis, range, step) in [

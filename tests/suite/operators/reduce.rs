@@ -5,7 +5,7 @@ use crate::support::{Array, Random, assert_refused, check_gradients, gpu, gpus};
 
 pub type Reducer = (&'static str, fn(&Tensor, &[usize]) -> Result<Tensor>, fn(&[f64]) -> f64);
 
-pub const REDUCERS: [Reducer; 6] = [
+pub const REDUCERS: [Reducer; 7] = [
     ("sum", |x, axes| ops::sum(x, axes), |line| line.iter().sum()),
     ("mean", |x, axes| ops::mean(x, axes), |line| line.iter().sum::<f64>() / line.len() as f64),
     ("max", |x, axes| ops::max(x, axes), |line| line.iter().copied().reduce(larger).unwrap()),
@@ -15,6 +15,11 @@ pub const REDUCERS: [Reducer; 6] = [
         "logsumexp",
         |x, axes| ops::logsumexp(x, axes),
         |line| line.iter().map(|x| x.exp()).sum::<f64>().ln(),
+    ),
+    (
+        "vector_norm",
+        |x, axes| ops::vector_norm(x, axes),
+        |line| line.iter().map(|x| x * x).sum::<f64>().sqrt(),
     ),
 ];
 
@@ -139,6 +144,20 @@ fn logsumexp_holds_for_values_of_any_size() {
     assert_eq!(output.to_vec::<f32>().unwrap(), [1e30, -1000.0]);
     let gradients = ops::sum_all(&output).unwrap().backward().unwrap();
     assert_eq!(gradients.get(&x).unwrap().to_vec::<f32>().unwrap(), [0.5, 0.5, 1.0, 0.0]);
+}
+
+#[test]
+fn norms_hold_for_values_of_any_size() {
+    let scales = [0.0, 2f32.powi(-120), 1.0, 2f32.powi(125)];
+    let values = scales.map(|scale| [3.0 * scale, 0.0, -4.0 * scale]);
+    let x = Tensor::from_slice(gpu(), [4, 3], values.as_flattened()).unwrap().tracked();
+    let norms = ops::vector_norm(&x, [1]).unwrap();
+    assert_eq!(norms.to_vec::<f32>().unwrap(), scales.map(|scale| 5.0 * scale));
+    let gradients = norms.backward_with(&Tensor::full(gpu(), [4], 5.0f32).unwrap()).unwrap();
+    let want = Array::new([4, 3], [vec![0.0; 3], [3.0, 0.0, -4.0].repeat(3)].concat());
+    want.assert_matches(gradients.get(&x).unwrap(), "gradient");
+    let of_nothing = ops::vector_norm(&Tensor::zeros(gpu(), [0]).unwrap(), [0]).unwrap();
+    assert_eq!(of_nothing.to_scalar::<f32>().unwrap(), 0.0);
 }
 
 pub fn define_cumsum(input: &Array, axis: usize) -> Array {

@@ -2,7 +2,7 @@
 
 mod sampling;
 
-use sampling::{Coordinates, Filter, Method, Rounding, Stretch};
+use sampling::{Coordinates, Filter, Method, ResizedAxis, Rounding};
 
 use super::prelude::*;
 use crate::DType;
@@ -12,13 +12,13 @@ use crate::ops::{PadMode, index};
 pub(super) const OPERATORS: &[Entry] = &[("Resize", 1..=4, resize)];
 
 /// Picks the one scale of all axes from two, where the aspect ratio is kept.
-type Policy = Option<fn(f32, f32) -> f32>;
+type AspectPolicy = Option<fn(f32, f32) -> f32>;
 
 struct Resize {
     method: Method,
     coordinates: Coordinates,
     axes: Option<Vec<i64>>,
-    policy: Policy,
+    policy: AspectPolicy,
     /// The value of what a crop takes from outside the input.
     outside: f32,
 }
@@ -34,7 +34,7 @@ fn resize(node: &mut Node) -> Result<Operator> {
         ("linear", weighted(Filter::Linear)),
         ("cubic", weighted(Filter::Cubic { a: a.unwrap_or(-0.75).into() })),
     ];
-    let policies: [(_, Policy); 3] =
+    let policies: [(_, AspectPolicy); 3] =
         [("stretch", None), ("not_larger", Some(f32::min)), ("not_smaller", Some(f32::max))];
     let resize = Resize {
         method: node.choice("mode", &methods)?,
@@ -48,7 +48,7 @@ fn resize(node: &mut Node) -> Result<Operator> {
 
 impl Resize {
     /// What the inputs ask of each axis that they name.
-    fn stretches(&self, inputs: &Inputs<'_>) -> Result<Vec<(usize, Stretch)>> {
+    fn resized_axes(&self, inputs: &Inputs<'_>) -> Result<Vec<(usize, ResizedAxis)>> {
         let (call, old) = (inputs.call, inputs.value(0)?.shape());
         let axes = match &self.axes {
             Some(axes) => inputs.axes(axes, old.len())?,
@@ -86,14 +86,14 @@ impl Resize {
                 "scales {scales:?} must be above 0, and they and roi {roi:?} must be finite"
             )));
         }
-        let stretch = |i: usize| Stretch {
+        let resized = |i: usize| ResizedAxis {
             from: from[i],
             to: sizes[i],
             scale: scales[i],
             roi: [roi[i], roi[count + i]],
             coordinates: self.coordinates,
         };
-        Ok(axes.into_iter().zip((0..count).map(stretch)).collect())
+        Ok(axes.into_iter().zip((0..count).map(resized)).collect())
     }
 
     /// The scales and the sizes that the policy makes of the sizes asked for.
@@ -109,30 +109,33 @@ impl Resize {
 
     fn run(&self, inputs: &Inputs<'_>) -> Result<Value> {
         let (call, data, input) = (inputs.call, inputs.value(0)?, inputs.tensor(0)?);
-        let (mut stretches, mut shape) = (self.stretches(inputs)?, data.shape().to_vec());
-        stretches.iter().for_each(|(axis, stretch)| shape[*axis] = stretch.to);
+        let (mut resized_axes, mut shape) = (self.resized_axes(inputs)?, data.shape().to_vec());
+        resized_axes.iter().for_each(|(axis, resized)| shape[*axis] = resized.to);
         if let Some(empty) = check_resize(call, &input, &shape)? {
             return Ok(data.like(empty));
         }
         // The last axis is the slowest to work along, so where all else is equal it goes first.
-        stretches.retain(|(_, stretch)| !stretch.is_identity());
-        stretches.sort_by_key(|&(axis, _)| std::cmp::Reverse(axis));
+        resized_axes.retain(|(_, resized)| !resized.is_identity());
+        resized_axes.sort_by_key(|&(axis, _)| std::cmp::Reverse(axis));
 
         let mut margins = vec![[0; 2]; shape.len()];
-        for (axis, stretch) in &stretches {
-            let inside = stretch.inside();
-            margins[*axis] = [inside.start, stretch.to - inside.end];
+        for (axis, resized) in &resized_axes {
+            let inside = resized.inside();
+            margins[*axis] = [inside.start, resized.to - inside.end];
         }
         let inside = match self.method {
             Method::Nearest(rounding) => {
-                let tables = stretches.iter().map(|(axis, s)| (*axis, s.nearest(rounding)));
+                let tables = resized_axes.iter().map(|(axis, s)| index::AxisPicks {
+                    axis: *axis,
+                    sources: s.nearest(rounding),
+                });
                 index::pick(call, &input, tables.collect())?
             }
             Method::Weighted { filter, antialias, inside_only } => {
-                let taps = |(axis, stretch): &(usize, Stretch)| {
-                    Ok((*axis, stretch.taps(call, filter, antialias, inside_only)?))
+                let taps = |(axis, resized): &(usize, ResizedAxis)| {
+                    Ok((*axis, resized.taps(call, filter, antialias, inside_only)?))
                 };
-                let tables = stretches.iter().map(taps).collect::<Result<_>>()?;
+                let tables = resized_axes.iter().map(taps).collect::<Result<_>>()?;
                 as_floats(inputs, &input, |floats| resample(call, floats, tables))?
             }
         };

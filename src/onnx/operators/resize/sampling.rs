@@ -97,7 +97,7 @@ pub(super) enum Method {
 }
 
 /// One axis, which has at least one cell before and after.
-pub(super) struct Stretch {
+pub(super) struct ResizedAxis {
     pub from: usize,
     pub to: usize,
     pub scale: f32,
@@ -106,7 +106,7 @@ pub(super) struct Stretch {
     pub coordinates: Coordinates,
 }
 
-impl Stretch {
+impl ResizedAxis {
     pub fn is_identity(&self) -> bool {
         self.from == self.to && self.scale == 1.0 && self.roi == [0.0, 1.0]
     }

@@ -5,12 +5,13 @@ use crate::onnx::host::{offsets, strides};
 use crate::onnx::value::device_integer;
 use crate::ops::PadMode;
 use crate::ops::index::pad::pad_or_cut;
+use crate::ops::index::{ChannelOrder, depth_to_space, space_to_depth};
 
 pub(super) const OPERATORS: &[Entry] = &[
     ("Pad", 2..=4, pad),
     ("Tile", 2..=2, tile),
-    ("DepthToSpace", 1..=1, depth_to_space),
-    ("SpaceToDepth", 1..=1, space_to_depth),
+    ("DepthToSpace", 1..=1, |node| shuffle(node, depth_to_space)),
+    ("SpaceToDepth", 1..=1, |node| shuffle(node, space_to_depth)),
 ];
 
 fn pad(node: &mut Node) -> Result<Operator> {
@@ -69,45 +70,15 @@ fn tile(_: &mut Node) -> Result<Operator> {
     }))
 }
 
-/// The side of a block, and whether the cells of one channel's block are neighbouring channels.
-fn read_blocks(node: &mut Node) -> Result<(usize, bool)> {
+type Shuffle = fn(Call<'_>, &Tensor, usize, ChannelOrder) -> Result<Tensor>;
+
+fn shuffle(node: &mut Node, function: Shuffle) -> Result<Operator> {
     let side = node.count("blocksize")?.ok_or_else(|| node.missing("blocksize"))?;
-    Ok((side, node.choice("mode", &[("DCR", false), ("CRD", true)])?))
-}
-
-fn depth_to_space(node: &mut Node) -> Result<Operator> {
-    let (side, together) = read_blocks(node)?;
-    Ok(Operator::single(move |inputs| {
-        let (call, data, cells) = (inputs.call, inputs.value(0)?, side.saturating_mul(side));
-        let shape @ [n, depth, h, w] = call.sizes("input", data.shape(), ["N", "C", "H", "W"])?;
-        if depth % cells != 0 {
-            return Err(call.bad_shape(format!(
-                "the channels of {shape:?} do not fill blocks of {side}×{side}"
-            )));
-        }
-        let c = depth / cells;
-        let (split, axes) = match together {
-            true => ([n, c, side, side, h, w], [0, 1, 4, 2, 5, 3]),
-            false => ([n, side, side, c, h, w], [0, 3, 4, 1, 5, 2]),
-        };
-        let moved = ops::permute(&inputs.tensor(0)?.reshape(split)?, axes)?;
-        Ok(data.like(moved.reshape([n, c, h * side, w * side])?))
-    }))
-}
-
-fn space_to_depth(node: &mut Node) -> Result<Operator> {
-    let (side, together) = read_blocks(node)?;
+    let order =
+        ChannelOrder { is_channel_major: node.choice("mode", &[("DCR", false), ("CRD", true)])? };
     Ok(Operator::single(move |inputs| {
         let (call, data) = (inputs.call, inputs.value(0)?);
-        let shape @ [n, c, h, w] = call.sizes("input", data.shape(), ["N", "C", "H", "W"])?;
-        if h % side != 0 || w % side != 0 {
-            return Err(call.bad_shape(format!(
-                "the planes of {shape:?} are not whole blocks of {side}×{side}"
-            )));
-        }
-        let (h, w) = (h / side, w / side);
-        let axes = if together { [0, 1, 3, 5, 2, 4] } else { [0, 3, 5, 1, 2, 4] };
-        let moved = ops::permute(&inputs.tensor(0)?.reshape([n, c, h, side, w, side])?, axes)?;
-        Ok(data.like(moved.reshape([n, c * side * side, h, w])?))
+        call.sizes("input", data.shape(), ["N", "C", "H", "W"])?;
+        Ok(data.like(function(call, &inputs.tensor(0)?, side, order)?))
     }))
 }
