@@ -107,7 +107,7 @@ impl Neg for &Tensor {
     type Output = Result<Tensor>;
 
     fn neg(self) -> Result<Tensor> {
-        ops::mul(self, -1)
+        ops::neg(self)
     }
 }
 

@@ -42,6 +42,13 @@ impl Tensor {
         div(other: impl Operand);
         minimum(other: impl Operand);
         maximum(other: impl Operand);
+        pow(exponent: impl Operand);
+        remainder(other: impl Operand);
+        fmod(other: impl Operand);
+        logical_and(other: impl Operand);
+        logical_or(other: impl Operand);
+        logical_xor(other: impl Operand);
+        logical_not();
         clamp(min: impl Into<f64>, max: impl Into<f64>);
         cast(dtype: DType);
         abs();
@@ -51,6 +58,21 @@ impl Tensor {
         relu();
         sigmoid();
         silu();
+        tanh();
+        gelu();
+        softplus();
+        erf();
+        sin();
+        cos();
+        atan();
+        reciprocal();
+        sign();
+        floor();
+        ceil();
+        round();
+        isnan();
+        isinf();
+        leaky_relu(slope: impl Operand);
     }
 
     comparisons!(

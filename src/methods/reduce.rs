@@ -19,6 +19,21 @@ macro_rules! reductions {
     )*};
 }
 
+macro_rules! positions {
+    ($($name:ident $keepdim:ident),*) => {$(
+        #[doc = concat!("[`ops::", stringify!($name), "`] along `axis`, which leaves the shape.")]
+        pub fn $name(&self, axis: impl Axis) -> Result<Self> {
+            ops::$name(self, self.axis(stringify!($name), axis)?)
+        }
+
+        #[doc = concat!("As [`", stringify!($name), "`](Self::", stringify!($name), "), but `axis` stays, with size 1.")]
+        pub fn $keepdim(&self, axis: impl Axis) -> Result<Self> {
+            let axis = self.axis(stringify!($keepdim), axis)?;
+            ops::$name(self, axis)?.reshape(self.with_ones_at(&[axis]))
+        }
+    )*};
+}
+
 /// # Along axes
 ///
 /// A negative [`Axis`] counts from the end. [`Axes`] are one, a list, or `..` for all.
@@ -33,6 +48,8 @@ macro_rules! reductions {
 /// ```
 impl Tensor {
     reductions!(sum sum_keepdim, mean mean_keepdim, max max_keepdim, min min_keepdim);
+    reductions!(prod prod_keepdim, logsumexp logsumexp_keepdim, vector_norm vector_norm_keepdim);
+    positions!(argmax argmax_keepdim, argmin argmin_keepdim);
 
     forward! {
         sum_all();
@@ -40,15 +57,9 @@ impl Tensor {
         matmul(other: &Self);
     }
 
-    /// [`ops::argmax`] along `axis`, which leaves the shape.
-    pub fn argmax(&self, axis: impl Axis) -> Result<Self> {
-        ops::argmax(self, self.axis("argmax", axis)?)
-    }
-
-    /// As [`argmax`](Self::argmax), but `axis` stays, with size 1.
-    pub fn argmax_keepdim(&self, axis: impl Axis) -> Result<Self> {
-        let axis = self.axis("argmax_keepdim", axis)?;
-        ops::argmax(self, axis)?.reshape(self.with_ones_at(&[axis]))
+    /// [`ops::cumsum`] along `axis`.
+    pub fn cumsum(&self, axis: impl Axis) -> Result<Self> {
+        ops::cumsum(self, self.axis("cumsum", axis)?)
     }
 
     /// [`ops::softmax`] along `axis`.

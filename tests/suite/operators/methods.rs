@@ -1,6 +1,7 @@
 //! The methods and arithmetic operators of tensors.
 
-use inbounds::{DType, Result, Tensor, ops};
+use inbounds::ops::{self, PadMode, ScatterMode, SortOrder};
+use inbounds::{DType, Result, Tensor};
 
 use crate::support::{Array, Random, assert_refused, gpu, indices};
 
@@ -96,6 +97,50 @@ fn axes_count_from_either_end_and_may_be_kept() -> Result<()> {
     assert_refused!(x.mean([2, -1]), InvalidArgument, ["[2, -1]", "twice"]);
     assert_refused!(x.sum(..)?.sum(-1), InvalidArgument, ["unsqueeze"]);
     assert_refused!(Tensor::concat([&x; 0], -1), InvalidArgument, ["concat"]);
+    Ok(())
+}
+
+#[test]
+fn rearrangements_and_scans_count_axes_from_either_end() -> Result<()> {
+    let ((_, x), (_, y)) = (sample(1), sample(2));
+    let (picks, add) = (x.argmin_keepdim(-2)?, ScatterMode::Add);
+    let updates = y.slice(1, ..1)?;
+    assert_same! {
+        x.argmin(-1) => ops::argmin(&x, 2);
+        x.argmin_keepdim(-2) => ops::argmin(&x, 1)?.reshape([2, 1, 5]);
+        x.prod(-1) => ops::prod(&x, [2]);
+        x.prod_keepdim([0, -1]) => ops::prod(&x, [0, 2])?.reshape([1, 3, 1]);
+        x.logsumexp(..) => ops::logsumexp(&x, [0, 1, 2]);
+        x.logsumexp_keepdim(-2) => ops::logsumexp(&x, [1])?.reshape([2, 1, 5]);
+        x.vector_norm(-3) => ops::vector_norm(&x, [0]);
+        x.vector_norm_keepdim(-1) => ops::vector_norm(&x, [2])?.reshape([2, 3, 1]);
+        x.cumsum(-2) => ops::cumsum(&x, 1);
+        x.flip([-1, 0]) => ops::flip(&x, [0, 2]);
+        x.slice_step(-1, 1.., 2) => ops::slice_step(&x, 2, 1.., 2);
+        x.split(-1, [2, 3]).map(|mut parts| parts.remove(1)) => ops::slice(&x, 2, 2..);
+        x.chunk(-2).map(|[_, _, last]| last) => ops::slice(&x, 1, 2..);
+        x.gather_along(-2, &picks) => x.min_keepdim(1);
+        x.scatter(-2, &picks, &updates, add) => ops::scatter(&x, 1, &picks, &updates, add);
+        x.sort(-2, SortOrder::Descending)?.0.slice(1, ..1) => x.max_keepdim(1);
+        x.pad([[1, 2]], PadMode::Reflect) => ops::pad(&x, [[1, 2]], PadMode::Reflect);
+        Tensor::stack([&x, &y], -1) => ops::stack([&x, &y], 3);
+        Tensor::stack([&x, &y], -4) => ops::stack([&x, &y], 0);
+    }
+    assert_refused!(x.chunk::<2>(-1), Shape, ["chunk", "[2, 3, 5]", "2 equal parts"]);
+    assert_refused!(x.chunk::<0>(0), Shape, ["0 equal parts"]);
+    assert_refused!(x.cumsum(-4), InvalidArgument, ["cumsum", "no axis -4"]);
+    assert_refused!(Tensor::stack([&x], 4), InvalidArgument, ["stack", "-4 to 3"]);
+    assert_refused!(Tensor::stack([&x; 0], -1), InvalidArgument, ["stack", "no tensors"]);
+    Ok(())
+}
+
+#[test]
+fn functions_of_each_element_chain() -> Result<()> {
+    let (a, x) = sample(1);
+    let want = a.map(|a| (a.powi(3) - 2.0).tanh()).map(|a| a.max(0.1 * a).sin());
+    want.assert_matches(&(x.pow(3)? - 2)?.tanh()?.leaky_relu(0.1)?.sin()?, "a chain");
+    let is_inside = x.gt(1)?.logical_and(&x.floor()?.ge(2)?.logical_not()?)?;
+    assert_eq!(Array::read(&is_inside), a.map(|a| (a > 1.0 && a < 2.0).into()));
     Ok(())
 }
 
