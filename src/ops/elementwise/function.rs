@@ -159,3 +159,15 @@ impl Function {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Family;
+
+    #[test]
+    fn a_function_that_its_family_s_file_lacks_is_an_error() {
+        let source = |functions| Family { file: "losses", functions }.kernel().source();
+        let error = source(&["Weighted", "Tanh"]).err().unwrap().to_string();
+        assert!(error.contains("no case Tanh"), "{error}");
+    }
+}
