@@ -125,3 +125,11 @@ fn a_thread_is_warned_once_of_a_tracked_constant_and_never_of_a_detached_one() {
     assert_eq!(warnings.each_ref().map(Vec::len), [0, 1, 0], "{warnings:?}");
     assert!(warnings[1][0].starts_with("roi_align: rois is tracked"), "{warnings:?}");
 }
+
+#[cfg(feature = "onnx")]
+#[test]
+fn a_tracked_input_of_a_model_gets_a_warning() {
+    let image = Tensor::zeros(gpu(), [3]).unwrap().tracked();
+    let (_, warnings) = with_warnings(|| inbounds::onnx::Value::from(image));
+    assert!(matches!(&warnings[..], [only] if only.contains("no gradient")), "{warnings:?}");
+}

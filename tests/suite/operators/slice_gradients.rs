@@ -32,7 +32,7 @@ fn twice_the_slices_take_twice_the_work() {
 
 #[test]
 fn only_one_kernel_passes_over_the_whole_tensor() {
-    let gpu = open(GpuOptions::new());
+    let gpu = open(GpuOptions::new().check(false));
     let crop: Cut = |x, row| ops::crop(x, [row, 0], [1, 1024]);
     let gather: Cut = |x, row| ops::gather(x, 0, &upload_indices(x, &[row])?);
     for cut in [SLICE, crop, gather] {
