@@ -34,7 +34,7 @@ pub(crate) mod optimize;
 mod pool;
 mod prelu;
 pub(crate) mod random;
-mod reduce;
+pub(crate) mod reduce;
 pub(crate) mod resize;
 mod roi;
 pub(crate) mod rotated;
@@ -80,7 +80,7 @@ pub use normalize::{BatchNormStats, Norm, fold_batch_norm, group_norm, instance_
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d, max_pool2d_with_indices};
 pub use prelu::prelu;
 pub use random::{rand, randn};
-pub(crate) use reduce::{Extreme, Reduce, sum_to};
+pub(crate) use reduce::sum_to;
 pub use reduce::{
     argmax, argmin, logsumexp, max, mean, mean_all, min, prod, sum, sum_all, vector_norm,
 };

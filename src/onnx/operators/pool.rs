@@ -5,7 +5,8 @@ use std::mem::take;
 use super::prelude::*;
 use super::window::{Side, Window};
 use crate::DType;
-use crate::ops::{PadMode, Pool2d, Reduce};
+use crate::ops::reduce::Reduce;
+use crate::ops::{PadMode, Pool2d};
 
 pub(super) const OPERATORS: &[Entry] = &[
     ("MaxPool", 1..=1, max_pool),

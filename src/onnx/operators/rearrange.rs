@@ -5,7 +5,7 @@ use crate::onnx::host::{offsets, strides};
 use crate::onnx::value::device_integer;
 use crate::ops::PadMode;
 use crate::ops::index::pad::pad_or_cut;
-use crate::ops::index::{ChannelOrder, depth_to_space, space_to_depth};
+use crate::ops::index::shuffle::{ChannelOrder, depth_to_space, space_to_depth};
 
 pub(super) const OPERATORS: &[Entry] = &[
     ("Pad", 2..=4, pad),

@@ -7,7 +7,8 @@ use super::shape::MovedList;
 use super::unary;
 use crate::onnx::element::Numbers::{Floats, Integers};
 use crate::onnx::host::{offsets, stay_on_host, strides};
-use crate::ops::{Extreme, Reduce, Unary};
+use crate::ops::Unary;
+use crate::ops::reduce::{Extreme, Reduce};
 
 pub(super) const OPERATORS: &[Entry] = &[
     ("ReduceSum", 1..=2, |node| {

@@ -15,11 +15,11 @@ struct Family {
 }
 
 macro_rules! families {
-    ($($file:literal => [$($function:ident),* $(,)?]),* $(,)?) => {
+    ($($file:literal => [$($(#[$lint:meta])* $function:ident),* $(,)?]),* $(,)?) => {
         /// A function of up to four inputs.
         #[derive(Clone, Copy, Debug, PartialEq)]
         pub(crate) enum Function {
-            $($($function,)*)*
+            $($($(#[$lint])* $function,)*)*
             /// Every family has this one.
             Copy,
         }
@@ -43,8 +43,10 @@ families! {
     ],
     "integers" => [
         IntegerAdd, IntegerSub, IntegerMul, IntegerDiv, IntegerMinimum, IntegerMaximum, IntegerAbs,
-        IntegerClamp, IntegerCompare, IntegerFmod, IntegerMod, IntegerPow, RealPow,
+        IntegerClamp, IntegerCompare, IntegerFmod, IntegerMod, IntegerPow,
         ToFloat, FromFloat, Logic, OneHot,
+        #[allow(dead_code, reason = "`pow` itself takes a base and an exponent of one type")]
+        RealPow,
     ],
     "losses" => [Weighted, Counts, Logistic, LogisticSlope, SmoothL1, SmoothL1Slope],
     "piecewise" => [Floor, Ceil, Round, Sign, LeakyRelu, HardSigmoid, RoundToF16, IsInf],
