@@ -3,17 +3,6 @@
 {% include "elementwise/trigonometry.wgsl" %}
 {% include "elementwise/power.wgsl" %}
 
-fn arc_tangent(x: Floats) -> Floats {
-    let size = min(abs(x), Floats(1e30));
-    let is_steep = size > Floats(2.4142137);
-    let is_flat = size < Floats(0.41421357);
-    let t = select(select((size - 1.0) / (size + 1.0), -1.0 / size, is_steep), size, is_flat);
-    let start = select(select(Floats(PI / 4.0), Floats(PI / 2.0), is_steep), ZEROS, is_flat);
-    let q = t * t;
-    let tail = 1.0 / 9.0 + q * (-1.0 / 11.0 + q * (1.0 / 13.0 - q / 15.0));
-    return with_sign(start + t * (1.0 + q * (-1.0 / 3.0 + q * (0.2 + q * (-1.0 / 7.0 + q * tail)))), x);
-}
-
 // As C's fmod, by long division, which is exact.
 fn remainder(x: Floats, y: Floats) -> Floats {
     let divisor = max(mantissas(y), Words(1u));

@@ -1,4 +1,4 @@
-// Sines and cosines of angles of any size.
+// Sines and cosines of angles of any size, and the arc tangent.
 
 {% include "elementwise/digits.wgsl" %}
 
@@ -41,4 +41,15 @@ fn sine(x: Floats) -> Floats {
 
 fn cosine(x: Floats) -> Floats {
     return shifted_sine(x, 1u);
+}
+
+fn arc_tangent(x: Floats) -> Floats {
+    let size = min(abs(x), Floats(1e30));
+    let is_steep = size > Floats(2.4142137);
+    let is_flat = size < Floats(0.41421357);
+    let t = select(select((size - 1.0) / (size + 1.0), -1.0 / size, is_steep), size, is_flat);
+    let start = select(select(Floats(PI / 4.0), Floats(PI / 2.0), is_steep), ZEROS, is_flat);
+    let q = t * t;
+    let tail = 1.0 / 9.0 + q * (-1.0 / 11.0 + q * (1.0 / 13.0 - q / 15.0));
+    return with_sign(start + t * (1.0 + q * (-1.0 / 3.0 + q * (0.2 + q * (-1.0 / 7.0 + q * tail)))), x);
 }

@@ -1,4 +1,5 @@
 {% include "shared/order.wgsl" %}
+{% include "elementwise/trigonometry.wgsl" %}
 
 struct Params {
     rows: Span,
@@ -43,11 +44,11 @@ fn by_corners(slopes: vec2<f32>) -> vec4<f32> {
     return vec4(-slopes, slopes);
 }
 
-// atan(width / height), which is 0 for a point.
-fn aspect_of(sides: vec2<f32>) -> f32 {
-    let longer = max(sides.x, sides.y);
-    let angle = atan(min(sides.x, sides.y) / max(longer, 1e-30));
-    return select(angle, HALF_PI - angle, sides.x > sides.y);
+// atan(width / height) of two boxes, which is 0 for a point.
+fn aspects_of(widths: vec2<f32>, heights: vec2<f32>) -> vec2<f32> {
+    let ratios = min(widths, heights) / max(max(widths, heights), vec2(1e-30));
+    let angles = arc_tangent(ratios.xyxy).xy;
+    return select(angles, HALF_PI - angles, widths > heights);
 }
 
 // One invocation computes the loss of one pair, or its gradient in `boxes`. Every loss is symmetric,
@@ -100,7 +101,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         d_loss += (offset.xyxy - penalty * d_diagonal) / diagonal;
     }
     if p.has_aspect != 0u {
-        let gap = (aspect_of(sides) - aspect_of(other_sides)) / HALF_PI;
+        let aspects = aspects_of(vec2(sides.x, other_sides.x), vec2(sides.y, other_sides.y));
+        let gap = (aspects.x - aspects.y) / HALF_PI;
         let d_gap = by_corners(vec2(sides.y, -sides.x)) / (HALF_PI * max(dot(sides, sides), LEAST_EPSILON));
         // The gradient takes this weight as a constant.
         let alpha = gap * gap / (opaque(1.0 - iou, p.boxes.zero) + gap * gap + max(p.epsilon, LEAST_EPSILON));
