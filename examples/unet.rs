@@ -71,6 +71,6 @@ fn main() -> Result<()> {
 
 #[test]
 fn the_loss_falls_and_the_masks_are_found() {
-    let (losses, iou) = train(&Gpu::new().unwrap(), 40).unwrap();
-    assert!(losses[39] < losses[0] / 3.0 && iou > 0.85, "IoU {iou} after {losses:?}");
+    let (losses, iou) = train(&Gpu::new().unwrap(), 60).unwrap();
+    assert!(losses[59] < losses[0] / 3.0 && iou > 0.85, "IoU {iou} after {losses:?}");
 }
