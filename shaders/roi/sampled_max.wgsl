@@ -20,12 +20,22 @@ struct Params {
     map_size: vec2<u32>,
     output_size: vec2<u32>,
     first: u32,
+{% if keeps_maxima %}
+    channel_count: u32,
+    no_element: u32,
+    elements: Window,
+    weights: Window,
+{% endif %}
 }
 
 @group(0) @binding(0) var<storage, read> rois: array<f32>;
 @group(0) @binding(1) var<storage, read> bins: array<Bin>;
 @group(0) @binding(2) var<storage, read> input: array<f32>;
 @group(0) @binding(3) var<storage, read_write> output: array<u32>;
+{% if keeps_maxima %}
+@group(0) @binding(4) var<storage, read_write> elements: array<u32>;
+@group(0) @binding(5) var<storage, read_write> weights: array<f32>;
+{% endif %}
 
 // The cells on either side of a sample along one axis, and their weights.
 struct Pair {
@@ -65,6 +75,17 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if p.first == 0u {
         best = order_of(output[at]);
     }
+{% if keeps_maxima %}
+    let element_at = at4(p.elements, roi, channel, bin_row, bin_column);
+    let weight_at = at4(p.weights, roi, channel, bin_row, bin_column);
+    let plane = image * p.channel_count + channel;
+    var best_element = p.no_element;
+    var best_weight = 0.0;
+    if p.first == 0u {
+        best_element = elements[element_at];
+        best_weight = weights[weight_at];
+    }
+{% endif %}
     let bottom = select(0u, min(down.count, p.sample_rows.end), image - p.images.start < len(p.images));
     for (var i = p.sample_rows.start; i < bottom; i++) {
         let y = pair_of(down, i, p.map_size.x);
@@ -74,10 +95,25 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
             if (y.cells.{{ a }} - p.rows.start < len(p.rows)) & (x.cells.{{ b }} - p.columns.start < len(p.columns)) {
                 let weight = y.weights.{{ a }} * x.weights.{{ b }};
                 let term = weight * input[at4(p.input, image, channel, y.cells.{{ a }}, x.cells.{{ b }})];
-                best = max(best, select(0, order_of(bitcast<u32>(term)), weight > 0.0));
+                let order = select(0, order_of(bitcast<u32>(term)), weight > 0.0);
+{% if keeps_maxima %}
+                // Ties go by element and then by weight, so that the cuts of the work do not matter.
+                let cell = (plane * p.map_size.x + y.cells.{{ a }}) * p.map_size.y + x.cells.{{ b }};
+                let element = select(p.no_element, cell, weight > 0.0);
+                let is_first = (element < best_element) | ((element == best_element) & (weight > best_weight));
+                if (order > best) | ((order == best) & is_first) {
+                    best_element = element;
+                    best_weight = weight;
+                }
+{% endif %}
+                best = max(best, order);
             }
 {% endfor %}{% endfor %}
         }
     }
     output[at] = bits_of(best);
+{% if keeps_maxima %}
+    elements[element_at] = best_element;
+    weights[weight_at] = best_weight;
+{% endif %}
 }

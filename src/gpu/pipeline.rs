@@ -78,8 +78,10 @@ impl Pipelines {
         if let Some(pipeline) = cached() {
             return Ok(pipeline);
         }
-        let (module, checker) =
-            self.hooks.translate(kernel, |source| translate(kernel, source, self.check))?;
+        let located = |error| fault_in(kernel).unwrap_or(error);
+        let translated =
+            self.hooks.translate(kernel, |source| translate(kernel, source, self.check));
+        let (module, checker) = translated.map_err(located)?;
         let mut interface = Interface::of(&module);
         interface.bindings.retain(|binding| binding.group == 0);
         // A split job's bindings start at multiples of the alignment, where an element must too.
@@ -93,7 +95,7 @@ impl Pipelines {
         }
         let shader = Shader { module, interface, checker, trusted: true };
         let compiled = self.compile(kernel.to_string(), shader);
-        let pipeline = Arc::new(compiled.map_err(|error| fault_in(kernel).unwrap_or(error))?);
+        let pipeline = Arc::new(compiled.map_err(located)?);
         lock(&self.cache).insert(kernel.clone(), Arc::clone(&pipeline));
         Ok(pipeline)
     }

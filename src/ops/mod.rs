@@ -85,11 +85,9 @@ pub use reduce::{
     argmax, argmin, logsumexp, max, mean, mean_all, min, prod, sum, sum_all, vector_norm,
 };
 pub use resize::{Resize, resize};
-#[cfg(feature = "onnx")]
-pub(crate) use roi::roi_align_max;
 pub use roi::{
-    PoolMode, RoiAlign, RoiAlignRotated, RoiPool, roi_align, roi_align_backward, roi_align_rotated,
-    roi_align_rotated_backward, roi_pool, roi_pool_backward,
+    PoolMode, RoiAlign, RoiAlignRotated, RoiPool, roi_align, roi_align_backward, roi_align_max,
+    roi_align_rotated, roi_align_rotated_backward, roi_pool, roi_pool_backward,
 };
 pub(crate) use rotated::IOU_WORK;
 pub use rotated::{AngleDirection, AngleUnit, Angles, box_iou, box_iou_rotated};

@@ -1,7 +1,9 @@
 //! Resizing the planes of a tensor.
 
+mod interpolation;
 mod taps;
 
+pub(crate) use interpolation::{Filter, Interpolation};
 pub(super) use taps::resample_kernel;
 pub(crate) use taps::{Taps, resample};
 
@@ -24,28 +26,42 @@ pub enum Resize {
     BilinearAlignCorners,
     /// Output `i` is input `floor(i × input size ÷ output size)`: PyTorch's `nearest`.
     Nearest,
+    /// Bicubic, with the outer edges lined up: PyTorch's `bicubic`.
+    Bicubic,
+    /// Bicubic, with the centres of the corner pixels lined up.
+    BicubicAlignCorners,
+    /// Bilinear, smoothed where it shrinks: `antialias=True`, and Pillow's `BILINEAR`.
+    BilinearAntialias,
+    /// Bicubic, smoothed where it shrinks: `antialias=True`, and Pillow's `BICUBIC`.
+    BicubicAntialias,
 }
 
 impl Resize {
-    /// Where `output` lies among the inputs, as an exact fraction.
-    fn position(self, output: usize, [inputs, outputs]: [usize; 2]) -> (usize, usize) {
+    /// Where `output` lies among the inputs. A whole position is exact.
+    fn position(self, output: usize, [inputs, outputs]: [usize; 2]) -> f64 {
         match self {
-            Self::Bilinear => {
-                let (edge, parts) = ((2 * output + 1) * inputs, 2 * outputs);
-                (edge.saturating_sub(outputs).min((inputs - 1) * parts), parts)
+            Self::Nearest => (output * inputs / outputs) as f64,
+            Self::BilinearAlignCorners | Self::BicubicAlignCorners => {
+                (output * (inputs - 1)) as f64 / (outputs - 1).max(1) as f64
             }
-            Self::BilinearAlignCorners => (output * (inputs - 1), (outputs - 1).max(1)),
-            Self::Nearest => (output * inputs / outputs, 1),
+            _ => ((2 * output + 1) * inputs) as f64 / (2 * outputs) as f64 - 0.5,
         }
     }
 
-    fn taps(self, call: Call<'_>, sizes: [usize; 2]) -> Result<Taps> {
-        Taps::new(call, sizes, 2, |output, weights| {
-            let (numerator, parts) = self.position(output, sizes);
-            let share = (numerator % parts) as f64 / parts as f64;
-            weights.copy_from_slice(&[1.0 - share, share]);
-            numerator / parts
-        })
+    fn taps(self, call: Call<'_>, sizes @ [inputs, outputs]: [usize; 2]) -> Result<Taps> {
+        let filter = match self {
+            Self::Bicubic | Self::BicubicAlignCorners => Filter::Cubic { a: -0.75 },
+            Self::BicubicAntialias => Filter::Cubic { a: -0.5 },
+            _ => Filter::Linear,
+        };
+        let antialias = matches!(self, Self::BilinearAntialias | Self::BicubicAntialias);
+        let scale = outputs as f64 / inputs as f64;
+        Interpolation { filter, antialias, inside_only: antialias }.taps(
+            call,
+            sizes,
+            scale,
+            |output| self.position(output, sizes),
+        )
     }
 }
 
@@ -74,7 +90,8 @@ pub(crate) fn check_resize(
 
 /// `input` `[.., H, W]` with each plane scaled to `size`, as `[.., height, width]`.
 ///
-/// The input is `f32`, or for [`Resize::Nearest`] either type. Shrinking does not smooth first.
+/// The input is `f32`, or for [`Resize::Nearest`] either type. Only the antialiased methods
+/// smooth what they shrink.
 pub fn resize(input: &Tensor, size: impl Into<Size2d>, method: Resize) -> Result<Tensor> {
     const OP: &str = "resize";
     let (call, Size2d(size), old) = (Call::new(OP, input.gpu()), size.into(), input.shape());
@@ -93,7 +110,7 @@ pub fn resize(input: &Tensor, size: impl Into<Size2d>, method: Resize) -> Result
         Some(empty) => empty,
         None if method == Resize::Nearest => {
             let sources = |sizes: [usize; 2]| {
-                (0..sizes[1]).map(|output| method.position(output, sizes).0 as u32).collect()
+                (0..sizes[1]).map(|output| method.position(output, sizes) as u32).collect()
             };
             let axes = changed().map(|(axis, sizes)| AxisPicks { axis, sources: sources(sizes) });
             pick(call, &input.detached(), axes.collect())?

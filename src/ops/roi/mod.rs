@@ -10,7 +10,6 @@ mod invalid;
 mod options;
 mod problem;
 mod rotated;
-#[cfg(feature = "onnx")]
 mod sampled_max;
 
 use bins::Purpose;
@@ -18,8 +17,7 @@ use options::{Method, Settings};
 pub use options::{PoolMode, RoiAlign, RoiAlignRotated, RoiPool};
 use problem::Problem;
 pub use rotated::{roi_align_rotated, roi_align_rotated_backward};
-#[cfg(feature = "onnx")]
-pub(crate) use sampled_max::roi_align_max;
+pub use sampled_max::roi_align_max;
 
 use crate::gpu::Call;
 use crate::{DType, Result, Tensor};
@@ -122,8 +120,7 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
             }
         }
     }
-    #[cfg(feature = "onnx")]
-    kernels.push(sampled_max::kernel());
+    kernels.extend([false, true].map(sampled_max::kernel));
     let mut seen = std::collections::HashSet::new();
     kernels.retain(|kernel| seen.insert(kernel.to_string()));
     kernels

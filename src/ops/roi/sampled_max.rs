@@ -1,31 +1,77 @@
-//! ROI align in ONNX's `max` mode.
+//! ROI align that takes each bin's largest term.
 
 use super::RoiAlign;
 use super::bins::{Bins, Purpose};
 use super::options::Method;
 use super::problem::Problem;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span};
+use crate::ops::{self, Function, ScatterMode};
 use crate::{DType, Result, Tensor};
 
-pub(super) fn kernel() -> Kernel {
-    kernel!("roi/sampled_max").with("method", Method::Align.name())
+pub(super) fn kernel(keeps_maxima: bool) -> Kernel {
+    Kernel::new("roi/sampled_max")
+        .with("method", Method::Align.name())
+        .with("keeps_maxima", keeps_maxima)
+}
+
+/// For each output, the element of the input that won, and its weight.
+struct Maxima {
+    elements: Tensor,
+    weights: Tensor,
 }
 
 /// As [`roi_align`](super::roi_align), but a bin is the largest term of its bilinear samples: of
-/// each sample's four cells, times their weights. It has no gradient.
-pub(crate) fn roi_align_max(input: &Tensor, rois: &Tensor, options: RoiAlign) -> Result<Tensor> {
-    let call = Call::new("roi_align", input.gpu());
+/// each sample's four cells, times their weights. This is how ONNX defines the mode `max`.
+///
+/// The gradient goes to that term's cell, and of equal terms to the first cell. A sample outside
+/// the map and a cell with no weight give a term of 0, which passes no gradient.
+///
+#[doc = example!(
+    "let map = Tensor::from_slice(&gpu, [1, 1, 1, 2], &[2.0f32, 6.0])?;",
+    "let rois = Tensor::from_slice(&gpu, [1, 5], &[0.0f32, 0.0, -0.5, 1.0, 0.5])?;",
+    "let largest = ops::roi_align_max(&map, &rois, ops::RoiAlign::new(1))?;",
+    "assert_eq!(largest.to_vec::<f32>()?, [3.0]);",
+)]
+pub fn roi_align_max(input: &Tensor, rois: &Tensor, options: RoiAlign) -> Result<Tensor> {
+    const OP: &str = "roi_align_max";
+    let call = Call::new(OP, input.gpu());
     call.expect("input", input, DType::F32)?;
     let problem = Problem::new(call, input.shape(), rois, options.0)?;
     let output = call.output(&problem.output_shape(), DType::F32)?;
+    let flat = |dtype| call.output(&[output.len()], dtype);
+    let maxima = match input.is_tracked() {
+        true => Some(Maxima { elements: flat(DType::I32)?, weights: flat(DType::F32)? }),
+        false => None,
+    };
     for block in problem.blocks(0) {
-        problem.sampled_max(&problem.bins(block, Purpose::Forward)?, input, &output)?;
+        let bins = problem.bins(block, Purpose::Forward)?;
+        problem.sampled_max(&bins, input, &output, maxima.as_ref())?;
     }
-    Ok(output)
+    let Some(Maxima { elements, weights }) = maxima else { return Ok(output) };
+    let (map, len) = (problem.map, input.len());
+    Ok(output.with_rule([Some(input)], move |gradient, _| {
+        let (call, gradient) = (Call::new(OP, gradient.gpu()), gradient.reshape(weights.shape())?);
+        let terms = Function::Mul.of(call, [(&gradient).into(), (&weights).into()])?;
+        // The bins that no element won name one past the last.
+        let sums = ops::scatter(
+            &call.filled(&[len + 1], 0.0f32)?,
+            0,
+            &elements,
+            &terms,
+            ScatterMode::Add,
+        )?;
+        Ok([Some(ops::slice(&sums, 0, ..len)?.reshape(map)?)])
+    }))
 }
 
 impl Problem<'_> {
-    fn sampled_max(&self, bins: &Bins, input: &Tensor, output: &Tensor) -> Result<()> {
+    fn sampled_max(
+        &self,
+        bins: &Bins,
+        input: &Tensor,
+        output: &Tensor,
+        maxima: Option<&Maxima>,
+    ) -> Result<()> {
         let ([batch, channels, height, width], ratio) = (self.map, self.settings.sampling_ratio);
         // Adaptive samples are more than half a cell apart, and count from −1 to the side's end.
         let most = [height, width].map(|cells| ratio.unwrap_or(2 * cells + 3));
@@ -41,10 +87,19 @@ impl Problem<'_> {
             Axis::summed("sample_columns", most[1]),
         ];
         let written = |[c, rois, down, across, ..]: [Span; 9]| [rois, c, down, across];
-        bins.read_by(self.with_sizes(self.call.job(kernel(), axes)), |tile| tile[1])
+        bins.read_by(self.with_sizes(self.call.job(kernel(maxima.is_some()), axes)), |tile| tile[1])
+            .param("channel_count", channels)
+            .param("no_element", input.len())
             .read("rois", self.rois.storage(), [self.roi_count, 5], |tile| [tile[1], 5.into()])
             .read("input", input.storage(), self.map, |[c, .., n, y, x, _, _]| [n, c, y, x])
             .write("output", output.storage(), self.output_shape(), written)
+            .write(
+                "elements",
+                maxima.map(|own| own.elements.storage()),
+                self.output_shape(),
+                written,
+            )
+            .write("weights", maxima.map(|own| own.weights.storage()), self.output_shape(), written)
             .run(|tile| {
                 let [channels, rois, down, across, .., rows, columns] = tile.map(Span::len);
                 // Adaptive bins share the map's samples between them.

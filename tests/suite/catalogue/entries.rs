@@ -11,6 +11,7 @@ use crate::operators::box_losses::Form;
 use crate::operators::conv::definition::{LAYER, Layer};
 use crate::operators::nms::Scene;
 use crate::operators::roi::definition::{ADAPTIVE, Kind, MAX, Operator, random_rois};
+use crate::operators::roi::sampled_max;
 use crate::operators::{batch_norm, crops, linear, norm, pool, prelu, softmax};
 use crate::runtime::frames;
 use crate::support::{Array, Random};
@@ -132,6 +133,7 @@ pub const ENTRIES: &[Entry] = &[
     Entry("fold_batch_norm", fold_batch_norm),
     Entry("roi_pool", |random, size| roi(MAX, random, size)),
     Entry("roi_align", |random, size| roi(ADAPTIVE, random, size)),
+    Entry("roi_align_max", roi_align_max),
     Entry("roi_pool_backward", roi_pool_backward),
     Entry("roi_align_backward", roi_align_backward),
     Entry("nms", nms),
@@ -326,6 +328,12 @@ fn roi(kind: Kind, random: &mut Random, size: Size) -> Sample {
     let (operator, inputs) = roi_data(kind, random, size);
     let forward = move |t: &[Tensor]| operator.forward(&t[0], &t[1]);
     Sample::new(inputs, 1, forward, move |a| operator.define(&a[0], &a[1], &a[2]))
+}
+
+fn roi_align_max(random: &mut Random, size: Size) -> Sample {
+    let (_, inputs) = roi_data(ADAPTIVE, random, size);
+    let forward = |t: &[Tensor]| sampled_max::forward(&t[0], &t[1], None);
+    Sample::new(inputs, 1, forward, |a| sampled_max::define(&a[0], &a[1], &a[2], None))
 }
 
 fn roi_pool_backward(random: &mut Random, size: Size) -> Sample {

@@ -3,27 +3,60 @@ use inbounds::ops::{self, Resize};
 
 use crate::support::{Array, Random, assert_refused, check_gradients, gpu, gpus, indices};
 
-const METHODS: [Resize; 3] = [Resize::Bilinear, Resize::BilinearAlignCorners, Resize::Nearest];
+const METHODS: [Resize; 7] = [
+    Resize::Bilinear,
+    Resize::BilinearAlignCorners,
+    Resize::Nearest,
+    Resize::Bicubic,
+    Resize::BicubicAlignCorners,
+    Resize::BilinearAntialias,
+    Resize::BicubicAntialias,
+];
 
-/// The two inputs of an output, with their weights.
-fn neighbours(method: Resize, output: usize, from: usize, to: usize) -> [(usize, f64); 2] {
+/// Keys' cubic convolution kernel.
+fn keys(a: f64, x: f64) -> f64 {
+    match x.abs() {
+        x if x <= 1.0 => (a + 2.0) * x.powi(3) - (a + 3.0) * x.powi(2) + 1.0,
+        x if x < 2.0 => a * x.powi(3) - 5.0 * a * x.powi(2) + 8.0 * a * x - 4.0 * a,
+        _ => 0.0,
+    }
+}
+
+/// The inputs of an output, with their weights.
+fn neighbours(method: Resize, output: usize, from: usize, to: usize) -> Vec<(usize, f64)> {
     let (i, n, m) = (output as f64, from as f64, to as f64);
     let x = match method {
         Resize::Nearest => (i * n / m).floor(),
-        Resize::BilinearAlignCorners if to == 1 => 0.0,
-        Resize::BilinearAlignCorners => i * (n - 1.0) / (m - 1.0),
-        _ => ((i + 0.5) * n / m - 0.5).max(0.0),
+        Resize::BilinearAlignCorners | Resize::BicubicAlignCorners if to == 1 => 0.0,
+        Resize::BilinearAlignCorners | Resize::BicubicAlignCorners => i * (n - 1.0) / (m - 1.0),
+        Resize::Bilinear => ((i + 0.5) * n / m - 0.5).max(0.0),
+        _ => (i + 0.5) * n / m - 0.5,
     };
-    [(x as usize, 1.0 - x.fract()), ((x as usize + 1).min(from - 1), x.fract())]
+    let smoothed = |kernel: fn(f64) -> f64| {
+        let weight = |cell: usize| kernel((cell as f64 - x) / (n / m).max(1.0));
+        let total: f64 = (0..from).map(weight).sum();
+        (0..from).map(|cell| (cell, weight(cell) / total)).filter(|own| own.1 != 0.0).collect()
+    };
+    match method {
+        Resize::Bicubic | Resize::BicubicAlignCorners => ([-1.0, 0.0, 1.0, 2.0].iter())
+            .map(|step| x.floor() + step)
+            .map(|cell| (cell.clamp(0.0, n - 1.0) as usize, keys(-0.75, cell - x)))
+            .collect(),
+        Resize::BilinearAntialias => smoothed(|x| (1.0 - x.abs()).max(0.0)),
+        Resize::BicubicAntialias => smoothed(|x| keys(-0.5, x)),
+        _ => vec![(x as usize, 1.0 - x.fract()), ((x as usize + 1).min(from - 1), x.fract())],
+    }
 }
 
 /// The output for planes `[P, H, W]`, in the shape of `upstream`, and the input's gradient.
 pub fn define(input: &Array, upstream: &Array, method: Resize) -> [Array; 2] {
     let ([_, height, width], to) = (input.dims(), upstream.dims::<3>());
     let [mut output, mut gradient] = [upstream, input].map(|array| Array::zeros(&array.shape));
+    let [rows, columns] = [(height, to[1]), (width, to[2])]
+        .map(|(from, to)| Vec::from_iter((0..to).map(|i| neighbours(method, i, from, to))));
     for at @ [plane, row, column] in indices(to) {
-        for (y, down) in neighbours(method, row, height, to[1]) {
-            for (x, across) in neighbours(method, column, width, to[2]) {
+        for &(y, down) in &rows[row] {
+            for &(x, across) in &columns[column] {
                 output[at] += down * across * input[[plane, y, x]];
                 gradient[[plane, y, x]] += down * across * upstream[at];
             }

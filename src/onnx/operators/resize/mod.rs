@@ -2,11 +2,11 @@
 
 mod sampling;
 
-use sampling::{Coordinates, Filter, Method, ResizedAxis, Rounding};
+use sampling::{Coordinates, Method, ResizedAxis, Rounding};
 
 use super::prelude::*;
 use crate::DType;
-use crate::ops::resize::{check_resize, resample};
+use crate::ops::resize::{Filter, Interpolation, check_resize, resample};
 use crate::ops::{PadMode, index};
 
 pub(super) const OPERATORS: &[Entry] = &[("Resize", 1..=4, resize)];
@@ -28,7 +28,7 @@ fn resize(node: &mut Node) -> Result<Operator> {
         (node.choice("nearest_mode", Rounding::NAMES)?, node.float("cubic_coeff_a")?);
     let (antialias, inside_only) =
         (node.flag("antialias", false)?, node.flag("exclude_outside", false)?);
-    let weighted = |filter| Method::Weighted { filter, antialias, inside_only };
+    let weighted = |filter| Method::Weighted(Interpolation { filter, antialias, inside_only });
     let methods = [
         ("nearest", Method::Nearest(rounding)),
         ("linear", weighted(Filter::Linear)),
@@ -131,9 +131,9 @@ impl Resize {
                 });
                 index::pick(call, &input, tables.collect())?
             }
-            Method::Weighted { filter, antialias, inside_only } => {
+            Method::Weighted(interpolation) => {
                 let taps = |(axis, resized): &(usize, ResizedAxis)| {
-                    Ok((*axis, resized.taps(call, filter, antialias, inside_only)?))
+                    Ok((*axis, resized.taps(call, interpolation)?))
                 };
                 let tables = resized_axes.iter().map(taps).collect::<Result<_>>()?;
                 as_floats(inputs, &input, |floats| resample(call, floats, tables))?

@@ -1,4 +1,4 @@
-//! Where the outputs of one resized axis lie, and how they weigh their neighbours.
+//! Where the outputs of one resized axis lie.
 //!
 //! Positions are worked out in f32, as onnxruntime does. The nearest cell can depend on that.
 
@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::gpu::Call;
-use crate::ops::resize::Taps;
+use crate::ops::resize::{Interpolation, Taps};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Coordinates {
@@ -61,39 +61,9 @@ impl Rounding {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Filter {
-    Linear,
-    Cubic { a: f64 },
-}
-
-impl Filter {
-    fn radius(self) -> f64 {
-        match self {
-            Self::Linear => 1.0,
-            Self::Cubic { .. } => 2.0,
-        }
-    }
-
-    fn weight(self, distance: f64) -> f64 {
-        match (self, distance.abs()) {
-            (_, x) if x >= self.radius() || x == 1.0 => 0.0,
-            (Self::Linear, x) => 1.0 - x,
-            (Self::Cubic { a }, x) if x < 1.0 => ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0,
-            (Self::Cubic { a }, x) => a * (((x - 5.0) * x + 8.0) * x - 4.0),
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
 pub(super) enum Method {
     Nearest(Rounding),
-    /// `antialias` widens the filter where the axis shrinks. Cells beyond the ends repeat them,
-    /// or with `inside_only` do not count.
-    Weighted {
-        filter: Filter,
-        antialias: bool,
-        inside_only: bool,
-    },
+    Weighted(Interpolation),
 }
 
 /// One axis, which has at least one cell before and after.
@@ -146,32 +116,9 @@ impl ResizedAxis {
         self.inside().map(cell).collect()
     }
 
-    pub fn taps(
-        &self,
-        call: Call<'_>,
-        filter: Filter,
-        antialias: bool,
-        inside_only: bool,
-    ) -> Result<Taps> {
-        let squeeze = if antialias { f64::from(self.scale).min(1.0) } else { 1.0 };
-        let (radius, last, inside) =
-            (filter.radius() / squeeze, self.from as i64 - 1, self.inside());
-        let count = (2.0 * radius).ceil() as usize;
-        Taps::new(call, [self.from, inside.len()], count.min(self.from), |output, weights| {
-            let position = f64::from(self.position(inside.start + output));
-            let start = (position - radius).floor() as i64 + 1;
-            let first = start.clamp(0, last);
-            for cell in
-                (start..).take(count).filter(|cell| !inside_only || (0..=last).contains(cell))
-            {
-                let weight = filter.weight((cell as f64 - position) * squeeze);
-                weights[(cell.clamp(0, last) - first) as usize] += weight;
-            }
-            let total: f64 = weights.iter().sum();
-            if total != 0.0 {
-                weights.iter_mut().for_each(|weight| *weight /= total);
-            }
-            first as usize
-        })
+    pub fn taps(&self, call: Call<'_>, interpolation: Interpolation) -> Result<Taps> {
+        let inside = self.inside();
+        let position = |output| self.position(inside.start + output).into();
+        interpolation.taps(call, [self.from, inside.len()], self.scale.into(), position)
     }
 }
