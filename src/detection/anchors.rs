@@ -1,7 +1,7 @@
 //! The boxes that a proposal head refines, and the order of that head's output.
 
 use super::BoxFormat;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span};
 use crate::ops::{self, Angles, Size2d};
 use crate::{DType, Gpu, Result, Tensor};
 
@@ -95,7 +95,7 @@ impl Anchors {
 }
 
 pub(super) fn anchors_kernel() -> Kernel {
-    kernel!("detection/anchors")
+    Kernel::new("detection/anchors")
 }
 
 /// The anchors of a feature map of `map_size` cells, `H` by `W`, as `[H * W * A, D]`.

@@ -1,7 +1,7 @@
 //! Cutting boxes down to their image.
 
 use super::BoxFormat;
-use crate::gpu::{Axis, Call, Cost, Kernel, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel};
 use crate::ops::Size2d;
 use crate::{DType, Result, Tensor};
 
@@ -10,7 +10,7 @@ pub(super) const CUT_STEPS: u64 = 5;
 pub(super) const CUT_ACCESSES: u64 = 60;
 
 pub(super) fn clip_kernel() -> Kernel {
-    kernel!("detection/clip")
+    Kernel::new("detection/clip")
 }
 
 /// `boxes`, `[N, D]`, cut down to an image of `image_size`.

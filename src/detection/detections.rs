@@ -4,7 +4,7 @@ use super::clip::{CUT_ACCESSES, CUT_STEPS};
 use super::format::{Rows, integers, stray_image};
 use super::selection::{check_count, upload_sizes};
 use super::{BoxCoder, Selection};
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span};
 use crate::{DType, Result, Tensor, ops};
 
 /// `T` objects, image by image, and by falling score within an image.
@@ -50,7 +50,7 @@ impl Detections {
 }
 
 pub(super) fn detect_kernel() -> Kernel {
-    kernel!("detection/detect")
+    Kernel::new("detection/detect")
 }
 
 /// The objects that an ROI head finds in each image.

@@ -2,7 +2,7 @@
 
 use super::BoxFormat;
 use super::format::{Rows, stray_image};
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::ops::IOU_WORK;
 use crate::{DType, Result, Tensor};
 
@@ -135,7 +135,7 @@ impl Matcher {
 }
 
 pub(super) fn kernels(is_rotated: bool) -> [Kernel; 2] {
-    [kernel!("detection/objects"), kernel!("detection/match")]
+    [Kernel::new("detection/objects"), Kernel::new("detection/match")]
         .map(|kernel| kernel.with("rotated", is_rotated))
 }
 

@@ -5,7 +5,7 @@ use super::format::{Rows, integers, rois_of};
 use super::sampler::check_scores;
 use super::selection::{check_count, upload_sizes};
 use super::{BoxCoder, Selection};
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::{DType, Result, Tensor, ops};
 
 /// `K` proposed boxes, image by image, and by falling score within an image.
@@ -21,7 +21,7 @@ pub struct Proposals {
 }
 
 pub(super) fn propose_kernel() -> Kernel {
-    kernel!("detection/propose")
+    Kernel::new("detection/propose")
 }
 
 /// The best boxes that a proposal head finds in each image.

@@ -1,7 +1,7 @@
 //! Choosing a balanced few of the matched boxes to train on.
 
 use super::format::{Rows, integers};
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span};
 use crate::ops::random::Key;
 use crate::{DType, Error, Result, Tensor, ops};
 
@@ -133,7 +133,7 @@ pub(super) fn check_scores(call: Call<'_>, scores: &Tensor, boxes: &[usize]) -> 
 }
 
 pub(super) fn draw_kernel() -> Kernel {
-    kernel!("detection/draw")
+    Kernel::new("detection/draw")
 }
 
 /// The indices of the boxes drawn from one image, as `i32` `[S]`: positives, and then negatives.

@@ -1,7 +1,7 @@
 //! Resizing a frame into a fixed size, keeping its proportions.
 
 use super::Frame;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span};
 use crate::ops::Size2d;
 use crate::{DType, Result, Tensor};
 
@@ -96,7 +96,7 @@ impl Placement {
 }
 
 pub(crate) fn letterbox_kernel() -> Kernel {
-    kernel!("letterbox")
+    Kernel::new("letterbox")
 }
 
 impl Frame {

@@ -11,18 +11,18 @@ use super::plan::{Launch, Placement, Planner};
 use super::region::{Bound, Window};
 use super::status::{Reporter, Status};
 use super::submit::{Dispatch, range};
-use super::{Axis, Call, Cost, Kernel, Param, Policy, Span, Storage, guard, hooks, kernel};
+use super::{Axis, Call, Cost, Kernel, Param, Policy, Span, Storage, guard, hooks};
 use crate::Result;
 
 /// Leaner plans stop at staged parts of this size.
 const LEANEST_STAGING: u64 = 1024;
 
 pub(super) fn copy_kernel() -> Kernel {
-    kernel!("runtime/copy")
+    Kernel::new("runtime/copy")
 }
 
 pub(crate) fn fill_kernel() -> Kernel {
-    kernel!("runtime/fill")
+    Kernel::new("runtime/fill")
 }
 
 struct Executor<'a> {

@@ -5,14 +5,6 @@ use std::fmt;
 use super::source::Source;
 use crate::{Error, Result};
 
-/// The kernel in `shaders/NAME.wgsl`.
-macro_rules! kernel {
-    ($name:literal) => {
-        $crate::gpu::Kernel::new($name)
-    };
-}
-pub(crate) use kernel;
-
 /// What `{{ name }}` stands for in a shader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Constant {

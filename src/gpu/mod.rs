@@ -44,7 +44,7 @@ pub use device::Gpu;
 pub(crate) use execute::fill_kernel;
 pub(crate) use interface::{Binding, ScalarType};
 pub(crate) use job::{Job, Param};
-pub(crate) use kernel::{Kernel, kernel};
+pub(crate) use kernel::Kernel;
 pub use limits::Limits;
 pub use memory::MemoryUsage;
 pub use options::GpuOptions;

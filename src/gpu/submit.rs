@@ -9,7 +9,7 @@ use super::memory::Buffer;
 use super::pipeline::{Pipeline, Pipelines};
 use super::status::{Outcome, Reporter, STATUS_WORDS};
 use super::timing::Stamps;
-use super::{Kernel, guard, kernel};
+use super::{Kernel, guard};
 use crate::{Error, Result};
 
 /// The most dispatches in a batch. Each has a slot for its parameters and one for its status;
@@ -21,7 +21,7 @@ const SLOTS: u64 = BATCH_DISPATCHES as u64 + 1;
 pub(super) const BATCHES_IN_FLIGHT: usize = 64;
 
 pub(super) fn seal_kernel() -> Kernel {
-    kernel!("runtime/seal")
+    Kernel::new("runtime/seal")
 }
 
 pub(super) struct Dispatch {

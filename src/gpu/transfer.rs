@@ -82,11 +82,13 @@ impl Call<'_> {
         least.is_some_and(|least| words >= least) && !self.gpu.0.check && !self.is_timed()
     }
 
-    /// Copies `words` between two storages, each from the word beside it, with no kernel.
+    /// Copies `words` from word `from` of `source` on to word `to` of `destination`, with no kernel.
     pub fn transfer_words(
         self,
-        (source, from): (&Storage, usize),
-        (destination, to): (&Storage, usize),
+        source: &Storage,
+        from: usize,
+        destination: &Storage,
+        to: usize,
         words: usize,
     ) -> Result<()> {
         let ([from, to, bytes], mut done) = ([from, to, words].map(|words| 4 * words as u64), 0);

@@ -1,7 +1,7 @@
 //! Cropping and resizing an image by area.
 
 use super::Size2d;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span};
 use crate::{DType, Result, Tensor};
 
 const OP: &str = "resized_crops";
@@ -11,7 +11,7 @@ const MAX_SIDE: usize = 65_535;
 const CHANNELS: usize = 4;
 
 pub(super) fn crops_kernel() -> Kernel {
-    kernel!("crops").with("channels", CHANNELS)
+    Kernel::new("crops").with("channels", CHANNELS)
 }
 
 /// The boxes along the rows or the columns.

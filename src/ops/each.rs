@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Job, Kernel, Storage};
 
-const LANES: usize = 128;
+const WORKGROUP_SIZE: usize = 128;
 const PER_INVOCATION: u64 = 4;
 
 impl<'a> Call<'a> {
@@ -28,7 +28,7 @@ impl Job<'_, 1> {
         const ACCESSES: u64 = 6;
         self.run(|[elements]| {
             let invocations = (elements.len() as u64).div_ceil(PER_INVOCATION);
-            Cost::flat(invocations, LANES, ACCESSES * PER_INVOCATION, PER_INVOCATION + 1)
+            Cost::flat(invocations, WORKGROUP_SIZE, ACCESSES * PER_INVOCATION, PER_INVOCATION + 1)
         })
     }
 }

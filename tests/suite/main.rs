@@ -4,6 +4,7 @@ mod arithmetic;
 mod catalogue;
 mod detection;
 mod guarantees;
+mod layers;
 mod nn;
 #[cfg(feature = "onnx")]
 mod onnx;

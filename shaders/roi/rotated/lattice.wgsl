@@ -59,8 +59,8 @@ fn samples_before(side: Side, bin: u32) -> u32 {
 // Those samples of `bins` that may lie within `reach` of a point at `offset` from the origin.
 fn samples_near(side: Side, bins: Span, offset: vec2<f32>, reach: vec2<f32>) -> Span {
     let middle = dot(side.slope, offset);
-    let spread = dot(abs(side.slope), reach);
-    let ends = vec2(ceil(middle - spread), floor(middle + spread) + 1.0);
+    let radius = dot(abs(side.slope), reach);
+    let ends = vec2(ceil(middle - radius), floor(middle + radius) + 1.0);
     let near = vec2<u32>(clamp(ends, vec2(0.0), vec2(f32(side.count))));
     return Span(max(near.x, samples_before(side, bins.start)), min(near.y, samples_before(side, bins.end)));
 }

@@ -6,15 +6,15 @@ use super::Geometry;
 use super::method::Packing;
 use super::reach::{box_around, stepped, xy};
 use crate::Result;
-use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage};
 
 /// The points at which Winograd's F(4×4, 3×3) multiplies.
 pub(super) const WINOGRAD_POINTS: usize = 36;
 
 pub(super) fn pack_kernel(winograd: bool) -> Kernel {
     match winograd {
-        true => kernel!("conv/winograd_filter"),
-        false => kernel!("conv/pack"),
+        true => Kernel::new("conv/winograd_filter"),
+        false => Kernel::new("conv/pack"),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Geometry;
-use crate::gpu::{Kernel, Matrices, kernel};
+use crate::gpu::{Kernel, Matrices};
 
 /// Neighbouring taps of one row, which the direct kernel unrolls.
 #[derive(Clone, Copy)]
@@ -180,7 +180,7 @@ impl Variant {
             _ => 1,
         };
         let patches = direct_workgroup_size(subgroup_size);
-        let kernel = kernel!("conv/direct")
+        let kernel = Kernel::new("conv/direct")
             .with("block", block)
             .with("rows", rows)
             .with("pixels", pixels)
@@ -195,7 +195,7 @@ impl Variant {
     }
 
     pub fn tiled(Tile { block, pixels }: Tile, half: bool) -> Self {
-        let kernel = kernel!("conv/tiled");
+        let kernel = Kernel::new("conv/tiled");
         Self {
             kernel: kernel.with("block", block).with("pixels", pixels).with("half", half),
             packing: Packing { block, chunk: 8, taps: 1, words_per_load: 4 },
@@ -205,7 +205,7 @@ impl Variant {
     }
 
     pub fn matrix(Matrices { side, workgroup_size }: Matrices) -> Self {
-        let kernel = kernel!("conv/matrix");
+        let kernel = Kernel::new("conv/matrix");
         Self {
             kernel: kernel
                 .with("side", side)
@@ -219,7 +219,7 @@ impl Variant {
     }
 
     pub fn depthwise(patch: Patch) -> Self {
-        let kernel = kernel!("conv/depthwise");
+        let kernel = Kernel::new("conv/depthwise");
         Self {
             kernel: with_patch(kernel, patch),
             packing: Packing { block: 1, chunk: 1, taps: patch.taps[1], words_per_load: 1 },

@@ -9,14 +9,14 @@ use super::method::{Method, patch_of};
 use super::reach::xy;
 use super::{Destination, Filter, Geometry};
 use crate::Result;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::ops::Activation;
 
 /// The most phases that are launched one by one.
 const MAX_PHASES: usize = 1 << 16;
 
 pub(super) fn interleave_kernel() -> Kernel {
-    kernel!("conv/interleave")
+    Kernel::new("conv/interleave")
 }
 
 /// One correlation along one axis.

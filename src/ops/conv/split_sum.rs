@@ -1,12 +1,12 @@
 //! Long sums with few results, computed in parts that are then added in a fixed order.
 
-use crate::gpu::{Axis, Call, Cost, Kernel, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Storage};
 use crate::{DType, Result, Tensor};
 
 const MAX_PARTS: usize = 1024;
 
 pub(super) fn kernels() -> [Kernel; 2] {
-    [kernel!("conv/join"), kernel!("conv/bias_gradient")]
+    [Kernel::new("conv/join"), Kernel::new("conv/bias_gradient")]
 }
 
 /// As many parts as are `wanted` and as fit the scratch limit, for `results` sums.
@@ -19,7 +19,8 @@ pub(crate) fn parts_within_limit(call: Call<'_>, wanted: usize, results: usize) 
 /// writes, plus each column's `bias`.
 pub(crate) fn in_parts(
     call: Call<'_>,
-    (output, dims): (&Storage, [usize; 2]),
+    output: &Storage,
+    dims: [usize; 2],
     parts: usize,
     bias: Option<&Storage>,
     compute: impl FnOnce(&Storage) -> Result<()>,
@@ -63,7 +64,7 @@ pub(crate) fn bias_gradient(call: Call<'_>, gradient: &Tensor, dims: [usize; 3])
         Axis::summed("images", images),
         Axis::summed("pixels", pixels),
     ];
-    in_parts(call, (output.storage(), [1, channels]), parts, None, |sums| {
+    in_parts(call, output.storage(), [1, channels], parts, None, |sums| {
         call.job(kernel, axes)
             .param("part_count", parts)
             .read("gradient", gradient.storage(), dims, |[channels, _, images, pixels]| {

@@ -7,7 +7,7 @@ use super::reach::{box_around, xy};
 use super::split_sum::{in_parts, parts_within_limit};
 use super::{Geometry, winograd_weight};
 use crate::Result;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 
 /// A weight gradient's kernel, and the channels and terms that one of its workgroups sums.
 pub(super) struct WeightVariant {
@@ -19,7 +19,7 @@ pub(super) struct WeightVariant {
 impl WeightVariant {
     pub fn direct(block: usize, subgroup_size: usize) -> Self {
         let workgroup_size = direct_workgroup_size(subgroup_size);
-        let kernel = kernel!("conv/weight_direct")
+        let kernel = Kernel::new("conv/weight_direct")
             .with("block", block)
             .with("round", if subgroup_size > 1 { 4 } else { 1 })
             .with("subgroup_size", subgroup_size)
@@ -28,12 +28,12 @@ impl WeightVariant {
     }
 
     pub fn tiled(block: usize) -> Self {
-        let kernel = kernel!("conv/weight_tiled");
+        let kernel = Kernel::new("conv/weight_tiled");
         Self { kernel: kernel.with("block", block), tile: Some([block; 2]) }
     }
 
     pub fn depthwise(patch: Patch) -> Self {
-        let kernel = kernel!("conv/weight_depthwise");
+        let kernel = Kernel::new("conv/weight_depthwise");
         Self { kernel: with_patch(kernel, patch), tile: None }
     }
 
@@ -138,7 +138,7 @@ pub(super) fn sum_products(
         let each = (block.max(16) * term_block) as u64 * (pixels + Cost::ACCESS);
         Cost::new(grid, Cost::product(grid).saturating_mul(each), pixels + 20).summing(pixels)
     };
-    in_parts(call, (output, [groups * output_channels, terms]), part_count, bias, |sums| {
+    in_parts(call, output, [groups * output_channels, terms], part_count, bias, |sums| {
         call.job(variant.kernel.clone(), axes)
             .param("input_size", xy(geometry.input))
             .param("taps", xy(geometry.taps))

@@ -6,14 +6,14 @@ use super::method::{Family, Variant};
 use super::reach::xy;
 use super::{Destination, Geometry};
 use crate::Result;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::ops::Activation;
 
 pub(super) const SIDE: usize = 4;
 
 /// Transforms squares of `side` cells: inputs, or gradients.
 pub(super) fn input_kernel(side: usize) -> Kernel {
-    kernel!("conv/winograd_input").with("side", side)
+    Kernel::new("conv/winograd_input").with("side", side)
 }
 
 pub(super) fn kernels(activation: Activation) -> [Kernel; 3] {
@@ -21,7 +21,7 @@ pub(super) fn kernels(activation: Activation) -> [Kernel; 3] {
 }
 
 fn output_kernel(activation: Activation) -> Kernel {
-    activation.fused_into(kernel!("conv/winograd_output"))
+    activation.fused_into(Kernel::new("conv/winograd_output"))
 }
 
 pub(super) fn applies(geometry: &Geometry) -> bool {

@@ -6,10 +6,10 @@ use super::method::Family;
 use super::weight_gradient::{GradientOperands, sum_products};
 use super::winograd::{SIDE, batches, input_kernel, products, transform_input};
 use crate::Result;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 
 pub(super) fn kernels() -> [Kernel; 2] {
-    [input_kernel(SIDE), kernel!("conv/winograd_weight")]
+    [input_kernel(SIDE), Kernel::new("conv/winograd_weight")]
 }
 
 pub(super) fn prepare(call: Call<'_>) -> Result<()> {

@@ -7,7 +7,7 @@
 use std::array::from_fn;
 
 use super::{DenseCrf, Slab};
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::{Result, Tensor};
 
 /// From here down, no pixel reaches another, so all thetas in pixels give the same result.
@@ -24,7 +24,7 @@ const IMAGE: usize = 6;
 const REACH: i64 = 3;
 
 pub(super) fn kernel(dimensions: usize) -> Kernel {
-    kernel!("crf/embed").with("dimensions", dimensions)
+    Kernel::new("crf/embed").with("dimensions", dimensions)
 }
 
 struct Feature {
@@ -83,9 +83,9 @@ impl Embedding {
 
     /// From each feature's theta and range.
     fn new(features: &[(f64, [f64; 2])]) -> Self {
-        let spread = (features.len() + 1) as f64 * (2.0f64 / 3.0).sqrt();
+        let inverse_std_dev = (features.len() + 1) as f64 * (2.0f64 / 3.0).sqrt();
         let feature = |(i, &(theta, range)): (usize, &(f64, [f64; 2]))| {
-            let factor = spread / (((i + 1) * (i + 2)) as f64).sqrt();
+            let factor = inverse_std_dev / (((i + 1) * (i + 2)) as f64).sqrt();
             Feature { scale: factor / theta, range: range.map(|end| end / theta * factor) }
         };
         Self(features.iter().enumerate().map(feature).collect())

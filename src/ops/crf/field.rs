@@ -2,19 +2,19 @@
 
 use super::Slab;
 use super::quads::for_device;
-use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage};
 use crate::{Result, Tensor};
 
 fn planes_kernel(packs: bool) -> Kernel {
-    kernel!("crf/planes").with("packs", packs)
+    Kernel::new("crf/planes").with("packs", packs)
 }
 
 pub(super) fn softmax_kernel() -> Kernel {
-    kernel!("crf/softmax")
+    Kernel::new("crf/softmax")
 }
 
 fn softmax_gradient_kernel() -> Kernel {
-    kernel!("crf/softmax_gradient")
+    Kernel::new("crf/softmax_gradient")
 }
 
 pub(super) fn kernels() -> [Kernel; 3] {

@@ -4,21 +4,21 @@ use super::field::Field;
 use super::lattice::{Lattice, RUN};
 use super::quads::for_device;
 use crate::Result;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 
 /// The most quads of one row that an invocation takes.
 const HELD: usize = 3;
 
 fn splat_kernel(from_pixels: bool) -> Kernel {
-    kernel!("crf/splat").with("held", HELD).with("run", RUN).with("from_pixels", from_pixels)
+    Kernel::new("crf/splat").with("held", HELD).with("run", RUN).with("from_pixels", from_pixels)
 }
 
 fn blur_kernel() -> Kernel {
-    kernel!("crf/blur").with("held", HELD)
+    Kernel::new("crf/blur").with("held", HELD)
 }
 
 fn slice_kernel(corners: usize) -> Kernel {
-    kernel!("crf/slice").with("held", HELD).with("corners", corners)
+    Kernel::new("crf/slice").with("held", HELD).with("corners", corners)
 }
 
 pub(super) fn kernels() -> [Kernel; 5] {

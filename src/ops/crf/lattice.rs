@@ -7,7 +7,7 @@ use std::array::from_fn;
 
 use super::Slab;
 use super::embedding::{Embedding, Packing};
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::ops::scan::{Scan, exclusive_scan};
 use crate::ops::sort::{Sorted, stable_sort_by_low_bits};
 use crate::{Result, Tensor};
@@ -17,11 +17,11 @@ pub(super) const RUN: usize = 64;
 
 pub(super) fn kernels() -> [Kernel; 5] {
     [
-        kernel!("crf/gather"),
-        kernel!("crf/ends"),
-        kernel!("crf/starts"),
-        kernel!("crf/link").with("run", RUN),
-        kernel!("crf/neighbours"),
+        Kernel::new("crf/gather"),
+        Kernel::new("crf/ends"),
+        Kernel::new("crf/starts"),
+        Kernel::new("crf/link").with("run", RUN),
+        Kernel::new("crf/neighbours"),
     ]
 }
 

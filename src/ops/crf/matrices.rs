@@ -3,7 +3,7 @@
 use super::field::Field;
 use super::quads::for_device;
 use super::{Slab, both};
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::ops::axis::{Along, Reduction};
 use crate::{DType, Result, Tensor};
 
@@ -13,11 +13,11 @@ const PIXELS: usize = 4;
 const QUADS: usize = 3;
 
 pub(super) fn kernels() -> [Kernel; 2] {
-    [kernel!("crf/product"), kernel!("crf/outer")]
+    [Kernel::new("crf/product"), Kernel::new("crf/outer")]
 }
 
 pub(super) fn mix_kernel() -> Kernel {
-    kernel!("crf/mix")
+    Kernel::new("crf/mix")
         .with("workgroup_size", WORKGROUP_SIZE)
         .with("pixels", PIXELS)
         .with("quads", QUADS)

@@ -4,11 +4,11 @@ use super::field::Field;
 use super::mean_field::iterate;
 use super::value_check::ValueCheck;
 use super::{DenseCrf, MAX_WEIGHT, Problem, RoughMask};
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span};
 use crate::{DType, Result, Tensor};
 
 pub(super) fn kernels() -> [Kernel; 2] {
-    [kernel!("crf/potts"), kernel!("crf/to_labels")]
+    [Kernel::new("crf/potts"), Kernel::new("crf/to_labels")]
 }
 
 /// Options for [`refine_mask`]. The defaults suit photos of any size.

@@ -3,11 +3,11 @@
 use super::Slab;
 use super::field::Field;
 use super::value_check::{Allowed, FINITE, ValueCheck, position};
-use crate::gpu::{Axis, Call, Kernel, Span, kernel};
+use crate::gpu::{Axis, Call, Kernel, Span};
 use crate::{DType, Error, Result, Tensor};
 
 pub(super) fn kernel() -> Kernel {
-    kernel!("crf/from_labels")
+    Kernel::new("crf/from_labels")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

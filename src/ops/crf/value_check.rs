@@ -1,12 +1,12 @@
 //! Checking every value of the inputs on the device, and measuring the colours.
 
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::{Error, Result, Tensor};
 
 const PER_INVOCATION: usize = 32;
 
 pub(super) fn kernel() -> Kernel {
-    kernel!("crf/value_check").with("per_invocation", PER_INVOCATION)
+    Kernel::new("crf/value_check").with("per_invocation", PER_INVOCATION)
 }
 
 /// The values that a tensor may hold, and how to say so.

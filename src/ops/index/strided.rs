@@ -114,10 +114,10 @@ pub(super) fn copy(
     };
     call.prepare(&Write::Copy.kernel())?;
     (0..runs.len as i64).try_for_each(|run| {
-        let [from, to] = [(source, 0), (destination, 1)].map(|(view, side)| {
-            (view.storage, (view.origin as i64 + run * runs.steps[side]) as usize)
-        });
-        call.transfer_words(from, to, words)
+        let start =
+            |view: &View<'_>, side: usize| (view.origin as i64 + run * runs.steps[side]) as usize;
+        let (from, to) = (start(source, 0), start(destination, 1));
+        call.transfer_words(source.storage, from, destination.storage, to, words)
     })
 }
 

@@ -7,7 +7,7 @@ use super::layout::Layout;
 use super::locality;
 use super::overlap::Criterion;
 use crate::Result;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 
 const LARGEST_BLOCK: usize = 1024;
 /// In `suppress`: the invocations of a workgroup, and the candidates of each.
@@ -18,10 +18,10 @@ const FEW_BLOCKS: usize = 4;
 
 pub(super) fn kernels(layout: Layout, classes: bool) -> [Kernel; 3] {
     [
-        layout.of(kernel!("nms/pairs")).with("classes", classes),
-        layout.of(kernel!("nms/resolve")).with("words", LARGEST_BLOCK / 32),
+        layout.of(Kernel::new("nms/pairs")).with("classes", classes),
+        layout.of(Kernel::new("nms/resolve")).with("words", LARGEST_BLOCK / 32),
         layout
-            .of(kernel!("nms/suppress"))
+            .of(Kernel::new("nms/suppress"))
             .with("classes", classes)
             .with("workgroup_size", WORKGROUP_SIZE)
             .with("held", HELD)

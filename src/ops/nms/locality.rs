@@ -6,11 +6,11 @@
 use super::blocks::Candidates;
 use super::layout::Layout;
 use crate::Result;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::ops::sort::stable_sort;
 
 pub(super) fn kernels(layout: Layout) -> [Kernel; 2] {
-    [kernel!("nms/locate"), kernel!("nms/regroup")].map(|kernel| layout.of(kernel))
+    [Kernel::new("nms/locate"), Kernel::new("nms/regroup")].map(|kernel| layout.of(kernel))
 }
 
 /// A copy of the boxes, along a Morton curve.

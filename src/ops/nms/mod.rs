@@ -15,7 +15,7 @@ pub use rotated::{NmsRotated, nms_rotated};
 use super::rotated::{box_columns, box_count};
 use super::scan::exclusive_scan;
 use super::sort::stable_sort;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span};
 use crate::{DType, Result, Tensor};
 
 /// Time grows with the boxes times those that are kept.
@@ -49,15 +49,15 @@ impl<'a> Nms<'a> {
 }
 
 fn keys_kernel(layout: Layout) -> Kernel {
-    layout.of(kernel!("nms/keys"))
+    layout.of(Kernel::new("nms/keys"))
 }
 
 fn arrange_kernel(layout: Layout) -> Kernel {
-    layout.of(kernel!("nms/arrange"))
+    layout.of(Kernel::new("nms/arrange"))
 }
 
 fn collect_kernel(layout: Layout) -> Kernel {
-    layout.of(kernel!("nms/collect"))
+    layout.of(Kernel::new("nms/collect"))
 }
 
 pub(super) fn kernels() -> Vec<Kernel> {

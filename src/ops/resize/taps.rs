@@ -1,6 +1,6 @@
 //! Resampling along one axis, by a table of weights that the host makes in f64.
 
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel, Span};
 use crate::ops::index::{EACH, Lines, around};
 use crate::tensor::zeroed;
 use crate::{DType, Result, Tensor};
@@ -9,7 +9,7 @@ use crate::{DType, Result, Tensor};
 const RUN: usize = 256;
 
 pub(in crate::ops) fn resample_kernel() -> Kernel {
-    kernel!("resample").with("each", EACH).with("run", RUN)
+    Kernel::new("resample").with("each", EACH).with("run", RUN)
 }
 
 /// Each output of an axis as a weighted sum of a few neighbouring inputs.

@@ -4,7 +4,7 @@ use super::Maxima;
 use super::bins::{Bins, Purpose};
 use super::options::Method;
 use super::problem::Problem;
-use crate::gpu::{Axis, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Cost, Kernel, Span, Storage};
 use crate::{Result, Tensor};
 
 /// The ROIs in one word of a mask.
@@ -38,9 +38,9 @@ impl Gather {
 
     pub fn kernel(self) -> Kernel {
         let kernel = match self.method {
-            Method::Max => kernel!("roi/backward_max"),
-            Method::Rotated => kernel!("roi/rotated/backward"),
-            _ => kernel!("roi/backward").with("rows", self.rows),
+            Method::Max => Kernel::new("roi/backward_max"),
+            Method::Rotated => Kernel::new("roi/rotated/backward"),
+            _ => Kernel::new("roi/backward").with("rows", self.rows),
         };
         let kernel = if self.narrow { kernel.labelled("narrow") } else { kernel };
         (kernel.with("method", self.method.name()))
@@ -84,7 +84,7 @@ impl Gather {
 }
 
 pub(super) fn cull_kernel(method: Method) -> Kernel {
-    kernel!("roi/cull").with("method", method.of_bins().name())
+    Kernel::new("roi/cull").with("method", method.of_bins().name())
 }
 
 impl Problem<'_> {

@@ -4,7 +4,7 @@ use super::options::Method;
 use super::problem::Problem;
 use super::rotated;
 use crate::Result;
-use crate::gpu::{Axis, Cost, Job, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Cost, Job, Kernel, Span, Storage};
 use crate::ops::Angles;
 
 /// The loop steps of one bin or lattice: at most ten divisions of 58, and the other loops.
@@ -16,7 +16,7 @@ pub(super) fn kernel(method: Method) -> Kernel {
     if method == Method::Rotated {
         return rotated::prepare_kernel();
     }
-    kernel!("roi/prepare").with("method", method.of_bins().name())
+    Kernel::new("roi/prepare").with("method", method.of_bins().name())
 }
 
 /// Only a forward pass counts invalid rows, or a training step would count each one twice.

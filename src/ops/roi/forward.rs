@@ -3,13 +3,13 @@
 use super::bins::Bins;
 use super::options::Method;
 use super::problem::Problem;
-use crate::gpu::{Axis, Cost, Kernel, Span, Storage, kernel};
+use crate::gpu::{Axis, Cost, Kernel, Span, Storage};
 use crate::{Result, Tensor};
 
 pub(super) fn kernel(method: Method, channels: usize, argmax: bool) -> Kernel {
     let kernel = match method {
-        Method::Rotated => kernel!("roi/rotated/forward"),
-        _ => kernel!("roi/forward").with("argmax", argmax),
+        Method::Rotated => Kernel::new("roi/rotated/forward"),
+        _ => Kernel::new("roi/forward").with("argmax", argmax),
     };
     kernel.with("method", method.name()).with("channels", channels)
 }

@@ -5,7 +5,7 @@
 
 use super::options::{Method, RoiAlignRotated};
 use super::problem::Problem;
-use crate::gpu::{Call, Cost, Kernel, kernel};
+use crate::gpu::{Call, Cost, Kernel};
 use crate::{Result, Tensor};
 
 /// The words of one `Lattice`.
@@ -45,7 +45,7 @@ pub fn roi_align_rotated_backward(
 }
 
 pub(super) fn prepare_kernel() -> Kernel {
-    kernel!("roi/rotated/prepare").with("method", Method::Rotated.name())
+    Kernel::new("roi/rotated/prepare").with("method", Method::Rotated.name())
 }
 
 impl Problem<'_> {

@@ -1,16 +1,16 @@
 //! The IoU of every pair of boxes from two lists.
 
 use super::{Angles, box_columns, box_count};
-use crate::gpu::{Axis, Call, Cost, Kernel, kernel};
+use crate::gpu::{Axis, Call, Cost, Kernel};
 use crate::{DType, Result, Tensor};
 
 /// The work of one `rotated_iou` in `shaders/rotated/iou.wgsl`.
 pub(crate) const IOU_WORK: u64 = 768;
-/// The side of a workgroup's tile. Its pairs must be at most 32 for each of twice as many lanes.
+/// The side of a workgroup's tile. Its pairs must be at most 32 for each of twice as many invocations.
 const TILE: usize = 64;
 
 fn kernel(rotated: bool) -> Kernel {
-    kernel!("rotated/pairwise").with("rotated", rotated).with("tile", TILE)
+    Kernel::new("rotated/pairwise").with("rotated", rotated).with("tile", TILE)
 }
 
 pub(in crate::ops) fn kernels() -> [Kernel; 2] {

@@ -149,7 +149,7 @@ impl PartialEq for Results {
 }
 
 /// Zeros of `shape` that depend on an invalid row of a strict ROI call. Only the device knows it.
-pub fn spoiled(gpu: &Gpu, shape: &[usize]) -> Result<Tensor> {
+pub fn faulty(gpu: &Gpu, shape: &[usize]) -> Result<Tensor> {
     let strict = Operator { strict: true, ..Operator::new(ADAPTIVE, [1, 1], 1.0) };
     let map = Tensor::zeros(gpu, [1, 1, 1, shape.iter().product()])?;
     let rois = rows(&[[7.0, 0.0, 0.0, 1.0, 1.0]]).try_upload(gpu)?;

@@ -7,7 +7,7 @@ use inbounds::nn::{Checkpoint, Init, Parameters, Weights, save_tensors};
 use inbounds::{Error, Result, Tensor};
 
 use super::{Method, Run, value};
-use crate::catalogue::spoiled;
+use crate::catalogue::faulty;
 use crate::support::{Array, assert_refused, bits, gpu, is_child};
 
 pub const VERSION_1: &str =
@@ -123,7 +123,7 @@ fn plain_tensors_are_saved_whole_or_not_at_all() -> Result<()> {
     let save = |path: &Path, names: [&str; 2], second: &Tensor| {
         save_tensors(path, names.into_iter().zip([&labels, second]), &BTreeMap::new())
     };
-    assert_refused!(save(&path, ["a", "b"], &spoiled(gpu(), &[2])?), InvalidData, ["roi"]);
+    assert_refused!(save(&path, ["a", "b"], &faulty(gpu(), &[2])?), InvalidData, ["roi"]);
     assert_refused!(save(&path, ["a", "a"], &empty), InvalidArgument, ["\"a\" is given twice"]);
     assert_refused!(save(&path, ["a", "__metadata__"], &empty), InvalidArgument, ["reserved"]);
     assert_refused!(save(folder.path(), ["a", "b"], &empty), File, ["not a regular file"]);

@@ -5,7 +5,7 @@ use inbounds::{Error, Result, Tensor, internals};
 
 use super::optimizer::given;
 use super::{Method, Run, alone, state_of};
-use crate::catalogue::spoiled;
+use crate::catalogue::faulty;
 use crate::support::{assert_refused, gpu, gpus};
 
 #[test]
@@ -61,7 +61,7 @@ fn a_fault_found_on_the_device_is_the_step_s_error() -> Result<()> {
     let mut optimizer = Optimizer::sgd(&parameters, Sgd::new(1))?;
     let before = state_of(&optimizer);
     assert_refused!(
-        optimizer.step(given(&parameters, &spoiled(gpu(), &[3])?)),
+        optimizer.step(given(&parameters, &faulty(gpu(), &[3])?)),
         InvalidData,
         ["roi"]
     );

@@ -245,7 +245,7 @@ fn an_index_out_of_range_is_named_with_the_length() {
 
 #[test]
 fn a_long_run_passes_on_its_fault() {
-    let input = crate::catalogue::spoiled(gpu(), &[9000]).unwrap();
+    let input = crate::catalogue::faulty(gpu(), &[9000]).unwrap();
     assert_refused!(ops::slice(&input, 0, 1..).unwrap().to_vec::<f32>(), InvalidData, ["row 0"]);
 }
 

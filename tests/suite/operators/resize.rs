@@ -109,12 +109,23 @@ fn gradients_match_finite_differences() {
 /// `torch.nn.functional.interpolate` gave these.
 #[test]
 fn a_row_matches_pytorch() {
-    let input = Tensor::from_slice(gpu(), [1, 3], &[1.0f32, 2.0, 7.0]).unwrap();
-    let expected =
-        [[1.0, 1.4, 2.0, 5.0, 7.0], [1.0, 1.5, 2.0, 4.5, 7.0], [1.0, 1.0, 2.0, 2.0, 7.0]];
+    let input =
+        Tensor::from_slice(gpu(), [1, 7], &[1.0f32, 2.0, 7.0, -3.0, 4.0, 0.0, 5.0]).unwrap();
+    // Its first three values as five, and then all of it as three.
+    let expected = [
+        [1.0, 1.4, 2.0, 5.0, 7.0, 1.666667, -3.0, 1.666667],
+        [1.0, 1.5, 2.0, 4.5, 7.0, 1.0, -3.0, 5.0],
+        [1.0, 1.0, 2.0, 2.0, 7.0, 1.0, 7.0, 4.0],
+        [0.904, 1.028, 2.0, 5.132, 7.48, 1.12963, -3.0, 1.12963],
+        [1.0, 1.03125, 2.0, 4.59375, 7.0, 1.0, -3.0, 5.0],
+        [1.0, 1.4, 2.0, 5.0, 7.0, 2.714286, 1.470588, 2.642857],
+        [0.924528, 1.126866, 2.0, 5.291045, 7.377358, 2.629032, 1.686203, 2.53629],
+    ];
     for (method, expected) in METHODS.into_iter().zip(expected) {
-        let result = ops::resize(&input, [1, 5], method).unwrap();
-        Array::new([1, 5], expected.into()).assert_matches(&result, &format!("{method:?}"));
+        let grown = ops::resize(&ops::slice(&input, 1, ..3).unwrap(), [1, 5], method).unwrap();
+        let shrunk = ops::resize(&input, [1, 3], method).unwrap();
+        let result = ops::concat([grown, shrunk], 1).unwrap();
+        Array::new([1, 8], expected.into()).assert_matches(&result, &format!("{method:?}"));
     }
 }
 

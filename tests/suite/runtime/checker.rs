@@ -71,12 +71,12 @@ fn a_kernel_whose_elements_no_binding_can_start_among_is_refused() {
 }
 
 #[test]
-fn a_stray_read_is_reported_in_the_whole_tensor_and_spoils_only_what_depends_on_it() {
+fn a_stray_read_is_reported_in_the_whole_tensor_and_reaches_only_what_depends_on_it() {
     for gpu in [checking(), checking_in_parts()] {
         let input = ramp(gpu, 1000);
         let output = injected("past", "output[at] = input[at + u32(i == 999u) * 5u];", &input);
-        let (spoiled, clean) = (ops::relu(&output).unwrap(), ops::relu(&input).unwrap());
-        assert_eq!(out_of_range(spoiled.to_vec::<f32>()), ("input".into(), 1004, 1000));
+        let (faulty, clean) = (ops::relu(&output).unwrap(), ops::relu(&input).unwrap());
+        assert_eq!(out_of_range(faulty.to_vec::<f32>()), ("input".into(), 1004, 1000));
         assert_refused!(output.to_vec::<f32>(), OutOfRange, ["past", "reads input[1004]", "1000"]);
         assert_eq!(clean.to_vec::<f32>().unwrap()[999], 999.0);
 

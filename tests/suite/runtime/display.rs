@@ -2,7 +2,7 @@
 
 use inbounds::{Gpu, GpuOptions, Result, Tensor, internals};
 
-use crate::catalogue::spoiled;
+use crate::catalogue::faulty;
 use crate::support::{gpu, gpus, open};
 
 /// The integers from 0, so that each element shows where it came from.
@@ -57,7 +57,7 @@ fn only_what_is_shown_is_read_back() -> Result<()> {
 #[test]
 fn a_fault_is_shown_in_place_of_the_values() -> Result<()> {
     for len in [2, 2000] {
-        let text = spoiled(gpu(), &[len])?.to_string();
+        let text = faulty(gpu(), &[len])?.to_string();
         assert!(text.starts_with(&format!("Tensor([{len}], f32) cannot be read: roi")), "{text}");
     }
     let gpu = open(GpuOptions::new());

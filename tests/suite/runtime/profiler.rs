@@ -65,7 +65,7 @@ fn missing_or_absurd_timestamps_give_way_to_wall_time() {
     };
     assert_eq!(times(sane, sane), (Clock::Timestamps, [150, 150]));
     assert_eq!(times(Some([7, 7]), sane), (Clock::Timestamps, [0, 150]), "a coarse clock");
-    let spoil_all = [
+    let absurd_clocks = [
         ("missing", None),
         ("zero", Some([0, 0])),
         ("a start of zero", Some([0, 150 * MS])),
@@ -73,7 +73,7 @@ fn missing_or_absurd_timestamps_give_way_to_wall_time() {
         ("longer than the wait", Some([5, 300 * MS])),
         ("enormous", Some([5, u64::MAX])),
     ];
-    for (what, absurd) in spoil_all {
+    for (what, absurd) in absurd_clocks {
         assert_eq!(times(sane, absurd), (Clock::Wall, [200, 200]), "{what}");
     }
     for (what, absurd) in [("standing still", Some([7, 7])), ("slow", Some([5, 2 * MS]))] {

@@ -2,7 +2,7 @@
 
 use inbounds::{Error, Tensor, ops};
 
-use crate::catalogue::{Results, SMALL, Size, entry, samples, spoiled};
+use crate::catalogue::{Results, SMALL, Size, entry, faulty, samples};
 use crate::support::{assert_refused, gpu, gpus, on_threads};
 
 #[test]
@@ -58,7 +58,7 @@ fn an_error_reaches_only_the_thread_that_caused_it() {
                 2 => {
                     // The weight, its packed copies and the upstream gradient are everyone's.
                     let mut own = inputs.clone();
-                    own[0] = spoiled(gpu(), inputs[0].shape()).unwrap();
+                    own[0] = faulty(gpu(), inputs[0].shape()).unwrap();
                     for result in sample.call(gpu(), &own).unwrap() {
                         assert_refused!(result.to_vec::<f32>(), InvalidData, ["row 0"]);
                     }

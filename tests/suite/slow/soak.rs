@@ -3,7 +3,7 @@
 use inbounds::ops::{self, Conv2d, ConvTranspose2d, Nms, Pool2d, RoiAlign, RoiPool};
 use inbounds::{Error, Gpu, GpuOptions, Result, Tensor};
 
-use crate::catalogue::{ENTRIES, Results, Sample, Size, spoiled};
+use crate::catalogue::{ENTRIES, Results, Sample, Size, faulty};
 use crate::support::{Random, assert_refused, gpu, on_threads, open};
 
 const THREADS: usize = 8;
@@ -54,8 +54,8 @@ impl Soak {
             0..5 => assert!(sample.run(&self.gpu).unwrap() == *results, "{}", sample.name),
             5..10 => drop(sample.call(&self.gpu, inputs).unwrap()),
             10..15 if !inputs.is_empty() => {
-                let spoiled = spoiled(&self.gpu, inputs[victim].shape()).unwrap();
-                assert_refused!(with(spoiled), InvalidData, ["row 0"]);
+                let faulty = faulty(&self.gpu, inputs[victim].shape()).unwrap();
+                assert_refused!(with(faulty), InvalidData, ["row 0"]);
             }
             15..35 if inputs.len() > 1 => {
                 assert_user_error(with(self.strangers[random.pick(0..2)].clone()));

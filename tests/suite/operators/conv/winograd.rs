@@ -122,7 +122,7 @@ fn the_bound_holds_for_equal_terms_whose_errors_do_not_cancel() {
 }
 
 #[test]
-fn a_spike_spoils_the_weight_gradient_that_it_adds_nothing_to_but_within_the_bound() {
+fn a_spike_reaches_the_weight_gradient_that_it_adds_nothing_to_but_within_the_bound() {
     let [mut input, weight, bias, mut upstream] = BASE.data(4);
     indices([BASE.channels]).for_each(|[c]| input[[0, c, 5, 5]] = 1e5);
     indices([BASE.filters, 3, 3]).for_each(|[k, y, x]| upstream[[0, k, 3 + y, 3 + x]] = 0.0);

@@ -40,14 +40,14 @@ fn a_strict_call_fails_only_what_depends_on_it() {
         let strict = Operator { strict: true, ..Operator::new(kind, [2, 2], 1.0) };
         let input = Random::new(3).array([2, channels, 6, 7]);
         let (tracked, rois) = (input.upload(gpu).tracked(), mixed_rows().upload(gpu));
-        let spoiled = strict.forward(&tracked, &rois).unwrap();
+        let faulty = strict.forward(&tracked, &rois).unwrap();
         strict.check(&[gpu], &input, &rows(&[[1.0, 0.0, 0.0, 4.0, 4.0]]));
 
-        let upstream = Tensor::zeros(gpu, spoiled.shape()).unwrap();
+        let upstream = Tensor::zeros(gpu, faulty.shape()).unwrap();
         let raw = strict.backward(&upstream, &tracked, &rois).unwrap();
-        let gradients = spoiled.backward_with(&upstream).unwrap();
-        let later = (channels > 0).then(|| ops::relu(&spoiled).unwrap());
-        for result in [&spoiled, &raw, gradients.get(&tracked).unwrap()].into_iter().chain(&later) {
+        let gradients = faulty.backward_with(&upstream).unwrap();
+        let later = (channels > 0).then(|| ops::relu(&faulty).unwrap());
+        for result in [&faulty, &raw, gradients.get(&tracked).unwrap()].into_iter().chain(&later) {
             assert_refused!(result.to_vec::<f32>(), InvalidData, ["roi_", "row 1 ", "below 2"]);
         }
     }

@@ -216,8 +216,8 @@ fn invalid_rows_give_zeros_and_are_counted_or_refused() {
     assert_eq!(gpu.invalid_roi_count(), 8);
 
     let strict = ADAPTIVE.options().strict(true);
-    let spoiled = ops::roi_align_rotated(&input.upload(&gpu), &rois.upload(&gpu), strict).unwrap();
-    assert_refused!(spoiled.to_vec::<f32>(), InvalidData, ["roi_align_rotated", "row 1 "]);
+    let faulty = ops::roi_align_rotated(&input.upload(&gpu), &rois.upload(&gpu), strict).unwrap();
+    assert_refused!(faulty.to_vec::<f32>(), InvalidData, ["roi_align_rotated", "row 1 "]);
 }
 
 #[test]

@@ -65,14 +65,14 @@ fn the_fixture_is_what_is_written_and_reads_however_it_was_saved() {
 
 #[test]
 fn a_stale_or_damaged_entry_is_ignored_with_a_warning_and_tuned_again() {
-    let spoiled = [
+    let faulty = [
         ("DRIVER", "an older one", "an older one"),
         ("KERNELS", "0", "other kernels"),
         (SECOND, "retired-7", "retired-7"),
         (SECOND, "winograd-direct-4", "winograd-direct-4"),
         ("\"KERNELS\"}", "\"KER", "line 3"),
     ];
-    for (from, to, words) in spoiled {
+    for (from, to, words) in faulty {
         let (_folder, path) = file_of(own(&FIXTURE.replace(from, to)));
         let gpu = tuning(&path, only_second);
         assert_warns(&gpu, words);
