@@ -26,7 +26,7 @@ var<workgroup> finished: array<f32, 4u * SIDE * SIDE>;
 
 // Implicit GEMM on cooperative matrices, in f16 with f32 sums. One workgroup computes BLOCK
 // channels of PIXELS pixels, and each of four subgroups a quarter of them. More subgroups
-// would repeat that work, and fewer give NaN, from which the host learns the WORKGROUP_SIZE that make four.
+// would repeat that work, and fewer give NaN, from which the host learns the WORKGROUP_SIZE that makes four.
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,

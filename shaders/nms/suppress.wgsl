@@ -34,7 +34,7 @@ const NOWHERE = vec4(-BELOW_ALL, -BELOW_ALL, BELOW_ALL, BELOW_ALL);
 
 // The joint reach of the workgroup's candidates, and the kept boxes that meet it, in any order.
 var<workgroup> bounds: array<atomic<i32>, 4>;
-var<workgroup> rivals: array<u32, BLOCK>;
+var<workgroup> suppressors: array<u32, BLOCK>;
 var<workgroup> rival_count: atomic<u32>;
 
 fn list_rivals(lane: u32, own: vec4<i32>) {
@@ -55,7 +55,7 @@ fn list_rivals(lane: u32, own: vec4<i32>) {
     let end = p.slots.start + min(kept_count[at1(p.kept_count, 0u)], len(p.slots));
     for (var slot = p.slots.start + lane; slot < end; slot += WORKGROUP_SIZE) {
         if meets(joint, kept[at1(p.kept, slot)].hull) {
-            rivals[atomicAdd(&rival_count, 1u)] = at1(p.kept, slot);
+            suppressors[atomicAdd(&rival_count, 1u)] = at1(p.kept, slot);
         }
     }
     workgroupBarrier();
@@ -92,13 +92,13 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     for (var next = 0u; next < count; next += ROUND) {
         var near = 0u;
 {% for k in range(32 // held) %}
-        let rival{{ k }} = rivals[min(next + {{ k }}u, count - 1u)];
-        let hull{{ k }} = kept[rival{{ k }}].hull;
+        let suppressor{{ k }} = suppressors[min(next + {{ k }}u, count - 1u)];
+        let hull{{ k }} = kept[suppressor{{ k }}].hull;
 {% if rotated %}
-        let rival_size{{ k }} = kept[rival{{ k }}].size;
+        let rival_size{{ k }} = kept[suppressor{{ k }}].size;
 {% endif %}
 {% if classes %}
-        let rival_category{{ k }} = kept[rival{{ k }}].category;
+        let rival_category{{ k }} = kept[suppressor{{ k }}].category;
 {% endif %}
 {% for h in range(held) %}
         near |= select(0u, 1u << ({{ h }}u * ROUND + {{ k }}u), meets(reach{{ h }}, hull{{ k }})
@@ -112,7 +112,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             while near != 0u {
                 let bit = firstTrailingBit(near);
                 let candidate = candidates[at1(p.candidates, first_spot + bit / ROUND * WORKGROUP_SIZE)];
-                if suppresses(kept[rivals[min(next + bit % ROUND, count - 1u)]], candidate) {
+                if suppresses(kept[suppressors[min(next + bit % ROUND, count - 1u)]], candidate) {
                     alive[at1(p.alive, candidate.place)] = 0u;
                     open &= ~(ROUND_BITS << (bit / ROUND * ROUND));
                 }

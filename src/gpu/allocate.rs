@@ -8,7 +8,7 @@ use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
-    /// BoundStorage by kernels, and pooled.
+    /// Bound by kernels, and pooled.
     Storage,
     /// Staging, created mapped for writing.
     Upload,

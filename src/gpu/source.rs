@@ -18,7 +18,7 @@ static FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/shaders.rs")
 const KERNEL: &str = r#"{% include "shared/launch.wgsl" %}{% include kernel_file %}"#;
 
 /// Plain WGSL.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Source {
     pub text: String,
     /// Where each part of `text` was written. Empty for a user's kernel, which is no template.
@@ -38,6 +38,14 @@ fn environment() -> Environment<'static> {
         if lock(&included).insert(path.to_owned()) { path.into() } else { "".into() }
     });
     environment
+}
+
+/// The text of every file in the folders of `kernels`, and of the shared ones.
+pub(super) fn files_beside(kernels: &[Kernel]) -> impl Iterator<Item = &'static str> {
+    let folder = |path: &'static str| path.rsplit_once('/').map_or("", |(folder, _)| folder);
+    let folders: HashSet<_> =
+        kernels.iter().map(|own| folder(own.name)).chain(["shared"]).collect();
+    FILES.iter().filter(move |(path, _)| folders.contains(folder(path))).map(|&(_, text)| text)
 }
 
 /// An error and its causes. Of a template's, only the innermost says what is wrong and where.

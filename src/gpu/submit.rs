@@ -260,11 +260,11 @@ impl Submitted {
         if words(0)[0] != self.seal {
             return Err("it ended a submission early, as a watchdog does");
         }
-        for watch in &self.batch.pending_reports {
-            let words = words(watch.slot);
-            let _ = watch.outcome.set(match words == [0; STATUS_WORDS] {
+        for pending in &self.batch.pending_reports {
+            let words = words(pending.slot);
+            let _ = pending.outcome.set(match words == [0; STATUS_WORDS] {
                 true => Ok(()),
-                false => watch.reporters.iter().try_for_each(|report| report(&words)),
+                false => pending.reporters.iter().try_for_each(|report| report(&words)),
             });
         }
         drop(view);

@@ -1,9 +1,11 @@
 //! The operators.
 //!
-//! Each takes tensors of one device and returns a new one. It checks its arguments, records the
-//! work and returns without waiting. If an input is [tracked](crate::Tensor::tracked), so is the
-//! result. The `*_backward*` functions give the same gradients with no graph. Where a tracked
-//! argument gets no gradient, the call warns or the backward pass fails.
+//! Each takes tensors of one device and returns a new one. It checks its arguments and records the
+//! work. One that also waits for the device, such as [`nms`], says so.
+//!
+//! If an input is [tracked](crate::Tensor::tracked), so is the result. The `*_backward*` functions
+//! give the same gradients with no graph. Where a tracked argument gets no gradient, the call warns
+//! or the backward pass fails.
 
 /// A rustdoc example of these lines, with `ops`, `Tensor` and a `gpu` at hand.
 macro_rules! example {

@@ -20,12 +20,20 @@ use crate::timing::on_device;
 
 /// The cases' tolerance.
 const STRICT: f32 = 1e-4;
-/// A label, a precision and its tolerance. TF32 and f16 both keep 11 bits of each operand.
-type CudnnColumn = (&'static str, Precision, f32);
-const CUDNN_F16: CudnnColumn = ("cuDNN f16", Precision::Half, 1e-2);
+
+#[derive(Clone, Copy)]
+struct CudnnColumn {
+    label: &'static str,
+    precision: Precision,
+    /// TF32 and f16 both keep 11 bits of each operand.
+    tolerance: f32,
+}
+
+const CUDNN_F16: CudnnColumn =
+    CudnnColumn { label: "cuDNN f16", precision: Precision::Half, tolerance: 1e-2 };
 const CUDNN_COLUMNS: [CudnnColumn; 3] = [
-    ("cuDNN strict f32", Precision::Strict, STRICT),
-    ("cuDNN TF32", Precision::Tf32, 1e-2),
+    CudnnColumn { label: "cuDNN strict f32", precision: Precision::Strict, tolerance: STRICT },
+    CudnnColumn { label: "cuDNN TF32", precision: Precision::Tf32, tolerance: 1e-2 },
     CUDNN_F16,
 ];
 /// One image does not fill a large card, so the core layers also run on this many.
@@ -116,7 +124,7 @@ impl Problem {
         &self,
         device: &'a Device,
         cudnn: &'a Cudnn<'a>,
-        (_, precision, tolerance): CudnnColumn,
+        CudnnColumn { precision, tolerance, .. }: CudnnColumn,
     ) -> Search<'a, '_> {
         let mut search = Search::new(device, &self.want, tolerance);
         for (name, layout) in [("NHWC", Layout::Nhwc), ("NCHW", Layout::Nchw)] {
@@ -156,7 +164,7 @@ impl Bench<'_> {
         match &cudnn {
             Ok(cudnn) => {
                 println!("\ncuDNN's version is {}.", cudnn.version);
-                columns.extend(CUDNN_COLUMNS.map(|(name, ..)| name));
+                columns.extend(CUDNN_COLUMNS.map(|column| column.label));
             }
             Err(reason) => println!("\ncuDNN's columns are left out: {reason:#}."),
         }
@@ -176,7 +184,7 @@ impl Bench<'_> {
 
     /// The forward pass with f16 allowed on both sides.
     fn half_table(&mut self, layers: &[(String, Layer)], cudnn: &Cudnn<'_>) {
-        self.report.start("WGSL, f16 allowed", &[CUDNN_F16.0]);
+        self.report.start("WGSL, f16 allowed", &[CUDNN_F16.label]);
         // The environment that chose the adapter chooses it again.
         match Gpu::with_options(GpuOptions::new().precision(inbounds::Precision::F16)) {
             Ok(gpu) => layers.iter().for_each(|(name, layer)| {

@@ -37,8 +37,11 @@ pub fn write_tensors<'a, T: Writable + 'a>(
     mut metadata: Metadata,
 ) -> Result<()> {
     let mut tensors = by_name(op, tensors)?;
-    // With the widest types first, every tensor is aligned for readers that map the file.
-    tensors.sort_by_key(|(_, tensor)| Reverse(tensor.dtype().bitsize()));
+    // With the widest types first, every tensor is aligned for readers that map the file. A
+    // checksum needs the order of the names, and a checkpoint's types are all as wide.
+    if !metadata.contains_key(CHECKSUM) {
+        tensors.sort_by_key(|(_, tensor)| Reverse(tensor.dtype().bitsize()));
+    }
     let mut checksum = metadata.contains_key(CHECKSUM).then(|| {
         metadata.insert(CHECKSUM.into(), "00000000".into());
         Checksum::of_metadata(&metadata)

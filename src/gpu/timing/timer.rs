@@ -26,8 +26,8 @@ thread_local! {
 
 impl Timer {
     fn of(gpu: &Gpu) -> Option<Self> {
-        let innermost = |listeners: &RefCell<Vec<(Gpu, Self)>>| {
-            listeners.borrow().iter().rfind(|(own, _)| own == gpu).map(|(_, found)| found.clone())
+        let innermost = |timers: &RefCell<Vec<(Gpu, Self)>>| {
+            timers.borrow().iter().rfind(|(own, _)| own == gpu).map(|(_, found)| found.clone())
         };
         TIMERS.try_with(innermost).ok()?
     }
@@ -36,11 +36,11 @@ impl Timer {
         struct Leave;
         impl Drop for Leave {
             fn drop(&mut self) {
-                let _ = TIMERS.try_with(|listeners| listeners.borrow_mut().pop());
+                let _ = TIMERS.try_with(|timers| timers.borrow_mut().pop());
             }
         }
         // This fails only while the thread is ending.
-        let _ = TIMERS.try_with(|listeners| listeners.borrow_mut().push((gpu.clone(), self)));
+        let _ = TIMERS.try_with(|timers| timers.borrow_mut().push((gpu.clone(), self)));
         let _even_on_a_panic = Leave;
         work()
     }

@@ -10,7 +10,7 @@ use std::sync::{Mutex, OnceLock};
 
 use format::{Contents, Entry, Setup, evenly_spaced};
 
-use super::{AdapterInfo, Gpu, GpuOptions, Kernel};
+use super::{AdapterInfo, Gpu, GpuOptions, Kernel, source};
 use crate::sync::{CriticalSection, lock};
 use crate::{Result, notice};
 
@@ -189,11 +189,10 @@ fn setup_of(adapter: &AdapterInfo, kernels: &[Kernel]) -> Setup {
     let driver = driver.or_else(sysinfo::System::long_os_version).unwrap_or_default();
     // FNV-1a, since the standard hasher may differ between builds. So may line ends.
     let mut hash = 0xcbf2_9ce4_8422_2325_u64;
-    for kernel in kernels {
-        let (name, source) = (kernel.to_string(), kernel.source().unwrap_or_default());
-        for byte in name.bytes().chain(source.text.bytes()).filter(|&byte| byte != b'\r') {
-            hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-        }
+    let names: String = kernels.iter().map(Kernel::to_string).collect();
+    let texts = source::files_beside(kernels).flat_map(str::bytes);
+    for byte in names.bytes().chain(texts).filter(|&byte| byte != b'\r') {
+        hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     }
     Setup {
         adapter: evenly_spaced(&adapter.to_string()),

@@ -81,7 +81,9 @@ fn every_pass_is_tuned_once_and_the_next_run_repeats_it() {
     let ((), offered) = with_conv_method("", || case.check(&gpu, "tuned"));
     assert!(offered.iter().all(|method| tried.contains(method)), "{tried:?}");
     assert_eq!((tried_methods(&gpu).len(), entries(&path).len()), (0, 3));
-    assert_eq!(std::fs::read_dir(path.parent().unwrap()).unwrap().count(), 1);
+    // Only Unix can remove the lock file safely.
+    let files = std::fs::read_dir(path.parent().unwrap()).unwrap().count();
+    assert_eq!(files, 1 + usize::from(cfg!(not(unix))));
 
     let later = tuning(&path, faults);
     assert_eq!(bits(&forward(&later, layer)), bits(&forward(&gpu, layer)));
