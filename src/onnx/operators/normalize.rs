@@ -5,7 +5,7 @@ use super::generate::read_stash_type;
 use super::prelude::*;
 use super::shape::as_matrix;
 use super::unary;
-use crate::ops::normalize::{Affine, Statistics, check_groups};
+use crate::ops::normalize::{Affine, Statistics, check_groups, values_per_channel};
 use crate::ops::{Norm, Unary};
 
 pub(super) const OPERATORS: &[Entry] = &[
@@ -109,10 +109,20 @@ fn batch_norm_inputs(inputs: &Inputs<'_>) -> Result<[Tensor; 5]> {
     Ok([data.clone(), at(1, "scale")?, at(2, "bias")?, at(3, "mean")?, at(4, "variance")?])
 }
 
+/// The statistics of `input` `[N, C, ..]` as a node reports them: those of no values are NaN.
+fn batch_statistics(call: Call<'_>, input: &Tensor) -> Result<Statistics> {
+    let batch = Statistics::of_batch(call, input)?;
+    if values_per_channel(input.shape()) > 0 {
+        return Ok(batch);
+    }
+    let (mean, variance) = (batch.mean.add(f32::NAN)?, batch.variance.add(f32::NAN)?);
+    Ok(Statistics { mean, variance, ..batch })
+}
+
 fn train_batch_norm(inputs: &Inputs<'_>, epsilon: f32, momentum: f32) -> Result<Vec<Value>> {
     let [input, scale, shift, mean, variance] = batch_norm_inputs(inputs)?;
     let affine = Affine { scale: &scale, shift: &shift, residual: None, has_relu: false };
-    let batch = Statistics::of_batch(inputs.call, &input)?;
+    let batch = batch_statistics(inputs.call, &input)?;
     let running = |old: &Tensor, new: &Tensor| old.mul(momentum)?.add(&new.mul(1.0 - momentum)?);
     Ok(vec![
         like_data(inputs, batch.clone().normalize(inputs.call, &input, epsilon, affine)?)?,
@@ -163,7 +173,7 @@ fn layer_norm(node: &mut Node) -> Result<Operator> {
         if wants_statistics {
             let as_channels =
                 input.reshape([1, rows.iter().product(), normalized.iter().product()])?;
-            let Statistics { mean, variance, .. } = Statistics::of_batch(call, &as_channels)?;
+            let Statistics { mean, variance, .. } = batch_statistics(call, &as_channels)?;
             let shape = [rows, &vec![1; normalized.len()]].concat();
             let deviation = standard_deviation(call, &variance.reshape(&shape)?.into(), epsilon)?;
             outputs.push(mean.reshape(&shape)?.into());

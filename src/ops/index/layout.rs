@@ -47,11 +47,14 @@ pub fn stack(tensors: impl IntoIterator<Item = impl AsRef<Tensor>>, axis: usize)
     let given: Vec<_> = tensors.into_iter().collect();
     let tensors: Vec<&Tensor> = given.iter().map(AsRef::as_ref).collect();
     let (call, old) = (call_on("stack", &tensors)?, tensors[0].shape());
-    if let Some(number) = tensors.iter().position(|tensor| tensor.shape() != old) {
-        let own = tensors[number].shape();
-        return Err(call.bad_shape(format!(
-            "tensor {number} has shape {own:?}, but must match tensor 0, {old:?}"
-        )));
+    for (number, tensor) in tensors.iter().enumerate() {
+        call.expect(&format!("tensor {number}"), tensor, tensors[0].dtype())?;
+        let own = tensor.shape();
+        if own != old {
+            return Err(call.bad_shape(format!(
+                "tensor {number} has shape {own:?}, but must match tensor 0, {old:?}"
+            )));
+        }
     }
     let Some((before, after)) = old.split_at_checked(axis) else {
         return Err(call.bad_argument(format!(

@@ -35,3 +35,19 @@ fn a_layer_norm_s_parameters_broadcast_to_its_input() {
         .assert_close(&run(&weight).unwrap(), "y");
     assert_refused!(run(&Array::zeros([4])), Shape, ["[4]", "[2, 3, 5]"]);
 }
+
+#[test]
+fn the_statistics_of_no_values_are_nan() {
+    let [rows, columns] = [[2, 0], [0, 2]].map(|shape| floats(&Array::zeros(shape)));
+    let ones = floats(&Array::new([2], vec![1.0; 2]));
+    let of_batch = [&columns, &ones, &ones, &ones, &ones].map(Clone::clone);
+    let of_rows = [rows, floats(&Array::zeros([0]))];
+    for outputs in ["z y w", "z w y"] {
+        let batch = node(&format!("{outputs} = BatchNormalization a b c d e"));
+        let layer = node(&format!("{outputs} = LayerNormalization a b"));
+        for (node, inputs) in [(batch.int("training_mode", 1), &of_batch[..]), (layer, &of_rows)] {
+            let values = run_node(node, inputs, FLOAT).unwrap().values;
+            assert!(values.len() == 2 && values.iter().all(|value| value.is_nan()), "{values:?}");
+        }
+    }
+}

@@ -195,6 +195,8 @@ fn bad_arguments_are_named() {
     assert_refused!(ops::split(&x, 1, [1, 1]), Shape, ["split", "[1, 1]", "3"]);
     assert_refused!(ops::split(&x, 1, [usize::MAX, 4]), Shape, ["add up"]);
     assert_refused!(ops::stack([&x, &zeros(&[3, 2])], 0), Shape, ["stack", "tensor 1", "[3, 2]"]);
+    let integers = x.cast(inbounds::DType::I32).unwrap();
+    assert_refused!(ops::stack([&x, &integers], 0), DType, ["tensor 1 [2, 3] holds i32"]);
     assert_refused!(ops::stack([&x], 3), InvalidArgument, ["axis 3", "at most 2"]);
     assert_refused!(ops::stack([zeros(&[1; 8])], 0), TooLarge, ["stack", "dimensions"]);
     assert_refused!(ops::stack(Vec::<Tensor>::new(), 0), InvalidArgument, ["stack", "no tensors"]);
