@@ -3,19 +3,16 @@
 use inbounds::Tensor;
 use inbounds::ops::{self, BoxIouLoss, Dice, Reduction, SigmoidFocalLoss};
 
+use super::math::lines;
 use super::{Sample, Size};
 use crate::operators::box_losses::{Form, random_pairs};
 use crate::operators::class_losses::{Mixture, dice, focal, one_hot, sigmoid};
+use crate::operators::index::define_permute;
 use crate::operators::loss::{IGNORED, join, log_softmax, random_labels};
-use crate::support::{Array, Random};
+use crate::operators::softmax;
+use crate::support::{Array, Random, indices};
 
 const STEP: f64 = 1e-6;
-
-/// Fewer than in other samples, as these losses hold several tensors of this size.
-fn logits(random: &mut Random, Size { images, side }: Size) -> Array {
-    let cells = side * side / 8 + random.pick(0..3);
-    random.array([images, 3, cells])
-}
 
 /// The gradient of `input`, each of whose `rows` decides only the same row of `define`.
 pub fn row_gradients(
@@ -41,19 +38,26 @@ pub fn row_gradients(
 }
 
 pub fn weighted_cross_entropy(random: &mut Random, size: Size) -> Sample {
-    let mixture = Mixture { smoothing: 0.1, gamma: 2.0, reduction: Reduction::Mean };
-    let inputs = [logits(random, size), random.array([3]).map(|weight| weight + 1.5)];
-    let labels = random_labels(random, &inputs[0].shape);
-    let same_labels = labels.clone();
+    let mixture = Mixture { smoothing: 0.1, gamma: 2.0, reduction: Reduction::None };
+    let (logits, weights) = (lines(random, size), random.array([3]).map(|weight| weight + 1.5));
+    let labels = random_labels(random, &logits.shape);
+    let (same_labels, upstream) = (labels.clone(), random.array(&labels.shape));
     let forward = move |t: &[Tensor]| {
         let labels = same_labels.try_upload_i32(t[0].gpu())?;
         ops::weighted_cross_entropy(&t[0], &labels, &t[1], mixture.options())
     };
-    Sample::new(inputs, 0, forward, move |a| [mixture.define(&a[0], &labels, &a[1])])
+    Sample::new([logits, weights, upstream], 1, forward, move |a| {
+        // With the classes last, each row of logits decides one term.
+        let rows = define_permute(&a[0], &[0, 2, 1]);
+        let define =
+            |rows: &Array| mixture.define(&define_permute(rows, &[0, 2, 1]), &labels, &a[1]);
+        let gradient = row_gradients(&rows, labels.values.len(), &a[2], define);
+        [define(&rows), define_permute(&gradient, &[0, 2, 1])]
+    })
 }
 
 pub fn sigmoid_focal_loss(random: &mut Random, size: Size) -> Sample {
-    let logits = logits(random, size);
+    let logits = lines(random, size);
     let [targets, upstream] = [(); 2].map(|()| random.array(&logits.shape));
     let options = SigmoidFocalLoss::new().reduction(Reduction::None);
     let forward = move |t: &[Tensor]| ops::sigmoid_focal_loss(&t[0], &t[1], options);
@@ -64,27 +68,39 @@ pub fn sigmoid_focal_loss(random: &mut Random, size: Size) -> Sample {
 }
 
 pub fn dice_loss(random: &mut Random, size: Size) -> Sample {
-    let logits = logits(random, size);
+    let logits = lines(random, size);
     let labels = random_labels(random, &logits.shape);
     let masks = one_hot(&labels, &logits.shape);
     let forward = move |t: &[Tensor]| {
         ops::dice_loss(&t[0], &labels.try_upload_i32(t[0].gpu())?, Dice::new().ignore(IGNORED))
     };
-    Sample::new([logits], 0, forward, move |a| {
-        [join(dice(&log_softmax(&a[0]).map(f64::exp), &masks, 1.0, false), 3, Reduction::Mean)]
+    Sample::new([logits, random.array([])], 1, forward, move |a| {
+        let probabilities = log_softmax(&a[0]).map(f64::exp);
+        let terms = dice(&probabilities, &masks, 1.0, false);
+        // The quotient rule: a term's slope in a probability is (1 - term - 2 t) / (Σ p + Σ t + 1).
+        let counted =
+            || indices(masks.dims()).filter(|&at: &[_; 3]| masks[at] != f64::from(IGNORED));
+        let (mut divisors, mut slopes) = ([1.0; 3], Array::zeros(&masks.shape));
+        counted().for_each(|at| divisors[at[1]] += probabilities[at] + masks[at]);
+        for at @ [_, class, _] in counted() {
+            let slope = (1.0 - terms[[class]] - 2.0 * masks[at]) / divisors[class];
+            slopes[at] = slope * a[1].values[0] / 3.0;
+        }
+        let [_, gradient] = softmax::define(&a[0], 1, &slopes);
+        [join(terms, 3, Reduction::Mean), gradient]
     })
 }
 
 /// On many small planes, which keeps the differences quick.
 pub fn binary_dice_loss(random: &mut Random, Size { images, side }: Size) -> Sample {
-    let shape = [images, side, 11];
+    let shape = [images, side * side / 3, 11];
     let inputs =
         [random.array(shape), random.array(shape).map(f64::abs), random.array(&shape[..2])];
     let options = Dice::new().per_image(true).reduction(Reduction::None);
     let forward = move |t: &[Tensor]| ops::binary_dice_loss(&t[0], &t[1], options);
     Sample::new(inputs, 1, forward, move |a| {
         let define = |logits: &Array| dice(&logits.map(sigmoid), &a[1], 1.0, true);
-        [define(&a[0]), row_gradients(&a[0], images * side, &a[2], define)]
+        [define(&a[0]), row_gradients(&a[0], a[2].values.len(), &a[2], define)]
     })
 }
 

@@ -9,7 +9,7 @@ use crate::operators::reduce::{self, REDUCERS};
 use crate::operators::{loss, matmul};
 use crate::support::{Array, Random};
 
-fn lines(random: &mut Random, Size { images, side }: Size) -> Array {
+pub fn lines(random: &mut Random, Size { images, side }: Size) -> Array {
     let cells = side * side + random.pick(0..3);
     random.array([images, 3, cells])
 }

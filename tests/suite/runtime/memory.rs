@@ -247,11 +247,18 @@ fn results_do_not_depend_on_how_much_memory_is_free() {
 fn a_quarter_of_the_budget_is_room_enough_beside_inputs_and_results() {
     let (roomy, gpu) = (gpu(), alone(false));
     for entry in ENTRIES {
+        // The guarantees list these as holding further tensors of their logits' size.
+        let further = match entry.0 {
+            "dice_loss" => 2,
+            "weighted_cross_entropy" => 4,
+            _ => 0,
+        };
         // The room for a sample's results, if all its tensors fit the other three quarters.
         let room_for = |sample: &Sample| {
             let sizes = sample.inputs.iter().map(|input| 4 * input.values.len() as u64);
             // A backward pass may hold one more tensor as large as the largest.
-            let between = sizes.clone().max().filter(|_| sample.tracked > 0).unwrap_or(0);
+            let largest = sizes.clone().max().unwrap_or(0);
+            let between = largest * (u64::from(sample.tracked > 0) + further);
             let spare = (BUDGET / 4 * 3).checked_sub(sizes.sum::<u64>() * 9 / 8 + between)?;
             let results = bytes_of(&sample.call(roomy, &sample.upload(roomy).unwrap()).unwrap());
             (results <= spare).then_some(results + between)
