@@ -13,6 +13,15 @@ fn check(name: &str, module: &naga::Module, trusted: bool) {
     // Cooperative matrices exist only on Vulkan and Metal.
     let on_dx12 = files.iter().any(|&(extension, _)| extension == "dxc.hlsl");
     assert_eq!(on_dx12, !name.starts_with("conv/matrix "));
+    // naga writes one such function for a type and another for its alias, which HLSL refuses.
+    for (_, text) in files.iter().filter(|(extension, _)| extension.ends_with("hlsl")) {
+        let (text, mut defined) = (String::from_utf8_lossy(text), BTreeSet::new());
+        for line in
+            text.lines().filter(|line| line.contains(" ZeroValue") && line.ends_with("() {"))
+        {
+            assert!(defined.insert(line), "{name} has `{line}` twice");
+        }
+    }
 
     let globals = || module.global_variables.iter().map(|(_, global)| global);
     let storage = globals().filter(|g| matches!(g.space, naga::AddressSpace::Storage { .. }));

@@ -306,7 +306,9 @@ impl Rewriter<'_, '_> {
         };
         // The result has to outlive the branch.
         let kept = self.variable(ty, AddressSpace::Function);
-        let zero = self.declare(Expression::ZeroValue(ty));
+        // In HLSL, a scalar's `ZeroValue` clashes with that of any alias of its type.
+        let literal = self.context.old.types[ty].inner.scalar().and_then(naga::Literal::zero);
+        let zero = self.declare(literal.map_or(Expression::ZeroValue(ty), Expression::Literal));
         self.push(Statement::Store { pointer: kept, value: zero });
         self.guarded(old, span, |this| {
             let result = this.declare(Expression::AtomicResult { ty, comparison });
