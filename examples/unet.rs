@@ -3,7 +3,9 @@
 use inbounds::nn::{
     AdamW, Conv, ConvTranspose, GroupNorm, Optimizer, Parameters, Pass, Sequential,
 };
-use inbounds::ops::{self, Activation, Conv2d, ConvTranspose2d, Dice, Pool2d, SigmoidFocalLoss};
+use inbounds::ops::{
+    self, Activation, Conv2d, ConvTranspose2d, DiceLoss, Pool2d, SigmoidFocalLoss,
+};
 use inbounds::{DType, Gpu, Result, Tensor};
 
 fn block(scope: &Parameters, inputs: usize, outputs: usize) -> Result<Sequential> {
@@ -51,7 +53,7 @@ fn train(gpu: &Gpu, steps: u64) -> Result<(Vec<f32>, f32)> {
         let (images, masks) = batch(gpu, 4, step)?;
         let logits = model.forward(&images, Pass::training(step))?;
         let focal = ops::sigmoid_focal_loss(&logits, &masks, SigmoidFocalLoss::new())?;
-        let loss = (focal + ops::binary_dice_loss(&logits, &masks, Dice::new())?)?;
+        let loss = (focal + ops::binary_dice_loss(&logits, &masks, DiceLoss::new())?)?;
         if let Some(why) = optimizer.step(parameters.gradients(&loss.backward()?)?)?.skipped {
             eprintln!("step {step} was skipped: {why}");
         }

@@ -70,7 +70,7 @@ pub use index::{
 };
 pub use linear::linear;
 pub use loss::{
-    BinaryCrossEntropy, BoxIouLoss, CrossEntropy, Dice, Reduction, SigmoidFocalLoss, SmoothL1,
+    BinaryCrossEntropy, BoxIouLoss, CrossEntropy, DiceLoss, Reduction, SigmoidFocalLoss, SmoothL1,
     binary_cross_entropy, binary_dice_loss, box_iou_loss, complete_box_iou_loss, cross_entropy,
     dice_loss, distance_box_iou_loss, generalized_box_iou_loss, sigmoid_focal_loss, smooth_l1,
     weighted_cross_entropy,

@@ -19,20 +19,20 @@ const LEAST_SMOOTH: f64 = 1e-7;
 /// `p` and its targets `t`. A class that is rightly found nowhere has a term of 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
-pub struct Dice {
+pub struct DiceLoss {
     smooth: f64,
     ignored: Option<i32>,
     per_image: bool,
     reduction: Reduction,
 }
 
-impl Default for Dice {
+impl Default for DiceLoss {
     fn default() -> Self {
         Self { smooth: 1.0, ignored: None, per_image: false, reduction: Reduction::default() }
     }
 }
 
-impl Dice {
+impl DiceLoss {
     /// The mean over the classes, each summed over the whole batch.
     pub fn new() -> Self {
         Self::default()
@@ -159,7 +159,7 @@ impl Masks {
                     ),
                     DType::F32 => format!("target {target:?} in image {image} is outside 0 to 1"),
                 };
-                let message = format!("{fault}; correct it, or skip it with `Dice::ignore`");
+                let message = format!("{fault}; correct it, or skip it with `DiceLoss::ignore`");
                 Err(Error::InvalidData { op, message })
             })
             .run(|tile| RUNS.cost(tile, cells, 2))?;
@@ -213,24 +213,24 @@ fn plane_sums(
     ))
 }
 
-/// The [`Dice`] loss of the softmax of `logits` `[N, C, ..]`, against `i32` `labels` `[N, ..]`.
+/// The [`DiceLoss`] of the softmax of `logits` `[N, C, ..]`, against `i32` `labels` `[N, ..]`.
 ///
 /// A label that is neither ignored nor in `0..C` is an [`Error::InvalidData`] when the loss or a
 /// gradient is read.
 ///
 /// ```
-/// use inbounds::ops::{self, Dice};
+/// use inbounds::ops::{self, DiceLoss};
 /// use inbounds::{Gpu, Tensor};
 ///
 /// let gpu = Gpu::new()?;
 /// // Sure of class 0 in the first cell, and of class 1 in the other two.
 /// let logits = Tensor::from_slice(&gpu, [1, 2, 3], &[200.0f32, 0.0, 0.0, 0.0, 200.0, 200.0])?;
 /// let labels = Tensor::from_slice(&gpu, [1, 3], &[0, 1, 255])?;
-/// let loss = ops::dice_loss(&logits, &labels, Dice::new().ignore(255))?;
+/// let loss = ops::dice_loss(&logits, &labels, DiceLoss::new().ignore(255))?;
 /// assert_eq!(loss.to_scalar::<f32>()?, 0.0);
 /// # Ok::<(), inbounds::Error>(())
 /// ```
-pub fn dice_loss(logits: &Tensor, labels: &Tensor, options: Dice) -> Result<Tensor> {
+pub fn dice_loss(logits: &Tensor, labels: &Tensor, options: DiceLoss) -> Result<Tensor> {
     let (call, mut shape) = (Call::new("dice_loss", logits.gpu()), logits.shape().to_vec());
     check_labels(call, logits, labels)?;
     if shape[1] < 2 {
@@ -243,24 +243,24 @@ pub fn dice_loss(logits: &Tensor, labels: &Tensor, options: Dice) -> Result<Tens
     options.loss(call, logits, &labels.reshape(shape)?, |logits| ops::softmax(logits, 1))
 }
 
-/// The [`Dice`] loss of the sigmoid of `logits` `[N, C, ..]`, against `f32` `targets` of that shape.
+/// The [`DiceLoss`] of the sigmoid of `logits` `[N, C, ..]`, against `f32` `targets` of that shape.
 /// Each channel is a mask of its own, so give a single mask as `[N, 1, H, W]`.
 ///
 /// A target that is neither ignored nor from 0 to 1 is an [`Error::InvalidData`] when the loss or
 /// a gradient is read.
 ///
 /// ```
-/// use inbounds::ops::{self, Dice};
+/// use inbounds::ops::{self, DiceLoss};
 /// use inbounds::{Gpu, Tensor};
 ///
 /// let gpu = Gpu::new()?;
 /// let logits = Tensor::zeros(&gpu, [1, 1, 2, 2])?;
 /// let mask = Tensor::from_slice(&gpu, [1, 1, 2, 2], &[1.0f32, 1.0, 0.0, 0.0])?;
-/// let loss = ops::binary_dice_loss(&logits, &mask, Dice::new().smooth(0))?;
+/// let loss = ops::binary_dice_loss(&logits, &mask, DiceLoss::new().smooth(0))?;
 /// assert!((loss.to_scalar::<f32>()? - 0.5).abs() < 1e-6);
 /// # Ok::<(), inbounds::Error>(())
 /// ```
-pub fn binary_dice_loss(logits: &Tensor, targets: &Tensor, options: Dice) -> Result<Tensor> {
+pub fn binary_dice_loss(logits: &Tensor, targets: &Tensor, options: DiceLoss) -> Result<Tensor> {
     let (call, shape) = (Call::new("binary_dice_loss", logits.gpu()), logits.shape());
     call.expect("logits", logits, DType::F32)?;
     if shape.len() < 2 {

@@ -7,7 +7,7 @@ mod iou;
 mod weighted;
 
 pub use cross_entropy::{CrossEntropy, cross_entropy, weighted_cross_entropy};
-pub use dice::{Dice, binary_dice_loss, dice_loss};
+pub use dice::{DiceLoss, binary_dice_loss, dice_loss};
 pub use iou::{
     BoxIouLoss, box_iou_loss, complete_box_iou_loss, distance_box_iou_loss,
     generalized_box_iou_loss,

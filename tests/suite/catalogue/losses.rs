@@ -1,7 +1,7 @@
 //! The calls of the weighted, focal, Dice and IoU losses.
 
 use inbounds::Tensor;
-use inbounds::ops::{self, BoxIouLoss, Dice, Reduction, SigmoidFocalLoss};
+use inbounds::ops::{self, BoxIouLoss, DiceLoss, Reduction, SigmoidFocalLoss};
 
 use super::math::lines;
 use super::{Sample, Size};
@@ -72,7 +72,7 @@ pub fn dice_loss(random: &mut Random, size: Size) -> Sample {
     let labels = random_labels(random, &logits.shape);
     let masks = one_hot(&labels, &logits.shape);
     let forward = move |t: &[Tensor]| {
-        ops::dice_loss(&t[0], &labels.try_upload_i32(t[0].gpu())?, Dice::new().ignore(IGNORED))
+        ops::dice_loss(&t[0], &labels.try_upload_i32(t[0].gpu())?, DiceLoss::new().ignore(IGNORED))
     };
     Sample::new([logits, random.array([])], 1, forward, move |a| {
         let probabilities = log_softmax(&a[0]).map(f64::exp);
@@ -96,7 +96,7 @@ pub fn binary_dice_loss(random: &mut Random, Size { images, side }: Size) -> Sam
     let shape = [images, side * side / 3, 11];
     let inputs =
         [random.array(shape), random.array(shape).map(f64::abs), random.array(&shape[..2])];
-    let options = Dice::new().per_image(true).reduction(Reduction::None);
+    let options = DiceLoss::new().per_image(true).reduction(Reduction::None);
     let forward = move |t: &[Tensor]| ops::binary_dice_loss(&t[0], &t[1], options);
     Sample::new(inputs, 1, forward, move |a| {
         let define = |logits: &Array| dice(&logits.map(sigmoid), &a[1], 1.0, true);

@@ -1,6 +1,6 @@
 //! Class weights, label smoothing, and the focal and Dice losses.
 
-use inbounds::ops::{self, CrossEntropy, Dice, Reduction, SigmoidFocalLoss};
+use inbounds::ops::{self, CrossEntropy, DiceLoss, Reduction, SigmoidFocalLoss};
 use inbounds::{Result, Tensor};
 
 use super::loss::{IGNORED, REDUCTIONS, join, log_softmax, logistic, random_labels};
@@ -166,7 +166,7 @@ fn dice_losses_have_their_gradients() {
         (&[0, 2, 3], 1.0, true, mean),
         (&[2, 2, 0], 1.0, false, none),
     ] {
-        let options = Dice::new().smooth(smooth).per_image(per_image).reduction(reduction);
+        let options = DiceLoss::new().smooth(smooth).per_image(per_image).reduction(reduction);
         let define = |probabilities: Array, masks: &Array| {
             let terms = dice(&probabilities, masks, smooth, per_image);
             // Scaled up, so that the tolerance does not hide the small slopes.
@@ -199,7 +199,7 @@ fn dice_losses_have_their_gradients() {
 
 #[test]
 fn extreme_logits_and_empty_masks_give_finite_losses_and_gradients() {
-    let (weights, dice) = (tensor(&[2], &[0.5f32, 2.0]), Dice::new().smooth(0));
+    let (weights, dice) = (tensor(&[2], &[0.5f32, 2.0]), DiceLoss::new().smooth(0));
     for size in [20f32, 87.0, 110.0, 1e30] {
         let logits = tensor(&[1, 2, 2], &[size, size, -size, -size]);
         for (label, gamma) in [(0, 0.0), (0, 0.25), (1, 0.25), (0, 2.0), (1, 2.0)] {
@@ -234,7 +234,7 @@ fn what_is_ignored_or_has_no_weight_leaves_no_trace() {
     let (labels, masks) = (tensor(&[2], &[IGNORED; 2]), tensor(&[2, 2], &[IGNORED as f32; 4]));
     let (weights, zeros) = (tensor(&[2], &[0f32, 1.0]), tensor(&[2], &[0f32; 2]));
     let (options, dice) =
-        (CrossEntropy::new().ignore(IGNORED).focal(2), Dice::new().ignore(IGNORED));
+        (CrossEntropy::new().ignore(IGNORED).focal(2), DiceLoss::new().ignore(IGNORED));
     let (smoothed, shut) = (options.label_smoothing(0.1), SigmoidFocalLoss::new().weights(&zeros));
     let (masked, first) = (tensor(&[2, 2], &[-3e38f32, 3e38, 0.0, 0.0]), tensor(&[2], &[0; 2]));
     for result in [
@@ -252,14 +252,14 @@ fn what_is_ignored_or_has_no_weight_leaves_no_trace() {
 fn bad_targets_and_options_are_named() {
     let (x, row) = (tensor(&[2, 2], &[0f32; 4]), tensor(&[3], &[1f32; 3]));
     let (labels, masks) = (tensor(&[2], &[1, 2]), tensor(&[2, 2], &[0f32, 1.0, 255.0, 0.0]));
-    let (plain, dice, binary) = (CrossEntropy::new(), Dice::new(), SigmoidFocalLoss::new());
+    let (plain, dice, binary) = (CrossEntropy::new(), DiceLoss::new(), SigmoidFocalLoss::new());
     let weights = tensor(&[2], &[1f32; 2]);
     let weighted = with_gradient(&x, |x| ops::weighted_cross_entropy(x, &labels, &weights, plain));
     assert_refused!(weighted, InvalidData, ["weighted_cross_entropy", "label 2 in row 1"]);
     let of_labels = with_gradient(&x, |x| ops::dice_loss(x, &labels, dice));
     assert_refused!(of_labels, InvalidData, ["dice_loss", "label 2 in image 1", "2 classes"]);
     let of_masks = with_gradient(&x, |x| ops::binary_dice_loss(x, &masks, dice));
-    assert_refused!(of_masks, InvalidData, ["target 255.0 in image 1", "Dice::ignore"]);
+    assert_refused!(of_masks, InvalidData, ["target 255.0 in image 1", "DiceLoss::ignore"]);
     let of_masks = with_gradient(&x, |x| ops::sigmoid_focal_loss(x, &masks, binary));
     assert_refused!(of_masks, InvalidData, ["sigmoid_focal_loss", "target 255.0"]);
 
