@@ -69,7 +69,8 @@ pub fn kill_next_pass(gpu: &Gpu) {
 
 /// Destroys the device, as a driver reset would.
 pub fn lose_device(gpu: &Gpu) {
-    gpu.0.device.destroy();
+    // `wgpu::Device::destroy` also unmaps every buffer, and so races with other threads' calls.
+    gpu.0.device.as_core().expect("a native device").destroy();
 }
 
 /// Runs `work` with this thread's timings reading, in turn and round again, these wall times and
