@@ -109,10 +109,11 @@ fn channel_indices(shape: &[usize]) -> Array {
     tabulate(&shape, |at| ((at[1] * at[2] + at[3]) % 3) as f64)
 }
 
-pub fn gather_along(random: &mut Random, size: Size) -> Sample {
-    let define = |x: &Array| define_gather_along(x, 1, &channel_indices(&x.shape));
-    let forward =
-        |x: &Tensor| ops::gather_along(x, 1, &channel_indices(x.shape()).try_upload_i32(x.gpu())?);
+pub fn gather_along(random: &mut Random, size @ Size { images, side }: Size) -> Sample {
+    let indices = channel_indices(&[images, 3, side, side + 1]);
+    let same = indices.clone();
+    let define = move |x: &Array| define_gather_along(x, 1, &indices);
+    let forward = move |x: &Tensor| ops::gather_along(x, 1, &same.try_upload_i32(x.gpu())?);
     moved(random, size, define, forward)
 }
 

@@ -47,7 +47,8 @@ pub fn logical(
     size: Size,
 ) -> Sample {
     let inputs = [lines(random, size), Array::new([3, 1], vec![0.5, -0.5, 0.5])];
-    let flags = |x: &Tensor| ops::compare(x, Comparison::Greater, 0);
+    // Through `tanh`, because the inputs of a sample must fit as `f32` only.
+    let flags = |x: &Tensor| ops::compare(&ops::tanh(x)?, Comparison::Greater, 0);
     let define = move |a: &[Array]| {
         [a[0].zip(&a[1].broadcast_to(&a[0].shape), |a, b| define(a > 0.0, b > 0.0).into())]
     };

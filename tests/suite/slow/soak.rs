@@ -110,6 +110,20 @@ fn assert_user_error<T>(result: Result<T>) {
 }
 
 #[test]
+fn every_argument_of_another_device_or_type_is_refused() {
+    let Soak { gpu, known, strangers, .. } = Soak::new(1);
+    for Known { sample, inputs, .. } in known.iter().filter(|known| known.inputs.len() > 1) {
+        for (victim, stranger) in (0..inputs.len()).flat_map(|i| [(i, 0), (i, 1)]) {
+            let mut inputs = inputs.clone();
+            inputs[victim] = strangers[stranger].clone();
+            let result = sample.call(&gpu, &inputs).and_then(|results| Results::read(&results));
+            assert!(result.is_err(), "{} took stranger {stranger} as input {victim}", sample.name);
+            assert_user_error(result);
+        }
+    }
+}
+
+#[test]
 fn two_thousand_calls_give_no_wrong_result_and_leak_nothing() {
     let soak = Soak::new(2);
     let before = soak.round(0, 0);
