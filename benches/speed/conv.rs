@@ -1,29 +1,33 @@
-//! Each layer's gradients against its forward pass.
+//! Each layer's three passes.
 
 use anyhow::Result;
 use inbounds::Gpu;
 
+use crate::baseline;
 use crate::layers::{Layer, Pass};
-use crate::table::{Ratios, Row, Target, gigaflops};
-use crate::timing::{check_agreement, interleaved, on_device};
+use crate::table::{Row, Table, gigaflops};
+use crate::timing::{check_agreement, interleaved_within, on_device};
 
-pub fn ratios(gpu: &Gpu, layers: &[Layer], ratios: &mut Ratios) -> Result<()> {
-    for layer in layers.iter().filter(|layer| crate::selected(layer.name)) {
+const SECONDS_EACH: f64 = 0.5;
+
+pub fn run(gpu: &Gpu, suite: &str, table: &mut Table) -> Result<()> {
+    for layer in Layer::suite(suite)?.iter().filter(|layer| crate::selected(layer.name)) {
         let loaded = &layer.on(gpu)?;
-        let mut workloads = vec![on_device(gpu, || loaded.run_with(Pass::Forward, false))];
         for pass in Pass::ALL {
-            check_agreement(layer.name, &loaded.run(pass)?, &loaded.run_with(pass, false)?)?;
-            workloads.push(on_device(gpu, move || loaded.run(pass)));
-        }
-        let times = interleaved(&mut workloads)?;
-        for (pass, &ours) in Pass::ALL.into_iter().zip(&times[1..]) {
-            ratios.push(Row {
-                work: format!("{} {pass}", layer.name),
-                ours,
-                rate: gigaflops(layer.flops(), ours),
-                against: "forward without Winograd".into(),
-                theirs: times[0],
-                target: if pass == Pass::Forward { Target::None } else { Target::AtMost(1.5) },
+            let work = format!("{} {pass}", layer.name);
+            let mut workloads = vec![on_device(gpu, || loaded.run(pass))];
+            let want = if layer.name == baseline::LAYER {
+                workloads.push(on_device(gpu, || baseline::run(loaded, pass)));
+                baseline::run(loaded, pass)?
+            } else {
+                loaded.run_with(pass, false)?
+            };
+            check_agreement(&work, &loaded.run(pass)?, &want)?;
+            let times = interleaved_within(&mut workloads, SECONDS_EACH)?;
+            let row = Row::new(work, times[0]).rate(gigaflops(layer.flops(), times[0]));
+            table.print(match times.get(1) {
+                Some(&theirs) => row.against("one output per invocation", theirs),
+                None => row,
             });
         }
     }

@@ -5,7 +5,7 @@ use inbounds::ops::{self, DenseCrf};
 use inbounds::{Gpu, Tensor};
 
 use crate::layers::random;
-use crate::table::{Ratios, Row, Target};
+use crate::table::{Row, Table};
 use crate::timing::{interleaved, on_device, seconds_per_call};
 
 const LABELS: usize = 21;
@@ -52,7 +52,7 @@ impl Loaded {
     }
 }
 
-pub fn ratios(gpu: &Gpu, ratios: &mut Ratios) -> Result<()> {
+pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
     if !crate::selected("dense_crf") {
         return Ok(());
     }
@@ -60,38 +60,34 @@ pub fn ratios(gpu: &Gpu, ratios: &mut Ratios) -> Result<()> {
     loaded.compile()?;
     let pass = |trains| on_device(gpu, move || loaded.run(DenseCrf::new(), trains));
     let times = interleaved(&mut [pass(false), pass(true)])?;
-    ratios.push(Row {
-        work: format!("dense_crf {LABELS}×{SIDE}×{SIDE} forward"),
-        ours: times[0],
-        rate: format!("{:.2} Mpixel/s", (SIDE * SIDE) as f64 / times[0] / 1e6),
-        against: "forward and backward".into(),
-        theirs: times[1],
-        target: Target::None,
-    });
+    for (passes, seconds) in ["forward", "forward and backward"].into_iter().zip(times) {
+        let row = Row::new(format!("dense_crf {LABELS}×{SIDE}×{SIDE} {passes}"), seconds);
+        table.print(row.rate(format!("{:.2} Mpixel/s", (SIDE * SIDE) as f64 / seconds / 1e6)));
+    }
     Ok(())
 }
 
 /// Prints how the time and the peak memory of a forward pass grow with the pixels.
 pub fn scaling(gpu: &Gpu) -> Result<()> {
     Loaded::new(gpu, [1, 1])?.compile()?;
-    println!("| Image | Pixels | ms | Time | Peak MiB | Memory |\n|---|--:|--:|--:|--:|--:|");
-    let mut first = None;
+    println!("| Image | Pixels | ms | µs for each pixel | Peak MiB | Bytes for each pixel |");
+    println!("|---|--:|--:|--:|--:|--:|");
     for copies @ [down, across] in [[1, 1], [2, 2], [2, 5]] {
         let loaded = Loaded::new(gpu, copies)?;
         gpu.trim_memory()?;
         gpu.reset_peak_memory();
         let mut forward = on_device(gpu, || loaded.run(DenseCrf::new(), false));
         let seconds = seconds_per_call(&mut forward, 1)?;
-        let mebibytes = gpu.memory().peak as f64 / f64::from(1 << 20);
-        let (first_seconds, first_mebibytes) = *first.get_or_insert((seconds, mebibytes));
+        let (bytes, pixels) = (gpu.memory().peak as f64, (down * across * SIDE * SIDE) as f64);
         println!(
-            "| {}×{} | {}× | {:.0} | {:.1}× | {mebibytes:.0} | {:.1}× |",
+            "| {}×{} | {}× | {:.0} | {:.3} | {:.0} | {:.0} |",
             down * SIDE,
             across * SIDE,
             down * across,
             1e3 * seconds,
-            seconds / first_seconds,
-            mebibytes / first_mebibytes,
+            1e6 * seconds / pixels,
+            bytes / f64::from(1 << 20),
+            bytes / pixels,
         );
     }
     Ok(())

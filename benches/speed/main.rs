@@ -1,9 +1,7 @@
-//! `cargo bench`: throughput at real networks' shapes, then one table of ratios.
+//! `cargo bench`: throughput at real networks' shapes, then one table of times.
 //!
-//! `INBOUNDS_BENCH` runs one part only: `throughput`, `ratios`, `crf`, `models`, or the longer `systems`,
-//! `sweep` and `crf-scaling`.
-//! The feature `cuda` adds `cuda` and `bounds` to a whole run, and offers `cuda-systems`.
-//! An argument filters by name, as in `cargo bench -- roi`.
+//! `INBOUNDS_BENCH` runs one of [`PARTS`] or [`OTHERS`] alone. The feature `cuda` adds `cuda` and
+//! `bounds` to a whole run. An argument filters by name, as in `cargo bench -- roi`.
 
 mod baseline;
 mod bounds;
@@ -20,10 +18,31 @@ mod table;
 mod throughput;
 mod timing;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use inbounds::Gpu;
-use layers::Layer;
-use table::Ratios;
+use table::Table;
+
+type Part = (&'static str, fn(&Gpu, &mut Table) -> Result<()>);
+
+/// The parts of a whole run, in order.
+const PARTS: &[Part] = &[
+    ("throughput", |gpu, _| throughput::run(gpu)),
+    ("operators", operators),
+    ("crf", crf::run),
+    ("models", models::run),
+];
+
+/// The parts that run only when they are named.
+const OTHERS: &[Part] = &[
+    // The former name.
+    ("ratios", operators),
+    ("systems", |gpu, table| conv::run(gpu, "systems", table)),
+    ("crf-scaling", |gpu, _| crf::scaling(gpu)),
+    ("sweep", |gpu, _| sweep::run(gpu)),
+    ("bounds", |gpu, _| bounds::run(gpu)),
+    ("cuda", |gpu, _| against_cuda(gpu, "core")),
+    ("cuda-systems", |gpu, _| against_cuda(gpu, "systems")),
+];
 
 fn main() -> Result<()> {
     // `cargo test --benches` runs this without `--bench`.
@@ -32,37 +51,22 @@ fn main() -> Result<()> {
     }
     let gpu = Gpu::new()?;
     println!("{}, {}\n", gpu.adapter(), gpu.adapter().driver);
-    let mut ratios = Ratios::default();
-    match std::env::var("INBOUNDS_BENCH").unwrap_or_default().as_str() {
-        "" => {
-            throughput::run(&gpu)?;
-            default_ratios(&gpu, &mut ratios)?;
-            crf::ratios(&gpu, &mut ratios)?;
-            if cfg!(feature = "cuda") {
-                // The table so far must not wait for code that a driver could abort.
-                print!("{}", std::mem::take(&mut ratios));
-                let compared = against_cuda(&gpu, "core");
-                bounds::run(&gpu)?;
-                compared?;
-            }
-        }
-        "cuda" => against_cuda(&gpu, "core")?,
-        "cuda-systems" => against_cuda(&gpu, "systems")?,
-        "bounds" => bounds::run(&gpu)?,
-        "throughput" => throughput::run(&gpu)?,
-        "ratios" => default_ratios(&gpu, &mut ratios)?,
-        "systems" => conv::ratios(&gpu, &Layer::suite("systems")?, &mut ratios)?,
-        "crf" => crf::ratios(&gpu, &mut ratios)?,
-        "crf-scaling" => crf::scaling(&gpu)?,
-        "models" => models::run(&gpu)?,
-        "sweep" => sweep::run(&gpu)?,
-        other => {
-            bail!(
-                "INBOUNDS_BENCH is {other:?}, but must be throughput, ratios, crf, crf-scaling, models, systems, sweep, cuda, cuda-systems or bounds"
-            )
-        }
+    let mut table = Table::default();
+    let wanted = std::env::var("INBOUNDS_BENCH").unwrap_or_default();
+    if !wanted.is_empty() {
+        let all = || PARTS.iter().chain(OTHERS);
+        let (_, run) = all().find(|(name, _)| *name == wanted).with_context(|| {
+            let names: Vec<_> = all().map(|(name, _)| *name).collect();
+            format!("INBOUNDS_BENCH is {wanted:?}, but must be one of {}", names.join(", "))
+        })?;
+        return run(&gpu, &mut table);
     }
-    print!("{ratios}");
+    PARTS.iter().try_for_each(|(_, run)| run(&gpu, &mut table))?;
+    if cfg!(feature = "cuda") {
+        let compared = against_cuda(&gpu, "core");
+        bounds::run(&gpu)?;
+        compared?;
+    }
     Ok(())
 }
 
@@ -71,15 +75,13 @@ use cuda::run as against_cuda;
 
 #[cfg(not(feature = "cuda"))]
 fn against_cuda(_: &Gpu, _: &str) -> Result<()> {
-    bail!("the comparison with CUDA needs `cargo bench --features cuda`")
+    anyhow::bail!("the comparison with CUDA needs `cargo bench --features cuda`")
 }
 
-fn default_ratios(gpu: &Gpu, ratios: &mut Ratios) -> Result<()> {
-    let layers = Layer::suite("core")?;
-    baseline::ratios(gpu, ratios)?;
-    conv::ratios(gpu, &layers, ratios)?;
-    roi::ratios(gpu, ratios)?;
-    rotated::ratios(gpu, ratios)
+fn operators(gpu: &Gpu, table: &mut Table) -> Result<()> {
+    conv::run(gpu, "core", table)?;
+    roi::run(gpu, table)?;
+    rotated::run(gpu, table)
 }
 
 /// Whether the command line's filter, if it has one, matches `name`.

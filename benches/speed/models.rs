@@ -7,6 +7,7 @@ use inbounds::ops::{self, Activation, Conv2d, CrossEntropy};
 use inbounds::{Gpu, Tensor};
 
 use crate::layers::random;
+use crate::table::{Row, Table};
 use crate::timing::{interleaved, on_device};
 
 /// Each 3×3 convolution's output channels and stride. A ReLU follows it.
@@ -62,16 +63,18 @@ impl Classifier {
     }
 }
 
-pub fn run(gpu: &Gpu) -> Result<()> {
-    println!("| Eight 3×3 convolutions at {SIDE}×{SIDE} | Launches | ms |\n|---|--:|--:|");
-    #[cfg(feature = "onnx")]
-    inference(gpu)?;
-    training(gpu)
+pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
+    if crate::selected("classifier") {
+        #[cfg(feature = "onnx")]
+        table.print(inference(gpu)?);
+        table.print(training(gpu)?);
+    }
+    Ok(())
 }
 
 /// From an image on the host to logits on the host.
 #[cfg(feature = "onnx")]
-fn inference(gpu: &Gpu) -> Result<()> {
+fn inference(gpu: &Gpu) -> Result<Row> {
     use inbounds::onnx::{Model, Value};
     let (classifier, image) = (Classifier::new(gpu)?, random(gpu, &[1, 3, SIDE, SIDE], 1)?);
     let model = Model::from_bytes(gpu, &classifier.to_onnx()?)?;
@@ -80,15 +83,15 @@ fn inference(gpu: &Gpu) -> Result<()> {
     let want = classifier.forward(&image, Pass::inference())?.to_vec()?;
     let error = crate::timing::relative_error(&logits()?, &want);
     ensure!(error <= 1e-4, "the ONNX model and its layers differ by {error:e}");
-    time(gpu, "ONNX model, one image", logits)
+    time(gpu, "classifier from ONNX, one image", logits)
 }
 
-fn training(gpu: &Gpu) -> Result<()> {
+fn training(gpu: &Gpu) -> Result<Row> {
     let (classifier, images) = (Classifier::new(gpu)?, random(gpu, &[BATCH, 3, SIDE, SIDE], 1)?);
     let labels = Tensor::from_slice(gpu, [BATCH], &[0, 1, 2, 3, 0, 1, 2, 3])?;
     let mut optimizer = Optimizer::sgd(&classifier.parameters, Sgd::new(0.003))?;
     let mut losses = Vec::new();
-    time(gpu, &format!("Training step, {BATCH} images"), || {
+    let row = time(gpu, &format!("classifier's training step, {BATCH} images"), || {
         let logits = classifier.forward(&images, Pass::training(0))?;
         let loss = ops::cross_entropy(&logits, &labels, CrossEntropy::new())?;
         let step = optimizer.step(classifier.parameters.gradients(&loss.backward()?)?)?;
@@ -96,16 +99,15 @@ fn training(gpu: &Gpu) -> Result<()> {
         Ok(step)
     })?;
     ensure!(losses.last() < losses.first(), "the loss did not fall: {losses:?}");
-    Ok(())
+    Ok(row)
 }
 
-fn time<T>(gpu: &Gpu, name: &str, mut work: impl FnMut() -> inbounds::Result<T>) -> Result<()> {
+fn time<T>(gpu: &Gpu, name: &str, mut work: impl FnMut() -> inbounds::Result<T>) -> Result<Row> {
     work()?;
     let (result, profile) = gpu.profile(&mut work);
     result?;
     let kernels = profile.calls().iter().flat_map(|call| &call.kernels);
     let launches: usize = kernels.map(|kernel| kernel.launches).sum();
     let seconds = interleaved(&mut [on_device(gpu, work)])?[0];
-    println!("| {name} | {launches} | {:.2} |", 1e3 * seconds);
-    Ok(())
+    Ok(Row::new(name, seconds).rate(format!("{launches} launches")))
 }

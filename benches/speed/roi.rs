@@ -5,7 +5,7 @@ use inbounds::ops::{self, PoolMode, RoiAlign, RoiPool};
 use inbounds::{Gpu, Tensor};
 
 use crate::layers::random;
-use crate::table::{Ratios, Row, Target, gigabytes};
+use crate::table::{Row, Table, gigabytes};
 use crate::timing::{interleaved, on_device};
 
 /// A detector's feature map, and what it pools from it.
@@ -109,23 +109,19 @@ impl Loaded {
     }
 }
 
-pub fn ratios(gpu: &Gpu, ratios: &mut Ratios) -> Result<()> {
+pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
     let loaded = FASTER_RCNN.on(gpu)?;
     for (name, operator) in OPERATORS.into_iter().filter(|(name, _)| crate::selected(name)) {
         let mut workloads = [
-            on_device(gpu, || loaded.backward(operator)),
             on_device(gpu, || loaded.forward(operator)),
+            on_device(gpu, || loaded.backward(operator)),
         ];
         workloads.iter_mut().try_for_each(|workload| workload(1))?;
-        let times = interleaved(&mut workloads)?;
-        ratios.push(Row {
-            work: format!("{name} backward"),
-            ours: times[0],
-            rate: gigabytes(loaded.bytes(), times[0]),
-            against: "forward".into(),
-            theirs: times[1],
-            target: Target::AtMost(3.0),
-        });
+        for (pass, seconds) in ["forward", "backward"].into_iter().zip(interleaved(&mut workloads)?)
+        {
+            let rate = gigabytes(loaded.bytes(), seconds);
+            table.print(Row::new(format!("{name} {pass}"), seconds).rate(rate));
+        }
     }
     Ok(())
 }

@@ -1,11 +1,11 @@
-//! The operators on rotated boxes, at RRPN's sizes, against their upright forms.
+//! The operators on rotated boxes, at RRPN's sizes, and their upright forms.
 
 use anyhow::Result;
 use inbounds::ops::{self, AngleDirection, AngleUnit, Angles, Nms, NmsRotated, RoiAlignRotated};
 use inbounds::{Gpu, Tensor};
 
 use crate::layers::random;
-use crate::table::{Ratios, Row, Target, gigabytes};
+use crate::table::{Row, Table, gigabytes};
 use crate::timing::{Workload, interleaved_within, on_device};
 
 const ANGLES: Angles = Angles::new(AngleUnit::Degrees, AngleDirection::Clockwise);
@@ -33,54 +33,54 @@ fn boxes(gpu: &Gpu, count: usize) -> Result<[Tensor; 2]> {
     Ok([rotated, Tensor::from_slice(gpu, [count, 4], &upright)?])
 }
 
-fn times(mut workloads: [Workload<'_>; 2]) -> Result<[f64; 2]> {
+/// A row for each named workload, with the `rate` of its time.
+fn rows(named: [(&str, Workload<'_>); 2], rate: impl Fn(f64) -> String) -> Result<Vec<Row>> {
+    let (names, mut workloads): (Vec<_>, Vec<_>) = named.into_iter().unzip();
     workloads.iter_mut().try_for_each(|workload| workload(1))?;
-    let times = interleaved_within(&mut workloads, SECONDS_EACH)?;
-    Ok([times[0], times[1]])
+    let times = names.into_iter().zip(interleaved_within(&mut workloads, SECONDS_EACH)?);
+    Ok(times.map(|(work, seconds)| Row::new(work, seconds).rate(rate(seconds))).collect())
 }
 
-fn iou(gpu: &Gpu, work: String) -> Result<Row> {
+fn iou(gpu: &Gpu) -> Result<Vec<Row>> {
     let ([anchors, upright_anchors], [truth, upright_truth]) =
         (boxes(gpu, 20_000)?, boxes(gpu, 100)?);
-    let [ours, theirs] = times([
-        on_device(gpu, || ops::box_iou_rotated(&anchors, &truth, ANGLES)),
-        on_device(gpu, || ops::box_iou(&upright_anchors, &upright_truth)),
-    ])?;
-    let rate = format!("{:.0} M pairs/s", 2.0 / ours);
-    Ok(Row { work, ours, rate, against: "box_iou".into(), theirs, target: Target::None })
+    let rotated = on_device(gpu, || ops::box_iou_rotated(&anchors, &truth, ANGLES));
+    let upright = on_device(gpu, || ops::box_iou(&upright_anchors, &upright_truth));
+    let rate = |seconds| format!("{:.0} M pairs/s", 2.0 / seconds);
+    rows([("box_iou 20000×100", upright), ("box_iou_rotated 20000×100", rotated)], rate)
 }
 
-fn nms(gpu: &Gpu, work: String) -> Result<Row> {
+fn nms(gpu: &Gpu) -> Result<Vec<Row>> {
     let ([rotated, upright], scores) = (boxes(gpu, 12_000)?, random(gpu, &[12_000], 1)?);
-    let [ours, theirs] = times([
-        on_device(gpu, || ops::nms_rotated(&rotated, &scores, NmsRotated::new(0.7, ANGLES))),
-        on_device(gpu, || ops::nms(&upright, &scores, Nms::new(0.7))),
-    ])?;
-    let rate = format!("{:.0} k boxes/s", 12.0 / ours);
-    Ok(Row { work, ours, rate, against: "nms".into(), theirs, target: Target::None })
+    let rotated =
+        on_device(gpu, || ops::nms_rotated(&rotated, &scores, NmsRotated::new(0.7, ANGLES)));
+    let upright = on_device(gpu, || ops::nms(&upright, &scores, Nms::new(0.7)));
+    let rate = |seconds| format!("{:.0} k boxes/s", 12.0 / seconds);
+    rows([("nms 12000", upright), ("nms_rotated 12000", rotated)], rate)
 }
 
-fn roi_align(gpu: &Gpu, work: String) -> Result<Row> {
-    let rows = scattered(256).into_iter().flat_map(|[x, y, w, h, angle]| [0.0, x, y, w, h, angle]);
-    let rois = Tensor::from_slice(gpu, [256, 6], &rows.collect::<Vec<_>>())?;
+fn roi_align(gpu: &Gpu) -> Result<Vec<Row>> {
+    let rois = scattered(256).into_iter().flat_map(|[x, y, w, h, angle]| [0.0, x, y, w, h, angle]);
+    let rois = Tensor::from_slice(gpu, [256, 6], &rois.collect::<Vec<_>>())?;
     let (input, upstream) =
         (random(gpu, &[1, 256, 50, 50], 1)?, random(gpu, &[256, 256, 7, 7], 2)?);
     let options = RoiAlignRotated::new(7, ANGLES).spatial_scale(1.0 / 16.0).sampling_ratio(2);
-    let [ours, theirs] = times([
-        on_device(gpu, || {
-            ops::roi_align_rotated_backward(&upstream, input.shape(), &rois, options)
-        }),
-        on_device(gpu, || ops::roi_align_rotated(&input, &rois, options)),
-    ])?;
-    let rate = gigabytes(4 * (input.len() + upstream.len()) as u64, ours);
-    Ok(Row { work, ours, rate, against: "forward".into(), theirs, target: Target::AtMost(3.0) })
+    let forward = on_device(gpu, || ops::roi_align_rotated(&input, &rois, options));
+    let backward = on_device(gpu, || {
+        ops::roi_align_rotated_backward(&upstream, input.shape(), &rois, options)
+    });
+    let rate = |seconds| gigabytes(4 * (input.len() + upstream.len()) as u64, seconds);
+    rows(
+        [("roi_align_rotated 2 forward", forward), ("roi_align_rotated 2 backward", backward)],
+        rate,
+    )
 }
 
-pub fn ratios(gpu: &Gpu, ratios: &mut Ratios) -> Result<()> {
-    let names = ["box_iou_rotated 20000×100", "nms_rotated 12000", "roi_align_rotated 2 backward"];
+pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
+    let names = ["box_iou_rotated", "nms_rotated", "roi_align_rotated"];
     for (name, measure) in names.into_iter().zip([iou, nms, roi_align]) {
         if crate::selected(name) {
-            ratios.push(measure(gpu, name.into())?);
+            measure(gpu)?.into_iter().for_each(|row| table.print(row));
         }
     }
     Ok(())

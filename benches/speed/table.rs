@@ -1,28 +1,74 @@
-//! The table of ratios that ends a run.
+//! The table of times. Each row is printed as soon as it is known, so a run that is cut short loses nothing.
 
-use std::fmt;
+/// The columns' titles and widths.
+const COLUMNS: [(&str, usize); 6] = [
+    ("Work", 42),
+    ("Time", 9),
+    ("Rate or count", 16),
+    ("Rival", 26),
+    ("Its time", 9),
+    ("Ours", 15),
+];
 
-/// What a ratio should be.
-#[derive(Clone, Copy)]
-pub enum Target {
-    None,
-    AtLeast(f64),
-    AtMost(f64),
+/// One piece of work and its time.
+pub struct Row {
+    work: String,
+    seconds: f64,
+    rate: String,
+    rival: Option<(String, f64)>,
 }
 
-/// One comparison of two times from the same interleaved run, in seconds.
-pub struct Row {
-    pub work: String,
-    pub ours: f64,
-    /// Our GFLOP/s or GB/s.
-    pub rate: String,
-    pub against: String,
-    pub theirs: f64,
-    pub target: Target,
+impl Row {
+    pub fn new(work: impl Into<String>, seconds: f64) -> Self {
+        Self { work: work.into(), seconds, rate: String::new(), rival: None }
+    }
+
+    /// Such as GFLOP/s, or a number of launches.
+    pub fn rate(self, rate: String) -> Self {
+        Self { rate, ..self }
+    }
+
+    /// Another way to do the same work, which took turns with ours. Other work gets a row of its own.
+    pub fn against(self, rival: impl Into<String>, seconds: f64) -> Self {
+        Self { rival: Some((rival.into(), seconds)), ..self }
+    }
 }
 
 #[derive(Default)]
-pub struct Ratios(Vec<Row>);
+pub struct Table {
+    has_heading: bool,
+}
+
+impl Table {
+    pub fn print(&mut self, Row { work, seconds, rate, rival }: Row) {
+        if !std::mem::replace(&mut self.has_heading, true) {
+            print_line(COLUMNS.map(|(title, _)| title.into()));
+            print_line(COLUMNS.map(|(_, width)| "-".repeat(width)));
+        }
+        let [rival, theirs, ratio] = rival.map_or_else(Default::default, |(rival, theirs)| {
+            let ratio = match theirs >= seconds {
+                true => format!("{:.2}× as fast", theirs / seconds),
+                false => format!("{:.2}× the time", seconds / theirs),
+            };
+            [rival, time(theirs), ratio]
+        });
+        print_line([work, time(seconds), rate, rival, theirs, ratio]);
+    }
+}
+
+fn print_line(cells: [String; 6]) {
+    let [a, b, c, d, e, f] = COLUMNS.map(|(_, width)| width);
+    let [work, ours, rate, rival, theirs, ratio] = cells;
+    println!("| {work:<a$} | {ours:>b$} | {rate:>c$} | {rival:<d$} | {theirs:>e$} | {ratio:>f$} |");
+}
+
+fn time(seconds: f64) -> String {
+    match seconds {
+        ..1e-3 => format!("{:.2} µs", 1e6 * seconds),
+        ..1.0 => format!("{:.2} ms", 1e3 * seconds),
+        _ => format!("{seconds:.2} s "),
+    }
+}
 
 pub fn gigaflops(flops: u64, seconds: f64) -> String {
     format!("{:.1} GFLOP/s", flops as f64 / seconds / 1e9)
@@ -30,59 +76,4 @@ pub fn gigaflops(flops: u64, seconds: f64) -> String {
 
 pub fn gigabytes(bytes: u64, seconds: f64) -> String {
     format!("{:.2} GB/s", bytes as f64 / seconds / 1e9)
-}
-
-impl Ratios {
-    /// Also shows the row at once, so that a run that is cut short has said what it knew.
-    pub fn push(&mut self, row: Row) {
-        eprintln!("{row}");
-        self.0.push(row);
-    }
-}
-
-impl fmt::Display for Row {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verdict = |met: bool| if met { "met" } else { "MISSED" };
-        let speed = self.theirs / self.ours;
-        let (ratio, target) = match self.target {
-            Target::None => (format!("{speed:.2}× as fast"), String::new()),
-            Target::AtLeast(least) => {
-                (format!("{speed:.2}× as fast"), format!("≥ {least}: {}", verdict(speed >= least)))
-            }
-            Target::AtMost(most) => (
-                format!("{:.2}× the time", 1.0 / speed),
-                format!("≤ {most}: {}", verdict(1.0 / speed <= most)),
-            ),
-        };
-        let (ours, theirs) = (1e3 * self.ours, 1e3 * self.theirs);
-        write!(
-            f,
-            "| {:<34} | {ours:>9.3} | {:>15} | {:<26} | {theirs:>9.3} | {ratio:>15} | {target:<13} |",
-            self.work, self.rate, self.against
-        )
-    }
-}
-
-impl fmt::Display for Ratios {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.is_empty() {
-            return Ok(());
-        }
-        let columns = [
-            ("Work", 34),
-            ("ms", 9),
-            ("Rate", 15),
-            ("Against", 26),
-            ("ms", 9),
-            ("Ratio", 15),
-            ("Target", 13),
-        ];
-        writeln!(
-            f,
-            "\n| {} |",
-            columns.map(|(name, width)| format!("{name:<width$}")).join(" | ")
-        )?;
-        writeln!(f, "|-{}-|", columns.map(|(_, width)| "-".repeat(width)).join("-|-"))?;
-        self.0.iter().try_for_each(|row| writeln!(f, "{row}"))
-    }
 }

@@ -139,10 +139,12 @@ fi
 
 part Doctor 150 bin/inbounds doctor --full
 part "Conformance cases" 90 bin/inbounds replay cases
+part "Host time" 30 env INBOUNDS_BENCH=host bin/speed --bench
 part "Whole models" 40 env INBOUNDS_BENCH=models bin/speed --bench
+part "Matrix product" 40 env INBOUNDS_BENCH=product bin/speed --bench
 part "Dense CRF" 40 env INBOUNDS_BENCH=crf bin/speed --bench
 part "Comparison with CUDA" 180 env INBOUNDS_BENCH=cuda bin/speed --bench
-part Ratios 150 env INBOUNDS_BENCH=ratios bin/speed --bench
+part Operators 150 env INBOUNDS_BENCH=operators bin/speed --bench
 # The sweep takes the time that is left. It looks at the clock only between kernels.
 sweep=$((deadline - SECONDS - 40))
 part "Tile sweep" $deadline \
