@@ -6,9 +6,11 @@ mod shim;
 
 use case::{Case, assert_gives};
 use testkit::cuda::conv::{CLAMPED, Convolution, MEDIUM, Method, Plan};
-use testkit::cuda::cudnn::{Cudnn, Layout, Precision};
+use testkit::cuda::cublas::{Cublas, Sizes};
+use testkit::cuda::cudnn::{Cudnn, Layout};
 use testkit::cuda::driver::{Card, Device, Work};
 use testkit::cuda::geometry::{Direction, Geometry};
+use testkit::cuda::precision::Precision;
 use testkit::cuda::roi::{CHANNELS_PER_BLOCK, Kind, Pooling};
 
 const TOLERANCE: f32 = 1e-4;
@@ -138,6 +140,39 @@ fn the_calls_to_cudnn_pass_the_cases_in_each_layout_and_precision() {
             let what = format!("{} {precision:?} {layout:?} {}", pass.name, choice.0);
             assert_gives(&convolution.prepare(choice).unwrap(), &want, tolerance, &what);
         }
+    }
+}
+
+#[test]
+fn the_calls_to_cublas_give_the_product_in_each_layout_and_precision() {
+    let device = shim::device();
+    let cublas = Cublas::open(&device).unwrap();
+    assert_eq!(cublas.version, 120_000);
+    let mut rng = fastrand::Rng::with_seed(1);
+    for ([batch, rows, depth, columns], transposed) in [
+        ([3, 5, 37, 11], false),
+        ([2, 19, 7, 23], true),
+        ([1, 1, 29, 3], true),
+        ([2, 13, 1, 1], false),
+    ] {
+        let sizes = Sizes { batch, rows, depth, columns, transposed };
+        let [a, b] = [rows, columns]
+            .map(|side| Vec::from_iter((0..batch * side * depth).map(|_| 2.0 * rng.f32() - 1.0)));
+        let element = |at: usize| {
+            let (matrix, row, column) = (at / columns / rows, at / columns % rows, at % columns);
+            let (a, b) = (&a[(matrix * rows + row) * depth..], &b[matrix * depth * columns..]);
+            let right = |k| b[if transposed { column * depth + k } else { k * columns + column }];
+            (0..depth).map(|k| f64::from(a[k]) * f64::from(right(k))).sum::<f64>() as f32
+        };
+        let want: Vec<_> = (0..batch * rows * columns).map(element).collect();
+        // The stand-in rounds to TF32 when it may, which the first tolerance would show.
+        for (precision, tolerance) in
+            [(Precision::Strict, 1e-6), (Precision::Tf32, 1e-2), (Precision::Half, 1e-2)]
+        {
+            let product = cublas.product(sizes, [&a, &b], precision).unwrap();
+            assert_gives(&product, &want, tolerance, &format!("{sizes:?} {precision:?}"));
+        }
+        assert!(cublas.product(sizes, [&a[1..], &b], Precision::Strict).is_err());
     }
 }
 

@@ -1,5 +1,6 @@
 //! WGSL against native CUDA, on the same card and inputs. See docs/cuda.md.
 
+mod product;
 mod report;
 mod search;
 
@@ -9,9 +10,10 @@ use inbounds::{Backend, Gpu, GpuOptions, internals};
 use report::Report;
 use search::{Search, workload};
 use testkit::cuda::conv::{CLAMPED, Convolution, MEDIUM, Plan};
-use testkit::cuda::cudnn::{Cudnn, Layout, Precision};
+use testkit::cuda::cudnn::{Cudnn, Layout};
 use testkit::cuda::driver::{Card, Device};
 use testkit::cuda::geometry::{Direction, Geometry};
+use testkit::cuda::precision::Precision;
 use testkit::cuda::roi::{CHANNELS_PER_BLOCK, Kind, Pooling};
 
 use crate::layers::{Layer, Pass};
@@ -20,22 +22,25 @@ use crate::timing::on_device;
 
 /// The cases' tolerance.
 const STRICT: f32 = 1e-4;
+/// TF32 and f16 both keep 11 bits of each operand.
+const ROUNDED: f32 = 1e-2;
+/// The subject of the tables in which both sides may use f16.
+const HALF: &str = "WGSL, f16 allowed";
 
+/// One of NVIDIA's libraries, in one precision.
 #[derive(Clone, Copy)]
-struct CudnnColumn {
+struct Column {
     label: &'static str,
     precision: Precision,
-    /// TF32 and f16 both keep 11 bits of each operand.
     tolerance: f32,
 }
 
-const CUDNN_F16: CudnnColumn =
-    CudnnColumn { label: "cuDNN f16", precision: Precision::Half, tolerance: 1e-2 };
-const CUDNN_COLUMNS: [CudnnColumn; 3] = [
-    CudnnColumn { label: "cuDNN strict f32", precision: Precision::Strict, tolerance: STRICT },
-    CudnnColumn { label: "cuDNN TF32", precision: Precision::Tf32, tolerance: 1e-2 },
-    CUDNN_F16,
+const CUDNN_F32: [Column; 2] = [
+    Column { label: "cuDNN strict f32", precision: Precision::Strict, tolerance: STRICT },
+    Column { label: "cuDNN TF32", precision: Precision::Tf32, tolerance: ROUNDED },
 ];
+const CUDNN_F16: Column =
+    Column { label: "cuDNN f16", precision: Precision::Half, tolerance: ROUNDED };
 /// One image does not fill a large card, so the core layers also run on this many.
 const BATCH: usize = 16;
 
@@ -61,13 +66,20 @@ pub fn run(gpu: &Gpu, suite: &str) -> Result<()> {
     }
     layers.retain(|(name, _)| crate::selected(name));
 
-    let mut bench = Bench { gpu, device: &device, report: Report::default() };
+    // The environment that chose the adapter chooses it again.
+    let half = &Gpu::with_options(GpuOptions::new().precision(inbounds::Precision::F16))?;
+    let mut bench = Bench { gpu, half, device: &device, report: Report::default() };
     if OPERATORS.iter().any(|(name, _)| crate::selected(name)) {
         bench.roi_table(if is_core { FASTER_RCNN } else { MSCNN });
     }
     if !layers.is_empty() {
         bench.clamp_table(&layers);
-        // cuDNN comes last: where it is half installed, it can abort the process.
+    }
+    // NVIDIA's libraries come last: where one is half installed, it can abort the process.
+    if is_core {
+        bench.product_tables();
+    }
+    if !layers.is_empty() {
         bench.conv_table(&layers);
     }
     bench.report.outcome()
@@ -124,7 +136,7 @@ impl Problem {
         &self,
         device: &'a Device,
         cudnn: &'a Cudnn<'a>,
-        CudnnColumn { precision, tolerance, .. }: CudnnColumn,
+        Column { precision, tolerance, .. }: Column,
     ) -> Search<'a, '_> {
         let mut search = Search::new(device, &self.want, tolerance);
         for (name, layout) in [("NHWC", Layout::Nhwc), ("NCHW", Layout::Nchw)] {
@@ -147,6 +159,8 @@ impl Problem {
 
 struct Bench<'a> {
     gpu: &'a Gpu,
+    /// The same card, with f16 allowed.
+    half: &'a Gpu,
     device: &'a Device,
     report: Report,
 }
@@ -164,7 +178,7 @@ impl Bench<'_> {
         match &cudnn {
             Ok(cudnn) => {
                 println!("\ncuDNN's version is {}.", cudnn.version);
-                columns.extend(CUDNN_COLUMNS.map(|column| column.label));
+                columns.extend(CUDNN_F32.map(|column| column.label));
             }
             Err(reason) => println!("\ncuDNN's columns are left out: {reason:#}."),
         }
@@ -182,19 +196,24 @@ impl Bench<'_> {
         }
     }
 
-    /// The forward pass with f16 allowed on both sides.
     fn half_table(&mut self, layers: &[(String, Layer)], cudnn: &Cudnn<'_>) {
-        self.report.start("WGSL, f16 allowed", &[CUDNN_F16.label]);
-        // The environment that chose the adapter chooses it again.
-        match Gpu::with_options(GpuOptions::new().precision(inbounds::Precision::F16)) {
-            Ok(gpu) => layers.iter().for_each(|(name, layer)| {
-                self.attempt(&format!("{name} forward"), |Self { device, report, .. }, work| {
-                    let problem = Problem::new(&gpu, layer, Pass::Forward)?;
-                    let wgsl = on_device(&gpu, || problem.loaded.run(Pass::Forward));
-                    report.row(device, work, wgsl, vec![problem.search(device, cudnn, CUDNN_F16)])
-                });
-            }),
-            Err(error) => self.report.fail("opening a device for f16", &error.into()),
+        self.report.start(HALF, &[CUDNN_F16.label]);
+        for (name, layer) in layers {
+            for pass in Pass::ALL {
+                self.attempt(
+                    &format!("{name} {pass}"),
+                    |Self { half, device, report, .. }, work| {
+                        let problem = Problem::new(half, layer, pass)?;
+                        let wgsl = on_device(half, || problem.loaded.run(pass));
+                        report.row(
+                            device,
+                            work,
+                            wgsl,
+                            vec![problem.search(device, cudnn, CUDNN_F16)],
+                        )
+                    },
+                );
+            }
         }
         self.report.end();
     }
@@ -214,7 +233,7 @@ impl Bench<'_> {
             .for_each(|plan| search.offer(plan.to_string(), ours.prepare(plan)));
         let mut searches = vec![search];
         if let Some(cudnn) = cudnn {
-            searches.extend(CUDNN_COLUMNS.map(|column| problem.search(self.device, cudnn, column)));
+            searches.extend(CUDNN_F32.map(|column| problem.search(self.device, cudnn, column)));
         }
         let wgsl = on_device(self.gpu, || problem.loaded.run(pass));
         self.report.row(self.device, work, wgsl, searches)
@@ -224,7 +243,7 @@ impl Bench<'_> {
     fn clamp_table(&mut self, layers: &[(String, Layer)]) {
         self.report.start("CUDA, clamped", &["CUDA, unclamped"]);
         for (name, layer) in layers.iter().filter(|(_, layer)| layer.groups == 1) {
-            self.attempt(&format!("{name} forward"), |Self { gpu, device, report }, work| {
+            self.attempt(&format!("{name} forward"), |Self { gpu, device, report, .. }, work| {
                 let problem = Problem::new(gpu, layer, Pass::Forward)?;
                 let ours = problem.on(device)?;
                 let [clamped, plain] = [CLAMPED, MEDIUM].map(|method| {

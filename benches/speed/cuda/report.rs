@@ -18,9 +18,13 @@ pub struct Report {
     failures: usize,
 }
 
-fn print_line(work: &str, cells: impl IntoIterator<Item = String>) {
+fn line(work: &str, cells: impl IntoIterator<Item = String>) -> String {
     let cells: Vec<_> = cells.into_iter().map(|cell| format!("{cell:>CELL_WIDTH$}")).collect();
-    println!("| {work:<WORK_WIDTH$} | {} |", cells.join(" | "));
+    format!("| {work:<WORK_WIDTH$} | {} |", cells.join(" | "))
+}
+
+fn print_line(work: &str, cells: impl IntoIterator<Item = String>) {
+    println!("{}", line(work, cells));
 }
 
 impl Report {
@@ -34,8 +38,8 @@ impl Report {
 
     /// Prints a row that could not be measured at all.
     pub fn fail(&mut self, work: &str, error: &anyhow::Error) {
-        print_line(work, vec!["failed".to_owned(); 1 + self.columns.len()]);
-        self.note_failure(format!("{work}: {error:#}"));
+        let cells = vec!["failed".to_owned(); 1 + self.columns.len()];
+        self.print_row(work, cells, &[format!("{error:#}")]);
     }
 
     /// Takes a search for each column.
@@ -47,7 +51,7 @@ impl Report {
         searches: Vec<Search<'_, '_>>,
     ) -> Result<()> {
         let mut entries = Vec::new();
-        let mut winners = Vec::new();
+        let (mut winners, mut failures) = (Vec::new(), Vec::new());
         for (search, column) in searches.into_iter().zip(self.columns.clone()) {
             entries.push(match search.finish() {
                 Ok((entry, dropped)) => {
@@ -58,7 +62,7 @@ impl Report {
                     Some(entry)
                 }
                 Err(error) => {
-                    self.note_failure(format!("{work}, {column}: {error:#}"));
+                    failures.push(format!("{column}: {error:#}"));
                     None
                 }
             });
@@ -76,15 +80,16 @@ impl Report {
                 None => "failed".into(),
             });
         }
-        print_line(work, cells);
+        self.print_row(work, cells, &failures);
         self.notes.push(format!("{work}: {}", winners.join("; ")));
         Ok(())
     }
 
-    fn note_failure(&mut self, note: String) {
-        eprintln!("FAILED: {note}");
-        self.failures += 1;
-        self.notes.push(format!("FAILED: {note}"));
+    /// The reasons for its `failures` follow the row, since a crash may come before the notes.
+    fn print_row(&mut self, work: &str, cells: Vec<String>, failures: &[String]) {
+        self.failures += failures.len();
+        let reasons: String = failures.iter().map(|why| format!(" FAILED: {why}.")).collect();
+        println!("{}{reasons}", line(work, cells));
     }
 
     /// Ends a table with its means and notes.

@@ -12,23 +12,13 @@ use cudarc::cudnn::sys::{
     cudnnConvolutionFwdAlgo_t as Forward, cudnnDataType_t as DataType, cudnnMathType_t as Math,
     cudnnTensorFormat_t as Format,
 };
-use half::f16;
 
 use super::driver::{Buffer, Device, Work, element_count};
 use super::geometry::{Direction, Geometry};
+use super::precision::Precision;
 
 /// An algorithm that wants more scratch than this is not tried.
 const MOST_WORKSPACE: usize = 2 << 30;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Precision {
-    /// f32 multiply-adds, with no tensor cores.
-    Strict,
-    /// f32 tensors, which tensor cores may round to TF32.
-    Tf32,
-    /// f16 tensors with f32 sums.
-    Half,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
@@ -133,12 +123,7 @@ impl<'a> Cudnn<'a> {
             let (values, [_, channels, height, width]) = (operands[index], shapes[index]);
             ensure!(values.len() == element_count(shapes[index])?, "an operand has the wrong size");
             let values = layout.transpose(values.to_vec(), channels, height * width);
-            match precision {
-                Precision::Half => self.device.upload(&Vec::from_iter(
-                    values.into_iter().map(|value| f16::from_f32(value).to_bits()),
-                )),
-                _ => self.device.upload(&values),
-            }
+            precision.upload(self.device, &values)
         };
         let (data, math) = match precision {
             Precision::Strict => (DataType::CUDNN_DATA_FLOAT, Math::CUDNN_FMA_MATH),
@@ -253,8 +238,7 @@ impl<'a> Convolution<'a> {
     /// Takes one of [`Self::algorithms`].
     pub fn prepare(self: &Rc<Self>, (algorithm, bytes): (Algorithm, usize)) -> Result<Call<'a>> {
         let device = self.cudnn.device;
-        let element = if self.precision == Precision::Half { 2 } else { 4 };
-        let target = device.allocate(element * element_count(self.target)?)?;
+        let target = self.precision.allocate(device, element_count(self.target)?)?;
         Ok(Call { of: self.clone(), algorithm, workspace: device.allocate(bytes)?, target })
     }
 }
@@ -293,13 +277,7 @@ impl Work for Call<'_> {
     }
 
     fn result(&self) -> Result<Vec<f32>> {
-        let values = match self.of.precision {
-            Precision::Half => {
-                let bits = self.target.download::<u16>()?;
-                bits.into_iter().map(|bits| f16::from_bits(bits).to_f32()).collect()
-            }
-            _ => self.target.download()?,
-        };
+        let values = self.of.precision.download(&self.target)?;
         let [_, channels, height, width] = self.of.target;
         Ok(self.of.layout.transpose(values, height * width, channels))
     }

@@ -1,15 +1,14 @@
 // A stand-in for the part of cuDNN that testkit/src/cuda/cudnn.rs calls, by the textbook's loops.
 // It tests our descriptors, layouts and order of arguments, and says nothing of cuDNN itself.
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
 #include <cstring>
 #include <vector>
+
+#include "elements.h"
 
 namespace {
 
 enum Status { SUCCESS = 0, BAD_PARAM = 2000, NOT_SUPPORTED = 3000 };
-constexpr int FLOAT = 0, HALF = 2, NHWC = 1, CROSS_CORRELATION = 1;
+constexpr int NHWC = 1, CROSS_CORRELATION = 1;
 constexpr size_t WORKSPACE = 64;
 
 struct Tensor {
@@ -21,21 +20,9 @@ struct Tensor {
     }
 
     std::vector<double> read(const void *data) const {
-        if (type == FLOAT) return {(const float *)data, (const float *)data + len()};
         std::vector<double> values;
-        for (size_t i = 0; i < len(); ++i) {
-            const int bits = ((const uint16_t *)data)[i], exponent = bits >> 10 & 31;
-            const double size = exponent ? std::ldexp(1024 + (bits & 1023), exponent - 25) : std::ldexp(bits & 1023, -24);
-            values.push_back(bits >> 15 ? -size : size);
-        }
+        for (size_t i = 0; i < len(); ++i) values.push_back(read_element(type, data, i));
         return values;
-    }
-
-    void write(void *data, size_t i, double value) const {
-        if (type != HALF) return void(((float *)data)[i] = value);
-        const int exponent = std::ilogb(std::fmax(std::fabs(value), 0x1p-14));
-        const long size = ((exponent + 14) << 10) + std::lround(std::ldexp(std::fabs(value), 10 - exponent));
-        ((uint16_t *)data)[i] = (value < 0) << 15 | size;
     }
 };
 
@@ -74,7 +61,7 @@ int convolve(int target, const Tensor *const (&tensors)[3], void *const (&data)[
             values[target][at[target]] += values[a][at[a]] * values[b][at[b]];
         }
     }
-    for (size_t i = 0; i < values[target].size(); ++i) tensors[target]->write(data[target], i, values[target][i]);
+    for (size_t i = 0; i < values[target].size(); ++i) write_element(tensors[target]->type, data[target], i, values[target][i]);
     return SUCCESS;
 }
 

@@ -48,6 +48,7 @@ pub fn install() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         load("driver.cpp", "libcuda.so");
+        load("cublas.cpp", "libcublas.so");
         load("cudnn.cpp", "libcudnn.so");
     });
 }
