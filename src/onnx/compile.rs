@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use super::errors::{invalid, within};
 use super::file::{Folder, GraphDef, NodeDef};
+use super::fuse::{Draft, Shapes, fuse};
 use super::graph::{Graph, Run, Source, Step};
 use super::node::Node;
-use super::operators::{self, Role};
-use super::{Value, fuse};
+use super::operators::{self, Role, ShapeRule};
+use super::{Dim, Value};
 use crate::gpu::Call;
 use crate::{Error, Result};
 
@@ -21,17 +22,16 @@ pub(super) struct Compiler<'a> {
 }
 
 /// The names that a graph knows so far.
-#[derive(Default)]
 struct Scope<'a> {
     sources: HashMap<&'a str, Source>,
-    slots: usize,
+    draft: Draft,
 }
 
 impl<'a> Scope<'a> {
     fn new_slot(&mut self, name: &'a str) -> usize {
-        self.sources.insert(name, Source::Slot(self.slots));
-        self.slots += 1;
-        self.slots - 1
+        let slot = self.draft.new_slot();
+        self.sources.insert(name, Source::Slot(slot));
+        slot
     }
 
     fn find(&self, name: &str) -> Result<Source> {
@@ -46,7 +46,8 @@ impl<'a> Scope<'a> {
 impl Compiler<'_> {
     /// `captures` are the outer values that the graph will get after its own inputs.
     pub fn compile(self, graph: &GraphDef, captures: &[(&str, &Source)]) -> Result<Graph> {
-        let mut scope = Scope { slots: graph.inputs.len(), ..Scope::default() };
+        let draft = Draft { steps: Vec::new(), slots: graph.inputs.len(), outputs: Vec::new() };
+        let (mut scope, mut shapes) = (Scope { sources: HashMap::new(), draft }, Shapes::default());
         for &(name, source) in captures {
             scope.new_slot(name);
             if source.constant().is_some() {
@@ -55,6 +56,15 @@ impl Compiler<'_> {
         }
         for (slot, input) in graph.inputs.iter().enumerate() {
             scope.sources.insert(&input.name, Source::Slot(slot));
+            // Only the model's own inputs are checked against what they declare.
+            let size = |dim: Dim| if let Dim::Fixed(size) = dim { Some(size) } else { None };
+            if self.is_main
+                && let Some(dims) = input.port()?.shape
+                && let Some(shape) = dims.into_iter().map(size).collect::<Option<Vec<_>>>()
+                && self.call.element_count(&shape).is_ok()
+            {
+                shapes.fix(slot, &shape);
+            }
         }
         let used: HashSet<_> = graph.reads().collect();
         for tensor in graph.initializers.iter().filter(|tensor| used.contains(&*tensor.name)) {
@@ -62,13 +72,13 @@ impl Compiler<'_> {
             scope.sources.insert(&tensor.name, Source::Constant(value));
         }
 
-        let mut steps = Vec::new();
         for node in &graph.nodes {
             let mut step = self.build(node, &scope).map_err(|error| within(node, error))?;
             if let Role::Identity = step.operator.role {
                 scope.sources.insert(&node.outputs[0], step.sources.swap_remove(0));
                 continue;
             }
+            shapes.bypass(self.call, &mut scope.draft, &mut step);
             step.targets = node.outputs.iter().map(|name| scope.new_slot(name)).collect();
             match self.fold(&step)? {
                 Some(values) => scope.sources.extend(
@@ -77,14 +87,16 @@ impl Compiler<'_> {
                         .map(String::as_str)
                         .zip(values.into_iter().map(Source::Constant)),
                 ),
-                None => steps.push(step),
+                None => scope.draft.steps.push(step),
             }
         }
         let outputs = graph.outputs.iter().map(|output| scope.find(&output.name));
-        let (outputs, slots) = (outputs.collect::<Result<Vec<_>>>()?, scope.slots);
+        let mut draft = Draft { outputs: outputs.collect::<Result<_>>()?, ..scope.draft };
         // Lets go of the weights that fusing is about to replace.
-        drop(scope);
-        Ok(Graph::new(slots, fuse::fuse(self.call, steps, slots, &outputs)?, outputs))
+        drop(scope.sources);
+        shapes.insert_into(&mut draft);
+        let Draft { steps, slots, outputs } = fuse(self.call, draft)?;
+        Ok(Graph::new(slots, steps, outputs))
     }
 
     fn build(self, def: &NodeDef, scope: &Scope<'_>) -> Result<Step> {
@@ -101,7 +113,10 @@ impl Compiler<'_> {
         let sources = def.reads().map(|name| scope.find(name)).collect::<Result<Vec<_>>>()?;
         let mut node =
             Node::new(Self { call: Call::new(op, self.call.gpu), ..self }, def, &sources);
-        let operator = build(&mut node)?;
+        let mut operator = build(&mut node)?;
+        if let (None, [_]) = (&operator.shape, &def.outputs[..]) {
+            operator.shape = ShapeRule::common(op);
+        }
         node.finish(&operator)?;
         let (label, captures) = (def.to_string(), def.captures.len());
         Ok(Step { op, label, operator, sources, captures, targets: Vec::new() })

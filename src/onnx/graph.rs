@@ -36,6 +36,7 @@ impl Source {
 }
 
 /// One node, or several that were fused.
+#[derive(Clone)]
 pub(super) struct Step {
     pub op: &'static str,
     /// How errors name it.
@@ -55,6 +56,11 @@ impl Step {
     /// At least one value for each target.
     pub fn evaluate(&self, run: &Run<'_>, slots: &[Option<Value>]) -> Result<Vec<Value>> {
         let values: Vec<_> = self.sources.iter().map(|source| source.value(slots)).collect();
+        self.apply(run, &values)
+    }
+
+    /// The same, from a value for each source.
+    pub fn apply(&self, run: &Run<'_>, values: &[Option<&Value>]) -> Result<Vec<Value>> {
         let (own, captured) = values.split_at(values.len() - self.captures);
         let call = Call::new(self.op, run.gpu);
         match self.operator.run(&Inputs { call, run, own, captured }) {

@@ -11,7 +11,6 @@
 //! # Ok::<(), inbounds::Error>(())
 //! ```
 
-mod activation_patterns;
 mod compile;
 mod element;
 mod errors;
@@ -27,6 +26,7 @@ mod port;
 mod range_check;
 mod stored;
 mod value;
+mod view;
 
 pub use element::{ElementType, Scalar};
 pub use half::f16;

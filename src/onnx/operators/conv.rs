@@ -62,8 +62,18 @@ impl Convolution {
     }
 
     pub fn operator(self) -> Operator {
-        let role = Role::Conv(self.clone());
-        Operator::single(move |inputs| self.run(inputs)).with_role(role)
+        let (role, layer) = (Role::Conv(self.clone()), self.clone());
+        // Shapes are found before a residual is taken in, which might broadcast the result.
+        let rule = ShapeRule::new(2, move |inputs, shapes| {
+            let axes = layer.axes(inputs.call, shapes[0], shapes[1])?;
+            let filters = match layer.transposed {
+                None => shapes[1][0],
+                Some(_) => shapes[1][1].saturating_mul(layer.groups),
+            };
+            let sizes = axes.iter().map(|axis| axis.size);
+            Ok(vec![[shapes[0][0], filters].into_iter().chain(sizes).collect()])
+        });
+        Operator::single(move |inputs| self.run(inputs)).with_role(role).with_shape(rule)
     }
 
     /// The axis of the weight that has one entry for each output channel, if one has.

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use super::prelude::*;
 use super::shape::MovedList;
-use crate::onnx::host::{broadcast_offsets, offsets, stay_on_host, strides};
+use crate::onnx::host::{broadcast_offsets, stay_on_host};
+use crate::onnx::view::Move;
 use crate::ops::broadcast_shape;
-use crate::ops::index::{AxisSlice, strided_slice};
+use crate::ops::index::AxisSlice;
 
 pub(super) const OPERATORS: &[Entry] = &[
     ("Slice", 3..=5, slice),
@@ -16,17 +17,6 @@ pub(super) const OPERATORS: &[Entry] = &[
     ("Expand", 2..=2, expand),
 ];
 
-fn sliced(call: Call<'_>, data: &Value, parts: Vec<AxisSlice>) -> Result<Value> {
-    let shape: Vec<_> = parts.iter().map(|part| part.len).collect();
-    if !stay_on_host(&[data], &shape) {
-        return Ok(data.like(strided_slice(call, &data.tensor(call)?, parts)?));
-    }
-    let axes = parts.iter().zip(strides(data.shape()));
-    let start = axes.clone().map(|(part, stride)| part.start * stride as usize).sum();
-    let steps: Vec<_> = axes.map(|(part, stride)| part.step * stride).collect();
-    data.pick(call, &shape, offsets(&shape, start, &steps))
-}
-
 /// The positions `range` of `axis`.
 pub(super) fn narrowed(
     call: Call<'_>,
@@ -34,14 +24,12 @@ pub(super) fn narrowed(
     axis: usize,
     range: Range<usize>,
 ) -> Result<Value> {
-    let mut parts = AxisSlice::all(data.shape());
-    parts[axis] = if range.is_empty() { 0..0 } else { range }.into();
-    sliced(call, data, parts)
+    Move::narrow(data.shape(), axis, range).apply(call, data)
 }
 
 fn slice(_: &mut Node) -> Result<Operator> {
-    Ok(Operator::single(|inputs| {
-        let (call, data) = (inputs.call, inputs.value(0)?);
+    Ok(Operator::view(1, |inputs, shape| {
+        let call = inputs.call;
         let (starts, ends) = (inputs.integers(1)?, inputs.integers(2)?);
         let count = starts.len();
         let axes = inputs.if_given(3, Inputs::integers)?.unwrap_or((0..count as i64).collect());
@@ -52,11 +40,11 @@ fn slice(_: &mut Node) -> Result<Operator> {
                  equally long, with no step of 0"
             )));
         }
-        let mut parts = AxisSlice::all(data.shape());
-        for (index, axis) in inputs.axes(&axes, data.rank())?.into_iter().enumerate() {
+        let mut parts = AxisSlice::all(shape);
+        for (index, axis) in inputs.axes(&axes, shape.len())?.into_iter().enumerate() {
             parts[axis] = clamped(parts[axis].len, [starts[index], ends[index]], steps[index]);
         }
-        sliced(call, data, parts)
+        Ok(vec![Move::Slice(parts)])
     }))
 }
 
@@ -88,10 +76,9 @@ fn split(node: &mut Node) -> Result<Operator> {
         }
         stated => stated.is_some(),
     };
-    Ok(Operator::multiple(count, move |inputs| {
-        let (call, data) = (inputs.call, inputs.value(0)?);
-        let axis = inputs.axis(axis, data.rank())?;
-        let whole = data.shape()[axis];
+    Ok(Operator::view(count, move |inputs, shape| {
+        let (call, axis) = (inputs.call, inputs.axis(axis, shape.len())?);
+        let whole = shape[axis];
         let sizes = sizes.get(inputs)?.filter(|sizes| !sizes.is_empty()).unwrap_or_else(|| {
             let each = whole.div_ceil(count) as i64;
             let last = if may_be_uneven { whole as i64 - each * (count as i64 - 1) } else { each };
@@ -101,16 +88,15 @@ fn split(node: &mut Node) -> Result<Operator> {
             sizes.iter().try_fold(0usize, |sum, &size| sum.checked_add(size.try_into().ok()?));
         if sizes.len() != count || total != Some(whole) {
             return Err(call.bad_shape(format!(
-                "axis {axis} of {:?} does not split into {count} parts of {sizes:?}",
-                data.shape()
+                "axis {axis} of {shape:?} does not split into {count} parts of {sizes:?}"
             )));
         }
         let mut end = 0;
         let part = |&size: &i64| {
             end += size as usize;
-            narrowed(call, data, axis, end - size as usize..end)
+            Move::narrow(shape, axis, end - size as usize..end)
         };
-        sizes.iter().map(part).collect()
+        Ok(sizes.iter().map(part).collect())
     }))
 }
 
@@ -155,9 +141,8 @@ pub(super) fn concatenated(inputs: &Inputs<'_>, parts: &[&Value], axis: usize) -
 
 fn transpose(node: &mut Node) -> Result<Operator> {
     let order = node.ints("perm")?;
-    Ok(Operator::single(move |inputs| {
-        let (call, data) = (inputs.call, inputs.value(0)?);
-        let (old, rank) = (data.shape(), data.rank());
+    Ok(Operator::view(1, move |inputs, old| {
+        let (call, rank) = (inputs.call, old.len());
         let order = match &order {
             Some(order) if order.len() == rank => inputs.axes(order, rank)?,
             Some(order) => {
@@ -165,13 +150,7 @@ fn transpose(node: &mut Node) -> Result<Operator> {
             }
             None => (0..rank).rev().collect(),
         };
-        if !stay_on_host(&[data], old) {
-            return Ok(data.like(ops::permute(&data.tensor(call)?, order)?));
-        }
-        let strides = strides(old);
-        let (shape, steps): (Vec<_>, Vec<_>) =
-            order.iter().map(|&at| (old[at], strides[at])).unzip();
-        data.pick(call, &shape, offsets(&shape, 0, &steps))
+        Ok(vec![Move::Permute(order)])
     }))
 }
 

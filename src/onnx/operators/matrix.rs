@@ -2,14 +2,31 @@
 
 use super::arithmetic::{ADD, MUL};
 use super::prelude::*;
+use crate::ops::broadcast_shape;
 
 pub(super) const OPERATORS: &[Entry] = &[("MatMul", 2..=2, matmul), ("Gemm", 2..=3, gemm)];
 
 fn matmul(_: &mut Node) -> Result<Operator> {
-    Ok(Operator::single(|inputs| {
+    let operator = Operator::single(|inputs| {
         let element = inputs.same_type(&inputs.all()?)?;
         Ok(Value::on_device(element, product(&inputs.tensor(0)?, &inputs.tensor(1)?)?))
-    }))
+    });
+    Ok(operator.with_shape(product_shape([false; 2])))
+}
+
+/// `flips` say whether each operand is transposed first.
+fn product_shape(flips: [bool; 2]) -> ShapeRule {
+    ShapeRule::new(2, move |inputs, shapes| {
+        // The batch, and the rows of the first or the columns of the second, unless it is a vector.
+        let [(a, rows), (b, columns)] = [0, 1].map(|side| match shapes[side] {
+            [batch @ .., rows, columns] => {
+                (batch, Some(*if flips[side] == (side == 1) { rows } else { columns }))
+            }
+            _ => (&[][..], None),
+        });
+        let batch = broadcast_shape(inputs.call, &[("the batch of A", a), ("the batch of B", b)])?;
+        Ok(vec![batch.into_iter().chain(rows).chain(columns).collect()])
+    })
 }
 
 /// As in NumPy, a vector is a row on the left and a column on the right, and loses that axis again.
@@ -32,7 +49,7 @@ fn gemm(node: &mut Node) -> Result<Operator> {
     let (alpha, beta) = (node.float("alpha")?.unwrap_or(1.0), node.float("beta")?.unwrap_or(1.0));
     let flips = [node.int("transA")?, node.int("transB")?];
     let [flips_a, flips_b] = flips.map(|flag| flag.is_some_and(|flag| flag != 0));
-    Ok(Operator::single(move |inputs| {
+    let operator = Operator::single(move |inputs| {
         let (call, mut a, b) = (inputs.call, inputs.tensor(0)?, inputs.tensor(1)?);
         let element = inputs.same_type(&[inputs.value(0)?, inputs.value(1)?])?;
         let [rows, _] = call.sizes("B", b.shape(), ["rows", "columns"])?;
@@ -61,5 +78,6 @@ fn gemm(node: &mut Node) -> Result<Operator> {
                 result.shape()
             ))),
         }
-    }))
+    });
+    Ok(operator.with_shape(product_shape([flips_a, flips_b])))
 }

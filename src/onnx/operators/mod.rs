@@ -18,28 +18,33 @@ mod resize;
 mod scatter;
 mod select;
 mod shape;
+mod shape_rule;
 mod unary;
 mod window;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 pub(super) use arithmetic::{ADD, MUL};
 pub(super) use conv::Convolution;
 pub(super) use nms::corners_kernel;
-pub(super) use unary::{activation, exact_gelu};
+pub(super) use shape::{shape_value, whole_shape};
+pub(super) use shape_rule::ShapeRule;
+pub(super) use unary::{activation, gelu};
 
 use super::Value;
 use super::errors::{invalid, unsupported};
 use super::file::{GraphDef, NodeDef};
 use super::inputs::Inputs;
 use super::node::Node;
+use super::view::{Move, View};
 use crate::ops::Activation;
 use crate::{Error, Result};
 
 /// What every family's file needs.
 mod prelude {
-    pub(super) use super::{ANY, Entry, Operator, Role};
+    pub(super) use super::{ANY, Entry, Operator, Role, ShapeRule};
     pub(super) use crate::gpu::Call;
     pub(super) use crate::onnx::inputs::Inputs;
     pub(super) use crate::onnx::node::Node;
@@ -79,19 +84,27 @@ pub(super) const ANY: usize = usize::MAX;
 type Function = dyn Fn(&Inputs<'_>) -> Result<Vec<Value>> + Send + Sync;
 
 /// A node with its attributes read.
+#[derive(Clone)]
 pub(super) struct Operator {
-    function: Box<Function>,
+    function: Arc<Function>,
     pub most_outputs: usize,
     pub role: Role,
+    pub shape: Option<ShapeRule>,
 }
 
 /// What the compiler must know of an operator to fold it or fuse it.
+#[derive(Clone)]
 pub(super) enum Role {
     Other,
     /// It runs subgraphs.
     Control,
     /// Its output is its input.
     Identity,
+    /// It reads nothing of its input but the shape.
+    Shape(shape::Part),
+    /// It only rearranges the elements of its first input.
+    View(View),
+    Reduce(reduce::Reduced),
     Conv(Convolution),
     /// `x * scale + shift`, with one of each for each channel.
     Affine {
@@ -99,6 +112,9 @@ pub(super) enum Role {
         shift: Value,
     },
     Activation(Activation),
+    Gelu {
+        by_tanh: bool,
+    },
     /// `x` times this function of `x` is the activation.
     Gate(Activation),
 }
@@ -113,7 +129,29 @@ impl Operator {
         most_outputs: usize,
         function: impl Fn(&Inputs<'_>) -> Result<Vec<Value>> + Send + Sync + 'static,
     ) -> Self {
-        Self { function: Box::new(function), most_outputs, role: Role::Other }
+        Self { function: Arc::new(function), most_outputs, role: Role::Other, shape: None }
+    }
+
+    /// One whose outputs are made of its first input by the moves that `view` gives.
+    pub fn view(
+        outputs: usize,
+        view: impl Fn(&Inputs<'_>, &[usize]) -> Result<Vec<Move>> + Send + Sync + 'static,
+    ) -> Self {
+        let view: View = Arc::new(view);
+        let (role, of_shapes) = (Role::View(view.clone()), view.clone());
+        let rule = ShapeRule::new(1, move |inputs, shapes| {
+            Ok(of_shapes(inputs, shapes[0])?.iter().map(|each| each.shape(shapes[0])).collect())
+        });
+        let operator = Self::multiple(outputs, move |inputs| {
+            let data = inputs.value(0)?;
+            let moves = view(inputs, data.shape())?.into_iter();
+            moves.map(|each| each.apply(inputs.call, data)).collect()
+        });
+        operator.with_role(role).with_shape(rule)
+    }
+
+    pub fn with_shape(self, rule: ShapeRule) -> Self {
+        Self { shape: Some(rule), ..self }
     }
 
     pub fn with_role(self, role: Role) -> Self {

@@ -28,7 +28,9 @@ fn softmax(node: &mut Node, function: fn(&Tensor, usize) -> Result<Tensor>) -> R
     Ok(Operator::single(move |inputs| {
         let (call, data) = (inputs.call, inputs.value(0)?);
         let result = match inputs.axis(axis, data.rank())? {
-            axis if flattens => function(&as_matrix(call, data, axis)?.tensor(call)?, 1)?,
+            axis if flattens => {
+                function(&data.tensor(call)?.reshape(as_matrix(data.shape(), axis))?, 1)?
+            }
             axis => function(&data.tensor(call)?, axis)?,
         };
         Ok(data.like(result.reshape(data.shape())?))

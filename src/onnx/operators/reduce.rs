@@ -35,17 +35,42 @@ fn with_axes(
     since: i64,
     function: impl Fn(Call<'_>, &Value, &[usize]) -> Result<Value> + Send + Sync + 'static,
 ) -> Result<Operator> {
-    let (axes, keeps_axes) = (MovedList::read(node, "axes", since)?, node.flag("keepdims", true)?);
-    let none_means_none = node.flag("noop_with_empty_axes", false)?;
-    Ok(Operator::single(move |inputs| {
+    let reduced = Reduced {
+        axes: MovedList::read(node, "axes", since)?,
+        keeps_axes: node.flag("keepdims", true)?,
+        none_means_none: node.flag("noop_with_empty_axes", false)?,
+    };
+    let of_shapes = reduced.clone();
+    let rule = ShapeRule::new(1, move |inputs, shapes| {
+        let axes = of_shapes.axes(inputs, shapes[0].len())?;
+        Ok(vec![reduced_shape(shapes[0], &axes, of_shapes.keeps_axes)])
+    });
+    let role = Role::Reduce(reduced.clone());
+    let operator = Operator::single(move |inputs| {
         let data = inputs.value(0)?;
-        let mut axes = inputs.axes(&axes.get(inputs)?.unwrap_or_default(), data.rank())?;
-        if axes.is_empty() && !none_means_none {
-            axes.extend(0..data.rank());
-        }
-        let shape = reduced_shape(data.shape(), &axes, keeps_axes);
+        let axes = reduced.axes(inputs, data.rank())?;
+        let shape = reduced_shape(data.shape(), &axes, reduced.keeps_axes);
         function(inputs.call, data, &axes)?.reshaped(inputs.call, &shape)
-    }))
+    });
+    Ok(operator.with_role(role).with_shape(rule))
+}
+
+/// Which axes a node reduces.
+#[derive(Clone)]
+pub(in crate::onnx) struct Reduced {
+    axes: MovedList,
+    pub keeps_axes: bool,
+    none_means_none: bool,
+}
+
+impl Reduced {
+    pub fn axes(&self, inputs: &Inputs<'_>, rank: usize) -> Result<Vec<usize>> {
+        let mut axes = inputs.axes(&self.axes.get(inputs)?.unwrap_or_default(), rank)?;
+        if axes.is_empty() && !self.none_means_none {
+            axes.extend(0..rank);
+        }
+        Ok(axes)
+    }
 }
 
 fn reduced_shape(shape: &[usize], axes: &[usize], keeps_axes: bool) -> Vec<usize> {

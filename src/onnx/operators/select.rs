@@ -5,6 +5,7 @@ use super::layout::narrowed;
 use super::prelude::*;
 use crate::Error;
 use crate::onnx::host::broadcast_offsets;
+use crate::onnx::view::Move;
 use crate::ops::broadcast_shape;
 use crate::ops::index::Selection;
 
@@ -13,6 +14,12 @@ pub(super) const OPERATORS: &[Entry] =
 
 fn gather(node: &mut Node) -> Result<Operator> {
     let axis = node.int("axis")?.unwrap_or(0);
+    if node.constant(1).is_some_and(|index| index.rank() == 0) {
+        return Ok(Operator::view(1, move |inputs, shape| {
+            let axis = inputs.axis(axis, shape.len())?;
+            Ok(vec![Move::Pick { axis, index: position(inputs, shape, axis, inputs.integer(1)?)? }])
+        }));
+    }
     Ok(Operator::single(move |inputs| {
         let (call, data, indices) = (inputs.call, inputs.value(0)?, inputs.value(1)?);
         let axis = inputs.axis(axis, data.rank())?;
@@ -28,12 +35,7 @@ fn gather(node: &mut Node) -> Result<Operator> {
                 Selection::of_positions(call, &input, axis, signed(&inputs.tensor(1)?))?;
             return Ok(data.like(selection.gather(call, &input)?));
         }
-        let position = |index| {
-            inputs.axis(index, size).map_err(|_| Error::InvalidData {
-                op: call.op,
-                message: format!("index {index} is outside axis {axis} of {:?}", data.shape()),
-            })
-        };
+        let position = |index| position(inputs, data.shape(), axis, index);
         let positions =
             inputs.integers(1)?.into_iter().map(position).collect::<Result<Vec<_>>>()?;
         if let [only] = positions[..] {
@@ -43,6 +45,13 @@ fn gather(node: &mut Node) -> Result<Operator> {
         let rows = (0..outer).flat_map(|block| positions.iter().map(move |at| block * size + at));
         data.pick(call, &shape, rows.flat_map(|row| row * inner..(row + 1) * inner))
     }))
+}
+
+fn position(inputs: &Inputs<'_>, shape: &[usize], axis: usize, index: i64) -> Result<usize> {
+    inputs.axis(index, shape[axis]).map_err(|_| Error::InvalidData {
+        op: inputs.call.op,
+        message: format!("index {index} is outside axis {axis} of {shape:?}"),
+    })
 }
 
 fn choose(_: &mut Node) -> Result<Operator> {

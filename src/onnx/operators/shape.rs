@@ -1,6 +1,7 @@
 //! Operators that read or change a shape, and move no elements.
 
 use super::prelude::*;
+use crate::onnx::view::Move;
 
 pub(super) const OPERATORS: &[Entry] = &[
     ("Identity", 1..=1, identity),
@@ -13,6 +14,7 @@ pub(super) const OPERATORS: &[Entry] = &[
 ];
 
 /// A list that older opsets give as an attribute, and newer ones as input 1.
+#[derive(Clone)]
 pub(super) struct MovedList(Option<Vec<i64>>);
 
 impl MovedList {
@@ -36,16 +38,47 @@ fn identity(_: &mut Node) -> Result<Operator> {
     Ok(Operator::single(|inputs| inputs.value(0).cloned()).with_role(Role::Identity))
 }
 
-fn shape(node: &mut Node) -> Result<Operator> {
-    let ends = [node.int("start")?.unwrap_or(0), node.int("end")?.unwrap_or(i64::MAX)];
-    Ok(Operator::single(move |inputs| {
-        let shape = inputs.value(0)?.shape();
+/// The `start` and the `end` of a `Shape` node.
+#[derive(Clone, Copy)]
+pub(in crate::onnx) struct Part([i64; 2]);
+
+impl Part {
+    fn of(self, shape: &[usize]) -> Value {
         let rank = shape.len() as i64;
         let [start, end] =
-            ends.map(|at| if at < 0 { at + rank } else { at }.clamp(0, rank) as usize);
-        let sizes: Vec<_> = shape[start..end.max(start)].iter().map(|&size| size as i64).collect();
-        Ok(Value::of_integers(ElementType::I64, &[sizes.len()], sizes))
-    }))
+            self.0.map(|at| if at < 0 { at + rank } else { at }.clamp(0, rank) as usize);
+        shape_value(&shape[start..end.max(start)])
+    }
+
+    fn operator(self) -> Operator {
+        Operator::single(move |inputs| Ok(self.of(inputs.value(0)?.shape())))
+            .with_role(Role::Shape(self))
+    }
+
+    /// The same node, whose input is the list of all the sizes.
+    pub fn of_list(self) -> Operator {
+        Operator::single(move |inputs| Ok(self.of(&inputs.sizes(0)?)))
+    }
+}
+
+pub(in crate::onnx) fn shape_value(shape: &[usize]) -> Value {
+    let sizes = shape.iter().map(|&size| size as i64).collect();
+    Value::of_integers(ElementType::I64, &[shape.len()], sizes)
+}
+
+pub(in crate::onnx) fn whole_shape() -> Operator {
+    Part([0, i64::MAX]).operator()
+}
+
+fn shape(node: &mut Node) -> Result<Operator> {
+    Ok(Part([node.int("start")?.unwrap_or(0), node.int("end")?.unwrap_or(i64::MAX)]).operator())
+}
+
+/// An operator that gives its first input the shape that `new` makes of the old one.
+fn reshaping(
+    new: impl Fn(&Inputs<'_>, &[usize]) -> Result<Vec<usize>> + Send + Sync + 'static,
+) -> Result<Operator> {
+    Ok(Operator::view(1, move |inputs, old| Ok(vec![Move::Reshape(new(inputs, old)?)])))
 }
 
 fn size(_: &mut Node) -> Result<Operator> {
@@ -56,13 +89,13 @@ fn size(_: &mut Node) -> Result<Operator> {
 
 fn reshape(node: &mut Node) -> Result<Operator> {
     let zero_is_a_size = node.flag("allowzero", false)?;
-    Ok(Operator::single(move |inputs| {
-        let (call, data, asked) = (inputs.call, inputs.value(0)?, inputs.integers(1)?);
-        let misfit = || call.bad_shape(format!("{:?} cannot become {asked:?}", data.shape()));
+    reshaping(move |inputs, old| {
+        let (call, asked, len) = (inputs.call, inputs.integers(1)?, old.iter().product::<usize>());
+        let misfit = || call.bad_shape(format!("{old:?} cannot become {asked:?}"));
         let open = asked.iter().position(|&size| size == -1);
         let size = |(axis, &size): (usize, &i64)| match size {
             _ if Some(axis) == open => Some(1),
-            0 if !zero_is_a_size => data.shape().get(axis).copied(),
+            0 if !zero_is_a_size => old.get(axis).copied(),
             _ => size.try_into().ok(),
         };
         let shape = asked.iter().enumerate().map(size).collect::<Option<Vec<_>>>();
@@ -74,35 +107,30 @@ fn reshape(node: &mut Node) -> Result<Operator> {
                 |shape: &[usize]| shape.iter().filter(|&&size| size > 0).product::<usize>();
             shape[open] = match known {
                 0 if zero_is_a_size => return Err(misfit()),
-                0 => nonzero(data.shape()) / nonzero(&shape),
-                _ => data.len() / known,
+                0 => nonzero(old) / nonzero(&shape),
+                _ => len / known,
             };
         }
-        data.reshaped(call, &shape).map_err(|_| misfit())
-    }))
+        if call.element_count(&shape).ok() == Some(len) { Ok(shape) } else { Err(misfit()) }
+    })
 }
 
 fn flatten(node: &mut Node) -> Result<Operator> {
     let axis = node.int("axis")?.unwrap_or(1);
-    Ok(Operator::single(move |inputs| {
-        let data = inputs.value(0)?;
-        let rank = data.rank();
-        let axis = if axis == rank as i64 { rank } else { inputs.axis(axis, rank)? };
-        as_matrix(inputs.call, data, axis)
-    }))
+    reshaping(move |inputs, old| {
+        let rank = old.len();
+        Ok(as_matrix(old, if axis == rank as i64 { rank } else { inputs.axis(axis, rank)? }))
+    })
 }
 
 /// The axes before `axis` become rows, and the others columns.
-pub(super) fn as_matrix(call: Call<'_>, data: &Value, axis: usize) -> Result<Value> {
-    let (rows, columns) = data.shape().split_at(axis);
-    data.reshaped(call, &[rows.iter().product(), columns.iter().product()])
+pub(super) fn as_matrix(shape: &[usize], axis: usize) -> Vec<usize> {
+    vec![shape[..axis].iter().product(), shape[axis..].iter().product()]
 }
 
 fn squeeze(node: &mut Node) -> Result<Operator> {
     let axes = MovedList::read(node, "axes", 13)?;
-    Ok(Operator::single(move |inputs| {
-        let data = inputs.value(0)?;
-        let old = data.shape();
+    reshaping(move |inputs, old| {
         let axes = match axes.get(inputs)?.filter(|axes| !axes.is_empty()) {
             Some(axes) => inputs.axes(&axes, old.len())?,
             None => (0..old.len()).filter(|&axis| old[axis] == 1).collect(),
@@ -111,20 +139,20 @@ fn squeeze(node: &mut Node) -> Result<Operator> {
             return Err(inputs.call.bad_shape(format!("axis {axis} of {old:?} is not of size 1")));
         }
         let kept = (0..old.len()).filter(|axis| !axes.contains(axis));
-        data.reshaped(inputs.call, &kept.map(|axis| old[axis]).collect::<Vec<_>>())
-    }))
+        Ok(kept.map(|axis| old[axis]).collect())
+    })
 }
 
 fn unsqueeze(node: &mut Node) -> Result<Operator> {
     let axes = MovedList::read(node, "axes", 13)?;
-    Ok(Operator::single(move |inputs| {
-        let (call, data) = (inputs.call, inputs.value(0)?);
+    reshaping(move |inputs, old| {
+        let call = inputs.call;
         let axes = axes.get(inputs)?.ok_or_else(|| call.bad_argument("it needs axes"))?;
-        let mut shape = vec![1; data.rank() + axes.len()];
+        let mut shape = vec![1; old.len() + axes.len()];
         call.element_count(&shape)?;
         let axes = inputs.axes(&axes, shape.len())?;
         let kept = (0..shape.len()).filter(|axis| !axes.contains(axis));
-        kept.zip(data.shape()).for_each(|(axis, &size)| shape[axis] = size);
-        data.reshaped(call, &shape)
-    }))
+        kept.zip(old).for_each(|(axis, &size)| shape[axis] = size);
+        Ok(shape)
+    })
 }

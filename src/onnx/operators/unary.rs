@@ -33,7 +33,9 @@ pub(super) const OPERATORS: &[Entry] = &[
     ("LeakyRelu", 1..=1, leaky_relu),
     ("Swish", 1..=1, swish),
     ("Mish", 1..=1, |_| on_device(Unary::Mish)),
-    ("Gelu", 1..=1, gelu),
+    ("Gelu", 1..=1, |node| {
+        node.choice("approximate", &[("none", false), ("tanh", true)]).map(gelu)
+    }),
     ("Softsign", 1..=1, |_| on_device(Unary::Softsign)),
     ("Clip", 1..=3, clip),
 ];
@@ -130,12 +132,10 @@ fn swish(node: &mut Node) -> Result<Operator> {
     })
 }
 
-pub(in crate::onnx) fn exact_gelu() -> Operator {
-    Operator::single(|inputs| apply(inputs.call, Unary::Gelu, inputs.value(0)?))
-}
-
-fn gelu(node: &mut Node) -> Result<Operator> {
-    on_device(node.choice("approximate", &[("none", Unary::Gelu), ("tanh", Unary::GeluTanh)])?)
+pub(in crate::onnx) fn gelu(by_tanh: bool) -> Operator {
+    let function = if by_tanh { Unary::GeluTanh } else { Unary::Gelu };
+    Operator::single(move |inputs| apply(inputs.call, function, inputs.value(0)?))
+        .with_role(Role::Gelu { by_tanh })
 }
 
 fn clip(_: &mut Node) -> Result<Operator> {

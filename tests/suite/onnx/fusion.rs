@@ -100,8 +100,8 @@ fn an_activation_that_is_spelt_out_becomes_one_and_a_near_miss_does_not() {
         c * (0.5 + heights.sum::<f64>() * c / 1e4 / std::f64::consts::TAU.sqrt())
     };
     let erf = "d = Div c root; e = Erf d; g = Add e 1";
-    check(with(&format!("{erf}; m = Mul c g; y = Mul m half")), gelu, &["conv2d", "Mul"]);
-    check(with(&format!("{erf}; m = Mul half c; y = Mul g m")), gelu, &["conv2d", "Mul"]);
+    check(with(&format!("{erf}; m = Mul c g; y = Mul m half")), gelu, &["conv2d", "Gelu"]);
+    check(with(&format!("{erf}; m = Mul half c; y = Mul g m")), gelu, &["conv2d", "Gelu"]);
     let unhalved = with(&format!("{erf}; y = Mul c g"));
     check(unhalved, |c, _, _| 2.0 * gelu(c, 0, 0), &["conv2d", "Div", "Erf", "Add", "Mul"]);
 

@@ -1,0 +1,139 @@
+//! A convolution and what follows it.
+//!
+//! Its kernel adds the bias, then the residual, and then applies the activation.
+
+use super::net::{At, Net};
+use crate::Result;
+use crate::gpu::Call;
+use crate::onnx::graph::{Source, Step};
+use crate::onnx::operators::{ADD, Convolution, MUL, Role};
+use crate::onnx::{ElementType, Value};
+
+/// The inputs of a convolution's step.
+const WEIGHT: usize = 1;
+const BIAS: usize = 2;
+const RESIDUAL: usize = 3;
+
+/// The scales that may go into the weights. Under a larger one, terms of both signs could overflow
+/// and make a NaN, and under a smaller one, the weights could vanish.
+const FOLDABLE: std::ops::RangeInclusive<f64> = 1e-18..=1024.0;
+
+pub(super) fn find(net: &mut Net<'_>, at: At) -> Result<()> {
+    let (call, conv) = (net.call, net.step(at));
+    let Role::Conv(layer) = &conv.operator.role else { return Ok(()) };
+    // One that has taken in its followers is met again, in the place of the last.
+    if conv.sources.len() > RESIDUAL {
+        return Ok(());
+    }
+    let (mut layer, mut sources, mut last) = (layer.clone(), conv.sources.clone(), at);
+    sources.resize(RESIDUAL + 1, Source::Absent);
+
+    if let Some(mut filters) = Filters::of(&layer, &sources) {
+        while let Some((next, input)) = net.follower(last)
+            && filters.take_in(call, net.step(next), input)?
+        {
+            last = next;
+        }
+        if last != at {
+            filters.store(call, &mut sources)?;
+        }
+    }
+    if let Some((next, input)) = net.follower(last).filter(|&(next, _)| net.step(next).op == "Add")
+    {
+        (sources[RESIDUAL], last) = (net.step(next).sources[1 - input].clone(), next);
+    }
+    if let Some((next, _)) = net.follower(last)
+        && let Role::Activation(activation) = net.step(next).operator.role
+    {
+        (layer.activation, last) = (activation, next);
+    }
+    if last != at {
+        let (operator, targets) = (layer.operator(), net.step(last).targets.clone());
+        net.replace(last, Step { operator, sources, targets, ..conv.clone() });
+    }
+    Ok(())
+}
+
+/// A constant weight and bias, with a scale and then a shift for each output channel.
+struct Filters {
+    weight: Value,
+    bias: Option<Value>,
+    /// The weight's axis of output channels.
+    axis: usize,
+    affine: Vec<[f64; 2]>,
+}
+
+impl Filters {
+    fn of(layer: &Convolution, sources: &[Source]) -> Option<Self> {
+        let (weight, axis) = (sources[WEIGHT].constant()?, layer.filter_axis()?);
+        let (element, channels) = (weight.element_type(), weight.shape().get(axis..=axis)?);
+        let bias = match &sources[BIAS] {
+            Source::Absent => None,
+            Source::Constant(bias)
+                if (bias.shape(), bias.element_type()) == (channels, element) =>
+            {
+                Some(bias.clone())
+            }
+            _ => return None,
+        };
+        (element.is_float() && weight.rank() >= 3 && !weight.is_empty()).then(|| Self {
+            weight: weight.clone(),
+            bias,
+            axis,
+            affine: vec![[1.0, 0.0]; channels[0]],
+        })
+    }
+
+    /// Whether it took in `step`, whose input number `input` is the result so far.
+    fn take_in(&mut self, call: Call<'_>, step: &Step, input: usize) -> Result<bool> {
+        let other = step.sources.get(input ^ 1).and_then(Source::constant);
+        let other = other.filter(|value| self.is_per_channel(value));
+        let [scale, shift] = match (&step.operator.role, step.op, other) {
+            (Role::Affine { scale, shift }, ..) if scale.len() == self.affine.len() => {
+                [scale.reals(call)?, shift.reals(call)?]
+            }
+            (_, "Mul", Some(scale)) => [scale.reals(call)?, vec![0.0]],
+            (_, "Add", Some(shift)) => [vec![1.0], shift.reals(call)?],
+            _ => return Ok(false),
+        };
+        let pairs = self.affine.iter().zip(scale.iter().cycle().zip(shift.iter().cycle()));
+        let affine: Vec<_> = pairs.map(|([a, b], (by, plus))| [a * by, b * by + plus]).collect();
+        let fits = |&[scale, shift]: &[f64; 2]| {
+            (scale == 0.0 || FOLDABLE.contains(&scale.abs())) && (shift as f32).is_finite()
+        };
+        let fits = affine.iter().all(fits);
+        if fits {
+            self.affine = affine;
+        }
+        Ok(fits)
+    }
+
+    /// Whether `value` varies along nothing but the output's channels.
+    fn is_per_channel(&self, value: &Value) -> bool {
+        let Some(skipped) = self.weight.rank().checked_sub(value.rank()) else { return false };
+        let fits = |(axis, &size)| size == 1 || (skipped + axis == 1 && size == self.affine.len());
+        value.element_type() == self.weight.element_type()
+            && value.shape().iter().enumerate().all(fits)
+    }
+
+    fn store(self, call: Call<'_>, sources: &mut [Source]) -> Result<()> {
+        // Both kinds of float are held as f32.
+        let plain = |value: &Value| value.retyped(ElementType::F32);
+        let constant = |value: Value| Source::Constant(value.retyped(self.weight.element_type()));
+        let [scale, shift] = [0, 1].map(|side| {
+            let numbers = self.affine.iter().map(|pair| pair[side] as f32).collect();
+            Value::of_floats(ElementType::F32, &[self.affine.len()], numbers)
+        });
+        if self.affine.iter().any(|&[scale, _]| scale != 1.0) {
+            let mut shape = vec![1; self.weight.rank()];
+            shape[self.axis] = scale.len();
+            let column = scale.reshaped(call, &shape)?;
+            sources[WEIGHT] = constant(MUL.apply(call, &plain(&self.weight), &column)?);
+        }
+        sources[BIAS] = constant(match &self.bias {
+            Some(bias) => ADD.apply(call, &MUL.apply(call, &plain(bias), &scale)?, &shift)?,
+            None => shift,
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! Merging steps, so that fewer kernels pass over the data.
+//!
+//! A pattern matches the graph's structure at load, and meets the real shapes in each run. Where
+//! they do not suit its kernel, the steps that it took in run one by one. So sizes may be dynamic,
+//! and nothing rests on what a file claims about them.
+
+mod activation;
+mod convolution;
+mod net;
+mod region;
+mod shapes;
+
+pub(super) use shapes::Shapes;
+
+use super::graph::{Slot, Source, Step};
+use crate::Result;
+use crate::gpu::Call;
+use net::{At, Net};
+
+enum Pattern {
+    /// It is shown each step, from first to last.
+    At(fn(&mut Net<'_>, At) -> Result<()>),
+    Whole(fn(Call<'_>, &mut Draft) -> Result<()>),
+}
+
+/// In the order in which they may take steps.
+const PATTERNS: &[Pattern] = &[Pattern::Whole(activation::find), Pattern::At(convolution::find)];
+
+/// A graph that is still being rewritten. Each step comes after those that it reads from.
+pub(super) struct Draft {
+    pub steps: Vec<Step>,
+    pub slots: usize,
+    pub outputs: Vec<Source>,
+}
+
+pub(super) fn fuse(call: Call<'_>, draft: Draft) -> Result<Draft> {
+    PATTERNS.iter().try_fold(draft.without_dead_steps(), |mut draft, pattern| match pattern {
+        Pattern::Whole(rewrite) => rewrite(call, &mut draft).map(|()| draft.without_dead_steps()),
+        Pattern::At(find) => {
+            let mut net = Net::new(call, draft);
+            for at in net.places() {
+                if net.is_live(at) {
+                    find(&mut net, at)?;
+                }
+            }
+            Ok(net.finish())
+        }
+    })
+}
+
+impl Draft {
+    pub fn new_slot(&mut self) -> Slot {
+        self.slots += 1;
+        self.slots - 1
+    }
+
+    /// Only the steps that an output depends on.
+    fn without_dead_steps(mut self) -> Self {
+        let mut is_read = vec![false; self.slots];
+        self.outputs.iter().filter_map(Source::slot).for_each(|slot| is_read[slot] = true);
+        self.steps.reverse();
+        self.steps.retain(|step| {
+            let is_live = step.targets.iter().any(|&slot| is_read[slot]);
+            step.reads().for_each(|slot| is_read[slot] |= is_live);
+            is_live
+        });
+        self.steps.reverse();
+        self
+    }
+}
