@@ -10,9 +10,9 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use inbounds::Gpu;
 use inbounds::files::{Reader, Writable};
 use inbounds::onnx::{Model, Outputs, Value, read_values};
+use inbounds::{Gpu, Profile};
 use shared::frame::Frame;
 use shared::output::PictureFile;
 use shared::yolo::Filter;
@@ -105,8 +105,26 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         let (outputs, profile) = gpu.profile(run);
         read_back(&outputs?)?;
         profile.to_string().lines().try_for_each(|line| say!("{line}"))?;
+        say!("{}", launches(&profile))?;
     }
     drawn.map(|()| ExitCode::SUCCESS)
+}
+
+/// The second count is the same however a device's limits and methods divide a convolution.
+fn launches(profile: &Profile) -> String {
+    let (mut all, mut others, mut convolutions) = (0, 0, 0);
+    for call in profile.calls() {
+        let is_convolution = ["conv2d", "conv_transpose2d"].contains(&call.op);
+        convolutions += usize::from(is_convolution);
+        for kernel in &call.kernels {
+            all += kernel.launches;
+            if !(is_convolution && kernel.name.starts_with("conv/")) {
+                others += kernel.launches;
+            }
+        }
+    }
+    let counted = others + convolutions;
+    format!("launches: {all}, or {counted} with one for each convolution ({convolutions})")
 }
 
 /// Checks that `--out` and `--draw` would destroy nothing, and gives the latter's file.
