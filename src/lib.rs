@@ -34,6 +34,7 @@ mod notice;
 #[cfg(feature = "onnx")]
 pub mod onnx;
 pub mod ops;
+mod plan;
 mod sync;
 mod tensor;
 #[doc(hidden)]
@@ -45,4 +46,5 @@ pub use error::{CustomError, Error, Result};
 pub use gpu::{AdapterInfo, AdapterKind, Backend, Gpu, GpuOptions, Limits, MemoryUsage, Precision};
 pub use gpu::{CallTime, Clock, KernelTime, OperatorTime, Profile};
 pub use methods::{Axes, Axis, RightOperand, Sizes};
+pub use plan::Plan;
 pub use tensor::{DType, Element, Gradients, Readback, Tensor};

@@ -66,13 +66,16 @@ impl Caller {
         Self(INBOX.try_with(Arc::downgrade).unwrap_or_default())
     }
 
-    /// Has it warn at its next wait, flush or such call, or as it ends. If it has ended, this
-    /// thread warns.
-    pub fn warn(&self, message: String) {
-        match self.0.upgrade() {
-            Some(inbox) => lock(&inbox.0).push(message),
-            None => warn(format_args!("{message}")),
+    /// Runs `work`, under a lock, and has the caller give its warnings: at its next wait, flush or
+    /// such call, or as it ends. If it has ended, this thread gives them.
+    pub fn answers_for<T>(&self, work: impl FnOnce() -> T) -> T {
+        let earlier = DEFERRED.try_with(|deferred| deferred.borrow().len()).unwrap_or(0);
+        let result = work();
+        if let Some(inbox) = self.0.upgrade() {
+            let said = DEFERRED.try_with(|deferred| deferred.borrow_mut().split_off(earlier));
+            lock(&inbox.0).extend(said.into_iter().flatten().map(|(_, message)| message));
         }
+        result
     }
 }
 

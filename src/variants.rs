@@ -25,11 +25,11 @@ impl Variant {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = Kernel> {
-    let frame = crate::frame::letterbox_kernel();
+    let bytes = [crate::frame::letterbox_kernel(), crate::tensor::widen_kernel()];
     let operators = crate::ops::kernels().into_iter().chain(crate::detection::kernels());
     #[cfg(feature = "onnx")]
     let operators = operators.chain(crate::onnx::kernels());
-    crate::gpu::kernels().into_iter().chain(operators).chain([frame])
+    crate::gpu::kernels().into_iter().chain(operators).chain(bytes)
 }
 
 /// Whether `policy` has all that the constants of `kernel` ask for.

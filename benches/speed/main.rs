@@ -9,6 +9,7 @@ mod conv;
 mod crf;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod host;
 mod layers;
 mod models;
 mod roi;
@@ -30,6 +31,7 @@ const PARTS: &[Part] = &[
     ("operators", operators),
     ("crf", crf::run),
     ("models", models::run),
+    ("host", host::run),
 ];
 
 /// The parts that run only when they are named.

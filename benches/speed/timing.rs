@@ -55,11 +55,12 @@ pub fn interleaved_within(workloads: &mut [Workload<'_>], usual_seconds: f64) ->
             break;
         }
     }
-    let median = |mut samples: Vec<f64>| {
-        samples.sort_by(f64::total_cmp);
-        samples[samples.len() / 2]
-    };
     Ok(samples.into_iter().map(median).collect())
+}
+
+pub fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
 }
 
 /// The largest difference, as a fraction of the largest wanted value or of 1. NaN if any is.

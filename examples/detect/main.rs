@@ -25,7 +25,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use image::RgbImage;
 use inbounds::onnx::{Dim, Model};
-use inbounds::{Gpu, Tensor, ops};
+use inbounds::{DType, Gpu, Tensor, ops};
 
 use frame::Frame;
 use metadata::Metadata;
@@ -89,9 +89,10 @@ impl Detector {
         };
         let frame = Frame::new(size, resized, [0, 1].map(side))?;
 
-        let pixels = photo::planes(&frame.picture(photo), [0.0; 3], [255.0; 3]);
         let shape = [*batch, 3, side(1), side(0)].map(|size| size as usize);
-        let image = Tensor::from_slice(model.gpu(), &shape[1..], &pixels)?;
+        let (pixels, picture) = ([shape[2], shape[3], 3], frame.picture(photo));
+        let image = Tensor::from_u8(model.gpu(), pixels, &picture, DType::F32)?;
+        let image = ops::div(&ops::permute(&image, [2, 0, 1])?, 255)?;
         let outputs = model.run([(model.inputs()[0].name(), ops::broadcast_to(&image, shape)?)])?;
 
         let (name, output) = outputs.iter().next().context("the model has no output")?;

@@ -1,7 +1,7 @@
 //! Boxes as the deltas that a head learns, and back.
 
 use super::BoxFormat;
-use crate::gpu::{Axis, Call, Cost, Kernel, Param};
+use crate::gpu::{Axis, Call, Cost, Kernel, Param, Words};
 use crate::{DType, Result, Tensor};
 
 /// How a box is written as deltas from a reference box, such as an anchor.
@@ -102,13 +102,13 @@ struct Operands<'a> {
 
 /// The `Coder` of `shaders/detection/coder.wgsl`.
 impl Param for BoxCoder {
-    fn words(self) -> Vec<u32> {
+    fn append_to(self, words: &mut Words) {
         let angles = self.format.angles();
         let radians = angles.map_or(1.0, |angles| angles.to_clockwise_radians(1).abs());
         let angle = [self.angle_weight, 1.0 / radians];
         let reals = self.weights.into_iter().chain(angle).map(|value| (value as f32).to_bits());
         let switches = [self.swap_sides, self.own_axes].map(|is_on| is_on && angles.is_some());
-        reals.chain(switches.map(u32::from)).collect()
+        words.extend(reals.chain(switches.map(u32::from)));
     }
 }
 

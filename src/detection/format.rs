@@ -1,6 +1,6 @@
 //! The two kinds of box, and how their rows are checked and handed to kernels.
 
-use crate::gpu::{Call, Param, Span};
+use crate::gpu::{Call, Param, Span, Words};
 use crate::ops::{self, Angles};
 use crate::{Error, Result, Tensor};
 
@@ -74,8 +74,8 @@ impl BoxFormat {
 
 /// The `Format` of `shaders/detection/boxes.wgsl`.
 impl Param for BoxFormat {
-    fn words(self) -> Vec<u32> {
-        vec![self.columns() as u32, self.angles().map_or(0, Angles::code)]
+    fn append_to(self, words: &mut Words) {
+        words.extend([self.columns() as u32, self.angles().map_or(0, Angles::code)]);
     }
 }
 

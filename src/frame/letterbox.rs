@@ -136,7 +136,7 @@ impl Frame {
             .param("fill", fill.map(f32::from))
             .param("mean", shift)
             .param("inverse_std", inverse_std)
-            .read("frame", &*self.storage, words, |[rows, columns]| {
+            .read("frame", &self.storage, words, |[rows, columns]| {
                 let Span { start, end } = placement.taps(1, columns);
                 let bytes = Span::new(start * format.bytes(), end * format.bytes());
                 [placement.taps(0, rows), bytes.blocks(4)]

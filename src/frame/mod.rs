@@ -16,7 +16,6 @@
 mod letterbox;
 
 use std::fmt;
-use std::sync::Arc;
 
 pub(crate) use letterbox::letterbox_kernel;
 pub use letterbox::{Letterbox, Placement};
@@ -101,7 +100,7 @@ impl Layout {
 #[derive(Clone)]
 pub struct Frame {
     // Declared before `gpu`, so that its buffers are back in the pool when the device closes.
-    storage: Arc<Storage>,
+    storage: Storage,
     gpu: Gpu,
     layout: Layout,
 }
@@ -147,7 +146,7 @@ impl Frame {
 
     /// A frame over `storage`, which is a whole number of words for each row.
     pub(crate) fn over(gpu: &Gpu, layout: Layout, storage: Storage) -> Self {
-        Self { storage: Arc::new(storage), gpu: gpu.clone(), layout }
+        Self { storage, gpu: gpu.clone(), layout }
     }
 
     /// `[height, width]`.

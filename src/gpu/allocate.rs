@@ -1,16 +1,19 @@
 //! Getting a buffer, and making room for it when the budget is short.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use super::guard::{self, Failure};
 use super::limits::ALIGNMENT;
-use super::memory::{Buffer, Charge};
+use super::memory::{Buffer, Cached, Charge};
 use super::{Call, Gpu};
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Purpose {
-    /// Bound by kernels, and pooled.
+    /// Bound by kernels.
     Storage,
-    /// Staging, created mapped for writing.
+    /// Staging, mapped for writing whenever it is idle.
     Upload,
     /// Staging, mapped for reading once its copy has run.
     Download,
@@ -26,7 +29,18 @@ impl Gpu {
     /// that uses them is done, so this waits.
     pub(super) fn release_pool(&self) -> Result<()> {
         self.0.queue.retire(self.0.memory.shrink_pool(0));
-        self.synchronize()
+        self.synchronize()?;
+        // Staging has only now come back.
+        self.0.queue.retire(self.0.memory.shrink_pool(0));
+        Ok(())
+    }
+
+    pub(super) fn recycle(&self, buffer: Buffer) {
+        let surplus = self.0.memory.recycle(buffer);
+        // Inside one of wgpu's callbacks the queue may be locked. wgpu then keeps them while in use.
+        if !surplus.is_empty() && guard::ensure_callable().is_ok() {
+            self.0.queue.retire(surplus);
+        }
     }
 }
 
@@ -56,17 +70,16 @@ impl Call<'_> {
         let memory = &shared.memory;
         // Held while room is made, so that no other thread takes that room.
         let turn = memory.take_turn();
-        let mut roomy = bytes;
-        if purpose == Purpose::Storage {
-            // Rounding is not worth a noticeable part of the budget.
-            if bytes <= memory.budget() / 16 {
-                roomy = size_class(bytes).min(shared.policy.limits.buffer_bytes);
-            }
-            if let Some(buffer) = memory.take_pooled(roomy).or_else(|| memory.take_pooled(bytes)) {
-                return Ok(buffer);
-            }
-            shared.queue.retire(memory.shrink_pool(memory.pool_allowance()));
+        // Rounding is not worth a noticeable part of the budget.
+        let roomy = match bytes <= memory.budget() / 16 {
+            true => size_class(bytes).min(shared.policy.limits.buffer_bytes),
+            false => bytes,
+        };
+        let pooled = |bytes| memory.take_pooled(purpose, bytes);
+        if let Some(buffer) = pooled(roomy).or_else(|| pooled(bytes)) {
+            return Ok(buffer);
         }
+        shared.queue.retire(memory.shrink_pool(memory.pool_allowance()));
         let (charge, size) = match memory.charge(roomy) {
             Some(charge) => (charge, roomy),
             None => (self.make_room(bytes)?, bytes),
@@ -87,11 +100,12 @@ impl Call<'_> {
             if is_last_try {
                 return Err(self.over_budget(bytes));
             }
+            shared.memory.evict(Cached::Recordings);
             self.gpu.release_pool()?;
             if let Some(charge) = shared.memory.charge(bytes) {
                 return Ok(charge);
             }
-            shared.memory.evict_derived();
+            shared.memory.evict(Cached::PackedWeights);
             is_last_try = !shared.queue.holds_buffers() && shared.memory.usage().pooled == 0;
         }
     }
@@ -110,9 +124,12 @@ impl Call<'_> {
             // because running out of memory there loses the device.
             mapped_at_creation: purpose == Purpose::Upload,
         };
-        let device = &self.gpu.0.device;
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let (device, bind_groups) = (&self.gpu.0.device, Arc::clone(&self.gpu.0.bind_groups));
+        let id = NEXT.fetch_add(1, Ordering::Relaxed);
+        self.gpu.0.hooks.count(|counts| &counts.buffers);
         match guard::scoped(device, || device.create_buffer(&descriptor)) {
-            Ok(raw) => Ok(Buffer { raw, charge }),
+            Ok(raw) => Ok(Buffer { raw, id, purpose, charge, bind_groups }),
             Err(Failure::OutOfMemory) => Err(Error::OutOfMemory { op: self.op, requested: size }),
             Err(failure) => Err(self.refused(failure)),
         }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::abilities::{self, Abilities};
+use super::bind_groups::BindGroups;
 use super::capacity::Capacity;
 use super::extensions::Extensions;
 use super::hooks::{self, Hooks};
-use super::memory::Memory;
+use super::memory::{Cached, Memory};
 use super::pipeline::Pipelines;
 use super::policy::Settings;
 use super::queue::Queue;
@@ -29,7 +30,8 @@ pub(super) struct Shared {
     pub info: AdapterInfo,
     pub policy: Policy,
     pub check: bool,
-    pub memory: Memory,
+    pub memory: Arc<Memory>,
+    pub bind_groups: Arc<BindGroups>,
     pub pipelines: Pipelines,
     pub tuner: Option<Tuner>,
     pub hooks: Arc<Hooks>,
@@ -81,7 +83,8 @@ impl Gpu {
             Policy::new(&info, Abilities::of(&device, adapter, options.precision), settings);
         let hooks = Arc::new(Hooks::new()?);
         let pipelines = Pipelines::new(&device, check, Arc::clone(&hooks))?;
-        let queue = Queue::new(&device, queue, &pipelines, &policy, options.chosen_timeout())?;
+        let (memory, timeout) = (Arc::new(Memory::new(budget)), options.chosen_timeout());
+        let queue = Queue::new(&device, queue, &pipelines, &policy, &memory, timeout)?;
         static TOLD: AtomicBool = AtomicBool::new(false);
         if info.kind == AdapterKind::Software && !TOLD.swap(true, Ordering::Relaxed) {
             notice::warn(format_args!(
@@ -94,7 +97,8 @@ impl Gpu {
             info,
             policy,
             check,
-            memory: Memory::new(budget),
+            memory,
+            bind_groups: Arc::default(),
             pipelines,
             hooks,
             extensions: Extensions::default(),
@@ -135,10 +139,12 @@ impl Gpu {
         self.0.memory.reset_peak();
     }
 
-    /// Waits for the device, then gives pooled buffers and packed weights back to the driver.
+    /// Waits for the device, then gives pooled buffers and packed weights back to the driver, and
+    /// forgets recorded plans.
     pub fn trim_memory(&self) -> Result<()> {
         guard::ensure_callable()?;
-        self.0.memory.evict_derived();
+        self.0.memory.evict(Cached::Recordings);
+        self.0.memory.evict(Cached::PackedWeights);
         self.release_pool()
     }
 

@@ -1,18 +1,20 @@
-//! Recording a planned job: staging, bindings, parameters and the faults that outputs inherit.
+//! Launching a planned job: staging, parameters, and the runtime's own copy and fill.
 
 use std::sync::Arc;
 
-use super::checker::BoundStorage;
-use super::interface::{Binding, PARAMS_BYTES};
+use smallvec::SmallVec;
+
+use super::dispatch::{Bind, Invocation};
+use super::interface::PARAMS_BYTES;
 use super::job::{Access, Description};
-use super::limits::ALIGNMENT;
 use super::pipeline::Pipeline;
-use super::plan::{Launch, Placement, Planner};
-use super::region::{Bound, Window};
-use super::status::{Reporter, Status};
-use super::submit::{Dispatch, range};
-use super::{Axis, Call, Cost, Kernel, Param, Policy, Span, Storage, guard, hooks};
-use crate::Result;
+use super::plan::{Launch, Launches, Placement, Planner, Tile};
+use super::region::Window;
+use super::wiring::{Supply, Wiring};
+use super::{Axis, Call, Cost, Kernel, MAX_BINDINGS, Policy, Span, Storage, hooks};
+use crate::{Error, Result};
+
+type PerOperand<T> = SmallVec<[T; MAX_BINDINGS]>;
 
 /// Leaner plans stop at staged parts of this size.
 const LEANEST_STAGING: u64 = 1024;
@@ -28,20 +30,22 @@ pub(crate) fn fill_kernel() -> Kernel {
 struct Executor<'a> {
     job: &'a Description<'a>,
     pipeline: Arc<Pipeline>,
+    wiring: Arc<Wiring>,
     cost: &'a dyn Fn(&[Span]) -> Cost,
 }
 
 impl Description<'_> {
-    pub(super) fn execute(mut self, cost: &dyn Fn(&[Span]) -> Cost) -> Result<()> {
+    pub(super) fn execute(&mut self, cost: &dyn Fn(&[Span]) -> Cost) -> Result<()> {
         let call = self.call;
         // Compiled even for an empty job, and with the copy that a large one needs, so that no
         // later size has anything left to compile.
         let pipeline = call.pipeline(&self.kernel)?;
-        call.pipeline(&copy_kernel())?;
-        for (operand, view) in self.operands.iter().zip(&mut self.views) {
-            let binding =
-                pipeline.interface.bindings.iter().find(|binding| binding.name == operand.name);
-            view.words_per_element = binding.map_or(1, Binding::words_per_element);
+        if call.gpu.0.pipelines.copy.get().is_none() || hooks::watches_kernels() {
+            let _ = call.gpu.0.pipelines.copy.set(call.pipeline(&copy_kernel())?);
+        }
+        let wiring = pipeline.wiring(self);
+        for (index, (operand, view)) in self.operands.iter().zip(&mut self.views).enumerate() {
+            view.words_per_element = wiring.words_per_element[index];
             let words = view.held.len().saturating_mul(view.words_per_element as u64);
             if operand.storage.is_some_and(|storage| words > storage.words() as u64) {
                 return Err(call.internal(format!("{} is smaller than its view", operand.name)));
@@ -51,11 +55,13 @@ impl Description<'_> {
             true => call.gpu.policy().scratch_bytes.min(call.gpu.limits().binding_bytes),
             false => 0,
         };
-        let executor = Executor { job: &self, pipeline, cost };
+        let executor = Executor { job: self, pipeline, wiring, cost };
         let whole = self.axes.iter().map(|axis| axis.span).collect();
         let launches =
             executor.plan(whole, staging_bytes, true).map_err(|why| call.too_large(why))?;
-        self.pass_on_faults();
+        if !matches!(&launches[..], [only] if executor.binds_everything(only)) {
+            self.pass_on_faults();
+        }
         launches.iter().try_for_each(|launch| executor.launch(launch))
     }
 
@@ -73,19 +79,26 @@ impl Description<'_> {
 }
 
 impl Executor<'_> {
-    fn plan(
-        &self,
-        tile: Vec<Span>,
-        staging_bytes: u64,
-        may_cut_sums: bool,
-    ) -> Result<Vec<Launch>, String> {
+    fn plan(&self, tile: Tile, staging_bytes: u64, may_cut_sums: bool) -> Result<Launches, String> {
         let Description { call, axes, views, .. } = self.job;
         let (&Policy { limits, loop_cap, .. }, cost) = (call.gpu.policy(), self.cost);
         Planner { axes, views, cost, limits, loop_cap, staging_bytes, may_cut_sums }.plan(tile)
     }
 
+    fn binds_everything(&self, launch: &Launch) -> bool {
+        let mut given =
+            self.job.operands.iter().enumerate().filter(|(_, own)| own.storage.is_some());
+        given.all(|(index, _)| {
+            matches!(launch.placements[index], Placement::Direct(_))
+                && self.wiring.operands.contains(&Some(index))
+        })
+    }
+
     /// Records one launch, or smaller ones if there is no room to stage its operands.
     fn launch(&self, launch: &Launch) -> Result<()> {
+        if !launch.placements.iter().any(|placement| matches!(placement, Placement::Staged(_))) {
+            return self.launch_through(launch, &[]);
+        }
         let mut largest = 0;
         let mut scratch_for = |(index, placement): (usize, &Placement)| {
             let Placement::Staged(part) = placement else { return Ok(None) };
@@ -117,12 +130,12 @@ impl Executor<'_> {
         let first = sums().all(|(axis, span)| span.start == axis.whole.start);
         let last = sums().all(|(axis, span)| span.end == axis.whole.end);
 
-        let mut bound = Vec::new();
+        let mut bound = PerOperand::new();
         let mut copies_back = Vec::new();
         for (index, (operand, view)) in operands.iter().zip(views).enumerate() {
-            bound.push(match (launch.placements[index], operand.storage, &scratch[index]) {
+            bound.push(match (launch.placements[index], operand.storage, scratch.get(index)) {
                 (Placement::Direct(range), Some(storage), _) => Some((storage, range)),
-                (Placement::Staged(part), Some(storage), Some(scratch)) => {
+                (Placement::Staged(part), Some(storage), Some(Some(scratch))) => {
                     let (held, words) = (
                         view.held.in_words(view.words_per_element),
                         part.in_words(view.words_per_element),
@@ -140,21 +153,59 @@ impl Executor<'_> {
             });
         }
 
-        let mut values = vec![("first", first.words()), ("last", last.words())];
-        values.extend(axes.iter().zip(&launch.tile).map(|(axis, span)| (axis.name, span.words())));
-        for (operand, bound) in operands.iter().zip(&bound) {
-            let Window { strides, base } = bound.map(|(_, range)| range.window).unwrap_or_default();
-            values.push((operand.name, [&strides[..], &[base, 0]].concat()));
+        let mut params = [0; PARAMS_BYTES / 4];
+        let used = self.fill_params(&mut params, &launch.tile, &bound, Ends { first, last })?;
+        let mut binds = PerOperand::new();
+        for (binding, operand) in self.pipeline.interface.bindings.iter().zip(&self.wiring.operands)
+        {
+            binds.push(bound[operand.ok_or_else(|| self.missing(&binding.name))?]);
         }
-        let value_of = |name: &str| {
-            let mut all = values.iter().chain(&self.job.params);
-            all.find(|(known, _)| *known == name).map(|(_, words)| words.as_slice())
-        };
-        let binding_of = |name: &str| Some(bound[operands.iter().position(|o| o.name == name)?]);
-        let reporter = self.job.reporter.clone();
-        call.dispatch(&self.pipeline, &binding_of, &value_of, launch.cost, reporter)?;
+        let (pipeline, reporter) = (&self.pipeline, self.job.reporter.as_ref());
+        let (params, cost) = (&params[..used], launch.cost);
+        call.dispatch(Invocation { pipeline, params, cost, reporter }, &binds)?;
         copies_back.into_iter().try_for_each(|(from, to)| call.copy_box(from, to, from.held))
     }
+
+    /// Returns how many words the kernel reads.
+    fn fill_params(
+        &self,
+        params: &mut [u32],
+        tile: &[Span],
+        bound: &[Bind<'_>],
+        ends: Ends,
+    ) -> Result<usize> {
+        let mut used = 0;
+        for (param, supply) in self.pipeline.interface.params.iter().zip(&self.wiring.supplies) {
+            let value: &[u32] = match supply.ok_or_else(|| self.missing(&param.name))? {
+                Supply::First => &[ends.first.into()],
+                Supply::Last => &[ends.last.into()],
+                Supply::Axis(axis) => &[tile[axis].start as u32, tile[axis].end as u32],
+                Supply::Window(operand) => {
+                    let Window { strides: [a, b, c, d], base } =
+                        bound[operand].as_ref().map(|(_, range)| range.window).unwrap_or_default();
+                    &[a, b, c, d, base, 0]
+                }
+                Supply::Param(index) => &self.job.words[self.job.params[index].words.clone()],
+            };
+            // A struct or a vector may end in padding, but a value that is short by more is wrong.
+            let fits = [value.len(), value.len().next_multiple_of(4)].contains(&param.words.len());
+            let slot = params.get_mut(param.words.clone()).filter(|_| fits);
+            slot.ok_or_else(|| self.missing(&param.name))?[..value.len()].copy_from_slice(value);
+            used = param.words.end;
+        }
+        Ok(used)
+    }
+
+    fn missing(&self, name: &str) -> Error {
+        self.job.call.internal(format!("{} has no fitting {name}", self.pipeline.name))
+    }
+}
+
+/// Whether a launch starts its sums, and whether it ends them.
+#[derive(Clone, Copy)]
+struct Ends {
+    first: bool,
+    last: bool,
 }
 
 /// A storage that holds the box `held` of a larger whole.
@@ -170,9 +221,6 @@ impl Storage {
     }
 }
 
-/// The range that a binding covers; `None` for an empty one.
-pub(super) type Bind<'a> = Option<(&'a Storage, Bound)>;
-
 impl Call<'_> {
     fn pipeline(self, kernel: &Kernel) -> Result<Arc<Pipeline>> {
         self.gpu.0.queue.ensure_alive()?;
@@ -186,75 +234,6 @@ impl Call<'_> {
     /// size, so that a new size compiles nothing.
     pub fn prepare(self, kernel: &Kernel) -> Result<()> {
         self.pipeline(kernel).map(drop)
-    }
-
-    /// Records one dispatch. What it writes inherits the faults of all that it binds.
-    pub(super) fn dispatch<'s>(
-        self,
-        pipeline: &Arc<Pipeline>,
-        binding_of: &dyn Fn(&str) -> Option<Bind<'s>>,
-        value_of: &dyn Fn(&str) -> Option<&'s [u32]>,
-        cost: Cost,
-        reporter: Option<Reporter>,
-    ) -> Result<Status> {
-        let shared = &self.gpu.0;
-        let missing =
-            |name: &str| self.internal(format!("{} has no fitting {name}", pipeline.name));
-        let mut params = Box::new([0; PARAMS_BYTES]);
-        for param in &pipeline.interface.params {
-            // A struct or a vector may end in padding, but a value that is short by more is wrong.
-            let fits = |value: &&[u32]| {
-                [value.len(), value.len().next_multiple_of(4)].contains(&param.words.len())
-            };
-            let value = value_of(&param.name).filter(fits).ok_or_else(|| missing(&param.name))?;
-            let (start, bytes) = (4 * param.words.start, bytemuck::cast_slice(value));
-            let slot = params.get_mut(start..start + bytes.len());
-            slot.ok_or_else(|| missing("room for its parameters"))?.copy_from_slice(bytes);
-        }
-
-        let (mut entries, mut written) = (Vec::new(), Vec::new());
-        let (mut status, mut storages) = (Status::default(), Vec::new());
-        for (position, binding) in pipeline.interface.bindings.iter().enumerate() {
-            let resource = match binding_of(&binding.name).ok_or_else(|| missing(&binding.name))? {
-                Some((storage, Bound { chunk, offset, bytes, .. })) => {
-                    status.absorb(&storage.status());
-                    written.extend(binding.writable.then_some(storage));
-                    storages.extend(storage.provenance().map(|provenance| BoundStorage {
-                        binding: binding.name.clone(),
-                        writable: binding.writable,
-                        start: (chunk as u64 * shared.policy.limits.buffer_bytes + offset)
-                            / (4 * binding.words_per_element() as u64),
-                        provenance: Arc::clone(provenance),
-                    }));
-                    range(storage.chunk(chunk), offset, bytes)
-                }
-                None => {
-                    let buffer =
-                        &shared.queue.submitter.placeholders[usize::from(binding.writable)];
-                    range(
-                        buffer,
-                        position as u64 * ALIGNMENT,
-                        4 * binding.words_per_element() as u64,
-                    )
-                }
-            };
-            entries.push(wgpu::BindGroupEntry { binding: binding.index, resource });
-        }
-        let descriptor =
-            wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
-        let bindings =
-            guard::scoped(&shared.device, || shared.device.create_bind_group(&descriptor))
-                .map_err(|failure| self.refused(failure))?;
-
-        let grid = cost.grid.map(|groups| groups as u32);
-        let dispatch =
-            Dispatch { pipeline: Arc::clone(pipeline), bindings, params, grid, stamps: None };
-        let checker = pipeline.checker.as_ref().map(|checker| checker.reporter(storages));
-        let reporters = checker.into_iter().chain(reporter).collect();
-        let work = cost.work.max(cost.steps.saturating_mul(shared.policy.step_work));
-        status.absorb(&self.enqueue(dispatch, work, reporters)?);
-        written.into_iter().for_each(|storage| storage.absorb(&status));
-        Ok(status)
     }
 
     /// Copies the box `part` between two storages that each hold a box around it.

@@ -1,23 +1,29 @@
 //! How an operator describes one kernel's work to the runtime.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::plan::{OfTile, View};
+use smallvec::SmallVec;
+
+use super::plan::View;
 use super::region::Region;
 use super::status::Reporter;
-use super::{Axis, Call, Cost, Kernel, Span, Storage};
+use super::{Axis, Call, Cost, Kernel, MAX_BINDINGS, Span, Storage};
 use crate::Result;
+
+/// The values of a job's parameters, end to end.
+pub(crate) type Words = SmallVec<[u32; 64]>;
 
 /// A value for a member of a shader's `Params`.
 pub(crate) trait Param {
-    fn words(self) -> Vec<u32>;
+    fn append_to(self, words: &mut Words);
 }
 
 macro_rules! scalar_params {
     ($($type:ty => $word:expr),*) => {$(
         impl Param for $type {
-            fn words(self) -> Vec<u32> {
-                vec![$word(self)]
+            fn append_to(self, words: &mut Words) {
+                words.push($word(self));
             }
         }
     )*};
@@ -31,15 +37,21 @@ scalar_params!(
 );
 
 impl<T: Param, const N: usize> Param for [T; N] {
-    fn words(self) -> Vec<u32> {
-        self.into_iter().flat_map(Param::words).collect()
+    fn append_to(self, words: &mut Words) {
+        self.into_iter().for_each(|value| value.append_to(words));
     }
 }
 
 impl Param for Span {
-    fn words(self) -> Vec<u32> {
-        [self.start, self.end].words()
+    fn append_to(self, words: &mut Words) {
+        [self.start, self.end].append_to(words);
     }
+}
+
+pub(super) struct NamedParam {
+    pub name: &'static str,
+    /// Where it lies among the job's words.
+    pub words: Range<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,10 +71,12 @@ pub(super) struct Operand<'a> {
 pub(super) struct Description<'a> {
     pub call: Call<'a>,
     pub kernel: Kernel,
-    pub axes: Vec<Axis>,
+    pub axes: SmallVec<[Axis; 6]>,
+    // A `SmallVec` would make `'a` invariant.
     pub operands: Vec<Operand<'a>>,
     pub views: Vec<View<'a>>,
-    pub params: Vec<(&'static str, Vec<u32>)>,
+    pub params: SmallVec<[NamedParam; 12]>,
+    pub words: Words,
     pub reporter: Option<Reporter>,
     pub may_stage: bool,
 }
@@ -75,30 +89,34 @@ pub(super) struct Description<'a> {
 /// are 1 in the launches that start and end the summed axes. Names that the shader does not
 /// declare are ignored.
 #[must_use]
-pub(crate) struct Job<'a, const N: usize>(pub(super) Description<'a>);
+pub(crate) struct Job<'a, const N: usize>(pub(super) Box<Description<'a>>);
 
 impl<'a> Call<'a> {
     pub fn job<const N: usize>(self, kernel: Kernel, axes: [Axis; N]) -> Job<'a, N> {
-        Job(Description {
+        Job(Box::new(Description {
             call: self,
             kernel,
-            axes: axes.to_vec(),
-            operands: Vec::new(),
-            views: Vec::new(),
-            params: Vec::new(),
+            axes: SmallVec::from_slice(&axes),
+            operands: Vec::with_capacity(MAX_BINDINGS),
+            views: Vec::with_capacity(MAX_BINDINGS),
+            params: SmallVec::new(),
+            words: SmallVec::new(),
             reporter: None,
             may_stage: true,
-        })
+        }))
     }
 }
 
-fn of_tile<'a, const N: usize, T>(function: impl Fn([Span; N]) -> T + 'a) -> OfTile<'a, T> {
-    Box::new(move |tile| function(std::array::from_fn(|axis| tile[axis])))
+fn spans<const N: usize>(tile: &[Span]) -> [Span; N] {
+    std::array::from_fn(|axis| tile[axis])
 }
 
 impl<'a, const N: usize> Job<'a, N> {
     pub fn param(mut self, name: &'static str, value: impl Param) -> Self {
-        self.0.params.push((name, value.words()));
+        let start = self.0.words.len();
+        value.append_to(&mut self.0.words);
+        let words = start..self.0.words.len();
+        self.0.params.push(NamedParam { name, words });
         self
     }
 
@@ -153,14 +171,13 @@ impl<'a, const N: usize> Job<'a, N> {
         dims: [impl Into<Span>; RANK],
         touched: impl Fn([Span; N]) -> [Span; RANK] + 'a,
     ) -> Self {
-        let present = operand.storage.is_some();
-        let touched = of_tile(move |tile| {
-            Region::new(if present { touched(tile) } else { [Span::all(0); RANK] })
-        });
         self.0.views.push(View {
             held: Region::new(dims.map(Into::into)),
             words_per_element: 1,
-            touched,
+            touched: match operand.storage {
+                Some(_) => Box::new(move |tile| Region::new(touched(spans(tile)))),
+                None => Box::new(|_| Region::new([Span::all(0); RANK])),
+            },
         });
         self.0.operands.push(operand);
         self
@@ -169,8 +186,8 @@ impl<'a, const N: usize> Job<'a, N> {
     /// Reads the first eight `status` words of each launch in which the shader set any, once it
     /// has run. An error propagates to the launch's outputs and all that is computed from them.
     ///
-    /// `report` runs on whichever thread next waits or flushes, and must not use the device. It
-    /// warns through a [`Caller`](crate::notice::Caller).
+    /// `report` runs on whichever thread next waits or flushes, and must not use the device. Its
+    /// warnings are given by the thread that made the launch.
     pub fn on_report(
         mut self,
         report: impl Fn(&[u32]) -> Result<()> + Send + Sync + 'static,
@@ -183,7 +200,7 @@ impl<'a, const N: usize> Job<'a, N> {
     }
 
     /// Plans the launches and records them. They run later, in order.
-    pub fn run(self, cost: impl Fn([Span; N]) -> Cost + 'a) -> Result<()> {
-        self.0.execute(&of_tile(cost))
+    pub fn run(mut self, cost: impl Fn([Span; N]) -> Cost + 'a) -> Result<()> {
+        self.0.execute(&|tile| cost(spans(tile)))
     }
 }

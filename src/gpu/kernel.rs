@@ -1,12 +1,15 @@
 //! A shader file and the constants that make one variant of it.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use smallvec::SmallVec;
 
 use super::source::Source;
 use crate::{Error, Result};
 
 /// What `{{ name }}` stands for in a shader.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Constant {
     /// A size, or a switch as 0 or 1.
     Number(usize),
@@ -14,6 +17,16 @@ pub(crate) enum Constant {
     Name(&'static str),
     /// The cases of a switch on a parameter. The shader numbers them by their positions here.
     Cases(&'static [&'static str]),
+}
+
+impl Hash for Constant {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match *self {
+            Self::Number(number) => number.hash(state),
+            Self::Name(name) => name.hash(state),
+            Self::Cases(cases) => cases.len().hash(state),
+        }
+    }
 }
 
 impl From<usize> for Constant {
@@ -49,7 +62,7 @@ pub(crate) struct Kernel {
     pub name: &'static str,
     /// Its text, if it is no file of `shaders/`.
     pub(super) text: Option<&'static str>,
-    pub(super) constants: Vec<(&'static str, Constant)>,
+    pub(super) constants: SmallVec<[(&'static str, Constant); 4]>,
     /// Sets it apart for the host. The shader does not see it.
     pub label: Option<&'static str>,
 }
@@ -57,7 +70,7 @@ pub(crate) struct Kernel {
 impl Kernel {
     /// The kernel in `shaders/NAME.wgsl`.
     pub fn new(name: &'static str) -> Self {
-        Self { name, text: None, constants: Vec::new(), label: None }
+        Self { name, text: None, constants: SmallVec::new(), label: None }
     }
 
     /// Sets a constant, which the shader must use.

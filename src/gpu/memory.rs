@@ -3,12 +3,18 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
+use super::FastMap;
+use super::allocate::Purpose;
+use super::bind_groups::BindGroups;
 use super::pool::Pool;
-use super::storage::Derived;
+use super::storage::Piece;
 use crate::sync::{Guard, lock};
 
 /// What the pool may always keep.
 const LEAST_POOL: u64 = 32 << 20;
+
+/// The most staging that it keeps for each direction, so that loading a model does not fill it.
+const POOLED_STAGING: u64 = 64 << 20;
 
 /// A device's memory, in bytes. `in_use + pooled` never exceeds `budget`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,15 +61,44 @@ impl Drop for Charge {
 /// A buffer that counts against the budget.
 pub(super) struct Buffer {
     pub raw: wgpu::Buffer,
+    /// Rises with time, and is never 0.
+    pub id: u64,
+    pub purpose: Purpose,
     pub charge: Charge,
+    pub bind_groups: Arc<BindGroups>,
+}
+
+impl Buffer {
+    pub fn piece(&self, offset: u64, bytes: u64) -> Piece<'_> {
+        Piece { buffer: &self.raw, id: self.id, offset, bytes }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.bind_groups.forget_buffer(self.id);
+    }
+}
+
+/// Something that holds memory only to save time.
+pub(super) trait Cache: Send + Sync {
+    fn clear(&self);
+}
+
+/// The kinds of [`Cache`], in the order in which they are given up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cached {
+    Recordings,
+    PackedWeights,
 }
 
 pub(super) struct Memory {
     budget: u64,
     usage: Arc<Mutex<MemoryUsage>>,
     turn: Mutex<()>,
-    pool: Mutex<Pool<Buffer>>,
-    derived: Mutex<Vec<Weak<Derived>>>,
+    pool: Mutex<Pool<Purpose, Buffer>>,
+    /// By their addresses.
+    caches: Mutex<FastMap<usize, (Cached, Weak<dyn Cache>)>>,
 }
 
 impl Memory {
@@ -73,7 +108,7 @@ impl Memory {
             usage: Arc::new(Mutex::new(MemoryUsage { budget, ..MemoryUsage::default() })),
             turn: Mutex::default(),
             pool: Mutex::new(Pool::new(Instant::now())),
-            derived: Mutex::default(),
+            caches: Mutex::default(),
         }
     }
 
@@ -105,8 +140,8 @@ impl Memory {
         Some(Charge { usage: Arc::clone(&self.usage), bytes, pooled: false })
     }
 
-    pub fn take_pooled(&self, bytes: u64) -> Option<Buffer> {
-        let mut buffer = lock(&self.pool).take(bytes)?;
+    pub fn take_pooled(&self, purpose: Purpose, bytes: u64) -> Option<Buffer> {
+        let mut buffer = lock(&self.pool).take(purpose, bytes)?;
         buffer.charge.set_pooled(false);
         Some(buffer)
     }
@@ -115,9 +150,14 @@ impl Memory {
     /// its next owner's come after those still queued. Returns those that the pool will not keep.
     #[must_use]
     pub fn recycle(&self, mut buffer: Buffer) -> Vec<Buffer> {
-        buffer.charge.set_pooled(true);
         let (pool, now) = (&mut *lock(&self.pool), Instant::now());
-        pool.put(buffer.charge.bytes, buffer, now);
+        let (purpose, bytes) = (buffer.purpose, buffer.charge.bytes);
+        // Staging comes back only when its work is done, so it can be freed at once.
+        if purpose != Purpose::Storage && pool.bytes_of(purpose) + bytes > POOLED_STAGING {
+            return Vec::new();
+        }
+        buffer.charge.set_pooled(true);
+        pool.put(purpose, bytes, buffer.id, buffer, now);
         // Other programs need a desktop's card too. Half leaves room for a training step's buffers.
         let mut surplus = pool.shrink_to((self.budget / 2).max(LEAST_POOL));
         surplus.extend(pool.expire(now));
@@ -135,19 +175,19 @@ impl Memory {
         2 * usage.peak - usage.in_use + LEAST_POOL
     }
 
-    pub fn register_derived(&self, derived: &Arc<Derived>) {
-        let mut all = lock(&self.derived);
+    pub fn register(&self, kind: Cached, cache: Weak<dyn Cache>) {
+        let mut all = lock(&self.caches);
         if all.len() == all.capacity() {
-            all.retain(|weak| weak.strong_count() > 0);
+            all.retain(|_, (_, weak)| weak.strong_count() > 0);
         }
-        all.push(Arc::downgrade(derived));
+        all.insert(cache.as_ptr().addr(), (kind, cache));
     }
 
-    /// Drops every cached copy of a weight. Those that a call is using live until it ends.
-    pub fn evict_derived(&self) {
-        let all: Vec<_> = lock(&self.derived).iter().filter_map(Weak::upgrade).collect();
-        for derived in all {
-            derived.clear();
-        }
+    /// Empties every cache of one kind. What a call is using lives until it ends.
+    pub fn evict(&self, kind: Cached) {
+        let of_kind =
+            |(own, cache): &(Cached, Weak<dyn Cache>)| (*own == kind).then(|| cache.upgrade())?;
+        let all: Vec<_> = lock(&self.caches).values().filter_map(of_kind).collect();
+        all.iter().for_each(|cache| cache.clear());
     }
 }

@@ -3,10 +3,12 @@
 mod abilities;
 mod adapter;
 mod allocate;
+mod bind_groups;
 mod call;
 mod capacity;
 mod checker;
 mod device;
+mod dispatch;
 mod execute;
 mod extensions;
 mod fork;
@@ -27,6 +29,7 @@ mod policy;
 mod pool;
 mod program;
 mod queue;
+mod recording;
 mod region;
 mod source;
 mod status;
@@ -35,6 +38,7 @@ mod submit;
 mod timing;
 mod transfer;
 mod tuner;
+mod wiring;
 
 pub(crate) use abilities::Matrices;
 pub use abilities::Precision;
@@ -43,7 +47,7 @@ pub(crate) use call::Call;
 pub use device::Gpu;
 pub(crate) use execute::fill_kernel;
 pub(crate) use interface::{Binding, ScalarType};
-pub(crate) use job::{Job, Param};
+pub(crate) use job::{Job, Param, Words};
 pub(crate) use kernel::Kernel;
 pub use limits::Limits;
 pub use memory::MemoryUsage;
@@ -51,12 +55,16 @@ pub use options::GpuOptions;
 pub(crate) use plan::{Axis, Cost};
 pub(crate) use policy::Policy;
 pub(crate) use program::{MAX_BINDINGS, Program};
+pub(crate) use recording::{Recorder, Recording, Recordings, Revision};
 pub(crate) use region::Span;
 pub(crate) use storage::Storage;
 pub use timing::{CallTime, Clock, KernelTime, OperatorTime, Profile};
 pub(crate) use timing::{Stopwatch, Timing};
 pub(crate) use transfer::Download;
 pub(crate) use tuner::TuningKey;
+
+/// A map for the lookups that every call makes.
+type FastMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 
 /// Every kernel of the runtime itself.
 pub(crate) fn kernels() -> Vec<Kernel> {

@@ -1,8 +1,8 @@
 //! Compiling kernels, and the cache of compiled ones.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::checker::{Checker, Instrument};
 use super::execute::copy_kernel;
@@ -11,18 +11,21 @@ use super::interface::{Binding, Interface};
 use super::limits::ALIGNMENT;
 use super::source::Source;
 use super::submit::seal_kernel;
-use super::{Kernel, adapter, guard};
+use super::wiring::Wiring;
+use super::{FastMap, Kernel, adapter, guard};
 use crate::sync::lock;
 use crate::{Error, Result};
 
 /// A compiled kernel.
 pub(super) struct Pipeline {
+    pub id: u64,
     pub name: String,
     pub raw: wgpu::ComputePipeline,
     pub layout: wgpu::BindGroupLayout,
     pub interface: Interface,
     /// Reads the checker's findings, if the kernel is instrumented.
     pub checker: Option<Arc<Checker>>,
+    pub wirings: Mutex<Vec<Arc<Wiring>>>,
 }
 
 /// A kernel that is ready to compile.
@@ -40,7 +43,9 @@ pub(super) struct Pipelines {
     pub launch_layout: wgpu::BindGroupLayout,
     check: bool,
     pub hooks: Arc<Hooks>,
-    pub cache: Mutex<HashMap<Kernel, Arc<Pipeline>>>,
+    pub cache: Mutex<FastMap<Kernel, Arc<Pipeline>>>,
+    /// Set once the kernel that stages operands is compiled.
+    pub copy: OnceLock<Arc<Pipeline>>,
 }
 
 fn layout_entry(
@@ -65,7 +70,8 @@ impl Pipelines {
         let descriptor = wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries };
         let launch_layout = guard::scoped(device, || device.create_bind_group_layout(&descriptor))
             .map_err(|failure| Error::Internal { op: "Gpu::new", message: failure.to_string() })?;
-        Ok(Self { device: device.clone(), launch_layout, check, hooks, cache: Mutex::default() })
+        let (cache, copy) = Default::default();
+        Ok(Self { device: device.clone(), launch_layout, check, hooks, cache, copy })
     }
 
     pub fn get(&self, kernel: &Kernel) -> Result<Arc<Pipeline>> {
@@ -137,7 +143,9 @@ impl Pipelines {
             (raw, layout)
         })
         .map_err(|failure| Error::Shader { kernel: name.clone(), message: failure.to_string() })?;
-        Ok(Pipeline { name, raw, layout, interface, checker: checker.map(Arc::new) })
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let (id, checker) = (NEXT.fetch_add(1, Ordering::Relaxed), checker.map(Arc::new));
+        Ok(Pipeline { id, name, raw, layout, interface, checker, wirings: Mutex::default() })
     }
 }
 

@@ -4,8 +4,10 @@
 //! of those axes touches (halo included), and what a tile costs. The planner halves tiles until
 //! each one fits.
 
+use smallvec::SmallVec;
+
 use super::region::{Bound, Region};
-use super::{Limits, Span};
+use super::{Limits, MAX_BINDINGS, Span};
 
 /// The most launches in one plan. At a fifth of a second each, that is many hours of work.
 const MAX_LAUNCHES: usize = 1 << 18;
@@ -88,8 +90,13 @@ impl Cost {
     }
 }
 
+/// A span of each axis.
+pub(super) type Tile = SmallVec<[Span; 6]>;
+
+pub(super) type Launches = SmallVec<[Launch; 1]>;
+
 /// A function of a tile.
-pub(super) type OfTile<'a, T> = Box<dyn Fn(&[Span]) -> T + 'a>;
+type OfTile<'a, T> = Box<dyn Fn(&[Span]) -> T + 'a>;
 
 /// An operand, as far as planning needs it.
 pub(super) struct View<'a> {
@@ -113,9 +120,9 @@ pub(super) enum Placement {
 
 #[derive(Debug)]
 pub(super) struct Launch {
-    pub tile: Vec<Span>,
+    pub tile: Tile,
     pub cost: Cost,
-    pub placements: Vec<Placement>,
+    pub placements: SmallVec<[Placement; MAX_BINDINGS]>,
 }
 
 pub(super) struct Planner<'a> {
@@ -144,16 +151,17 @@ enum Excess {
 
 impl Planner<'_> {
     /// The launches for `tile`, in order. The error says which limit cannot be met.
-    pub fn plan(&self, tile: Vec<Span>) -> Result<Vec<Launch>, String> {
+    pub fn plan(&self, tile: Tile) -> Result<Launches, String> {
         const TOO_MUCH: &str = "this is too much work for one call; pass it in smaller parts";
         if self.axes.iter().zip(&tile).any(|(axis, span)| !axis.summed && span.is_empty()) {
-            return Ok(Vec::new());
+            return Ok(Launches::new());
         }
         if (self.cost)(&tile).work / self.limits.submission_work > MAX_LAUNCHES as u64 / 2 {
             return Err(TOO_MUCH.into());
         }
-        let (mut launches, mut pending) = (Vec::new(), vec![tile]);
-        while let Some(tile) = pending.pop() {
+        let (mut launches, mut pending) = (Launches::new(), Vec::new());
+        let mut whole = Some(tile);
+        while let Some(tile) = whole.take().or_else(|| pending.pop()) {
             let cost = (self.cost)(&tile);
             let placements = self.views.iter().map(|view| self.place(view, &tile)).collect();
             let launch = Launch { tile, cost, placements };
@@ -188,7 +196,7 @@ impl Planner<'_> {
     }
 
     /// The two halves of a launch that is over a limit, or `None` if it may run as it is.
-    fn cut(&self, launch: &Launch) -> Result<Option<[Vec<Span>; 2]>, String> {
+    fn cut(&self, launch: &Launch) -> Result<Option<[Tile; 2]>, String> {
         let Launch { tile, cost, placements } = launch;
         if cost.steps > self.limits.loop_steps {
             match self.shortening_cut(tile, Excess::Steps) {
@@ -236,7 +244,7 @@ impl Planner<'_> {
     }
 
     /// Every way to halve `tile`: parallel axes first, then summed ones.
-    fn cuts(&self, tile: &[Span]) -> impl Iterator<Item = [Vec<Span>; 2]> {
+    fn cuts(&self, tile: &[Span]) -> impl Iterator<Item = [Tile; 2]> {
         let axes = || self.axes.iter().enumerate();
         let parallel = axes().filter(|(_, axis)| !axis.summed);
         let summed = axes().filter(|(_, axis)| axis.summed && self.may_cut_sums);
@@ -244,7 +252,7 @@ impl Planner<'_> {
             let granules = tile[index].len().div_ceil(axis.granule);
             let middle = tile[index].start + granules / 2 * axis.granule;
             (granules > 1).then(|| {
-                let mut halves = [tile.to_vec(), tile.to_vec()];
+                let mut halves = [(); 2].map(|()| Tile::from_slice(tile));
                 halves[0][index].end = middle;
                 halves[1][index].start = middle;
                 halves
@@ -266,10 +274,10 @@ impl Planner<'_> {
 
     /// The best cut, or else one after which more cuts of the same axis will help: samples that lie
     /// far apart bound a loop only once its cells are fewer than they are.
-    fn shortening_cut(&self, tile: &[Span], excess: Excess) -> Option<[Vec<Span>; 2]> {
+    fn shortening_cut(&self, tile: &[Span], excess: Excess) -> Option<[Tile; 2]> {
         self.best_cut(tile, excess).or_else(|| {
             let before = self.measure(tile, excess);
-            let helps_in_the_end = |[first, _]: &[Vec<Span>; 2]| {
+            let helps_in_the_end = |[first, _]: &[Tile; 2]| {
                 let shortest =
                     (first.iter().zip(tile).zip(self.axes)).map(|((own, whole), axis)| {
                         if own == whole {
@@ -286,9 +294,9 @@ impl Planner<'_> {
 
     /// A cut that removes the need for staging, else the first that shrinks the excess by a
     /// quarter, else the one that shrinks it most.
-    fn best_cut(&self, tile: &[Span], excess: Excess) -> Option<[Vec<Span>; 2]> {
+    fn best_cut(&self, tile: &[Span], excess: Excess) -> Option<[Tile; 2]> {
         let before = self.measure(tile, excess);
-        let larger = |halves: &[Vec<Span>; 2]| {
+        let larger = |halves: &[Tile; 2]| {
             self.measure(&halves[0], excess).max(self.measure(&halves[1], excess))
         };
         let scored = self.cuts(tile).map(|halves| (larger(&halves), halves));
@@ -306,7 +314,7 @@ mod tests {
     use super::*;
 
     /// Plans a sum over the channels of a [channels, rows, columns] tensor, with a halo of one row.
-    fn plan_stencil(dims: [usize; 3], limits: Limits) -> Result<Vec<Launch>, String> {
+    fn plan_stencil(dims: [usize; 3], limits: Limits) -> Result<Launches, String> {
         let [channels, rows, columns] = dims;
         let axes = [
             Axis::summed("channels", channels),
@@ -334,7 +342,7 @@ mod tests {
             staging_bytes,
             may_cut_sums: true,
         }
-        .plan(dims.map(Span::all).to_vec())
+        .plan(Tile::from_slice(&dims.map(Span::all)))
     }
 
     proptest! {

@@ -8,12 +8,13 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::memory::Buffer;
+use super::memory::{Buffer, Memory};
 use super::pipeline::Pipelines;
 use super::status::{Outcome, Reporter, Status};
 use super::submit::{BATCH_DISPATCHES, Batch, Command, Dispatch, Submitted, Submitter};
 use super::submit::{PendingReport, Transfer};
 use super::{Policy, guard};
+use crate::notice::Caller;
 use crate::sync::{Guard, lock};
 use crate::{Error, Result, notice};
 
@@ -27,6 +28,7 @@ const WAIT_SLICE: Duration = Duration::from_millis(100);
 
 pub(super) struct Queue {
     pub submitter: Submitter,
+    memory: Arc<Memory>,
     batch_work: u64,
     timeout: Duration,
     submits_in_turn: bool,
@@ -47,6 +49,14 @@ impl State {
         self.finished + self.in_flight.len() as u64
     }
 
+    fn retire(&mut self, buffers: Vec<Buffer>) {
+        if !self.open.commands.is_empty() {
+            self.open.retired.extend(buffers);
+        } else if let Some(last) = self.in_flight.back_mut() {
+            last.batch.retired.extend(buffers);
+        }
+    }
+
     /// The number of the last batch that has any command.
     fn latest(&self) -> u64 {
         self.submitted() + u64::from(!self.open.commands.is_empty())
@@ -55,7 +65,7 @@ impl State {
 
 /// The staging buffer of a transfer.
 pub(super) enum Staging {
-    /// Freed when the transfer has run.
+    /// Mapped again and pooled when the transfer has run.
     Upload(Buffer),
     /// Mapped when the transfer has run.
     Download(Arc<Buffer>),
@@ -69,13 +79,15 @@ impl Queue {
         queue: wgpu::Queue,
         pipelines: &Pipelines,
         policy: &Policy,
+        memory: &Arc<Memory>,
         timeout: Duration,
     ) -> Result<Self> {
         let (submitter, spare_reports) = Submitter::new(device, queue, pipelines)?;
         let (open, in_flight) = Default::default();
         let state = Mutex::new(State { open, in_flight, finished: 0, spare_reports });
         let (batch_work, submits_in_turn) = (policy.limits.submission_work, policy.submits_in_turn);
-        Ok(Self { submitter, batch_work, timeout, submits_in_turn, lost: Arc::default(), state })
+        let (memory, lost) = (Arc::clone(memory), Arc::default());
+        Ok(Self { submitter, memory, batch_work, timeout, submits_in_turn, lost, state })
     }
 
     /// Learns the driver's reason for a loss. A device keeps one such callback, so this is not
@@ -108,22 +120,21 @@ impl Queue {
     pub fn dispatch(
         &self,
         dispatch: Dispatch,
+        params: &[u32],
         work: u64,
         reporters: Vec<Reporter>,
     ) -> Result<Status> {
+        let caller = (!reporters.is_empty()).then(Caller::current);
         let mut state = self.open_batch(work)?;
         let number = state.submitted() + 1;
         let batch = &mut state.open;
-        batch.commands.push(Command::Dispatch(dispatch));
-        batch.dispatches += 1;
-        let outcome = (!reporters.is_empty()).then(Outcome::default);
-        if let Some(outcome) = outcome.clone() {
-            batch.pending_reports.push(PendingReport {
-                slot: batch.dispatches,
-                reporters,
-                outcome,
-            });
-        }
+        batch.push_dispatch(dispatch, params);
+        let outcome = caller.map(|caller| {
+            let (slot, outcome) = (batch.dispatches, Outcome::default());
+            let report = PendingReport { slot, reporters, caller, outcome: outcome.clone() };
+            batch.pending_reports.push(report);
+            outcome
+        });
         Ok(Status::new(number, outcome))
     }
 
@@ -131,7 +142,7 @@ impl Queue {
         let mut state = self.open_batch(transfer.bytes * BYTE_WORK)?;
         state.open.commands.push(Command::Transfer(transfer));
         match staging {
-            Staging::Upload(buffer) => state.open.retired.push(buffer),
+            Staging::Upload(buffer) => state.open.uploads.push(buffer),
             Staging::Download(buffer) => state.open.downloads.push(buffer),
             Staging::None => {}
         }
@@ -140,14 +151,8 @@ impl Queue {
 
     /// Frees `buffers` once the commands recorded so far have run.
     pub fn retire(&self, buffers: Vec<Buffer>) {
-        if buffers.is_empty() {
-            return;
-        }
-        let state = &mut *lock(&self.state);
-        if !state.open.commands.is_empty() {
-            state.open.retired.extend(buffers);
-        } else if let Some(last) = state.in_flight.back_mut() {
-            last.batch.retired.extend(buffers);
+        if !buffers.is_empty() {
+            lock(&self.state).retire(buffers);
         }
     }
 
@@ -155,7 +160,7 @@ impl Queue {
     pub fn holds_buffers(&self) -> bool {
         let state = lock(&self.state);
         let mut batches = state.in_flight.iter().map(|sent| &sent.batch).chain([&state.open]);
-        batches.any(|batch| !batch.retired.is_empty() || !batch.downloads.is_empty())
+        batches.any(|batch| batch.retired.len() + batch.uploads.len() + batch.downloads.len() > 0)
     }
 
     /// Locks the open batch with room for one more command, and counts that command's work.
@@ -282,7 +287,12 @@ impl Queue {
             guard::scoped(device, || state.in_flight[0].settle())
                 .map_err(|failure| self.lose(failure))?
                 .map_err(|reason| self.lose(reason))?;
-            state.spare_reports.extend(state.in_flight.pop_front().map(|ended| ended.report));
+            if let Some(Submitted { report, batch, .. }) = state.in_flight.pop_front() {
+                state.spare_reports.push(report);
+                for staging in batch.uploads {
+                    state.retire(self.memory.recycle(staging));
+                }
+            }
             state.finished += 1;
         }
         self.ensure_alive().map(|()| state.finished)

@@ -2,20 +2,29 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use smallvec::SmallVec;
+
 use super::allocate::Purpose;
 use super::checker::Provenance;
-use super::memory::Buffer;
+use super::memory::{Buffer, Cache, Cached};
+use super::recording::{self, Trace};
+use super::region::Bound;
 use super::status::Status;
-use super::{Call, Gpu, fork, guard};
+use super::{Call, Gpu, fork};
 use crate::Result;
 use crate::sync::lock;
 
-/// A run of bytes, laid end to end over as many buffers as the device's limits demand.
+/// A run of bytes, laid end to end over as many buffers as the device's limits demand. Clones
+/// share it.
+#[derive(Clone)]
 pub(crate) struct Storage {
+    body: Arc<Body>,
+    pub(super) trace: Option<Trace>,
+}
+
+struct Body {
     gpu: Gpu,
-    chunks: Vec<Buffer>,
-    /// The size of every chunk but the last.
-    chunk_bytes: u64,
+    chunks: SmallVec<[Buffer; 1]>,
     bytes: u64,
     status: Mutex<Status>,
     derived: OnceLock<Arc<Derived>>,
@@ -25,18 +34,20 @@ pub(crate) struct Storage {
 
 /// Rearranged copies of one storage, by a key that says how each was made.
 #[derive(Default)]
-pub(super) struct Derived(Mutex<Vec<(Vec<usize>, Arc<Storage>)>>);
+struct Derived(Mutex<Vec<(Vec<usize>, Arc<Storage>)>>);
 
-impl Derived {
-    pub fn clear(&self) {
+impl Cache for Derived {
+    fn clear(&self) {
         let copies = std::mem::take(&mut *lock(&self.0));
         drop(copies);
     }
 }
 
 /// Part of one buffer.
+#[derive(Clone, Copy)]
 pub(super) struct Piece<'a> {
     pub buffer: &'a wgpu::Buffer,
+    pub id: u64,
     pub offset: u64,
     pub bytes: u64,
 }
@@ -44,14 +55,15 @@ pub(super) struct Piece<'a> {
 impl Call<'_> {
     /// Storage for `words` 32-bit values. It holds garbage until it is written.
     pub fn scratch(self, words: usize) -> Result<Storage> {
-        let storage = self.reserve(words)?;
+        let mut storage = self.reserve(words)?;
+        storage.trace = recording::trace_scratch(self.gpu, words);
         if self.gpu.0.check {
             self.poison(&storage)?;
         }
         Ok(storage)
     }
 
-    /// Storage that the checker does not poison, because a transfer is about to fill it.
+    /// Storage that the checker does not poison, and no tape traces: a transfer is about to fill it.
     pub(super) fn reserve(self, words: usize) -> Result<Storage> {
         let shared = &self.gpu.0;
         shared.queue.ensure_alive()?;
@@ -60,10 +72,9 @@ impl Call<'_> {
             return Err(self.over_budget(bytes));
         }
         let chunk_bytes = shared.policy.limits.buffer_bytes;
-        let mut storage = Storage {
+        let mut body = Body {
             gpu: self.gpu.clone(),
-            chunks: Vec::new(),
-            chunk_bytes,
+            chunks: SmallVec::new(),
             bytes,
             status: Mutex::default(),
             derived: OnceLock::new(),
@@ -71,67 +82,84 @@ impl Call<'_> {
         };
         for start in (0..bytes).step_by(chunk_bytes as usize) {
             match self.allocate((bytes - start).min(chunk_bytes), Purpose::Storage) {
-                Ok(chunk) => storage.chunks.push(chunk),
+                Ok(chunk) => body.chunks.push(chunk),
                 Err(crate::Error::Budget { .. }) if start > 0 => {
-                    drop(storage);
+                    drop(body);
                     return Err(self.over_budget(bytes));
                 }
                 Err(error) => return Err(error),
             }
         }
-        Ok(storage)
+        Ok(Storage { body: Arc::new(body), trace: None })
     }
 }
 
 impl Storage {
     pub fn words(&self) -> usize {
-        (self.bytes / 4) as usize
+        (self.body.bytes / 4) as usize
     }
 
-    pub(super) fn chunk(&self, index: usize) -> &wgpu::Buffer {
-        &self.chunks[index].raw
+    /// The same for all clones, and for no other storage while one lives.
+    pub(super) fn address(&self) -> usize {
+        Arc::as_ptr(&self.body).addr()
+    }
+
+    pub(super) fn with_trace(&self, trace: Option<Trace>) -> Self {
+        Self { body: Arc::clone(&self.body), trace }
+    }
+
+    pub(super) fn bound_piece(&self, &Bound { chunk, offset, bytes, .. }: &Bound) -> Piece<'_> {
+        self.body.chunks[chunk].piece(offset, bytes)
     }
 
     /// The longest piece from byte `start` on that lies in one buffer, up to `most` bytes.
     pub(super) fn piece(&self, start: u64, most: u64) -> Piece<'_> {
-        let offset = start % self.chunk_bytes;
-        let bytes = most.min(self.chunk_bytes - offset).min(self.bytes - start);
-        Piece { buffer: self.chunk((start / self.chunk_bytes) as usize), offset, bytes }
+        let chunk_bytes = self.body.gpu.limits().buffer_bytes;
+        let offset = start % chunk_bytes;
+        let bytes = most.min(chunk_bytes - offset).min(self.body.bytes - start);
+        self.body.chunks[(start / chunk_bytes) as usize].piece(offset, bytes)
     }
 
     pub(super) fn provenance(&self) -> Option<&Arc<Provenance>> {
-        self.provenance.as_ref()
+        self.body.provenance.as_ref()
     }
 
     pub(super) fn status(&self) -> Status {
-        lock(&self.status).clone()
+        lock(&self.body.status).clone()
+    }
+
+    pub(super) fn add_status_to(&self, status: &mut Status) {
+        status.absorb(&lock(&self.body.status));
     }
 
     pub(super) fn absorb(&self, status: &Status) {
-        lock(&self.status).absorb(status);
+        lock(&self.body.status).absorb(status);
     }
 
     /// Takes on the faults of `source`. Launches do this for their own operands.
     pub fn inherit(&self, source: &Storage) {
         self.absorb(&source.status());
+        recording::note_inheritance(&self.body.gpu, self, source);
     }
 
-    /// Whether it is known, without waiting, that no fault reaches this storage.
+    /// Whether it is known, without waiting, that no fault reaches this storage, nor will in a
+    /// replay.
     pub fn is_sound(&self) -> bool {
-        lock(&self.status).is_sound()
+        !self.is_traced() && lock(&self.body.status).is_sound()
     }
 
     /// Whether the work that writes this storage has finished. Flushes, and does not wait.
     pub fn is_ready(&self) -> Result<bool> {
-        self.gpu.ensure_alive()?;
+        self.body.gpu.ensure_alive()?;
+        self.note_observed();
         let status = self.status();
-        let ready = self.gpu.0.queue.has_finished(status.batch())?;
+        let ready = self.body.gpu.0.queue.has_finished(status.batch())?;
         status.result().map(|()| ready)
     }
 
     /// Drops every cached copy of this storage.
     pub fn forget_derived(&self) {
-        if let Some(derived) = self.derived.get() {
+        if let Some(derived) = self.body.derived.get() {
             derived.clear();
         }
     }
@@ -143,9 +171,18 @@ impl Storage {
         key: &[usize],
         make: impl FnOnce() -> Result<Storage>,
     ) -> Result<Arc<Storage>> {
-        let derived = self.derived.get_or_init(|| {
-            let derived = Arc::default();
-            self.gpu.0.memory.register_derived(&derived);
+        // In a replay its contents differ, so the recording has to make the copy too.
+        if self.is_traced() {
+            return make().map(Arc::new);
+        }
+        self.note_observed();
+        let derived = self.body.derived.get_or_init(|| {
+            let derived = Arc::<Derived>::default();
+            self.body
+                .gpu
+                .0
+                .memory
+                .register(Cached::PackedWeights, Arc::<Derived>::downgrade(&derived));
             derived
         });
         let find = |copies: &[(Vec<usize>, Arc<Storage>)]| {
@@ -155,7 +192,7 @@ impl Storage {
             return Ok(copy);
         }
         // No lock is held here, because `make` may have to evict.
-        let copy = Arc::new(make()?);
+        let copy = Arc::new(recording::unrecorded(make)?);
         let mut copies = lock(&derived.0);
         Ok(find(&copies).unwrap_or_else(|| {
             copies.push((key.to_vec(), Arc::clone(&copy)));
@@ -164,16 +201,12 @@ impl Storage {
     }
 }
 
-impl Drop for Storage {
+impl Drop for Body {
     fn drop(&mut self) {
-        let (shared, chunks) = (&self.gpu.0, std::mem::take(&mut self.chunks));
+        let chunks = std::mem::take(&mut self.chunks);
         if fork::is_child() {
             return std::mem::forget(chunks);
         }
-        let surplus = chunks.into_iter().flat_map(|chunk| shared.memory.recycle(chunk)).collect();
-        // Inside one of wgpu's callbacks the queue may be locked. wgpu then keeps them while in use.
-        if guard::ensure_callable().is_ok() {
-            shared.queue.retire(surplus);
-        }
+        chunks.into_iter().for_each(|chunk| self.gpu.recycle(chunk));
     }
 }

@@ -10,6 +10,7 @@ use super::pipeline::{Pipeline, Pipelines};
 use super::status::{Outcome, Reporter, STATUS_WORDS};
 use super::timing::Stamps;
 use super::{Kernel, guard};
+use crate::notice::Caller;
 use crate::{Error, Result};
 
 /// The most dispatches in a batch. Each has a slot for its parameters and one for its status;
@@ -27,7 +28,6 @@ pub(super) fn seal_kernel() -> Kernel {
 pub(super) struct Dispatch {
     pub pipeline: Arc<Pipeline>,
     pub bindings: wgpu::BindGroup,
-    pub params: Box<[u8; PARAMS_BYTES]>,
     pub grid: [u32; 3],
     /// Set if it is being timed. It then shares a pass only with the rest of its timing.
     pub stamps: Option<Arc<Stamps>>,
@@ -42,7 +42,8 @@ pub(super) struct Transfer {
 }
 
 pub(super) enum Command {
-    Dispatch(Dispatch),
+    /// With the byte at which its parameters start.
+    Dispatch(Dispatch, u32),
     Transfer(Transfer),
     /// Does nothing, but makes its batch one to submit and to wait for.
     #[cfg(feature = "wgpu-31")]
@@ -52,7 +53,7 @@ pub(super) enum Command {
 impl Command {
     fn stamps(&self) -> Option<&Arc<Stamps>> {
         match self {
-            Self::Dispatch(dispatch) => dispatch.stamps.as_ref(),
+            Self::Dispatch(dispatch, _) => dispatch.stamps.as_ref(),
             _ => None,
         }
     }
@@ -62,6 +63,7 @@ impl Command {
 pub(super) struct PendingReport {
     pub slot: usize,
     pub reporters: Vec<Reporter>,
+    pub caller: Caller,
     pub outcome: Outcome,
 }
 
@@ -72,8 +74,26 @@ pub(super) struct Batch {
     pub dispatches: usize,
     pub work: u64,
     pub pending_reports: Vec<PendingReport>,
+    pub uploads: Vec<Buffer>,
     pub downloads: Vec<Arc<Buffer>>,
     pub retired: Vec<Buffer>,
+    /// The seal's parameters, and then those of each dispatch.
+    params: Vec<u32>,
+}
+
+impl Batch {
+    pub fn push_dispatch(&mut self, dispatch: Dispatch, params: &[u32]) {
+        const STEP: usize = ALIGNMENT as usize / 4;
+        if self.dispatches == 0 {
+            self.commands.reserve(BATCH_DISPATCHES);
+            self.params.reserve(SLOTS as usize * PARAMS_BYTES / 4);
+        }
+        let start = self.params.len().max(1).next_multiple_of(STEP);
+        self.params.resize(start, 0);
+        self.params.extend_from_slice(params);
+        self.commands.push(Command::Dispatch(dispatch, 4 * start as u32));
+        self.dispatches += 1;
+    }
 }
 
 /// A batch that the device has been given.
@@ -160,7 +180,7 @@ impl Submitter {
         let token = (number as u32).wrapping_mul(0x9e37_79b9) | 1;
         let commands = std::mem::take(&mut batch.commands);
         let submitted = guard::scoped(&self.device, || {
-            self.write_params(&commands, token);
+            self.write_params(std::mem::take(&mut batch.params), token);
             let status_bytes = (batch.dispatches as u64 + 1) * ALIGNMENT;
             let mut encoder = self.device.create_command_encoder(&Default::default());
             encoder.clear_buffer(&self.status, 0, Some(status_bytes));
@@ -168,29 +188,26 @@ impl Submitter {
             encoder.copy_buffer_to_buffer(&self.status, 0, &report, 0, status_bytes);
             let index = self.queue.submit([encoder.finish()])?;
             let downloads = batch.downloads.iter().map(|download| &download.raw);
-            let mapped = downloads.chain([&report]).map(map_for_reading).collect();
+            let reads = downloads.chain([&report]).map(|buffer| map(buffer, wgpu::MapMode::Read));
+            let writes = batch.uploads.iter().map(|upload| map(&upload.raw, wgpu::MapMode::Write));
+            let mapped = reads.chain(writes).collect();
             Some(Submitted { batch, index, report, mapped, seal: token.wrapping_mul(passes) })
         });
         submitted.map_err(|failure| failure.to_string())?.ok_or("it refused a submission".into())
     }
 
-    fn write_params(&self, commands: &[Command], token: u32) {
-        let mut params = token.to_le_bytes().to_vec();
-        params.resize(PARAMS_BYTES, 0);
-        for command in commands {
-            if let Command::Dispatch(dispatch) = command {
-                params.extend_from_slice(&*dispatch.params);
-            }
-        }
+    fn write_params(&self, mut params: Vec<u32>, token: u32) {
+        params.resize(params.len().max(1), 0);
+        params[0] = token;
         // This runs after the earlier submissions and before the next, so one buffer serves all.
-        self.queue.write_buffer(&self.params, 0, &params);
+        self.queue.write_buffer(&self.params, 0, bytemuck::cast_slice(&params));
     }
 
     /// Returns the number of sealed passes, which is at least one.
     fn encode(&self, encoder: &mut wgpu::CommandEncoder, commands: &[Command]) -> u32 {
         let (mut slot, mut passes) = (0, 0);
         let both_dispatch = |a: &Command, b: &Command| {
-            matches!((a, b), (Command::Dispatch(_), Command::Dispatch(_)))
+            matches!((a, b), (Command::Dispatch(..), Command::Dispatch(..)))
                 && a.stamps().map(Arc::as_ptr) == b.stamps().map(Arc::as_ptr)
         };
         for run in commands.chunk_by(both_dispatch) {
@@ -211,30 +228,30 @@ impl Submitter {
         let timestamp_writes = run.first().and_then(|first| first.stamps()?.next_pass());
         let mut pass = encoder
             .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
-        let mut launch = |pipeline: &Pipeline, bindings, slot: u32, [x, y, z]: [u32; 3]| {
-            pass.set_pipeline(&pipeline.raw);
-            pass.set_bind_group(0, bindings, &[]);
-            let offsets = [slot * PARAMS_BYTES as u32, slot * ALIGNMENT as u32];
-            pass.set_bind_group(1, &self.launch_group, &offsets);
-            pass.dispatch_workgroups(x, y, z);
-        };
+        let mut launch =
+            |pipeline: &Pipeline, bindings, params: u32, slot: u32, [x, y, z]: [u32; 3]| {
+                pass.set_pipeline(&pipeline.raw);
+                pass.set_bind_group(0, bindings, &[]);
+                pass.set_bind_group(1, &self.launch_group, &[params, slot * ALIGNMENT as u32]);
+                pass.dispatch_workgroups(x, y, z);
+            };
         if self.hooks.kills_pass() {
             return;
         }
         for command in run {
-            if let Command::Dispatch(dispatch) = command {
+            if let Command::Dispatch(dispatch, params) = command {
                 *slot += 1;
-                launch(&dispatch.pipeline, &dispatch.bindings, *slot, dispatch.grid);
+                launch(&dispatch.pipeline, &dispatch.bindings, *params, *slot, dispatch.grid);
             }
         }
-        launch(&self.seal, &self.seal_group, 0, [1; 3]);
+        launch(&self.seal, &self.seal_group, 0, 0, [1; 3]);
     }
 }
 
-pub(super) fn map_for_reading(buffer: &wgpu::Buffer) -> Arc<OnceLock<bool>> {
+pub(super) fn map(buffer: &wgpu::Buffer, mode: wgpu::MapMode) -> Arc<OnceLock<bool>> {
     let mapped = Arc::new(OnceLock::new());
     let told = Arc::clone(&mapped);
-    buffer.map_async(wgpu::MapMode::Read, .., move |result| {
+    buffer.map_async(mode, .., move |result| {
         let _ = told.set(result.is_ok());
     });
     mapped
@@ -264,7 +281,8 @@ impl Submitted {
             let words = words(pending.slot);
             let _ = pending.outcome.set(match words == [0; STATUS_WORDS] {
                 true => Ok(()),
-                false => pending.reporters.iter().try_for_each(|report| report(&words)),
+                false => (pending.caller)
+                    .answers_for(|| pending.reporters.iter().try_for_each(|report| report(&words))),
             });
         }
         drop(view);

@@ -9,16 +9,31 @@ use super::queue::Staging;
 use super::status::Status;
 use super::storage::Piece;
 use super::submit::Transfer;
-use super::{Call, Gpu, Storage, fork, guard};
+use super::{Call, Gpu, Storage, fork, guard, recording};
 use crate::Result;
 
 const LARGEST_STAGING: u64 = 8 << 20;
 const SMALLEST_STAGING: u64 = 256;
+const LARGEST_READ: u64 = 256 << 20;
+
+/// So many words, from one place in a storage to one in another.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    from: usize,
+    to: usize,
+    words: usize,
+}
+
+/// A download's buffer, whose first `bytes` get the data.
+struct Staged {
+    buffer: Arc<Buffer>,
+    bytes: u64,
+}
 
 /// Copies on their way to the host.
 pub(crate) struct Download {
     gpu: Gpu,
-    pieces: Vec<Arc<Buffer>>,
+    pieces: Vec<Staged>,
     status: Status,
     /// Under the checker: what is known of the storage, and the byte at which the copies start.
     checked: Option<(Arc<Provenance>, u64)>,
@@ -44,19 +59,21 @@ impl Call<'_> {
         }
     }
 
-    /// New storage that holds `bytes`, whose length is a multiple of four.
+    /// New storage that holds `bytes`. The rest of its last word is garbage.
     pub fn upload(self, bytes: &[u8]) -> Result<Storage> {
         let shared = &self.gpu.0;
-        let storage = self.reserve(bytes.len() / 4)?;
+        let storage = self.reserve(bytes.len().div_ceil(4))?;
         if let Some(provenance) = storage.provenance() {
             provenance.note_upload(bytes);
         }
         let mut start = 0;
         while start < bytes.len() {
             let (staging, piece) = self.staging(&storage, start as u64, Purpose::Upload)?;
-            let part = &bytes[start..][..piece.bytes as usize];
+            let part = &bytes[start..bytes.len().min(start + piece.bytes as usize)];
             guard::scoped(&shared.device, || {
-                staging.raw.get_mapped_range_mut(..).map(|mut view| view.copy_from_slice(part))?;
+                let mut view = staging.raw.get_mapped_range_mut(..piece.bytes)?;
+                view.slice(..part.len()).copy_from_slice(part);
+                drop(view);
                 staging.raw.unmap();
                 Ok(())
             })
@@ -79,7 +96,7 @@ impl Call<'_> {
     /// so many `words`. Neither the checker nor a profile would see it.
     pub fn should_transfer(self, words: usize) -> bool {
         let least = self.gpu.policy().kernels.driver_copy_words;
-        least.is_some_and(|least| words >= least) && !self.gpu.0.check && !self.is_timed()
+        least.is_some_and(|least| words >= least) && !self.gpu.0.check && !self.gpu.is_timed()
     }
 
     /// Copies `words` from word `from` of `source` on to word `to` of `destination`, with no kernel.
@@ -91,8 +108,21 @@ impl Call<'_> {
         to: usize,
         words: usize,
     ) -> Result<()> {
-        let ([from, to, bytes], mut done) = ([from, to, words].map(|words| 4 * words as u64), 0);
+        let run = Run { from, to, words };
         destination.inherit(source);
+        destination.absorb(&self.queue_transfer(source, destination, run)?);
+        recording::note_transfer(self.gpu, source, destination, run);
+        Ok(())
+    }
+
+    pub(super) fn queue_transfer(
+        self,
+        source: &Storage,
+        destination: &Storage,
+        run: Run,
+    ) -> Result<Status> {
+        let [from, to, bytes] = [run.from, run.to, run.words].map(|words| 4 * words as u64);
+        let (mut status, mut done) = (Status::default(), 0);
         while done < bytes {
             let read = source.piece(from + done, (bytes - done).min(LARGEST_STAGING));
             let written = destination.piece(to + done, read.bytes);
@@ -103,14 +133,17 @@ impl Call<'_> {
                 to_offset: written.offset,
                 bytes: written.bytes,
             };
-            destination.absorb(&self.gpu.0.queue.transfer(transfer, Staging::None)?);
+            status = self.gpu.0.queue.transfer(transfer, Staging::None)?;
             done += written.bytes;
         }
-        Ok(())
+        Ok(status)
     }
 
-    /// Records copies of `storage` from byte `start` on, `most` pieces at the most.
-    fn record_download(self, storage: &Storage, mut start: u64, most: usize) -> Result<Download> {
+    /// Records copies of `storage` from byte `start` on: all of it if `most` is `u64::MAX`, and
+    /// else at least one piece and about `most` bytes.
+    fn record_download(self, storage: &Storage, mut start: u64, most: u64) -> Result<Download> {
+        storage.note_observed();
+        let end = start.saturating_add(most.max(1)).min(4 * storage.words() as u64);
         let checked = storage.provenance().map(|provenance| (Arc::clone(provenance), start));
         let mut download = Download {
             gpu: self.gpu.clone(),
@@ -118,8 +151,13 @@ impl Call<'_> {
             status: storage.status(),
             checked,
         };
-        while start < 4 * storage.words() as u64 && download.pieces.len() < most {
-            let (staging, piece) = self.staging(storage, start, Purpose::Download)?;
+        let may_stop = |download: &Download| most < u64::MAX && !download.pieces.is_empty();
+        while start < end {
+            let (staging, piece) = match self.staging(storage, start, Purpose::Download) {
+                // Another thread has taken the room, so the rest has to follow later.
+                Err(error) if error.is_memory_pressure() && may_stop(&download) => break,
+                staging => staging?,
+            };
             let staging = Arc::new(staging);
             let transfer = Transfer {
                 from: piece.buffer.clone(),
@@ -130,7 +168,7 @@ impl Call<'_> {
             };
             let kept = Staging::Download(Arc::clone(&staging));
             download.status.absorb(&self.gpu.0.queue.transfer(transfer, kept)?);
-            download.pieces.push(staging);
+            download.pieces.push(Staged { buffer: staging, bytes: piece.bytes });
             start += piece.bytes;
         }
         Ok(download)
@@ -138,16 +176,20 @@ impl Call<'_> {
 
     /// Starts copying all of `storage` to the host, and does not wait.
     pub fn start_download(self, storage: &Storage) -> Result<Download> {
-        let download = self.record_download(storage, 0, usize::MAX)?;
+        let download = self.record_download(storage, 0, u64::MAX)?;
         download.is_ready()?;
         Ok(download)
     }
 
-    /// Reads `storage` into `bytes`, which is as long, holding one piece of staging at a time.
+    /// Reads `storage` into `bytes`, which is as long. It waits once, unless its staging would
+    /// take over a quarter of the free memory, or 256 MiB.
     pub fn download(self, storage: &Storage, bytes: &mut [u8]) -> Result<()> {
         let mut start = 0;
         loop {
-            start += self.record_download(storage, start as u64, 1)?.wait(&mut bytes[start..])?;
+            let usage = self.gpu.memory();
+            let most = ((usage.budget - usage.in_use) / 4).min(LARGEST_READ);
+            start +=
+                self.record_download(storage, start as u64, most)?.wait(&mut bytes[start..])?;
             if start == bytes.len() {
                 return Ok(());
             }
@@ -162,17 +204,24 @@ impl Download {
 
     /// Fills the start of `bytes` and returns how many were written, or reports the first fault
     /// that the data depends on.
-    pub fn wait(self, bytes: &mut [u8]) -> Result<usize> {
+    pub fn wait(mut self, bytes: &mut [u8]) -> Result<usize> {
         let shared = &self.gpu.0;
         shared.queue.wait_for(self.status.batch())?;
         self.status.result()?;
         let mut written = 0;
-        for piece in &self.pieces {
-            let view = guard::scoped(&shared.device, || piece.raw.get_mapped_range(..))
-                .map_err(|failure| shared.queue.lose(failure))?
-                .map_err(|error| shared.queue.lose(error))?;
-            bytes[written..][..view.len()].copy_from_slice(&view);
-            written += view.len();
+        for Staged { buffer, bytes: len } in std::mem::take(&mut self.pieces) {
+            let part = &mut bytes[written..][..len as usize];
+            guard::scoped(&shared.device, || {
+                part.copy_from_slice(&buffer.raw.get_mapped_range(..len)?);
+                buffer.raw.unmap();
+                Ok(())
+            })
+            .map_err(|failure| shared.queue.lose(failure))?
+            .map_err(|error: wgpu::MapRangeError| shared.queue.lose(error))?;
+            written += part.len();
+            if let Some(buffer) = Arc::into_inner(buffer) {
+                self.gpu.recycle(buffer);
+            }
         }
         if let Some((provenance, start)) = &self.checked {
             provenance.check_download(*start, &bytes[..written])?;

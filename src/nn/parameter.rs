@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::Pass;
-use crate::gpu::Call;
-use crate::sync::lock;
+use crate::gpu::{Call, Revision};
+use crate::sync::{Guard, lock};
 use crate::{Gradients, Result, Tensor};
 
 /// A handle to a named weight or buffer, made by [`Parameters`](super::Parameters). Clones are
@@ -20,6 +20,8 @@ struct Shared {
     id: u64,
     is_buffer: bool,
     state: Mutex<State>,
+    /// Tells a plan that has read the state when it changes.
+    revision: Revision,
 }
 
 #[derive(Clone)]
@@ -40,7 +42,8 @@ impl Parameter {
     pub(super) fn new(name: String, value: &Tensor, is_buffer: bool) -> Self {
         let id = new_version();
         let state = State { leaf: value.tracked_for(id), version: id, is_frozen: false };
-        Self(Arc::new(Shared { name, id, is_buffer, state: Mutex::new(state) }))
+        let (state, revision) = (Mutex::new(state), Revision::default());
+        Self(Arc::new(Shared { name, id, is_buffer, state, revision }))
     }
 
     /// Its full dotted name, such as `layer1.0.conv1.weight`.
@@ -55,7 +58,7 @@ impl Parameter {
 
     /// Its value now, untracked.
     pub fn value(&self) -> Tensor {
-        lock(&self.0.state).leaf.detached()
+        self.read().leaf.detached()
     }
 
     /// Replaces its value by one of the same shape, type and device.
@@ -67,7 +70,7 @@ impl Parameter {
 
     /// Whether training leaves it as it is. See [`Parameters::freeze`](super::Parameters::freeze).
     pub fn is_frozen(&self) -> bool {
-        lock(&self.0.state).is_frozen
+        self.read().is_frozen
     }
 
     pub(super) fn is_trained(&self) -> bool {
@@ -79,7 +82,19 @@ impl Parameter {
     }
 
     pub(super) fn state(&self) -> State {
-        lock(&self.0.state).clone()
+        self.read().clone()
+    }
+
+    fn read(&self) -> Guard<'_, State> {
+        let state = lock(&self.0.state);
+        self.0.revision.note_read();
+        state
+    }
+
+    fn write(&self) -> Guard<'_, State> {
+        let state = lock(&self.0.state);
+        self.0.revision.note_changed();
+        state
     }
 
     /// Its gradient, if it has one. That of an earlier value is an error.
@@ -117,12 +132,12 @@ impl Parameter {
     }
 
     pub(super) fn replace_as(&self, value: &Tensor, version: u64) {
-        let mut state = lock(&self.0.state);
+        let mut state = self.write();
         (state.leaf, state.version) = (value.tracked_for(self.0.id), version);
     }
 
     pub(super) fn set_frozen(&self, is_frozen: bool) {
-        lock(&self.0.state).is_frozen = is_frozen;
+        self.write().is_frozen = is_frozen;
     }
 }
 

@@ -119,12 +119,20 @@ pub(super) mod sealed {
         fn widen(values: &[Self]) -> Numbers;
         /// `None` if the numbers are of the other kind, or one does not fit.
         fn narrow(numbers: Numbers) -> Option<Vec<Self>>;
+
+        fn as_bytes(_: &[Self]) -> Option<&[u8]> {
+            None
+        }
+
+        fn as_floats(_: &mut [Self]) -> Option<&mut [f32]> {
+            None
+        }
     }
 }
 pub(super) use sealed::Numbers;
 
 macro_rules! scalars {
-    ($($rust:ty: $element:ident, $kind:ident, $widen:expr, $narrow:expr;)*) => {$(
+    ($($rust:ty: $element:ident, $kind:ident, $widen:expr, $narrow:expr $(, $own:item)?;)*) => {$(
         impl Scalar for $rust {
             const ELEMENT_TYPE: ElementType = ElementType::$element;
         }
@@ -138,17 +146,21 @@ macro_rules! scalars {
                 let Numbers::$kind(values) = numbers else { return None };
                 $narrow(values)
             }
+
+            $($own)?
         }
     )*};
 }
 
 scalars! {
-    f32: F32, Floats, <[f32]>::to_vec, Some;
+    f32: F32, Floats, <[f32]>::to_vec, Some,
+        fn as_floats(values: &mut [f32]) -> Option<&mut [f32]> { Some(values) };
     f16: F16, Floats, widened, |all: Vec<f32>| Some(all.into_iter().map(f16::from_f32).collect());
     i64: I64, Integers, <[i64]>::to_vec, Some;
     i32: I32, Integers, widened, narrowed;
     i8: I8, Integers, widened, narrowed;
-    u8: U8, Integers, widened, narrowed;
+    u8: U8, Integers, widened, narrowed,
+        fn as_bytes(values: &[u8]) -> Option<&[u8]> { Some(values) };
     bool: Bool, Integers, widened, |all: Vec<i64>| Some(all.iter().map(|&x| x != 0).collect());
 }
 

@@ -92,7 +92,7 @@ impl<'a> Run<'a> {
 pub(super) struct Graph {
     slots: usize,
     /// Each step, with the slots that nothing reads after it.
-    steps: Vec<(Step, Vec<Slot>)>,
+    pub steps: Vec<(Step, Vec<Slot>)>,
     outputs: Vec<Source>,
 }
 
@@ -113,15 +113,31 @@ impl Graph {
 
     /// `arguments` are the graph's inputs, and then the outer values that its node captures.
     pub fn run(&self, run: &Run<'_>, arguments: Vec<Value>) -> Result<Vec<Value>> {
+        let mut slots = self.slots_for(arguments);
+        for step in 0..self.steps.len() {
+            self.advance(run, step, &mut slots)?;
+        }
+        self.outputs(run, &slots)
+    }
+
+    pub fn slots_for(&self, arguments: Vec<Value>) -> Vec<Option<Value>> {
         let mut slots: Vec<_> = arguments.into_iter().map(Some).collect();
         slots.resize(self.slots, None);
-        for (step, last_uses) in &self.steps {
-            for (&target, value) in step.targets.iter().zip(step.evaluate(run, &slots)?) {
-                slots[target] = Some(value);
-            }
-            last_uses.iter().for_each(|&slot| slots[slot] = None);
+        slots
+    }
+
+    /// Runs step number `index`.
+    pub fn advance(&self, run: &Run<'_>, index: usize, slots: &mut [Option<Value>]) -> Result<()> {
+        let (step, last_uses) = &self.steps[index];
+        for (&target, value) in step.targets.iter().zip(step.evaluate(run, slots)?) {
+            slots[target] = Some(value);
         }
-        let outputs = self.outputs.iter().map(|output| output.value(&slots).cloned());
+        last_uses.iter().for_each(|&slot| slots[slot] = None);
+        Ok(())
+    }
+
+    pub fn outputs(&self, run: &Run<'_>, slots: &[Option<Value>]) -> Result<Vec<Value>> {
+        let outputs = self.outputs.iter().map(|output| output.value(slots).cloned());
         let lost = || Call::new("Model::run", run.gpu).internal("an output was not computed");
         outputs.collect::<Option<_>>().ok_or_else(lost)
     }

@@ -8,7 +8,7 @@ use crate::gpu::Call;
 /// The most elements that an operator reads or writes on the host.
 const HOST_ELEMENTS: usize = 1024;
 
-fn is_small(shape: &[usize]) -> bool {
+pub(super) fn is_small(shape: &[usize]) -> bool {
     shape.iter().fold(1usize, |len, &size| len.saturating_mul(size.max(1))) <= HOST_ELEMENTS
 }
 
@@ -95,6 +95,14 @@ impl Value {
         })
     }
 
+    /// A model's input in the place where its steps will find it: the device, if it is large.
+    pub(super) fn admitted(self, call: Call<'_>) -> Result<Self> {
+        match self.device().is_some() || is_small(self.shape()) {
+            true => Ok(self),
+            false => self.placed(call),
+        }
+    }
+
     /// A constant in the place where it will be kept: the host if it is small, else the device.
     pub(super) fn placed(self, call: Call<'_>) -> Result<Self> {
         let fits_device = |numbers: &Numbers| match numbers {
@@ -107,7 +115,7 @@ impl Value {
                 self.shape(),
                 self.numbers(call.op)?.into_owned(),
             ),
-            (Some(numbers), false) if fits_device(numbers) => self.like(self.tensor(call)?),
+            (numbers, false) if numbers.is_none_or(fits_device) => self.like(self.tensor(call)?),
             _ => self,
         })
     }

@@ -22,6 +22,7 @@ mod inputs;
 mod model;
 mod node;
 mod operators;
+mod plans;
 mod port;
 mod range_check;
 mod stored;

@@ -10,6 +10,7 @@ use super::compile::Compiler;
 use super::errors::{invalid, within};
 use super::file::{self, Folder, ModelDef};
 use super::graph::{Graph, Run};
+use super::plans::Plans;
 use super::port::listed;
 use super::{Port, Value, operators};
 use crate::gpu::Call;
@@ -18,6 +19,7 @@ use crate::{Error, Gpu, Result};
 /// An ONNX model of opset 11 or later, with its weights on a device. Threads may share it.
 pub struct Model {
     graph: Graph,
+    plans: Plans,
     inputs: Vec<Port>,
     outputs: Vec<Port>,
     metadata: BTreeMap<String, String>,
@@ -50,7 +52,14 @@ impl Model {
         let inputs = graph.inputs.iter().map(|input| input.port()).collect::<Result<_>>()?;
         let outputs = graph.outputs.iter().map(|output| output.port()).collect::<Result<_>>()?;
         let graph = Compiler { call, opset, folder, is_main: true }.compile(&graph, &[])?;
-        Ok(Self { graph, inputs, outputs, metadata, gpu: call.gpu.clone() })
+        Ok(Self {
+            graph,
+            plans: Plans::default(),
+            inputs,
+            outputs,
+            metadata,
+            gpu: call.gpu.clone(),
+        })
     }
 
     /// What [`run`](Self::run) needs, in the model's order.
@@ -78,6 +87,9 @@ impl Model {
     /// An `f32` tensor serves for any float input, and an `i32` tensor for any other. This waits
     /// for the device only where a shape or a branch depends on its results. Reading an output
     /// waits for the rest, and reports the faults found on the way.
+    ///
+    /// Launches are recorded, and replayed for inputs of the same shapes, as by a
+    /// [`Plan`](crate::Plan).
     pub fn run(
         &self,
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
@@ -86,7 +98,7 @@ impl Model {
         let arguments = self.arguments(given.collect()).map_err(|error| {
             within(format_args!("the model's inputs are {}", listed(&self.inputs)), error)
         })?;
-        let values = self.graph.run(&Run::new(&self.gpu), arguments)?;
+        let values = self.plans.run(&self.graph, &Run::new(&self.gpu), arguments)?;
         let named =
             self.outputs.iter().zip(values).map(|(port, value)| match value.element_type() {
                 element if element == port.element => {
@@ -110,7 +122,7 @@ impl Model {
             }
         }
         let argument = |port: &Port| match values.remove(port.name()).flatten() {
-            Some(value) => port.check_input(call, value),
+            Some(value) => port.check_input(call, value)?.admitted(call),
             None => Err(call.bad_argument(format!("{:?} is missing", port.name))),
         };
         self.inputs.iter().map(argument).collect()

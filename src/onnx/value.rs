@@ -5,9 +5,11 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use super::element::{Numbers, widened};
+use super::host::is_small;
 use super::range_check::range_checked;
 use super::{ElementType, Scalar};
 use crate::gpu::Call;
+use crate::tensor::expect_room;
 use crate::{DType, Error, Gpu, Result, Tensor};
 
 /// An array of one of a model's element types, on the host or on a device. Clones share memory.
@@ -27,6 +29,8 @@ enum Place {
         numbers: Arc<Numbers>,
         uploaded: Arc<OnceLock<Tensor>>,
     },
+    /// Many `u8`s from the caller, such as a photo. No step of a model sees this.
+    Bytes(Arc<[u8]>),
     Device(Tensor),
 }
 
@@ -39,7 +43,14 @@ impl Value {
             let message = format!("shape {shape:?} does not hold {} values", values.len());
             return Err(Error::Shape { op: "Value::from_slice", message });
         }
-        Ok(Self::on_host(T::ELEMENT_TYPE, shape, T::widen(values)))
+        Ok(match T::as_bytes(values).filter(|_| !is_small(shape)) {
+            Some(bytes) => Self {
+                element: T::ELEMENT_TYPE,
+                shape: shape.into(),
+                place: Place::Bytes(bytes.into()),
+            },
+            None => Self::on_host(T::ELEMENT_TYPE, shape, T::widen(values)),
+        })
     }
 
     /// The size of each dimension.
@@ -79,11 +90,22 @@ impl Value {
         T::narrow(self.numbers(OP)?.into_owned()).ok_or_else(mismatch)
     }
 
+    /// As [`to_vec`](Self::to_vec), into `values`, which must be as long.
+    pub fn read_into<T: Scalar>(&self, values: &mut [T]) -> Result<()> {
+        expect_room("Value::read_into", self.len(), values.len())?;
+        match (self.device().filter(|_| self.element.is_float()), T::as_floats(values)) {
+            (Some(tensor), Some(floats)) => tensor.read_into(floats),
+            _ => self.to_vec().map(|all| values.copy_from_slice(&all)),
+        }
+    }
+
     /// This value as a tensor on `gpu`: `f32` for floats, and `i32` for the others. It costs
     /// nothing if the value is there already. An integer that `i32` cannot hold is an error.
     pub fn to_tensor(&self, gpu: &Gpu) -> Result<Tensor> {
+        self.note_observed();
         match &self.place {
             Place::Host { numbers, .. } => self.upload(Call::new("Value::to_tensor", gpu), numbers),
+            Place::Bytes(bytes) => Tensor::from_u8(gpu, self.shape(), bytes, DType::I32),
             Place::Device(tensor) => tensor.to_gpu(gpu),
         }
     }
@@ -134,22 +156,27 @@ impl Value {
     /// The elements, if they can be had without waiting.
     pub(super) fn host(&self) -> Option<&Numbers> {
         match &self.place {
-            Place::Host { numbers, .. } => Some(numbers),
-            Place::Device(_) => None,
+            Place::Host { numbers, .. } => {
+                self.note_observed();
+                Some(numbers)
+            }
+            Place::Bytes(_) | Place::Device(_) => None,
         }
     }
 
     pub(super) fn device(&self) -> Option<&Tensor> {
         match &self.place {
-            Place::Host { .. } => None,
+            Place::Host { .. } | Place::Bytes(_) => None,
             Place::Device(tensor) => Some(tensor),
         }
     }
 
     /// The elements. Waits if they are on the device.
     pub(super) fn numbers(&self, op: &'static str) -> Result<Cow<'_, Numbers>> {
+        self.note_observed();
         Ok(match &self.place {
             Place::Host { numbers, .. } => Cow::Borrowed(&**numbers),
+            Place::Bytes(bytes) => Cow::Owned(Numbers::Integers(widened(bytes))),
             Place::Device(tensor) => Cow::Owned(match tensor.dtype() {
                 DType::F32 => Numbers::Floats(tensor.read_words(op)?),
                 DType::I32 => Numbers::Integers(widened(&tensor.read_words::<i32>(op)?)),
@@ -166,10 +193,29 @@ impl Value {
         self
     }
 
+    /// The same value in the same place, with `tensor` as its copy on the device.
+    pub(super) fn backed_by(&self, tensor: Tensor) -> Self {
+        let place = match &self.place {
+            Place::Host { numbers, .. } => {
+                Place::Host { numbers: Arc::clone(numbers), uploaded: Arc::new(tensor.into()) }
+            }
+            Place::Bytes(_) | Place::Device(_) => Place::Device(tensor),
+        };
+        Self { element: self.element, shape: Arc::clone(&self.shape), place }
+    }
+
+    /// Tells a recording that takes this host value for an input that its numbers matter.
+    pub(super) fn note_observed(&self) {
+        if let Place::Host { uploaded, .. } = &self.place {
+            uploaded.get().inspect(|tensor| tensor.storage().note_observed());
+        }
+    }
+
     /// The value on the device of the model that it belongs to.
     pub(super) fn tensor(&self, call: Call<'_>) -> Result<Tensor> {
         match &self.place {
             Place::Device(tensor) => Ok(tensor.clone()),
+            Place::Bytes(_) => self.to_tensor(call.gpu),
             Place::Host { numbers, uploaded } => match uploaded.get() {
                 Some(tensor) => tensor.reshape(self.shape()),
                 None => {
@@ -201,7 +247,7 @@ impl Value {
         }
         Ok(match &self.place {
             Place::Device(tensor) => self.like(tensor.reshape(shape)?),
-            Place::Host { .. } => Self { shape: shape.into(), ..self.clone() },
+            Place::Host { .. } | Place::Bytes(_) => Self { shape: shape.into(), ..self.clone() },
         })
     }
 }
@@ -238,7 +284,7 @@ impl From<&Value> for Value {
 
 impl fmt::Debug for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = if self.host().is_some() { "host" } else { "device" };
+        let place = if self.device().is_some() { "device" } else { "host" };
         write!(f, "Value({:?}, {}, on the {place})", self.shape, self.element)
     }
 }

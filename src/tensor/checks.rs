@@ -27,6 +27,15 @@ impl Call<'_> {
         }
     }
 
+    /// The number of elements in `shape`, which must be as many as were `given`.
+    pub(super) fn expect_values(self, shape: &[usize], given: usize) -> Result<usize> {
+        match self.element_count(shape)? {
+            len if len == given => Ok(len),
+            len => Err(self
+                .bad_shape(format!("shape {shape:?} needs {len} values, but {given} were given"))),
+        }
+    }
+
     /// Checks that the argument `name` is on this call's device and holds `dtype`.
     pub(crate) fn expect(self, name: &str, tensor: &Tensor, dtype: DType) -> Result<()> {
         let (op, shape) = (self.op, tensor.shape());

@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use smallvec::SmallVec;
+
 use super::{DType, Tensor};
 use crate::gpu::Call;
 use crate::sync::lock;
@@ -130,7 +132,7 @@ impl Tensor {
     /// The same data, with no gradient flowing through it.
     #[must_use]
     pub fn detached(&self) -> Self {
-        Self { node: None, ..self.clone() }
+        self.with_storage(self.storage.clone())
     }
 
     /// Whether gradients flow through this tensor.
@@ -158,9 +160,11 @@ impl Tensor {
         inputs: impl IntoIterator<Item = impl Into<Option<&'a Tensor>>>,
         rule: impl FnOnce(&Tensor, &[bool]) -> Result<Vec<Option<Tensor>>> + Send + 'static,
     ) -> Self {
-        let inputs: Vec<_> = inputs.into_iter().map(|input| input.into()?.node.clone()).collect();
-        let wanted: Vec<_> = inputs.iter().map(Option::is_some).collect();
-        if wanted.contains(&true) {
+        let inputs = inputs.into_iter().map(|input| input.into()?.node.clone());
+        let inputs: SmallVec<[_; 4]> = inputs.collect();
+        if inputs.iter().any(Option::is_some) {
+            let (wanted, inputs) =
+                (Vec::from_iter(inputs.iter().map(Option::is_some)), inputs.into_vec());
             let rule = Box::new(move |gradient: &Tensor| rule(gradient, &wanted));
             self.node = Some(Node::new(Origin::Operator { inputs, rule }));
         }

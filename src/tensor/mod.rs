@@ -1,5 +1,6 @@
 //! Tensors: shape, element type, upload and read-back, and the gradient graph.
 
+mod bytes;
 mod checks;
 mod dtype;
 mod graph;
@@ -8,10 +9,13 @@ mod readback;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use bytes::widen_kernel;
 pub(crate) use checks::MAX_ELEMENTS;
 pub use dtype::{DType, Element};
 pub use graph::Gradients;
 pub use readback::Readback;
+#[cfg(feature = "onnx")]
+pub(crate) use readback::expect_room;
 
 pub(crate) use crate::error::zeroed;
 use crate::gpu::{Call, Storage};
@@ -26,7 +30,7 @@ use crate::{Gpu, Result};
 #[derive(Clone)]
 pub struct Tensor {
     // Declared before `gpu`, so that its buffers are back in the pool when the device closes.
-    storage: Arc<Storage>,
+    storage: Storage,
     node: Option<Arc<graph::Node>>,
     gpu: Gpu,
     shape: Arc<[usize]>,
@@ -41,12 +45,7 @@ impl Tensor {
         values: &[T],
     ) -> Result<Self> {
         let (call, shape) = (Call::new("Tensor::from_slice", gpu), shape.as_ref());
-        let len = call.element_count(shape)?;
-        if values.len() != len {
-            let given = values.len();
-            return Err(call
-                .bad_shape(format!("shape {shape:?} needs {len} values, but {given} were given")));
-        }
+        call.expect_values(shape, values.len())?;
         Ok(Self::over(gpu, shape, T::DTYPE, call.upload(bytemuck::cast_slice(values))?))
     }
 
@@ -62,13 +61,7 @@ impl Tensor {
 
     /// A tensor over `storage`, which has as many words as `shape` has elements.
     pub(crate) fn over(gpu: &Gpu, shape: &[usize], dtype: DType, storage: Storage) -> Self {
-        Self {
-            storage: Arc::new(storage),
-            node: None,
-            gpu: gpu.clone(),
-            shape: shape.into(),
-            dtype,
-        }
+        Self { storage, node: None, gpu: gpu.clone(), shape: shape.into(), dtype }
     }
 
     /// The size of each dimension.
@@ -98,6 +91,12 @@ impl Tensor {
 
     pub(crate) fn storage(&self) -> &Storage {
         &self.storage
+    }
+
+    /// An untracked tensor of this shape and type, over other storage.
+    pub(crate) fn with_storage(&self, storage: Storage) -> Self {
+        let (gpu, shape) = (self.gpu.clone(), Arc::clone(&self.shape));
+        Self { storage, node: None, gpu, shape, dtype: self.dtype }
     }
 
     /// The same elements in another shape. Nothing is copied.

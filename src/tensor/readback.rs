@@ -4,9 +4,9 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::{Element, Tensor};
-use crate::Result;
 use crate::error::zeroed;
 use crate::gpu::{Call, Download};
+use crate::{Error, Result};
 
 const START_READ: &str = "Tensor::start_read";
 
@@ -24,6 +24,14 @@ impl Tensor {
         const OP: &str = "Tensor::to_vec";
         Call::new(OP, &self.gpu).expect("the tensor", self, T::DTYPE)?;
         self.read_words(OP)
+    }
+
+    /// As [`to_vec`](Self::to_vec), into `values`, which must be as long.
+    pub fn read_into<T: Element>(&self, values: &mut [T]) -> Result<()> {
+        let call = Call::new("Tensor::read_into", &self.gpu);
+        call.expect("the tensor", self, T::DTYPE)?;
+        expect_room(call.op, self.len(), values.len())?;
+        call.download(&self.storage, bytemuck::cast_slice_mut(values))
     }
 
     /// Waits for a tensor of one element and returns it.
@@ -72,9 +80,19 @@ impl<T: Element> Readback<T> {
     /// The elements in row-major order, once they have arrived.
     pub fn wait(self) -> Result<Vec<T>> {
         let mut values = zeroed(START_READ, self.len)?;
-        self.download.wait(bytemuck::cast_slice_mut(&mut values))?;
-        Ok(values)
+        self.wait_into(&mut values).map(|()| values)
     }
+
+    /// As [`wait`](Self::wait), into `values`, which must be as long as the tensor.
+    pub fn wait_into(self, values: &mut [T]) -> Result<()> {
+        expect_room("Readback::wait_into", self.len, values.len())?;
+        self.download.wait(bytemuck::cast_slice_mut(values)).map(drop)
+    }
+}
+
+pub(crate) fn expect_room(op: &'static str, len: usize, room: usize) -> Result<()> {
+    let message = || format!("there are {len} elements to read, but the slice holds {room}");
+    if len == room { Ok(()) } else { Err(Error::Shape { op, message: message() }) }
 }
 
 impl<T> fmt::Debug for Readback<T> {

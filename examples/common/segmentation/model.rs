@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use image::RgbImage;
 use inbounds::nn::{Parameters, Pass};
 use inbounds::ops::{self, Comparison, Resize};
-use inbounds::{Gpu, Tensor};
+use inbounds::{DType, Gpu, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::mask::LabelMap;
@@ -89,9 +89,8 @@ impl<S: Segmenter> Model<S> {
 
 /// The photo as `[1, 3, H, W]`, from 0 to 255.
 pub fn colours(gpu: &Gpu, photo: &RgbImage) -> Result<Tensor> {
-    let samples: Vec<_> = photo.iter().map(|&sample| f32::from(sample)).collect();
     let shape = [1, photo.height() as usize, photo.width() as usize, 3];
-    Ok(ops::permute(&Tensor::from_slice(gpu, shape, &samples)?, [0, 3, 1, 2])?)
+    Ok(ops::permute(&Tensor::from_u8(gpu, shape, photo, DType::F32)?, [0, 3, 1, 2])?)
 }
 
 /// One class at a time, since all of a large photo's logits would take gigabytes.

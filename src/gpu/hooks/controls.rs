@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use super::{Allocations, CLOCK_READINGS, ClockReading, FORCED_METHOD, ForcedMethod};
+use super::{Allocations, CLOCK_READINGS, ClockReading, Counters, FORCED_METHOD, ForcedMethod};
 use super::{MethodFaults, NEEDED_KERNELS};
 use crate::Result;
 use crate::gpu::{AdapterKind, Gpu, GpuOptions, Kernel, Program, pipeline};
@@ -53,6 +53,30 @@ pub fn pci_address(gpu: &Gpu) -> String {
 /// How many batches `gpu` has submitted.
 pub fn submissions(gpu: &Gpu) -> u64 {
     gpu.0.queue.submissions()
+}
+
+/// How often a device has done the things that a steady loop should, or should not, repeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counts {
+    /// Buffers created, staging too.
+    pub buffers: u64,
+    /// Bind groups created.
+    pub bind_groups: u64,
+    /// Recordings replayed.
+    pub replays: u64,
+}
+
+/// The counts of `gpu` so far.
+pub fn counts(gpu: &Gpu) -> Counts {
+    let Counters { buffers, bind_groups, replays } = &gpu.0.hooks.counters;
+    let [buffers, bind_groups, replays] =
+        [buffers, bind_groups, replays].map(|counter| counter.load(Ordering::Relaxed));
+    Counts { buffers, bind_groups, replays }
+}
+
+/// The device and the queue under `gpu`, for timing wgpu alone.
+pub fn wgpu_handles(gpu: &Gpu) -> (wgpu::Device, wgpu::Queue) {
+    (gpu.0.device.clone(), gpu.0.queue.submitter.queue.clone())
 }
 
 /// Makes the coming allocations with these numbers fail, counting from 0. Returns how many were

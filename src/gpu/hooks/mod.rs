@@ -9,11 +9,11 @@ mod probes;
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 pub(crate) use probes::{autotune_result, forced_method};
-pub(super) use probes::{clock_reading, kernel_needed, policy_override};
+pub(super) use probes::{clock_reading, kernel_needed, policy_override, watches_kernels};
 
 const ENABLED: bool = cfg!(feature = "internals");
 
@@ -24,8 +24,17 @@ pub(super) struct Hooks {
     drops_bounds_checks: AtomicBool,
     kills_next_pass: AtomicBool,
     allocations: Mutex<Allocations>,
+    counters: Counters,
     method_faults: Mutex<Option<MethodFaults>>,
     tried_methods: Mutex<Vec<String>>,
+}
+
+/// See [`controls::Counts`].
+#[derive(Default)]
+pub(super) struct Counters {
+    pub buffers: AtomicU64,
+    pub bind_groups: AtomicU64,
+    pub replays: AtomicU64,
 }
 
 #[derive(Default)]

@@ -1,11 +1,13 @@
 //! The places where the library lets a test watch it, or inject a fault.
 
 use std::fmt::Display;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::controls::Fault;
-use super::{CLOCK_READINGS, ENABLED, FORCED_METHOD, ForcedMethod, Hooks, NEEDED_KERNELS, loose};
+use super::{
+    CLOCK_READINGS, Counters, ENABLED, FORCED_METHOD, ForcedMethod, Hooks, NEEDED_KERNELS, loose,
+};
 use crate::Result;
 use crate::gpu::checker::Checker;
 use crate::gpu::options::setting;
@@ -28,6 +30,12 @@ impl Hooks {
             let mut allocations = lock(&self.allocations);
             allocations.count += 1;
             allocations.failing.contains(&(allocations.count - 1))
+        }
+    }
+
+    pub fn count(&self, counter: fn(&Counters) -> &AtomicU64) {
+        if ENABLED {
+            counter(&self.counters).fetch_add(1, Ordering::Relaxed);
         }
     }
 
@@ -64,6 +72,10 @@ pub(crate) fn policy_override(options: &GpuOptions) -> Result<Option<AdapterKind
         "software" => Some(AdapterKind::Software),
         _ => None,
     })
+}
+
+pub(crate) fn watches_kernels() -> bool {
+    ENABLED && NEEDED_KERNELS.with_borrow(Option::is_some)
 }
 
 pub(crate) fn kernel_needed(kernel: &Kernel) {

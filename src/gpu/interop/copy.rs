@@ -3,7 +3,7 @@
 use crate::gpu::guard::{self, Failure};
 use crate::gpu::status::Status;
 use crate::gpu::storage::Piece;
-use crate::gpu::{Call, Storage};
+use crate::gpu::{Call, Storage, recording};
 use crate::{Error, Result};
 
 /// Submits what `record` records, after the work recorded so far. It gets a submission of its own:
@@ -15,6 +15,8 @@ fn submit(
     record: impl FnOnce(&mut wgpu::CommandEncoder),
 ) -> Result<Status> {
     let (device, queue) = (&call.gpu.0.device, &call.gpu.0.queue);
+    // No replay would read or write the application's resource.
+    recording::spoil();
     queue.flush()?;
     let submitted = guard::scoped(device, || {
         let mut encoder = device.create_command_encoder(&Default::default());

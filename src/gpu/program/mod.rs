@@ -11,12 +11,13 @@ use naga::valid::{Capabilities, ValidationFlags, Validator};
 pub(crate) use declarations::MAX_BINDINGS;
 
 use super::checker::{CUSTOM_STATUS, Instrument};
+use super::dispatch::Invocation;
 use super::interface::Interface;
 use super::limits::HARD_LOOP_STEPS;
 use super::pipeline::{Pipeline, Shader};
 use super::region::{Bound, Window};
 use super::source::Source;
-use super::{Call, Cost, Gpu, Storage, adapter, fork, guard};
+use super::{Call, Cost, Gpu, Storage, adapter, fork, guard, recording};
 use crate::sync::lock;
 use crate::{Error, Result};
 
@@ -124,10 +125,10 @@ impl Program {
     }
 
     /// Records one launch. `storages` follow the interface's bindings, and each fits one binding.
-    pub fn launch(
+    pub fn launch<'a>(
         &self,
         call: Call<'_>,
-        storages: &[&Storage],
+        storages: &[&'a Storage],
         params: &[u32],
         grid: [usize; 3],
         loop_limit: Option<u32>,
@@ -147,22 +148,23 @@ impl Program {
             return Ok(());
         }
 
-        let binding_of = |name: &str| {
-            let (_, storage) = bindings().find(|(binding, _)| binding.name == name)?;
+        let whole = |&storage: &&'a Storage| {
             let bytes = 4 * storage.words() as u64;
             let whole = Bound { chunk: 0, offset: 0, bytes, window: Window::default() };
-            Some((bytes > 0).then_some((storage, whole)))
+            (bytes > 0).then_some((storage, whole))
         };
+        let binds: Vec<_> = storages.iter().map(whole).collect();
         // The work is unknown. A generous guess keeps few such launches in one submission.
         let invocations = Cost::product(grid).saturating_mul(self.invocations_per_group);
         let least = call.gpu.limits().submission_work / 8;
         let work = invocations.saturating_mul(64 * Cost::ACCESS).max(least);
         let cost = Cost::new(grid, work, 0);
-        let value_of = |name: &str| {
-            params.get(self.interface.params.iter().find(|own| own.name == name)?.words.clone())
-        };
-        let status = call.dispatch(&pipeline, &binding_of, &value_of, cost, None)?;
-        outputs().for_each(|output| output.absorb(&status));
+        let invocation = Invocation { pipeline: &pipeline, params, cost, reporter: None };
+        let status = call.dispatch(invocation, &binds)?;
+        for empty in outputs().filter(|output| output.words() == 0) {
+            empty.absorb(&status);
+            recording::spoil();
+        }
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::Timing;
 use crate::Result;
-use crate::gpu::submit::map_for_reading;
+use crate::gpu::submit::map;
 use crate::gpu::{Gpu, guard};
 
 /// The most passes in one timing. A longer timing has only its wall time.
@@ -64,7 +64,7 @@ impl Stamps {
             encoder.resolve_query_set(&self.queries, 0..2 * passes, &self.resolved, 0);
             encoder.copy_buffer_to_buffer(&self.resolved, 0, &self.readable, 0, bytes);
             queue.submit([encoder.finish()])?;
-            Some(map_for_reading(&self.readable))
+            Some(map(&self.readable, wgpu::MapMode::Read))
         };
         let mapped = guard::scoped(device, resolve).ok()??;
         while mapped.get().is_none() {

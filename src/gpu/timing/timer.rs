@@ -9,7 +9,7 @@ use super::{Profile, Stamps, Stopwatch, Timing};
 use crate::Result;
 use crate::gpu::status::{Reporter, Status};
 use crate::gpu::submit::Dispatch;
-use crate::gpu::{Call, Gpu};
+use crate::gpu::{Call, Gpu, recording};
 
 #[derive(Clone)]
 enum Timer {
@@ -75,9 +75,14 @@ impl Gpu {
         (value, Profile::of(&launches.borrow()[earlier..]))
     }
 
-    /// Runs `work` unseen by any profile.
+    /// Runs `work` unseen by any profile or recording.
     pub(crate) fn unprofiled<T>(&self, work: impl FnOnce() -> T) -> T {
-        Timer::Tuner(None).during(self, work)
+        recording::unrecorded(|| Timer::Tuner(None).during(self, work))
+    }
+
+    /// Whether this thread's dispatches are being timed.
+    pub(in crate::gpu) fn is_timed(&self) -> bool {
+        Timer::of(self).is_some()
     }
 }
 
@@ -89,20 +94,16 @@ impl Stopwatch {
 }
 
 impl Call<'_> {
-    /// Whether this thread's dispatches are being timed.
-    pub(in crate::gpu) fn is_timed(self) -> bool {
-        Timer::of(self.gpu).is_some()
-    }
-
     /// Queues a dispatch, and times it if this thread is being timed.
     pub(in crate::gpu) fn enqueue(
         self,
         dispatch: Dispatch,
+        params: &[u32],
         work: u64,
         reporters: Vec<Reporter>,
     ) -> Result<Status> {
         let queue = |dispatch, stamps| {
-            self.gpu.0.queue.dispatch(Dispatch { stamps, ..dispatch }, work, reporters)
+            self.gpu.0.queue.dispatch(Dispatch { stamps, ..dispatch }, params, work, reporters)
         };
         match Timer::of(self.gpu) {
             None => queue(dispatch, None),

@@ -29,7 +29,7 @@ fn gather(node: &mut Node) -> Result<Operator> {
         call.element_count(&shape)?;
 
         let on_host = inputs.stay_on_host(&[data, indices], &shape);
-        if !(on_host || (indices.host().is_some() && indices.len() == 1)) {
+        if !(on_host || (indices.len() == 1 && indices.host().is_some())) {
             let input = inputs.tensor(0)?;
             let selection =
                 Selection::of_positions(call, &input, axis, signed(&inputs.tensor(1)?))?;

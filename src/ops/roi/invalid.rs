@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::bins::Purpose;
 use super::problem::Problem;
-use crate::notice::Caller;
-use crate::{Error, Gpu, Result};
+use crate::{Error, Gpu, Result, notice};
 
 #[derive(Default)]
 struct InvalidRois(Arc<AtomicU64>);
@@ -25,7 +24,6 @@ impl Problem<'_> {
     ) -> impl Fn(&[u32]) -> Result<()> + Send + Sync + use<> {
         let (op, batch, strict) = (self.call.op, self.map[0], self.settings.strict);
         let counter = Arc::clone(&self.call.gpu.extension::<InvalidRois>().0);
-        let caller = Caller::current();
         move |status| {
             let (count, row) = (u64::from(status[0]), !status[1]);
             let fault = format!(
@@ -37,7 +35,7 @@ impl Problem<'_> {
                 let total = before + count;
                 // Only the first, the tenth, the hundredth and so on, so as not to flood a log.
                 if !strict && before.checked_ilog10() != total.checked_ilog10() {
-                    caller.warn(format!(
+                    notice::warn(format_args!(
                         "{op}: {fault}. Such rows give zeros; this device has met {total}. \
                          Set `strict` to make them an error"
                     ));

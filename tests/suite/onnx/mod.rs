@@ -8,6 +8,7 @@ mod fixtures;
 mod fusion;
 mod indexing;
 mod norms;
+mod plans;
 mod regions;
 mod running;
 mod windows;

@@ -122,6 +122,8 @@ fn tensors_staging_scratch_packed_weights_and_the_pool_all_count() {
     let reading = image.start_read::<f32>().unwrap();
     assert_eq!(gpu.memory().in_use, 2 << 16, "the tensor and its staging");
     reading.wait().unwrap();
+    assert_eq!(gpu.memory().pooled, 2 << 16, "staging is kept for each direction");
+    gpu.trim_memory().unwrap();
 
     gpu.reset_peak_memory();
     assert_eq!(gpu.memory().peak, 1 << 16);

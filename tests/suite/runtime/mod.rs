@@ -13,6 +13,7 @@ pub mod frames;
 mod gradients;
 mod locks;
 mod memory;
+mod plans;
 mod policy;
 mod profiler;
 #[cfg(feature = "wgpu-31")]
@@ -20,4 +21,5 @@ mod sharing;
 mod sizes;
 mod tensors;
 mod threads;
+mod transfers;
 mod tuning;

@@ -1,0 +1,238 @@
+//! Running a model's graph by replaying its launches.
+//!
+//! The graph is cut at each step that looks at data: one that waits for the device, or that reads
+//! the numbers of a host value which follows from the caller's. Such steps are found by running,
+//! and always run as usual. Each stretch between them is recorded for the shapes that it meets.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use super::element::Numbers;
+use super::graph::{Graph, Run, Slot};
+use super::{ElementType, Value};
+use crate::gpu::{Call, Recorder, Recording, Recordings};
+use crate::sync::lock;
+use crate::{DType, Result, Tensor};
+
+const OP: &str = "Model::run";
+
+#[derive(Default)]
+pub(super) struct Plans(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    cuts: BTreeSet<usize>,
+    /// By their first steps.
+    stretches: HashMap<usize, Arc<Stretch>>,
+}
+
+/// Steps with no cut among them, as far as is known.
+struct Stretch {
+    steps: Range<usize>,
+    /// What it reads from before it, what it leaves for after it, and what it is the last to read.
+    inputs: Vec<Slot>,
+    outputs: Vec<Slot>,
+    spent: Vec<Slot>,
+    recordings: Recordings<Vec<Signature>, Recorded>,
+}
+
+/// What a recording relies on, of one input.
+#[derive(PartialEq)]
+struct Signature {
+    element: ElementType,
+    shape: Vec<usize>,
+    is_on_host: bool,
+    /// Those of a host value that follows from shapes alone.
+    bits: Option<Vec<i64>>,
+}
+
+struct Recorded {
+    recording: Recording,
+    outputs: Vec<Output>,
+}
+
+enum Output {
+    Host(Value),
+    Device { element: ElementType, dtype: DType, shape: Vec<usize> },
+}
+
+/// One run's values.
+struct Progress<'a> {
+    graph: &'a Graph,
+    run: &'a Run<'a>,
+    slots: Vec<Option<Value>>,
+    /// For each slot, whether it is an input of the model or comes from a cut.
+    varies: Vec<bool>,
+}
+
+impl Plans {
+    /// What [`Graph::run`] gives.
+    pub fn run(&self, graph: &Graph, run: &Run<'_>, arguments: Vec<Value>) -> Result<Vec<Value>> {
+        run.gpu.ensure_alive()?;
+        if !Recorder::is_allowed(run.gpu) {
+            return graph.run(run, arguments);
+        }
+        let given = arguments.len();
+        let slots = graph.slots_for(arguments);
+        let varies = (0..slots.len()).map(|slot| slot < given).collect();
+        let (mut progress, mut next) = (Progress { graph, run, slots, varies }, 0);
+        while next < graph.steps.len() {
+            let cut = match self.stretch_from(graph, next) {
+                None => graph.advance(run, next, &mut progress.slots).map(|()| next)?,
+                Some(stretch) => match progress.cross(&stretch)? {
+                    Some(cut) => self.cut_at(cut),
+                    None => {
+                        next = stretch.steps.end;
+                        continue;
+                    }
+                },
+            };
+            graph.steps[cut].0.targets.iter().for_each(|&slot| progress.varies[slot] = true);
+            next = cut + 1;
+        }
+        graph.outputs(run, &progress.slots)
+    }
+
+    /// `None` if that step is a cut.
+    fn stretch_from(&self, graph: &Graph, start: usize) -> Option<Arc<Stretch>> {
+        let Known { cuts, stretches } = &mut *lock(&self.0);
+        let end = cuts.range(start..).next().map_or(graph.steps.len(), |&cut| cut);
+        let new = || Arc::new(Stretch::new(graph, start..end));
+        (end > start).then(|| Arc::clone(stretches.entry(start).or_insert_with(new)))
+    }
+
+    fn cut_at(&self, step: usize) -> usize {
+        let mut known = lock(&self.0);
+        known.cuts.insert(step);
+        let broken = known.stretches.extract_if(|_, stretch| stretch.steps.contains(&step));
+        // They are freed without the lock.
+        let _broken: Vec<_> = broken.collect();
+        drop(known);
+        step
+    }
+}
+
+impl Stretch {
+    fn new(graph: &Graph, steps: Range<usize>) -> Self {
+        let own = || graph.steps[steps.clone()].iter();
+        let read: BTreeSet<_> = own().flat_map(|(step, _)| step.reads()).collect();
+        let made: BTreeSet<_> = own().flat_map(|(step, _)| step.targets.iter().copied()).collect();
+        let dead: BTreeSet<_> =
+            own().flat_map(|(_, last_uses)| last_uses.iter().copied()).collect();
+        Self {
+            inputs: read.difference(&made).copied().collect(),
+            outputs: made.difference(&dead).copied().collect(),
+            spent: dead.difference(&made).copied().collect(),
+            recordings: Recordings::default(),
+            steps,
+        }
+    }
+}
+
+impl Progress<'_> {
+    /// Runs `stretch`, or its steps up to and with one that turns out to be a cut, and returns that.
+    fn cross(&mut self, stretch: &Stretch) -> Result<Option<usize>> {
+        let call = Call::new(OP, self.run.gpu);
+        let (mut signatures, mut tensors) = (Vec::new(), Vec::new());
+        for &slot in &stretch.inputs {
+            let value =
+                self.slots[slot].as_ref().ok_or_else(|| call.internal("a value is lost"))?;
+            let is_on_host = value.device().is_none();
+            let mut bits = None;
+            match is_on_host && !self.varies[slot] {
+                true => bits = Some(bits_of(&*value.numbers(OP)?)),
+                // The steps may not need it on the device, and give their own error if they do.
+                false => match value.tensor(call) {
+                    Ok(tensor) => tensors.push((slot, tensor)),
+                    Err(_) => return self.run_plainly(stretch),
+                },
+            }
+            let (element, shape) = (value.element_type(), value.shape().to_vec());
+            signatures.push(Signature { element, shape, is_on_host, bits });
+        }
+        let Some(recorded) = stretch.recordings.get(&signatures) else {
+            return self.record(stretch, signatures, tensors);
+        };
+        match self.replay(stretch, &recorded, tensors) {
+            Err(error) if error.is_memory_pressure() => {
+                drop(recorded);
+                self.run_plainly(stretch)
+            }
+            result => result.map(|()| None),
+        }
+    }
+
+    fn run_plainly(&mut self, stretch: &Stretch) -> Result<Option<usize>> {
+        let mut steps = stretch.steps.clone();
+        steps
+            .try_for_each(|step| self.graph.advance(self.run, step, &mut self.slots))
+            .map(|()| None)
+    }
+
+    fn record(
+        &mut self,
+        stretch: &Stretch,
+        signatures: Vec<Signature>,
+        tensors: Vec<(Slot, Tensor)>,
+    ) -> Result<Option<usize>> {
+        let recorder = Recorder::start(self.run.gpu);
+        for (slot, tensor) in tensors {
+            let stand_in = tensor.with_storage(recorder.input(tensor.storage()));
+            self.slots[slot] = self.slots[slot].as_ref().map(|value| value.backed_by(stand_in));
+        }
+        for step in stretch.steps.clone() {
+            self.graph.advance(self.run, step, &mut self.slots)?;
+            // A step that hands an input's numbers on, as a reshape does, must run each time too.
+            let targets = self.graph.steps[step].0.targets.iter();
+            targets.flat_map(|&slot| &self.slots[slot]).for_each(Value::note_observed);
+            if recorder.is_spoiled() {
+                return Ok(Some(step));
+            }
+        }
+        let values = || stretch.outputs.iter().flat_map(|&slot| &self.slots[slot]);
+        let storages = values().filter_map(Value::device).map(Tensor::storage);
+        if let Some(recording) = recorder.finish(storages) {
+            let outputs = values().map(Output::of).collect();
+            stretch.recordings.insert(self.run.gpu, signatures, Recorded { recording, outputs });
+        }
+        Ok(None)
+    }
+
+    fn replay(
+        &mut self,
+        stretch: &Stretch,
+        Recorded { recording, outputs }: &Recorded,
+        tensors: Vec<(Slot, Tensor)>,
+    ) -> Result<()> {
+        let gpu = self.run.gpu;
+        let inputs: Vec<_> = tensors.iter().map(|(_, tensor)| tensor.storage()).collect();
+        let mut storages = recording.replay(Call::new(OP, gpu), &inputs)?.into_iter();
+        for (&slot, output) in stretch.outputs.iter().zip(outputs) {
+            self.slots[slot] = match output {
+                Output::Host(value) => Some(value.clone()),
+                Output::Device { element, dtype, shape } => (storages.next())
+                    .map(|own| Value::on_device(*element, Tensor::over(gpu, shape, *dtype, own))),
+            };
+        }
+        stretch.spent.iter().for_each(|&slot| self.slots[slot] = None);
+        Ok(())
+    }
+}
+
+impl Output {
+    fn of(value: &Value) -> Self {
+        let (element, shape) = (value.element_type(), value.shape().to_vec());
+        match value.device() {
+            Some(tensor) => Self::Device { element, dtype: tensor.dtype(), shape },
+            None => Self::Host(value.clone()),
+        }
+    }
+}
+
+fn bits_of(numbers: &Numbers) -> Vec<i64> {
+    match numbers {
+        Numbers::Floats(values) => values.iter().map(|value| value.to_bits().into()).collect(),
+        Numbers::Integers(values) => values.clone(),
+    }
+}

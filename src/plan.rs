@@ -1,0 +1,132 @@
+//! Replaying the launches of a user's own code.
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::gpu::{Call, Recorder, Recording, Recordings};
+use crate::{DType, Gpu, Result, Tensor, notice};
+
+const OP: &str = "Plan::run";
+
+type Function<'a, const INPUTS: usize, const OUTPUTS: usize> =
+    dyn Fn(&[Tensor; INPUTS]) -> Result<[Tensor; OUTPUTS]> + Send + Sync + 'a;
+
+/// A function of tensors whose launches are recorded, and replayed when it meets inputs of the same
+/// shapes again. That gives the same bits, and saves most of the host's time. Threads may share it.
+///
+/// ```
+/// use inbounds::{Gpu, Plan, Tensor, ops};
+///
+/// let gpu = Gpu::new()?;
+/// let weight = Tensor::from_slice(&gpu, [1, 2], &[2.0f32, -1.0])?;
+/// let plan = Plan::new(|[x]| Ok([ops::relu(&ops::linear(x, &weight, None)?)?]));
+/// for step in 1..4 {
+///     let [y] = plan.run([&Tensor::full(&gpu, [1, 2], step as f32)?])?;
+///     assert_eq!(y.to_scalar::<f32>()?, step as f32);
+/// }
+/// # Ok::<(), inbounds::Error>(())
+/// ```
+///
+/// A replay does not call the function. So its results must depend on nothing that changes, such as
+/// a counter or a seed, but its inputs and [`Parameter`](crate::nn::Parameter)s. A parameter that
+/// has changed makes it record anew.
+///
+/// The function is called as usual where a replay could not stand in for it: if it reads what it
+/// computes, as [`ops::nms`](crate::ops::nms) does, or hands it to another thread or device; if an
+/// input or an output is tracked; under the checker or a profile; and if memory is short.
+pub struct Plan<'a, const INPUTS: usize, const OUTPUTS: usize> {
+    function: Box<Function<'a, INPUTS, OUTPUTS>>,
+    recordings: Recordings<Signature<INPUTS>, Recorded<OUTPUTS>>,
+    has_warned: AtomicBool,
+}
+
+#[derive(PartialEq)]
+struct Form {
+    shape: Vec<usize>,
+    dtype: DType,
+}
+
+impl Form {
+    fn of(tensor: &Tensor) -> Self {
+        Self { shape: tensor.shape().to_vec(), dtype: tensor.dtype() }
+    }
+}
+
+#[derive(PartialEq)]
+struct Signature<const INPUTS: usize> {
+    gpu: Gpu,
+    inputs: [Form; INPUTS],
+}
+
+struct Recorded<const OUTPUTS: usize> {
+    recording: Recording,
+    outputs: [Form; OUTPUTS],
+}
+
+impl<'a, const INPUTS: usize, const OUTPUTS: usize> Plan<'a, INPUTS, OUTPUTS> {
+    /// Nothing runs yet.
+    pub fn new(
+        function: impl Fn(&[Tensor; INPUTS]) -> Result<[Tensor; OUTPUTS]> + Send + Sync + 'a,
+    ) -> Self {
+        Self {
+            function: Box::new(function),
+            recordings: Recordings::default(),
+            has_warned: false.into(),
+        }
+    }
+
+    /// What the function gives for `inputs`, in new tensors. The last eight sets of shapes are kept.
+    pub fn run(&self, inputs: [&Tensor; INPUTS]) -> Result<[Tensor; OUTPUTS]> {
+        let eagerly = || (self.function)(&inputs.map(Tensor::clone));
+        let Some(gpu) = inputs.first().map(|first| first.gpu()) else { return eagerly() };
+        gpu.ensure_alive()?;
+        let is_plain = |input: &&Tensor| input.gpu() == gpu && !input.is_tracked();
+        if !(inputs.iter().all(is_plain) && Recorder::is_allowed(gpu)) {
+            return eagerly();
+        }
+
+        let signature = Signature { gpu: gpu.clone(), inputs: inputs.map(Form::of) };
+        if let Some(known) =
+            self.recordings.get(&signature).filter(|own| own.recording.is_current())
+        {
+            match known.replay(gpu, inputs) {
+                Err(error) if error.is_memory_pressure() => drop(known),
+                outputs => return outputs,
+            }
+            return eagerly();
+        }
+
+        let recorder = Recorder::start(gpu);
+        let stand_ins = inputs.map(|input| input.with_storage(recorder.input(input.storage())));
+        let outputs = (self.function)(&stand_ins)?;
+        if recorder.is_spoiled() || !outputs.each_ref().iter().all(is_plain) {
+            drop(recorder);
+            if !self.has_warned.swap(true, Ordering::Relaxed) {
+                notice::warn(format_args!(
+                    "{OP}: this function cannot be replayed, so it runs as usual; it must not read, \
+                     track or hand on what it computes, nor change a parameter"
+                ));
+            }
+        } else if let Some(recording) = recorder.finish(outputs.iter().map(Tensor::storage)) {
+            let outputs = outputs.each_ref().map(Form::of);
+            self.recordings.insert(gpu, signature, Recorded { recording, outputs });
+        }
+        Ok(outputs)
+    }
+}
+
+impl<const OUTPUTS: usize> Recorded<OUTPUTS> {
+    fn replay<const N: usize>(&self, gpu: &Gpu, inputs: [&Tensor; N]) -> Result<[Tensor; OUTPUTS]> {
+        let storages = self.recording.replay(Call::new(OP, gpu), &inputs.map(Tensor::storage))?;
+        Ok(std::array::from_fn(|index| {
+            let Form { shape, dtype } = &self.outputs[index];
+            Tensor::over(gpu, shape, *dtype, storages[index].clone())
+        }))
+    }
+}
+
+impl<const INPUTS: usize, const OUTPUTS: usize> fmt::Debug for Plan<'_, INPUTS, OUTPUTS> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Plan({INPUTS} inputs, {OUTPUTS} outputs)")
+    }
+}
