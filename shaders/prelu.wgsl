@@ -1,3 +1,5 @@
+{% include "shared/strips.wgsl" %}
+
 struct Params {
     batch: Span,
     channels: Span,
@@ -6,6 +8,7 @@ struct Params {
     weight: Window,
     gradient: Window,
     output: Window,
+    least_strips: u32,
 }
 
 @group(0) @binding(0) var<storage, read> input: array<f32>;
@@ -13,12 +16,10 @@ struct Params {
 @group(0) @binding(2) var<storage, read> gradient: array<f32>;
 @group(0) @binding(3) var<storage, read_write> output: array<f32>;
 
-const PER_INVOCATION = {{ per_invocation }}u;
-
 // One invocation computes up to PER_INVOCATION evenly spaced cells of one plane.
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let spacing = div_ceil(len(p.cells), PER_INVOCATION);
+    let spacing = spacing_of(p.cells);
     var index = id.x;
     let start = p.cells.start + take(&index, spacing);
     let channel = take_from(&index, p.channels);

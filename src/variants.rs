@@ -39,6 +39,7 @@ fn suits(kernel: &Kernel, policy: &Policy) -> bool {
     let matrices = matrices.map(|(side, workgroup_size)| Matrices { side, workgroup_size });
     is("subgroup_size", &|size| size == 1 || size == policy.subgroup_size)
         && is("wide", &|wide| wide == usize::from(policy.wide_words))
+        && is("coalesced", &|coalesced| coalesced == usize::from(policy.kernels.coalesced))
         && is("half", &|half| half == 0 || policy.half)
         && is("cooperative", &|_| matrices.is_some_and(|own| policy.matrices.contains(&own)))
         && (kernel.label != Some("narrow") || policy.kernels.narrow_workgroups)

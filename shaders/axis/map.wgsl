@@ -1,4 +1,5 @@
 {% include "shared/order.wgsl" %}
+{% include "shared/strips.wgsl" %}
 {% include "axis/exponential.wgsl" %}
 
 struct Params {
@@ -11,6 +12,7 @@ struct Params {
     total: Window,
     output: Window,
     len: u32,
+    least_strips: u32,
 }
 
 @group(0) @binding(0) var<storage, read> input: array<f32>;
@@ -19,12 +21,10 @@ struct Params {
 @group(0) @binding(3) var<storage, read> total: array<f32>;
 @group(0) @binding(4) var<storage, read_write> output: array<u32>;
 
-const PER_INVOCATION = {{ per_invocation }}u;
-
 // One invocation computes up to PER_INVOCATION evenly spaced positions along the axis.
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let spacing = div_ceil(len(p.positions), PER_INVOCATION);
+    let spacing = spacing_of(p.positions);
     var index = id.x;
     let inner = take_from(&index, p.inner);
     let start = p.positions.start + take(&index, spacing);

@@ -1,3 +1,5 @@
+{% include "shared/channel_part.wgsl" %}
+
 struct Params {
     channels: Span,
     parts: Span,
@@ -15,10 +17,10 @@ struct Params {
 // One invocation sums one channel over one part: every `part_count`-th pixel of the images.
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    var index = id.x;
-    let part = take_from(&index, p.parts);
-    let channel = take_from(&index, p.channels);
-    if index != 0u {
+    let own = channel_part(id.x);
+    let channel = own.x;
+    let part = own.y;
+    if (channel >= p.channels.end) | (part >= p.parts.end) {
         return;
     }
 

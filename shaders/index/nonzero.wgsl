@@ -5,6 +5,7 @@ struct Params {
     starts: Window,
     output: Window,
     len: u32,
+    run: u32,
     // The bits that are clear in a zero.
     mask: u32,
 }
@@ -12,8 +13,6 @@ struct Params {
 @group(0) @binding(0) var<storage, read> input: array<u32>;
 @group(0) @binding(1) var<storage, read> starts: array<u32>;
 @group(0) @binding(2) var<storage, read_write> output: array<u32>;
-
-const RUN = {{ run }}u;
 
 // One invocation counts the elements of one run that are not zero. Or, from the scan of those
 // counts, it lists their positions.
@@ -24,7 +23,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
     var seen = {{ "starts[at1(p.starts, run)]" if collect else "0u" }};
-    for (var i = run * RUN; i < min(run * RUN + RUN, p.len); i++) {
+    for (var i = run * p.run; i < min(run * p.run + p.run, p.len); i++) {
         let is_found = (input[at1(p.input, i)] & p.mask) != 0u;
 {% if collect %}
         if is_found & (seen - p.places.start < len(p.places)) {

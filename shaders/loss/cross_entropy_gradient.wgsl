@@ -1,4 +1,5 @@
 {% include "shared/order.wgsl" %}
+{% include "shared/strips.wgsl" %}
 {% include "axis/exponential.wgsl" %}
 
 struct Params {
@@ -15,6 +16,7 @@ struct Params {
     ignored: u32,
     // 1 if each label has its own gradient, and 0 if one serves all.
     per_label: u32,
+    least_strips: u32,
 }
 
 @group(0) @binding(0) var<storage, read> logits: array<f32>;
@@ -24,12 +26,10 @@ struct Params {
 @group(0) @binding(4) var<storage, read> gradient: array<f32>;
 @group(0) @binding(5) var<storage, read_write> output: array<u32>;
 
-const PER_INVOCATION = {{ per_invocation }}u;
-
 // One invocation computes up to PER_INVOCATION evenly spaced classes of one label.
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let spacing = div_ceil(len(p.classes), PER_INVOCATION);
+    let spacing = spacing_of(p.classes);
     var index = id.x;
     let inner = take_from(&index, p.inner);
     let start = p.classes.start + take(&index, spacing);

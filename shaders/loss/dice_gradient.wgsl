@@ -1,3 +1,4 @@
+{% include "shared/strips.wgsl" %}
 {% include "loss/dice_target.wgsl" %}
 
 struct Params {
@@ -12,6 +13,7 @@ struct Params {
     has_ignored: u32,
     ignored: u32,
     of_targets: u32,
+    least_strips: u32,
 }
 
 @group(0) @binding(0) var<storage, read> probabilities: array<f32>;
@@ -20,13 +22,11 @@ struct Params {
 @group(0) @binding(2) var<storage, read> gradient: array<vec2<f32>>;
 @group(0) @binding(3) var<storage, read_write> output: array<f32>;
 
-const PER_INVOCATION = {{ per_invocation }}u;
-
 // One invocation computes the gradient of the probabilities, or of the targets, in up to
 // PER_INVOCATION evenly spaced cells of one plane.
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let spacing = div_ceil(len(p.cells), PER_INVOCATION);
+    let spacing = spacing_of(p.cells);
     var index = id.x;
     let start = p.cells.start + take(&index, spacing);
     let channel = take_from(&index, p.classes);

@@ -1,15 +1,15 @@
 {% include "shared/checked.wgsl" %}
-{% include "shared/runs.wgsl" %}
+{% include "axis/member.wgsl" %}
 {% include "loss/dice_target.wgsl" %}
 
 struct Params {
     images: Span,
     classes: Span,
     runs: Span,
+    teams: TeamShape,
     probabilities: Window,
     targets: Window,
     sums: Window,
-    len: u32,
     class_count: u32,
     are_labels: u32,
     has_ignored: u32,
@@ -20,21 +20,17 @@ struct Params {
 @group(0) @binding(1) var<storage, read> targets: array<u32>;
 @group(0) @binding(2) var<storage, read_write> sums: array<vec2<f32>>;
 
-// One invocation sums, over one run of one plane, the area that only one of the two masks covers
-// and the area of both. It reports a target that is out of range, and its image.
-@compute @workgroup_size(64)
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    var index = id.x;
-    let place = take_from(&index, p.runs);
-    let channel = take_from(&index, p.classes);
-    if index >= len(p.images) {
-        return;
-    }
-    let image = p.images.start + index;
-    let run = run_of(place, p.len);
+{{ team_addition("vec2<f32>") }}
 
+// One team sums, over one run of one plane, the area that only one of the two masks covers and the
+// area of both. It reports a target that is out of range, and its image.
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    let member = member_of(id.x, p.images, p.runs, p.classes);
+    let image = member.outer;
+    let channel = member.inner;
     var sum = vec2(0.0);
-    for (var cell = run.start; cell < run.end; cell += run.step) {
+    for (var cell = member.first; cell < member.end; cell += team_lanes()) {
         let bits = target_bits(image, channel, cell);
         if is_counted(bits) {
             let goal = target_of(bits, channel);
@@ -46,5 +42,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
             }
         }
     }
-    sums[at3(p.sums, image, channel, place)] = sum;
+    sum = team_sum(member.team, sum);
+    if member.leads {
+        sums[at3(p.sums, image, channel, member.run)] = sum;
+    }
 }

@@ -1,14 +1,15 @@
-{% include "shared/runs.wgsl" %}
+{% include "axis/member.wgsl" %}
 {% include "normalize/standardize.wgsl" %}
 
 struct Params {
+    outer: Span,
     runs: Span,
-    cells: Span,
+    inner: Span,
+    teams: TeamShape,
     input: Window,
     gradient: Window,
     moments: Window,
     sums: Window,
-    len: u32,
     epsilon: f32,
 }
 
@@ -17,23 +18,22 @@ struct Params {
 @group(0) @binding(2) var<storage, read> moments: array<vec4<f32>>;
 @group(0) @binding(3) var<storage, read_write> sums: array<vec2<f32>>;
 
-// One invocation sums the gradients of one cell's bias and weight over one run of a layer norm's rows.
-@compute @workgroup_size(64)
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    var index = id.x;
-    let cell = take_from(&index, p.cells);
-    if index >= len(p.runs) {
-        return;
-    }
-    let place = p.runs.start + index;
-    let run = run_of(place, p.len);
+fn terms_at(member: Member, row: u32) -> vec2<f32> {
+    let own = moments[at1(p.moments, row)];
+    let slope = gradient[at(p.gradient, member, row)];
+    return vec2(slope, slope * (centred(input[at(p.input, member, row)], own) * inverse_deviation(own)));
+}
 
+{{ team_addition("vec2<f32>") }}
+
+// One team sums the gradients of one cell's bias and weight over one run of a layer norm's rows.
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    let member = member_of(id.x, p.outer, p.runs, p.inner);
     var sum = vec2(0.0);
-    for (var row = run.start; row < run.end; row += run.step) {
-        let own = moments[at1(p.moments, row)];
-        let slope = gradient[at2(p.gradient, row, cell)];
-        let standard = centred(input[at2(p.input, row, cell)], own) * inverse_deviation(own);
-        sum += vec2(slope, slope * standard);
+    {{ fold("sum", "add", "terms_at") }}
+    sum = team_sum(member.team, sum);
+    if member.leads {
+        sums[at(p.sums, member, member.run)] = sum;
     }
-    sums[at2(p.sums, place, cell)] = sum;
 }

@@ -1,3 +1,4 @@
+{% include "shared/strips.wgsl" %}
 {% include "normalize/standardize.wgsl" %}
 
 struct Params {
@@ -13,6 +14,7 @@ struct Params {
     // Whether the weight and the bias vary along the cells, and not along the channels.
     per_cell: u32,
     has_weight: u32,
+    least_strips: u32,
 {% if backward %}
     gradient: Window,
     means: Window,
@@ -34,8 +36,6 @@ struct Params {
 @group(0) @binding(4) var<storage, read> bias: array<f32>;
 {% endif %}
 
-const PER_INVOCATION = {{ per_invocation }}u;
-
 // The weight and the bias.
 fn affine_at(index: u32) -> vec2<f32> {
     var affine = vec2(1.0, 0.0);
@@ -54,7 +54,7 @@ fn affine_at(index: u32) -> vec2<f32> {
 // spaced cells of one plane.
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let spacing = div_ceil(len(p.cells), PER_INVOCATION);
+    let spacing = spacing_of(p.cells);
     var index = id.x;
     let start = p.cells.start + take(&index, spacing);
     let channel = take_from(&index, p.channels);

@@ -7,8 +7,6 @@ struct Params {
     mean: Window,
     square: Window,
     new_weight: Window,
-    overflows: Window,
-    slot: u32,
     // What weight decay leaves of a weight.
     kept: f32,
     // These two undo the averages' pull towards their start at zero.
@@ -25,5 +23,5 @@ struct Params {
 fn visit(i: u32) {
     let denominator = sqrt(square[at1(p.square, i)]) * p.root_correction + p.epsilon;
     let change = p.step_size * (mean[at1(p.mean, i)] / denominator);
-    new_weight[at1(p.new_weight, i)] = watched(weight[at1(p.weight, i)] * p.kept - change);
+    new_weight[at1(p.new_weight, i)] = watched(weight[at1(p.weight, i)] * p.kept - change, p.new_weight.zero);
 }

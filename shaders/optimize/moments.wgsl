@@ -1,3 +1,4 @@
+{% include "optimize/slope.wgsl" %}
 {% include "optimize/watch.wgsl" %}
 {% include "shared/each.wgsl" %}
 
@@ -8,15 +9,13 @@ struct Params {
     square: Window,
     new_mean: Window,
     new_square: Window,
-    overflows: Window,
+    clip: Window,
     // One minus each beta: the new gradient's weight in the two averages.
     rates: vec2<f32>,
-    slot: u32,
-    clip: f32,
+    has_clip: u32,
     has_moments: u32,
 }
 
-@group(0) @binding(0) var<storage, read> gradient: array<f32>;
 @group(0) @binding(1) var<storage, read> mean: array<f32>;
 @group(0) @binding(2) var<storage, read> square: array<f32>;
 @group(0) @binding(3) var<storage, read_write> new_mean: array<f32>;
@@ -24,12 +23,12 @@ struct Params {
 
 // Adam's running averages of the gradient and of its square.
 fn visit(i: u32) {
-    let slope = gradient[at1(p.gradient, i)] * p.clip;
+    let slope = clipped_slope(i);
     var moments = vec2(0.0);
     if p.has_moments != 0u {
         moments = vec2(mean[at1(p.mean, i)], square[at1(p.square, i)]);
     }
     moments += p.rates * (vec2(slope, slope * slope) - moments);
-    new_mean[at1(p.new_mean, i)] = watched(moments.x);
-    new_square[at1(p.new_square, i)] = watched(moments.y);
+    new_mean[at1(p.new_mean, i)] = watched(moments.x, p.new_mean.zero);
+    new_square[at1(p.new_square, i)] = watched(moments.y, p.new_square.zero);
 }

@@ -1,14 +1,11 @@
 // Counting the digits of one run of keys.
 
+{% include "sort/digit.wgsl" %}
+
 const RUN = {{ run }}u;
-const DIGITS = 16u;
 
 // A byte for each digit, so that counting needs no array in memory.
 alias Tally = vec4<u32>;
-
-fn digit_of(key: u32) -> u32 {
-    return (key >> p.shift) % DIGITS;
-}
 
 fn one_of(digit: u32) -> Tally {
     let is_its_word = vec4(0u, 1u, 2u, 3u) == vec4(digit / 4u);

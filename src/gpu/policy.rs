@@ -38,6 +38,11 @@ pub(crate) struct KernelChoices {
     /// Kernels whose invocations load the same values take workgroups of one SIMD vector, which
     /// loads them once.
     pub narrow_workgroups: bool,
+    /// Neighbouring invocations touch neighbouring words, at the price of workgroup memory and
+    /// barriers.
+    pub coalesced: bool,
+    /// The most keys of a merge sort. The radix sort does less work, in ten times the launches.
+    pub merge_sort_keys: usize,
     /// The workgroups of a convolution that keep the device busy.
     pub filling_workgroups: usize,
     /// A weight gradient's sum is split until it has this many workgroups.
@@ -58,6 +63,8 @@ impl KernelChoices {
     const GPU: Self = Self {
         direct_convolution: false,
         narrow_workgroups: false,
+        coalesced: true,
+        merge_sort_keys: 1 << 15,
         filling_workgroups: 256,
         gradient_workgroups: 1024,
         cached_pixels: None,
@@ -72,6 +79,8 @@ impl KernelChoices {
     const CPU: Self = Self {
         direct_convolution: true,
         narrow_workgroups: true,
+        coalesced: false,
+        merge_sort_keys: 1 << 12,
         gradient_workgroups: 16,
         cached_pixels: Some(2048),
         depthwise_part_pixels: 16,

@@ -1,12 +1,11 @@
 //! Reducing one axis of a tensor, and broadcasting the result back along it.
 
 use super::elementwise::Function;
-use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage};
-use crate::{DType, Result, Tensor};
+use super::strips::Strips;
+use super::teams::{self, Teams};
+use crate::gpu::{Axis, Call, Job, Kernel, Span, Storage};
+use crate::{DType, Error, Result, Tensor};
 
-/// The terms that one invocation reduces. Longer axes go through a tree of such runs, which
-/// keeps a sum accurate and its order the same on every device.
-const RUN: usize = 64;
 /// The elements that one invocation maps.
 const PER_INVOCATION: usize = 8;
 
@@ -50,31 +49,44 @@ pub(super) enum Mapping<'a> {
 }
 
 fn reduce_kernel(function: &'static str) -> Kernel {
-    Kernel::new("axis/reduce").with("function", function).with("run", RUN)
+    Kernel::new("axis/reduce").with("function", function)
 }
 
 fn extreme_kernel() -> Kernel {
-    Kernel::new("axis/extreme").with("run", RUN)
+    Kernel::new("axis/extreme")
 }
 
-fn map_kernel(function: &'static str) -> Kernel {
+pub(super) fn map_kernel(function: &'static str) -> Kernel {
     Kernel::new("axis/map").with("function", function).with("per_invocation", PER_INVOCATION)
 }
 
 pub(super) fn kernels() -> Vec<Kernel> {
-    let reductions = ["sum", "extreme", "dot", "product", "integer"].map(reduce_kernel);
+    let reductions = ["sum", "extreme", "dot", "product", "integer_sum"].map(reduce_kernel);
     let mappings = ["mean_gradient", "softmax", "softmax_gradient"].map(map_kernel);
-    [&reductions[..], &mappings, &[extreme_kernel()]].concat()
+    [teams::variants(reductions.into_iter().chain([extreme_kernel()])), mappings.to_vec()].concat()
+}
+
+/// What is reported of an `i32` sum that overflows.
+pub(super) fn sum_overflows(op: &'static str) -> impl Fn(&[u32]) -> Result<()> + use<> {
+    move |_| {
+        let message = "a sum overflows i32; cast to f32 first, or use smaller values".into();
+        Err(Error::InvalidData { op, message })
+    }
 }
 
 impl Reduction<'_> {
-    pub fn kernel(self) -> Kernel {
+    /// Compiles its kernel, for a call that needs it only at some sizes.
+    pub fn prepare(self, call: Call<'_>) -> Result<()> {
+        call.prepare(&call.variant(self.kernel()))
+    }
+
+    fn kernel(self) -> Kernel {
         reduce_kernel(match self {
             Self::Sum | Self::SumOver(_) => "sum",
             Self::Best(_) => "extreme",
             Self::Dot(_) => "dot",
-            Self::Product => "product",
-            Self::IntegerSum | Self::IntegerProduct => "integer",
+            Self::Product | Self::IntegerProduct => "product",
+            Self::IntegerSum => "integer_sum",
         })
     }
 }
@@ -132,27 +144,26 @@ impl Along {
         Ok(Self::of(shape, axis))
     }
 
-    fn dims(self, len: usize) -> [usize; 3] {
-        [self.outer, len, self.inner]
+    pub fn dims(self) -> [usize; 3] {
+        [self.outer, self.len, self.inner]
     }
 
-    fn axes(self, name: &'static str, len: usize) -> [Axis; 3] {
-        let (outer, inner) = (("outer", self.outer), ("inner", self.inner));
-        [outer, (name, len), inner].map(|(name, len)| Axis::parallel(name, len))
+    /// Scratch with a word for each element.
+    pub fn scratch(self, call: Call<'_>) -> Result<Storage> {
+        call.scratch(self.outer * self.len * self.inner)
     }
 
+    /// A line that is too long for one team goes through a tree of runs, which keeps a sum accurate.
     pub fn reduce(self, call: Call<'_>, how: Reduction<'_>, input: &Storage) -> Result<Storage> {
         let (join, divisor) = match how {
             Reduction::SumOver(divisor) => (Reduction::Sum, divisor),
             Reduction::Dot(_) => (Reduction::Sum, 1.0),
             _ => (how, 1.0),
         };
-        call.prepare(&join.kernel())?;
-        let mut partial = self.reduce_runs(call, how, input, divisor)?;
-        let mut len = self.len.div_ceil(RUN);
-        while len > 1 {
-            partial = Self { len, ..self }.reduce_runs(call, join, &partial, divisor)?;
-            len = len.div_ceil(RUN);
+        join.prepare(call)?;
+        let (mut along, mut partial) = self.reduce_runs(call, how, input, divisor)?;
+        while along.len > 1 {
+            (along, partial) = along.reduce_runs(call, join, &partial, divisor)?;
         }
         Ok(partial)
     }
@@ -164,26 +175,29 @@ impl Along {
         how: Reduction<'_>,
         input: &Storage,
         divisor: f32,
-    ) -> Result<Storage> {
-        let output = call.scratch(self.outer * self.runs() * self.inner)?;
-        let ranking = if let Reduction::Best(ranking) = how { ranking } else { Ranking::default() };
-        let job = (self.level(call, how.kernel(), ranking, input, &output))
-            .param("divisor", if self.runs() == 1 { divisor } else { 1.0 })
-            .param("is_product", matches!(how, Reduction::IntegerProduct));
-        let mut job = match how {
-            Reduction::Dot(other) => job.read("other", other, self.dims(self.len), self.terms()),
-            _ => job.read("other", None, self.dims(1), lines),
+    ) -> Result<(Self, Storage)> {
+        let teams = match how {
+            Reduction::Product | Reduction::IntegerProduct => Teams::in_order(call, self),
+            _ => Teams::new(call, self),
         };
-        let checked = match how {
-            Reduction::IntegerSum => Function::IntegerAdd.reporter(call.op),
-            Reduction::IntegerProduct => Function::IntegerMul.reporter(call.op),
-            _ => None,
+        let output = teams.results().scratch(call)?;
+        let is_integer = matches!(how, Reduction::IntegerProduct);
+        let (ranking, other) = match how {
+            Reduction::Best(ranking) => (ranking, None),
+            Reduction::Dot(other) => (Ranking::default(), Some(other)),
+            _ => (Ranking { is_integer, ..Ranking::default() }, None),
         };
-        if let Some(reporter) = checked {
+        let mut job = (self.level(teams, how.kernel(), ranking, input, &output))
+            .param("divisor", if teams.runs() == 1 { divisor } else { 1.0 })
+            .read("other", other, self.dims(), teams.positions());
+        if let Reduction::IntegerSum = how {
+            job = job.on_report(sum_overflows(call.op));
+        } else if let Some(reporter) = Function::IntegerMul.reporter(call.op).filter(|_| is_integer)
+        {
             job = job.on_report(reporter);
         }
-        job.run(self.cost_of_runs())?;
-        Ok(output)
+        job.run(teams.cost(1, 2))?;
+        Ok((teams.results(), output))
     }
 
     /// Where the winner of each line lies: the first of ties, or else the last. No line is empty.
@@ -196,69 +210,53 @@ impl Along {
     ) -> Result<Storage> {
         let mut earlier: Option<[Storage; 2]> = None;
         loop {
-            let scratch = || call.scratch(self.outer * self.runs() * self.inner);
-            let (winners, positions) = (scratch()?, scratch()?);
+            let teams = Teams::new(call, self);
+            let results = teams.results();
+            let (winners, positions) = (results.scratch(call)?, results.scratch(call)?);
             let (values, origins) = earlier.as_ref().map_or((input, None), |[v, o]| (v, Some(o)));
-            self.level(call, extreme_kernel(), ranking, values, &winners)
+            self.level(teams, extreme_kernel(), ranking, values, &winners)
                 .param("last_wins", last_wins)
                 .param("has_origins", origins.is_some())
-                .read("origins", origins, self.dims(self.len), self.terms())
-                .write("positions", &positions, self.dims(self.runs()), |tile| tile)
-                .run(self.cost_of_runs())?;
-            if self.runs() == 1 {
+                .read("origins", origins, self.dims(), teams.positions())
+                .write("positions", &positions, results.dims(), |tile| tile)
+                .run(teams.cost(1, 2))?;
+            if results.len == 1 {
                 return Ok(positions);
             }
-            (earlier, self.len) = (Some([winners, positions]), self.runs());
+            (earlier, self) = (Some([winners, positions]), results);
         }
-    }
-
-    fn runs(self) -> usize {
-        self.len.div_ceil(RUN).max(1)
-    }
-
-    fn terms(self) -> impl Fn([Span; 3]) -> [Span; 3] {
-        move |[outer, runs, inner]| [outer, runs.elements(RUN, self.len), inner]
     }
 
     /// A job that makes one output of each run.
     fn level<'a>(
         self,
-        call: Call<'a>,
+        teams: Teams<'a>,
         kernel: Kernel,
         ranking: Ranking,
         input: &'a Storage,
         output: &'a Storage,
     ) -> Job<'a, 3> {
-        call.job(kernel, self.axes("runs", self.runs()))
-            .param("len", self.len)
+        (teams.job(kernel))
             .param("is_smallest", ranking.is_smallest)
             .param("is_integer", ranking.is_integer)
-            .read("input", input, self.dims(self.len), self.terms())
-            .write("output", output, self.dims(self.runs()), |tile| tile)
-    }
-
-    fn cost_of_runs(self) -> impl Fn([Span; 3]) -> Cost {
-        let run = self.len.min(RUN) as u64;
-        move |tile| Cost::flat(Cost::product(tile.map(Span::len)), 64, 2 * run + 1, run + 1)
+            .read("input", input, self.dims(), teams.positions())
+            .write("output", output, teams.results().dims(), |tile| tile)
     }
 
     /// A tensor of `shape`, which has the elements of this view.
     pub fn map(self, call: Call<'_>, how: Mapping<'_>, shape: &[usize]) -> Result<Tensor> {
-        let (output, whole) = (call.output(shape, DType::F32)?, self.dims(self.len));
-        let operands = how.operands();
-        call.job(map_kernel(how.name()), self.axes("positions", self.len))
-            .param("len", self.len)
+        let (output, whole) = (call.output(shape, DType::F32)?, self.dims());
+        let (Self { outer, len, inner }, operands) = (self, how.operands());
+        let axes = [("outer", outer), ("positions", len), ("inner", inner)];
+        let job = call
+            .job(map_kernel(how.name()), axes.map(|(name, len)| Axis::parallel(name, len)))
+            .param("len", len)
             .read("input", operands.input, whole, |tile| tile)
             .read("other", operands.other, whole, |tile| tile)
-            .read("largest", operands.largest, self.dims(1), lines)
-            .read("total", operands.total, self.dims(1), lines)
-            .write("output", output.storage(), whole, |tile| tile)
-            .run(|[outer, positions, inner]| {
-                let spacing = positions.len().div_ceil(PER_INVOCATION);
-                let each = positions.len().min(PER_INVOCATION) as u64;
-                let invocations = Cost::product([outer.len(), spacing, inner.len()]);
-                Cost::flat(invocations, 64, 3 * each + 2, each + 1)
-            })?;
+            .read("largest", operands.largest, [outer, 1, inner], lines)
+            .read("total", operands.total, [outer, 1, inner], lines)
+            .write("output", output.storage(), whole, |tile| tile);
+        Strips::new(call, PER_INVOCATION, inner).run(job, 1, 3)?;
         Ok(output)
     }
 }

@@ -40,11 +40,12 @@ pub(crate) mod reduce;
 pub(crate) mod resize;
 mod roi;
 pub(crate) mod rotated;
-mod runs;
 mod scan;
 mod size;
 mod softmax;
 mod sort;
+mod strips;
+mod teams;
 
 pub(crate) use conv::CheckedMatrices;
 pub use conv::{
@@ -104,7 +105,7 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(conv::kernels());
     kernels.extend(axis::kernels());
     kernels.extend(loss::kernels());
-    kernels.push(softmax::normalizer_kernel());
+    kernels.extend(teams::variants([softmax::normalizer_kernel()]));
     kernels.extend(normalize::kernels());
     kernels.extend(optimize::kernels());
     kernels.extend(random::kernels());
@@ -114,7 +115,6 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(nms::kernels());
     kernels.extend(crf::kernels());
     kernels.extend(scan::kernels());
-    kernels.extend(scan::cumsum_kernels());
     kernels.extend(sort::kernels());
     kernels.extend(prelu::kernels());
     kernels.extend(index::kernels());

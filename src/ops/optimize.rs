@@ -1,16 +1,26 @@
 //! The arithmetic of an optimiser's step. Nothing here is tracked.
 
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage};
+use super::axis::{Along, Reduction};
+use super::teams::{self, Teams};
+use crate::error::zeroed;
+use crate::gpu::{Call, Job, Kernel, Span, Storage};
 use crate::{DType, Result, Tensor};
 
-/// The norm kernel turns each `BLOCK` values into `PARTS` that have the same norm.
-const BLOCK: usize = 512;
-const PARTS: usize = 8;
+/// Large values are divided by 2 to this power before they are squared.
+const SHIFT: usize = 84;
+/// The squares that one invocation sums, where a team is no more. It bounds what is read back.
+const SOLO_TERMS: usize = 512;
 
-fn norm_kernel() -> Kernel {
-    Kernel::new("optimize/norm").with("block", BLOCK).with("parts", PARTS)
+fn squares_kernel() -> Kernel {
+    Kernel::new("optimize/squares").with("shift", SHIFT)
+}
+
+fn clip_kernel() -> Kernel {
+    Kernel::new("optimize/clip").with("shift", SHIFT)
 }
 
 fn blend_kernel() -> Kernel {
@@ -22,7 +32,8 @@ fn update_kernels() -> [Kernel; 3] {
 }
 
 pub(super) fn kernels() -> Vec<Kernel> {
-    [norm_kernel(), blend_kernel()].into_iter().chain(update_kernels()).collect()
+    let others = [clip_kernel(), blend_kernel()].into_iter().chain(update_kernels());
+    others.chain(teams::variants([squares_kernel()])).collect()
 }
 
 /// A tensor times a number.
@@ -43,74 +54,97 @@ pub(crate) fn blend(call: Call<'_>, a: Option<Scaled<'_>>, b: Scaled<'_>) -> Res
     Ok(output)
 }
 
-fn shortened(len: usize) -> usize {
-    len.div_ceil(BLOCK) * PARTS
+/// All that decides whether a step is taken. It gathers on the device, and is read in one wait.
+pub(crate) struct Checks<'a> {
+    call: Call<'a>,
+    /// Pairs of sums of squares, as `shaders/optimize/squares.wgsl` gives them.
+    sums: Storage,
+    /// The pairs of each tensor.
+    places: Vec<Range<usize>>,
+    /// The lowest slot of an update that overflowed, once its launches have run.
+    overflowed: Arc<AtomicUsize>,
 }
 
-/// Writes [`shortened`] values with the norm of `input` to `output`, from `offset` on.
-fn shorten(call: Call<'_>, input: &Storage, output: &Storage, offset: usize) -> Result<()> {
-    let len = input.words();
-    call.job(norm_kernel(), [Axis::parallel("blocks", len.div_ceil(BLOCK))])
-        .param("len", len)
-        .param("offset", offset)
-        .read("input", input, [len], |[blocks]| [blocks.elements(BLOCK, len)])
-        .write("output", output, [output.words()], |[blocks]| {
-            [Span::new(offset + blocks.start * PARTS, offset + blocks.end * PARTS)]
-        })
-        .run(|[blocks]| {
-            let run = (BLOCK / PARTS) as u64;
-            Cost::flat((blocks.len() * PARTS) as u64, 64, run + 1, run + 1)
-        })
+/// What [`Checks`] found.
+pub(crate) struct Findings {
+    /// The Euclidean norm of each tensor. It is infinity if a value is not finite, or if no `f32`
+    /// holds it.
+    pub norms: Vec<f64>,
+    /// The lowest slot of an update that has a result that is not finite.
+    pub overflowed: Option<usize>,
 }
 
-/// The Euclidean norm of each tensor, after one wait. It is infinity if a value is not finite.
-pub(crate) fn norms(call: Call<'_>, tensors: &[&Tensor]) -> Result<Vec<f64>> {
-    let mut total = 0;
-    let place = |tensor: &&Tensor| {
-        let (start, mut len) = (total, shortened(tensor.len()));
-        while len > BLOCK {
-            len = shortened(len);
+impl<'a> Checks<'a> {
+    /// Starts on the norms of `tensors`, with one launch for each.
+    pub fn new(call: Call<'a>, tensors: &[&Tensor]) -> Result<Self> {
+        let teams_of = |tensor: &Tensor| {
+            let teams = Teams::new(call, Along { outer: 1, len: tensor.len(), inner: 1 });
+            if call.is_coalesced() { teams } else { teams.taking(SOLO_TERMS) }
+        };
+        let mut pairs = 0;
+        let place = |tensor: &&Tensor| {
+            let start = pairs;
+            pairs += teams_of(tensor).runs();
+            start..pairs
+        };
+        let places: Vec<_> = tensors.iter().map(place).collect();
+        let sums = call.scratch(2 * pairs)?;
+        for (tensor, &Range { start, .. }) in tensors.iter().zip(&places) {
+            let teams = teams_of(tensor);
+            (teams.job(squares_kernel()))
+                .param("offset", start)
+                .read("input", tensor.storage(), [1, tensor.len(), 1], teams.positions())
+                .write("sums", &sums, [pairs], |[_, runs, _]| {
+                    [Span::new(start + runs.start, start + runs.end)]
+                })
+                .run(teams.cost(1, 1))?;
         }
-        total += len;
-        start..total
-    };
-    let places: Vec<Range<usize>> = tensors.iter().map(place).collect();
-    let results = call.output(&[total], DType::F32)?;
-    for (tensor, place) in tensors.iter().zip(&places) {
-        let mut partial: Option<Storage> = None;
-        loop {
-            let input = partial.as_ref().unwrap_or(tensor.storage());
-            if shortened(input.words()) <= BLOCK {
-                shorten(call, input, results.storage(), place.start)?;
-                break;
-            }
-            let output = call.scratch(shortened(input.words()))?;
-            shorten(call, input, &output, 0)?;
-            partial = Some(output);
-        }
+        Ok(Self { call, sums, places, overflowed: Arc::new(usize::MAX.into()) })
     }
-    let values = results.read_words::<f32>(call.op)?;
-    let norm = |parts: &[f32]| parts.iter().fold(0.0, |norm: f64, &part| norm.hypot(part.into()));
-    Ok(places.into_iter().map(|place| norm(&values[place])).collect())
+
+    /// One value: what brings the joint norm of the first `count` tensors down to `clip_norm`.
+    pub fn clip_factor(&self, count: usize, clip_norm: f64) -> Result<Storage> {
+        let (call, len) = (self.call, self.places[..count].last().map_or(0, |place| place.end));
+        let total = Along { outer: 1, len, inner: 2 }.reduce(call, Reduction::Sum, &self.sums)?;
+        let factor = call.scratch(1)?;
+        call.each(clip_kernel(), 1, &[("sums", Some(&total))], &[("factor", Some(&factor))])
+            .param("clip_norm", clip_norm.min(f32::MAX.into()) as f32)
+            .visit()?;
+        Ok(factor)
+    }
+
+    /// Waits for the norms and for every update, and gives any fault that they carry.
+    pub fn wait(self) -> Result<Findings> {
+        let mut sums = zeroed::<f32>(self.call.op, self.sums.words())?;
+        self.call.start_download(&self.sums)?.wait(bytemuck::cast_slice_mut(&mut sums))?;
+        let scale = 4f64.powi(SHIFT as i32);
+        let norm = |place: Range<usize>| {
+            let pairs = sums[2 * place.start..2 * place.end].chunks(2);
+            let squares = pairs.map(|pair| f64::from(pair[0]) + f64::from(pair[1]) * scale);
+            Some(squares.sum::<f64>().sqrt()).filter(|&norm| norm <= f32::MAX.into())
+        };
+        let norms = self.places.into_iter().map(|place| norm(place).unwrap_or(f64::INFINITY));
+        let slot = self.overflowed.load(Ordering::Acquire);
+        Ok(Findings { norms: norms.collect(), overflowed: (slot != usize::MAX).then_some(slot) })
+    }
 }
 
 /// The update of one weight, into new tensors.
 pub(crate) struct Update<'a> {
-    pub call: Call<'a>,
+    pub checks: &'a Checks<'a>,
+    /// Its number in the [`Findings`].
+    pub slot: usize,
     pub weight: &'a Tensor,
     pub gradient: &'a Tensor,
-    /// What clipping multiplies the gradient by.
-    pub clip: f64,
+    /// The [`Checks::clip_factor`], if gradients are clipped.
+    pub clip: Option<&'a Storage>,
     pub learning_rate: f64,
     pub weight_decay: f64,
-    /// Element `slot` becomes 1 if a result is not finite.
-    pub overflows: &'a Tensor,
-    pub slot: usize,
 }
 
 impl Update<'_> {
     fn blank(&self) -> Result<Tensor> {
-        self.call.output(self.weight.shape(), DType::F32)
+        self.checks.call.output(self.weight.shape(), DType::F32)
     }
 
     fn job<'a, const IN: usize, const OUT: usize>(
@@ -120,11 +154,20 @@ impl Update<'_> {
         outputs: [(&'static str, Option<&'a Tensor>); OUT],
     ) -> Job<'a, 1> {
         let stored = |(name, tensor): (_, Option<&'a Tensor>)| (name, tensor.map(Tensor::storage));
-        let own = [Span::new(self.slot, self.slot + 1)];
-        (self.call.each(kernel, self.weight.len(), &inputs.map(stored), &outputs.map(stored)))
-            .update("overflows", self.overflows.storage(), [self.overflows.len()], move |_| own)
-            .param("slot", self.slot)
-            .param("clip", self.clip as f32)
+        let (overflowed, slot) = (Arc::clone(&self.checks.overflowed), self.slot);
+        let (inputs, outputs) = (inputs.map(stored), outputs.map(stored));
+        (self.checks.call.each(kernel, self.weight.len(), &inputs, &outputs))
+            .read("clip", self.clip, [1], |_| [Span::all(1)])
+            .param("has_clip", self.clip.is_some())
+            .on_report(move |_| {
+                overflowed.fetch_min(slot, Ordering::Release);
+                Ok(())
+            })
+    }
+
+    /// Makes the checks wait for `new_weight`, and carry its faults.
+    fn watch(&self, new_weight: &Tensor) {
+        self.checks.sums.inherit(new_weight.storage());
     }
 
     /// The new weight and, with momentum, the new velocity.
@@ -153,6 +196,7 @@ impl Update<'_> {
         .param("has_velocity", velocity.is_some())
         .param("keeps_velocity", new_velocity.is_some())
         .visit()?;
+        self.watch(&new_weight);
         Ok((new_weight, new_velocity.into_iter().collect()))
     }
 
@@ -190,6 +234,7 @@ impl Update<'_> {
         .param("root_correction", corrections[1].sqrt().recip() as f32)
         .param("epsilon", epsilon as f32)
         .visit()?;
+        self.watch(&new_weight);
         Ok((new_weight, vec![mean, square]))
     }
 }

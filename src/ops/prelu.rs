@@ -1,7 +1,8 @@
 //! The ReLU with a learnt slope.
 
 use super::axis::{Along, Reduction};
-use crate::gpu::{Axis, Call, Cost, Kernel, Storage};
+use super::strips::Strips;
+use crate::gpu::{Axis, Call, Kernel, Storage};
 use crate::{DType, Result, Tensor};
 
 const PER_INVOCATION: usize = 8;
@@ -46,18 +47,14 @@ impl Prelu {
         let Along { outer, len, inner } = self.along;
         let output = self.call().output(self.input.shape(), DType::F32)?;
         let axes = [("batch", outer), ("channels", len), ("cells", inner)];
-        self.call()
+        let job = self
+            .call()
             .job(function.kernel(), axes.map(|(name, len)| Axis::parallel(name, len)))
             .read("input", self.input.storage(), [outer, len, inner], |tile| tile)
             .read("weight", self.weight.storage(), [len], |[_, channels, _]| [channels])
             .read("gradient", gradient, [outer, len, inner], |tile| tile)
-            .write("output", output.storage(), [outer, len, inner], |tile| tile)
-            .run(|[batch, channels, cells]| {
-                let spacing = cells.len().div_ceil(PER_INVOCATION);
-                let each = cells.len().min(PER_INVOCATION) as u64;
-                let invocations = Cost::product([batch.len(), channels.len(), spacing]);
-                Cost::flat(invocations, 64, 3 * each + 1, each + 1)
-            })?;
+            .write("output", output.storage(), [outer, len, inner], |tile| tile);
+        Strips::new(self.call(), PER_INVOCATION, 1).run(job, 2, 3)?;
         Ok(output)
     }
 

@@ -33,7 +33,7 @@ fn reduce_axes(
     input: &Tensor,
     chosen: &[bool],
 ) -> Result<Tensor> {
-    call.prepare(&how.kernel())?;
+    how.prepare(call)?;
     // Neighbours are reduced as one, and the longest go first, which leaves least for the others.
     let mut shape = input.shape().to_vec();
     let axes: Vec<_> = (0..shape.len()).filter(|&axis| shape[axis] != 1).collect();
@@ -179,8 +179,9 @@ fn all_axes(input: &Tensor) -> Vec<usize> {
 /// The sum over `axes`, which count from 0 and leave the shape: `[2, 3, 4]` over `[0, 2]` gives
 /// `[3]`.
 ///
-/// `input` is `f32` or `i32`. An `i32` sum that overflows on the way is an
-/// [`Error::InvalidData`](crate::Error::InvalidData) when it is read.
+/// `input` is `f32` or `i32`. An `i32` sum that overflows is an
+/// [`Error::InvalidData`](crate::Error::InvalidData) when it is read, and so may be one of which a
+/// part does.
 pub fn sum(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
     Reduce::Sum.apply("sum", input, axes.as_ref())
 }

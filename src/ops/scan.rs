@@ -1,11 +1,13 @@
 //! Running sums: `cumsum`, and the exclusive scan behind sorting and compaction.
 
-use super::index::{around, expect_axis, reverse};
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
-use crate::{DType, Error, Result, Tensor};
+use super::axis::{Along, sum_overflows};
+use super::index::{expect_axis, reverse};
+use super::teams::{self, Teams};
+use crate::gpu::{Call, Kernel, Storage};
+use crate::{DType, Result, Tensor};
 
-/// The values that one invocation scans.
-const RUN: usize = 128;
+/// The most values that one invocation scans, which keeps its sum accurate.
+const EACH: usize = 128;
 
 /// The running sums of `u32` values. They wrap.
 pub(crate) struct Scan {
@@ -37,7 +39,7 @@ impl Element {
             Self::I32 => "i32",
             Self::F32 => "f32",
         };
-        kernel.with("element", name).with("run", RUN)
+        kernel.with("element", name)
     }
 
     /// For the totals of runs, and for the running sums.
@@ -47,23 +49,27 @@ impl Element {
             self.variant_of(Kernel::new("scan/sums")),
         ]
     }
+
+    fn prepare(self, call: Call<'_>) -> Result<()> {
+        self.kernels().into_iter().try_for_each(|kernel| call.prepare(&call.variant(kernel)))
+    }
 }
 
-/// Those of [`exclusive_scan`].
-pub(super) fn kernels() -> [Kernel; 2] {
-    Element::U32.kernels()
+pub(super) fn kernels() -> Vec<Kernel> {
+    let [_, integers] = Element::I32.kernels();
+    let others = [Element::U32, Element::F32].into_iter().flat_map(Element::kernels);
+    teams::variants(others.chain([integers]))
 }
 
-/// Those that only [`cumsum`] needs.
-pub(super) fn cumsum_kernels() -> [Kernel; 3] {
-    let ([totals, floats], [_, integers]) = (Element::F32.kernels(), Element::I32.kernels());
-    [totals, floats, integers]
+/// Compiles what [`exclusive_scan`] needs, for a call that scans only at some sizes.
+pub(super) fn prepare(call: Call<'_>) -> Result<()> {
+    Element::U32.prepare(call)
 }
 
-/// A scan along the middle axis of `[outer, len, inner]`.
+/// A scan along each line.
 #[derive(Clone, Copy)]
 struct Lines {
-    dims: [usize; 3],
+    along: Along,
     element: Element,
     /// Whether each sum takes in its own value.
     is_inclusive: bool,
@@ -72,59 +78,52 @@ struct Lines {
 impl Lines {
     /// Scans `input` as a tree of runs. `total`, if given, gets the sum of each line.
     fn scan(self, call: Call<'_>, input: &Storage, total: Option<&Storage>) -> Result<Storage> {
-        let (Self { dims: dims @ [outer, len, inner], element, .. }, op) = (self, call.op);
+        let Self { along, element, .. } = self;
         let [totals_kernel, sums_kernel] = element.kernels();
-        element.of_totals().kernels().iter().try_for_each(|kernel| call.prepare(kernel))?;
-        let runs = len.div_ceil(RUN).max(usize::from(total.is_some()));
-        let values = |[outer, runs, inner]: [Span; 3]| [outer, runs.elements(RUN, len), inner];
-        let cost = |tile: [Span; 3]| {
-            let each = len.min(RUN) as u64;
-            Cost::flat(Cost::product(tile.map(Span::len)), 64, 2 * each + 1, each + 1)
-        };
-        let job = |kernel| {
-            let axes = [("outer", outer), ("runs", runs), ("inner", inner)];
-            let job = call.job(kernel, axes.map(|(name, len)| Axis::parallel(name, len)));
-            job.param("len", len).read("input", input, dims, values)
-        };
+        element.of_totals().prepare(call)?;
+        let teams = Teams::new(call, along).at_most(EACH);
+        let job = |kernel| teams.job(kernel).read("input", input, along.dims(), teams.positions());
 
-        let of_runs = [outer, runs, inner];
-        let (carries, total) = if runs <= 1 {
+        let of_runs = teams.results();
+        let (carries, total) = if of_runs.len == 1 {
             (None, total)
         } else {
-            let totals = call.scratch(outer * runs * inner)?;
-            job(totals_kernel).write("totals", &totals, of_runs, |tile| tile).run(cost)?;
-            let above = Self { dims: of_runs, element: element.of_totals(), is_inclusive: false };
+            let totals = of_runs.scratch(call)?;
+            job(totals_kernel)
+                .write("totals", &totals, of_runs.dims(), |tile| tile)
+                .run(teams.cost(1, 1))?;
+            let above = Self { along: of_runs, element: element.of_totals(), is_inclusive: false };
             (Some(above.scan(call, &totals, total)?), None)
         };
-        let sums = call.scratch(outer * len * inner)?;
+        let sums = along.scratch(call)?;
         let mut job = job(sums_kernel)
             .param("is_inclusive", self.is_inclusive)
             .param("has_total", total.is_some())
-            .read("carries", carries.as_ref(), of_runs, |tile| tile)
-            .write("sums", &sums, dims, values)
-            .write("total", total, of_runs, |tile| tile);
+            .read("carries", carries.as_ref(), of_runs.dims(), |tile| tile)
+            .write("sums", &sums, along.dims(), teams.positions())
+            .write("total", total, of_runs.dims(), |tile| tile);
         if element == Element::I32 {
-            job = job.on_report(move |_| {
-                let message =
-                    "a sum overflows i32; cast to f32 first, or use smaller values".into();
-                Err(Error::InvalidData { op, message })
-            });
+            job = job.on_report(sum_overflows(call.op));
         }
-        job.run(cost)?;
+        job.run(teams.cost_of_scan())?;
         Ok(sums)
     }
 }
 
 /// Scans all of `input`.
 pub(crate) fn exclusive_scan(call: Call<'_>, input: &Storage) -> Result<Scan> {
-    let line = Lines { dims: [1, input.words(), 1], element: Element::U32, is_inclusive: false };
+    let along = Along { outer: 1, len: input.words(), inner: 1 };
+    let line = Lines { along, element: Element::U32, is_inclusive: false };
     let total = call.scratch(1)?;
     Ok(Scan { sums: line.scan(call, input, Some(&total))?, total })
 }
 
 fn running_sums(call: Call<'_>, input: &Tensor, axis: usize) -> Result<Tensor> {
     let element = if input.dtype() == DType::F32 { Element::F32 } else { Element::I32 };
-    let lines = Lines { dims: around(input.shape(), axis), element, is_inclusive: true };
+    let along = Along::of(input.shape(), axis);
+    // Lines of no elements need no work, however many there are.
+    let along = if input.is_empty() { Along { outer: 0, ..along } } else { along };
+    let lines = Lines { along, element, is_inclusive: true };
     let sums = lines.scan(call, input.storage(), None)?;
     Ok(Tensor::over(call.gpu, input.shape(), input.dtype(), sums))
 }

@@ -1,16 +1,14 @@
 //! Softmax and its logarithm.
 
-use super::axis::{Along, Mapping, Reduction};
+use super::axis::{Along, Mapping, Reduction, map_kernel};
 use super::elementwise::Function;
 use super::reduce::sum_to;
-use super::runs::Runs;
-use crate::gpu::{Axis, Call, Cost, Kernel, Storage};
+use super::teams::Teams;
+use crate::gpu::{Call, Kernel, Storage};
 use crate::{DType, Result, Tensor};
 
-const RUNS: Runs = Runs::INTERLEAVED;
-
 pub(super) fn normalizer_kernel() -> Kernel {
-    RUNS.configure(Kernel::new("softmax/normalizer"))
+    Kernel::new("softmax/normalizer")
 }
 
 /// What the softmax of each line needs.
@@ -23,42 +21,45 @@ pub(super) struct Normalizer {
 }
 
 impl Normalizer {
+    /// Long lines go through a tree of runs, each level of which merges the results of the last.
     pub fn of(call: Call<'_>, mut along: Along, values: &Storage) -> Result<Self> {
-        let mut partial = Self::of_runs(call, along, values, None)?;
-        while RUNS.count(along.len) > 1 {
-            along.len = RUNS.count(along.len);
-            partial = Self::of_runs(call, along, &partial.largest, Some(&partial.rest))?;
+        let mut below: Option<Self> = None;
+        loop {
+            let results = Teams::new(call, along).results();
+            let scratch = || results.scratch(call);
+            let own = Self { largest: scratch()?, total: scratch()?, rest: scratch()? };
+            let input = below.as_ref().map_or(values, |below| &below.largest);
+            let rest = below.as_ref().map(|below| &below.rest);
+            normalize(call, along, input, rest, Some(&own), None)?;
+            if results.len == 1 {
+                return Ok(own);
+            }
+            (along, below) = (results, Some(own));
         }
-        Ok(partial)
     }
+}
 
-    /// One level of the tree. Above the first, `input` and `input_rest` come from the one below.
-    fn of_runs(
-        call: Call<'_>,
-        along: Along,
-        input: &Storage,
-        input_rest: Option<&Storage>,
-    ) -> Result<Self> {
-        let Along { outer, len, inner } = along;
-        let runs = RUNS.count(len);
-        let scratch = || call.scratch(outer * runs * inner);
-        let (largest, total, rest) = (scratch()?, scratch()?, scratch()?);
-        let axes = [("outer", outer), ("runs", runs), ("inner", inner)];
-        let terms = |[outer, own, inner]: [_; 3]| [outer, RUNS.elements(own, len), inner];
-        call.job(normalizer_kernel(), axes.map(|(name, len)| Axis::parallel(name, len)))
-            .param("len", len)
-            .param("merges", input_rest.is_some())
-            .read("input", input, [outer, len, inner], terms)
-            .read("input_rest", input_rest, [outer, len, inner], terms)
-            .write("largest", &largest, [outer, runs, inner], |tile| tile)
-            .write("total", &total, [outer, runs, inner], |tile| tile)
-            .write("rest", &rest, [outer, runs, inner], |tile| tile)
-            .run(|tile| {
-                let one_loop = RUNS.cost(tile, len, 3);
-                Cost { steps: 2 * one_loop.steps, ..one_loop }
-            })?;
-        Ok(Self { largest, total, rest })
-    }
+/// Writes the `normalizer` of each run, or else the softmax of lines that are one run.
+fn normalize(
+    call: Call<'_>,
+    along: Along,
+    input: &Storage,
+    input_rest: Option<&Storage>,
+    normalizer: Option<&Normalizer>,
+    output: Option<&Storage>,
+) -> Result<()> {
+    let teams = Teams::new(call, along);
+    let results = teams.results().dims();
+    (teams.job(normalizer_kernel()))
+        .param("merges", input_rest.is_some())
+        .param("has_output", output.is_some())
+        .read("input", input, along.dims(), teams.positions())
+        .read("input_rest", input_rest, along.dims(), teams.positions())
+        .write("largest", normalizer.map(|own| &own.largest), results, |tile| tile)
+        .write("total", normalizer.map(|own| &own.total), results, |tile| tile)
+        .write("rest", normalizer.map(|own| &own.rest), results, |tile| tile)
+        .write("output", output, along.dims(), teams.positions())
+        .run(teams.cost(3, 5))
 }
 
 fn lines(call: Call<'_>, input: &Tensor, axis: usize) -> Result<Along> {
@@ -75,9 +76,15 @@ fn lines(call: Call<'_>, input: &Tensor, axis: usize) -> Result<Along> {
 pub fn softmax(input: &Tensor, axis: usize) -> Result<Tensor> {
     let (call, values) = (Call::new("softmax", input.gpu()), input.storage());
     let along = lines(call, input, axis)?;
-    let Normalizer { largest, total, .. } = &Normalizer::of(call, along, values)?;
-    let mapping = Mapping::Softmax { input: values, largest, total };
-    let result = along.map(call, mapping, input.shape())?;
+    call.prepare(&map_kernel("softmax"))?;
+    let result = if Teams::new(call, along).runs() == 1 {
+        let result = call.output(input.shape(), DType::F32)?;
+        normalize(call, along, values, None, None, Some(result.storage()))?;
+        result
+    } else {
+        let Normalizer { largest, total, .. } = &Normalizer::of(call, along, values)?;
+        along.map(call, Mapping::Softmax { input: values, largest, total }, input.shape())?
+    };
     Ok(result.clone().with_rule([Some(input)], move |gradient, _| {
         let call = Call::new("softmax", gradient.gpu());
         let (output, gradient) = (result.storage(), gradient.storage());

@@ -12,7 +12,7 @@ pub use report::{Skipped, Step};
 
 use super::{NamedGradients, Parameter, Parameters};
 use crate::gpu::Call;
-use crate::ops::optimize::{Update, norms};
+use crate::ops::optimize::{Checks, Findings, Update};
 use crate::{Result, Tensor};
 
 const STEP: &str = "Optimizer::step";
@@ -114,7 +114,7 @@ impl Optimizer {
     }
 
     /// Clips the gradients, updates each weight that has one, and moves the batch norms' running
-    /// statistics. It waits for the device, so it also gives any error that the gradients carry.
+    /// statistics. It waits for the device once, so it also gives any error that the gradients carry.
     ///
     /// If anything would not be finite, the step is skipped and says why. After a skipped step or
     /// an error, the weights, the statistics and the optimiser's state are as they were.
@@ -123,43 +123,48 @@ impl Optimizer {
         let gradients = self.entries("the gradient", gradients.gradients)?;
         let tensors: Vec<_> =
             gradients.iter().chain(&statistics).map(|entry| &entry.tensor).collect();
-        let norms = norms(self.call(STEP), &tensors)?;
-        let (of_gradients, of_statistics) = norms.split_at(gradients.len());
+        let checks = Checks::new(self.call(STEP), &tensors)?;
+        let (weights, states) = self.updated(&checks, gradients)?;
+        let Findings { norms, overflowed } = checks.wait()?;
+
+        let (of_gradients, of_statistics) = norms.split_at(weights.len());
         let gradient_norm = of_gradients.iter().fold(0.0, |norm: f64, &part| norm.hypot(part));
+        let name = |entry: &Entry| entry.parameter.name().to_owned();
         let first_non_finite = |entries: &[Entry], norms: &[f64]| {
-            let (entry, _) = entries.iter().zip(norms).find(|(_, norm)| !norm.is_finite())?;
-            Some(entry.parameter.name().to_owned())
+            norms.iter().position(|norm| !norm.is_finite()).map(|slot| name(&entries[slot]))
         };
-        let mut skipped = (first_non_finite(&gradients, of_gradients).map(Skipped::Gradient))
-            .or_else(|| first_non_finite(&statistics, of_statistics).map(Skipped::Statistic));
+        let skipped = (first_non_finite(&weights, of_gradients).map(Skipped::Gradient))
+            .or_else(|| first_non_finite(&statistics, of_statistics).map(Skipped::Statistic))
+            .or_else(|| overflowed.map(|slot| Skipped::Update(name(&weights[slot]))));
         if skipped.is_none() {
-            let clip = (self.settings.clip_norm / (gradient_norm + 1e-6)).min(1.0);
-            skipped = self.update(gradients, clip)?;
-        }
-        if skipped.is_none() {
-            statistics.iter().for_each(|entry| entry.parameter.replace(&entry.tensor));
+            weights.iter().chain(&statistics).for_each(|new| new.parameter.replace(&new.tensor));
+            self.states.extend(weights.into_iter().map(|entry| entry.name).zip(states));
         }
         Ok(Step { gradient_norm, skipped })
     }
 
-    /// Computes all new weights beside the old, and puts them in place if all are finite.
-    fn update(&mut self, gradients: Vec<Entry>, clip: f64) -> Result<Option<Skipped>> {
-        let (call, initial) = (self.call(STEP), WeightState::default());
-        let overflows = call.filled(&[gradients.len()], 0)?;
+    /// Starts computing all new weights and their states, beside the old.
+    fn updated(
+        &self,
+        checks: &Checks<'_>,
+        gradients: Vec<Entry>,
+    ) -> Result<(Vec<Entry>, Vec<WeightState>)> {
+        let (clip_norm, initial) = (self.settings.clip_norm, WeightState::default());
+        let clip = clip_norm.is_finite().then(|| checks.clip_factor(gradients.len(), clip_norm));
+        let clip = clip.transpose()?;
         let (mut weights, mut states) = (Vec::new(), Vec::new());
         // Each gradient is dropped as soon as it is used, which makes room for the next results.
         for (slot, Entry { name, parameter, tensor: gradient }) in gradients.into_iter().enumerate()
         {
             let factor = |factors: &BTreeMap<String, f64>| *factors.get(&name).unwrap_or(&1.0);
             let update = Update {
-                call,
+                checks,
+                slot,
                 weight: &parameter.value(),
                 gradient: &gradient,
-                clip,
+                clip: clip.as_ref(),
                 learning_rate: self.settings.learning_rate * factor(&self.rate_factors),
                 weight_decay: self.settings.weight_decay * factor(&self.decay_factors),
-                overflows: &overflows,
-                slot,
             };
             let state = self.states.get(&name).unwrap_or(&initial);
             let (old, updates) = (&state.tensors, state.updates.saturating_add(1));
@@ -172,14 +177,7 @@ impl Optimizer {
             weights.push(Entry { name, parameter, tensor: weight });
             states.push(WeightState { updates, tensors });
         }
-        if let Some(slot) = overflows.read_words::<u32>(STEP)?.iter().position(|&mark| mark != 0) {
-            return Ok(Some(Skipped::Update(weights[slot].parameter.name().to_owned())));
-        }
-        for (Entry { name, parameter, tensor }, state) in weights.into_iter().zip(states) {
-            parameter.replace(&tensor);
-            self.states.insert(name, state);
-        }
-        Ok(None)
+        Ok((weights, states))
     }
 
     /// Pairs each tensor with its parameter, leaving out those that are frozen.

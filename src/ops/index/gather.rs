@@ -22,13 +22,13 @@ pub(super) fn take_rows(
     dims @ [outer, len, inner]: [usize; 3],
     rows: &Storage,
 ) -> Result<Storage> {
-    let lines = Lines([outer, rows.words(), inner]);
-    let output = call.scratch(lines.0.iter().product())?;
+    let lines = Lines::new(call, [outer, rows.words(), inner]);
+    let output = call.scratch(lines.dims.iter().product())?;
     let each = outer.max(inner).min(EACH) as u64;
     (lines.job(call, gather_kernel(), Axis::summed("sources", len)))
         .read("input", input, dims, |[outer, _, inner, sources]| [outer, sources, inner])
         .read("rows", rows, [rows.words()], |[_, places, ..]| [places])
-        .write("output", &output, lines.0, |[outer, places, inner, _]| [outer, places, inner])
+        .write("output", &output, lines.dims, |[outer, places, inner, _]| [outer, places, inner])
         .run(|tile| Cost::flat(lines.invocations(tile), 64, 2 * each + 3, each + 1))?;
     Ok(output)
 }

@@ -60,7 +60,7 @@ pub(super) fn axis_mask(call: Call<'_>, input: &Tensor, axes: &[usize]) -> Resul
 }
 
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
-    let mut kernels = vec![gather::gather_kernel()];
+    let mut kernels = vec![gather::gather_kernel(), strided::transpose_kernel()];
     kernels.extend([strided::Write::Copy, strided::Write::Add].map(strided::Write::kernel));
     kernels.extend([locate::locate_kernel(), locate::coordinate_kernel()]);
     kernels.extend(targets::kernels());

@@ -7,12 +7,8 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Span};
 use crate::ops::scan::{Scan, exclusive_scan};
 use crate::{DType, Result, Tensor};
 
-/// The elements that one invocation looks at.
-const RUN: usize = 64;
-
 pub(super) fn kernels() -> [Kernel; 2] {
-    [false, true]
-        .map(|collect| Kernel::new("index/nonzero").with("run", RUN).with("collect", collect))
+    [false, true].map(|collect| Kernel::new("index/nonzero").with("collect", collect))
 }
 
 /// The `i32` coordinates of the elements of `input` that are not zero, as `[count, axes]`, in
@@ -30,17 +26,20 @@ pub fn nonzero(input: &Tensor) -> Result<Tensor> {
 /// As [`nonzero`], but `[axes, count]`.
 pub(crate) fn nonzero_by_axis(call: Call<'_>, input: &Tensor) -> Result<Tensor> {
     let [count, collect] = kernels();
-    let (len, runs) = (input.len(), input.len().div_ceil(RUN));
+    // The elements that one invocation looks at. On a card they are one sector of memory.
+    let run = if call.is_coalesced() { 8 } else { 64 };
+    let (len, runs) = (input.len(), input.len().div_ceil(run));
     let mask = if input.dtype() == DType::F32 { u32::MAX >> 1 } else { u32::MAX };
     let job = |kernel, places: usize| {
         call.job(kernel, [Axis::parallel("runs", runs), Axis::parallel("places", places)])
             .param("len", len)
+            .param("run", run)
             .param("mask", mask)
-            .read("input", input.storage(), [len], |[runs, _]| [runs.elements(RUN, len)])
+            .read("input", input.storage(), [len], |[runs, _]| [runs.elements(run, len)])
     };
     let own = |[runs, _]: [Span; 2]| [runs];
     let cost =
-        |[runs, _]: [Span; 2]| Cost::flat(runs.len() as u64, 64, 2 * RUN as u64, RUN as u64 + 1);
+        |[runs, _]: [Span; 2]| Cost::flat(runs.len() as u64, 64, 2 * run as u64, run as u64 + 1);
 
     let counts = call.scratch(runs)?;
     job(count, 1)

@@ -1,6 +1,6 @@
-//! Copying between two strided views: the one kernel behind slices, joins and transposes.
+//! Copying between two strided views: the kernels behind slices, joins and transposes.
 
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
+use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage};
 use crate::{Result, Tensor};
 
 /// The elements that one invocation copies.
@@ -17,6 +17,9 @@ const OUTER: [(&str, &str); 7] = [
 ];
 /// Neighbouring invocations should touch this many neighbouring words.
 const COALESCED: usize = 32;
+/// A workgroup of this size transposes a tile of 2 to this power elements.
+const TILE_WORKGROUP: usize = 128;
+const TILE_BITS: u32 = 10;
 
 /// What the kernel does to the destination.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,6 +36,13 @@ impl Write {
             .with("outer", OUTER.len());
         kernel.with("write", if self == Self::Add { "add" } else { "copy" })
     }
+}
+
+pub(super) fn transpose_kernel() -> Kernel {
+    Kernel::new("index/transpose")
+        .with("workgroup_size", TILE_WORKGROUP)
+        .with("tile_bits", TILE_BITS as usize)
+        .with("outer", OUTER.len())
 }
 
 /// Where the elements of an array lie in a storage.
@@ -149,12 +159,44 @@ fn by_kernel(
     destination: &View<'_>,
 ) -> Result<()> {
     let [rows, columns] = rows_and_columns(&mut outer);
-    let spacing = if columns.len < COALESCED && rows.len >= 2 * PER_INVOCATION * COALESCED {
-        COALESCED
-    } else {
-        1
+    let spacing = match columns.len < COALESCED {
+        true if rows.len >= 2 * PER_INVOCATION * COALESCED => COALESCED,
+        true if call.is_coalesced() => (rows.len / 2).clamp(1, COALESCED).next_power_of_two(),
+        _ => 1,
     };
+    (job(call, write.kernel(), &outer, [rows, columns], source, destination))
+        .param("row_bits", spacing.ilog2())
+        .run(|tile| {
+            let mut counts = tile.map(Span::len);
+            let rows = counts[OUTER.len()];
+            counts[OUTER.len()] = rows.div_ceil(PER_INVOCATION * spacing) * spacing;
+            let each = rows.min(PER_INVOCATION) as u64;
+            Cost::flat(
+                Cost::product(counts),
+                64,
+                (2 + u64::from(write == Write::Add)) * each + 2,
+                each + 1,
+            )
+        })
+}
 
+/// The base-2 logarithm of the rows of the tile that fits best, unless it would be mostly empty.
+fn tile_row_bits(rows: usize, columns: usize) -> Option<u32> {
+    let bits = |len: usize| len.next_power_of_two().ilog2();
+    let row_bits = bits(rows).min(TILE_BITS - bits(columns).min(TILE_BITS / 2));
+    let filled = rows.min(1 << row_bits) * columns.min(1 << (TILE_BITS - row_bits));
+    (filled >= TILE_WORKGROUP).then_some(row_bits)
+}
+
+/// A job over `outer`, `rows` and `columns`, of a kernel that includes `shaders/index/views.wgsl`.
+fn job<'a>(
+    call: Call<'a>,
+    kernel: Kernel,
+    outer: &[Dimension],
+    [rows, columns]: [Dimension; 2],
+    source: &View<'a>,
+    destination: &View<'a>,
+) -> Job<'a, { OUTER.len() + 2 }> {
     // The planner cuts the first axes first, and the kernel counts through d0 first.
     let mut axes = [("", SINGLE); OUTER.len() + 2];
     for (slot, (name, _)) in OUTER.into_iter().enumerate() {
@@ -172,7 +214,7 @@ fn by_kernel(
         [Span::new(low as usize, high as usize + 1)]
     };
 
-    let mut job = call.job(write.kernel(), axes.map(|(name, d)| Axis::parallel(name, d.len)));
+    let mut job = call.job(kernel, axes.map(|(name, d)| Axis::parallel(name, d.len)));
     for (slot, (_, step)) in OUTER.into_iter().enumerate() {
         job = job.param(step, axes[OUTER.len() - 1 - slot].1.steps);
     }
@@ -181,21 +223,8 @@ fn by_kernel(
         .param("row_step", rows.steps)
         .param("column_step", columns.steps)
         .param("outer", outer.len())
-        .param("interleave", spacing.ilog2())
         .read("source", from, [from.words()], move |tile| reach(0, tile))
         .update("destination", to, [to.words()], move |tile| reach(1, tile))
-        .run(|tile| {
-            let mut counts = tile.map(Span::len);
-            let rows = counts[OUTER.len()];
-            counts[OUTER.len()] = rows.div_ceil(PER_INVOCATION * spacing) * spacing;
-            let each = rows.min(PER_INVOCATION) as u64;
-            Cost::flat(
-                Cost::product(counts),
-                64,
-                (2 + u64::from(write == Write::Add)) * each + 2,
-                each + 1,
-            )
-        })
 }
 
 /// A new untracked tensor with the elements of `view`, a view of `input`.
@@ -208,4 +237,42 @@ pub(super) fn collect(
     let output = call.output(shape, input.dtype())?;
     copy(call, shape, view, &View::of(&output))?;
     Ok(output)
+}
+
+/// As [`collect`], for a view that may have another last axis than `input`. Under a card's policy
+/// that goes through tiles in workgroup memory.
+pub(super) fn collect_transposed(
+    call: Call<'_>,
+    input: &Tensor,
+    view: &View<'_>,
+    shape: &[usize],
+) -> Result<Tensor> {
+    prepare_transpose(call)?;
+    let output = call.output(shape, input.dtype())?;
+    let destination = View::of(&output);
+    let mut outer = merged(shape, view, &destination);
+    let columns = outer.pop().unwrap_or(SINGLE);
+    let rows = outer.iter().position(|own| own.steps[0] == 1).map(|axis| outer.remove(axis));
+    let tiled = rows.and_then(|rows| Some((rows, tile_row_bits(rows.len, columns.len)?)));
+    let Some((rows, row_bits)) = tiled.filter(|_| call.is_coalesced()) else {
+        copy(call, shape, view, &destination)?;
+        return Ok(output);
+    };
+    (job(call, transpose_kernel(), &outer, [rows, columns], view, &destination))
+        .param("row_bits", row_bits)
+        .run(|tile| {
+            let [planes @ .., rows, columns] = tile.map(Span::len);
+            let tiles =
+                rows.div_ceil(1 << row_bits) * columns.div_ceil(1 << (TILE_BITS - row_bits));
+            let invocations = Cost::product(planes) * (tiles * TILE_WORKGROUP) as u64;
+            let each = (1 << TILE_BITS) / TILE_WORKGROUP as u64;
+            Cost::flat(invocations, TILE_WORKGROUP, 2 * each, 2 * each + 2)
+        })?;
+    Ok(output)
+}
+
+/// Compiles what [`collect_transposed`] needs at any size.
+pub(super) fn prepare_transpose(call: Call<'_>) -> Result<()> {
+    call.prepare(&Write::Copy.kernel())?;
+    if call.is_coalesced() { call.prepare(&transpose_kernel()) } else { Ok(()) }
 }

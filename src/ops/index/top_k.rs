@@ -1,23 +1,23 @@
 //! Sorting rows, or the largest or smallest few of each.
 //!
-//! A short row is searched once for each pick. In a long one, the key of the last pick is found a
-//! byte at a time, and only what comes before it is collected and sorted.
+//! A short row is searched once for each pick. Of a longer one, a workgroup selects the `k` best of
+//! each segment, again and again until `k` are left, and only those are sorted.
 
 use super::expect_axis;
 use super::gather::take_rows;
 use super::layout::transpose;
 use super::locate::{StridedAxis, coordinates};
 use super::targets::{Combine, Targets};
-use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage, fill_kernel};
-use crate::ops::scan::{self, exclusive_scan};
-use crate::ops::sort::{kernels as sort_kernels, stable_sort};
+use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage};
+use crate::ops::axis::Along;
+use crate::ops::sort::{self, can_merge, merge_rows, stable_sort, stable_sort_by_low_bits};
+use crate::ops::teams::{self, Teams};
 use crate::{DType, Result, Tensor};
 
-/// The keys that one workgroup adds to a histogram.
-const BLOCK: usize = 4096;
-/// The keys that one invocation filters.
-const RUN: usize = 64;
-const BYTE_VALUES: usize = 256;
+/// A row of no more keys is quicker to sort than to select from.
+const FEW_KEYS: usize = 128;
+/// The longest segment, which keeps a workgroup's loops within every device's limit.
+const LONGEST_SEGMENT: usize = 1 << 18;
 
 /// The order of a [`sort`]. A NaN counts as larger than any number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,15 +30,20 @@ pub enum SortOrder {
     Descending,
 }
 
-pub(super) fn kernels() -> [Kernel; 5] {
-    let filter = Kernel::new("top_k/filter").with("run", RUN);
-    [
-        Kernel::new("top_k/short"),
-        Kernel::new("top_k/histogram").with("block", BLOCK),
-        Kernel::new("top_k/narrow"),
-        filter.clone().with("collect", false),
-        filter.with("collect", true),
-    ]
+fn short_kernel() -> Kernel {
+    Kernel::new("top_k/short")
+}
+
+fn select_kernel() -> Kernel {
+    Kernel::new("top_k/select")
+}
+
+fn keys_kernel() -> Kernel {
+    Kernel::new("top_k/keys")
+}
+
+pub(super) fn kernels() -> Vec<Kernel> {
+    [teams::variants([short_kernel(), select_kernel()]), vec![keys_kernel()]].concat()
 }
 
 /// A search of `input` `[rows, len]`. Its picks are `[rows, k]` positions in the whole input.
@@ -52,122 +57,123 @@ struct Search<'a> {
     k: usize,
 }
 
-impl<'a> Search<'a> {
-    /// A job that reads keys, from the box of the input that `touched` gives.
-    fn job<const N: usize>(
-        self,
-        kernel: Kernel,
-        axes: [Axis; N],
-        touched: impl Fn([Span; N]) -> [Span; 2] + 'a,
-    ) -> Job<'a, N> {
+/// The keys `[rows, len]` that may still be picked, in the input's order.
+struct Candidates {
+    keys: Storage,
+    /// Their positions in the whole input, unless they are all of it.
+    origins: Option<Storage>,
+    len: usize,
+}
+
+impl Search<'_> {
+    /// Sets what `shaders/top_k/key.wgsl` needs, for the input's values or else for keys.
+    fn keyed<const N: usize>(self, job: Job<'_, N>, reads_values: bool) -> Job<'_, N> {
         let flip: u32 = if self.order == SortOrder::Descending { 0x7fff_ffff } else { 0x8000_0000 };
-        (self.call.job(kernel, axes))
-            .param("len", self.len)
-            .param("is_float", self.input.dtype() == DType::F32)
-            .param("flip", flip)
-            .read("input", self.input.storage(), [self.rows, self.len], touched)
+        job.param("is_float", reads_values && self.input.dtype() == DType::F32)
+            .param("flip", if reads_values { flip } else { 0 })
+            .param("k", self.k)
     }
 
-    fn is_short(self) -> bool {
-        let gpu = self.call.gpu;
-        let fits =
-            4 * self.len as u64 <= gpu.limits().binding_bytes.min(gpu.policy().scratch_bytes);
-        let is_quick = self.len <= 128 || (self.k <= 16 && self.k * self.len <= 1 << 14);
-        self.rows * self.k == 0 || (fits && is_quick)
+    fn picks(self) -> Result<Storage> {
+        let Self { call, rows, len, k, .. } = self;
+        let kernels = [call.variant(short_kernel()), call.variant(select_kernel()), keys_kernel()];
+        kernels.iter().try_for_each(|kernel| call.prepare(kernel))?;
+        sort::prepare(call)?;
+        let is_quick = (len <= FEW_KEYS && k <= 48) || (k <= 16 && k * len <= 1 << 14);
+        if rows * k == 0 || (is_quick && len <= call.bindable_words()) {
+            return self.of_short_rows();
+        }
+        let mut left: Option<Candidates> = None;
+        while let Some(segment) = self.segment_of(left.as_ref().map_or(len, |left| left.len)) {
+            left = Some(self.select(left.as_ref(), segment)?);
+        }
+        self.sorted(left.map_or_else(|| self.all_keys(), Ok)?)
     }
 
-    fn short_rows(self) -> Result<Storage> {
-        let (Self { call, rows, len, k, .. }, [short, ..]) = (self, kernels());
-        let picks = call.scratch(rows * k)?;
-        let axes = [Axis::parallel("rows", rows.min(rows * k)), Axis::summed("ranks", k)];
-        self.job(short, axes, move |[rows, _]| [rows, Span::all(len)])
-            .update("picks", &picks, [rows, k], |[rows, ranks]| [rows, Span::all(ranks.end)])
-            .run(|[rows, ranks]| {
-                let steps = Cost::product([ranks.len(), len + 2]) + 1;
-                Cost::flat(rows.len() as u64, 64, steps, steps)
-            })?;
+    fn of_short_rows(self) -> Result<Storage> {
+        let Self { call, input, rows, len, k, .. } = self;
+        let along = Along { outer: rows.min(rows * k), len, inner: 1 };
+        let (teams, picks) = (Teams::new(call, along).taking(len.max(1)), call.scratch(rows * k)?);
+        self.keyed(teams.job(short_kernel()), true)
+            .read("input", input.storage(), along.dims(), teams.positions())
+            .write("picks", &picks, [rows, k], |[rows, ..]| [rows, Span::all(k)])
+            .run(teams.cost(k, k))?;
         Ok(picks)
     }
 
-    /// For each row, the key of its last pick and the number of keys below that.
-    fn cutoffs(self) -> Result<Storage> {
-        let (Self { call, rows, len, k, .. }, [_, histogram, narrow, ..]) = (self, kernels());
-        let (cutoffs, counts) = (call.scratch(2 * rows)?, call.scratch(rows * BYTE_VALUES)?);
-        call.fill(&cutoffs, 0)?;
-        call.fill(&counts, 0)?;
-        let bytes = Span::all(BYTE_VALUES);
-        for shift in [24u32, 16, 8, 0] {
-            let axes = [Axis::parallel("rows", rows), Axis::parallel("columns", len)];
-            self.job(histogram.clone(), axes, |tile| tile)
-                .param("shift", shift)
-                .read("cutoffs", &cutoffs, [rows], |[rows, _]| [rows])
-                .update("counts", &counts, [rows, BYTE_VALUES], |[rows, _]| [rows, bytes])
-                .run(|[rows, columns]| {
-                    let invocations =
-                        Cost::product([rows.len(), columns.len().div_ceil(BLOCK), 64]);
-                    let each = columns.len().min(BLOCK).div_ceil(64) as u64 + 11;
-                    Cost::flat(invocations, 64, 2 * each, each)
-                })?;
-            call.job(narrow.clone(), [Axis::parallel("rows", rows)])
-                .param("shift", shift)
-                .param("k", k)
-                .update("counts", &counts, [rows, BYTE_VALUES], |[rows]| [rows, bytes])
-                .update("cutoffs", &cutoffs, [rows], |tile| tile)
-                .run(|[rows]| {
-                    let each = BYTE_VALUES as u64;
-                    Cost::flat(rows.len() as u64, 64, 2 * each, each + 1)
-                })?;
-        }
-        Ok(cutoffs)
+    /// The length of the segments to select from in rows of `len`, if that is worth a launch.
+    fn segment_of(self, len: usize) -> Option<usize> {
+        let Self { call, k, .. } = self;
+        // A card needs many workgroups, and short loops.
+        let usual = if call.is_coalesced() { 1 << 12 } else { 1 << 15 };
+        let segment = (8 * k).clamp(usual, LONGEST_SEGMENT).min(call.bindable_words());
+        let shrinks = if len <= segment { k < len - len / 8 } else { 2 * k <= segment };
+        (shrinks && len > FEW_KEYS).then_some(segment)
     }
 
-    /// The keys of the picks, and the picks. Equal keys of a row are in order, and no others yet.
-    fn filter(self, cutoffs: &Storage) -> Result<[Storage; 2]> {
-        let (Self { call, rows, len, k, .. }, [.., count, collect]) = (self, kernels());
-        let runs = len.div_ceil(RUN);
-        let job = |kernel, ranks: usize| {
-            let axes = [("rows", rows), ("runs", runs), ("ranks", ranks)];
-            let axes = axes.map(|(name, len)| Axis::parallel(name, len));
-            self.job(kernel, axes, move |[rows, runs, _]| [rows, runs.elements(RUN, len)]).read(
-                "cutoffs",
-                cutoffs,
-                [rows],
-                |[rows, ..]| [rows],
-            )
-        };
-        let tallies = |[rows, runs, _]: [Span; 3]| [rows, Span::all(2), runs];
-        let cost = |[rows, runs, _]: [Span; 3]| {
-            Cost::flat(Cost::product([rows.len(), runs.len()]), 64, 2 * RUN as u64, RUN as u64 + 1)
-        };
-
-        let counts = call.scratch(rows * 2 * runs)?;
-        job(count, 1).write("counts", &counts, [rows, 2, runs], tallies).run(cost)?;
-        let starts = exclusive_scan(call, &counts)?.sums;
-        let [keys, picks] = [call.scratch(rows * k)?, call.scratch(rows * k)?];
-        let ranks = |[rows, _, ranks]: [Span; 3]| [rows, ranks];
-        job(collect, k)
-            .read("starts", &starts, [rows, 2, runs], tallies)
-            .read("row_starts", &starts, [rows, 2 * runs], |[rows, ..]| [rows, Span::all(1)])
-            .update("keys", &keys, [rows, k], ranks)
-            .update("picks", &picks, [rows, k], ranks)
-            .run(cost)?;
-        Ok([keys, picks])
+    /// The best `k` of each `segment` of the `earlier` candidates, or else of the input.
+    fn select(self, earlier: Option<&Candidates>, segment: usize) -> Result<Candidates> {
+        let Self { call, rows, k, .. } = self;
+        let (input, len) = earlier.map_or((self.input.storage(), self.len), |e| (&e.keys, e.len));
+        let origins = earlier.and_then(|earlier| earlier.origins.as_ref());
+        let width = len / segment * k + k.min(len % segment);
+        let (keys, picks) = (call.scratch(rows * width)?, call.scratch(rows * width)?);
+        let sources = |[rows, segments]: [Span; 2]| [rows, segments.elements(segment, len)];
+        let places = |[rows, segments]: [Span; 2]| [rows, segments.elements(k, width)];
+        let axes =
+            [Axis::parallel("rows", rows), Axis::parallel("segments", len.div_ceil(segment))];
+        self.keyed(call.job(call.variant(select_kernel()), axes), earlier.is_none())
+            .param("len", len)
+            .param("segment_len", segment)
+            .param("has_origins", origins.is_some())
+            .read("input", input, [rows, len], sources)
+            .read("origins", origins, [rows, len], sources)
+            .write("keys", &keys, [rows, width], places)
+            .write("picks", &picks, [rows, width], places)
+            .run(|[rows, segments]| {
+                let size = call.team_workgroup_size();
+                let each = len.min(segment).div_ceil(size) as u64;
+                let scans = if call.is_coalesced() { each.div_ceil(4) } else { 1 };
+                let invocations = Cost::product([rows.len(), segments.len(), size]);
+                Cost::flat(invocations, size, 8 * each + 32, 6 * each + 20 * scans + 250)
+            })?;
+        Ok(Candidates { keys, origins: Some(picks), len: width })
     }
 
-    fn long_rows(self) -> Result<Storage> {
-        let Self { call, rows, len, k, .. } = self;
-        let sorted_by = |keys: Storage, picks: &Storage| {
-            take_rows(call, picks, [1, rows * k, 1], &stable_sort(call, &keys)?.order)
-        };
-        let [keys, picks] = self.filter(&self.cutoffs()?)?;
-        let picks = sorted_by(keys, &picks)?;
-        match rows {
-            1 => Ok(picks),
-            _ => sorted_by(
-                coordinates(call, &picks, &[StridedAxis { size: rows, stride: len }])?,
-                &picks,
-            ),
+    fn all_keys(self) -> Result<Candidates> {
+        let Self { call, input, len, .. } = self;
+        let keys = call.scratch(input.len())?;
+        let (inputs, outputs) = ([("input", Some(input.storage()))], [("keys", Some(&keys))]);
+        self.keyed(call.each(keys_kernel(), input.len(), &inputs, &outputs), true).visit()?;
+        Ok(Candidates { keys, origins: None, len })
+    }
+
+    /// The first `k` of each row of candidates, once they are sorted.
+    fn sorted(self, Candidates { keys, origins, len }: Candidates) -> Result<Storage> {
+        let Self { call, rows, k, .. } = self;
+        if can_merge(call, len) {
+            return Ok(merge_rows(call, &keys, origins.as_ref(), [rows, len], k)?.order);
         }
+        let taken =
+            |from: &Storage, order: Storage| take_rows(call, from, [1, rows * len, 1], &order);
+        // The radix sort takes all rows as one. A second sort, by row, parts them again.
+        let mut order = stable_sort(call, &keys)?.order;
+        drop(keys);
+        if rows > 1 {
+            let of_row = coordinates(call, &order, &[StridedAxis { size: rows, stride: len }])?;
+            let bits = rows.next_power_of_two().ilog2() as usize;
+            order = taken(&order, stable_sort_by_low_bits(call, &of_row, bits)?.order)?;
+        }
+        if let Some(origins) = origins {
+            order = taken(&origins, order)?;
+        }
+        if len == k {
+            return Ok(order);
+        }
+        let picks = call.scratch(rows * k)?;
+        let [all, first] = [len, k].map(|columns| [1, 1, 1, rows, columns].map(Span::all));
+        call.copy_box(order.holding(all), picks.holding(first), first)?;
+        Ok(picks)
     }
 }
 
@@ -203,12 +209,7 @@ fn first_k_of_rows(
             "input {whole:?} must have a last axis of at least k = {k} values; use a smaller k"
         )));
     };
-    let mut all = kernels().into_iter().chain(sort_kernels()).chain(scan::kernels());
-    all.try_for_each(|kernel| call.prepare(&kernel))?;
-    call.prepare(&fill_kernel())?;
-
-    let search = Search { call, input, order, rows: outer.iter().product(), len, k };
-    let picks = if search.is_short() { search.short_rows()? } else { search.long_rows()? };
+    let picks = Search { call, input, order, rows: outer.iter().product(), len, k }.picks()?;
     let (shape, flat) = ([outer, &[k]].concat(), [1, input.len(), 1]);
     let values = take_rows(call, input.storage(), flat, &picks)?;
     let indices = coordinates(call, &picks, &[StridedAxis { size: len, stride: 1 }])?;

@@ -6,6 +6,7 @@ use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage};
 use crate::ops::axis::Along;
 use crate::ops::reduce::sum_to;
 use crate::ops::softmax::Normalizer;
+use crate::ops::strips::Strips;
 use crate::ops::{self, Comparison};
 use crate::{DType, Error, Result, Tensor};
 
@@ -114,16 +115,12 @@ impl Lines {
         let output = call.output(self.logits.shape(), DType::F32)?;
         let per_label = gradient.words() == self.labels.len();
         let touched = move |tile| if per_label { of_labels(tile) } else { [Span::all(1); 2] };
-        self.job(call, gradient_kernel(), Axis::parallel("classes", len))
+        let job = self
+            .job(call, gradient_kernel(), Axis::parallel("classes", len))
             .param("per_label", per_label)
             .read("gradient", gradient, touched([outer, len, inner].map(Span::all)), touched)
-            .write("output", output.storage(), [outer, len, inner], |tile| tile)
-            .run(|[outer, classes, inner]| {
-                let spacing = classes.len().div_ceil(PER_INVOCATION);
-                let each = classes.len().min(PER_INVOCATION) as u64;
-                let invocations = Cost::product([outer.len(), spacing, inner.len()]);
-                Cost::flat(invocations, 64, 2 * each + 4, each + 1)
-            })?;
+            .write("output", output.storage(), [outer, len, inner], |tile| tile);
+        Strips::new(call, PER_INVOCATION, inner).run(job, 1, 2)?;
         Ok(output)
     }
 }

@@ -2,14 +2,16 @@
 
 use super::Reduction;
 use super::cross_entropy::check_labels;
-use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span};
+use crate::gpu::{Axis, Call, Job, Kernel, Span};
 use crate::ops::axis::{self, Along};
-use crate::ops::runs::Runs;
+use crate::ops::strips::Strips;
+use crate::ops::teams::{self, Teams};
 use crate::ops::{self, Comparison};
 use crate::{DType, Error, Result, Tensor};
 
 const PER_INVOCATION: usize = 16;
-const RUNS: Runs = Runs::INTERLEAVED;
+/// The terms that one invocation adds in a row, which keeps its sum accurate.
+const MOST_TERMS: usize = 64;
 /// Keeps the loss of two empty masks, and its gradient, finite.
 const LEAST_SMOOTH: f64 = 1e-7;
 
@@ -94,15 +96,15 @@ impl DiceLoss {
 }
 
 fn sums_kernel() -> Kernel {
-    RUNS.configure(Kernel::new("loss/dice_sums"))
+    Kernel::new("loss/dice_sums")
 }
 
 fn gradient_kernel() -> Kernel {
     Kernel::new("loss/dice_gradient").with("per_invocation", PER_INVOCATION)
 }
 
-pub(super) fn kernels() -> [Kernel; 2] {
-    [sums_kernel(), gradient_kernel()]
+pub(super) fn kernels() -> Vec<Kernel> {
+    [teams::variants([sums_kernel()]), vec![gradient_kernel()]].concat()
 }
 
 /// Untracked probabilities `[images, classes, cells]`, and their targets or `i32` labels.
@@ -142,12 +144,12 @@ impl Masks {
     }
 
     fn sums(&self, call: Call<'_>) -> Result<Tensor> {
-        let ([images, classes, cells], op, dtype) = (self.dims, call.op, self.targets.dtype());
-        let runs = RUNS.count(cells);
+        let ([images, classes, _], op, dtype) = (self.dims, call.op, self.targets.dtype());
+        let teams = Teams::of_planes(call, self.dims).at_most(MOST_TERMS);
+        let (runs, cost) = (teams.runs(), teams.cost(1, 2));
         let partial = call.scratch(2 * images * classes * runs)?;
-        let touched = |[images, classes, own]: [_; 3]| [images, classes, RUNS.elements(own, cells)];
-        self.job(call, sums_kernel(), Axis::parallel("runs", runs), touched)
-            .param("len", cells)
+        self.job(call, call.variant(sums_kernel()), Axis::parallel("runs", runs), teams.cells())
+            .param("teams", teams.shape())
             .param("class_count", classes)
             .write("sums", &partial, [images, classes, runs], |tile| tile)
             .on_report(move |words| {
@@ -162,7 +164,7 @@ impl Masks {
                 let message = format!("{fault}; correct it, or skip it with `DiceLoss::ignore`");
                 Err(Error::InvalidData { op, message })
             })
-            .run(|tile| RUNS.cost(tile, cells, 2))?;
+            .run(|[images, classes, runs]| cost([images, runs, classes]))?;
         let planes = Along { outer: images * classes, len: runs, inner: 2 };
         let sums = planes.reduce(call, axis::Reduction::Sum, &partial)?;
         Ok(Tensor::over(call.gpu, &[images, classes, 2], DType::F32, sums))
@@ -172,16 +174,12 @@ impl Masks {
     fn gradient(&self, call: Call<'_>, gradient: &Tensor, of_targets: bool) -> Result<Tensor> {
         let [images, classes, cells] = self.dims;
         let output = call.output(self.probabilities.shape(), DType::F32)?;
-        self.job(call, gradient_kernel(), Axis::parallel("cells", cells), |tile| tile)
+        let job = self
+            .job(call, gradient_kernel(), Axis::parallel("cells", cells), |tile| tile)
             .param("of_targets", of_targets)
             .read("gradient", gradient.storage(), [images, classes], |[n, c, _]| [n, c])
-            .write("output", output.storage(), self.dims, |tile| tile)
-            .run(|[images, classes, cells]| {
-                let spacing = cells.len().div_ceil(PER_INVOCATION);
-                let each = cells.len().min(PER_INVOCATION) as u64;
-                let invocations = Cost::product([images.len(), classes.len(), spacing]);
-                Cost::flat(invocations, 64, 3 * each + 1, each + 1)
-            })?;
+            .write("output", output.storage(), self.dims, |tile| tile);
+        Strips::new(call, PER_INVOCATION, 1).run(job, 2, 3)?;
         Ok(output)
     }
 }

@@ -4,6 +4,7 @@ use super::moments;
 use crate::gpu::{Axis, Call, Cost, Kernel, Storage};
 use crate::ops::Activation;
 use crate::ops::conv::{in_parts, parts_within_limit};
+use crate::ops::strips::Strips;
 use crate::{DType, Error, Result, Tensor};
 
 const PER_INVOCATION: usize = 8;
@@ -104,19 +105,15 @@ fn apply(
     let dims @ [images, channels, pixels] = planes(input.shape());
     let output = call.output(input.shape(), DType::F32)?;
     let axes = [("batch", images), ("channels", channels), ("cells", pixels)];
-    call.job(apply_kernel(), axes.map(|(name, len)| Axis::parallel(name, len)))
+    let job = call
+        .job(apply_kernel(), axes.map(|(name, len)| Axis::parallel(name, len)))
         .param("has_other", other.is_some())
         .param("has_relu", has_relu)
         .read("input", input.storage(), dims, |tile| tile)
         .read("other", other.map(Tensor::storage), dims, |tile| tile)
         .read("coefficients", coefficients, [channels], |[_, channels, _]| [channels])
-        .write("output", output.storage(), dims, |tile| tile)
-        .run(|[batch, channels, cells]| {
-            let spacing = cells.len().div_ceil(PER_INVOCATION);
-            let each = cells.len().min(PER_INVOCATION) as u64;
-            let invocations = Cost::product([batch.len(), channels.len(), spacing]);
-            Cost::flat(invocations, 64, 3 * each + 4, each + 1)
-        })?;
+        .write("output", output.storage(), dims, |tile| tile);
+    Strips::new(call, PER_INVOCATION, 1).run(job, 2, 3)?;
     Ok(output)
 }
 

@@ -1,15 +1,14 @@
 //! The kernels that layer, group and instance norm share.
 
 use super::{Norm, moments};
-use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage};
+use crate::gpu::{Axis, Call, Job, Kernel, Span, Storage};
 use crate::ops::axis::{Along, Reduction};
-use crate::ops::runs::Runs;
 use crate::ops::slice;
+use crate::ops::strips::Strips;
+use crate::ops::teams::{self, Teams};
 use crate::{DType, Result, Tensor};
 
 const PER_INVOCATION: usize = 16;
-const PLANE_RUNS: Runs = Runs::INTERLEAVED;
-const ROW_RUNS: Runs = Runs::CONSECUTIVE;
 
 fn apply_kernel(backward: bool) -> Kernel {
     Kernel::new("normalize/group_apply")
@@ -18,15 +17,16 @@ fn apply_kernel(backward: bool) -> Kernel {
 }
 
 fn group_sums_kernel() -> Kernel {
-    PLANE_RUNS.configure(Kernel::new("normalize/group_sums"))
+    Kernel::new("normalize/group_sums")
 }
 
 fn cell_sums_kernel() -> Kernel {
-    ROW_RUNS.configure(Kernel::new("normalize/cell_sums"))
+    Kernel::new("normalize/cell_sums")
 }
 
-pub(super) fn kernels() -> [Kernel; 4] {
-    [apply_kernel(false), apply_kernel(true), group_sums_kernel(), cell_sums_kernel()]
+pub(super) fn kernels() -> Vec<Kernel> {
+    let sums = teams::variants([group_sums_kernel(), cell_sums_kernel()]);
+    [vec![apply_kernel(false), apply_kernel(true)], sums].concat()
 }
 
 /// A tensor seen as `[images, channels, cells]`, in which each image's channels form `groups`.
@@ -88,11 +88,13 @@ impl Layout {
         };
         let output = call.output(input.shape(), DType::F32)?;
         let count = self.parameter_count();
-        saved
-            .apply(call, false, &output)
-            .param("has_bias", bias.is_some())
-            .read("bias", bias.map(Tensor::storage), [count], |tile| self.parameters_of(tile))
-            .run(apply_cost)?;
+        let job = saved.apply(call, false, &output).param("has_bias", bias.is_some()).read(
+            "bias",
+            bias.map(Tensor::storage),
+            [count],
+            |tile| self.parameters_of(tile),
+        );
+        run_apply(call, job)?;
 
         let op = call.op;
         let shape = weight.or(bias).map_or(Vec::new(), |parameter| parameter.shape().to_vec());
@@ -102,10 +104,8 @@ impl Layout {
     }
 }
 
-fn apply_cost([images, channels, cells]: [Span; 3]) -> Cost {
-    let spacing = cells.len().div_ceil(PER_INVOCATION);
-    let each = cells.len().min(PER_INVOCATION) as u64;
-    Cost::flat(Cost::product([images.len(), channels.len(), spacing]), 64, 4 * each + 4, each + 1)
+fn run_apply(call: Call<'_>, job: Job<'_, 3>) -> Result<()> {
+    Strips::new(call, PER_INVOCATION, 1).run(job, 2, 4)
 }
 
 /// What both passes read. The tensors are untracked.
@@ -156,19 +156,19 @@ impl Saved {
         wanted: [bool; 3],
     ) -> Result<[Option<Tensor>; 3]> {
         let Layout { images, channels, cells, groups, per_cell } = self.layout;
-        let (runs, wants_parameters) = (PLANE_RUNS.count(cells), wanted[1] || wanted[2]);
+        let teams = Teams::of_planes(call, self.layout.dims());
+        let (runs, wants_parameters) = (teams.runs(), wanted[1] || wanted[2]);
         let pairs = || call.scratch(2 * images * channels * runs);
         let weighted_sums = pairs()?;
         let sums = (wants_parameters && !per_cell).then(pairs).transpose()?;
-        let touched =
-            |[images, channels, own]: [_; 3]| [images, channels, PLANE_RUNS.elements(own, cells)];
-        self.job(call, group_sums_kernel(), Axis::parallel("runs", runs), touched)
-            .param("len", cells)
+        let (touched, cost) = (teams.cells(), teams.cost(1, 3));
+        self.job(call, call.variant(group_sums_kernel()), Axis::parallel("runs", runs), touched)
+            .param("teams", teams.shape())
             .param("has_sums", sums.is_some())
             .read("gradient", gradient.storage(), self.layout.dims(), touched)
             .write("weighted_sums", &weighted_sums, [images, channels, runs], |tile| tile)
             .write("sums", sums.as_ref(), [channels, images, runs], |[n, c, own]| [c, n, own])
-            .run(|tile| PLANE_RUNS.cost(tile, cells, 3))?;
+            .run(|[images, channels, runs]| cost([images, runs, channels]))?;
 
         let of_parameters = match sums {
             Some(sums) => {
@@ -191,10 +191,11 @@ impl Saved {
             let mean = Reduction::SumOver((each * cells) as f32);
             let means = by_group.reduce(call, mean, &weighted_sums)?;
             let of_input = call.output(gradient.shape(), DType::F32)?;
-            self.apply(call, true, &of_input)
+            let job = self
+                .apply(call, true, &of_input)
                 .read("gradient", gradient.storage(), self.layout.dims(), |tile| tile)
-                .read("means", &means, [images, groups], |tile| self.layout.groups_of(tile))
-                .run(apply_cost)?;
+                .read("means", &means, [images, groups], |tile| self.layout.groups_of(tile));
+            run_apply(call, job)?;
             Ok(of_input)
         });
         Ok([of_input.transpose()?, column(wanted[1], 1)?, column(wanted[2], 0)?])
@@ -203,20 +204,17 @@ impl Saved {
     /// The gradients of each cell's bias and weight, in pairs.
     fn cell_sums(&self, call: Call<'_>, gradient: &Tensor) -> Result<Storage> {
         let Layout { images: rows, cells, .. } = self.layout;
-        let runs = ROW_RUNS.count(rows);
+        let along = Along { outer: 1, len: rows, inner: cells };
+        let teams = Teams::of_wide_elements(call, along, 4);
+        let (runs, touched) = (teams.runs(), teams.positions());
         let sums = call.scratch(2 * runs * cells)?;
-        let touched = |[own, cells]: [_; 2]| [ROW_RUNS.elements(own, rows), cells];
-        call.job(
-            cell_sums_kernel(),
-            [Axis::parallel("runs", runs), Axis::parallel("cells", cells)],
-        )
-        .param("len", rows)
-        .param("epsilon", self.epsilon)
-        .read("input", self.input.storage(), [rows, cells], touched)
-        .read("gradient", gradient.storage(), [rows, cells], touched)
-        .read("moments", &self.moments, [rows], |tile| [touched(tile)[0]])
-        .write("sums", &sums, [runs, cells], |tile| tile)
-        .run(|tile| ROW_RUNS.cost(tile, rows, 3))?;
+        (teams.job(cell_sums_kernel()))
+            .param("epsilon", self.epsilon)
+            .read("input", self.input.storage(), along.dims(), touched)
+            .read("gradient", gradient.storage(), along.dims(), touched)
+            .read("moments", &self.moments, [rows], |tile| [touched(tile)[1]])
+            .write("sums", &sums, teams.results().dims(), |tile| tile)
+            .run(teams.cost(1, 3))?;
         Along { outer: 1, len: runs, inner: 2 * cells }.reduce(call, Reduction::Sum, &sums)
     }
 }

@@ -3,9 +3,12 @@
 //! The moments of a line are the four words of `shaders/normalize/moments.wgsl`.
 
 use crate::Result;
-use crate::gpu::{Axis, Call, Kernel, Storage};
+use crate::gpu::{Call, Kernel, Storage};
 use crate::ops::axis::Along;
-use crate::ops::runs::Runs;
+use crate::ops::teams::{self, Teams};
+
+/// The most values that one invocation compares with its first, which may be an outlier.
+const EACH: usize = 64;
 
 /// A level of the tree that reduces a line.
 #[derive(Clone, Copy, PartialEq)]
@@ -15,43 +18,32 @@ enum Level {
 }
 
 impl Level {
-    fn runs(self) -> Runs {
-        match self {
-            Self::Values => Runs::INTERLEAVED,
-            Self::Moments => Runs::CONSECUTIVE,
-        }
-    }
-
     fn kernel(self) -> Kernel {
-        self.runs()
-            .configure(Kernel::new("normalize/moments").with("merges", self == Self::Moments))
+        Kernel::new("normalize/moments").with("merges", self == Self::Moments)
     }
 
     /// The moments of each run.
-    fn reduce(self, call: Call<'_>, along: Along, input: &Storage) -> Result<Storage> {
-        let (Along { outer, len, inner }, runs) = (along, self.runs());
-        let count = runs.count(len);
-        let output = call.scratch(4 * outer * count * inner)?;
-        let axes = [("outer", outer), ("runs", count), ("inner", inner)];
-        call.job(self.kernel(), axes.map(|(name, len)| Axis::parallel(name, len)))
-            .param("len", len)
-            .read("input", input, [outer, len, inner], |[outer, own, inner]| {
-                [outer, runs.elements(own, len), inner]
-            })
-            .write("output", &output, [outer, count, inner], |tile| tile)
-            .run(|tile| runs.cost(tile, len, 1))?;
-        Ok(output)
+    fn reduce(self, call: Call<'_>, along: Along, input: &Storage) -> Result<(Along, Storage)> {
+        let words = if self == Self::Moments { 4 } else { 1 };
+        let teams = Teams::of_wide_elements(call, along, words).at_most(EACH);
+        let results = teams.results();
+        let output = call.scratch(4 * results.outer * results.len * results.inner)?;
+        (teams.job(self.kernel()))
+            .read("input", input, along.dims(), teams.positions())
+            .write("output", &output, results.dims(), |tile| tile)
+            .run(teams.cost(1, words))?;
+        Ok((results, output))
     }
 }
 
-pub(super) fn kernels() -> [Kernel; 2] {
-    [Level::Values, Level::Moments].map(Level::kernel)
+pub(super) fn kernels() -> Vec<Kernel> {
+    teams::variants([Level::Values, Level::Moments].map(Level::kernel))
 }
 
 /// The moments of each line of `values`.
 pub(super) fn of_lines(call: Call<'_>, along: Along, values: &Storage) -> Result<Storage> {
-    let partial = Level::Values.reduce(call, along, values)?;
-    merged(call, Along { len: Level::Values.runs().count(along.len), ..along }, partial)
+    let (along, partial) = Level::Values.reduce(call, along, values)?;
+    merged(call, along, partial)
 }
 
 /// The moments of each channel of `values` `[images, channels, cells]`.
@@ -71,10 +63,9 @@ pub(super) fn of_channels(call: Call<'_>, dims: [usize; 3], values: &Storage) ->
 
 /// The moments of all that each line of `moments` describes.
 fn merged(call: Call<'_>, mut along: Along, mut moments: Storage) -> Result<Storage> {
-    call.prepare(&Level::Moments.kernel())?;
+    call.prepare(&call.variant(Level::Moments.kernel()))?;
     while along.len != 1 {
-        moments = Level::Moments.reduce(call, along, &moments)?;
-        along.len = Level::Moments.runs().count(along.len);
+        (along, moments) = Level::Moments.reduce(call, along, &moments)?;
     }
     Ok(moments)
 }

@@ -84,7 +84,8 @@ impl Taps {
         let (mut shape, outputs) = (input.shape().to_vec(), self.outputs());
         let dims @ [outer, _, inner] = around(&shape, axis);
         shape[axis] = outputs;
-        let (output, lines) = (call.output(&shape, DType::F32)?, Lines([outer, outputs, inner]));
+        let (output, lines) =
+            (call.output(&shape, DType::F32)?, Lines::new(call, [outer, outputs, inner]));
         let (table, rows) = (call.upload(bytemuck::cast_slice(&self.table))?, self.width + 1);
         (lines.job(call, resample_kernel(), Axis::summed("taps", self.width)))
             .read("input", input.storage(), dims, |[outer, places, inner, taps]| {
@@ -94,7 +95,7 @@ impl Taps {
             .read("weights", &table, [outputs, rows], |[_, places, _, taps]| {
                 [places, Span::new(taps.start + 1, taps.end + 1)]
             })
-            .write("output", output.storage(), lines.0, |[outer, places, inner, _]| {
+            .write("output", output.storage(), lines.dims, |[outer, places, inner, _]| {
                 [outer, places, inner]
             })
             .run(|tile| {

@@ -95,6 +95,22 @@ fn a_gradient_whose_squares_overflow_is_clipped_like_any_other() -> Result<()> {
 }
 
 #[test]
+fn gradients_are_clipped_together_even_if_no_f32_holds_their_norm() -> Result<()> {
+    for (gpu, slope) in gpus().into_iter().zip([1e38, 3.0]) {
+        let (parameters, lens) = (Parameters::new(gpu, 0), [9, 7, 9]);
+        let weight = |(name, len)| parameters.weight(name, [len], Init::Constant(0.0)).unwrap();
+        let weights: Vec<_> = ["a", "b", "c"].into_iter().zip(lens).map(weight).collect();
+        let joined = ops::concat(weights.iter().map(|w| w.tensor(Pass::training(0))), 0)?;
+        let gradients = joined.backward_with(&Tensor::full(gpu, [25], slope as f32)?)?;
+        let mut optimizer = Optimizer::sgd(&parameters, Sgd::new(1).clip_norm(10))?;
+        let report = optimizer.step(parameters.gradients(&gradients)?)?;
+        assert!((report.gradient_norm / (5.0 * slope) - 1.0).abs() < 1e-6, "{report:?}");
+        Array::new([7], vec![-2.0; 7]).assert_matches(&value(&parameters, "b"), "clipped");
+    }
+    Ok(())
+}
+
+#[test]
 fn replicas_gradients_and_statistics_are_averaged() -> Result<()> {
     let [mut master, replica] = gpus().map(|gpu| Run::new(gpu, 0, Method::Sgd));
     replica.parameters.freeze("fc.bias")?;

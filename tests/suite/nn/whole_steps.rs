@@ -1,7 +1,7 @@
 //! A step changes everything or nothing.
 
-use inbounds::nn::{AdamW, Init, Optimizer, Parameters, Sgd, Skipped};
-use inbounds::{Error, Result, Tensor, internals};
+use inbounds::nn::{AdamW, Init, Optimizer, Parameters, Pass, Sgd, Skipped};
+use inbounds::{Error, Result, Tensor, internals, ops};
 
 use super::optimizer::given;
 use super::{Method, Run, alone, state_of};
@@ -51,6 +51,20 @@ fn one_bad_value_anywhere_skips_the_step_and_names_its_weight() -> Result<()> {
             assert!(why.to_string().contains("\"head.w\"") && state_of(&optimizer) == before);
         }
     }
+    Ok(())
+}
+
+#[test]
+fn the_first_update_to_overflow_is_named() -> Result<()> {
+    let parameters = Parameters::new(gpu(), 0);
+    let mut terms = Vec::new();
+    for (name, slope) in [("a", 1.0), ("b", 1e20), ("c", 1e20)] {
+        let weight = parameters.weight(name, [5], Init::He)?.tensor(Pass::training(0));
+        terms.push(ops::mul(&weight, slope)?);
+    }
+    let gradients = parameters.gradients(&ops::sum_all(&ops::concat(terms, 0)?)?.backward()?)?;
+    let step = Optimizer::sgd(&parameters, Sgd::new(1e20))?.step(gradients)?;
+    assert_eq!(step.skipped, Some(Skipped::Update("b".into())));
     Ok(())
 }
 

@@ -92,7 +92,10 @@ fn cross_entropy_splits_its_labels_and_its_classes() {
             want.assert_matches(&loss, "loss");
             Array::read(loss.backward_with(&want.upload(gpu)).unwrap().get(&logits).unwrap())
         });
-        assert_eq!(whole, split);
+        // A smaller binding cuts the classes into other runs, so their sum may round otherwise.
+        for (whole, split) in whole.values.iter().zip(&split.values) {
+            assert!((whole - split).abs() <= 1e-6 * whole.abs(), "{whole} and {split}");
+        }
     }
 }
 

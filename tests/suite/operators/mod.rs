@@ -23,6 +23,7 @@ pub mod reduce;
 pub mod resize;
 pub mod roi;
 pub mod rotated;
+mod rows;
 pub mod scatter;
 mod slice_gradients;
 pub mod softmax;
