@@ -1,8 +1,11 @@
 //! For this repository's own tests and benchmarks: the controls of `gpu::hooks`, and ways to read
 //! and run kernels. Anything here may change or go.
 
+use std::ops::Range;
+
 pub use crate::gpu::hooks::controls::*;
 use crate::gpu::{Axis, Call, Cost, Kernel};
+use crate::ops::{Epilogue, ProductActivation, Strided, product};
 use crate::variants::all as kernels;
 use crate::{DType, Result, Tensor};
 
@@ -44,6 +47,31 @@ pub fn run_as_library(name: &'static str, source: &str, input: &Tensor) -> Resul
         .write("output", output.storage(), [len], |tile| tile)
         .run(|[elements]| Cost::flat(elements.len() as u64, 64, 2, 0))?;
     Ok(output)
+}
+
+/// A tensor, a slice of each of its axes, and then an order of them.
+pub type View<'a> = (&'a Tensor, &'a [Range<usize>], &'a [usize]);
+
+/// The matrix product with all that it can fuse, which only models otherwise reach.
+pub fn fused_product(
+    factors: [View<'_>; 2],
+    scale: f32,
+    bias_gain_residual: [Option<&Tensor>; 3],
+    activation: &str,
+    order: Option<&[usize]>,
+) -> Result<Tensor> {
+    use ProductActivation::{Gelu, GeluTanh, HardSwish, Identity, Relu, Silu};
+    let call = Call::new("fused_product", factors[0].0.gpu());
+    let [a, b] = factors.map(|(tensor, slices, order)| {
+        let slice = |view: Strided, (axis, range)| view.slice(call, axis, range);
+        slices.iter().cloned().enumerate().try_fold(tensor.into(), slice)?.permute(call, order)
+    });
+    let activation = ([Identity, Relu, Silu, HardSwish, Gelu, GeluTanh].into_iter())
+        .find(|own| format!("{own:?}") == activation)
+        .ok_or_else(|| call.bad_argument(format!("there is no activation {activation}")))?;
+    let fused = bias_gain_residual.map(|tensor| tensor.map(Strided::from));
+    let [bias, gain, residual] = fused.each_ref().map(Option::as_ref);
+    product(call, &a?, &b?, Epilogue { scale, bias, gain, residual, activation, order })
 }
 
 /// Runs the benchmarks' baseline in one launch, with an invocation for each output element.

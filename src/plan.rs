@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::gpu::{Call, Recorder, Recording, Recordings};
-use crate::{DType, Gpu, Result, Tensor, notice};
+use crate::{DType, Gpu, Precision, Result, Tensor, notice};
 
 const OP: &str = "Plan::run";
 
@@ -55,6 +55,7 @@ impl Form {
 #[derive(PartialEq)]
 struct Signature<const INPUTS: usize> {
     gpu: Gpu,
+    precision: Precision,
     inputs: [Form; INPUTS],
 }
 
@@ -85,7 +86,8 @@ impl<'a, const INPUTS: usize, const OUTPUTS: usize> Plan<'a, INPUTS, OUTPUTS> {
             return eagerly();
         }
 
-        let signature = Signature { gpu: gpu.clone(), inputs: inputs.map(Form::of) };
+        let (precision, forms) = (gpu.precision(), inputs.map(Form::of));
+        let signature = Signature { gpu: gpu.clone(), precision, inputs: forms };
         if let Some(known) =
             self.recordings.get(&signature).filter(|own| own.recording.is_current())
         {

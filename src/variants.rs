@@ -45,7 +45,7 @@ fn suits(kernel: &Kernel, policy: &Policy) -> bool {
         && (kernel.label != Some("narrow") || policy.kernels.narrow_workgroups)
 }
 
-/// Whether `gpu` has cooperative matrices, but their kernel failed the check at its first use.
+/// Whether `gpu` has cooperative matrices, but a kernel on them failed the check at its first use.
 pub fn matrix_kernel_failed(gpu: &Gpu) -> bool {
-    gpu.extension::<crate::ops::CheckedMatrices>().0.get() == Some(&None)
+    crate::ops::matrices::any_failed(gpu)
 }

@@ -342,6 +342,29 @@ fn doctor_says_what_is_wrong_and_fails() {
 }
 
 #[test]
+fn the_precision_flag_wins_over_the_environment() {
+    let folder = tempdir().unwrap();
+    // A layer that is wide enough for f16.
+    let ones = |shape: &[usize]| 1f32.to_le_bytes().repeat(shape.iter().product());
+    let [input, weight] = [[1, 32, 1, 1], [64, 32, 1, 1]];
+    let case = Case::doubling().tensor("in.input", Dtype::F32, &input, &ones(&input));
+    let case = case.tensor("in.weight", Dtype::F32, &weight, &ones(&weight)).save(&folder, "case");
+    let uses_half = |variable: &str, flag: &[&str]| {
+        let mut command = inbounds("replay");
+        command.arg(&case).arg("--profile").args(flag).env("INBOUNDS_PRECISION", variable);
+        let report = reports(command.env("INBOUNDS_TEST_POLICY", "card")).remove(0);
+        report["profile"].to_string().contains("half=1")
+    };
+    let adapter = inbounds::Gpu::new().unwrap().adapter().clone();
+    let has_half = adapter.features.iter().any(|name| name == "SHADER_F16");
+    assert_eq!([uses_half("f32", &["--precision", "f16"]), uses_half("f16", &[])], [has_half; 2]);
+    assert!(!uses_half("f16", &["--precision", "f32"]));
+
+    let refused = inbounds("replay").arg(&case).args(["--precision", "f8"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("f32 or f16"), "{refused:?}");
+}
+
+#[test]
 fn the_environment_tunes_and_the_profile_names_the_kernels() {
     let folder = tempdir().unwrap();
     let case = Case::doubling().floats("want.output", &[2.0, 400.0]).save(&folder, "case");

@@ -12,6 +12,7 @@ mod cuda;
 mod host;
 mod layers;
 mod models;
+mod product;
 mod roi;
 mod rotated;
 mod sweep;
@@ -28,6 +29,7 @@ type Part = (&'static str, fn(&Gpu, &mut Table) -> Result<()>);
 /// The parts of a whole run, in order.
 const PARTS: &[Part] = &[
     ("throughput", |gpu, _| throughput::run(gpu)),
+    ("product", product::run),
     ("operators", operators),
     ("crf", crf::run),
     ("models", models::run),

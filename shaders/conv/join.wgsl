@@ -3,17 +3,14 @@ struct Params {
     columns: Span,
     parts: Span,
     sums: Window,
-    bias: Window,
     output: Window,
-    has_bias: u32,
     first: u32,
 }
 
 @group(0) @binding(0) var<storage, read> sums: array<f32>;
-@group(0) @binding(1) var<storage, read> bias: array<f32>;
-@group(0) @binding(2) var<storage, read_write> output: array<f32>;
+@group(0) @binding(1) var<storage, read_write> output: array<f32>;
 
-// One invocation adds up the parts of one split sum, in a fixed order, and its column's bias.
+// One invocation adds up the parts of one split sum, in a fixed order.
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var index = id.x;
@@ -29,8 +26,6 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     if p.first == 0u {
         sum += output[at2(p.output, row, column)];
-    } else if p.has_bias != 0u {
-        sum += bias[at1(p.bias, column)];
     }
     output[at2(p.output, row, column)] = sum;
 }

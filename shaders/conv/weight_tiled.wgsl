@@ -1,5 +1,6 @@
 {% include "conv/masked.wgsl" %}
 {% include "conv/weight_gradient.wgsl" %}
+{% include "conv/half.wgsl" %}
 
 {% set fetches = 128 // block %}
 const BLOCK = {{ block }}u;
@@ -12,9 +13,9 @@ const WORKGROUP_SIZE = SIDE * SIDE;
 // One pixel of the round; a vector is four channels, or four terms. The reading lane has a
 // dimension of its own, so that one bounds check serves all its reads.
 struct Row {
-    quads: array<array<vec4<f32>, SIDE>, 2>,
+    quads: array<array<vec4<{{ "f16" if half else "f32" }}>, SIDE>, 2>,
     // Keeps the lanes that fill one column of the tile in different banks.
-    spare: vec4<f32>,
+    spare: vec4<{{ "f16" if half else "f32" }}>,
 }
 
 var<workgroup> gradient_tile: array<Row, ROUND>;
@@ -32,8 +33,8 @@ var<workgroup> input_tile: array<Row, ROUND>;
 
 {% macro deposit() %}
     {% for i in range(fetches) %}
-        gradient_tile[own_pixel].quads[quad{{ i }} / SIDE][quad{{ i }} % SIDE] = gradients{{ i }};
-        input_tile[own_pixel].quads[quad{{ i }} / SIDE][quad{{ i }} % SIDE] = inputs{{ i }};
+        gradient_tile[own_pixel].quads[quad{{ i }} / SIDE][quad{{ i }} % SIDE] = {{ "to_half" if half else "" }}(gradients{{ i }});
+        input_tile[own_pixel].quads[quad{{ i }} / SIDE][quad{{ i }} % SIDE] = {{ "to_half" if half else "" }}(inputs{{ i }});
     {% endfor %}
 {% endmacro %}
 
@@ -72,8 +73,8 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
 {{ fetch("done + ROUND") }}
 {% for u in range(8) %}
     {% for q in range(2) %}
-        let g{{ u }}_{{ q }} = gradient_tile[{{ u }}].quads[{{ q }}][channel_lane];
-        let x{{ u }}_{{ q }} = input_tile[{{ u }}].quads[{{ q }}][term_lane];
+        let g{{ u }}_{{ q }} = vec4<f32>(gradient_tile[{{ u }}].quads[{{ q }}][channel_lane]);
+        let x{{ u }}_{{ q }} = vec4<f32>(input_tile[{{ u }}].quads[{{ q }}][term_lane]);
     {% endfor %}
     {% for k in range(8) %}{% for q in range(2) %}
         sum{{ k }}_{{ q }} = fma(vec4(g{{ u }}_{{ k // 4 }}[{{ k % 4 }}]), x{{ u }}_{{ q }}, sum{{ k }}_{{ q }});

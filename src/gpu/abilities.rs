@@ -2,21 +2,6 @@
 
 use wgpu::Features;
 
-/// How precisely convolutions multiply. Tensors are `f32` either way.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Precision {
-    /// Everything is `f32`.
-    #[default]
-    F32,
-    /// Where it is faster, a convolution's forward pass and input gradient round both operands to
-    /// `f16`, and sum in `f32`, on cooperative matrices if the adapter has them.
-    ///
-    /// Each product is then off by up to 2⁻⁹ of itself. Magnitudes below 2⁻¹⁴ may become zero,
-    /// and one above 65,504 makes the results that it touches NaN.
-    F16,
-}
-
 /// Cooperative matrices with `f16` operands and `f32` sums.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Matrices {
@@ -30,38 +15,26 @@ pub(crate) struct Matrices {
 pub(super) struct Abilities {
     /// The subgroup size that broadcasts can count on: 8 (with 64-bit loads), 4 or 1.
     pub subgroup_size: usize,
-    /// Whether the device has `f16`, and the user allows it.
     pub half: bool,
     pub matrices: Vec<Matrices>,
 }
 
-/// The features to ask `adapter` for, and the token that cooperative matrices need.
+/// The features to ask `adapter` for, and the token that cooperative matrices need. Those of `f16`
+/// are always among them, since any later call may be allowed it.
 #[allow(unsafe_code)]
-pub(super) fn wanted(
-    adapter: &wgpu::Adapter,
-    precision: Precision,
-) -> (Features, wgpu::ExperimentalFeatures) {
-    let always = Features::SUBGROUP | Features::SHADER_INT64 | Features::TIMESTAMP_QUERY;
-    match precision {
-        Precision::F32 => (adapter.features() & always, wgpu::ExperimentalFeatures::disabled()),
-        Precision::F16 => {
-            let half = Features::SHADER_F16 | Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
-            // SAFETY: the known hazard of this feature is that its loads and stores check only
-            // their first address. `conv/matrix` points them only into workgroup arrays, at
-            // offsets that constants bound, and users' kernels are validated without the feature.
-            let experimental = unsafe { wgpu::ExperimentalFeatures::enabled() };
-            (adapter.features() & (always | half), experimental)
-        }
-    }
+pub(super) fn wanted(adapter: &wgpu::Adapter) -> (Features, wgpu::ExperimentalFeatures) {
+    let plain = Features::SUBGROUP | Features::SHADER_INT64 | Features::TIMESTAMP_QUERY;
+    let half = Features::SHADER_F16 | Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
+    // SAFETY: the known hazard of this feature is that its loads and stores check only their first
+    // address. Our kernels point them only into workgroup arrays, at offsets that constants bound,
+    // and users' kernels are validated without the feature.
+    let experimental = unsafe { wgpu::ExperimentalFeatures::enabled() };
+    (adapter.features() & (plain | half), experimental)
 }
 
 impl Abilities {
     /// Only the adapter knows its matrix shapes, so without one they go unused.
-    pub(super) fn of(
-        device: &wgpu::Device,
-        adapter: Option<&wgpu::Adapter>,
-        precision: Precision,
-    ) -> Self {
+    pub(super) fn of(device: &wgpu::Device, adapter: Option<&wgpu::Adapter>) -> Self {
         let has = |features: Features| device.features().contains(features);
         let info = device.adapter_info();
         let subgroup_size = match info.subgroup_min_size {
@@ -69,7 +42,7 @@ impl Abilities {
             4.. if has(Features::SUBGROUP) => 4,
             _ => 1,
         };
-        let half = precision == Precision::F16 && has(Features::SHADER_F16);
+        let half = has(Features::SHADER_F16);
         let usable = half && has(Features::SUBGROUP | Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
         let shapes = adapter.filter(|_| usable).map(wgpu::Adapter::cooperative_matrix_properties);
         let offered = |&side: &u32| {

@@ -15,7 +15,7 @@ use super::pipeline::Pipelines;
 use super::policy::Settings;
 use super::queue::Queue;
 use super::tuner::Tuner;
-use super::{AdapterInfo, AdapterKind, GpuOptions, Limits, MemoryUsage, Policy};
+use super::{AdapterInfo, AdapterKind, GpuOptions, Limits, MemoryUsage, Policy, Precision};
 use super::{adapter, fork, guard};
 use crate::{Error, Result, notice};
 
@@ -29,6 +29,7 @@ pub struct Gpu(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub info: AdapterInfo,
     pub policy: Policy,
+    pub precision: Precision,
     pub check: bool,
     pub memory: Arc<Memory>,
     pub bind_groups: Arc<BindGroups>,
@@ -52,13 +53,12 @@ impl Gpu {
     /// Opens a device as `options` say.
     pub fn with_options(options: GpuOptions) -> Result<Self> {
         let (info, adapter) = adapter::choose(&options)?;
-        let (device, queue) =
-            request_device(&adapter, &options).map_err(|reason| Error::NoAdapter {
-                message: format!(
-                    "{info} would not open ({reason}); update its driver, \
+        let (device, queue) = request_device(&adapter).map_err(|reason| Error::NoAdapter {
+            message: format!(
+                "{info} would not open ({reason}); update its driver, \
                      or choose another adapter with WGPU_ADAPTER_NAME"
-                ),
-            })?;
+            ),
+        })?;
         let gpu = Self::assemble(info, Some(&adapter), device, queue, &options)?;
         gpu.0.queue.watch_for_loss();
         Ok(gpu)
@@ -74,13 +74,12 @@ impl Gpu {
     ) -> Result<Self> {
         guard::ensure_callable()?;
         fork::watch();
-        let check = options.chosen_check()?;
+        let (check, precision) = (options.chosen_check()?, options.chosen_precision()?);
         let Capacity { budget, planned } =
             Capacity::of(&device, info.kind, options.chosen_budget()?);
         let kind = hooks::policy_override(options)?.unwrap_or(info.kind);
         let settings = Settings { kind, limits: options.limits, memory_bytes: planned, check };
-        let policy =
-            Policy::new(&info, Abilities::of(&device, adapter, options.precision), settings);
+        let policy = Policy::new(&info, Abilities::of(&device, adapter), settings);
         let hooks = Arc::new(Hooks::new()?);
         let pipelines = Pipelines::new(&device, check, Arc::clone(&hooks))?;
         let (memory, timeout) = (Arc::new(Memory::new(budget)), options.chosen_timeout());
@@ -96,6 +95,7 @@ impl Gpu {
             tuner: Tuner::new(&info, options)?,
             info,
             policy,
+            precision,
             check,
             memory,
             bind_groups: Arc::default(),
@@ -182,10 +182,7 @@ impl Drop for Gpu {
     }
 }
 
-fn request_device(
-    adapter: &wgpu::Adapter,
-    options: &GpuOptions,
-) -> Result<(wgpu::Device, wgpu::Queue), String> {
+fn request_device(adapter: &wgpu::Adapter) -> Result<(wgpu::Device, wgpu::Queue), String> {
     let offered = adapter.limits();
     // Asking for no more than this makes wgpu refuse a kernel that outgrows WebGPU's defaults.
     let required_limits = wgpu::Limits {
@@ -194,7 +191,7 @@ fn request_device(
         max_compute_workgroup_storage_size: offered.max_compute_workgroup_storage_size,
         ..wgpu::Limits::default().or_worse_values_from(&offered)
     };
-    let (required_features, experimental_features) = abilities::wanted(adapter, options.precision);
+    let (required_features, experimental_features) = abilities::wanted(adapter);
     let descriptor = wgpu::DeviceDescriptor {
         label: Some("inbounds"),
         required_features,

@@ -15,7 +15,7 @@ pub struct GpuOptions {
     pub(super) adapter_name: Option<String>,
     pub(super) adapter_index: Option<usize>,
     pub(super) limits: Option<Limits>,
-    pub(super) precision: Precision,
+    precision: Option<Precision>,
     memory_budget: Option<u64>,
     check: Option<bool>,
     timeout: Option<Duration>,
@@ -62,9 +62,10 @@ impl GpuOptions {
         self
     }
 
-    /// Allows convolutions a lower precision than `f32`.
+    /// The precision of calls that are in no [scope](Precision::scope), as `INBOUNDS_PRECISION`
+    /// sets it.
     pub fn precision(mut self, precision: Precision) -> Self {
-        self.precision = precision;
+        self.precision = Some(precision);
         self
     }
 
@@ -81,7 +82,7 @@ impl GpuOptions {
         self
     }
 
-    /// Whether to time every method of a convolution or a linear layer when it is first met, and
+    /// Whether to time every method of a convolution when it is first met, and
     /// keep the fastest, as `INBOUNDS_TUNE` says. That first call waits, for seconds.
     pub fn tune(mut self, tune: bool) -> Self {
         self.tune = Some(tune);
@@ -113,6 +114,11 @@ impl GpuOptions {
     pub(super) fn chosen_budget(&self) -> Result<Option<u64>> {
         let expected = "a size such as 512MiB, 2GiB or 1000000";
         setting(self.memory_budget, "INBOUNDS_MEMORY_BUDGET", expected, parse_bytes)
+    }
+
+    pub(super) fn chosen_precision(&self) -> Result<Precision> {
+        let parse = |text: &str| text.parse().ok();
+        Ok(setting(self.precision, "INBOUNDS_PRECISION", "f32 or f16", parse)?.unwrap_or_default())
     }
 
     pub(super) fn chosen_check(&self) -> Result<bool> {

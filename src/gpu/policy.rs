@@ -23,7 +23,7 @@ pub(crate) struct Policy {
     pub subgroup_size: usize,
     /// Whether kernels that are bound by memory move pairs of floats as 64-bit words.
     pub wide_words: bool,
-    /// Whether the device has `f16`, and the user allows it.
+    /// Whether the device has `f16`. A call asks `Gpu::uses_half`, which knows if it is allowed.
     pub half: bool,
     /// The forms of the kernel on cooperative matrices, in the order in which to try them.
     pub matrices: Vec<Matrices>,

@@ -14,7 +14,7 @@ use super::plans::Plans;
 use super::port::listed;
 use super::{Port, Value, operators};
 use crate::gpu::Call;
-use crate::{Error, Gpu, Result};
+use crate::{Error, Gpu, Precision, Result};
 
 /// An ONNX model of opset 11 or later, with its weights on a device. Threads may share it.
 pub struct Model {
@@ -24,6 +24,7 @@ pub struct Model {
     outputs: Vec<Port>,
     metadata: BTreeMap<String, String>,
     gpu: Gpu,
+    precision: Option<Precision>,
 }
 
 /// The results of one run, by the model's own names.
@@ -51,15 +52,17 @@ impl Model {
         let opset = operators::check_supported(&graph, opset)?;
         let inputs = graph.inputs.iter().map(|input| input.port()).collect::<Result<_>>()?;
         let outputs = graph.outputs.iter().map(|output| output.port()).collect::<Result<_>>()?;
-        let graph = Compiler { call, opset, folder, is_main: true }.compile(&graph, &[])?;
-        Ok(Self {
-            graph,
-            plans: Plans::default(),
-            inputs,
-            outputs,
-            metadata,
-            gpu: call.gpu.clone(),
-        })
+        // What is folded now serves runs of any precision.
+        let compile = || Compiler { call, opset, folder, is_main: true }.compile(&graph, &[]);
+        let graph = Precision::F32.scope(compile)?;
+        let (plans, gpu) = (Plans::default(), call.gpu.clone());
+        Ok(Self { graph, plans, inputs, outputs, metadata, gpu, precision: None })
+    }
+
+    /// The same model, which runs in this precision, whatever its device's or its caller's is.
+    #[must_use]
+    pub fn with_precision(self, precision: Precision) -> Self {
+        Self { precision: Some(precision), ..self }
     }
 
     /// What [`run`](Self::run) needs, in the model's order.
@@ -98,7 +101,9 @@ impl Model {
         let arguments = self.arguments(given.collect()).map_err(|error| {
             within(format_args!("the model's inputs are {}", listed(&self.inputs)), error)
         })?;
-        let values = self.plans.run(&self.graph, &Run::new(&self.gpu), arguments)?;
+        let precision = self.precision.unwrap_or_else(|| self.gpu.precision());
+        let values =
+            precision.scope(|| self.plans.run(&self.graph, &Run::new(&self.gpu), arguments))?;
         let named =
             self.outputs.iter().zip(values).map(|(port, value)| match value.element_type() {
                 element if element == port.element => {

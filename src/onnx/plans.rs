@@ -13,7 +13,7 @@ use super::graph::{Graph, Run, Slot};
 use super::{ElementType, Value};
 use crate::gpu::{Call, Recorder, Recording, Recordings};
 use crate::sync::lock;
-use crate::{DType, Result, Tensor};
+use crate::{DType, Precision, Result, Tensor};
 
 const OP: &str = "Model::run";
 
@@ -34,7 +34,7 @@ struct Stretch {
     inputs: Vec<Slot>,
     outputs: Vec<Slot>,
     spent: Vec<Slot>,
-    recordings: Recordings<Vec<Signature>, Recorded>,
+    recordings: Recordings<(Precision, Vec<Signature>), Recorded>,
 }
 
 /// What a recording relies on, of one input.
@@ -151,8 +151,9 @@ impl Progress<'_> {
             let (element, shape) = (value.element_type(), value.shape().to_vec());
             signatures.push(Signature { element, shape, is_on_host, bits });
         }
-        let Some(recorded) = stretch.recordings.get(&signatures) else {
-            return self.record(stretch, signatures, tensors);
+        let key = (call.gpu.precision(), signatures);
+        let Some(recorded) = stretch.recordings.get(&key) else {
+            return self.record(stretch, key, tensors);
         };
         match self.replay(stretch, &recorded, tensors) {
             Err(error) if error.is_memory_pressure() => {
@@ -173,7 +174,7 @@ impl Progress<'_> {
     fn record(
         &mut self,
         stretch: &Stretch,
-        signatures: Vec<Signature>,
+        key: (Precision, Vec<Signature>),
         tensors: Vec<(Slot, Tensor)>,
     ) -> Result<Option<usize>> {
         let recorder = Recorder::start(self.run.gpu);
@@ -194,7 +195,7 @@ impl Progress<'_> {
         let storages = values().filter_map(Value::device).map(Tensor::storage);
         if let Some(recording) = recorder.finish(storages) {
             let outputs = values().map(Output::of).collect();
-            stretch.recordings.insert(self.run.gpu, signatures, Recorded { recording, outputs });
+            stretch.recordings.insert(self.run.gpu, key, Recorded { recording, outputs });
         }
         Ok(None)
     }

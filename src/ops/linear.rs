@@ -1,9 +1,7 @@
-//! The fully connected layer, on the convolution's kernels.
-//!
-//! The weight, which may be far larger than the batch, is the streamed operand, so it is never
-//! packed.
+//! The fully connected layer.
 
-use super::conv::{Convolution, Destination, Filter, Geometry, GradientOperands, bias_gradient};
+use super::conv::bias_gradient;
+use super::{Epilogue, Strided, product};
 use crate::gpu::Call;
 use crate::{DType, Result, Tensor};
 
@@ -25,35 +23,24 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
         call.expect_shape("bias", bias, &[outputs], "the weight's rows")?;
     }
     let rows = leading.iter().product();
-    let output = call.output(&[leading, &[outputs]].concat(), DType::F32)?;
-    // Both operands are summed along their rows, as in a weight gradient.
-    let geometry = Geometry::matrix_product(rows, outputs, inputs);
-    let operands = GradientOperands {
-        input: weight.storage(),
-        gradient: input.storage(),
-        output: output.storage(),
-        bias: bias.map(Tensor::storage),
-    };
-    Convolution::product(geometry).backward_weight(call, operands)?;
+    let shape = [leading, &[outputs]].concat();
+    call.element_count(&shape)?;
+    let (matrix, weights) =
+        (Strided::from(&input.detached().reshape([rows, inputs])?), Strided::from(weight));
+    let added = bias.map(Strided::from);
+    let epilogue = Epilogue { bias: added.as_ref(), ..Epilogue::default() };
+    let output = product(call, &matrix, &weights.transposed(), epilogue)?.reshape(shape)?;
 
-    let kept_input = weight.is_tracked().then(|| input.detached());
-    let kept_weight = input.is_tracked().then(|| weight.detached());
+    let kept_input = weight.is_tracked().then_some(matrix);
+    let kept_weight = input.is_tracked().then_some(weights);
     let input_shape = input.shape().to_vec();
     Ok(output.with_rule([Some(input), Some(weight), bias], move |gradient, wanted| {
         let call = Call::new("linear", gradient.gpu());
-        let times = |matrix: Tensor, transposed: bool, shape: &[usize]| -> Result<_> {
-            let [height, depth] = if transposed { [outputs, rows] } else { [rows, outputs] };
-            let geometry = Geometry::matrix_product(height, depth, inputs);
-            let product = call.output(shape, DType::F32)?;
-            let plain = Geometry::matrix_product(rows, outputs, inputs);
-            let filter = Filter::of_matrices(gradient.storage(), &plain, transposed);
-            let destination = Destination::plain(product.storage(), [1, 1, height, 1, inputs]);
-            Convolution::product(geometry).forward(call, matrix.storage(), filter, destination)?;
-            Ok(product)
-        };
+        let matrix = Strided::from(&gradient.reshape([rows, outputs])?);
+        let times = |a: &Strided, b: Strided| product(call, a, &b, Epilogue::default());
         Ok([
-            kept_weight.map(|weight| times(weight, false, &input_shape)).transpose()?,
-            kept_input.map(|input| times(input, true, &[outputs, inputs])).transpose()?,
+            kept_weight.map(|weight| times(&matrix, weight)?.reshape(input_shape)).transpose()?,
+            kept_input.map(|input| times(&matrix.transposed(), input)).transpose()?,
             wanted[2].then(|| bias_gradient(call, gradient, [rows, outputs, 1])).transpose()?,
         ])
     }))

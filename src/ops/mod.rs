@@ -30,11 +30,13 @@ pub(crate) mod index;
 mod linear;
 mod loss;
 mod matmul;
+pub(crate) mod matrices;
 mod nms;
 pub(crate) mod normalize;
 pub(crate) mod optimize;
 mod pool;
 mod prelu;
+mod product;
 pub(crate) mod random;
 pub(crate) mod reduce;
 pub(crate) mod resize;
@@ -47,7 +49,6 @@ mod sort;
 mod strips;
 mod teams;
 
-pub(crate) use conv::CheckedMatrices;
 pub use conv::{
     Conv2d, ConvTranspose2d, conv_transpose2d, conv_transpose2d_backward_input,
     conv_transpose2d_backward_weight, conv2d, conv2d_backward_bias, conv2d_backward_input,
@@ -64,6 +65,7 @@ pub use elementwise::{
 };
 pub(crate) use elementwise::{Binary, Function, Unary, broadcast_shape};
 pub use generate::{arange, one_hot};
+pub(crate) use index::Strided;
 pub use index::{
     PadMode, ScatterMode, SortOrder, broadcast_to, concat, crop, flip, gather, gather_along,
     gather_nd, nonzero, pad, permute, pixel_shuffle, pixel_unshuffle, scatter, scatter_nd, slice,
@@ -82,6 +84,7 @@ pub use nms::{Nms, NmsRotated, Overlap, RotatedOverlap, nms, nms_rotated};
 pub use normalize::{BatchNormStats, Norm, fold_batch_norm, group_norm, instance_norm, layer_norm};
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d, max_pool2d_with_indices};
 pub use prelu::prelu;
+pub(crate) use product::{Epilogue, ProductActivation, product};
 pub use random::{rand, randn};
 pub(crate) use reduce::sum_to;
 pub use reduce::{
@@ -103,6 +106,7 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     let mut kernels = Vec::new();
     kernels.extend(elementwise::kernels());
     kernels.extend(conv::kernels());
+    kernels.extend(product::kernels());
     kernels.extend(axis::kernels());
     kernels.extend(loss::kernels());
     kernels.extend(teams::variants([softmax::normalizer_kernel()]));

@@ -165,7 +165,9 @@ impl Tensor {
         if inputs.iter().any(Option::is_some) {
             let (wanted, inputs) =
                 (Vec::from_iter(inputs.iter().map(Option::is_some)), inputs.into_vec());
-            let rule = Box::new(move |gradient: &Tensor| rule(gradient, &wanted));
+            let precision = self.gpu().precision();
+            let rule =
+                Box::new(move |gradient: &Tensor| precision.scope(|| rule(gradient, &wanted)));
             self.node = Some(Node::new(Origin::Operator { inputs, rule }));
         }
         self

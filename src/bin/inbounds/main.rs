@@ -1,6 +1,7 @@
 //! The `inbounds` command line.
 
 mod console;
+mod device;
 mod doctor;
 mod replay;
 mod result_file;

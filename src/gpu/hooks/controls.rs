@@ -106,8 +106,8 @@ pub fn with_fake_clock<T>(readings: &[ClockReading], work: impl FnOnce() -> T) -
     result
 }
 
-/// Runs `work` with the method `name` for each of its convolutions that has one of that name.
-/// Also returns the names of all the methods that they have.
+/// Runs `work` with the method `name` for each of its convolutions and matrix products that has
+/// one of that name. Also returns the names of all the methods that they have.
 pub fn with_conv_method<T>(name: &str, work: impl FnOnce() -> T) -> (T, Vec<String>) {
     FORCED_METHOD.set(Some(ForcedMethod { wanted: name.into(), offered: Vec::new() }));
     let result = work();

@@ -73,7 +73,7 @@ fn random(seed: u64, index: usize) -> u64 {
 /// Element `index` of operand 0 or 1, in −1..1. Where `f16` is allowed, it holds this exactly, so
 /// that one tolerance serves every method.
 fn value(call: Call<'_>, operand: u64, index: usize) -> f32 {
-    let bits = if call.gpu.policy().half { 11 } else { 24 };
+    let bits = if call.gpu.uses_half() { 11 } else { 24 };
     (random(operand, index) >> (64 - bits)) as f32 / (1 << (bits - 1)) as f32 - 1.0
 }
 
@@ -136,8 +136,7 @@ impl<'a> Benchmark<'a> {
                 correlate(*call, geometry, method, input, Filter::of(second, geometry), destination)
             }
             Computation::WeightGradient => {
-                let operands =
-                    GradientOperands { input, gradient: second, output: result, bias: None };
+                let operands = GradientOperands { input, gradient: second, output: result };
                 weight_gradient(*call, geometry, method, operands)
             }
         }

@@ -4,15 +4,26 @@ use Computation::{Correlation, WeightGradient};
 
 use super::method::{
     DIRECT_BLOCKS, Family, Method, TILES, Tile, WEIGHT_TILES, patch_of, weight_direct_blocks,
+    weight_tile,
 };
 use super::{Geometry, winograd};
 use crate::Gpu;
+use crate::ops::matrices;
 
 /// The two computations that all passes of a convolution come down to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Computation {
     Correlation,
     WeightGradient,
+}
+
+impl Computation {
+    pub fn name(self) -> &'static str {
+        match self {
+            Correlation => "correlation",
+            WeightGradient => "weight gradient",
+        }
+    }
 }
 
 /// What a kernel is chosen for.
@@ -44,9 +55,12 @@ fn best_block(blocks: &[usize], channels: usize) -> usize {
 }
 
 /// The families in `f16` that the device has and the user allows, best first.
-fn half_families(gpu: &Gpu) -> impl Iterator<Item = Family> {
-    let matrices = gpu.extension::<super::CheckedMatrices>().0.get().copied().flatten();
-    matrices.map(Family::Matrix).into_iter().chain(gpu.policy().half.then_some(Family::Half))
+fn half_families(gpu: &Gpu, computation: Computation) -> Vec<Family> {
+    if !gpu.uses_half() {
+        return Vec::new();
+    }
+    let matrices = matrices::settled(gpu, computation.name());
+    matrices.map(Family::Matrix).into_iter().chain([Family::Half]).collect()
 }
 
 impl Problem {
@@ -72,9 +86,7 @@ impl Problem {
         });
         let families = direct.chain(tiles.into_iter().map(Family::Tiled));
         let mut methods: Vec<Method> = families.clone().map(Method::from).collect();
-        if computation == Correlation && !geometry.is_matrix {
-            methods.extend(half_families(gpu).map(Method::from));
-        }
+        methods.extend(half_families(gpu, computation).into_iter().map(Method::from));
         methods.extend(patch_of(&geometry).map(|_| Method::from(Family::Depthwise)));
         methods.extend(families.filter(|_| winograd).map(|family| Method { family, winograd }));
         methods
@@ -84,21 +96,8 @@ impl Problem {
         let (subgroup_size, choices) = (gpu.policy().subgroup_size, gpu.policy().kernels);
         let is_direct = choices.direct_convolution;
         let Self { computation, geometry, winograd } = *self;
+        let half = half_families(gpu, computation).first().copied();
         match computation {
-            // What suits a linear layer must not depend on its batch.
-            Correlation if geometry.is_matrix => match is_direct {
-                true => Family::Direct { block: 32, subgroup_size }.into(),
-                false => Family::Tiled(Tile { block: 64, pixels: 128 }).into(),
-            },
-            WeightGradient if geometry.is_matrix && is_direct => {
-                const BLOCKS: [usize; 2] = [4, 32];
-                let method = |block| Method::from(Family::Direct { block, subgroup_size });
-                let block = best_block(&BLOCKS, geometry.output_channels);
-                Choice { suited: BLOCKS.map(method).into(), method: method(block) }
-            }
-            WeightGradient if geometry.is_matrix => {
-                Family::Tiled(Tile { block: 64, pixels: 64 }).into()
-            }
             Correlation | WeightGradient
                 if geometry.output_channels <= 2 && patch_of(&geometry).is_some() =>
             {
@@ -108,7 +107,7 @@ impl Problem {
                 let narrow = geometry.output_channels <= 16 || geometry.input_channels < 6;
                 // Both f16 kernels pad to at least 64 output channels, and one to 32 inputs.
                 let wide = geometry.output_channels > 32 && geometry.input_channels >= 24;
-                match half_families(gpu).next() {
+                match half {
                     _ if is_direct || narrow => {
                         direct(&geometry, subgroup_size, winograd && is_direct)
                     }
@@ -119,13 +118,18 @@ impl Problem {
             WeightGradient => {
                 let block =
                     best_block(weight_direct_blocks(subgroup_size), geometry.output_channels);
-                let side =
-                    if geometry.output_channels.min(geometry.terms()) > 64 { 128 } else { 64 };
+                let side = weight_tile(&geometry);
                 let (family, least_channels) = match is_direct {
                     true => (Family::Direct { block, subgroup_size }, 64),
                     false => (Family::Tiled(Tile { block: side, pixels: side }), 96),
                 };
-                or_winograd(family, &geometry, winograd, least_channels)
+                let exact = or_winograd(family, &geometry, winograd, least_channels);
+                match half.filter(|_| !is_direct) {
+                    Some(family @ Family::Matrix(_)) => family.into(),
+                    // Without matrices, f16 saves less than Winograd's method does.
+                    Some(family) if !exact.suited.iter().any(|own| own.winograd) => family.into(),
+                    _ => exact,
+                }
             }
         }
     }

@@ -128,11 +128,6 @@ impl<'a> Filter<'a> {
         }
     }
 
-    /// The left operand of the product `geometry`, which is used once, perhaps transposed.
-    pub fn of_matrices(matrices: &'a Storage, geometry: &Geometry, transposed: bool) -> Self {
-        Self { transposed, cached: false, ..Self::of(matrices, geometry) }
-    }
-
     fn channels(&self) -> [usize; 2] {
         let [_, filters, channels, ..] = self.dims;
         if self.transposed { [channels, filters] } else { [filters, channels] }

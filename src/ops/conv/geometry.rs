@@ -20,8 +20,6 @@ pub(crate) struct Geometry {
     pub dilation: [usize; 2],
     /// The input cell under the first tap of the first output: minus the padding.
     pub origin: [i64; 2],
-    /// Whether this is a product of matrices, whose channels may be a batch that keeps changing.
-    pub is_matrix: bool,
 }
 
 impl Geometry {
@@ -38,7 +36,6 @@ impl Geometry {
             stride: [1; 2],
             dilation: [1; 2],
             origin: [0; 2],
-            is_matrix: true,
         }
     }
 
@@ -150,7 +147,6 @@ impl Geometry {
             stride,
             dilation,
             origin,
-            is_matrix: false,
         }
     }
 

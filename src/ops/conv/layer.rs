@@ -180,7 +180,6 @@ impl Layer {
             input: large.storage(),
             gradient: small.storage(),
             output: result.storage(),
-            bias: None,
         };
         self.convolution().backward_weight(call, operands)?;
         Ok(result)

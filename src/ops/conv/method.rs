@@ -69,7 +69,7 @@ pub(crate) enum Family {
     Direct { block: usize, subgroup_size: usize },
     /// Implicit GEMM through workgroup memory.
     Tiled(Tile),
-    /// [`Family::Tiled`] with its operands in `f16`, on [`HALF_TILE`].
+    /// [`Family::Tiled`] with its operands in `f16`. A correlation's is on [`HALF_TILE`].
     Half,
     /// Implicit GEMM on cooperative matrices, with its operands in `f16`.
     Matrix(Matrices),
@@ -133,6 +133,11 @@ pub(super) struct Variant {
 /// The blocks of the direct weight gradient. The widest does not fit a GPU's registers.
 pub(super) fn weight_direct_blocks(subgroup_size: usize) -> &'static [usize] {
     &WEIGHT_DIRECT_BLOCKS[..if subgroup_size > 1 { 4 } else { 3 }]
+}
+
+/// The side of a tiled weight gradient's tile.
+pub(super) fn weight_tile(geometry: &Geometry) -> usize {
+    WEIGHT_TILES[usize::from(geometry.output_channels.min(geometry.terms()) > WEIGHT_TILES[0])]
 }
 
 /// The runs that a direct kernel has. On a GPU, a step's weights must fit the scalar registers.
@@ -204,14 +209,9 @@ impl Variant {
         }
     }
 
-    pub fn matrix(Matrices { side, workgroup_size }: Matrices) -> Self {
-        let kernel = Kernel::new("conv/matrix");
+    pub fn matrix(matrices: Matrices) -> Self {
         Self {
-            kernel: kernel
-                .with("side", side)
-                .with("workgroup_size", workgroup_size)
-                .with("half", 1)
-                .with("cooperative", 1),
+            kernel: crate::ops::matrices::kernel("conv/matrix", matrices),
             packing: Packing { block: 64, chunk: 32, taps: 1, words_per_load: 4 },
             patch: [1; 2],
             patches: 64,

@@ -20,15 +20,14 @@ mod weight_gradient;
 mod winograd;
 mod winograd_weight;
 
-pub(super) use destination::Destination;
-pub(super) use filter::Filter;
-pub(super) use geometry::Geometry;
+use destination::Destination;
+use filter::Filter;
+use geometry::Geometry;
 use layer::Layer;
-pub(crate) use matrix_check::CheckedMatrices;
 pub use options::{Conv2d, ConvTranspose2d};
-pub(super) use passes::Convolution;
+use passes::Convolution;
 pub(super) use split_sum::{bias_gradient, in_parts, parts_within_limit};
-pub(super) use weight_gradient::GradientOperands;
+use weight_gradient::GradientOperands;
 
 use crate::gpu::Call;
 use crate::{Result, Tensor};
@@ -142,7 +141,6 @@ pub fn conv_transpose2d_backward_weight(
 }
 
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
-    use crate::gpu::Matrices;
     use crate::ops::Activation;
     use method::{DIRECT_BLOCKS, HALF_TILE, PATCHES, Run, TILES, Variant, WEIGHT_TILES};
     use weight_gradient::WeightVariant;
@@ -172,11 +170,12 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     }
     fusing.extend(TILES.map(|tile| Variant::tiled(tile, false).kernel));
     fusing.push(Variant::tiled(HALF_TILE, true).kernel);
-    for (side, workgroup_size) in [(8, 128), (8, 256), (16, 128), (16, 256)] {
-        fusing.push(Variant::matrix(Matrices { side, workgroup_size }).kernel);
-    }
+    fusing.extend(super::matrices::all().map(|matrices| Variant::matrix(matrices).kernel));
+    kernels.extend(super::matrices::all().map(|matrices| WeightVariant::matrix(matrices).kernel));
     fusing.extend(PATCHES.map(|patch| Variant::depthwise(patch).kernel));
-    kernels.extend(WEIGHT_TILES.map(|block| WeightVariant::tiled(block).kernel));
+    for half in [false, true] {
+        kernels.extend(WEIGHT_TILES.map(|block| WeightVariant::tiled(block, half).kernel));
+    }
     kernels.extend(PATCHES.map(|patch| WeightVariant::depthwise(patch).kernel));
     kernels.extend(fusing.iter().map(|kernel| Activation::Silu.fused_into(kernel.clone())));
     kernels.extend(fusing);

@@ -18,9 +18,7 @@ fn solve(
 ) -> Result<()> {
     // In a forked child, the tuner's locks may be held for good.
     call.gpu.ensure_alive()?;
-    if problem.computation == Computation::Correlation && !problem.geometry.is_matrix {
-        super::matrix_check::run_once(call)?;
-    }
+    super::matrix_check::run_once(call, problem.computation)?;
     if let Some(method) = hooks::forced_method(|| problem.candidates(call.gpu)) {
         return run(method);
     }
@@ -37,11 +35,6 @@ pub(crate) struct Convolution {
 }
 
 impl Convolution {
-    /// One that stands for a product of matrices.
-    pub fn product(geometry: Geometry) -> Self {
-        Self { geometry, allows_winograd: false }
-    }
-
     fn may_use_winograd(&self, call: Call<'_>) -> bool {
         self.allows_winograd && winograd::fits(call, &self.geometry)
     }
@@ -80,17 +73,16 @@ impl Convolution {
         })
     }
 
-    pub fn backward_weight(&self, call: Call<'_>, operands: GradientOperands<'_>) -> Result<()> {
+    pub(super) fn backward_weight(
+        &self,
+        call: Call<'_>,
+        operands: GradientOperands<'_>,
+    ) -> Result<()> {
         let geometry = &self.geometry;
         if let Some(swapped) = geometry.with_roles_swapped() {
-            let GradientOperands { input, gradient, output, .. } = operands;
+            let GradientOperands { input, gradient, output } = operands;
             let mirrored = call.scratch(output.words())?;
-            let operands = GradientOperands {
-                input: gradient,
-                gradient: input,
-                output: &mirrored,
-                bias: None,
-            };
+            let operands = GradientOperands { input: gradient, gradient: input, output: &mirrored };
             Self { geometry: swapped, ..*self }.backward_weight(call, operands)?;
             return Filter::of(&mirrored, &swapped).mirror_into(call, geometry, output);
         }

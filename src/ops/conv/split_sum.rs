@@ -16,18 +16,17 @@ pub(crate) fn parts_within_limit(call: Call<'_>, wanted: usize, results: usize) 
 }
 
 /// Fills `output`, a matrix of `dims`, with the sum of the `parts` matrices that `compute`
-/// writes, plus each column's `bias`.
+/// writes.
 pub(crate) fn in_parts(
     call: Call<'_>,
     output: &Storage,
     dims: [usize; 2],
     parts: usize,
-    bias: Option<&Storage>,
     compute: impl FnOnce(&Storage) -> Result<()>,
 ) -> Result<()> {
     let ([join, _], [rows, columns]) = (kernels(), dims);
     call.prepare(&join)?;
-    if parts == 1 && bias.is_none() {
+    if parts == 1 {
         return compute(output);
     }
     let sums = call.scratch(parts * rows * columns)?;
@@ -40,9 +39,7 @@ pub(crate) fn in_parts(
             Axis::summed("parts", parts),
         ],
     )
-    .param("has_bias", bias.is_some())
     .read("sums", &sums, [parts, rows, columns], |[rows, columns, parts]| [parts, rows, columns])
-    .read("bias", bias, [columns], |[_, columns, _]| [columns])
     .write("output", output, dims, |[rows, columns, _]| [rows, columns])
     .run(|[rows, columns, parts]| {
         let steps = parts.len() as u64 + 1;
@@ -64,7 +61,7 @@ pub(crate) fn bias_gradient(call: Call<'_>, gradient: &Tensor, dims: [usize; 3])
         Axis::summed("images", images),
         Axis::summed("pixels", pixels),
     ];
-    in_parts(call, output.storage(), [1, channels], parts, None, |sums| {
+    in_parts(call, output.storage(), [1, channels], parts, |sums| {
         call.job(kernel, axes)
             .param("part_count", parts)
             .read("gradient", gradient.storage(), dims, |[channels, _, images, pixels]| {

@@ -1,6 +1,6 @@
 //! Which method a pass uses when the user has asked for tuning, or has given a tuning file.
 
-use super::choice::{Choice, Computation, Problem};
+use super::choice::{Choice, Problem};
 use super::method::Method;
 use super::{Geometry, autotune};
 use crate::gpu::{Call, TuningKey};
@@ -13,23 +13,17 @@ use crate::{Gpu, Result};
 fn bucket_name(problem: &Problem, gpu: &Gpu) -> [String; 2] {
     let Problem { computation, geometry, winograd } = *problem;
     let winograd = if winograd { " or winograd" } else { "" };
-    let pass = match computation {
-        Computation::Correlation if gpu.policy().half && !geometry.is_matrix => {
-            format!("correlation{winograd} or f16")
-        }
-        Computation::Correlation => format!("correlation{winograd}"),
-        Computation::WeightGradient => format!("weight gradient{winograd}"),
-    };
-    let Geometry { groups, input_channels, output_channels, output, is_matrix, .. } = geometry;
+    let half = if gpu.uses_half() { " or f16" } else { "" };
+    let pass = format!("{}{winograd}{half}", computation.name());
+    let Geometry { groups, input_channels, output_channels, output, .. } = geometry;
     let [taps, stride, dilation] = [geometry.taps, geometry.stride, geometry.dilation]
         .map(|[rows, columns]| format!("{rows}x{columns}"));
-    // In a linear layer's products, the batch takes the place of channels.
-    let [from, to] = [input_channels, output_channels]
-        .map(|count| if is_matrix { bucket(count, 1, 1 << 12) } else { count.to_string() });
     let (pixels, width) = (bucket(geometry.pixels(), 64, 1 << 16), bucket(output[1], 16, 16));
     let filter = format!("{taps} stride {stride} dilation {dilation}");
     [
-        format!("{pass}, {filter}, groups {groups}, channels {from} to {to}, "),
+        format!(
+            "{pass}, {filter}, groups {groups}, channels {input_channels} to {output_channels}, "
+        ),
         format!("pixels {pixels}, width {width}"),
     ]
 }

@@ -1,13 +1,15 @@
 //! A convolution's weight gradient: for each weight, a sum over all output pixels.
 
 use super::method::{
-    Family, Method, Patch, Tile, WEIGHT_DIRECT_BLOCKS, direct_workgroup_size, patch_of, with_patch,
+    Family, Method, Patch, Tile, WEIGHT_DIRECT_BLOCKS, direct_workgroup_size, patch_of,
+    weight_tile, with_patch,
 };
 use super::reach::{box_around, xy};
 use super::split_sum::{in_parts, parts_within_limit};
 use super::{Geometry, winograd_weight};
 use crate::Result;
-use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
+use crate::gpu::{Axis, Call, Cost, Kernel, Matrices, Span, Storage};
+use crate::ops::matrices;
 
 /// A weight gradient's kernel, and the channels and terms that one of its workgroups sums.
 pub(super) struct WeightVariant {
@@ -27,9 +29,15 @@ impl WeightVariant {
         Self { kernel, tile: Some([block, 4 * workgroup_size]) }
     }
 
-    pub fn tiled(block: usize) -> Self {
+    pub fn tiled(block: usize, half: bool) -> Self {
         let kernel = Kernel::new("conv/weight_tiled");
-        Self { kernel: kernel.with("block", block), tile: Some([block; 2]) }
+        Self { kernel: kernel.with("block", block).with("half", half), tile: Some([block; 2]) }
+    }
+
+    pub fn matrix(matrices: Matrices) -> Self {
+        const BLOCK: usize = 64;
+        let kernel = matrices::kernel("conv/weight_matrix", matrices);
+        Self { kernel: kernel.with("block", BLOCK), tile: Some([BLOCK; 2]) }
     }
 
     pub fn depthwise(patch: Patch) -> Self {
@@ -40,11 +48,11 @@ impl WeightVariant {
     pub fn of(family: Family, geometry: &Geometry) -> Self {
         match (family, patch_of(geometry)) {
             (Family::Direct { block, subgroup_size }, _) => Self::direct(block, subgroup_size),
-            (Family::Tiled(Tile { block, .. }), _) => Self::tiled(block),
+            (Family::Tiled(Tile { block, .. }), _) => Self::tiled(block, false),
+            (Family::Half, _) => Self::tiled(weight_tile(geometry), true),
+            (Family::Matrix(matrices), _) => Self::matrix(matrices),
             (Family::Depthwise, Some(patch)) => Self::depthwise(patch),
-            (Family::Depthwise | Family::Half | Family::Matrix(_), _) => {
-                Self::direct(WEIGHT_DIRECT_BLOCKS[0], 1)
-            }
+            (Family::Depthwise, None) => Self::direct(WEIGHT_DIRECT_BLOCKS[0], 1),
         }
     }
 
@@ -76,13 +84,11 @@ pub(super) fn prepare(call: Call<'_>, geometry: &Geometry, method: Method) -> Re
 
 /// What a weight gradient reads and writes.
 #[derive(Clone, Copy)]
-pub(crate) struct GradientOperands<'a> {
+pub(super) struct GradientOperands<'a> {
     pub input: &'a Storage,
     /// That of the convolution's output.
     pub gradient: &'a Storage,
     pub output: &'a Storage,
-    /// Added to each row of `output`.
-    pub bias: Option<&'a Storage>,
 }
 
 pub(super) fn weight_gradient(
@@ -91,7 +97,7 @@ pub(super) fn weight_gradient(
     method: Method,
     operands: GradientOperands<'_>,
 ) -> Result<()> {
-    if method.winograd && operands.bias.is_none() && !geometry.output_dims().contains(&0) {
+    if method.winograd && !geometry.output_dims().contains(&0) {
         return winograd_weight::weight_gradient(call, geometry, method.family, operands);
     }
     sum_products(call, geometry, method.family, operands)
@@ -102,7 +108,7 @@ pub(super) fn sum_products(
     call: Call<'_>,
     geometry: &Geometry,
     family: Family,
-    GradientOperands { input, gradient, output, bias }: GradientOperands<'_>,
+    GradientOperands { input, gradient, output }: GradientOperands<'_>,
 ) -> Result<()> {
     let geometry = &geometry.flattened().unwrap_or(*geometry);
     let variant = WeightVariant::of(family, geometry);
@@ -136,9 +142,11 @@ pub(super) fn sum_products(
         ];
         let pixels = (images.len() * rows.len() * columns.len()).div_ceil(part_count) as u64;
         let each = (block.max(16) * term_block) as u64 * (pixels + Cost::ACCESS);
-        Cost::new(grid, Cost::product(grid).saturating_mul(each), pixels + 20).summing(pixels)
+        let steps =
+            pixels + if matches!(family, Family::Matrix(_)) { matrices::STORING_STEPS } else { 20 };
+        Cost::new(grid, Cost::product(grid).saturating_mul(each), steps).summing(pixels)
     };
-    in_parts(call, output, [groups * output_channels, terms], part_count, bias, |sums| {
+    in_parts(call, output, [groups * output_channels, terms], part_count, |sums| {
         call.job(variant.kernel.clone(), axes)
             .param("input_size", xy(geometry.input))
             .param("taps", xy(geometry.taps))

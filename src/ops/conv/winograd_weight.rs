@@ -22,7 +22,7 @@ pub(super) fn weight_gradient(
     call: Call<'_>,
     geometry: &Geometry,
     family: Family,
-    GradientOperands { input, gradient, output, .. }: GradientOperands<'_>,
+    GradientOperands { input, gradient, output }: GradientOperands<'_>,
 ) -> Result<()> {
     let Geometry { input_channels, output_channels, .. } = *geometry;
     let of_gradient = Geometry {
@@ -41,12 +41,7 @@ pub(super) fn weight_gradient(
             let gradients = transform_input(call, &of_gradient, gradient, filters, batch)?;
             let own = products(filters.len(), input_channels, squares);
             let sums = call.scratch(call.element_count(&own.weight_shape())?)?;
-            let operands = GradientOperands {
-                input: &inputs,
-                gradient: &gradients,
-                output: &sums,
-                bias: None,
-            };
+            let operands = GradientOperands { input: &inputs, gradient: &gradients, output: &sums };
             sum_products(call, &own, family, operands)?;
             transform_weight(call, geometry, &sums, filters, output, index > 0)?;
         }

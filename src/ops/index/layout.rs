@@ -106,14 +106,7 @@ pub fn permute(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
 
 pub(super) fn transpose(call: Call<'_>, input: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let (op, old) = (call.op, input.shape());
-    let inverse: Option<Vec<_>> =
-        (0..old.len()).map(|axis| axes.iter().position(|&named| named == axis)).collect();
-    let Some(inverse) = inverse.filter(|_| axes.len() == old.len()) else {
-        return Err(call.bad_argument(format!(
-            "axes {axes:?} must name each of the {} axes of input {old:?} once, counting from 0",
-            old.len()
-        )));
-    };
+    let inverse = super::inverse_order(call, axes, old)?;
     let shape: Vec<_> = axes.iter().map(|&axis| old[axis]).collect();
     if axes.iter().filter(|&&axis| old[axis] != 1).is_sorted() {
         // Axes in their own order move nothing at any size.

@@ -15,6 +15,7 @@ mod strided;
 mod targets;
 pub(crate) mod top_k;
 mod triangle;
+mod view;
 
 pub(super) use gather::around;
 pub use gather::{gather, gather_along, gather_nd};
@@ -32,6 +33,8 @@ pub(crate) use slices::{AxisSlice, strided_slice};
 pub use slices::{crop, flip, slice, slice_step, split};
 pub use top_k::{SortOrder, sort, top_k};
 pub use triangle::{tril, triu};
+pub(crate) use view::Strided;
+pub(super) use view::inverse_order;
 
 use crate::gpu::Call;
 use crate::{Result, Tensor};

@@ -79,7 +79,7 @@ fn sums(call: Call<'_>, input: &Tensor, mean: &Tensor, gradient: &Tensor) -> Res
         Axis::summed("pixels", pixels),
     ];
     let terms = |[channels, _, images, pixels]: [_; 4]| [images, channels, pixels];
-    in_parts(call, &output, [1, 2 * channels], parts, None, |sums| {
+    in_parts(call, &output, [1, 2 * channels], parts, |sums| {
         call.job(sums_kernel(), axes)
             .param("part_count", parts)
             .read("input", input.storage(), dims, terms)

@@ -1,10 +1,11 @@
 //! Inputs, outputs, element types, memory and threads.
 
 use inbounds::onnx::{Dim, ElementType, Model, Value, f16};
-use inbounds::{GpuOptions, Tensor};
+use inbounds::{GpuOptions, Precision, Tensor};
 
 use super::builder::*;
 use super::{launched, load, on_device, read, scalar, vector, y_of};
+use crate::operators::precision::{NEAR_ONE, card, rounded};
 use crate::support::{assert_refused, gpu, gpus, on_threads, open};
 
 fn unary(element: i64, node: impl Into<Node>, result: i64) -> Model {
@@ -24,6 +25,24 @@ fn a_model_tells_its_inputs_outputs_and_metadata() {
     assert_eq!(x.shape().unwrap(), [Dim::Named("n".into()), Dim::Fixed(3)]);
     assert_eq!((y.to_string().as_str(), y.shape()), ("y: i64 of any shape", None));
     assert_eq!(model.metadata()["names"], "{0: 'café'}");
+}
+
+#[test]
+fn a_model_runs_in_its_own_precision_or_else_in_its_caller_s() {
+    let gpu = card(GpuOptions::new());
+    let graph = Graph::new().input("x", FLOAT, &[1, 1]).floats("w", &[1, 1], &[NEAR_ONE]);
+    let graph = graph.floats("one", &[1, 1], &[1.0]).node("folded = MatMul w one");
+    let bytes = graph.node("y = MatMul x folded").output("y", FLOAT).model();
+    let load = || Precision::F16.scope(|| Model::from_bytes(&gpu, &bytes).unwrap());
+    let run =
+        |model: &Model| y_of::<f32>(model, Tensor::full(&gpu, [1, 1], 1.0f32).unwrap()).unwrap()[0];
+    let (plain, half) = (load(), load().with_precision(Precision::F16));
+    // The later rounds replay what the first recorded.
+    for _ in 0..3 {
+        assert_eq!([run(&plain), run(&half)], [NEAR_ONE, rounded(&gpu)]);
+        assert_eq!(Precision::F16.scope(|| run(&plain)), rounded(&gpu));
+        assert_eq!(Precision::F32.scope(|| run(&half)), rounded(&gpu));
+    }
 }
 
 #[test]

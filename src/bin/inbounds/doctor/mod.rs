@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::Result;
-use inbounds::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Precision};
+use inbounds::{AdapterInfo, AdapterKind, Gpu, Precision};
 use self_test::Check;
 
 use crate::console::say;
@@ -113,20 +113,15 @@ fn describe_device(gpu: &Gpu) -> Result<()> {
 
 fn test(gpu: &Gpu, full: bool) -> Result<bool> {
     let mut failed = Vec::new();
-    // With f16 allowed, a device can be given all the same kernels and some more.
-    let half = full.then(|| Gpu::with_options(GpuOptions::new().precision(Precision::F16)));
-    if let Some(half) = &half {
+    if full {
         // This comes first, while the driver's cache has none of them.
-        failed.extend(compile::run(half.as_ref().unwrap_or(gpu))?);
+        failed.extend(compile::run(gpu)?);
     }
     section("Self-test")?;
-    failed.extend(check(gpu, self_test::QUICK)?);
-    if let Some(half) = half {
-        failed.extend(check(gpu, self_test::REST)?);
-        failed.extend(match half {
-            Ok(half) => check(&half, self_test::HALF)?,
-            Err(error) => vec![format!("opening a device with f16 allowed: {error}")],
-        });
+    failed.extend(check(gpu, Precision::F32, self_test::QUICK)?);
+    if full {
+        failed.extend(check(gpu, Precision::F32, self_test::REST)?);
+        failed.extend(check(gpu, Precision::F16, self_test::HALF)?);
     }
     section(if failed.is_empty() { "The self-test passed." } else { "The self-test FAILED:" })?;
     failed.iter().try_for_each(|name| say!("  {name}"))?;
@@ -134,10 +129,10 @@ fn test(gpu: &Gpu, full: bool) -> Result<bool> {
 }
 
 /// Returns the names of the checks that failed.
-fn check(gpu: &Gpu, checks: &[Check]) -> Result<Vec<String>> {
+fn check(gpu: &Gpu, precision: Precision, checks: &[Check]) -> Result<Vec<String>> {
     let mut failed = Vec::new();
     for &(name, check) in checks {
-        let result = watched(name, || check(gpu));
+        let result = watched(name, || precision.scope(|| check(gpu)));
         failed.extend(result.is_err().then(|| name.to_owned()));
         field(name, &result.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into()))?;
     }

@@ -14,9 +14,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use inbounds::{Error, Gpu};
+use inbounds::Error;
 
 use crate::console::say;
+use crate::device::DeviceOptions;
 use report::{Report, Status};
 
 #[derive(clap::Args)]
@@ -40,6 +41,9 @@ pub struct Arguments {
     /// After a warm-up, show each case's operators and kernels with their device times
     #[arg(long)]
     profile: bool,
+
+    #[command(flatten)]
+    device: DeviceOptions,
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
@@ -51,7 +55,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let repeats = arguments.repeat.unwrap_or(arguments.json.into());
     let timing = run::Timing { repeats, profile: arguments.profile };
 
-    let mut gpu = Gpu::new()?;
+    let mut gpu = arguments.device.open()?;
     let mut statuses = Vec::new();
     for entry in &entries {
         let mut report = Report::new(&entry.path);
@@ -63,7 +67,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
                 if let Err(error) = run::replay(&gpu, &entry.path, timing, target, &mut report) {
                     report.fail(&format!("{error:#}"));
                     if let Some(Error::DeviceLost { .. }) = error.downcast_ref() {
-                        gpu = Gpu::new().unwrap_or(gpu);
+                        gpu = arguments.device.open().unwrap_or(gpu);
                     }
                 }
             }

@@ -10,15 +10,16 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use inbounds::Profile;
 use inbounds::files::{Reader, Writable};
 use inbounds::onnx::{Model, Outputs, Value, read_values};
-use inbounds::{Gpu, Profile};
 use shared::frame::Frame;
 use shared::output::PictureFile;
 use shared::yolo::Filter;
 use show::Scene;
 
 use crate::console::say;
+use crate::device::DeviceOptions;
 use crate::result_file;
 
 /// The elements of each output that are printed.
@@ -48,6 +49,8 @@ pub struct Arguments {
     /// Run once more, and print the device's time in each operator and kernel
     #[arg(long)]
     profile: bool,
+    #[command(flatten)]
+    device: DeviceOptions,
     #[command(flatten, next_help_heading = "Options of --image")]
     preparation: prepare::Options,
     #[command(flatten, next_help_heading = "Options of --draw")]
@@ -61,7 +64,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         None => Vec::new(),
     };
     let photo = arguments.image.as_deref().map(shared::photo::open).transpose()?;
-    let gpu = Gpu::new()?;
+    let gpu = arguments.device.open()?;
     let model = Model::open(&gpu, &arguments.model)?;
     let mut scene = None;
     if let Some(photo) = photo {

@@ -4,7 +4,8 @@ use inbounds::internals::{Fault, inject_method_faults, tried_methods, with_conv_
 use inbounds::{Gpu, GpuOptions, Precision, Tensor, ops};
 
 use super::definition::{LAYER, Layer};
-use crate::support::{gpu, open, tiny_limits, with_warnings};
+use crate::operators::precision::{NEAR_ONE, assert_within_f16, card, rounded};
+use crate::support::{Array, gpu, open, tiny_limits, with_warnings};
 
 const WIDE: Layer = Layer {
     images: 2,
@@ -34,13 +35,6 @@ fn methods(gpu: &Gpu) -> Vec<String> {
 #[test]
 fn f16_is_never_used_unasked() {
     assert_eq!(half_methods(gpu()), [""; 0]);
-
-    // It is allowed only for convolutions.
-    let allowed = open(GpuOptions::new().precision(Precision::F16));
-    let square = Tensor::zeros(&allowed, [2, 2]).unwrap().tracked();
-    let backward = || ops::linear(&square, &square, None).unwrap().backward_with(&square).unwrap();
-    let (_, methods) = with_conv_method("", backward);
-    assert!(!methods.is_empty() && methods.iter().all(|method| !method.contains("f16")));
 }
 
 #[test]
@@ -53,23 +47,46 @@ fn f16_stays_within_its_stated_error() {
             [WIDE, Layer { groups: 2, stride: [2, 1], output_padding: Some([1, 0]), ..WIDE }]
         {
             let case = layer.with_data(5);
-            let inputs = case.inputs.each_ref().map(|array| array.upload(&gpu));
-            let magnitudes = case
-                .inputs
-                .each_ref()
-                .map(|array| array.map(f64::abs).upload(crate::support::gpu()));
-            let bounds = layer.apply(&magnitudes).unwrap().to_vec::<f32>().unwrap();
+            let [input, weight, bias] = &case.inputs;
+            let bounds = layer.with([input, weight, bias, &case.upstream].map(|x| x.map(f64::abs)));
             for method in methods(&gpu) {
-                let output = with_conv_method(&method, || layer.apply(&inputs)).0.unwrap();
-                assert_eq!(output.shape(), case.output.shape);
-                let results = output.to_vec::<f32>().unwrap().into_iter().zip(&case.output.values);
-                for ((got, want), bound) in results.zip(&bounds) {
-                    let error = (f64::from(got) - want).abs();
-                    assert!(error <= f64::from(*bound) / 512.0, "{method}: {got}, not {want}");
-                }
+                let inputs = case.inputs.each_ref().map(|array| array.upload(&gpu).tracked());
+                with_conv_method(&method, || {
+                    let output = layer.apply(&inputs).unwrap();
+                    assert_within_f16(&Array::read(&output), &case.output, &bounds.output, &method);
+                    let gradients = output.backward_with(&case.upstream.upload(&gpu)).unwrap();
+                    for (own, input) in inputs.iter().enumerate() {
+                        let got = Array::read(gradients.get(input).unwrap());
+                        let what = format!("gradient {own} by {method}");
+                        assert_within_f16(
+                            &got,
+                            &case.gradients[own],
+                            &bounds.gradients[own],
+                            &what,
+                        );
+                    }
+                });
             }
         }
     }
+}
+
+#[test]
+fn a_weight_gradient_takes_the_best_kernel_in_f16_that_a_card_has() {
+    let gpu = card(GpuOptions::new());
+    // Enough pixels for the sum to be split into parts.
+    let input = Tensor::full(&gpu, [2, 40, 16, 16], NEAR_ONE).unwrap();
+    let upstream = Tensor::full(&gpu, [2, 70, 16, 16], 1.0f32).unwrap();
+    let gradient = || {
+        let run =
+            || ops::conv2d_backward_weight(&upstream, &input, [70, 40, 1, 1], LAYER.options());
+        let (gradient, profile) = gpu.profile(run);
+        (gradient.unwrap().to_vec::<f32>().unwrap(), profile.to_string())
+    };
+    assert_eq!(gradient().0, [512.0 * NEAR_ONE; 2800]);
+    let ((values, profile), offered) = Precision::F16.scope(|| (gradient(), half_methods(&gpu)));
+    assert_eq!(values, [512.0 * rounded(&gpu); 2800]);
+    assert_eq!(profile.contains("weight_matrix"), offered.contains(&"matrix-f16".into()));
 }
 
 #[test]

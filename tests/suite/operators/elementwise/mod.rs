@@ -35,7 +35,7 @@ pub fn hard_swish(x: f64) -> f64 {
 }
 
 /// By Simpson's rule.
-fn erf(x: f64) -> f64 {
+pub fn erf(x: f64) -> f64 {
     let step = x.clamp(-6.0, 6.0) / 200.0;
     let weight = |i: i32| if i % 200 == 0 { 1.0 } else { f64::from(2 + i % 2 * 2) };
     let terms = (0..=200).map(|i| weight(i) * (-(f64::from(i) * step).powi(2)).exp());

@@ -162,8 +162,6 @@ fn sizes_share_buckets_but_not_across_the_winograd_switch() {
     };
     assert_eq!((19..=66).filter(|&side| conv(side, Conv2d::new().winograd(true))).count(), 2);
     assert!(conv(30, Conv2d::new().winograd(false)));
-    let linear = |rows| tunes(ops::linear(&zeros(&[rows, 9]), &zeros(&[4, 9]), None).unwrap());
-    assert_eq!((5..=64).filter(|&rows| linear(rows)).count(), 2);
 }
 
 #[test]

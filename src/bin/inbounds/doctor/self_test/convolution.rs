@@ -30,6 +30,15 @@ pub fn wide(gpu: &Gpu) -> Result<()> {
 /// `f16` holds these operands exactly, so the tolerance is the same.
 pub fn half(gpu: &Gpu) -> Result<()> {
     Layer { winograd: false, ..WIDE }.check(gpu)?;
+    kept_matrices(gpu)
+}
+
+pub fn half_matrix_products(gpu: &Gpu) -> Result<()> {
+    matrix_products(gpu)?;
+    kept_matrices(gpu)
+}
+
+fn kept_matrices(gpu: &Gpu) -> Result<()> {
     let failed = inbounds::variants::matrix_kernel_failed(gpu);
     ensure!(!failed, "the results are right, but only without cooperative matrices");
     Ok(())

@@ -43,8 +43,11 @@ pub const REST: &[Check] = &[
     ("onnx", onnx::models),
 ];
 
-/// For a device that is allowed `f16`.
-pub const HALF: &[Check] = &[("conv2d, f16 allowed", convolution::half)];
+/// These run with `f16` allowed.
+pub const HALF: &[Check] = &[
+    ("conv2d, f16 allowed", convolution::half),
+    ("matmul, f16 allowed", convolution::half_matrix_products),
+];
 
 fn expect(what: &str, tensor: &Tensor, want: &[f64]) -> Result<()> {
     expect_close(what, &tensor.to_vec()?, want)

@@ -1,0 +1,83 @@
+//! The matrix product, beside the rate of the direct 3×3 convolution.
+
+use anyhow::{Context, Result, ensure};
+use inbounds::{Gpu, Tensor, ops};
+
+use crate::layers::{Layer, Pass, random};
+use crate::table::{Row, Table, gigaflops};
+use crate::timing::{interleaved, on_device, relative_error};
+
+/// The layer whose rate without Winograd's method is the yardstick.
+const CONVOLUTION: &str = "3x3-256";
+
+/// `batch` products of `[rows, depth]` by `[depth, columns]`.
+#[derive(Clone, Copy)]
+struct Product {
+    batch: usize,
+    rows: usize,
+    depth: usize,
+    columns: usize,
+    /// Whether it is `linear`, whose weight is `[columns, depth]`.
+    is_linear: bool,
+}
+
+const fn linear(rows: usize, depth: usize, columns: usize) -> Product {
+    Product { batch: 1, rows, depth, columns, is_linear: true }
+}
+
+const fn matmul(batch: usize, rows: usize, depth: usize, columns: usize) -> Product {
+    Product { batch, rows, depth, columns, is_linear: false }
+}
+
+const PRODUCTS: [(&str, Product); 5] = [
+    // DINOv2-small's MLP on one image, as a layer and as ONNX has it, and its attention's values.
+    ("linear 257×384 → 1536", linear(257, 384, 1536)),
+    ("matmul 257×1536 by 1536×384", matmul(1, 257, 1536, 384)),
+    ("matmul 6×257×257 by 257×64", matmul(6, 257, 257, 64)),
+    // Faster R-CNN's box head.
+    ("linear 128×12544 → 1024", linear(128, 12544, 1024)),
+    ("matmul 1024×1024 by 1024×1024", matmul(1, 1024, 1024, 1024)),
+];
+
+pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
+    let layer = Layer::all()?.into_iter().find(|layer| layer.name == CONVOLUTION);
+    let layer = layer.context("layers.csv has lost a layer")?.on(gpu)?;
+    let convolve = || layer.run_with(Pass::Forward, false);
+    for (name, product) in PRODUCTS.into_iter().filter(|(name, _)| crate::selected(name)) {
+        let Product { batch, rows, depth, columns, is_linear } = product;
+        let shape = if is_linear { vec![columns, depth] } else { vec![batch, depth, columns] };
+        let (a, b) = (random(gpu, &[batch, rows, depth], 1)?, random(gpu, &shape, 2)?);
+        let run = || if is_linear { ops::linear(&a, &b, None) } else { ops::matmul(&a, &b) };
+        let error = product.error([&a, &b, &run()?])?;
+        ensure!(error <= 1e-4, "{name}: the result is off by {error:e}");
+        convolve()?.to_vec::<f32>()?;
+
+        let times = interleaved(&mut [on_device(gpu, run), on_device(gpu, convolve)])?;
+        let flops = 2 * (batch * rows * depth * columns) as u64;
+        // It is no rival, since it does other work, so its time is that of as many operations.
+        let at_its_rate = times[1] * flops as f64 / layer.layer.flops() as f64;
+        let row = Row::new(name, times[0]).rate(gigaflops(flops, times[0]));
+        table.print(row.against("direct 3×3, per operation", at_its_rate));
+    }
+    Ok(())
+}
+
+impl Product {
+    /// How far some elements of the result are from the definition.
+    fn error(self, [a, b, result]: [&Tensor; 3]) -> Result<f32> {
+        let Self { rows, depth, columns, is_linear, .. } = self;
+        let (a, b, result) = (a.to_vec::<f32>()?, b.to_vec::<f32>()?, result.to_vec::<f32>()?);
+        let defined = |at: usize| {
+            let (row, column) = (at / columns, at % columns);
+            let place = |k| match is_linear {
+                true => column * depth + k,
+                false => (row / rows * depth + k) * columns + column,
+            };
+            let term = |k| f64::from(a[row * depth + k]) * f64::from(b[place(k)]);
+            (0..depth).map(term).sum::<f64>() as f32
+        };
+        let samples = (0..result.len()).rev().step_by(1009);
+        let (got, want): (Vec<_>, Vec<_>) = samples.map(|at| (result[at], defined(at))).unzip();
+        Ok(relative_error(&got, &want))
+    }
+}

@@ -1,0 +1,178 @@
+//! The kernels of the matrix product, and which of them a device uses for which sizes.
+
+use std::fmt;
+
+use super::{ProductActivation, matrix_check};
+use crate::Result;
+use crate::gpu::{Call, Cost, Kernel, Matrices, hooks};
+use crate::ops::conv::parts_within_limit;
+use crate::ops::matrices;
+
+/// The sides of a GPU's tiles, largest first.
+const BLOCKS: [usize; 3] = [128, 64, 32];
+/// The direct kernel has a cheaper loop for a tile of so few rows.
+const FEW_ROWS: usize = 8;
+
+/// A product of `batch` pairs of matrices.
+#[derive(Clone, Copy)]
+pub(super) struct Sizes {
+    pub batch: usize,
+    pub rows: usize,
+    pub columns: usize,
+    pub depth: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Method {
+    /// Tiles in registers, for a CPU, which loads so many `words` at once.
+    Direct { subgroup_size: usize, words: usize },
+    /// Square tiles in workgroup memory.
+    Tiled { block: usize, half: bool },
+    /// The same on cooperative matrices, in `f16`.
+    Matrix { block: usize, matrices: Matrices },
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Direct { words, .. } => write!(f, "product-direct-{words}"),
+            Self::Tiled { block, half: false } => write!(f, "product-tiled-{block}"),
+            Self::Tiled { block, half: true } => write!(f, "product-tiled-{block}-f16"),
+            Self::Matrix { block, .. } => write!(f, "product-matrix-{block}-f16"),
+        }
+    }
+}
+
+impl Method {
+    /// One that every device has.
+    pub const PLAIN: Self = Self::Tiled { block: BLOCKS[1], half: false };
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        let direct = [(4, 1), (8, 1), (8, 2)]
+            .map(|(subgroup_size, words)| Self::Direct { subgroup_size, words });
+        let tiled = [false, true].map(|half| BLOCKS.map(|block| Self::Tiled { block, half }));
+        let on_matrices = matrices::all().flat_map(Self::on_matrices);
+        direct.into_iter().chain(tiled.into_iter().flatten()).chain(on_matrices)
+    }
+
+    /// A subgroup's sums take at most 16 matrices, which bounds the tile.
+    pub fn on_matrices(matrices: Matrices) -> impl Iterator<Item = Self> {
+        let blocks = BLOCKS[..2].iter().filter(move |&&block| block <= 8 * matrices.side);
+        blocks.map(move |&block| Self::Matrix { block, matrices })
+    }
+
+    /// All that this call may use at any size, the fastest on large matrices first.
+    pub fn suited(call: Call<'_>) -> Result<Vec<Self>> {
+        let policy = call.gpu.policy();
+        let direct = |words| Self::Direct { subgroup_size: policy.subgroup_size, words };
+        // A CPU is faster in f32.
+        let half = call.gpu.uses_half() && !policy.kernels.direct_convolution;
+        let tiled = |block| Self::Tiled { block, half };
+        let agrees = |matrices| matrix_check::agrees(call, matrices);
+        let matrices = if half { matrices::checked(call, "matrix product", agrees)? } else { None };
+        Ok(match matrices {
+            Some(matrices) => Self::on_matrices(matrices).chain([tiled(BLOCKS[2])]).collect(),
+            None if policy.subgroup_size == 1 => BLOCKS.map(tiled).into(),
+            None if policy.wide_words => vec![direct(2), direct(1)],
+            None => vec![direct(1)],
+        })
+    }
+
+    /// The first of `suited` that fits, or else the last.
+    pub fn choose(call: Call<'_>, suited: &[Self], sizes: Sizes, lies_in_pairs: bool) -> Self {
+        let can_read =
+            |method: &Self| lies_in_pairs || !matches!(method, Self::Direct { words: 2, .. });
+        let mut methods = suited.iter().copied().filter(can_read);
+        let filling = call.gpu.policy().kernels.filling_workgroups;
+        let fills = |method: &Self, workgroups: usize| {
+            let used = Cost::product([sizes.rows, sizes.columns]);
+            method.workgroups(sizes) >= workgroups && 3 * method.padded_area(sizes) <= 4 * used
+        };
+        let fits = |method: &Self| match *method {
+            Self::Direct { .. } => true,
+            // The largest tile has the most invocations, so fewer fill a card.
+            Self::Tiled { block: 128, .. } | Self::Matrix { block: 128, .. } => {
+                fills(method, filling / 2)
+            }
+            Self::Tiled { .. } => fills(method, filling),
+            // Matrices multiply so fast that only the narrowest products waste too much.
+            Self::Matrix { .. } => sizes.rows.min(sizes.columns) > 16,
+        };
+        let forced = hooks::forced_method(|| methods.clone().collect());
+        forced.or_else(|| methods.find(fits)).unwrap_or(suited[suited.len() - 1])
+    }
+
+    /// The rows and the columns that one workgroup computes.
+    pub fn tile(self) -> [usize; 2] {
+        match self {
+            Self::Direct { .. } => [32, 64],
+            Self::Tiled { block, .. } | Self::Matrix { block, .. } => [block; 2],
+        }
+    }
+
+    pub fn kernel(self, activation: ProductActivation) -> Kernel {
+        let [rows, columns] = self.tile();
+        activation.fused_into(match self {
+            Self::Direct { subgroup_size, words } => Kernel::new("product/direct")
+                .with("rows", rows)
+                .with("columns", columns)
+                .with("chunk", 4)
+                .with("subgroup_size", subgroup_size)
+                .with("words", words),
+            Self::Tiled { block, half } => {
+                Kernel::new("product/tiled").with("block", block).with("half", half)
+            }
+            Self::Matrix { block, matrices } => {
+                matrices::kernel("product/matrix", matrices).with("block", block)
+            }
+        })
+    }
+
+    fn grid(self, sizes: Sizes) -> [usize; 3] {
+        let [rows, columns] = self.tile();
+        [sizes.columns.div_ceil(columns), sizes.rows.div_ceil(rows), sizes.batch]
+    }
+
+    fn workgroups(self, sizes: Sizes) -> usize {
+        self.grid(sizes).iter().product()
+    }
+
+    /// The sums that are computed for one matrix, of which those past its edges are wasted.
+    pub fn padded_area(self, sizes: Sizes) -> u64 {
+        let [rows, columns] = self.tile();
+        let rows = match (self, sizes.rows % rows) {
+            (Self::Direct { .. }, rest @ 1..=FEW_ROWS) => sizes.rows - rest + 2 * FEW_ROWS,
+            _ => sizes.rows.next_multiple_of(rows),
+        };
+        Cost::product([rows, sizes.columns.next_multiple_of(columns)])
+    }
+
+    pub fn cost(self, sizes: Sizes) -> Cost {
+        let each = sizes.depth as u64 + 2 * Cost::ACCESS;
+        let work = self.padded_area(sizes).saturating_mul(sizes.batch as u64).saturating_mul(each);
+        let steps = match self {
+            Self::Direct { .. } => {
+                let rows = sizes.rows.min(self.tile()[0]);
+                sizes.depth.div_ceil(2) + rows + 2 * rows.div_ceil(FEW_ROWS) + 3
+            }
+            Self::Tiled { .. } => sizes.depth.div_ceil(8) + 18,
+            Self::Matrix { .. } => sizes.depth.div_ceil(16) + matrices::STORING_STEPS as usize,
+        };
+        Cost::new(self.grid(sizes), work, steps as u64).summing(sizes.depth as u64)
+    }
+
+    /// The parts into which to split the sums. That takes a second launch, so it is only for long
+    /// sums whose results are too few to fill the device.
+    pub fn parts(self, call: Call<'_>, sizes: Sizes) -> usize {
+        let Sizes { batch, rows, columns, depth } = sizes;
+        let choices = call.gpu.policy().kernels;
+        let filling = choices.filling_workgroups.min(choices.gradient_workgroups);
+        let workgroups = self.workgroups(sizes);
+        let long = if rows.min(columns) <= 16 { 512 } else { 2048 };
+        if depth < long || 2 * workgroups > filling {
+            return 1;
+        }
+        let wanted = (filling / workgroups).min(depth / 128).max(depth / 2048);
+        parts_within_limit(call, wanted, batch * rows * columns)
+    }
+}
