@@ -3,7 +3,7 @@
 from pathlib import Path
 
 FASTER_RCNN = "faster_rcnn"
-EXPORTS = ["text_detector", "yolo11n", "resnet50"]
+EXPORTS = ["text_detector", "yolo11n", "resnet50", "dinov2_small"]
 MODEL, INPUTS, OUTPUTS = "model.onnx", "case-0.inputs.safetensors", "case-0.outputs.safetensors"
 
 

@@ -1,4 +1,4 @@
-"""Exports real architectures to ONNX, with seeded random weights."""
+"""Exports real architectures to ONNX. Most have seeded random weights."""
 
 import importlib.util
 import os
@@ -93,6 +93,16 @@ def write_yolo(name: str, options: dict[str, Any], path: Path, photo: torch.Tens
         os.chdir(previous)
 
 
+def write_dinov2(dynamo: bool, path: Path, photo: torch.Tensor) -> None:
+    """The trained model, which is downloaded from Hugging Face."""
+    from transformers import AutoModel
+
+    model = AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    names = {"input_names": ["image"], "output_names": ["tokens", "pooled"]}
+    options = {"verbose": False, "external_data": False} if dynamo else {"opset_version": 17}
+    torch.onnx.export(model, (photo[None],), path, dynamo=dynamo, **options, **names)
+
+
 def copy_text_detector(path: Path, _photo: torch.Tensor) -> None:
     package = importlib.util.find_spec("rapidocr")
     if package is None or package.origin is None:
@@ -119,6 +129,8 @@ def all_exports() -> dict[str, Export]:
         exports[name] = Export(partial(write_dense, build, False), [size, (75, 101)])
         exports[f"{name}_dynamo"] = Export(partial(write_dense, build, True), [size])
     exports["resnet50_f16"] = Export(partial(write_float16, exports["resnet50"]), [(224, 224)])
+    exports["dinov2_small"] = Export(partial(write_dinov2, False), [(224, 224)])
+    exports["dinov2_small_dynamo"] = Export(partial(write_dinov2, True), [(224, 224)])
 
     few = {"rpn_post_nms_top_n_test": 100, "box_detections_per_img": 20}
     found = ["boxes", "labels", "scores"]
