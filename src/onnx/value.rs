@@ -164,6 +164,14 @@ impl Value {
         }
     }
 
+    /// The one element, if it is a float on the host.
+    pub(super) fn lone_float(&self) -> Option<f32> {
+        match self.host()? {
+            Numbers::Floats(all) if all.len() == 1 => Some(all[0]),
+            _ => None,
+        }
+    }
+
     pub(super) fn device(&self) -> Option<&Tensor> {
         match &self.place {
             Place::Host { .. } | Place::Bytes(_) => None,

@@ -8,7 +8,6 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 use super::Draft;
 use crate::Result;
 use crate::gpu::Call;
-use crate::onnx::element::Numbers;
 use crate::onnx::graph::{Slot, Source, Step};
 use crate::onnx::operators::{Role, activation, gelu};
 use crate::ops::Activation;
@@ -79,11 +78,7 @@ pub(super) fn find(_: Call<'_>, draft: &mut Draft) -> Result<()> {
 }
 
 fn form_of(step: &Step, forms: &[Option<Form>]) -> Option<Form> {
-    let number =
-        |source: &Source| match source.constant().filter(|value| value.rank() == 0)?.host()? {
-            Numbers::Floats(one) => Some(one[0]),
-            Numbers::Integers(_) => None,
-        };
+    let number = |source: &Source| source.constant().filter(|one| one.rank() == 0)?.lone_float();
     let slots: Vec<_> = step.reads().collect();
     let numbers = step.sources.iter().filter(|source| source.slot().is_none()).map(number);
     let numbers = numbers.collect::<Option<Vec<_>>>()?;

@@ -5,8 +5,10 @@
 //! and nothing rests on what a file claims about them.
 
 mod activation;
+mod casts;
 mod convolution;
 mod net;
+mod norm;
 mod region;
 mod shapes;
 
@@ -24,7 +26,13 @@ enum Pattern {
 }
 
 /// In the order in which they may take steps.
-const PATTERNS: &[Pattern] = &[Pattern::Whole(activation::find), Pattern::At(convolution::find)];
+const PATTERNS: &[Pattern] = &[
+    Pattern::Whole(casts::drop_idle),
+    Pattern::Whole(activation::find),
+    Pattern::At(norm::spelt_out),
+    Pattern::At(norm::of_groups),
+    Pattern::At(convolution::find),
+];
 
 /// A graph that is still being rewritten. Each step comes after those that it reads from.
 pub(super) struct Draft {

@@ -59,6 +59,11 @@ impl<'a> Net<'a> {
         self.slots[source.slot()?].maker
     }
 
+    /// The step that makes `source`, if it is an `op` node.
+    pub fn made_by(&self, source: &Source, op: &str) -> Option<(At, &Step)> {
+        self.maker(source).map(|at| (at, self.step(at))).filter(|(_, step)| step.op == op)
+    }
+
     /// Each comes once for each time that it reads the slot.
     pub fn readers(&self, slot: Slot) -> &[At] {
         &self.slots[slot].readers

@@ -31,7 +31,8 @@ impl Shapes {
 
     /// Makes a `Shape` step, which is to come next in `draft`, read a list of sizes.
     pub fn bypass(&mut self, call: Call<'_>, draft: &mut Draft, step: &mut Step) {
-        let (Role::Shape(part), Some(slot)) = (&step.operator.role, step.sources[0].slot()) else {
+        let (Role::Shape(part), &[Source::Slot(slot)]) = (&step.operator.role, &step.sources[..])
+        else {
             return;
         };
         for (number, step) in draft.steps.iter().enumerate().skip(self.seen) {

@@ -13,7 +13,8 @@ pub(super) const OPERATORS: &[Entry] = &[("Cast", 1..=1, cast_to), ("CastLike", 
 fn cast_to(node: &mut Node) -> Result<Operator> {
     let to = ElementType::from_code(node.int("to")?.ok_or_else(|| node.missing("to"))?)?;
     read_float8_options(node)?;
-    Ok(Operator::single(move |inputs| cast(inputs.call, inputs.value(0)?, to)))
+    let operator = Operator::single(move |inputs| cast(inputs.call, inputs.value(0)?, to));
+    Ok(operator.with_role(Role::Cast(to)))
 }
 
 fn cast_like(node: &mut Node) -> Result<Operator> {

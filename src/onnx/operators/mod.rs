@@ -29,16 +29,17 @@ use std::sync::Arc;
 pub(super) use arithmetic::{ADD, MUL};
 pub(super) use conv::Convolution;
 pub(super) use nms::corners_kernel;
+pub(super) use reduce::Reduced;
 pub(super) use shape::{shape_value, whole_shape};
 pub(super) use shape_rule::ShapeRule;
 pub(super) use unary::{activation, gelu};
 
-use super::Value;
 use super::errors::{invalid, unsupported};
 use super::file::{GraphDef, NodeDef};
 use super::inputs::Inputs;
 use super::node::Node;
 use super::view::{Move, View};
+use super::{ElementType, Value};
 use crate::ops::Activation;
 use crate::{Error, Result};
 
@@ -104,7 +105,12 @@ pub(super) enum Role {
     Shape(shape::Part),
     /// It only rearranges the elements of its first input.
     View(View),
-    Reduce(reduce::Reduced),
+    Cast(ElementType),
+    Reduce(Reduced),
+    /// An `InstanceNormalization`.
+    InstanceNorm {
+        epsilon: f32,
+    },
     Conv(Convolution),
     /// `x * scale + shift`, with one of each for each channel.
     Affine {

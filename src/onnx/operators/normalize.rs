@@ -137,7 +137,7 @@ fn train_batch_norm(inputs: &Inputs<'_>, epsilon: f32, momentum: f32) -> Result<
 fn group_norm(node: &mut Node, groups: Option<usize>) -> Result<Operator> {
     // Before opset 21, the parameters are one for each group.
     let (epsilon, scales_groups) = (epsilon(node)?, node.opset < 21);
-    Ok(Operator::single(move |inputs| {
+    let operator = Operator::single(move |inputs| {
         let at = |index| float_tensor(inputs, index);
         let (input, weight, bias) = (at(0)?, at(1)?, at(2)?);
         let options = Norm::new().weight(&weight).bias(&bias).epsilon(epsilon);
@@ -151,7 +151,8 @@ fn group_norm(node: &mut Node, groups: Option<usize>) -> Result<Operator> {
             (Some(groups), _) => ops::group_norm(&input, groups, options)?,
         };
         like_data(inputs, output)
-    }))
+    });
+    Ok(operator.with_role(groups.map_or(Role::InstanceNorm { epsilon }, |_| Role::Other)))
 }
 
 fn layer_norm(node: &mut Node) -> Result<Operator> {

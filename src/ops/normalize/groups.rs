@@ -1,6 +1,6 @@
 //! The kernels that layer, group and instance norm share.
 
-use super::{Norm, moments};
+use super::{Formula, Lines, Norm, moments};
 use crate::gpu::{Axis, Call, Job, Kernel, Span, Storage};
 use crate::ops::axis::{Along, Reduction};
 use crate::ops::slice;
@@ -70,31 +70,47 @@ impl Layout {
         input: &Tensor,
         options: Norm<'_>,
     ) -> Result<Tensor> {
-        let Norm { weight, bias, epsilon } = options;
-        // Equal values would otherwise give 0 / 0.
-        let epsilon = (epsilon as f32).max(f32::MIN_POSITIVE);
+        let Norm { weight, bias, .. } = options;
         // Groups of no elements need no moments, however many there are.
         if input.is_empty() {
             self.images = 0;
         }
         let len = self.group_channels() * self.cells;
-        let lines = Along { outer: self.images * self.groups, len, inner: 1 };
-        let saved = Saved {
+        let lines = Lines {
+            dims: [self.images, self.groups, len, 1],
+            cells: (!self.per_cell).then_some(self.cells),
+            formula: Formula::Checked,
+        };
+        // A new size may take the other way, and must compile nothing.
+        call.prepare(&lines.kernel(call))?;
+        call.prepare(&apply_kernel(false))?;
+        moments::prepare(call)?;
+        let (count, epsilon) = (self.images * self.groups, options.positive_epsilon());
+        let saved = |moments| Saved {
             layout: self,
-            moments: moments::of_lines(call, lines, input.storage())?,
+            moments,
             input: input.detached(),
             weight: weight.map(Tensor::detached),
             epsilon,
         };
-        let output = call.output(input.shape(), DType::F32)?;
-        let count = self.parameter_count();
-        let job = saved.apply(call, false, &output).param("has_bias", bias.is_some()).read(
-            "bias",
-            bias.map(Tensor::storage),
-            [count],
-            |tile| self.parameters_of(tile),
-        );
-        run_apply(call, job)?;
+        let is_tracked = [Some(input), weight, bias].into_iter().flatten().any(Tensor::is_tracked);
+        let (output, saved) = match lines.fits(call) {
+            true if !is_tracked => return lines.normalize(call, input, options),
+            true => {
+                let moments = call.scratch(4 * count)?;
+                (lines.normalize_keeping(call, input, options, Some(&moments))?, saved(moments))
+            }
+            false => {
+                let along = Along { outer: count, len, inner: 1 };
+                let saved = saved(moments::of_lines(call, along, input.storage())?);
+                let output = call.output(input.shape(), DType::F32)?;
+                let dims = [self.parameter_count()];
+                let job = (saved.apply(call, false, &output).param("has_bias", bias.is_some()))
+                    .read("bias", bias.map(Tensor::storage), dims, |tile| self.parameters_of(tile));
+                run_apply(call, job)?;
+                (output, saved)
+            }
+        };
 
         let op = call.op;
         let shape = weight.or(bias).map_or(Vec::new(), |parameter| parameter.shape().to_vec());

@@ -3,18 +3,20 @@
 mod batch;
 mod fold;
 mod groups;
+mod lines;
 mod moments;
 
 pub(crate) use batch::{Affine, Statistics, values_per_channel};
 pub use fold::{BatchNormStats, fold_batch_norm};
 use groups::Layout;
+pub(crate) use lines::{Formula, Lines};
 
 use crate::gpu::{Call, Kernel};
 use crate::{DType, Result, Tensor};
 
 pub(super) fn kernels() -> Vec<Kernel> {
-    [&batch::kernels()[..], &[fold::fold_kernel()], &groups::kernels(), &moments::kernels()]
-        .concat()
+    let of_groups = [&groups::kernels()[..], &lines::kernels(), &moments::kernels()].concat();
+    [&batch::kernels()[..], &[fold::fold_kernel()], &of_groups].concat()
 }
 
 /// The options of [`layer_norm`], [`group_norm`] and [`instance_norm`].
@@ -58,6 +60,11 @@ impl<'a> Norm<'a> {
     /// What is added to the variance. The default is 1e-5, and 0 counts as the least normal `f32`.
     pub fn epsilon(self, epsilon: impl Into<f64>) -> Self {
         Self { epsilon: epsilon.into(), ..self }
+    }
+
+    /// With none, equal values would give 0 / 0.
+    fn positive_epsilon(self) -> f32 {
+        (self.epsilon as f32).max(f32::MIN_POSITIVE)
     }
 
     /// The weight and the bias must have `shape`, which is that of `what`.

@@ -40,6 +40,11 @@ pub(super) fn kernels() -> Vec<Kernel> {
     teams::variants([Level::Values, Level::Moments].map(Level::kernel))
 }
 
+pub(super) fn prepare(call: Call<'_>) -> Result<()> {
+    call.prepare(&call.variant(Level::Values.kernel()))?;
+    call.prepare(&call.variant(Level::Moments.kernel()))
+}
+
 /// The moments of each line of `values`.
 pub(super) fn of_lines(call: Call<'_>, along: Along, values: &Storage) -> Result<Storage> {
     let (along, partial) = Level::Values.reduce(call, along, values)?;

@@ -5,12 +5,14 @@ mod control;
 mod exact;
 mod external;
 mod fixtures;
+mod fused_norms;
 mod fusion;
 mod indexing;
 mod norms;
 mod plans;
 mod regions;
 mod running;
+mod script;
 mod windows;
 
 use inbounds::onnx::{ElementType, Model, Outputs, Scalar, Value};

@@ -121,6 +121,7 @@ fn norms_and_their_gradients_match_the_definition() {
         (Kind::Layer(1), &[2, 35, 37][..]),
         (Kind::Layer(2), &[2, 23, 53]),
         (Kind::Layer(1), &[3, 1]),
+        (Kind::Layer(1), &[300, 6]),
         (Kind::Layer(1), &[0, 5]),
         (Kind::Group(2), &[2, 6, 13, 23]),
         (Kind::Group(1), &[3, 70]),
@@ -171,8 +172,13 @@ fn a_flat_input_of_any_size_and_value_gives_exactly_zero() {
 
 #[test]
 fn a_mean_far_above_the_deviation_costs_no_accuracy() {
+    // The first fits a workgroup.
+    [1001, 17_001].into_iter().for_each(check_far_means);
+}
+
+fn check_far_means(len: usize) {
     let mut random = Random::new(3);
-    let [noise, upstream] = [(); 2].map(|()| random.array([1, 3, 5001]));
+    let [noise, upstream] = [(); 2].map(|()| random.array([1, 3, len]));
     let means = Array::new([3, 1], vec![1e3, -1e6, 1e7]).broadcast_to(&noise.shape);
     let input = noise.zip(&means, |noise, mean| f64::from((noise + mean) as f32));
     let [gradient, ..] =
@@ -191,8 +197,12 @@ fn a_mean_far_above_the_deviation_costs_no_accuracy() {
 #[test]
 fn a_norm_takes_few_launches() {
     let gpu = open(GpuOptions::new().check(false));
-    for (kind, shape, most) in [(Kind::Layer(1), [1, 5, 768], 3), (Kind::Group(2), [2, 8, 4096], 4)]
-    {
+    for (kind, shape, most) in [
+        (Kind::Layer(1), [1, 5, 768], 1),
+        (Kind::Layer(1), [2, 3, 4096], 1),
+        (Kind::Group(2), [2, 8, 196], 1),
+        (Kind::Group(2), [2, 8, 5000], 4),
+    ] {
         let [input, weight, bias] =
             kind.inputs(&mut Random::new(5), &shape).map(|a| a.upload(&gpu));
         let (output, profile) =
