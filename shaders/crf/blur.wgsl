@@ -6,18 +6,20 @@ struct Params {
     vertices: Span,
     shard: Span,
     group: Span,
-    neighbours: Window,
+    ahead: Window,
+    behind: Window,
     values: Window,
     others: Window,
     output: Window,
     first: u32,
 }
 
-@group(0) @binding(0) var<storage, read> neighbours: array<vec2<u32>>;
+@group(0) @binding(0) var<storage, read> ahead: array<u32>;
+@group(0) @binding(1) var<storage, read> behind: array<u32>;
 // Both are the values before this step.
-@group(0) @binding(1) var<storage, read> values: array<Quad>;
-@group(0) @binding(2) var<storage, read> others: array<Quad>;
-@group(0) @binding(3) var<storage, read_write> output: array<Quad>;
+@group(0) @binding(2) var<storage, read> values: array<Quad>;
+@group(0) @binding(3) var<storage, read> others: array<Quad>;
+@group(0) @binding(4) var<storage, read_write> output: array<Quad>;
 
 // One invocation adds half of both neighbours to one vertex, for its part of the quads.
 @compute @workgroup_size(128)
@@ -26,7 +28,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if part.row >= p.vertices.end {
         return;
     }
-    let beside = neighbours[at1(p.neighbours, part.row)];
+    let beside = vec2(ahead[at1(p.ahead, part.row)], behind[at1(p.behind, part.row)]);
     for (var quad = part.quad; quad < p.group.end; quad += part.spacing) {
         var sum: vec4<f32>;
         if p.first != 0u {

@@ -34,7 +34,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if holds(p.shard, corner) {
         corner_vertices[at1(p.corner_vertices, corner)] = vertex;
     }
-    entry_pixels[at1(p.entry_pixels, i)] = corner / p.corners;
+    entry_pixels[at2(p.entry_pixels, i, 0u)] = corner / p.corners;
     if i % RUN == 0u {
         let last = min(i + RUN, p.len) - 1u;
         unbroken[at1(p.unbroken, i / RUN)] = u32(owners[at1(p.owners, last)] == vertex);

@@ -1,75 +1,68 @@
 {% include "crf/stored.wgsl" %}
 
+{% set quads = [held, most_quads] | min %}
+
 struct Params {
-    pixels: Span,
+    rows: Span,
     outputs: Span,
     inputs: Span,
-    base: Window,
-    spatial: Window,
-    bilateral: Window,
-    spatial_matrix: Window,
-    bilateral_matrix: Window,
+    source: Window,
+    weights: Window,
     output: Window,
-    has_base: u32,
+    scale: f32,
+    adds: u32,
     first: u32,
 }
 
-@group(0) @binding(0) var<storage, read> base: array<Quad>;
-@group(0) @binding(1) var<storage, read> spatial: array<Quad>;
-@group(0) @binding(2) var<storage, read> bilateral: array<Quad>;
+@group(0) @binding(0) var<storage, read> source: array<Quad>;
 // A row for each input label, of quads of outputs.
-@group(0) @binding(3) var<storage, read> spatial_matrix: array<Quad>;
-@group(0) @binding(4) var<storage, read> bilateral_matrix: array<Quad>;
-@group(0) @binding(5) var<storage, read_write> output: array<Quad>;
+@group(0) @binding(1) var<storage, read> weights: array<Quad>;
+@group(0) @binding(2) var<storage, read_write> output: array<Quad>;
 
-const WORKGROUP_SIZE = {{ workgroup_size }}u;
+const ROWS = {{ rows }}u;
 
-// One invocation multiplies both filtered rows of {{ pixels }} pixels by their matrices, {{ quads }}
-// quads of outputs at a time, and adds them to the base.
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let start = p.pixels.start + group.x * WORKGROUP_SIZE * {{ pixels }}u + lane;
-    let end = min(start + WORKGROUP_SIZE * {{ pixels }}u, p.pixels.end);
-{% for i in range(pixels) %}
-    let pixel{{ i }} = min(start + {{ i }}u * WORKGROUP_SIZE, p.pixels.end - 1u);
-{% endfor %}
-    for (var block = p.outputs.start; block < p.outputs.end; block += {{ quads }}u) {
+// One invocation multiplies ROWS rows by the matrix. On a card it takes one quad of the outputs,
+// and its neighbours the next. On a CPU it takes all, a few at a time.
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    var index = id.x;
+    let spacing = {{ "len(p.outputs)" if coalesced else "1u" }};
+    let first_quad = p.outputs.start{% if coalesced %} + take(&index, spacing){% endif %};
+    let start = p.rows.start + index * ROWS;
+    let end = min(start + ROWS, p.rows.end);
+    for (var block = first_quad; block < p.outputs.end; block += {{ quads }}u * spacing) {
 {% for j in range(quads) %}
         let quad{{ j }} = min(block + {{ j }}u, p.outputs.end - 1u);
-{% for i in range(pixels) %}
+{% for i in range(rows) %}
         var sum{{ i }}_{{ j }} = vec4(0.0);
 {% endfor %}
 {% endfor %}
         for (var input = p.inputs.start; input < p.inputs.end; input++) {
-{% for field in ["spatial", "bilateral"] %}
-{% for i in range(pixels) %}
-            let {{ field }}{{ i }} = opened({{ field }}[at2(p.{{ field }}, pixel{{ i }}, input)]);
+{% for i in range(rows) %}
+            let values{{ i }} = p.scale * opened(source[at2(p.source, min(start + {{ i }}u, p.rows.end - 1u), input)]);
 {% endfor %}
 {% for j in range(quads) %}
-            let {{ field }}_block{{ j }} = mat4x4(
+            let block{{ j }} = mat4x4(
 {% for k in range(4) %}
-                opened({{ field }}_matrix[at2(p.{{ field }}_matrix, 4u * input + {{ k }}u, quad{{ j }})]),
+                opened(weights[at2(p.weights, 4u * input + {{ k }}u, quad{{ j }})]),
 {% endfor %}
             );
-{% for i in range(pixels) %}
-            sum{{ i }}_{{ j }} += {{ field }}_block{{ j }} * {{ field }}{{ i }};
-{% endfor %}
+{% for i in range(rows) %}
+            sum{{ i }}_{{ j }} += block{{ j }} * values{{ i }};
 {% endfor %}
 {% endfor %}
         }
-        // A loop keeps the code short. The sums of each pixel move up in turn.
-        for (var pixel = start; pixel < end; pixel += WORKGROUP_SIZE) {
+        // A loop keeps the code short. The sums of each row move up in turn.
+        for (var row = start; row < end; row++) {
 {% for j in range(quads) %}
             if block + {{ j }}u < p.outputs.end {
-                let place = at2(p.output, pixel, quad{{ j }});
-                if p.first == 0u {
+                let place = at2(p.output, row, quad{{ j }});
+                if (p.first == 0u) | (p.adds != 0u) {
                     sum0_{{ j }} += opened(output[place]);
-                } else if p.has_base != 0u {
-                    sum0_{{ j }} += opened(base[at2(p.base, pixel, quad{{ j }})]);
                 }
                 output[place] = stored(sum0_{{ j }});
             }
-{% for i in range(1, pixels) %}
+{% for i in range(1, rows) %}
             sum{{ i - 1 }}_{{ j }} = sum{{ i }}_{{ j }};
 {% endfor %}
 {% endfor %}

@@ -1,5 +1,7 @@
 // Neighbouring invocations split one row of a group of quads, and take its quads in turns.
 
+{% include "crf/stored.wgsl" %}
+
 const HELD = {{ held }}u;
 
 struct RowPart {

@@ -10,7 +10,11 @@ struct Params {
     corner_weights: Window,
     totals: Window,
     values: Window,
+    base: Window,
     output: Window,
+    factor: f32,
+    has_base: u32,
+    adds: u32,
     normalises: u32,
     first: u32,
 }
@@ -19,7 +23,8 @@ struct Params {
 @group(0) @binding(1) var<storage, read> corner_weights: array<f32>;
 @group(0) @binding(2) var<storage, read> totals: array<f32>;
 @group(0) @binding(3) var<storage, read> values: array<Quad>;
-@group(0) @binding(4) var<storage, read_write> output: array<Quad>;
+@group(0) @binding(4) var<storage, read> base: array<Quad>;
+@group(0) @binding(5) var<storage, read_write> output: array<Quad>;
 
 // One invocation interpolates one pixel between its corners, for its part of the quads.
 @compute @workgroup_size(128)
@@ -29,7 +34,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if pixel >= p.pixels.end {
         return;
     }
-    var scale = 1.0;
+    var scale = p.factor;
     if p.normalises != 0u {
         scale /= totals[at1(p.totals, pixel)];
     }
@@ -39,14 +44,16 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endfor %}
     for (var quad = part.quad; quad < p.group.end; quad += part.spacing) {
         var sum = vec4(0.0);
-        if p.first == 0u {
-            sum = opened(output[at2(p.output, pixel, quad)]);
-        }
 {% for k in range(corners) %}
         if holds(p.shard, vertex{{ k }}) {
             sum += weight{{ k }} * opened(values[at2(p.values, vertex{{ k }}, quad)]);
         }
 {% endfor %}
+        if (p.first == 0u) | (p.adds != 0u) {
+            sum += opened(output[at2(p.output, pixel, quad)]);
+        } else if p.has_base != 0u {
+            sum += opened(base[at2(p.base, pixel, quad)]);
+        }
         output[at2(p.output, pixel, quad)] = stored(sum);
     }
 }

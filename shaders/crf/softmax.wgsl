@@ -1,4 +1,5 @@
 {% include "crf/quad.wgsl" %}
+{% include "crf/row_team.wgsl" %}
 {% include "crf/stored.wgsl" %}
 
 struct Params {
@@ -6,6 +7,7 @@ struct Params {
     logits: Window,
     output: Window,
     labels: u32,
+    lanes: u32,
 }
 
 @group(0) @binding(0) var<storage, read> logits: array<Quad>;
@@ -13,37 +15,58 @@ struct Params {
 
 const LOWEST = vec4(-0x1.fffffep127f);
 
+{{ team_join("team_max", "f32", "max") }}
+
 fn logits_of(pixel: u32, quad: u32) -> vec4<f32> {
     return select(LOWEST, opened(logits[at2(p.logits, pixel, quad)]), is_label(quad));
 }
 
 // exp(value - largest). The halves cannot overflow.
-fn relative_exp(value: vec4<f32>, largest: f32) -> vec4<f32> {
-    return exp(2.0 * max(0.5 * value - 0.5 * largest, vec4(-52.0)));
-}
-
 fn shares_of(values: vec4<f32>, quad: u32, largest: f32) -> vec4<f32> {
-    return select(vec4(0.0), relative_exp(values, largest), is_label(quad));
+    let shares = exp(2.0 * max(0.5 * values - 0.5 * largest, vec4(-52.0)));
+    return select(vec4(0.0), shares, is_label(quad));
 }
 
-// One invocation computes one pixel's probabilities, in two passes over its logits.
-@compute @workgroup_size(128)
+// One team computes one pixel's probabilities. Each member reads its first {{ held }} quads once,
+// and any others three times.
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let pixel = p.pixels.start + id.x;
-    if pixel >= p.pixels.end {
-        return;
+    let member = member_of(id.x);
+    let pixel = member.pixel;
+    let others = member.quad + {{ held }}u * team_lanes();
+
+    var tops = LOWEST;
+{% for i in range(held) %}
+    let quad{{ i }} = member.quad + {{ i }}u * team_lanes();
+    var held{{ i }} = LOWEST;
+    if quad{{ i }} < quads() {
+        held{{ i }} = logits_of(pixel, quad{{ i }});
+        tops = max(tops, held{{ i }});
     }
-    let quads = div_ceil(p.labels, 4u);
-    var largest = LOWEST.x;
-    var sum = 0.0;
-    for (var quad = 0u; quad < quads; quad++) {
-        let values = logits_of(pixel, quad);
-        let before = largest;
-        largest = max(max(largest, max(values.x, values.y)), max(values.z, values.w));
-        sum *= relative_exp(vec4(before), largest).x;
-        sum += dot(shares_of(values, quad, largest), vec4(1.0));
+{% endfor %}
+    for (var quad = others; quad < quads(); quad += team_lanes()) {
+        tops = max(tops, logits_of(pixel, quad));
     }
-    for (var quad = 0u; quad < quads; quad++) {
+    let largest = team_max(member.team, max(max(tops.x, tops.y), max(tops.z, tops.w)));
+
+    var sums = vec4(0.0);
+{% for i in range(held) %}
+    if quad{{ i }} < quads() {
+        held{{ i }} = shares_of(held{{ i }}, quad{{ i }}, largest);
+        sums += held{{ i }};
+    }
+{% endfor %}
+    for (var quad = others; quad < quads(); quad += team_lanes()) {
+        sums += shares_of(logits_of(pixel, quad), quad, largest);
+    }
+    let sum = team_sum(member.team, dot(sums, vec4(1.0)));
+
+{% for i in range(held) %}
+    if quad{{ i }} < quads() {
+        output[at2(p.output, pixel, quad{{ i }})] = stored(held{{ i }} / sum);
+    }
+{% endfor %}
+    for (var quad = others; quad < quads(); quad += team_lanes()) {
         output[at2(p.output, pixel, quad)] = stored(shares_of(logits_of(pixel, quad), quad, largest) / sum);
     }
 }

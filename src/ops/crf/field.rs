@@ -5,20 +5,20 @@ use super::quads::for_device;
 use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span, Storage};
 use crate::{Result, Tensor};
 
+/// The most invocations that share a row, in `shaders/crf/row_team.wgsl`.
+const MOST_LANES: usize = 32;
+
 fn planes_kernel(packs: bool) -> Kernel {
     Kernel::new("crf/planes").with("packs", packs)
 }
 
-pub(super) fn softmax_kernel() -> Kernel {
-    Kernel::new("crf/softmax")
+/// The softmax, and its gradient.
+pub(super) fn softmax_kernels() -> [Kernel; 2] {
+    [Kernel::new("crf/softmax"), Kernel::new("crf/softmax_gradient")]
 }
 
-fn softmax_gradient_kernel() -> Kernel {
-    Kernel::new("crf/softmax_gradient")
-}
-
-pub(super) fn kernels() -> [Kernel; 3] {
-    [planes_kernel(true), planes_kernel(false), softmax_gradient_kernel()]
+pub(super) fn kernels() -> [Kernel; 2] {
+    [planes_kernel(true), planes_kernel(false)]
 }
 
 /// A row for each pixel of a slab, with its labels in *quads* of four, padded with zeros.
@@ -83,39 +83,55 @@ impl Field {
         })
     }
 
-    /// A job in which each invocation takes a whole row.
-    fn by_rows<'a>(&self, call: Call<'a>, kernel: Kernel) -> Job<'a, 1> {
-        call.job(kernel, [Axis::parallel("pixels", self.slab.pixels())])
-            .param("labels", self.labels)
+    fn lanes(&self, call: Call<'_>) -> usize {
+        if call.is_coalesced() { self.quads().min(MOST_LANES).next_power_of_two() } else { 1 }
     }
 
-    /// The box that a tile of such a job touches.
+    /// A job in which each team takes a whole row.
+    fn by_teams<'a>(&self, call: Call<'a>, kernel: Kernel) -> Job<'a, 1> {
+        call.job(for_device(call, kernel), [Axis::parallel("pixels", self.slab.pixels())])
+            .param("labels", self.labels)
+            .param("lanes", self.lanes(call))
+    }
+
+    /// Its cost, where each quad is read or written so many times.
+    fn cost_of_teams(&self, call: Call<'_>, accesses: u64) -> impl Fn([Span; 1]) -> Cost + use<> {
+        let (lanes, size) = (self.lanes(call), call.team_workgroup_size());
+        let each = self.quads().div_ceil(lanes) as u64;
+        let steps = 3 * (each + 1) + 2 * u64::from(lanes.ilog2() + 1);
+        move |[pixels]| {
+            Cost::flat(Cost::product([pixels.len(), lanes]), size, 4 * accesses * each, steps)
+        }
+    }
+
+    /// The box that some pixels touch.
     pub fn rows(&self) -> impl Fn([Span; 1]) -> [Span; 2] + use<> {
         let quads = Span::all(self.quads());
         move |[pixels]| [pixels, quads]
     }
 
-    /// Its cost, where each quad is read or written so many times.
+    /// The cost of an invocation for each, where each quad is read or written so many times.
     pub fn cost_of_rows(&self, accesses: u64) -> impl Fn([Span; 1]) -> Cost + use<> {
         let quads = self.quads() as u64;
         move |[pixels]| Cost::flat(pixels.len() as u64, 128, 4 * accesses * quads, 2 * quads + 2)
     }
 
     pub fn softmax(&self, call: Call<'_>) -> Result<Self> {
-        let output = Self::new(call, self.slab, self.labels)?;
-        self.by_rows(call, for_device(call, softmax_kernel()))
+        let ([kernel, _], output) = (softmax_kernels(), Self::new(call, self.slab, self.labels)?);
+        self.by_teams(call, kernel)
             .read("logits", &self.storage, self.dims(), self.rows())
             .write("output", &output.storage, self.dims(), self.rows())
-            .run(self.cost_of_rows(4))?;
+            .run(self.cost_of_teams(call, 4))?;
         Ok(output)
     }
 
     /// Turns the `gradient` of these probabilities into that of their logits, and adds it to `total`.
     pub fn softmax_backward(&self, call: Call<'_>, gradient: &Self, total: &Self) -> Result<()> {
-        self.by_rows(call, softmax_gradient_kernel())
+        let [_, kernel] = softmax_kernels();
+        self.by_teams(call, kernel)
             .read("probabilities", &self.storage, self.dims(), self.rows())
             .update("gradient", &gradient.storage, self.dims(), self.rows())
             .update("total", &total.storage, self.dims(), self.rows())
-            .run(self.cost_of_rows(7))
+            .run(self.cost_of_teams(call, 7))
     }
 }

@@ -1,233 +1,256 @@
 //! Filtering a field on a lattice: splat, blur and slice.
 
+use super::bands::{Band, Indexed, hull, survey};
+use super::both;
 use super::field::Field;
 use super::lattice::{Lattice, RUN};
-use super::quads::for_device;
-use crate::Result;
+use super::matrices::{Product, mix};
+use super::quads::{for_device, held};
+use super::splat::{self, Splat};
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
-
-/// The most quads of one row that an invocation takes.
-const HELD: usize = 3;
-
-fn splat_kernel(from_pixels: bool) -> Kernel {
-    Kernel::new("crf/splat").with("held", HELD).with("run", RUN).with("from_pixels", from_pixels)
-}
+use crate::{Result, Tensor};
 
 fn blur_kernel() -> Kernel {
-    Kernel::new("crf/blur").with("held", HELD)
+    Kernel::new("crf/blur")
 }
 
 fn slice_kernel(corners: usize) -> Kernel {
-    Kernel::new("crf/slice").with("held", HELD).with("corners", corners)
+    Kernel::new("crf/slice").with("corners", corners)
 }
 
 pub(super) fn kernels() -> [Kernel; 5] {
-    [splat_kernel(true), splat_kernel(false), blur_kernel(), slice_kernel(3), slice_kernel(6)]
+    [splat::kernel(true), splat::kernel(false), blur_kernel(), slice_kernel(3), slice_kernel(6)]
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Direction {
-    Forward,
-    Transposed,
+/// What a filtered row is multiplied by.
+#[derive(Clone, Copy)]
+pub(super) enum Weight<'a> {
+    Number(f32),
+    /// As [`mix`] takes it.
+    Matrix(&'a Tensor),
+}
+
+/// What a filter's result is added to.
+#[derive(Clone, Copy)]
+pub(super) enum Onto<'a> {
+    Nothing,
+    Base(&'a Field),
+    Output,
+}
+
+/// One way through a lattice.
+#[derive(Clone, Copy)]
+struct Pass<'a> {
+    is_transposed: bool,
+    totals: Option<&'a Storage>,
+    /// Of the vertices' values, which must be in one group.
+    product: Option<Product<'a>>,
+    factor: f32,
+    onto: Onto<'a>,
+}
+
+impl Pass<'_> {
+    const PLAIN: Self = Self {
+        is_transposed: false,
+        totals: None,
+        product: None,
+        factor: 1.0,
+        onto: Onto::Nothing,
+    };
 }
 
 /// The weighted mean `K(x) / K(1)`, where `K` is a lattice's splat, blur and slice.
 pub(super) struct Filter {
-    lattice: Lattice,
+    route: Route,
     /// `K(1)` at each pixel.
     totals: Storage,
 }
 
 impl Filter {
-    pub fn new(call: Call<'_>, lattice: Lattice) -> Result<Self> {
-        call.prepare(&for_device(call, splat_kernel(false)))?;
+    /// For fields of so many `labels`.
+    pub fn new(call: Call<'_>, lattice: Lattice, labels: usize) -> Result<Self> {
         let (slab, pixels) = (lattice.slab, lattice.slab.pixels());
-        let ones = Field::new(call, slab, 1)?;
+        let route = Route::new(call, lattice, labels.div_ceil(4))?;
+        let [ones, sums] = both(|_| Field::new(call, slab, 1))?;
         call.fill(&ones.storage, 1f32.to_bits())?;
-        let sums = apply(call, &lattice, None, Direction::Forward, &ones)?;
+        route.run(call, Pass::PLAIN, &ones, &sums)?;
         let totals = call.scratch(pixels)?;
         let [quads, column] = [4, 1].map(|width| [1, 1, 1, pixels, width].map(Span::all));
         call.copy_box(sums.storage.holding(quads), totals.holding(column), column)?;
-        Ok(Self { lattice, totals })
+        Ok(Self { route, totals })
     }
 
-    pub fn apply(&self, call: Call<'_>, direction: Direction, input: &Field) -> Result<Field> {
-        apply(call, &self.lattice, Some(&self.totals), direction, input)
+    /// Adds the filtered `probabilities` times `weight` `onto` something, to give `output`.
+    pub fn add(
+        &self,
+        call: Call<'_>,
+        probabilities: &Field,
+        weight: Weight<'_>,
+        onto: Onto<'_>,
+        output: &Field,
+    ) -> Result<()> {
+        let (route, pass) = (&self.route, Pass { totals: Some(&self.totals), onto, ..Pass::PLAIN });
+        let matrix = match weight {
+            Weight::Number(factor) => {
+                return route.run(call, Pass { factor, ..pass }, probabilities, output);
+            }
+            Weight::Matrix(matrix) => matrix,
+        };
+        // The matrix commutes with the filter, so it goes where there are fewer rows. A vertex may
+        // sum every pixel, and each axis of the blur doubles that, so it is scaled not to overflow.
+        let Lattice { slab, corners, .. } = route.lattice;
+        let factor = ((slab.cells().next_power_of_two() as u64) << corners) as f32;
+        let (product, pass) = (Product { matrix, scale: 1.0 / factor }, Pass { factor, ..pass });
+        if has_few_vertices(&route.lattice) {
+            return route.run(call, Pass { product: Some(product), ..pass }, probabilities, output);
+        }
+        let mixed = Field::new(call, slab, probabilities.labels)?;
+        mix(call, &probabilities.storage, mixed.dims(), product, false, &mixed.storage)?;
+        route.run(call, pass, &mixed, output)
+    }
+
+    /// The transposed filter of `input`.
+    pub fn transposed(&self, call: Call<'_>, input: &Field) -> Result<Field> {
+        let output = Field::new(call, input.slab, input.labels)?;
+        let pass = Pass { is_transposed: true, totals: Some(&self.totals), ..Pass::PLAIN };
+        self.route.run(call, pass, input, &output).map(|()| output)
     }
 }
 
-fn apply(
-    call: Call<'_>,
-    lattice: &Lattice,
-    totals: Option<&Storage>,
-    direction: Direction,
-    input: &Field,
-) -> Result<Field> {
-    // A lattice may have six vertices for each pixel, so their values are held for a group of
-    // quads at a time. The labels do not meet here, and the size of a group changes no result.
-    let room = (call.gpu.policy().memory_bytes / 8).min(call.gpu.limits().binding_bytes) as usize;
-    let pixels = if splats_from_copies(call, input) { input.slab.pixels() } else { 0 };
-    let rows = lattice.vertices.max(pixels).max(RUN);
-    let (quads, most) = (input.quads(), (room / 16 / rows).max(1));
-    let size = quads.div_ceil(quads.div_ceil(most));
+fn has_few_vertices(lattice: &Lattice) -> bool {
+    lattice.vertices <= lattice.slab.pixels()
+}
 
-    let output = Field::new(call, input.slab, input.labels)?;
-    let words = 4 * size * lattice.vertices;
-    let (mut values, mut spare) = (call.scratch(words)?, call.scratch(words)?);
-    let mut axes: Vec<_> = lattice.neighbours.iter().collect();
-    let (before, after) = match direction {
-        Direction::Forward => (None, totals),
-        Direction::Transposed => {
+/// A lattice, and how the work on it is cut and ordered.
+struct Route {
+    lattice: Lattice,
+    /// The most quads in a group.
+    group_quads: usize,
+    splat: Splat,
+    /// For each axis.
+    blur_bands: Vec<Vec<Band>>,
+    slice_bands: Vec<Band>,
+}
+
+impl Route {
+    fn new(call: Call<'_>, lattice: Lattice, quads: usize) -> Result<Self> {
+        let (vertices, pixels, corners) =
+            (lattice.vertices, lattice.slab.pixels(), lattice.corners);
+        // A lattice may have six vertices for each pixel. Where they outnumber the pixels, their
+        // values are held for a group of quads at a time.
+        let room =
+            (call.gpu.policy().memory_bytes / 8).min(call.gpu.limits().binding_bytes) as usize;
+        let most = match has_few_vertices(&lattice) {
+            true => quads,
+            false => (room / 16 / vertices.max(RUN)).max(1),
+        };
+        let group_quads = quads.div_ceil(quads.div_ceil(most));
+
+        let values = Indexed::new(call, vertices, group_quads);
+        let blur_bands = lattice.neighbours.iter().map(|sides| {
+            values.bands(vertices, 1, || {
+                let [ahead, behind] = both(|side| survey(call, &sides[side], [vertices, 1], 1))?;
+                Ok(move |rows| hull(ahead(rows), behind(rows)))
+            })
+        });
+        let of_pixels = || survey(call, &lattice.corner_vertices, [pixels, corners], corners);
+        Ok(Self {
+            group_quads,
+            splat: Splat::new(call, &lattice, quads)?,
+            blur_bands: blur_bands.collect::<Result<_>>()?,
+            slice_bands: values.bands(pixels, 1, of_pixels)?,
+            lattice,
+        })
+    }
+
+    fn run(&self, call: Call<'_>, pass: Pass<'_>, input: &Field, output: &Field) -> Result<()> {
+        let (lattice, quads) = (&self.lattice, input.quads());
+        let size = self.group_quads.min(quads);
+        let [mut values, mut spare] = both(|_| call.scratch(4 * size * lattice.vertices))?;
+        let mut axes: Vec<_> = lattice.neighbours.iter().zip(&self.blur_bands).collect();
+        let (mut before, mut after) = (None, pass.totals);
+        if pass.is_transposed {
             axes.reverse();
-            (totals, None)
+            std::mem::swap(&mut before, &mut after);
         }
-    };
-    for start in (0..quads).step_by(size) {
-        let group = Group { call, lattice, quads: Span::new(start, quads.min(start + size)) };
-        group.splat(input, before, &values)?;
-        for neighbours in &axes {
-            group.blur(neighbours, &values, &spare)?;
-            std::mem::swap(&mut values, &mut spare);
+        for start in (0..quads).step_by(size) {
+            let group = Group { call, lattice, quads: Span::new(start, quads.min(start + size)) };
+            self.splat.apply(group, input, before, &values)?;
+            for &(neighbours, bands) in &axes {
+                bands.iter().try_for_each(|&band| group.blur(band, neighbours, &values, &spare))?;
+                std::mem::swap(&mut values, &mut spare);
+            }
+            if let Some(product) = pass.product {
+                mix(call, &values, [lattice.vertices, quads], product, false, &spare)?;
+                std::mem::swap(&mut values, &mut spare);
+            }
+            for &band in &self.slice_bands {
+                group.slice(band, &values, Pass { totals: after, ..pass }, output)?;
+            }
         }
-        group.slice(&values, after, &output)?;
+        Ok(())
     }
-    Ok(output)
-}
-
-/// Whether `input` outgrows a binding, while one quad of every pixel fits. The splat would walk
-/// all entries once for each shard of such a field, so it gets a dense copy of each group instead.
-fn splats_from_copies(call: Call<'_>, input: &Field) -> bool {
-    let quads_that_fit = call.gpu.limits().binding_bytes as usize / 16 / input.slab.pixels().max(1);
-    (1..input.quads()).contains(&quads_that_fit)
 }
 
 /// The work on some quads of a field.
-struct Group<'a> {
-    call: Call<'a>,
-    lattice: &'a Lattice,
-    quads: Span,
-}
-
-/// One level of the splat's tree, which `shaders/crf/splat.wgsl` describes.
 #[derive(Clone, Copy)]
-struct Level<'a> {
-    number: usize,
-    terms: usize,
-    /// The field at level 0, and above it the terms themselves.
-    source: &'a Storage,
-    dims: [Span; 2],
-    /// What the field is divided by.
-    totals: Option<&'a Storage>,
+pub(super) struct Group<'a> {
+    pub call: Call<'a>,
+    pub lattice: &'a Lattice,
+    pub quads: Span,
 }
 
 impl Group<'_> {
     /// The cost of `rows` that take so many `accesses` in all, for each quad.
-    fn cost(&self, rows: Span, accesses: usize, steps: usize) -> Cost {
-        let invocations = Cost::product([rows.len(), self.quads.len().div_ceil(HELD)]);
+    pub fn cost(self, rows: Span, accesses: usize, steps: usize) -> Cost {
+        let invocations = Cost::product([rows.len(), self.quads.len().div_ceil(held(self.call))]);
         let work = Cost::product([accesses, self.quads.len(), Cost::ACCESS as usize]);
         Cost { work, ..Cost::flat(invocations, 128, 0, steps as u64 + 1) }
     }
 
-    fn splat(&self, input: &Field, totals: Option<&Storage>, values: &Storage) -> Result<()> {
-        let terms = self.lattice.entry_pixels.words();
-        let whole @ [pixels, _] = input.dims().map(Span::all);
-        let level = Level { number: 0, terms, source: &input.storage, dims: whole, totals };
-        if !splats_from_copies(self.call, input) {
-            return self.splat_from(level, values);
-        }
-        let dims = [pixels, self.quads];
-        let source = &self.call.scratch(4 * pixels.len() * self.quads.len())?;
-        let [all, own] = [whole, dims].map(|[pixels, quads]| {
-            [1.into(), 1.into(), 1.into(), pixels, Span::new(4 * quads.start, 4 * quads.end)]
-        });
-        self.call.copy_box(input.storage.holding(all), source.holding(own), own)?;
-        self.splat_from(Level { source, dims, ..level }, values)
-    }
-
-    /// Gives the vertices their terms of `level` and of all above it.
-    fn splat_from(&self, level: Level<'_>, values: &Storage) -> Result<()> {
-        self.sum_terms(level, true, values)?;
-        let (number, terms) = (level.number + 1, level.terms / RUN);
-        // A vertex has at most one entry from each pixel of its image.
-        if RUN.pow(number as u32) > self.lattice.slab.cells() {
-            return Ok(());
-        }
-        let source = &self.call.scratch(4 * terms * self.quads.len())?;
-        self.sum_terms(level, false, source)?;
-        let dims = [terms.into(), self.quads];
-        self.splat_from(Level { number, terms, source, dims, totals: None }, values)
-    }
-
-    /// Sums the terms of `level` for each vertex, or else for each run.
-    fn sum_terms(&self, level: Level<'_>, into_vertices: bool, output: &Storage) -> Result<()> {
-        let (lattice, quads, from_pixels) = (self.lattice, self.quads, level.number == 0);
-        let (pixels, entries) = (lattice.slab.pixels(), lattice.entry_pixels.words());
-        // Only the device knows which terms a vertex has, but those of a run need no shards.
-        let (rows, bounds, granule) = match into_vertices {
-            true => (lattice.vertices, &lattice.starts, 1),
-            false => (level.terms / RUN, &lattice.unbroken, level.terms),
-        };
-        let terms = |[rows, terms, _]: [Span; 3]| match into_vertices {
-            true => [terms],
-            false => [rows.elements(RUN, level.terms)],
-        };
-        let axes = [
-            Axis::parallel("rows", rows),
-            Axis::summed("terms", level.terms).granule(granule),
-            Axis::summed("shard", if from_pixels { pixels } else { 0 }),
-        ];
-        let of_entries = |storage| from_pixels.then_some(storage);
-        let job = (self.call.job(for_device(self.call, splat_kernel(from_pixels)), axes))
-            .param("group", quads)
-            .param("level", level.number)
-            .param("into_vertices", into_vertices)
-            .param("normalises", level.totals.is_some())
-            .read("bounds", bounds, [bounds.words()], |[rows, ..]| {
-                [Span::new(rows.start, rows.end + usize::from(into_vertices))]
-            })
-            .read("entry_pixels", of_entries(&lattice.entry_pixels), [entries], terms)
-            .read("entry_weights", of_entries(&lattice.entry_weights), [entries], terms)
-            .read("totals", level.totals, [pixels], |[.., shard]| [shard])
-            .read("source", level.source, level.dims, |tile @ [.., shard]| {
-                [if from_pixels { shard } else { terms(tile)[0] }, quads]
-            });
-        let (dims, of_rows) = ([rows.into(), quads], |[rows, ..]: [Span; 3]| [rows, quads]);
-        match into_vertices && !from_pixels {
-            true => job.update("output", output, dims, of_rows),
-            false => job.write("output", output, dims, of_rows),
-        }
-        .run(|tile @ [rows, ..]| {
-            let terms = terms(tile)[0].len().min(2 * RUN * rows.len());
-            self.cost(rows, 5 * (terms + rows.len()), 2 * RUN)
-        })
-    }
-
-    fn blur(&self, neighbours: &Storage, values: &Storage, output: &Storage) -> Result<()> {
+    fn blur(
+        self,
+        band: Band,
+        [ahead, behind]: &[Storage; 2],
+        values: &Storage,
+        output: &Storage,
+    ) -> Result<()> {
         let (vertices, quads) = (self.lattice.vertices, self.quads);
         let (dims, own) = ([vertices.into(), quads], |[vertices, _]: [Span; 2]| [vertices, quads]);
-        let axes = [Axis::parallel("vertices", vertices), Axis::summed("shard", vertices)];
+        let axes = [Axis::parallel("vertices", band.rows), Axis::summed("shard", band.reach)];
         (self.call.job(for_device(self.call, blur_kernel()), axes))
             .param("group", quads)
-            .read("neighbours", neighbours, [vertices], |[vertices, _]| [vertices])
+            .read("ahead", ahead, [vertices], |[vertices, _]| [vertices])
+            .read("behind", behind, [vertices], |[vertices, _]| [vertices])
             .read("values", values, dims, own)
             .read("others", values, dims, |[_, shard]| [shard, quads])
             .write("output", output, dims, own)
-            .run(|[vertices, _]| self.cost(vertices, 17 * vertices.len(), HELD))
+            .run(|[vertices, _]| self.cost(vertices, 17 * vertices.len(), held(self.call)))
     }
 
-    fn slice(&self, values: &Storage, totals: Option<&Storage>, output: &Field) -> Result<()> {
+    fn slice(self, band: Band, values: &Storage, pass: Pass<'_>, output: &Field) -> Result<()> {
         let (&Lattice { vertices, corners, slab, .. }, quads) = (self.lattice, self.quads);
-        let pixels = slab.pixels();
+        let (pixels, dims) = (slab.pixels(), output.dims());
+        let base = if let Onto::Base(base) = pass.onto { Some(&base.storage) } else { None };
+        let adds = matches!(pass.onto, Onto::Output);
         let of_corners = |[pixels, _]: [Span; 2]| [pixels, corners.into()];
-        let axes = [Axis::parallel("pixels", pixels), Axis::summed("shard", vertices)];
-        (self.call.job(for_device(self.call, slice_kernel(corners)), axes))
+        let own = |[pixels, _]: [Span; 2]| [pixels, quads];
+        let axes = [Axis::parallel("pixels", band.rows), Axis::summed("shard", band.reach)];
+        let job = (self.call.job(for_device(self.call, slice_kernel(corners)), axes))
             .param("group", quads)
-            .param("normalises", totals.is_some())
+            .param("factor", pass.factor)
+            .param("normalises", pass.totals.is_some())
+            .param("has_base", base.is_some())
+            .param("adds", adds)
             .read("corner_vertices", &self.lattice.corner_vertices, [pixels, corners], of_corners)
             .read("corner_weights", &self.lattice.corner_weights, [pixels, corners], of_corners)
-            .read("totals", totals, [pixels], |[pixels, _]| [pixels])
+            .read("totals", pass.totals, [pixels], |[pixels, _]| [pixels])
             .read("values", values, [vertices.into(), quads], |[_, shard]| [shard, quads])
-            .write("output", &output.storage, output.dims(), |[pixels, _]| [pixels, quads])
-            .run(|[pixels, _]| self.cost(pixels, 5 * (corners + 1) * pixels.len(), HELD))
+            .read("base", base, dims, own);
+        match adds {
+            true => job.update("output", &output.storage, dims, own),
+            false => job.write("output", &output.storage, dims, own),
+        }
+        .run(|[pixels, _]| self.cost(pixels, 5 * (corners + 2) * pixels.len(), held(self.call)))
     }
 }

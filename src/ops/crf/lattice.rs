@@ -5,8 +5,8 @@
 
 use std::array::from_fn;
 
-use super::Slab;
 use super::embedding::{Embedding, Packing};
+use super::{Slab, both};
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::ops::scan::{Scan, exclusive_scan};
 use crate::ops::sort::{Sorted, stable_sort_by_low_bits};
@@ -33,15 +33,14 @@ pub(super) struct Lattice {
     /// Both `[pixels, corners]`.
     pub corner_vertices: Storage,
     pub corner_weights: Storage,
-    /// The same corners, by vertex and then by pixel.
-    pub entry_pixels: Storage,
-    pub entry_weights: Storage,
+    /// The same corners, by vertex and then by pixel: `[entries, 2]`, of a pixel and a weight.
+    pub entries: Storage,
     /// Each vertex's first entry, and then the number of entries.
     pub starts: Storage,
     /// For each [`RUN`] of entries, 1 if they are all of one vertex.
     pub unbroken: Storage,
-    /// For each axis, `[vertices, 2]`. A missing neighbour has all bits set.
-    pub neighbours: Vec<Storage>,
+    /// For each axis, the vertex ahead of each and the one behind. A missing one has all bits set.
+    pub neighbours: Vec<[Storage; 2]>,
 }
 
 impl Lattice {
@@ -70,8 +69,8 @@ impl Lattice {
             gather_into(call, &word, &starts, &keys, [vertices, packings.len()], column)?;
         }
 
-        let [corner_vertices, entry_pixels, unbroken] = link(call, &order, &owners, corners)?;
-        let entry_weights = gather(call, &corner_weights, &order)?;
+        let [corner_vertices, entries, unbroken] = link(call, &order, &owners, corners)?;
+        gather_into(call, &corner_weights, &order, &entries, [order.words(), 2], 1)?;
         drop((order, owners));
         let neighbours = (0..corners).map(|axis| neighbours(call, &keys, &packings, corners, axis));
         Ok(Self {
@@ -80,12 +79,15 @@ impl Lattice {
             vertices,
             corner_vertices,
             corner_weights,
-            entry_pixels,
-            entry_weights,
+            entries,
             starts,
             unbroken,
             neighbours: neighbours.collect::<Result<_>>()?,
         })
+    }
+
+    pub fn entry_count(&self) -> usize {
+        self.slab.pixels() * self.corners
     }
 }
 
@@ -165,11 +167,11 @@ fn starts(call: Call<'_>, owners: &Storage, vertices: usize) -> Result<Storage> 
     Ok(starts)
 }
 
-/// The lattice's `corner_vertices`, `entry_pixels` and `unbroken`.
+/// The lattice's `corner_vertices`, the pixels of its `entries`, and `unbroken`.
 fn link(call: Call<'_>, order: &Storage, owners: &Storage, corners: usize) -> Result<[Storage; 3]> {
     let ([.., kernel, _], len) = (kernels(), order.words());
     let runs = len.div_ceil(RUN);
-    let links = [call.scratch(len)?, call.scratch(len)?, call.scratch(runs)?];
+    let links = [call.scratch(len)?, call.scratch(2 * len)?, call.scratch(runs)?];
     let entries = |[entries, _]: [Span; 2]| [entries];
     call.job(kernel, [Axis::parallel("entries", len).granule(RUN), Axis::parallel("shard", len)])
         .param("len", len)
@@ -177,7 +179,7 @@ fn link(call: Call<'_>, order: &Storage, owners: &Storage, corners: usize) -> Re
         .read("order", order, [len], entries)
         .read("owners", owners, [len], entries)
         .update("corner_vertices", &links[0], [len], |[_, shard]| [shard])
-        .write("entry_pixels", &links[1], [len], entries)
+        .write("entry_pixels", &links[1], [len, 2], |[entries, _]| [entries, 1.into()])
         .write("unbroken", &links[2], [runs], |[entries, _]| [entries.blocks(RUN)])
         .run(|[entries, _]| one_each(entries))?;
     Ok(links)
@@ -190,22 +192,27 @@ fn neighbours(
     packings: &[Packing],
     corners: usize,
     axis: usize,
-) -> Result<Storage> {
+) -> Result<[Storage; 2]> {
     let ([.., kernel], words) = (kernels(), packings.len());
     let vertices = keys.words() / words;
-    let neighbours = call.scratch(2 * vertices)?;
+    let neighbours = both(|_| {
+        let missing = call.scratch(vertices)?;
+        call.fill(&missing, u32::MAX).map(|()| missing)
+    })?;
+    let lower_bits: usize = packings[..words - 1].iter().map(|packing| packing.bits).sum();
     let each_word = |change: &dyn Fn(&Packing) -> u32| -> [u32; 8] {
         from_fn(|word| packings.get(word).map_or(0, change))
     };
-    let steps = (vertices.max(1).ilog2() as u64 + 2) * (words as u64 + 1);
-    call.job(kernel, [Axis::parallel("vertices", vertices), Axis::summed("shard", vertices)])
+    let steps = (vertices.max(1).ilog2() as u64 + 2) * (words as u64 + 2);
+    call.job(kernel, [Axis::parallel("vertices", vertices), Axis::parallel("shard", vertices)])
         .param("step", each_word(&|packing| packing.step(axis)))
         .param("wrap", each_word(&|packing| packing.wrap(corners)))
         .param("words", words)
-        .param("corners", corners)
+        .param("most_alike", 1usize << lower_bits.min(31))
         .read("keys", keys, [vertices, words], |[vertices, _]| [vertices, words.into()])
         .read("candidates", keys, [vertices, words], |[_, shard]| [shard, words.into()])
-        .write("neighbours", &neighbours, [vertices, 2], |[vertices, _]| [vertices, 2.into()])
-        .run(|[vertices, _]| Cost::flat(2 * vertices.len() as u64, 256, steps, steps))?;
+        .update("ahead", &neighbours[0], [vertices], |[vertices, _]| [vertices])
+        .update("behind", &neighbours[1], [vertices], |[_, shard]| [shard])
+        .run(|[vertices, _]| Cost::flat(vertices.len() as u64, 256, steps, steps))?;
     Ok(neighbours)
 }

@@ -1,15 +1,14 @@
 //! How labels act on each other: the matrices, their products with fields, and their gradients.
 
 use super::field::Field;
-use super::quads::for_device;
+use super::quads::{for_device, held};
 use super::{Slab, both};
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::ops::axis::{Along, Reduction};
 use crate::{DType, Result, Tensor};
 
-/// In `mix`: the invocations of a workgroup, and the pixels and output quads that each holds.
-const WORKGROUP_SIZE: usize = 64;
-const PIXELS: usize = 4;
+/// In `mix`: the rows that an invocation holds, and the most quads of each.
+const ROWS: usize = 4;
 const QUADS: usize = 3;
 
 pub(super) fn kernels() -> [Kernel; 2] {
@@ -17,10 +16,7 @@ pub(super) fn kernels() -> [Kernel; 2] {
 }
 
 pub(super) fn mix_kernel() -> Kernel {
-    Kernel::new("crf/mix")
-        .with("workgroup_size", WORKGROUP_SIZE)
-        .with("pixels", PIXELS)
-        .with("quads", QUADS)
+    Kernel::new("crf/mix").with("rows", ROWS).with("most_quads", QUADS)
 }
 
 /// A square matrix as a factor. It may be padded beyond its labels.
@@ -63,40 +59,51 @@ pub(super) fn negated_product(
     Ok(output)
 }
 
-/// `base`, plus each row of both `fields` times their `matrices`, which are padded to quads.
+/// What [`mix`] multiplies rows by.
+#[derive(Clone, Copy)]
+pub(super) struct Product<'a> {
+    /// By input label and then output label, padded to quads.
+    pub matrix: &'a Tensor,
+    pub scale: f32,
+}
+
+/// Multiplies each row of `source`, which is `[rows, quads]`. The result replaces `output`, unless
+/// it `adds` to it.
 pub(super) fn mix(
     call: Call<'_>,
-    base: Option<&Field>,
-    [spatial, bilateral]: &[Field; 2],
-    matrices: &[Tensor; 2],
-) -> Result<Field> {
-    let (kernel, dims @ [pixels, quads]) = (for_device(call, mix_kernel()), spatial.dims());
-    let output = Field::new(call, spatial.slab, spatial.labels)?;
+    source: &Storage,
+    dims @ [rows, quads]: [usize; 2],
+    Product { matrix, scale }: Product<'_>,
+    adds: bool,
+    output: &Storage,
+) -> Result<()> {
+    let block = held(call).min(QUADS);
     let axes = [
-        Axis::parallel("pixels", pixels),
-        Axis::parallel("outputs", quads).granule(QUADS),
+        Axis::parallel("rows", rows),
+        Axis::parallel("outputs", quads).granule(block),
         Axis::summed("inputs", quads),
     ];
-    let inputs = |[pixels, _, inputs]: [Span; 3]| [pixels, inputs];
-    let outputs = |[pixels, outputs, _]: [Span; 3]| [pixels, outputs];
-    let block = |[_, outputs, inputs]: [Span; 3]| [inputs.elements(4, 4 * quads), outputs];
-    call.job(kernel, axes)
-        .param("has_base", base.is_some())
-        .read("base", base.map(|base| &base.storage), dims, outputs)
-        .read("spatial", &spatial.storage, dims, inputs)
-        .read("bilateral", &bilateral.storage, dims, inputs)
-        .read("spatial_matrix", matrices[0].storage(), [4 * quads, quads], block)
-        .read("bilateral_matrix", matrices[1].storage(), [4 * quads, quads], block)
-        .write("output", &output.storage, dims, outputs)
-        .run(|[pixels, outputs, inputs]| {
-            let steps =
-                Cost::product([outputs.len().div_ceil(QUADS), inputs.len() + PIXELS + 3]) + 1;
-            let loads = 8 * (PIXELS + 4 * QUADS) * inputs.len() + 8 * PIXELS * QUADS;
-            let accesses = Cost::product([outputs.len().div_ceil(QUADS), loads]);
-            Cost::flat(pixels.len().div_ceil(PIXELS) as u64, WORKGROUP_SIZE, accesses, steps)
-                .summing(8 * inputs.len() as u64)
-        })?;
-    Ok(output)
+    let outputs = |[rows, outputs, _]: [Span; 3]| [rows, outputs];
+    let job = (call.job(for_device(call, mix_kernel()), axes))
+        .param("scale", scale)
+        .param("adds", adds)
+        .read("source", source, dims, |[rows, _, inputs]| [rows, inputs])
+        .read("weights", matrix.storage(), [4 * quads, quads], |[_, outputs, inputs]| {
+            [inputs.elements(4, 4 * quads), outputs]
+        });
+    match adds {
+        true => job.update("output", output, dims, outputs),
+        false => job.write("output", output, dims, outputs),
+    }
+    .run(|[rows, outputs, inputs]| {
+        let blocks = outputs.len().div_ceil(block);
+        let (across, rounds) = if block == 1 { (blocks, 1) } else { (1, blocks) };
+        let steps = Cost::product([rounds, inputs.len() + ROWS + 3]) + 1;
+        let loads = 4 * (ROWS + 4 * block) * inputs.len() + 8 * ROWS * block;
+        let invocations = Cost::product([rows.len().div_ceil(ROWS), across]);
+        Cost::flat(invocations, 64, Cost::product([rounds, loads]), steps)
+            .summing(4 * inputs.len() as u64)
+    })
 }
 
 /// For both filters, the sum over pixels of the outer products of two fields' rows.

@@ -4,31 +4,32 @@
 //! both `dQ = Σ Aᵀ G` and `dA = G Qᵀ`. So only each step's `Q` is kept, and nothing is recomputed.
 
 use super::field::Field;
-use super::filter::{Direction, Filter};
+use super::filter::{Filter, Onto, Weight};
 use super::matrices::Factor::{Plain, Transposed};
-use super::matrices::{OuterSums, mix, negated_product};
+use super::matrices::{OuterSums, Product, mix, negated_product};
 use super::value_check::{FINITE, ValueCheck};
 use super::{Slab, both};
 use crate::gpu::Call;
 use crate::ops::elementwise::sum_of;
 use crate::{DType, Result, Tensor};
 
-/// The logits after `iterations` steps from `unary`. `update` makes a step's logits of its
-/// filtered probabilities, and `keep` is given each step's probabilities once they have served.
+/// The logits after `iterations` steps from `unary`. `keep` is given each step's probabilities
+/// once they have served.
 pub(super) fn iterate(
     call: Call<'_>,
     filters: &[Filter; 2],
     unary: Field,
     iterations: usize,
-    update: impl Fn(&Field, &[Field; 2]) -> Result<Field>,
+    weights: [Weight<'_>; 2],
     mut keep: impl FnMut(Field),
 ) -> Result<Field> {
     let mut logits: Option<Field> = None;
     for _ in 0..iterations {
         let probabilities = logits.take().as_ref().unwrap_or(&unary).softmax(call)?;
-        let filtered = both(|i| filters[i].apply(call, Direction::Forward, &probabilities))?;
+        let sum = logits.insert(Field::new(call, unary.slab, unary.labels)?);
+        let ontos = [Onto::Base(&unary), Onto::Output];
+        both(|i| filters[i].add(call, &probabilities, weights[i], ontos[i], sum))?;
         keep(probabilities);
-        logits = Some(update(&unary, &filtered)?);
     }
     Ok(logits.unwrap_or(unary))
 }
@@ -38,6 +39,12 @@ pub(super) struct Trace {
     pub slab: Slab,
     pub filters: [Filter; 2],
     pub probabilities: Vec<Field>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Direction {
+    Forward,
+    Transposed,
 }
 
 /// The untracked matrices.
@@ -126,13 +133,17 @@ impl Trace {
         let mut later: Option<Field> = None;
         for (step, probabilities) in self.probabilities.into_iter().enumerate().rev() {
             let source = later.as_ref().unwrap_or(&total);
-            let filtered = both(|i| self.filters[i].apply(call, Direction::Transposed, source))?;
+            let filtered = both(|i| self.filters[i].transposed(call, source))?;
             later = None;
             if let Some(sums) = sums {
                 both(|i| sums.add(call, i, &filtered[i], &probabilities))?;
             }
             if step > 0 || logits.is_some() {
-                let gradient = later.insert(mix(call, None, &filtered, matrices)?);
+                let gradient = later.insert(Field::new(call, total.slab, total.labels)?);
+                both(|i| {
+                    let product = Product { matrix: &matrices[i], scale: 1.0 };
+                    mix(call, &filtered[i].storage, total.dims(), product, i > 0, &gradient.storage)
+                })?;
                 probabilities.softmax_backward(call, gradient, &total)?;
             }
         }

@@ -1,5 +1,6 @@
 //! The fully connected CRF, by mean field on permutohedral lattices.
 
+mod bands;
 mod embedding;
 mod field;
 mod filter;
@@ -11,11 +12,12 @@ mod problem;
 mod quads;
 mod refine;
 mod rough;
+mod splat;
 mod value_check;
 
 use field::Field;
-use filter::Direction;
-use mean_field::{Model, Trace, iterate};
+use filter::Weight;
+use mean_field::{Direction, Model, Trace, iterate};
 pub use options::DenseCrf;
 use problem::{Problem, Slab};
 pub use refine::{RefineMask, RefinedMask, refine_mask};
@@ -32,12 +34,11 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     let mut kernels = vec![value_check::kernel(), embedding::kernel(2), embedding::kernel(5)];
     kernels.extend(lattice::kernels());
     kernels.extend(filter::kernels().into_iter().flat_map(quads::variants));
-    kernels.extend(quads::variants(field::softmax_kernel()));
+    kernels.extend(field::softmax_kernels().into_iter().flat_map(quads::variants));
     kernels.extend(quads::variants(matrices::mix_kernel()));
     kernels.extend(field::kernels());
     kernels.extend(matrices::kernels());
-    kernels.extend(refine::kernels());
-    kernels.push(rough::kernel());
+    kernels.extend([bands::kernel(), splat::lengths_kernel(), refine::kernel(), rough::kernel()]);
     kernels
 }
 
@@ -99,10 +100,9 @@ pub fn dense_crf(
     let (output, mut traces) = (call.output(&shape, DType::F32)?, Vec::new());
     problem.for_each_slab(checks, |slab, filters| {
         let (unary, mut probabilities) = (Field::pack(call, logits, slab, false)?, Vec::new());
-        let update =
-            |unary: &_, filtered: &_| matrices::mix(call, Some(unary), filtered, &matrices);
+        let weights = matrices.each_ref().map(Weight::Matrix);
         let keep = |step| probabilities.extend(is_tracked.then_some(step));
-        iterate(call, &filters, unary, options.iterations, update, keep)?.unpack(call, &output)?;
+        iterate(call, &filters, unary, options.iterations, weights, keep)?.unpack(call, &output)?;
         traces.extend(is_tracked.then_some(Trace { slab, filters, probabilities }));
         Ok(())
     })?;

@@ -77,7 +77,7 @@ impl<'a> Problem<'a> {
         checks: ValueCheck<'_>,
         mut work: impl FnMut(Slab, [Filter; 2]) -> Result<()>,
     ) -> Result<()> {
-        let &Self { call, image, shape: [batch, _, height, width], options } = self;
+        let &Self { call, image, shape: [batch, labels, height, width], options } = self;
         let size = [height, width];
         let embeddings = Embedding::both(call, options, size, checks.finish(image)?)?;
         if image.is_empty() {
@@ -87,7 +87,7 @@ impl<'a> Problem<'a> {
         (0..batch).step_by(images).try_for_each(|start| {
             let slab = Slab { images: Span::new(start, batch.min(start + images)), batch, size };
             let build = |filter: usize| Lattice::build(call, &embeddings[filter], image, slab);
-            work(slab, both(|filter| Filter::new(call, build(filter)?))?)
+            work(slab, both(|filter| Filter::new(call, build(filter)?, labels))?)
         })
     }
 }

@@ -1,14 +1,15 @@
 //! Cleaning up a mask in one call.
 
 use super::field::Field;
+use super::filter::Weight;
 use super::mean_field::iterate;
 use super::value_check::ValueCheck;
 use super::{DenseCrf, MAX_WEIGHT, Problem, RoughMask};
-use crate::gpu::{Axis, Call, Cost, Kernel, Span};
+use crate::gpu::{Axis, Call, Kernel, Span};
 use crate::{DType, Result, Tensor};
 
-pub(super) fn kernels() -> [Kernel; 2] {
-    [Kernel::new("crf/potts"), Kernel::new("crf/to_labels")]
+pub(super) fn kernel() -> Kernel {
+    Kernel::new("crf/to_labels")
 }
 
 /// Options for [`refine_mask`]. The defaults suit photos of any size.
@@ -118,9 +119,9 @@ pub fn refine_mask(
     let labels = call.output(&[batch, height, width], DType::I32)?;
     let probabilities = call.output(&shape, DType::F32)?;
     problem.for_each_slab(checks, |slab, filters| {
-        let update = |unary: &_, filtered: &_| potts(call, unary, filtered, options.weights);
+        let weights = options.weights.map(|weight| Weight::Number(weight as f32));
         let unary = rough.unary(call, slab)?;
-        let field = iterate(call, &filters, unary, mean_field.iterations, update, drop)?;
+        let field = iterate(call, &filters, unary, mean_field.iterations, weights, drop)?;
         let field = field.softmax(call)?;
         field.unpack(call, &probabilities)?;
         most_probable(call, &field, &labels)
@@ -128,24 +129,10 @@ pub fn refine_mask(
     Ok(RefinedMask { labels, probabilities })
 }
 
-/// `unary`, plus both `filtered` fields times their `weights`.
-fn potts(call: Call<'_>, unary: &Field, filtered: &[Field; 2], weights: [f64; 2]) -> Result<Field> {
-    let ([kernel, _], output) = (kernels(), Field::new(call, unary.slab, unary.labels)?);
-    let len = output.storage.words() / 4;
-    call.job(kernel, [Axis::parallel("quads", len)])
-        .param("weights", weights.map(|weight| weight as f32))
-        .read("base", &unary.storage, [len], |tile| tile)
-        .read("spatial", &filtered[0].storage, [len], |tile| tile)
-        .read("bilateral", &filtered[1].storage, [len], |tile| tile)
-        .write("output", &output.storage, [len], |tile| tile)
-        .run(|[quads]| Cost::flat(quads.len() as u64, 256, 16, 0))?;
-    Ok(output)
-}
-
 /// Writes one slab of `labels`.
 fn most_probable(call: Call<'_>, field: &Field, labels: &Tensor) -> Result<()> {
-    let ([_, kernel], pixels) = (kernels(), field.slab.span());
-    call.job(kernel, [Axis::parallel("pixels", pixels)])
+    let pixels = field.slab.span();
+    call.job(kernel(), [Axis::parallel("pixels", pixels)])
         .param("labels", field.labels)
         .read("field", &field.storage, [pixels, Span::all(field.quads())], field.rows())
         .write("map", labels.storage(), [labels.len()], |tile| tile)

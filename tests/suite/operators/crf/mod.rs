@@ -118,9 +118,21 @@ fn the_smallest_thetas_leave_each_pixel_alone() {
 }
 
 #[test]
-fn labels_that_outgrow_a_binding_together_are_splatted_in_groups() {
-    // The tiny device binds 256 quads of labels: two for each of these pixels, of five.
+fn arrays_that_outgrow_a_binding_are_read_in_bands_or_in_shards() {
+    // The tiny device binds 256 quads of labels, which is 51 of these pixels or vertices.
+    check(&gpus(), Crf { iterations: 1, thetas: [2.0, 99.0, 1.5] }, scene([1, 41, 3]), 19);
+    // Here the vertices reach across the whole image.
     check(&gpus(), Crf { iterations: 1, ..USUAL }, scene([1, 9, 11]), 19);
+}
+
+/// The matrices act on vertices, each of which here sums a thousand pixels.
+#[test]
+fn weights_may_be_as_large_as_their_limit() {
+    let crf = Crf { iterations: 1, thetas: [1e4, 3.0, 1e4] };
+    let mut inputs = inputs_for(&mut Random::new(7), flat([1, 31, 33], 77.0), 3);
+    inputs[3] = inputs[3].map(|value| value * 2f64.powi(97));
+    let output = crf.apply(&inputs.each_ref().map(|input| input.upload(gpu()))).unwrap();
+    crf.define(&inputs[..5])[0].assert_matches(&output, "output");
 }
 
 #[test]
