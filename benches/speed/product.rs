@@ -1,4 +1,4 @@
-//! The matrix product, beside the rate of the direct 3×3 convolution.
+//! The matrix product and attention, beside the rate of the direct 3×3 convolution.
 
 use anyhow::{Context, Result, ensure};
 use inbounds::{Gpu, Tensor, ops};
@@ -39,10 +39,25 @@ const PRODUCTS: [(&str, Product); 5] = [
     ("matmul 1024×1024 by 1024×1024", matmul(1, 1024, 1024, 1024)),
 ];
 
+/// Heads and tokens: DINOv2-small's on one image, and a long sequence.
+const ATTENTIONS: [(&str, [usize; 2]); 2] =
+    [("attention 6×257×64", [6, 257]), ("attention 8×4096×64", [8, 4096])];
+const HEAD_WIDTH: usize = 64;
+
 pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
     let layer = Layer::all()?.into_iter().find(|layer| layer.name == CONVOLUTION);
     let layer = layer.context("layers.csv has lost a layer")?.on(gpu)?;
     let convolve = || layer.run_with(Pass::Forward, false);
+    let mut measure = |name: &str, products: usize, run: &dyn Fn() -> inbounds::Result<Tensor>| {
+        convolve()?.to_vec::<f32>()?;
+        let times = interleaved(&mut [on_device(gpu, run), on_device(gpu, convolve)])?;
+        let flops = 2 * products as u64;
+        // It is no rival, since it does other work, so its time is that of as many operations.
+        let at_its_rate = times[1] * flops as f64 / layer.layer.flops() as f64;
+        let row = Row::new(name, times[0]).rate(gigaflops(flops, times[0]));
+        table.print(row.against("direct 3×3, per operation", at_its_rate));
+        anyhow::Ok(())
+    };
     for (name, product) in PRODUCTS.into_iter().filter(|(name, _)| crate::selected(name)) {
         let Product { batch, rows, depth, columns, is_linear } = product;
         let shape = if is_linear { vec![columns, depth] } else { vec![batch, depth, columns] };
@@ -50,16 +65,37 @@ pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
         let run = || if is_linear { ops::linear(&a, &b, None) } else { ops::matmul(&a, &b) };
         let error = product.error([&a, &b, &run()?])?;
         ensure!(error <= 1e-4, "{name}: the result is off by {error:e}");
-        convolve()?.to_vec::<f32>()?;
-
-        let times = interleaved(&mut [on_device(gpu, run), on_device(gpu, convolve)])?;
-        let flops = 2 * (batch * rows * depth * columns) as u64;
-        // It is no rival, since it does other work, so its time is that of as many operations.
-        let at_its_rate = times[1] * flops as f64 / layer.layer.flops() as f64;
-        let row = Row::new(name, times[0]).rate(gigaflops(flops, times[0]));
-        table.print(row.against("direct 3×3, per operation", at_its_rate));
+        measure(name, batch * rows * depth * columns, &run)?;
+    }
+    for (name, [heads, tokens]) in ATTENTIONS.into_iter().filter(|(name, _)| crate::selected(name))
+    {
+        let operand = |seed| random(gpu, &[heads, tokens, HEAD_WIDTH], seed);
+        let (query, key, value) = (operand(1)?, operand(2)?, operand(3)?);
+        let run = || ops::attention(&query, &key, &value, ops::Attention::new());
+        let error = attention_error([&query, &key, &value, &run()?])?;
+        ensure!(error <= 1e-4, "{name}: the result is off by {error:e}");
+        measure(name, 2 * heads * tokens * tokens * HEAD_WIDTH, &run)?;
     }
     Ok(())
+}
+
+/// How far the last query's result is from the definition.
+fn attention_error(tensors: [&Tensor; 4]) -> Result<f32> {
+    let tokens = tensors[0].shape()[1];
+    let last_head = |tensor: &Tensor| {
+        let mut values = tensor.to_vec::<f32>()?;
+        anyhow::Ok(values.split_off(values.len() - tokens * HEAD_WIDTH))
+    };
+    let [query, keys, values, result] = tensors.map(last_head);
+    let (query, last) = (query?, (tokens - 1) * HEAD_WIDTH);
+    let (mut total, mut sums) = (0.0, [0.0; HEAD_WIDTH]);
+    for (key, value) in keys?.chunks(HEAD_WIDTH).zip(values?.chunks(HEAD_WIDTH)) {
+        let score: f64 = key.iter().zip(&query[last..]).map(|(k, q)| f64::from(k * q)).sum();
+        let weight = (score / (HEAD_WIDTH as f64).sqrt()).exp();
+        total += weight;
+        sums.iter_mut().zip(value).for_each(|(sum, &value)| *sum += weight * f64::from(value));
+    }
+    Ok(relative_error(&result?[last..], &sums.map(|sum| (sum / total) as f32)))
 }
 
 impl Product {

@@ -22,17 +22,18 @@ pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     Ok(output.with_rule([Some(a), Some(b)], move |gradient, _| {
         let (call, gradient) = (Call::new(OP, gradient.gpu()), Strided::from(gradient));
         Ok([
-            kept_b.map(|b| summed_product(call, &gradient, &b, &a_shape)).transpose()?,
-            kept_a.map(|a| summed_product(call, &a, &gradient, &b_shape)).transpose()?,
+            kept_b.map(|b| summed_product(call, 1.0, &gradient, &b, &a_shape)).transpose()?,
+            kept_a.map(|a| summed_product(call, 1.0, &a, &gradient, &b_shape)).transpose()?,
         ])
     }))
 }
 
-/// The products of `left` and `right`, added up over the batch axes that `shape` lacks.
+/// `scale` times the products of `left` and `right`, added up over the batch axes that `shape` lacks.
 ///
 /// Those axes become part of each sum, so the products are never held apart.
-fn summed_product(
+pub(super) fn summed_product(
     call: Call<'_>,
+    scale: f32,
     left: &Strided,
     right: &Strided,
     shape: &[usize],
@@ -50,5 +51,5 @@ fn summed_product(
         view.broadcast_to(call, &sizes)?.permute(call, &order)?.reshape(call, &flat)
     };
     let (left, right) = (flattened(left)?, flattened(&right.transposed())?.transposed());
-    product(call, &left, &right, Epilogue::default())?.reshape(shape)
+    product(call, &left, &right, Epilogue { scale, ..Epilogue::default() })?.reshape(shape)
 }

@@ -18,6 +18,7 @@ macro_rules! example {
     };
 }
 
+mod attention;
 mod axis;
 mod backward;
 mod conv;
@@ -49,6 +50,9 @@ mod sort;
 mod strips;
 mod teams;
 
+pub use attention::{Attention, attention};
+#[allow(unused_imports)]
+pub(crate) use attention::{AttentionViews, EmptyRows, MaskedFill, attend};
 pub use conv::{
     Conv2d, ConvTranspose2d, conv_transpose2d, conv_transpose2d_backward_input,
     conv_transpose2d_backward_weight, conv2d, conv2d_backward_bias, conv2d_backward_input,
@@ -107,6 +111,7 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(elementwise::kernels());
     kernels.extend(conv::kernels());
     kernels.extend(product::kernels());
+    kernels.extend(attention::kernels());
     kernels.extend(axis::kernels());
     kernels.extend(loss::kernels());
     kernels.extend(teams::variants([softmax::normalizer_kernel()]));

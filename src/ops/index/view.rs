@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::strided::{View, Write, collect};
+use super::strided::{View, Write, add, collect};
 use crate::gpu::Call;
 use crate::{Result, Tensor};
 
@@ -164,9 +164,21 @@ impl Strided {
         if len == self.tensor.len() && self.restrided(&[len]).is_some_and(|v| v.is_dense()) {
             return self.tensor.reshape(self.shape());
         }
+        collect(call, &self.tensor, &self.steps(), self.shape())
+    }
+
+    /// Adds `addend`, which has this shape, to these elements of an unfinished tensor.
+    pub(in crate::ops) fn add_in_place(&self, call: Call<'_>, addend: &Tensor) -> Result<()> {
+        add(call, self.shape(), &View::of(addend), &self.steps())
+    }
+
+    pub(in crate::ops) fn prepare_add_in_place(call: Call<'_>) -> Result<()> {
+        call.prepare(&Write::Add.kernel())
+    }
+
+    fn steps(&self) -> View<'_> {
         let steps = self.strides().iter().map(|&stride| stride as i64).collect();
-        let view = View { storage: self.tensor.storage(), origin: self.offset, steps };
-        collect(call, &self.tensor, &view, self.shape())
+        View { storage: self.tensor.storage(), origin: self.offset, steps }
     }
 
     fn is_dense(&self) -> bool {

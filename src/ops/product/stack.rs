@@ -104,6 +104,22 @@ impl Stack {
         }
     }
 
+    /// The matrices of `view`, which is operand `own` in a call that [`for_each_stack`] makes.
+    pub fn of_matrices<const N: usize>(
+        call: Call<'_>,
+        view: &Strided,
+        batch: [Dimension<N>; 2],
+        offsets: [usize; N],
+        own: usize,
+    ) -> Result<Self> {
+        let [outer, inner] = batch.map(|dimension| (dimension.len, dimension.strides[own]));
+        let [rows, columns] = [2, 1].map(|from_end| {
+            let axis = view.shape().len() - from_end;
+            (view.shape()[axis], view.strides()[axis])
+        });
+        Self::new(call, view, offsets[own], [outer, inner, rows, columns])
+    }
+
     fn in_place(view: &Strided) -> Option<Self> {
         let (shape, strides, tensor) = (view.shape(), view.strides(), view.base().clone());
         let mut stack =
@@ -144,6 +160,11 @@ impl Stack {
     pub fn lies_in_pairs(&self) -> bool {
         let [len, origin] = [self.dims[RANK - 1], self.origin[RANK - 1]];
         self.axes[2..].contains(&Some(RANK - 1)) && len % 2 == 0 && origin % 2 == 0
+    }
+
+    /// Whether it lies in pairs, and they are columns.
+    pub fn columns_lie_in_pairs(&self) -> bool {
+        self.lies_in_pairs() && self.axes[3] == Some(RANK - 1)
     }
 
     /// The same, for a shader whose array has 64-bit words. It must lie in pairs.

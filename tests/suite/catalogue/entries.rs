@@ -120,6 +120,7 @@ pub const ENTRIES: &[Entry] = &[
     Entry("conv_transpose2d_backward_weight", |r, size| conv_gradient(TRANSPOSED, 1, r, size)),
     Entry("linear", linear),
     Entry("matmul", math::matmul),
+    Entry("attention", math::attention),
     Entry("prelu", prelu),
     Entry("softmax", softmax),
     Entry("max_pool2d", |random, size| pool(0, random, size)),

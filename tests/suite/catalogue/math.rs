@@ -1,9 +1,10 @@
-//! The calls of elementwise operators, reductions, losses and `matmul`.
+//! The calls of elementwise operators, reductions, losses, `matmul` and `attention`.
 
 use inbounds::ops::{self, BinaryCrossEntropy, Comparison, CrossEntropy, Reduction, SmoothL1};
 use inbounds::{DType, Tensor};
 
 use super::{Sample, Size};
+use crate::operators::attention::CAUSAL;
 use crate::operators::elementwise::{BINARY, CONVERSIONS, UNARY, domain};
 use crate::operators::reduce::{self, REDUCERS};
 use crate::operators::{loss, matmul};
@@ -177,4 +178,11 @@ pub fn matmul(random: &mut Random, Size { images, side }: Size) -> Sample {
     let inputs = [[images, side, 5], [images, 5, 3 * side]].map(|shape| random.array(shape));
     let define = move |a: &[Array]| [matmul::define(&a[0], &a[1], &[images])];
     Sample::new(inputs, 0, |t| ops::matmul(&t[0], &t[1]), define)
+}
+
+pub fn attention(random: &mut Random, Size { images, side }: Size) -> Sample {
+    let [rows, keys] = [side, side + 2];
+    let matrices = [[rows, 6], [keys, 6], [keys, 4], [1, keys], [rows, 4]];
+    let inputs = matrices.map(|[height, width]| random.array([images, 2, height, width]));
+    Sample::new(inputs, 4, |t| CAUSAL.apply(t), |a| CAUSAL.define(&a[..4], Some(&a[4])))
 }

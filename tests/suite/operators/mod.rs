@@ -1,5 +1,6 @@
 //! Each operator against its definition in f64.
 
+pub mod attention;
 pub mod batch_norm;
 pub mod box_losses;
 pub mod class_losses;
