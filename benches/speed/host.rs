@@ -10,7 +10,7 @@ use crate::layers::random;
 use crate::table::{Row, Table};
 
 /// As many launches as a small detector has.
-const DEPTH: usize = 120;
+const DEPTH: usize = 178;
 const RUNS_IN_A_TURN: usize = 8;
 const TURNS: usize = 25;
 const SHAPE: [usize; 4] = [1, 4, 4, 4];

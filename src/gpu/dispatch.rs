@@ -8,12 +8,16 @@ use super::checker::BoundStorage;
 use super::pipeline::Pipeline;
 use super::region::Bound;
 use super::status::{Reporter, Status};
+use super::storage::Piece;
 use super::submit::Dispatch;
 use super::{Call, Cost, MAX_BINDINGS, Storage, recording};
 use crate::Result;
 
 /// The range that a binding covers; `None` for an empty one.
 pub(super) type Bind<'a> = Option<(&'a Storage, Bound)>;
+
+/// For each binding, the memory that it covers.
+pub(super) type Pieces<'a> = SmallVec<[Option<Piece<'a>>; MAX_BINDINGS]>;
 
 /// All of a dispatch but its buffers.
 #[derive(Clone, Copy)]
@@ -34,7 +38,12 @@ impl Call<'_> {
         };
         let mut status = Status::default();
         bound().for_each(|(_, storage)| storage.add_status_to(&mut status));
-        status.absorb(&self.queue_dispatch(invocation, binds)?);
+        let mut pieces = Pieces::new();
+        for bind in binds {
+            pieces.push(bind.as_ref().map(|(storage, bound)| storage.bound_piece(bound)));
+        }
+        let checked = || self.checked(invocation.pipeline, binds);
+        status.absorb(&self.queue_dispatch(invocation, &pieces, checked)?);
         let written = bound().filter(|(binding, _)| binding.writable);
         written.for_each(|(_, storage)| storage.absorb(&status));
         recording::note_dispatch(self.gpu, invocation, binds);
@@ -45,19 +54,16 @@ impl Call<'_> {
     pub(super) fn queue_dispatch(
         self,
         Invocation { pipeline, params, cost, reporter }: Invocation<'_>,
-        binds: &[Bind<'_>],
+        pieces: &[Option<Piece<'_>>],
+        checked: impl FnOnce() -> Vec<BoundStorage>,
     ) -> Result<Status> {
-        let pieces: SmallVec<[_; MAX_BINDINGS]> = (binds.iter())
-            .map(|bind| bind.as_ref().map(|(storage, bound)| storage.bound_piece(bound)))
-            .collect();
         let dispatch = Dispatch {
             pipeline: Arc::clone(pipeline),
-            bindings: self.bind_group(pipeline, &pieces)?,
+            bindings: self.bind_group(pipeline, pieces)?,
             grid: cost.grid.map(|groups| groups as u32),
             stamps: None,
         };
-        let checker = pipeline.checker.as_ref();
-        let checker = checker.map(|checker| checker.reporter(self.checked(pipeline, binds)));
+        let checker = pipeline.checker.as_ref().map(|checker| checker.reporter(checked()));
         let reporters = checker.into_iter().chain(reporter.cloned()).collect();
         let work = cost.work.max(cost.steps.saturating_mul(self.gpu.policy().step_work));
         self.enqueue(dispatch, params, work, reporters)

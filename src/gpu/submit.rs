@@ -14,8 +14,8 @@ use crate::notice::Caller;
 use crate::{Error, Result};
 
 /// The most dispatches in a batch. Each has a slot for its parameters and one for its status;
-/// slot 0 is the seal's.
-pub(super) const BATCH_DISPATCHES: usize = 63;
+/// slot 0 is the seal's. A submission costs the host as much as dozens of dispatches.
+pub(super) const BATCH_DISPATCHES: usize = 127;
 const SLOTS: u64 = BATCH_DISPATCHES as u64 + 1;
 
 /// The batches that may be on the device at once. Each needs a report buffer.
@@ -107,7 +107,7 @@ pub(super) struct Submitted {
     seal: u32,
 }
 
-/// The device's fixed buffers: about 1 MiB, outside the budget.
+/// The device's fixed buffers: about 2 MiB, outside the budget.
 pub(super) struct Submitter {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,

@@ -6,17 +6,15 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::lifetimes::{Sharing, Temporary, share};
 use super::tape::{Origin, Revision, Tape};
 use crate::Result;
-use crate::gpu::dispatch::Invocation;
+use crate::gpu::dispatch::{Invocation, Pieces};
 use crate::gpu::pipeline::Pipeline;
 use crate::gpu::region::Bound;
 use crate::gpu::status::{Reporter, Status};
 use crate::gpu::transfer::Run;
-use crate::gpu::{Call, Cost, MAX_BINDINGS, Storage, fork};
+use crate::gpu::{Call, Cost, Storage, fork};
 use crate::sync::lock;
 
 /// Storages are named by their slots.
@@ -129,15 +127,18 @@ impl Recording {
             Home::Nowhere => unreachable!("every slot that is named has a lifetime"),
         };
 
-        let mut statuses = Vec::with_capacity(self.commands.len());
+        let (mut statuses, mut pieces) = (Vec::with_capacity(self.commands.len()), Pieces::new());
         for command in &self.commands {
             statuses.push(match command {
                 Command::Dispatch { pipeline, params, cost, reporter, binds } => {
-                    let binds: SmallVec<[_; MAX_BINDINGS]> = (binds.iter())
-                        .map(|bind| bind.map(|(slot, bound)| (storage(slot), bound)))
-                        .collect();
+                    pieces.clear();
+                    for bind in binds {
+                        let bind = bind.as_ref();
+                        pieces.push(bind.map(|(slot, bound)| storage(*slot).bound_piece(bound)));
+                    }
                     let (cost, reporter) = (*cost, reporter.as_ref());
-                    call.queue_dispatch(Invocation { pipeline, params, cost, reporter }, &binds)?
+                    let invocation = Invocation { pipeline, params, cost, reporter };
+                    call.queue_dispatch(invocation, &pieces, Vec::new)?
                 }
                 &Command::Transfer { source, destination, run } => {
                     call.queue_transfer(storage(source), storage(destination), run)?
