@@ -18,7 +18,12 @@ use crate::notice::Caller;
 use crate::sync::{Guard, lock};
 use crate::{Error, Result, notice};
 
-const BATCH_COMMANDS: usize = 256;
+const BATCH_COMMANDS: usize = 512;
+
+/// An idle device is given a batch of so many dispatches if that has this share of a submission's
+/// work, a billion multiply-adds on a card. It then works while the host prepares the rest.
+const EARLY_DISPATCHES: usize = 63;
+const EARLY_SHARE: u64 = 32;
 
 /// The work of copying one byte, in multiply-adds that take as long.
 const BYTE_WORK: u64 = 32;
@@ -167,9 +172,12 @@ impl Queue {
     fn open_batch(&self, work: u64) -> Result<Guard<'_, State>> {
         loop {
             let mut state = self.live_state()?;
+            let is_due =
+                state.in_flight.is_empty() && state.open.work >= self.batch_work / EARLY_SHARE;
             let batch = &mut state.open;
             let total = batch.work.saturating_add(work);
-            let has_room = batch.dispatches < BATCH_DISPATCHES
+            let has_room = batch.dispatches
+                < if is_due { EARLY_DISPATCHES } else { BATCH_DISPATCHES }
                 && batch.commands.len() < BATCH_COMMANDS
                 && total <= self.batch_work;
             if has_room || batch.commands.is_empty() {

@@ -15,7 +15,7 @@ use crate::{Error, Result};
 
 /// The most dispatches in a batch. Each has a slot for its parameters and one for its status;
 /// slot 0 is the seal's. A submission costs the host as much as dozens of dispatches.
-pub(super) const BATCH_DISPATCHES: usize = 127;
+pub(super) const BATCH_DISPATCHES: usize = 255;
 const SLOTS: u64 = BATCH_DISPATCHES as u64 + 1;
 
 /// The batches that may be on the device at once. Each needs a report buffer.
@@ -86,7 +86,7 @@ impl Batch {
         const STEP: usize = ALIGNMENT as usize / 4;
         if self.dispatches == 0 {
             self.commands.reserve(BATCH_DISPATCHES);
-            self.params.reserve(SLOTS as usize * PARAMS_BYTES / 4);
+            self.params.reserve(SLOTS as usize * STEP);
         }
         let start = self.params.len().max(1).next_multiple_of(STEP);
         self.params.resize(start, 0);
@@ -107,7 +107,7 @@ pub(super) struct Submitted {
     seal: u32,
 }
 
-/// The device's fixed buffers: about 2 MiB, outside the budget.
+/// The device's fixed buffers: about 4 MiB, outside the budget.
 pub(super) struct Submitter {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
