@@ -40,18 +40,30 @@ fn key_at(row: u32, column: u32) -> u32 {
     return key_of(input[at2(p.input, row, column)]);
 }
 
+// Columns from `end` on repeat the last key.
+fn keys_at(row: u32, columns: vec4<u32>, end: u32) -> vec4<u32> {
+    let own = min(columns, vec4(end - 1u));
+    return vec4(key_at(row, own.x), key_at(row, own.y), key_at(row, own.z), key_at(row, own.w));
+}
+
 // Counts the byte at `shift` of the keys whose higher bytes are the cutoff's. A streak of equal
 // bytes takes one atomic, since a row may be nearly all of one value.
 fn count_bytes(row: u32, first: u32, end: u32, cutoff: u32, shift: u32) {
     var last = NO_BYTE;
     var streak = 0u;
-    for (var column = first; column < end; column += WORKGROUP_SIZE) {
-        let byte = (key_at(row, column) ^ cutoff) >> shift;
-        if (byte != last) & (last < NO_BYTE) {
-            atomicAdd(&counts[last], streak);
+    for (var column = first; column < end; column += 4u * WORKGROUP_SIZE) {
+        let columns = column + vec4(0u, 1u, 2u, 3u) * WORKGROUP_SIZE;
+        let all_bytes = (keys_at(row, columns, end) ^ vec4(cutoff)) >> vec4(shift);
+        let bytes = select(vec4(NO_BYTE), all_bytes, columns < vec4(end));
+        if any(bytes < vec4(NO_BYTE)) {
+{% for byte in ["bytes.x", "bytes.y", "bytes.z", "bytes.w"] %}
+            if ({{ byte }} != last) & (last < NO_BYTE) {
+                atomicAdd(&counts[last], streak);
+            }
+            streak = select(1u, streak + 1u, {{ byte }} == last);
+            last = {{ byte }};
+{% endfor %}
         }
-        streak = select(1u, streak + 1u, byte == last);
-        last = byte;
     }
     if last < NO_BYTE {
         atomicAdd(&counts[last], streak);
@@ -120,9 +132,11 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         let first = round + thread * piece;
         let stop = min(first + piece, end);
         var own = vec2(0u);
-        for (var column = first; column < stop; column++) {
-            let key = key_at(row, column);
-            own += vec2(u32(key < cutoff), u32(key == cutoff));
+        for (var column = first; column < stop; column += 4u) {
+            let columns = column + vec4(0u, 1u, 2u, 3u);
+            let four = keys_at(row, columns, stop);
+            let counted = vec4<u32>(columns < vec4(stop));
+            own += vec2(dot(counted, vec4<u32>(four < vec4(cutoff))), dot(counted, vec4<u32>(four == vec4(cutoff))));
         }
         let sums = team_sums(Team(thread, thread, 1u), own);
         var seen = earlier + sums.before;

@@ -157,6 +157,7 @@ impl Gpu {
     ///
     /// A fault in the data is not reported here: it comes when a result that depends on it is read.
     pub fn synchronize(&self) -> Result<()> {
+        self.0.hooks.count(|counts| &counts.waits);
         self.0.queue.wait_for_all()
     }
 

@@ -206,6 +206,7 @@ impl Download {
     /// that the data depends on.
     pub fn wait(mut self, bytes: &mut [u8]) -> Result<usize> {
         let shared = &self.gpu.0;
+        shared.hooks.count(|counts| &counts.waits);
         shared.queue.wait_for(self.status.batch())?;
         self.status.result()?;
         let mut written = 0;

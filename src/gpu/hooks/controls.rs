@@ -64,14 +64,16 @@ pub struct Counts {
     pub bind_groups: u64,
     /// Recordings replayed.
     pub replays: u64,
+    /// Waits for a result, or for all work.
+    pub waits: u64,
 }
 
 /// The counts of `gpu` so far.
 pub fn counts(gpu: &Gpu) -> Counts {
-    let Counters { buffers, bind_groups, replays } = &gpu.0.hooks.counters;
-    let [buffers, bind_groups, replays] =
-        [buffers, bind_groups, replays].map(|counter| counter.load(Ordering::Relaxed));
-    Counts { buffers, bind_groups, replays }
+    let Counters { buffers, bind_groups, replays, waits } = &gpu.0.hooks.counters;
+    let [buffers, bind_groups, replays, waits] =
+        [buffers, bind_groups, replays, waits].map(|counter| counter.load(Ordering::Relaxed));
+    Counts { buffers, bind_groups, replays, waits }
 }
 
 /// The device and the queue under `gpu`, for timing wgpu alone.

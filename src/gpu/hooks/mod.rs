@@ -35,6 +35,7 @@ pub(super) struct Counters {
     pub buffers: AtomicU64,
     pub bind_groups: AtomicU64,
     pub replays: AtomicU64,
+    pub waits: AtomicU64,
 }
 
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use super::expect_axis;
 use super::gather::around;
 use super::slices::narrow;
-use super::strided::{View, Write, collect, collect_transposed, copy, prepare_transpose};
+use super::strided::{View, Write, collect, copy, prepare_transpose};
 use crate::gpu::Call;
 use crate::ops::sum_to;
 use crate::{Error, Result, Tensor};
@@ -108,21 +108,18 @@ pub(super) fn transpose(call: Call<'_>, input: &Tensor, axes: &[usize]) -> Resul
     let (op, old) = (call.op, input.shape());
     let inverse = super::inverse_order(call, axes, old)?;
     let shape: Vec<_> = axes.iter().map(|&axis| old[axis]).collect();
+    // Axes in their own order move nothing at any size.
+    if !axes.is_sorted() {
+        prepare_transpose(call)?;
+    }
     if axes.iter().filter(|&&axis| old[axis] != 1).is_sorted() {
-        // Axes in their own order move nothing at any size.
-        if !axes.is_sorted() {
-            prepare_transpose(call)?;
-        }
         return unmoved(call, input, &shape);
     }
     let mut view = View::of(input);
     view.steps = axes.iter().map(|&axis| view.steps[axis]).collect();
-    Ok(collect_transposed(call, input, &view, &shape)?.with_rule(
-        [Some(input)],
-        move |gradient, _| {
-            Ok([Some(transpose(Call::new(op, gradient.gpu()), gradient, &inverse)?)])
-        },
-    ))
+    Ok(collect(call, input, &view, &shape)?.with_rule([Some(input)], move |gradient, _| {
+        Ok([Some(transpose(Call::new(op, gradient.gpu()), gradient, &inverse)?)])
+    }))
 }
 
 /// `input` repeated to fill `shape`, by NumPy's rule: the last axes are lined up, and each of the

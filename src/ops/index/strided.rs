@@ -227,7 +227,8 @@ fn job<'a>(
         .update("destination", to, [to.words()], move |tile| reach(1, tile))
 }
 
-/// A new untracked tensor with the elements of `view`, a view of `input`.
+/// A new untracked tensor with the elements of `view`, a view of `input`. Under a card's policy, a
+/// view that moves the last axis goes through tiles in workgroup memory.
 pub(super) fn collect(
     call: Call<'_>,
     input: &Tensor,
@@ -235,24 +236,14 @@ pub(super) fn collect(
     shape: &[usize],
 ) -> Result<Tensor> {
     let output = call.output(shape, input.dtype())?;
-    copy(call, shape, view, &View::of(&output))?;
-    Ok(output)
-}
-
-/// As [`collect`], for a view that may have another last axis than `input`. Under a card's policy
-/// that goes through tiles in workgroup memory.
-pub(super) fn collect_transposed(
-    call: Call<'_>,
-    input: &Tensor,
-    view: &View<'_>,
-    shape: &[usize],
-) -> Result<Tensor> {
-    prepare_transpose(call)?;
-    let output = call.output(shape, input.dtype())?;
     let destination = View::of(&output);
     let mut outer = merged(shape, view, &destination);
     let columns = outer.pop().unwrap_or(SINGLE);
-    let rows = outer.iter().position(|own| own.steps[0] == 1).map(|axis| outer.remove(axis));
+    let rows = outer.iter().position(|own| own.steps[0] == 1).filter(|_| columns.steps[0] > 1);
+    let rows = rows.map(|axis| outer.remove(axis));
+    if rows.is_some() {
+        prepare_transpose(call)?;
+    }
     let tiled = rows.and_then(|rows| Some((rows, tile_row_bits(rows.len, columns.len)?)));
     let Some((rows, row_bits)) = tiled.filter(|_| call.is_coalesced()) else {
         copy(call, shape, view, &destination)?;
@@ -271,7 +262,7 @@ pub(super) fn collect_transposed(
     Ok(output)
 }
 
-/// Compiles what [`collect_transposed`] needs at any size.
+/// Compiles what [`collect`] needs for a transpose of any size.
 pub(super) fn prepare_transpose(call: Call<'_>) -> Result<()> {
     call.prepare(&Write::Copy.kernel())?;
     if call.is_coalesced() { call.prepare(&transpose_kernel()) } else { Ok(()) }

@@ -55,6 +55,22 @@ fn one_bad_value_anywhere_skips_the_step_and_names_its_weight() -> Result<()> {
 }
 
 #[test]
+fn a_step_waits_once_whether_it_is_taken_or_skipped() -> Result<()> {
+    let gpu = alone();
+    for method in [Method::Sgd, Method::AdamW] {
+        let mut run = Run::new(&gpu, 0, method);
+        for brightness in [1.0, f64::NAN, 1e21] {
+            let gradients = run.gradients(0, brightness)?;
+            let before = internals::counts(&gpu).waits;
+            let step = run.optimizer.step(gradients)?;
+            assert_eq!(internals::counts(&gpu).waits - before, 1);
+            assert_eq!(step.skipped.is_none(), brightness == 1.0);
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn the_first_update_to_overflow_is_named() -> Result<()> {
     let parameters = Parameters::new(gpu(), 0);
     let mut terms = Vec::new();

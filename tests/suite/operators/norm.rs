@@ -195,6 +195,18 @@ fn check_far_means(len: usize) {
 }
 
 #[test]
+fn an_outlier_at_the_start_of_a_long_line_costs_no_accuracy() {
+    for (gpu, len) in [(gpu(), 16_001), (gpu(), 40_003), (gpus()[1], 3001)] {
+        let mut input = Random::new(6).array([1, 2, len]);
+        input.values[0] = 3e4;
+        let want = Kind::Instance.standardize(&input);
+        for (norm, output) in of_each_line(&input.upload(gpu)).iter().enumerate() {
+            want.assert_matches(output, &format!("norm {norm} of {len}"));
+        }
+    }
+}
+
+#[test]
 fn a_norm_takes_few_launches() {
     let gpu = open(GpuOptions::new().check(false));
     for (kind, shape, most) in [
