@@ -60,13 +60,13 @@ pub fn fused_product(
     activation: &str,
     order: Option<&[usize]>,
 ) -> Result<Tensor> {
-    use ProductActivation::{Gelu, GeluTanh, HardSwish, Identity, Relu, Silu};
+    use ProductActivation::{Gelu, GeluTanh, HardSwish, Identity, Relu, Sigmoid, Silu};
     let call = Call::new("fused_product", factors[0].0.gpu());
     let [a, b] = factors.map(|(tensor, slices, order)| {
         let slice = |view: Strided, (axis, range)| view.slice(call, axis, range);
         slices.iter().cloned().enumerate().try_fold(tensor.into(), slice)?.permute(call, order)
     });
-    let activation = ([Identity, Relu, Silu, HardSwish, Gelu, GeluTanh].into_iter())
+    let activation = ([Identity, Relu, Silu, HardSwish, Gelu, GeluTanh, Sigmoid].into_iter())
         .find(|own| format!("{own:?}") == activation)
         .ok_or_else(|| call.bad_argument(format!("there is no activation {activation}")))?;
     let fused = bias_gain_residual.map(|tensor| tensor.map(Strided::from));

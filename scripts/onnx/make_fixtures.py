@@ -116,6 +116,36 @@ detector (float[1, 2, h, w] image) => (float[] boxes, int64[] labels, float[] ar
         area = ReduceMax<keepdims = 0>(box)
     }>
 }"""
+# Slices, joins and chains, as in the neck and the head of a one-stage detector.
+BLOCKS = """
+blocks (float[n, 2, h, w] image) => (float[] boxes, float[] mask)
+<int64[2] halves = {2, 2}, float[4] twice = {1, 1, 2, 2}, float half = {0.5}, float one = {1},
+ float root = {1.4142135}> {
+    low = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(image, stem)
+    gate = Sigmoid(low)
+    both = Mul(low, gate)
+    left, right = Split<axis = 1>(both, halves)
+    sums = Conv<pads = [1, 1, 1, 1]>(right, inner)
+    scaled = Div(sums, root)
+    error = Erf(scaled)
+    lifted = Add(error, one)
+    doubled = Mul(sums, lifted)
+    smooth = Mul(doubled, half)
+    deep = Add(right, smooth)
+    joined = Concat<axis = 1>(left, right, deep)
+    pooled = GlobalAveragePool(joined)
+    weights = HardSigmoid(pooled)
+    weighted = Mul(joined, weights)
+    excited = Add(joined, weighted)
+    large = Resize(excited, , twice)
+    neck = Concat<axis = 1>(large, image)
+    logits = Conv(neck, head)
+    mask = Sigmoid(logits)
+    middle = Add(left, deep)
+    centres = Mul(middle, half)
+    sizes = Sub(deep, left)
+    boxes = Concat<axis = 1>(centres, sizes)
+}"""
 HALF = """
 half (float[1, 2, 4, 4] image) => (float16[] y) {
     x = Cast<to = 10>(image)
@@ -165,6 +195,10 @@ def main() -> None:
 
     weights = {"weight": normal(3, 2, 3, 3).astype(np.float16)}
     write("half", 17, HALF, weights, {"": {"image": normal(1, 2, 4, 4)}})
+
+    weights = {"stem": normal(4, 2, 3, 3), "inner": normal(2, 2, 3, 3), "head": normal(1, 8, 1, 1)}
+    weights = {name: value / 3 for name, value in weights.items()}
+    write("blocks", 17, BLOCKS, weights, {"": {"image": normal(2, 2, 6, 10)}})
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ struct Params {
     residual: Window,
     output: Window,
     input_size: vec2<u32>,
+    // The first group and channel that are read, of a tensor that may have more.
+    input_start: vec2<u32>,
     // Runs in a row of taps, and rows.
     runs: vec2<u32>,
     stride: vec2<u32>,
@@ -25,15 +27,25 @@ struct Params {
     origin: vec2<u32>,
     output_step: vec2<u32>,
     output_offset: vec2<u32>,
+    output_start: vec2<u32>,
+    residual_start: vec2<u32>,
     input_channels: u32,
     first: u32,
     last: u32,
     has_bias: u32,
     has_residual: u32,
+    residual_is_beside: u32,
+    residual_is_last: u32,
     activation: u32,
+    gain: f32,
 }
 
 @group(0) @binding(0) var<storage, read> input: array<f32>;
+
+// The index of a group's first input.
+fn input_origin(image: u32, group: u32) -> u32 {
+    return at5(p.input, image, group + p.input_start.x, p.input_start.y, 0u, 0u);
+}
 
 // The input columns that this launch may read for `taps` taps from `first_tap` on, as (start, count).
 fn readable_columns(first_tap: u32, taps: u32) -> vec2<u32> {

@@ -21,7 +21,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let readable = readable_box();
     let low = readable.xy;
     let count = readable.zw;
-    let plane_at = at5(p.input, image, group, 0u, 0u, 0u);
+    let plane_at = input_origin(image, group);
 {% for r in range(taps_y) %}{% for s in range(taps_x) %}
     let w{{ r }}_{{ s }} = vec4(weights[at4(p.weights, group, channel, {{ r }}u, {{ s }}u)]);
 {% endfor %}{% endfor %}

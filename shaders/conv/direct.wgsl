@@ -66,7 +66,7 @@ fn main(
     let own_rows = select(0u, min(ROWS, p.rows.end - y), index == 0u);
 
     let corner = p.origin + vec2(x, y) * p.stride;
-    let image_at = at5(p.input, image, group, 0u, 0u, 0u);
+    let image_at = input_origin(image, group);
     let channel_stride = p.input.strides.z;
     // Neighbouring pixels have common inputs only when a run has several taps.
     let spacing = select(1u, p.stride.x, TAPS == 1u);

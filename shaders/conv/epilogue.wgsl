@@ -1,5 +1,7 @@
 // How a convolution's sums reach its output. Pairs in `Params` are (x, y).
-// A place is a pair of indices: in the output, and in the residual.
+// A place is a pair of indices: in the output, and in the residual. Each of those may be some channels of
+// a larger tensor, from the group and the channel that its `start` gives. A residual that `is_beside`
+// the output is in the same tensor, and is read through the same binding.
 
 {% include "shared/activation.wgsl" %}
 
@@ -10,8 +12,8 @@
 fn locate(image: u32, group: u32, channel: u32, position: vec2<u32>) -> vec2<u32> {
     let at = position * p.output_step + p.output_offset;
     return vec2(
-        at5(p.output, image, group, channel, at.y, at.x),
-        at5(p.residual, image, group, channel, at.y, at.x),
+        at5(p.output, image, group + p.output_start.x, channel + p.output_start.y, at.y, at.x),
+        at5(p.residual, image, group + p.residual_start.x, channel + p.residual_start.y, at.y, at.x),
     );
 }
 
@@ -38,11 +40,19 @@ fn finish(place: vec2<u32>, spacing: vec2<u32>, count: u32, sums: vec4<f32>) {
     if p.first == 0u {
         values += vec4(output[at.x], output[at.y], output[at.z], output[at.w]);
     }
-    if (p.last & p.has_residual) != 0u {
-        let added = place.y + offsets * spacing.y;
-        values += vec4(residual[added.x], residual[added.y], residual[added.z], residual[added.w]);
+    values *= select(1.0, p.gain, p.last != 0u);
+    // Adding -0 changes no value.
+    var added = floats(SIGNS);
+    if (p.last & p.residual_is_beside) != 0u {
+        let beside = at + dot(p.residual_start - p.output_start, p.output.strides.yz);
+        added = vec4(output[beside.x], output[beside.y], output[beside.z], output[beside.w]);
+    } else if (p.last & p.has_residual) != 0u {
+        let apart = place.y + offsets * spacing.y;
+        added = vec4(residual[apart.x], residual[apart.y], residual[apart.z], residual[apart.w]);
     }
-    values = activate(values, p.last * p.activation);
+    let is_last = p.residual_is_last != 0u;
+    values = activate(select(values + added, values, is_last), p.last * p.activation);
+    values = select(values, values + added, is_last);
     // Spare sums land on the last place that counts, and its own sum then overwrites them.
     output[at.w] = values.w;
     output[at.z] = values.z;

@@ -42,7 +42,7 @@ fn main(
 
     let fetched = pixel_at(workgroup.y * PIXELS + lane % PIXELS);
     let corner = p.origin + fetched.position * p.stride;
-    let image_at = at5(p.input, fetched.image, group, 0u, 0u, 0u);
+    let image_at = input_origin(fetched.image, group);
     var weights_at = at4(p.weights, group, channel / BLOCK, p.steps.start, 0u);
     var cursor = digits_of(p.steps.start, p.runs);
 {% for m in range(fragments) %}{% for n in range(fragments) %}

@@ -64,7 +64,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
 
     let fetched = pixel_at(workgroup.y * PIXELS + lane);
     let corner = p.origin + fetched.position * p.stride;
-    let image_at = at5(p.input, fetched.image, group, 0u, 0u, 0u);
+    let image_at = input_origin(fetched.image, group);
     var weights_at = at4(p.weights, group, channel / BLOCK, p.steps.start, lane);
     var cursor = digits_of(p.steps.start, p.runs);
     var side = 0u;

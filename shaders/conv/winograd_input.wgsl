@@ -10,6 +10,7 @@ struct Params {
     input: Window,
     transformed: Window,
     input_size: vec2<u32>,
+    input_start: vec2<u32>,
     origin: vec2<u32>,
 }
 
@@ -31,7 +32,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 
     let corner = p.origin + 4u * vec2(x, y);
 {% for i in range(side) %}
-    let line{{ i }} = at4(p.input, image, channel, corner.y + {{ i }}u, corner.x);
+    let line{{ i }} = at5(p.input, image, 0u, channel + p.input_start.y, corner.y + {{ i }}u, corner.x);
     let width{{ i }} = select(0u, p.input_size.x, corner.y + {{ i }}u < p.input_size.y);
     let row{{ i }} = {{ transform }}(
     {% for j in range(side) %}

@@ -12,11 +12,16 @@ struct Params {
     output: Window,
     output_step: vec2<u32>,
     output_offset: vec2<u32>,
+    output_start: vec2<u32>,
+    residual_start: vec2<u32>,
     first: u32,
     last: u32,
     has_bias: u32,
     has_residual: u32,
+    residual_is_beside: u32,
+    residual_is_last: u32,
     activation: u32,
+    gain: f32,
 }
 
 @group(0) @binding(0) var<storage, read> products: array<f32>;

@@ -21,12 +21,12 @@ fn mish_slope(x: Floats) -> Floats {
     return gate + gated(x, (1.0 - gate * gate) * sigmoid(x));
 }
 
-fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
+fn compute_activation_gradients(code: u32, a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
     let b = floats(b_bits);
     let c = floats(c_bits);
     let is_positive = b > ZEROS;
     var slope = ONES;
-    switch p.function_code {
+    switch code {
         // `b` is the output.
         case TanhGradient: { slope = (1.0 - b) * (1.0 + b); }
         case ErfGradient: { slope = 1.1283792 * decay(b * b); }

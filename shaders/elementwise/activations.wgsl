@@ -13,11 +13,11 @@ fn exp_minus_one(x: Floats) -> Floats {
     return select(decay(x) - 1.0, x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * tail))), abs(x) < Floats(0.3));
 }
 
-fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
+fn compute_activations(code: u32, a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
     let a = floats(a_bits);
     let b = floats(b_bits);
     var result = a;
-    switch p.function_code {
+    switch code {
         case Tanh: { result = hyperbolic_tangent(a); }
         case Erf: { result = error_function(a); }
         case Gelu: { result = gated(a, normal_cdf(a)); }

@@ -26,12 +26,12 @@ fn quotients(x: Floats, y: Floats) -> Floats {
     return Floats({% for i in range(4) %}rounded_quotient(x[{{ i }}], y[{{ i }}], p.output.zero), {% endfor %});
 }
 
-fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
+fn compute_arithmetic(code: u32, a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
     let a = floats(a_bits);
     let b = floats(b_bits);
     let c = floats(c_bits);
     var result = a_bits;
-    switch p.function_code {
+    switch code {
         case Div: { result = words(quotients(a, b)); }
         case Minimum: { result = words(smaller(a, b)); }
         case Maximum: { result = words(larger(a, b)); }

@@ -27,12 +27,12 @@ fn hard_swish_slope(x: Floats) -> Floats {
     return keep_nan(select(Floats(x > ZEROS), x / 3.0 + 0.5, abs(x) < Floats(3.0)), x);
 }
 
-fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
+fn compute_curves(code: u32, a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
     let a = floats(a_bits);
     let b = floats(b_bits);
     let c = floats(c_bits);
     var result = a;
-    switch p.function_code {
+    switch code {
         case Exp: { result = exponential(a); }
         case Log: { result = logarithm(a); }
         case Sqrt: { result = square_root(a); }

@@ -16,14 +16,14 @@ fn negated(x: Words, chosen: Flags) -> Words {
 }
 
 // Backends differ on the signed forms, so this divides magnitudes.
-fn divide(x: Words, y: Words) -> Outcome {
+fn divide(code: u32, x: Words, y: Words) -> Outcome {
     let whole = negated(x, x >= SIGNS) / max(negated(y, y >= SIGNS), INT_ONES);
     let quotient = negated(whole, (x ^ y) >= SIGNS);
-    if p.function_code == IntegerDiv {
+    if code == IntegerDiv {
         return Outcome(quotient, (y == INT_ZEROS) | ((x == SIGNS) & (y == ~INT_ZEROS)));
     }
     let rest = x - quotient * y;
-    let takes_sign = Flags(p.function_code == IntegerMod) & (rest != INT_ZEROS) & ((rest ^ y) >= SIGNS);
+    let takes_sign = Flags(code == IntegerMod) & (rest != INT_ZEROS) & ((rest ^ y) >= SIGNS);
     return Outcome(select(rest, rest + y, takes_sign), y == INT_ZEROS);
 }
 
@@ -67,17 +67,17 @@ fn real_power(base: Words, exponent: Floats, rough: Words) -> Outcome {
     return Outcome(select(other.bits, exact.bits, is_whole), failed);
 }
 
-fn compute(a: Words, b: Words, c: Words, d: Words) -> Words {
+fn compute_integers(code: u32, a: Words, b: Words, c: Words, d: Words) -> Words {
     let x = bitcast<vec4<i32>>(a);
     let y = bitcast<vec4<i32>>(b);
     // Not an `Outcome`: naga gives a struct in a variable a layout that SPIR-V forbids.
     var bits = a;
     var failed = Flags(false);
-    switch p.function_code {
+    switch code {
         case IntegerAdd: { bits = a + b; failed = sums_overflow(a, b); }
         case IntegerSub: { bits = a - b; failed = ((a ^ b) & (a ^ (a - b))) >= SIGNS; }
         case IntegerMul: { bits = a * b; failed = products_overflow(a, b); }
-        case IntegerDiv, IntegerFmod, IntegerMod: { let result = divide(a, b); bits = result.bits; failed = result.failed; }
+        case IntegerDiv, IntegerFmod, IntegerMod: { let result = divide(code, a, b); bits = result.bits; failed = result.failed; }
         case IntegerMinimum: { bits = select(a, b, y < x); }
         case IntegerMaximum: { bits = select(a, b, y > x); }
         case IntegerAbs: { bits = negated(a, a >= SIGNS); failed = a == SIGNS; }

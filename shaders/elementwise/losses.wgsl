@@ -14,11 +14,11 @@ fn smooth_l1_slope(error: Floats, beta: Floats) -> Floats {
     return keep_nan(select(far, error / beta, magnitudes(error) < words(beta)), error);
 }
 
-fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
+fn compute_losses(code: u32, a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
     let a = floats(a_bits);
     let b = floats(b_bits);
     var term = a;
-    switch p.function_code {
+    switch code {
         case Weighted: {}
         case Counts: { return words(select(a, ZEROS, are_zero(floats(c_bits)))); }
         case Logistic: {

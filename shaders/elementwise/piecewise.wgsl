@@ -11,11 +11,11 @@ fn nearest_half(x: Floats) -> Floats {
     return keep_nan(with_sign(with_bits(rounded, INFINITIES, normal > words(Floats(65504.0))), x), x);
 }
 
-fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
+fn compute_piecewise(code: u32, a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
     let a = floats(a_bits);
     let b = floats(b_bits);
     var result = a;
-    switch p.function_code {
+    switch code {
         case Floor: { result = floor(a); }
         case Ceil: { result = ceil(a); }
         case Round: { result = round(a); }

@@ -9,13 +9,13 @@ fn scaled_down(x: Floats, scale: Floats) -> Floats {
     return floats(words(quotient) | Words(p.output.zero));
 }
 
-fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
+fn compute_reductions(code: u32, a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
     let a = floats(a_bits);
     let b = floats(b_bits);
     let c = floats(c_bits);
     let d = floats(d_bits);
     var result = a;
-    switch p.function_code {
+    switch code {
         // No quotient can undo a factor of 0, so the gradient of a product counts zeros apart.
         case IsZero: { result = Floats(are_zero(a)); }
         case NonzeroOrOne: { result = select(a, ONES, are_zero(a)); }

@@ -18,18 +18,18 @@ fn remainder(x: Floats, y: Floats) -> Floats {
     return with_bits(result, NANS, !are_finite(x) | are_nan(y) | are_zero(y));
 }
 
-fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
+fn compute_special(code: u32, a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
     let a = floats(a_bits);
     let b = floats(b_bits);
     var result = a;
-    switch p.function_code {
+    switch code {
         case Atan: { result = keep_nan(arc_tangent(a), a); }
         case Sin: { result = sine(a); }
         case Cos: { result = cosine(a); }
         case Pow: { result = power(a, b); }
         case Fmod, Mod: {
             result = remainder(a, b);
-            if p.function_code == Mod {
+            if code == Mod {
                 let is_opposed = !are_zero(result) & ((a_bits ^ b_bits) >= SIGNS);
                 result = with_sign(select(result, result + b, is_opposed), b);
             }

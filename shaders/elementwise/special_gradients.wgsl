@@ -18,13 +18,13 @@ fn power_slope(base: Floats, exponent: Floats) -> Floats {
     return gated(power(base, exponent - 1.0), exponent);
 }
 
-fn compute(a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
+fn compute_special_gradients(code: u32, a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
     let a = floats(a_bits);
     let b = floats(b_bits);
     let c = floats(c_bits);
     let d = floats(d_bits);
     var result = a;
-    switch p.function_code {
+    switch code {
         case AtanGradient: { result = a * arc_tangent_slope(b); }
         case SinGradient: { result = a * cosine(b); }
         case CosGradient: { result = -a * sine(b); }

@@ -50,10 +50,10 @@ fn activated(x: Floats, activation: u32) -> Floats {
         gate = saturate(x * (1.0 / 6.0) + 0.5);
     } else if activation == Gelu {
         gate = normal_cdf(x);
-    } else if (activation == Silu) | (activation == GeluTanh) {
-        gate = sigmoid(select(gelu_logit(x), x, activation == Silu));
+    } else if (activation == Silu) | (activation >= GeluTanh) {
+        gate = sigmoid(select(x, gelu_logit(x), activation == GeluTanh));
     }
-    return keep_nan(gated(x, gate), x);
+    return keep_nan(select(gated(x, gate), gate, activation == Sigmoid), x);
 {% else %}
     if activation == Relu {
         return select(x, ZEROS, (x <= ZEROS) & !are_nan(x));

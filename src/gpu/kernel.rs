@@ -107,6 +107,7 @@ impl fmt::Display for Kernel {
         self.constants.iter().try_for_each(|(name, value)| match value {
             Constant::Number(number) => write!(f, " {name}={number}"),
             Constant::Name(choice) => write!(f, " {name}={choice}"),
+            Constant::Cases([only]) => write!(f, " {name}={only}"),
             Constant::Cases(_) => Ok(()),
         })?;
         self.label.map_or(Ok(()), |label| write!(f, " {label}"))

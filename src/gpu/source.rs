@@ -137,7 +137,7 @@ fn check_constants(kernel: &Kernel, rendered: &Environment<'_>) -> Result<(), St
         if let Constant::Name(choice) = constant {
             let (literal, path) = (format!("\"{choice}\""), format!("/{choice}.wgsl"));
             // It chose a file to include.
-            if !read.contains(name) && files.iter().any(|file| file.name().ends_with(&path)) {
+            if files.iter().any(|file| file.name().ends_with(&path)) {
                 continue;
             }
             if !files.iter().any(|file| file.source().contains(&literal)) {

@@ -104,6 +104,11 @@ impl Storage {
         Arc::as_ptr(&self.body).addr()
     }
 
+    /// Whether one is a clone of the other. wgpu refuses a launch that writes one and reads the other.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.body, &other.body)
+    }
+
     pub(super) fn with_trace(&self, trace: Option<Trace>) -> Self {
         Self { body: Arc::clone(&self.body), trace }
     }

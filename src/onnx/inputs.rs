@@ -139,8 +139,16 @@ impl<'a> Inputs<'a> {
 
 /// The one element type of `values`, of which there is at least one.
 pub(super) fn same_type(call: Call<'_>, values: &[&Value]) -> Result<ElementType> {
-    let first = values[0].element_type();
-    match values.iter().map(|value| value.element_type()).find(|&other| other != first) {
+    same_element_type(call, values.iter().map(|value| value.element_type()))
+}
+
+pub(super) fn same_element_type(
+    call: Call<'_>,
+    types: impl IntoIterator<Item = ElementType>,
+) -> Result<ElementType> {
+    let mut types = types.into_iter();
+    let first = types.next().ok_or_else(|| call.internal("there are no inputs"))?;
+    match types.find(|&other| other != first) {
         None => Ok(first),
         Some(other) => Err(Error::DType {
             op: call.op,

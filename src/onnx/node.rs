@@ -65,6 +65,11 @@ impl<'a> Node<'a> {
         self.sources[..self.inputs()].get(input)?.constant()
     }
 
+    /// Whether an optional input is there.
+    pub fn is_given(&self, input: usize) -> bool {
+        !matches!(self.sources[..self.inputs()].get(input), None | Some(Source::Absent))
+    }
+
     fn take<T>(
         &mut self,
         name: &str,

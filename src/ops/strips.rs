@@ -18,12 +18,21 @@ impl Strips {
         Self { per_invocation, least: neighbours.div_ceil(stride.max(1)) }
     }
 
+    /// The strips of a line of `len` positions.
+    pub fn count(self, len: usize) -> usize {
+        len.div_ceil(self.per_invocation).max(len.min(self.least))
+    }
+
+    pub fn attach<const N: usize>(self, job: Job<'_, N>) -> Job<'_, N> {
+        job.param("least_strips", self.least)
+    }
+
     /// Runs `job`, whose lines lie along its axis `along`, with so many `accesses` at a position.
     pub fn run(self, job: Job<'_, 3>, along: usize, accesses: u64) -> crate::Result<()> {
-        job.param("least_strips", self.least).run(move |tile| {
+        self.attach(job).run(move |tile| {
             let mut counts = tile.map(Span::len);
             let len = counts[along];
-            counts[along] = len.div_ceil(self.per_invocation).max(len.min(self.least));
+            counts[along] = self.count(len);
             let each = len.div_ceil(counts[along].max(1)) as u64;
             Cost::flat(Cost::product(counts), 64, accesses * each + 4, each + 1)
         })

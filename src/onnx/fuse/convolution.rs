@@ -1,6 +1,7 @@
 //! A convolution and what follows it.
 //!
-//! Its kernel adds the bias, then the residual, and then applies the activation.
+//! Its kernel adds the bias and multiplies by a gain. Then come a residual and an activation, in
+//! either order.
 
 use super::net::{At, Net};
 use crate::Result;
@@ -8,14 +9,14 @@ use crate::gpu::Call;
 use crate::onnx::graph::{Source, Step};
 use crate::onnx::operators::{ADD, Convolution, MUL, Role};
 use crate::onnx::{ElementType, Value};
+use crate::ops::Activation;
 
 /// The inputs of a convolution's step.
 const WEIGHT: usize = 1;
 const BIAS: usize = 2;
-const RESIDUAL: usize = 3;
+const RESIDUAL: usize = Convolution::RESIDUAL;
 
-/// The scales that may go into the weights. Under a larger one, terms of both signs could overflow
-/// and make a NaN, and under a smaller one, the weights could vanish.
+/// The scales that may go into the weights. Outside these, some weights could vanish.
 const FOLDABLE: std::ops::RangeInclusive<f64> = 1e-18..=1024.0;
 
 pub(super) fn find(net: &mut Net<'_>, at: At) -> Result<()> {
@@ -35,23 +36,41 @@ pub(super) fn find(net: &mut Net<'_>, at: At) -> Result<()> {
             last = next;
         }
         if last != at {
-            filters.store(call, &mut sources)?;
+            layer.gain = filters.store(call, &mut sources)?;
         }
     }
-    if let Some((next, input)) = net.follower(last).filter(|&(next, _)| net.step(next).op == "Add")
-    {
-        (sources[RESIDUAL], last) = (net.step(next).sources[1 - input].clone(), next);
+    let addend = |last| {
+        let (next, input) = net.follower(last).filter(|&(next, _)| net.step(next).op == "Add")?;
+        Some((net.step(next).sources[1 - input].clone(), next))
+    };
+    if let Some(added) = addend(last) {
+        (sources[RESIDUAL], last) = added;
     }
     if let Some((next, _)) = net.follower(last)
-        && let Role::Activation(activation) = net.step(next).operator.role
+        && let Some(activation) = activation_of(net.step(next))
     {
         (layer.activation, last) = (activation, next);
+        // A constant is nearly always broadcast, which a chain does better.
+        if let Source::Absent = sources[RESIDUAL]
+            && let Some(added) = addend(last).filter(|(source, _)| !net.is_from_shapes(source))
+        {
+            ((sources[RESIDUAL], last), layer.residual_is_last) = (added, true);
+        }
     }
     if last != at {
         let (operator, targets) = (layer.operator(), net.step(last).targets.clone());
         net.replace(last, Step { operator, sources, targets, ..conv.clone() });
     }
     Ok(())
+}
+
+fn activation_of(step: &Step) -> Option<Activation> {
+    match (&step.operator.role, step.op) {
+        (&Role::Activation(activation), _) => Some(activation),
+        (Role::Gelu { by_tanh: false }, _) => Some(Activation::Gelu),
+        (_, "Sigmoid") => Some(Activation::Sigmoid),
+        _ => None,
+    }
 }
 
 /// A constant weight and bias, with a scale and then a shift for each output channel.
@@ -116,7 +135,12 @@ impl Filters {
             && value.shape().iter().enumerate().all(fits)
     }
 
-    fn store(self, call: Call<'_>, sources: &mut [Source]) -> Result<()> {
+    /// Gives the power of two that the kernel must still multiply by. With it, no weight grows:
+    /// larger terms of both signs could overflow and make a NaN.
+    fn store(mut self, call: Call<'_>, sources: &mut [Source]) -> Result<f32> {
+        let largest = self.affine.iter().fold(1.0, |most, [scale, _]| scale.abs().max(most));
+        let gain = (largest.ceil() as u32).next_power_of_two() as f32;
+        self.affine.as_flattened_mut().iter_mut().for_each(|number| *number /= f64::from(gain));
         // Both kinds of float are held as f32.
         let plain = |value: &Value| value.retyped(ElementType::F32);
         let constant = |value: Value| Source::Constant(value.retyped(self.weight.element_type()));
@@ -134,6 +158,6 @@ impl Filters {
             Some(bias) => ADD.apply(call, &MUL.apply(call, &plain(bias), &scale)?, &shift)?,
             None => shift,
         });
-        Ok(())
+        Ok(gain)
     }
 }

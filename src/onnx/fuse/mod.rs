@@ -6,12 +6,19 @@
 
 mod activation;
 mod casts;
+mod chain;
+mod channels;
+mod concat;
 mod convolution;
+mod joins;
 mod net;
 mod norm;
+mod parts;
 mod region;
 mod shapes;
+mod views;
 
+pub(super) use joins::Fill;
 pub(super) use shapes::Shapes;
 
 use super::graph::{Slot, Source, Step};
@@ -32,6 +39,9 @@ const PATTERNS: &[Pattern] = &[
     Pattern::At(norm::spelt_out),
     Pattern::At(norm::of_groups),
     Pattern::At(convolution::find),
+    Pattern::Whole(views::divide_splits),
+    Pattern::Whole(joins::find),
+    Pattern::Whole(parts::find),
 ];
 
 /// A graph that is still being rewritten. Each step comes after those that it reads from.

@@ -87,7 +87,8 @@ impl Pairwise {
     }
 
     fn operator(self) -> Result<Operator> {
-        Ok(Operator::single(move |inputs| self.over_all(inputs)))
+        Ok(Operator::single(move |inputs| self.over_all(inputs))
+            .with_link(Link::Binary(self.device)))
     }
 
     fn over_all(self, inputs: &Inputs<'_>) -> Result<Value> {
@@ -237,5 +238,6 @@ fn power(_: &mut Node) -> Result<Operator> {
         };
         let result = POW.apply(call, &cast(call, base, common)?, &cast(call, exponent, common)?)?;
         cast(call, &result, element)
-    }))
+    })
+    .with_link(Link::Binary(Binary::Pow)))
 }

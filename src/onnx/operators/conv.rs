@@ -4,6 +4,9 @@ use super::arithmetic::ADD;
 use super::prelude::*;
 use super::unary::activate;
 use super::window::{AutoPad, Side, Window};
+use crate::DType;
+use crate::ops::conv::{Layer, Tail};
+use crate::ops::part::Part;
 use crate::ops::{Activation, Conv2d, ConvTranspose2d};
 
 pub(super) const OPERATORS: &[Entry] = &[
@@ -23,7 +26,11 @@ pub(in crate::onnx) struct Convolution {
     window: Window,
     groups: usize,
     transposed: Option<Transposed>,
+    /// Multiplies the sums with their bias.
+    pub gain: f32,
     pub activation: Activation,
+    /// Whether the residual is added after the activation, and not before.
+    pub residual_is_last: bool,
 }
 
 #[derive(Clone)]
@@ -48,17 +55,20 @@ struct Operands {
     weight: Tensor,
 }
 
-/// What the kernel does to its sums before it stores them.
-struct Epilogue {
-    bias: Option<Tensor>,
-    residual: Option<Tensor>,
-    activation: Activation,
-}
-
 impl Convolution {
+    /// The number of the residual among its inputs.
+    pub const RESIDUAL: usize = 3;
+
     fn read(node: &mut Node, transposed: Option<Transposed>) -> Result<Self> {
         let (window, groups) = (Window::read(node)?, node.count("group")?.unwrap_or(1));
-        Ok(Self { window, groups, transposed, activation: Activation::Identity })
+        Ok(Self {
+            window,
+            groups,
+            transposed,
+            gain: 1.0,
+            activation: Activation::Identity,
+            residual_is_last: false,
+        })
     }
 
     pub fn operator(self) -> Operator {
@@ -66,12 +76,8 @@ impl Convolution {
         // Shapes are found before a residual is taken in, which might broadcast the result.
         let rule = ShapeRule::new(2, move |inputs, shapes| {
             let axes = layer.axes(inputs.call, shapes[0], shapes[1])?;
-            let filters = match layer.transposed {
-                None => shapes[1][0],
-                Some(_) => shapes[1][1].saturating_mul(layer.groups),
-            };
             let sizes = axes.iter().map(|axis| axis.size);
-            Ok(vec![[shapes[0][0], filters].into_iter().chain(sizes).collect()])
+            Ok(vec![[shapes[0][0], layer.filters(shapes[1])].into_iter().chain(sizes).collect()])
         });
         Operator::single(move |inputs| self.run(inputs)).with_role(role).with_shape(rule)
     }
@@ -79,6 +85,39 @@ impl Convolution {
     /// The axis of the weight that has one entry for each output channel, if one has.
     pub fn filter_axis(&self) -> Option<usize> {
         if self.transposed.is_none() { Some(0) } else { (self.groups == 1).then_some(1) }
+    }
+
+    /// The output channels, with a `weight` of at least two dimensions.
+    pub fn filters(&self, weight: &[usize]) -> usize {
+        if self.transposed.is_none() { weight[0] } else { weight[1].saturating_mul(self.groups) }
+    }
+
+    /// Convolves a part of a tensor with the weight among `inputs`, into the part that `place` gives
+    /// for the result's shape. False, with nothing done, unless it has two spatial axes, and the
+    /// residual has the result's shape.
+    pub fn run_on(
+        &self,
+        inputs: &Inputs<'_>,
+        input: &Part,
+        residual: Option<&Part>,
+        place: impl FnOnce(&[usize]) -> Result<Part>,
+    ) -> Result<bool> {
+        let (weight, bias) = (inputs.tensor(1)?, inputs.if_given(2, Inputs::tensor)?);
+        let [rows, columns] = self.axes(inputs.call, &input.shape(), weight.shape())?[..] else {
+            return Ok(false);
+        };
+        let (call, layer) =
+            self.layer(&input.shape(), &weight, [rows, columns], self.activation)?;
+        let shape = layer.output_shape();
+        if residual.is_some_and(|residual| residual.shape() != shape) {
+            return Ok(false);
+        }
+        let tail = self.tail(bias.as_ref(), residual);
+        layer.infer(call, input, &weight, tail, &place(&shape)?).map(|()| true)
+    }
+
+    fn tail<'a>(&self, bias: Option<&'a Tensor>, residual: Option<&'a Part>) -> Tail<'a> {
+        Tail { bias, gain: self.gain, residual, residual_is_last: self.residual_is_last }
     }
 
     fn run(&self, inputs: &Inputs<'_>) -> Result<Value> {
@@ -89,17 +128,26 @@ impl Convolution {
 
         let sizes = axes.iter().map(|axis| axis.size);
         let shape: Vec<_> =
-            [input.shape()[0], weight.shape()[0]].into_iter().chain(sizes).collect();
-        let residual = inputs.optional(3);
+            [input.shape()[0], self.filters(weight.shape())].into_iter().chain(sizes).collect();
         // A residual that must be broadcast, or that has the wrong type, is left to `Add`.
-        let fuses = residual.is_none_or(|residual| {
-            (axes.len() == 2 && self.transposed.is_none())
+        let fuses = |residual: &&Value| {
+            axes.len() == 2
                 && (residual.shape(), residual.element_type()) == (&shape, data.element_type())
-        });
-        let fused = residual.filter(|_| fuses).map(|value| value.tensor(call)).transpose()?;
-        let activation = if fuses { self.activation } else { Activation::Identity };
-        let epilogue = Epilogue { bias, residual: fused, activation };
-        let planar = |operands, axes| self.planar(&operands, axes, &epilogue);
+        };
+        let residual = inputs.optional(Self::RESIDUAL);
+        let (fused, apart) = (residual.filter(fuses), residual.filter(|own| !fuses(own)));
+        let fused = fused.map(|value| Ok(Part::from(&value.tensor(call)?))).transpose()?;
+        let [inside, after] = match apart.is_some() && !self.residual_is_last {
+            true => [Activation::Identity, self.activation],
+            false => [self.activation, Activation::Identity],
+        };
+        let tail = self.tail(bias.as_ref(), fused.as_ref());
+        let planar = |Operands { input, weight }, axes| -> Result<Tensor> {
+            let (call, layer) = self.layer(input.shape(), &weight, axes, inside)?;
+            let output = call.output(&layer.output_shape(), DType::F32)?;
+            layer.infer(call, &Part::from(&input), &weight, tail, &Part::from(&output))?;
+            Ok(output)
+        };
         let result = data.like(match axes[..] {
             [columns] => {
                 let flat = |tensor: &Tensor| match *tensor.shape() {
@@ -124,8 +172,8 @@ impl Convolution {
             }
             _ => planar(Operands { input, weight }, [axes[0], axes[1]])?,
         });
-        match residual.filter(|_| !fuses) {
-            Some(residual) => activate(call, self.activation, &ADD.apply(call, &result, residual)?),
+        match apart {
+            Some(residual) => activate(call, after, &ADD.apply(call, &result, residual)?),
             None => Ok(result),
         }
     }
@@ -170,16 +218,22 @@ impl Convolution {
         Ok(sides.into_iter().enumerate().map(axis).collect())
     }
 
-    fn planar(&self, operands: &Operands, axes: [Axis; 2], epilogue: &Epilogue) -> Result<Tensor> {
-        let (Operands { input, weight }, [rows, columns]) = (operands, axes.map(|axis| axis.side));
-        let (bias, residual) = (epilogue.bias.as_ref(), epilogue.residual.as_ref());
+    /// The library's own 2-D operator, and a call of it.
+    fn layer<'a>(
+        &self,
+        input: &[usize],
+        weight: &'a Tensor,
+        axes: [Axis; 2],
+        activation: Activation,
+    ) -> Result<(Call<'a>, Layer)> {
+        let [rows, columns] = axes.map(|axis| axis.side);
         let (stride, dilation) = ([rows.stride, columns.stride], [rows.dilation, columns.dilation]);
         if self.transposed.is_none() {
             let options = (Conv2d::new().stride(stride).dilation(dilation).groups(self.groups))
                 .padding([rows.before, columns.before, rows.after, columns.after])
-                .activation(epilogue.activation);
-            let options = residual.map_or(options, |residual| options.residual(residual));
-            return ops::conv2d(input, weight, bias, options);
+                .activation(activation);
+            let call = Call::new("conv2d", weight.gpu());
+            return Ok((call, Layer::conv(call, input, weight.shape(), options)?));
         }
         // Where the output ends, against where the kernel's last tap lands.
         let end = |axis: Axis| axis.side.before.saturating_add(axis.size);
@@ -190,8 +244,9 @@ impl Convolution {
             .groups(self.groups))
         .padding([rows.before, columns.before, bottom, right])
         .output_padding(axes.map(|axis| end(axis).saturating_sub(uncropped_size(axis.side))))
-        .activation(epilogue.activation);
-        ops::conv_transpose2d(input, weight, bias, options)
+        .activation(activation);
+        let call = Call::new("conv_transpose2d", weight.gpu());
+        Ok((call, Layer::transposed(call, input, weight.shape(), options)?))
     }
 
     /// Makes a 3-D convolution a 2-D one: each output plane becomes an image, and the input planes

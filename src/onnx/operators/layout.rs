@@ -104,24 +104,36 @@ fn concat(node: &mut Node) -> Result<Operator> {
     let axis = node.int("axis")?.ok_or_else(|| node.missing("axis"))?;
     Ok(Operator::single(move |inputs| {
         concatenated(inputs, &inputs.all()?, inputs.axis(axis, inputs.value(0)?.rank())?)
-    }))
+    })
+    .with_role(Role::Concat { axis }))
 }
 
-/// `axis` is one of the first part's.
-pub(super) fn concatenated(inputs: &Inputs<'_>, parts: &[&Value], axis: usize) -> Result<Value> {
-    let (call, element, first) = (inputs.call, inputs.same_type(parts)?, parts[0].shape());
+/// The shape of parts of these `shapes` end to end along `axis`, which is one of the first's.
+pub(in crate::onnx) fn joined_shape(
+    call: Call<'_>,
+    shapes: &[impl AsRef<[usize]>],
+    axis: usize,
+) -> Result<Vec<usize>> {
+    let (first, shapes) = (shapes[0].as_ref(), shapes.iter().map(AsRef::as_ref));
     let agrees = |shape: &[usize]| {
         shape.len() == first.len()
             && (0..first.len()).all(|at| at == axis || shape[at] == first[at])
     };
-    if let Some(other) = parts.iter().find(|part| !agrees(part.shape())) {
-        let other = other.shape();
+    if let Some(other) = shapes.clone().find(|shape| !agrees(shape)) {
         return Err(
             call.bad_shape(format!("{first:?} and {other:?} may differ only in axis {axis}"))
         );
     }
-    let mut shape = first.to_vec();
-    shape[axis] = parts.iter().fold(0, |sum, part| part.shape()[axis].saturating_add(sum));
+    let mut joined = first.to_vec();
+    joined[axis] = shapes.fold(0, |sum, shape| shape[axis].saturating_add(sum));
+    Ok(joined)
+}
+
+/// `axis` is one of the first part's.
+pub(super) fn concatenated(inputs: &Inputs<'_>, parts: &[&Value], axis: usize) -> Result<Value> {
+    let (call, element) = (inputs.call, inputs.same_type(parts)?);
+    let shape =
+        joined_shape(call, &parts.iter().map(|part| part.shape()).collect::<Vec<_>>(), axis)?;
     if !stay_on_host(parts, &shape) {
         let tensors = parts.iter().map(|part| part.tensor(call)).collect::<Result<Vec<_>>>()?;
         return Ok(Value::on_device(element, ops::concat(tensors, axis)?));

@@ -28,6 +28,7 @@ use std::sync::Arc;
 
 pub(super) use arithmetic::{ADD, MUL};
 pub(super) use conv::Convolution;
+pub(super) use layout::joined_shape;
 pub(super) use nms::corners_kernel;
 pub(super) use reduce::Reduced;
 pub(super) use shape::{shape_value, whole_shape};
@@ -36,11 +37,13 @@ pub(super) use unary::{activation, gelu};
 
 use super::errors::{invalid, unsupported};
 use super::file::{GraphDef, NodeDef};
+use super::fuse::Fill;
 use super::inputs::Inputs;
 use super::node::Node;
 use super::view::{Move, View};
 use super::{ElementType, Value};
 use crate::ops::Activation;
+use crate::ops::elementwise::chain::Link;
 use crate::{Error, Result};
 
 /// What every family's file needs.
@@ -50,6 +53,7 @@ mod prelude {
     pub(super) use crate::onnx::inputs::Inputs;
     pub(super) use crate::onnx::node::Node;
     pub(super) use crate::onnx::{ElementType, Value};
+    pub(super) use crate::ops::elementwise::chain::Link;
     pub(super) use crate::{Result, Tensor, ops};
 }
 
@@ -91,6 +95,8 @@ pub(super) struct Operator {
     pub most_outputs: usize,
     pub role: Role,
     pub shape: Option<ShapeRule>,
+    /// What it does to floats on the device, if that is one function of single elements.
+    pub link: Option<Link>,
 }
 
 /// What the compiler must know of an operator to fold it or fuse it.
@@ -112,6 +118,12 @@ pub(super) enum Role {
         epsilon: f32,
     },
     Conv(Convolution),
+    Concat {
+        axis: i64,
+    },
+    Fill(Fill),
+    /// A `Resize` that takes the nearest elements.
+    Nearest(Arc<resize::Resize>),
     /// `x * scale + shift`, with one of each for each channel.
     Affine {
         scale: Value,
@@ -135,7 +147,13 @@ impl Operator {
         most_outputs: usize,
         function: impl Fn(&Inputs<'_>) -> Result<Vec<Value>> + Send + Sync + 'static,
     ) -> Self {
-        Self { function: Arc::new(function), most_outputs, role: Role::Other, shape: None }
+        Self {
+            function: Arc::new(function),
+            most_outputs,
+            role: Role::Other,
+            shape: None,
+            link: None,
+        }
     }
 
     /// One whose outputs are made of its first input by the moves that `view` gives.
@@ -158,6 +176,10 @@ impl Operator {
 
     pub fn with_shape(self, rule: ShapeRule) -> Self {
         Self { shape: Some(rule), ..self }
+    }
+
+    pub fn with_link(self, link: Link) -> Self {
+        Self { link: Some(link), ..self }
     }
 
     pub fn with_role(self, role: Role) -> Self {

@@ -4,7 +4,7 @@ use super::arithmetic::{MAX, MIN, MUL};
 use super::prelude::*;
 use crate::onnx::element::Numbers::{Floats, Integers};
 use crate::onnx::host::stay_on_host;
-use crate::ops::{Activation, Unary};
+use crate::ops::{Activation, Binary, Unary};
 
 pub(super) const OPERATORS: &[Entry] = &[
     ("Abs", 1..=1, |_| on_all(Unary::Abs, f32::abs, i64::checked_abs)),
@@ -68,7 +68,8 @@ fn operator(
             }
             _ => apply(call, device, value),
         }
-    }))
+    })
+    .with_link(Link::Unary(device)))
 }
 
 fn on_device(device: Unary) -> Result<Operator> {
@@ -87,19 +88,20 @@ fn on_all(
     operator(device, Some(floats), Some(integers))
 }
 
+fn function_of(activation: Activation) -> Option<Unary> {
+    activation.unfused().or((activation == Activation::Relu).then_some(Unary::Relu))
+}
+
 pub(super) fn activate(call: Call<'_>, activation: Activation, value: &Value) -> Result<Value> {
-    match activation {
-        Activation::Identity => Ok(value.clone()),
-        Activation::Relu => apply(call, Unary::Relu, value),
-        Activation::Silu => apply(call, Unary::Silu, value),
-        Activation::HardSwish => apply(call, Unary::HardSwish, value),
-    }
+    function_of(activation).map_or(Ok(value.clone()), |function| apply(call, function, value))
 }
 
 /// A function that a convolution can also apply in its own kernel.
 pub(in crate::onnx) fn activation(activation: Activation) -> Operator {
-    Operator::single(move |inputs| activate(inputs.call, activation, inputs.value(0)?))
-        .with_role(Role::Activation(activation))
+    let operator =
+        Operator::single(move |inputs| activate(inputs.call, activation, inputs.value(0)?));
+    let link = function_of(activation).map(Link::Unary);
+    Operator { link, ..operator.with_role(Role::Activation(activation)) }
 }
 
 fn is_inf(node: &mut Node) -> Result<Operator> {
@@ -111,7 +113,8 @@ fn leaky_relu(node: &mut Node) -> Result<Operator> {
     let slope = node.float("alpha")?.unwrap_or(0.01);
     Ok(Operator::single(move |inputs| {
         Ok(inputs.value(0)?.like(ops::leaky_relu(&inputs.tensor(0)?, slope)?))
-    }))
+    })
+    .with_link(Link::WithNumber(Binary::LeakyRelu, slope)))
 }
 
 fn hard_sigmoid(node: &mut Node) -> Result<Operator> {
@@ -136,10 +139,20 @@ pub(in crate::onnx) fn gelu(by_tanh: bool) -> Operator {
     let function = if by_tanh { Unary::GeluTanh } else { Unary::Gelu };
     Operator::single(move |inputs| apply(inputs.call, function, inputs.value(0)?))
         .with_role(Role::Gelu { by_tanh })
+        .with_link(Link::Unary(function))
 }
 
-fn clip(_: &mut Node) -> Result<Operator> {
-    Ok(Operator::single(|inputs| {
+fn clip(node: &mut Node) -> Result<Operator> {
+    let bound = |index, open: f64| match node.is_given(index) {
+        true => match node.constant(index)?.host()? {
+            Floats(one) if one.len() == 1 => Some(one[0].into()),
+            _ => None,
+        },
+        false => Some(open),
+    };
+    let bounds = bound(1, f64::NEG_INFINITY).zip(bound(2, f64::INFINITY));
+    let link = bounds.map(|(min, max)| Link::Unary(Unary::Clamp { min, max }));
+    let operator = Operator::single(|inputs| {
         let (call, data) = (inputs.call, inputs.value(0)?);
         let bounds = [1, 2].map(|index| inputs.optional(index));
         inputs.if_given(1, Inputs::expect_one)?;
@@ -155,5 +168,6 @@ fn clip(_: &mut Node) -> Result<Operator> {
             Some(bound) => function.apply(call, &value, &bound.reshaped(call, &[])?),
             None => Ok(value),
         })
-    }))
+    });
+    Ok(Operator { link, ..operator })
 }

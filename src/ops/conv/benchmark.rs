@@ -133,7 +133,14 @@ impl<'a> Benchmark<'a> {
             Computation::Correlation => {
                 let plain = Destination::plain(result, geometry.output_dims());
                 let destination = Destination { activation: self.activation, ..plain };
-                correlate(*call, geometry, method, input, Filter::of(second, geometry), destination)
+                correlate(
+                    *call,
+                    geometry,
+                    method,
+                    input.into(),
+                    Filter::of(second, geometry),
+                    destination,
+                )
             }
             Computation::WeightGradient => {
                 let operands = GradientOperands { input, gradient: second, output: result };

@@ -3,7 +3,7 @@
 use super::filter::{Filter, Packed};
 use super::method::{Family, Method, Variant};
 use super::reach::xy;
-use super::{Destination, Geometry, winograd};
+use super::{Channels, Destination, Geometry, winograd};
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Span, Storage};
 use crate::ops::Activation;
@@ -13,7 +13,7 @@ pub(super) fn correlate(
     call: Call<'_>,
     geometry: &Geometry,
     method: Method,
-    input: &Storage,
+    input: Channels<'_>,
     filter: Filter<'_>,
     mut destination: Destination<'_>,
 ) -> Result<()> {
@@ -71,7 +71,7 @@ pub(super) fn clear(
         call,
         &geometry,
         family.into(),
-        input,
+        input.into(),
         Filter { cached: false, ..filter },
         destination,
     )
@@ -82,7 +82,7 @@ pub(super) fn launch(
     call: Call<'_>,
     geometry: &Geometry,
     variant: &Variant,
-    input: &Storage,
+    input: Channels<'_>,
     packed: &Packed,
     destination: Destination<'_>,
 ) -> Result<()> {
@@ -103,6 +103,7 @@ pub(super) fn launch(
                 .granule(if patch[0] > 1 { geometry.taps[0] } else { 1 }),
         ];
     let held = [packed.slab.groups, packed.slab.blocks, steps, step_vectors.into()];
+    let read = input.grouped(geometry.input_dims());
     let job = (call.job(destination.activation.fused_into(variant.kernel.clone()), axes))
         .param("input_size", xy(geometry.input))
         .param("runs", xy(packing.runs(geometry)))
@@ -110,15 +111,16 @@ pub(super) fn launch(
         .param("dilation", xy(geometry.dilation))
         .param("origin", xy(geometry.origin))
         .param("input_channels", geometry.input_channels)
-        .read("input", input, geometry.input_dims(), |[images, groups, rows, _, columns, steps]| {
+        .param("input_start", read.start)
+        .read("input", input.storage, read.dims, |[images, groups, rows, _, columns, steps]| {
             let [channels, tap_rows, tap_columns] = packing.covered(geometry, steps);
-            [
+            read.place([
                 images,
                 groups,
                 channels,
                 geometry.under(0, rows, tap_rows),
                 geometry.under(1, columns, tap_columns),
-            ]
+            ])
         })
         .read("weights", &*packed.storage, held, |[_, groups, _, channels, _, steps]| {
             [groups, channels.blocks(packing.block), steps, step_vectors.into()]

@@ -1,25 +1,51 @@
 //! A convolution or a transposed one as an operator: its checks, passes and gradient rule.
 
 use super::options::{Conv2d, ConvTranspose2d, Settings};
-use super::{Convolution, Destination, Filter, Geometry, GradientOperands, bias_gradient};
+use super::{
+    Channels, Convolution, Destination, Filter, Geometry, GradientOperands, bias_gradient,
+};
 use crate::gpu::Call;
 use crate::ops::Activation;
+use crate::ops::elementwise::copy_into;
+use crate::ops::part::Part;
 use crate::{DType, Result, Tensor};
 
 /// A transposed convolution is a convolution with its forward pass and input gradient swapped.
 #[derive(Clone, Copy)]
-pub(super) struct Layer {
+pub(crate) struct Layer {
     geometry: Geometry,
     settings: Settings,
     transposed: bool,
 }
 
 /// What is fused into a convolution's sums.
-#[derive(Default)]
 struct Epilogue<'a> {
     bias: Option<&'a Tensor>,
-    residual: Option<&'a Tensor>,
+    gain: f32,
+    residual: Option<Channels<'a>>,
+    residual_is_last: bool,
     activation: Activation,
+}
+
+impl Epilogue<'_> {
+    const NONE: Self = Self {
+        bias: None,
+        gain: 1.0,
+        residual: None,
+        residual_is_last: false,
+        activation: Activation::Identity,
+    };
+}
+
+/// What [`Layer::infer`] adds to the sums.
+#[derive(Clone, Copy)]
+pub(crate) struct Tail<'a> {
+    pub bias: Option<&'a Tensor>,
+    /// Multiplies the sums with their bias.
+    pub gain: f32,
+    pub residual: Option<&'a Part>,
+    /// Whether the residual is added after the activation, and not before.
+    pub residual_is_last: bool,
 }
 
 impl Layer {
@@ -48,7 +74,7 @@ impl Layer {
         Convolution { geometry: self.geometry, allows_winograd: self.settings.winograd }
     }
 
-    fn output_shape(&self) -> [usize; 4] {
+    pub fn output_shape(&self) -> [usize; 4] {
         if self.transposed { self.geometry.input_shape() } else { self.geometry.output_shape() }
     }
 
@@ -57,30 +83,95 @@ impl Layer {
         &self,
         call: Call<'_>,
         along: bool,
+        [source, result]: [Channels<'_>; 2],
+        weight: &Tensor,
+        Epilogue { bias, gain, residual, residual_is_last, activation }: Epilogue<'_>,
+    ) -> Result<()> {
+        let geometry = &self.geometry;
+        let dims = if along { geometry.output_dims() } else { geometry.input_dims() };
+        let destination = Destination {
+            output: result,
+            bias: bias.map(Tensor::storage),
+            gain,
+            residual,
+            residual_is_last,
+            activation,
+            ..Destination::plain(result.storage, dims)
+        };
+        let (convolution, weight) = (self.convolution(), weight.storage());
+        match along {
+            true => convolution.forward(call, source, Filter::of(weight, geometry), destination),
+            false => convolution.backward_input(call, source, weight, destination),
+        }
+    }
+
+    /// The same, into a new tensor.
+    fn applied(
+        &self,
+        call: Call<'_>,
+        along: bool,
         source: &Tensor,
         weight: &Tensor,
-        Epilogue { bias, residual, activation }: Epilogue<'_>,
+        epilogue: Epilogue<'_>,
     ) -> Result<Tensor> {
-        let geometry = &self.geometry;
-        let (shape, dims) = match along {
-            true => (geometry.output_shape(), geometry.output_dims()),
-            false => (geometry.input_shape(), geometry.input_dims()),
-        };
+        let shape = if along { self.geometry.output_shape() } else { self.geometry.input_shape() };
         let result = call.output(&shape, DType::F32)?;
-        let [bias, residual] = [bias, residual].map(|tensor| tensor.map(Tensor::storage));
-        let destination = Destination {
-            bias,
-            residual,
-            activation,
-            ..Destination::plain(result.storage(), dims)
-        };
-        let (convolution, source, weight) =
-            (self.convolution(), source.storage(), weight.storage());
-        match along {
-            true => convolution.forward(call, source, Filter::of(weight, geometry), destination)?,
-            false => convolution.backward_input(call, source, weight, destination)?,
-        }
+        let ends = [source, &result].map(|tensor| tensor.storage().into());
+        self.apply(call, along, ends, weight, epilogue)?;
         Ok(result)
+    }
+
+    fn check_forward(
+        &self,
+        call: Call<'_>,
+        input: &Tensor,
+        weight: &Tensor,
+        bias: Option<&Tensor>,
+    ) -> Result<()> {
+        call.expect("input", input, DType::F32)?;
+        call.expect("weight", weight, DType::F32)?;
+        let channels = &self.output_shape()[1..2];
+        bias.map_or(Ok(()), |bias| call.expect_shape("bias", bias, channels, "the output channels"))
+    }
+
+    /// The forward pass with no gradient, between parts of tensors. `output` is a range of channels,
+    /// and the caller has checked its shape and the residual's. A part that the kernels cannot reach
+    /// where it lies goes through a copy.
+    #[allow(dead_code, reason = "only models join their results in place")]
+    pub fn infer(
+        &self,
+        call: Call<'_>,
+        input: &Part,
+        weight: &Tensor,
+        tail: Tail<'_>,
+        output: &Part,
+    ) -> Result<()> {
+        self.check_forward(call, input.whole(), weight, tail.bias)?;
+        let (groups, joined) = (self.geometry.groups, output.whole());
+        let Some(result) = Channels::of(output, groups) else {
+            let apart = Part::from(&call.output(&self.output_shape(), DType::F32)?);
+            self.infer(call, input, weight, tail, &apart)?;
+            return copy_into(call, joined, 1, &[(output.extents()[1].start, apart)]);
+        };
+        let Some(source) = Channels::of(input, groups).filter(|_| !input.lies_in(joined)) else {
+            return self.infer(call, &input.copied(call)?, weight, tail, output);
+        };
+        let mut residual = None;
+        if let Some(part) = tail.residual {
+            call.expect("residual", part.whole(), DType::F32)?;
+            // Staged, a box that reaches from the residual to the output could not be made small.
+            let limits = call.gpu.limits();
+            let is_bound = 4 * joined.len() as u64 <= limits.binding_bytes.min(limits.buffer_bytes);
+            residual = Channels::of(part, groups).filter(|_| is_bound || !part.lies_in(joined));
+            if residual.is_none() {
+                let tail = Tail { residual: Some(&part.copied(call)?), ..tail };
+                return self.infer(call, input, weight, tail, output);
+            }
+        }
+        let (Tail { bias, gain, residual_is_last, .. }, activation) =
+            (tail, self.settings.activation);
+        let epilogue = Epilogue { bias, gain, residual, residual_is_last, activation };
+        self.apply(call, !self.transposed, [source, result], weight, epilogue)
     }
 
     pub fn forward(
@@ -91,12 +182,8 @@ impl Layer {
         bias: Option<&Tensor>,
         residual: Option<&Tensor>,
     ) -> Result<Tensor> {
-        call.expect("input", input, DType::F32)?;
-        call.expect("weight", weight, DType::F32)?;
+        self.check_forward(call, input, weight, bias)?;
         let (shape, activation) = (self.output_shape(), self.settings.activation);
-        if let Some(bias) = bias {
-            call.expect_shape("bias", bias, &shape[1..2], "the output channels")?;
-        }
         if let Some(residual) = residual {
             call.expect_shape("residual", residual, &shape, "the output")?;
         }
@@ -107,13 +194,9 @@ impl Layer {
             let sums = Self { settings, ..self }.forward(call, input, weight, bias, residual)?;
             return function.apply(call.op, &sums);
         }
-        let output = self.apply(
-            call,
-            !self.transposed,
-            input,
-            weight,
-            Epilogue { bias, residual, activation },
-        )?;
+        let residual = residual.map(|residual| residual.storage().into());
+        let epilogue = Epilogue { bias, residual, activation, ..Epilogue::NONE };
+        let output = self.applied(call, !self.transposed, input, weight, epilogue)?;
 
         // Only what the wanted gradients need is kept alive.
         let kept_input = weight.is_tracked().then(|| input.detached());
@@ -165,7 +248,7 @@ impl Layer {
         gradient: &Tensor,
         weight: &Tensor,
     ) -> Result<Tensor> {
-        self.apply(call, self.transposed, gradient, weight, Epilogue::default())
+        self.applied(call, self.transposed, gradient, weight, Epilogue::NONE)
     }
 
     pub fn weight_gradient(

@@ -2,6 +2,7 @@
 
 mod autotune;
 mod benchmark;
+mod channels;
 mod choice;
 mod correlation;
 mod destination;
@@ -20,10 +21,13 @@ mod weight_gradient;
 mod winograd;
 mod winograd_weight;
 
+use channels::Channels;
 use destination::Destination;
 use filter::Filter;
 use geometry::Geometry;
-use layer::Layer;
+pub(crate) use layer::Layer;
+#[allow(unused_imports, reason = "only models join their results in place")]
+pub(crate) use layer::Tail;
 pub use options::{Conv2d, ConvTranspose2d};
 use passes::Convolution;
 pub(super) use split_sum::{bias_gradient, in_parts, parts_within_limit};

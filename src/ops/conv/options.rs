@@ -68,8 +68,8 @@ macro_rules! common_builders {
             self
         }
 
-        /// Applies `activation` last, in the same kernel. If the result is tracked, SiLU and hard
-        /// swish run apart, since their gradients need what comes before them.
+        /// Applies `activation` last, in the same kernel. If the result is tracked, any but ReLU
+        /// runs apart, so that its gradient has what it needs.
         pub fn activation(mut self, activation: Activation) -> Self {
             self.settings.activation = activation;
             self

@@ -5,7 +5,7 @@ use super::correlation::{self, correlate};
 use super::method::Method;
 use super::phases::Phases;
 use super::weight_gradient::{self, GradientOperands, weight_gradient};
-use super::{Destination, Filter, Geometry, winograd};
+use super::{Channels, Destination, Filter, Geometry, winograd};
 use crate::Result;
 use crate::gpu::{Call, Storage, hooks};
 
@@ -39,14 +39,15 @@ impl Convolution {
         self.allows_winograd && winograd::fits(call, &self.geometry)
     }
 
-    pub fn forward(
+    pub fn forward<'a>(
         &self,
         call: Call<'_>,
-        input: &Storage,
+        input: impl Into<Channels<'a>>,
         filter: Filter<'_>,
         destination: Destination<'_>,
     ) -> Result<()> {
-        destination.inherit([input, filter.weight]);
+        let input = input.into();
+        destination.inherit([input.storage, filter.weight]);
         let geometry = &self.geometry;
         let problem =
             Problem::new(Computation::Correlation, *geometry, self.may_use_winograd(call));
@@ -58,11 +59,11 @@ impl Convolution {
     pub(super) fn backward_input(
         &self,
         call: Call<'_>,
-        gradient: &Storage,
+        gradient: Channels<'_>,
         weight: &Storage,
         destination: Destination<'_>,
     ) -> Result<()> {
-        destination.inherit([gradient, weight]);
+        destination.inherit([gradient.storage, weight]);
         let phases = Phases::of(call, &self.geometry)?;
         // A phase of a larger kernel may be 3×3 too, but the user expects Winograd only of a 3×3.
         let winograd = self.geometry.taps == [3; 2] && self.may_use_winograd(call);

@@ -7,7 +7,7 @@ use super::correlation::{self, correlate};
 use super::filter::pieces;
 use super::method::{Method, patch_of};
 use super::reach::xy;
-use super::{Destination, Filter, Geometry};
+use super::{Channels, Destination, Filter, Geometry};
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::ops::Activation;
@@ -175,7 +175,7 @@ impl Phases {
         &self,
         call: Call<'_>,
         method: Method,
-        gradient: &Storage,
+        gradient: Channels<'_>,
         weight: &Storage,
         destination: Destination<'_>,
     ) -> Result<()> {
@@ -184,7 +184,7 @@ impl Phases {
         }
         let filter = Filter { transposed: true, ..Filter::of(weight, &self.conv) };
         if self.leaves_gaps() {
-            correlation::clear(call, method.family, filter, gradient, destination)?;
+            correlation::clear(call, method.family, filter, gradient.storage, destination)?;
         }
         for (phase, geometry) in self.each() {
             let (first_tap, tap_step) = (phase.map(|p| p.first_tap), phase.map(|p| p.tap_step));

@@ -4,7 +4,7 @@ use super::correlation::launch;
 use super::filter::{Filter, Packed, Slab, WINOGRAD_POINTS, pack_kernel, pieces};
 use super::method::{Family, Variant};
 use super::reach::xy;
-use super::{Destination, Geometry};
+use super::{Channels, Destination, Geometry};
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::ops::Activation;
@@ -70,7 +70,7 @@ pub(super) fn correlate(
     call: Call<'_>,
     geometry: &Geometry,
     family: Family,
-    input: &Storage,
+    input: Channels<'_>,
     filter: Filter<'_>,
     destination: Destination<'_>,
 ) -> Result<()> {
@@ -92,7 +92,7 @@ pub(super) fn correlate(
                 call,
                 &own,
                 &variant,
-                &transformed,
+                (&transformed).into(),
                 &packed,
                 Destination::plain(&sums, own.output_dims()),
             )?;
@@ -103,14 +103,15 @@ pub(super) fn correlate(
 }
 
 /// Transforms the cells that the taps of `geometry` meet, for some channels of a batch of squares.
-pub(super) fn transform_input(
+pub(super) fn transform_input<'a>(
     call: Call<'_>,
     geometry: &Geometry,
-    input: &Storage,
+    input: impl Into<Channels<'a>>,
     channels: Span,
     [images, rows, columns]: [Span; 3],
 ) -> Result<Storage> {
-    let taps = geometry.taps[0];
+    let (input, taps) = (input.into(), geometry.taps[0]);
+    let read = input.grouped(geometry.input_dims());
     let kernel = input_kernel(SIDE + taps - 1);
     let held = [WINOGRAD_POINTS.into(), channels, images, rows, columns];
     let transformed = call.scratch(call.element_count(&held.map(Span::len))?)?;
@@ -122,8 +123,9 @@ pub(super) fn transform_input(
     call.job(kernel, axes.map(|(name, span)| Axis::parallel(name, span)))
         .param("input_size", xy(geometry.input))
         .param("origin", xy(geometry.origin))
-        .read("input", input, geometry.input_shape(), |[images, channels, rows, columns]| {
-            [images, channels, under(0, rows), under(1, columns)]
+        .param("input_start", read.start)
+        .read("input", input.storage, read.dims, |[images, channels, rows, columns]| {
+            read.place([images, Span::all(1), channels, under(0, rows), under(1, columns)])
         })
         .write("transformed", &transformed, held, |[images, channels, rows, columns]| {
             [WINOGRAD_POINTS.into(), channels, images, rows, columns]

@@ -17,7 +17,14 @@ pub enum Activation {
     Silu,
     /// `x * clamp(x / 6 + 1 / 2, 0, 1)`.
     HardSwish,
+    /// `x` times the probability that a standard normal variable is below it.
+    Gelu,
+    /// `1 / (1 + exp(-x))`.
+    Sigmoid,
 }
+
+/// The variants of [`Activation`] after `Relu`, for `shaders/shared/activation.wgsl`.
+const SMOOTH: &[&str] = &["Silu", "HardSwish", "Gelu", "Sigmoid"];
 
 impl Activation {
     /// What selects it in a kernel that it is [`fused_into`](Self::fused_into). `Identity` is 0.
@@ -30,19 +37,19 @@ impl Activation {
     pub(crate) fn fused_into(self, kernel: Kernel) -> Kernel {
         match self {
             Self::Identity | Self::Relu => kernel,
-            Self::Silu | Self::HardSwish => {
-                kernel.with("smooth", true).with("silu_code", Self::Silu.code() as usize)
-            }
+            _ => kernel.with("smooth", true).with("activations", SMOOTH),
         }
     }
 
-    /// If its gradient needs its input, which fusing never stores: the same as an operator of its
-    /// own, for results that are tracked.
+    /// If it has no [`backward`](Self::backward) from its output alone: the same as an operator of
+    /// its own, for results that are tracked.
     pub(crate) fn unfused(self) -> Option<Unary> {
         match self {
             Self::Identity | Self::Relu => None,
             Self::Silu => Some(Unary::Silu),
             Self::HardSwish => Some(Unary::HardSwish),
+            Self::Gelu => Some(Unary::Gelu),
+            Self::Sigmoid => Some(Unary::Sigmoid),
         }
     }
 
@@ -57,7 +64,7 @@ impl Activation {
         match self {
             Self::Identity => Ok(gradient.clone()),
             Self::Relu => Function::ReluGradient.of(call, [gradient.into(), output.into()]),
-            Self::Silu | Self::HardSwish => Err(call.internal(format!("{self:?} was fused"))),
+            _ => Err(call.internal(format!("{self:?} was fused"))),
         }
     }
 }

@@ -61,7 +61,7 @@ pub(crate) enum Binary {
 
 impl Binary {
     /// The function for operands that hold `dtype`, the type that it wants, and its third input.
-    fn lowered(self, dtype: DType) -> (Function, DType, i32) {
+    pub(super) fn lowered(self, dtype: DType) -> (Function, DType, i32) {
         use Function as F;
         let either = |float, integer| if dtype == DType::F32 { float } else { integer };
         let function = match self {

@@ -3,15 +3,10 @@
 use std::array::from_fn;
 
 use super::Input;
-use super::function::{Function, PER_INVOCATION};
-use crate::gpu::{Axis, Call, Cost, Kernel, Span};
+use super::function::Function;
+use super::lines::{DIMENSIONS, INPUTS, Lines};
+use crate::gpu::{Call, Kernel, Span};
 use crate::{DType, Result, Tensor};
-
-/// The dimensions and the inputs of `shaders/elementwise/walk.wgsl`.
-const DIMENSIONS: [&str; 4] = ["d0", "d1", "d2", "d3"];
-const INPUTS: [&str; 4] = ["a", "b", "c", "d"];
-/// Rows this long are worth walking along, even if another dimension is longer.
-const LONG_ROW: usize = 128;
 
 /// The size of `shape` in dimension `axis` of a result of `rank` dimensions.
 pub(in crate::ops) fn aligned_size(shape: &[usize], axis: usize, rank: usize) -> usize {
@@ -44,20 +39,23 @@ struct Merged {
     moves: [bool; INPUTS.len()],
 }
 
-fn merge(shape: &[usize], inputs: &[Input]) -> Vec<Merged> {
+/// The kernel's dimensions. `None` if there would be too many.
+fn merge(shape: &[usize], inputs: &[Input]) -> Option<[Merged; DIMENSIONS]> {
+    let mut merged = [Merged { size: 1, moves: [false; INPUTS.len()] }; DIMENSIONS];
     if shape.contains(&0) {
-        return vec![Merged { size: 0, moves: [true; INPUTS.len()] }];
+        merged[DIMENSIONS - 1] = Merged { size: 0, moves: [true; INPUTS.len()] };
+        return Some(merged);
     }
-    let mut merged: Vec<Merged> = Vec::new();
-    for (axis, &size) in shape.iter().enumerate().filter(|&(_, &size)| size != 1) {
+    let mut first = DIMENSIONS;
+    for (axis, &size) in shape.iter().enumerate().rev().filter(|&(_, &size)| size != 1) {
         let moves_along = |input: &Input| aligned_size(input.shape(), axis, shape.len()) != 1;
         let moves = from_fn(|index| inputs.get(index).is_some_and(moves_along));
-        match merged.last_mut() {
-            Some(last) if last.moves == moves => last.size *= size,
-            _ => merged.push(Merged { size, moves }),
+        if merged.get(first).is_none_or(|next| next.moves != moves) {
+            first = first.checked_sub(1)?;
         }
+        merged[first] = Merged { size: merged[first].size * size, moves };
     }
-    merged
+    Some(merged)
 }
 
 impl Function {
@@ -81,7 +79,7 @@ impl Function {
         // Inputs whose broadcast axes alternate more often than the kernel has dimensions are written out along
         // the first dimensions, which then merge.
         for axis in 0..shape.len() {
-            if merge(shape, &inputs).len() <= DIMENSIONS.len() {
+            if merge(shape, &inputs).is_some() {
                 break;
             }
             for input in &mut inputs {
@@ -106,13 +104,9 @@ impl Function {
         inputs: &[Input],
         output: &Tensor,
     ) -> Result<()> {
-        let merged = merge(output.shape(), inputs);
-        let mut dims = [Merged { size: 1, moves: [false; INPUTS.len()] }; DIMENSIONS.len()];
-        dims[DIMENSIONS.len() - merged.len()..].copy_from_slice(&merged);
+        let dims = merge(output.shape(), inputs).ok_or_else(|| call.internal("too many axes"))?;
         let sizes = dims.map(|dimension| dimension.size);
-        let last = sizes.len() - 1;
-        let longest = (0..=last).max_by_key(|&axis| sizes[axis]).unwrap_or(last);
-        let along = if sizes[last] >= LONG_ROW { last } else { longest };
+        let lines = Lines::of(call, sizes);
 
         let tensors: [_; INPUTS.len()] = from_fn(|index| inputs.get(index).and_then(Input::tensor));
         let moves: [_; INPUTS.len()] = from_fn(|index| dims.map(|dim| dim.moves[index]));
@@ -120,16 +114,14 @@ impl Function {
             Some(&Input::Bits(bits)) => bits,
             _ => 0,
         });
-        let axes: [_; DIMENSIONS.len()] = from_fn(|at| Axis::parallel(DIMENSIONS[at], sizes[at]));
-        let mut job = (call.job(kernel, axes))
+        let mut job = (lines.job(call, kernel, sizes.map(Span::all)))
             .param("function_code", self.code())
-            .param("along", from_fn::<_, { DIMENSIONS.len() }, _>(|axis| axis == along))
             .param("moves", moves)
             .param("is_tensor", tensors.map(|tensor| tensor.is_some()))
             .param("numbers", numbers)
             .write("output", output.storage(), sizes, |tile| tile);
         for ((name, tensor), moves) in INPUTS.into_iter().zip(tensors).zip(moves) {
-            let touched = move |tile: [Span; DIMENSIONS.len()]| -> [Span; DIMENSIONS.len()] {
+            let touched = move |tile: [Span; DIMENSIONS]| -> [Span; DIMENSIONS] {
                 from_fn(|axis| if moves[axis] { tile[axis] } else { Span::all(1) })
             };
             job =
@@ -139,12 +131,6 @@ impl Function {
             job = job.on_report(reporter);
         }
         let accesses = 1 + tensors.iter().flatten().count() as u64 + self.rounds();
-        job.run(|tile| {
-            let mut counts = tile.map(Span::len);
-            let each = counts[along].clamp(4, PER_INVOCATION) as u64;
-            counts[along] = counts[along].div_ceil(PER_INVOCATION);
-            let steps = (PER_INVOCATION as u64 / 4 + 1) * (self.rounds() + 2);
-            Cost::flat(Cost::product(counts), 64, each * accesses, steps)
-        })
+        job.run(|tile| lines.cost(tile, lines.invocations(tile), accesses, self.rounds()))
     }
 }

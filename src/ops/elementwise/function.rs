@@ -1,15 +1,13 @@
 //! The functions that the kernels offer. Those of a family share one pipeline.
 
+use super::lines::lines_kernel;
 use crate::gpu::Kernel;
 use crate::{DType, Error, Result};
 
-/// The elements that one invocation computes.
-pub(super) const PER_INVOCATION: usize = 16;
-
 /// Functions that share a pipeline.
-struct Family {
+pub(super) struct Family {
     /// Its file in `shaders/elementwise`, which says what the inputs of each function are.
-    file: &'static str,
+    pub file: &'static str,
     /// The shader has a constant of each name, whose value is its position here.
     functions: &'static [&'static str],
 }
@@ -67,12 +65,12 @@ families! {
 
 impl Family {
     fn kernel(&self) -> Kernel {
-        let kernel = Kernel::new("elementwise/walk").with("family", self.file);
-        kernel.with("functions", self.functions).with("per_invocation", PER_INVOCATION)
+        let kernel = lines_kernel("elementwise/walk").with("family", self.file);
+        kernel.with("functions", self.functions)
     }
 }
 
-pub(in crate::ops) fn kernels() -> Vec<Kernel> {
+pub(super) fn kernels() -> Vec<Kernel> {
     FAMILIES.iter().map(Family::kernel).collect()
 }
 
@@ -93,7 +91,22 @@ impl Function {
         self.place().0.kernel()
     }
 
-    /// What selects it in that kernel.
+    pub(super) fn family(self) -> &'static Family {
+        self.place().0
+    }
+
+    /// The names of the functions in the family of this `file`.
+    pub(super) fn names_in(file: &str) -> &'static [&'static str] {
+        FAMILIES.iter().find(|family| family.file == file).map_or(&[], |family| family.functions)
+    }
+
+    /// Its own name, as the one case of a list.
+    pub(super) fn name(self) -> &'static [&'static str] {
+        let (family, position) = self.place();
+        family.functions.get(position as usize).map_or(&[], std::slice::from_ref)
+    }
+
+    /// What selects it in its kernel.
     pub(super) fn code(self) -> u32 {
         self.place().1
     }

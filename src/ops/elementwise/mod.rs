@@ -3,10 +3,15 @@
 mod activation;
 mod binary;
 mod broadcast;
+#[allow(dead_code, reason = "only models are fused into chains")]
+pub(crate) mod chain;
 mod function;
 mod gradient;
+mod join;
+mod lines;
 mod math;
 mod operand;
+mod parts;
 mod unary;
 
 pub use activation::Activation;
@@ -15,8 +20,9 @@ pub use binary::Comparison;
 pub(super) use broadcast::aligned_size;
 pub(crate) use broadcast::broadcast_shape;
 pub(crate) use function::Function;
-pub(super) use function::kernels;
 use gradient::{Derivative, with_derivatives};
+pub(crate) use join::copy_into;
+pub(super) use join::prepare_join;
 pub use math::*;
 use operand::Given;
 pub(crate) use operand::Input;
@@ -24,8 +30,12 @@ pub use operand::Operand;
 pub(super) use operand::number_bits;
 pub(crate) use unary::Unary;
 
-use crate::gpu::Call;
+use crate::gpu::{Call, Kernel};
 use crate::{DType, Result, Tensor};
+
+pub(super) fn kernels() -> Vec<Kernel> {
+    [function::kernels(), chain::sample_kernels(), vec![join::join_kernel()]].concat()
+}
 
 /// The untracked sum of two tensors of one shape.
 pub(crate) fn sum_of(call: Call<'_>, a: &Tensor, b: &Tensor) -> Result<Tensor> {

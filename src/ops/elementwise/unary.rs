@@ -1,7 +1,6 @@
 //! Functions of one tensor, and their gradients.
 
-use super::operand::Given;
-use super::{Derivative, Function, Input, with_derivatives};
+use super::{Derivative, Function, Input, number_bits, with_derivatives};
 use crate::gpu::Call;
 use crate::{DType, Result, Tensor};
 
@@ -58,13 +57,13 @@ pub(crate) enum Unary {
 }
 
 /// A bound past all values of `dtype` leaves its side open.
-fn bounds(call: Call<'_>, min: f64, max: f64, dtype: DType) -> Result<[Input; 2]> {
+fn bounds(call: Call<'_>, min: f64, max: f64, dtype: DType) -> Result<[i32; 2]> {
     let [min, max] = match dtype {
         DType::F32 => [min, max].map(|bound| f64::from(bound as f32)),
         DType::I32 => [min.max(i32::MIN.into()), max.min(i32::MAX.into())],
     };
-    let checked = |name, bound| Given::Float(bound).checked(call, name, dtype);
-    Ok([checked("min", min)?, checked("max", max)?])
+    let bits = |name, bound| number_bits(call, name, bound, dtype).map(u32::cast_signed);
+    Ok([bits("min", min)?, bits("max", max)?])
 }
 
 impl Unary {
@@ -74,68 +73,73 @@ impl Unary {
         if self == Self::Cast(input.dtype()) {
             return call.gpu.ensure_alive().map(|()| input.clone());
         }
-        let (function, inputs) = self.lowered(call, input)?;
+        let (function, dtype, inputs) = self.lowered(call, Input::from(input), input.dtype())?;
+        call.expect("input", input, dtype)?;
         let output = function.over(call, input.shape(), input.dtype(), inputs.clone())?;
         Ok(with_derivatives(op, output, [Some(input)], |_, output| {
             self.derivative(inputs.clone(), output.into())
         }))
     }
 
-    fn lowered(self, call: Call<'_>, input: &Tensor) -> Result<(Function, Vec<Input>)> {
+    /// The function for an `x` that holds `dtype`, the type that it wants, and its inputs. An
+    /// `i32` among those stands for its bits.
+    pub(super) fn lowered<T: From<f32> + From<i32>>(
+        self,
+        call: Call<'_>,
+        x: T,
+        dtype: DType,
+    ) -> Result<(Function, DType, Vec<T>)> {
         use Function as F;
-        let (x, dtype) = (Input::from(input), input.dtype());
-        let either = |float, integer| if dtype == DType::F32 { float } else { integer };
-        let only = |dtype, function, inputs| {
-            call.expect("input", input, dtype).map(|()| (function, inputs))
+        let either = |float, integer, inputs| {
+            (if dtype == DType::F32 { float } else { integer }, dtype, inputs)
         };
-        let float = |function| only(DType::F32, function, vec![input.into()]);
-        match self {
-            Self::Abs => Ok((either(F::Abs, F::IntegerAbs), vec![x])),
-            Self::Relu => Ok((either(F::Relu, F::IntegerMaximum), vec![x, 0.into()])),
+        let float = |function, inputs| (function, DType::F32, inputs);
+        Ok(match self {
+            Self::Abs => either(F::Abs, F::IntegerAbs, vec![x]),
+            Self::Relu => either(F::Relu, F::IntegerMaximum, vec![x, 0.into()]),
             Self::Clamp { min, max } => {
                 let [min, max] = bounds(call, min, max, dtype)?;
-                Ok((either(F::Clamp, F::IntegerClamp), vec![x, min, max]))
+                either(F::Clamp, F::IntegerClamp, vec![x, min.into(), max.into()])
             }
-            Self::Cast(_) => Ok((either(F::FromFloat, F::ToFloat), vec![x])),
-            Self::Exp => float(F::Exp),
-            Self::Log => float(F::Log),
-            Self::Sqrt => float(F::Sqrt),
-            Self::Sigmoid => float(F::Sigmoid),
-            Self::Silu => float(F::Silu),
-            Self::HardSwish => float(F::HardSwish),
-            Self::Neg if dtype == DType::I32 => Ok((F::IntegerSub, vec![0.into(), x])),
-            Self::Neg => Ok((F::Mul, vec![x, (-1.0).into()])),
-            Self::Sign => Ok((either(F::Sign, F::IntegerClamp), vec![x, (-1).into(), 1.into()])),
-            Self::Reciprocal => only(DType::F32, F::Div, vec![1.0.into(), x]),
-            Self::Floor => float(F::Floor),
-            Self::Ceil => float(F::Ceil),
-            Self::Round => float(F::Round),
-            Self::Tanh => float(F::Tanh),
-            Self::Erf => float(F::Erf),
-            Self::Gelu => float(F::Gelu),
-            Self::Sin => float(F::Sin),
-            Self::Cos => float(F::Cos),
-            Self::Atan => float(F::Atan),
-            Self::Softplus => float(F::Softplus),
-            Self::GeluTanh => float(F::GeluTanh),
-            Self::Softsign => float(F::Softsign),
-            Self::Mish => float(F::Mish),
-            Self::Elu { alpha } => only(
-                DType::F32,
-                F::Elu,
-                vec![x, Given::Float(alpha).checked(call, "alpha", DType::F32)?],
-            ),
+            Self::Cast(_) => either(F::FromFloat, F::ToFloat, vec![x]),
+            Self::Exp => float(F::Exp, vec![x]),
+            Self::Log => float(F::Log, vec![x]),
+            Self::Sqrt => float(F::Sqrt, vec![x]),
+            Self::Sigmoid => float(F::Sigmoid, vec![x]),
+            Self::Silu => float(F::Silu, vec![x]),
+            Self::HardSwish => float(F::HardSwish, vec![x]),
+            Self::Neg if dtype == DType::I32 => (F::IntegerSub, dtype, vec![0.into(), x]),
+            Self::Neg => float(F::Mul, vec![x, (-1.0).into()]),
+            Self::Sign => either(F::Sign, F::IntegerClamp, vec![x, (-1).into(), 1.into()]),
+            Self::Reciprocal => float(F::Div, vec![1.0.into(), x]),
+            Self::Floor => float(F::Floor, vec![x]),
+            Self::Ceil => float(F::Ceil, vec![x]),
+            Self::Round => float(F::Round, vec![x]),
+            Self::Tanh => float(F::Tanh, vec![x]),
+            Self::Erf => float(F::Erf, vec![x]),
+            Self::Gelu => float(F::Gelu, vec![x]),
+            Self::Sin => float(F::Sin, vec![x]),
+            Self::Cos => float(F::Cos, vec![x]),
+            Self::Atan => float(F::Atan, vec![x]),
+            Self::Softplus => float(F::Softplus, vec![x]),
+            Self::GeluTanh => float(F::GeluTanh, vec![x]),
+            Self::Softsign => float(F::Softsign, vec![x]),
+            Self::Mish => float(F::Mish, vec![x]),
+            Self::Elu { alpha } => {
+                let alpha = number_bits(call, "alpha", alpha, DType::F32)?.cast_signed();
+                float(F::Elu, vec![x, alpha.into()])
+            }
             Self::HardSigmoid { slope, offset } => {
-                only(DType::F32, F::HardSigmoid, vec![x, slope.into(), offset.into()])
+                float(F::HardSigmoid, vec![x, slope.into(), offset.into()])
             }
-            Self::RoundToF16 => float(F::RoundToF16),
-            Self::IsNan => only(DType::F32, F::Compare, vec![x, 0.into(), 0b1000.into()]),
+            Self::RoundToF16 => float(F::RoundToF16, vec![x]),
+            Self::IsNan => float(F::Compare, vec![x, 0.into(), 0b1000.into()]),
             Self::IsInf { negative, positive } => {
                 let [negative, positive] = [negative, positive].map(i32::from);
-                only(DType::F32, F::IsInf, vec![x, negative.into(), positive.into()])
+                float(F::IsInf, vec![x, negative.into(), positive.into()])
             }
-            Self::Not => only(DType::I32, F::Logic, vec![x, 0.into(), 0b001.into()]),
-        }
+            Self::Not => (F::Logic, DType::I32, vec![x, 0.into(), 0b001.into()]),
+        })
     }
 
     /// From the `inputs` of the lowered function, or its `output`.

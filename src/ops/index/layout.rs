@@ -3,8 +3,9 @@
 use super::expect_axis;
 use super::gather::around;
 use super::slices::narrow;
-use super::strided::{View, Write, collect, copy, prepare_transpose};
+use super::strided::{View, Write, collect, prepare_transpose};
 use crate::gpu::Call;
+use crate::ops::elementwise::{copy_into, prepare_join};
 use crate::ops::sum_to;
 use crate::{Error, Result, Tensor};
 
@@ -84,13 +85,12 @@ fn join(call: Call<'_>, tensors: Vec<&Tensor>, axis: usize) -> Result<Tensor> {
         starts.push(starts[number].saturating_add(own[axis]));
     }
     if tensors.len() == 1 {
-        return unmoved(call, first, &shape);
+        return prepare_join(call).and_then(|()| first.reshape(&shape));
     }
     shape[axis] = starts[tensors.len()];
     let output = call.output(&shape, first.dtype())?;
-    for (tensor, &start) in tensors.iter().zip(&starts) {
-        copy(call, tensor.shape(), &View::of(tensor), &View::of(&output).starting_at(axis, start))?;
-    }
+    let parts = starts.iter().zip(&tensors).map(|(&start, &tensor)| (start, tensor.into()));
+    copy_into(call, &output, axis, &parts.collect::<Vec<_>>())?;
     Ok(output.with_variadic_rule(tensors, move |gradient, wanted| {
         let call = Call::new(op, gradient.gpu());
         let part = |number: usize| narrow(call, gradient, axis, starts[number]..starts[number + 1]);

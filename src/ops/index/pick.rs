@@ -13,7 +13,7 @@ pub(crate) struct AxisPicks {
 }
 
 /// How often `sources` repeats each of `len` positions, if that is all it does.
-fn repeats(sources: &[u32], len: usize) -> Option<usize> {
+pub(crate) fn repeats(sources: &[u32], len: usize) -> Option<usize> {
     let times = sources.len().checked_div(len).filter(|&n| n > 0 && n * len == sources.len())?;
     let is_run = |(run, position): (&[u32], u32)| run.iter().all(|&source| source == position);
     sources.chunks(times).zip(0..).all(is_run).then_some(times)

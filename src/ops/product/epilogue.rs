@@ -15,6 +15,7 @@ pub(crate) enum ProductActivation {
     HardSwish,
     Gelu,
     GeluTanh,
+    Sigmoid,
 }
 
 impl From<Activation> for ProductActivation {
@@ -24,6 +25,8 @@ impl From<Activation> for ProductActivation {
             Activation::Relu => Self::Relu,
             Activation::Silu => Self::Silu,
             Activation::HardSwish => Self::HardSwish,
+            Activation::Gelu => Self::Gelu,
+            Activation::Sigmoid => Self::Sigmoid,
         }
     }
 }
@@ -32,7 +35,7 @@ impl ProductActivation {
     /// The variant of `kernel` that can apply it. The smooth ones are slow to compile, so they have
     /// their own.
     pub(super) fn fused_into(self, kernel: Kernel) -> Kernel {
-        const NAMES: &[&str] = &["Relu", "Silu", "HardSwish", "Gelu", "GeluTanh"];
+        const NAMES: &[&str] = &["Relu", "Silu", "HardSwish", "Gelu", "GeluTanh", "Sigmoid"];
         let is_smooth = !matches!(self, Self::Identity | Self::Relu);
         kernel.with("smooth", is_smooth).with("activations", NAMES)
     }

@@ -13,7 +13,7 @@ use crate::gpu::{Call, fill_kernel};
 use crate::{DType, Result, Tensor};
 
 /// The longest side, before or after. The host makes a table with a row for each position.
-const MAX_SIDE: usize = 1 << 24;
+pub(crate) const MAX_SIDE: usize = 1 << 24;
 
 /// How [`resize`] samples its input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

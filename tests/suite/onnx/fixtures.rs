@@ -9,7 +9,7 @@ use inbounds::onnx::{ElementType, Model, Value};
 use super::on_device;
 use crate::support::{gpu, gpus};
 
-pub const NAMES: [&str; 5] = ["forms-11", "forms-18", "convolutions", "detector", "half"];
+pub const NAMES: [&str; 6] = ["forms-11", "forms-18", "convolutions", "detector", "half", "blocks"];
 
 fn path(name: &str, extension: &str) -> PathBuf {
     let folder = match name {

@@ -1,6 +1,7 @@
 //! ONNX models. The operators' own node tests are run by `scripts/onnx/node_tests.py`.
 
 mod bad_models;
+mod chains;
 mod control;
 mod exact;
 mod external;
@@ -8,11 +9,13 @@ mod fixtures;
 mod fused_norms;
 mod fusion;
 mod indexing;
+mod joins;
 mod norms;
 mod plans;
 mod regions;
 mod running;
 mod script;
+mod unfused;
 mod windows;
 
 use inbounds::onnx::{ElementType, Model, Outputs, Scalar, Value};

@@ -175,7 +175,7 @@ impl Script {
     }
 }
 
-fn signed(sizes: &[usize]) -> Vec<i64> {
+pub fn signed(sizes: &[usize]) -> Vec<i64> {
     sizes.iter().map(|&size| size as i64).collect()
 }
 

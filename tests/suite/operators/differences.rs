@@ -41,10 +41,12 @@ fn convolutions() {
 
 #[test]
 fn convolutions_with_a_residual_and_an_activation() {
-    let activations: [(_, OfOne); 3] = [
+    let activations: [(_, OfOne); 5] = [
         (Activation::Relu, |x| x.max(0.0)),
         (Activation::Silu, silu),
         (Activation::HardSwish, hard_swish),
+        (Activation::Gelu, super::elementwise::gelu),
+        (Activation::Sigmoid, super::class_losses::sigmoid),
     ];
     let layer = Layer { images: 1, ..PLAIN };
     let mut inputs = layer.data(2);

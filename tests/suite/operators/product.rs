@@ -98,11 +98,12 @@ fn operands_and_results_may_have_any_slices_and_order_of_axes() {
 
 #[test]
 fn the_epilogue_is_applied_once_and_in_order() {
-    let activations: [(&str, fn(f64) -> f64); 6] = [
+    let activations: [(&str, fn(f64) -> f64); 7] = [
         ("Identity", |x| x),
         ("Relu", |x| x.max(0.0)),
         ("Silu", |x| x / (1.0 + (-x).exp())),
         ("HardSwish", hard_swish),
+        ("Sigmoid", super::class_losses::sigmoid),
         ("Gelu", |x| x * (1.0 + erf(x / 2f64.sqrt())) / 2.0),
         ("GeluTanh", |x| {
             let inner = (2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3));

@@ -2,11 +2,13 @@
 
 mod sampling;
 
+use std::sync::Arc;
+
 use sampling::{Coordinates, Method, ResizedAxis, Rounding};
 
 use super::prelude::*;
 use crate::DType;
-use crate::ops::resize::{Filter, Interpolation, check_resize, resample};
+use crate::ops::resize::{Filter, Interpolation, MAX_SIDE, check_resize, resample};
 use crate::ops::{PadMode, index};
 
 pub(super) const OPERATORS: &[Entry] = &[("Resize", 1..=4, resize)];
@@ -14,7 +16,7 @@ pub(super) const OPERATORS: &[Entry] = &[("Resize", 1..=4, resize)];
 /// Picks the one scale of all axes from two, where the aspect ratio is kept.
 type AspectPolicy = Option<fn(f32, f32) -> f32>;
 
-struct Resize {
+pub(in crate::onnx) struct Resize {
     method: Method,
     coordinates: Coordinates,
     axes: Option<Vec<i64>>,
@@ -43,13 +45,29 @@ fn resize(node: &mut Node) -> Result<Operator> {
         policy: node.choice("keep_aspect_ratio_policy", &policies)?,
         outside: node.float("extrapolation_value")?.unwrap_or(0.0),
     };
-    Ok(Operator::single(move |inputs| resize.run(inputs)))
+    let resize = Arc::new(resize);
+    let (of_shapes, is_nearest) = (resize.clone(), matches!(resize.method, Method::Nearest(_)));
+    let role = if is_nearest { Role::Nearest(resize.clone()) } else { Role::Other };
+    let rule = ShapeRule::new(1, move |inputs, shapes| {
+        Ok(vec![resized_shape(shapes[0], &of_shapes.resized_axes(inputs, shapes[0])?)])
+    });
+    Ok(Operator::single(move |inputs| resize.run(inputs)).with_role(role).with_shape(rule))
+}
+
+fn resized_shape(old: &[usize], resized_axes: &[(usize, ResizedAxis)]) -> Vec<usize> {
+    let mut shape = old.to_vec();
+    resized_axes.iter().for_each(|(axis, resized)| shape[*axis] = resized.to);
+    shape
 }
 
 impl Resize {
     /// What the inputs ask of each axis that they name.
-    fn resized_axes(&self, inputs: &Inputs<'_>) -> Result<Vec<(usize, ResizedAxis)>> {
-        let (call, old) = (inputs.call, inputs.value(0)?.shape());
+    fn resized_axes(
+        &self,
+        inputs: &Inputs<'_>,
+        old: &[usize],
+    ) -> Result<Vec<(usize, ResizedAxis)>> {
+        let call = inputs.call;
         let axes = match &self.axes {
             Some(axes) => inputs.axes(axes, old.len())?,
             None => (0..old.len()).collect(),
@@ -107,10 +125,28 @@ impl Resize {
         }
     }
 
+    /// How often it repeats each position of the axes that change, if that is all it does to an
+    /// input of the shape `old`.
+    pub fn repeats(
+        &self,
+        inputs: &Inputs<'_>,
+        old: &[usize],
+    ) -> Result<Option<Vec<(usize, usize)>>> {
+        let Method::Nearest(rounding) = self.method else { return Ok(None) };
+        let repeats = |(axis, resized): (usize, ResizedAxis)| {
+            let is_tabled = (1..=MAX_SIDE).contains(&resized.to) && resized.from > 0;
+            let sources = is_tabled.then(|| resized.nearest(rounding))?;
+            let times = index::pick::repeats(&sources, resized.from)?;
+            (sources.len() == resized.to).then_some((axis, times))
+        };
+        let changed = self.resized_axes(inputs, old)?.into_iter();
+        Ok(changed.filter(|(_, resized)| !resized.is_identity()).map(repeats).collect())
+    }
+
     fn run(&self, inputs: &Inputs<'_>) -> Result<Value> {
         let (call, data, input) = (inputs.call, inputs.value(0)?, inputs.tensor(0)?);
-        let (mut resized_axes, mut shape) = (self.resized_axes(inputs)?, data.shape().to_vec());
-        resized_axes.iter().for_each(|(axis, resized)| shape[*axis] = resized.to);
+        let mut resized_axes = self.resized_axes(inputs, data.shape())?;
+        let shape = resized_shape(data.shape(), &resized_axes);
         if let Some(empty) = check_resize(call, &input, &shape)? {
             return Ok(data.like(empty));
         }

@@ -36,7 +36,10 @@ pub fn hard_swish(x: f64) -> f64 {
 
 /// By Simpson's rule.
 pub fn erf(x: f64) -> f64 {
-    let step = x.clamp(-6.0, 6.0) / 200.0;
+    if x.abs() > 6.0 {
+        return x.signum();
+    }
+    let step = x / 200.0;
     let weight = |i: i32| if i % 200 == 0 { 1.0 } else { f64::from(2 + i % 2 * 2) };
     let terms = (0..=200).map(|i| weight(i) * (-(f64::from(i) * step).powi(2)).exp());
     terms.sum::<f64>() * step / 3.0 * 2.0 / PI.sqrt()
@@ -49,6 +52,10 @@ fn softplus(x: f64) -> f64 {
 /// `x * gate`, with its limit of 0 at −∞.
 fn gated(x: f64, gate: f64) -> f64 {
     if x == f64::NEG_INFINITY { 0.0 } else { x * gate }
+}
+
+pub fn gelu(x: f64) -> f64 {
+    gated(x, 0.5 + 0.5 * erf(x / SQRT_2))
 }
 
 fn gelu_tanh(x: f64) -> f64 {
@@ -75,7 +82,7 @@ pub const UNARY: &[Unary] = &[
     ("atan", ops::atan, f64::atan),
     ("tanh", ops::tanh, f64::tanh),
     ("erf", ops::erf, erf),
-    ("gelu", ops::gelu, |x| gated(x, 0.5 + 0.5 * erf(x / SQRT_2))),
+    ("gelu", ops::gelu, gelu),
     ("gelu_tanh", ops::gelu_tanh, gelu_tanh),
     ("softplus", ops::softplus, softplus),
     ("softsign", ops::softsign, |x| if x.is_infinite() { x.signum() } else { x / (1.0 + x.abs()) }),

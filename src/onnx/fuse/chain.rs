@@ -1,0 +1,139 @@
+//! Elementwise steps that lead to one value, as one kernel.
+
+use std::cmp::Reverse;
+
+use super::net::{At, Net};
+use super::views::Piece;
+use crate::Result;
+use crate::gpu::Call;
+use crate::onnx::element::Numbers;
+use crate::onnx::graph::{Source, Step};
+use crate::onnx::host::stay_on_host;
+use crate::onnx::{ElementType, Value};
+use crate::ops::broadcast_shape;
+use crate::ops::elementwise::chain::{Chain, ChainInput, Link, Term};
+use crate::ops::part::Part;
+
+/// A chain, and where its inputs come from.
+#[derive(Default)]
+pub(super) struct Chained {
+    chain: Chain,
+    pub inputs: Vec<Source>,
+    /// The constants that travel as numbers. They have a say in the result's type and rank.
+    numbers: Vec<Value>,
+}
+
+/// The sources that a step's function takes, if a chain may have that function.
+pub(super) fn operands(step: &Step) -> Option<(Link, &[Source])> {
+    let link = step.operator.link?;
+    let sources = match link {
+        Link::Binary(_) => &step.sources[..],
+        Link::Unary(_) | Link::WithNumber(..) => &step.sources[..1],
+    };
+    (step.targets.len() == 1).then_some((link, sources))
+}
+
+fn number_of(value: &Value) -> Option<f32> {
+    match (value.len() == 1).then(|| value.host())?? {
+        Numbers::Floats(all) => Some(all[0]),
+        _ => None,
+    }
+}
+
+impl Chained {
+    /// The chain of these steps, which are in running order, if one kernel can hold them.
+    pub fn of(net: &Net<'_>, members: &[At]) -> Option<Self> {
+        let mut own = Self::default();
+        for &at in members {
+            let (link, sources) = operands(net.step(at))?;
+            let term = |source: &Source| {
+                let made = members.iter().position(|&member| Some(member) == net.maker(source));
+                made.map(Term::Link).or_else(|| own.term_of(source))
+            };
+            let terms = sources.iter().map(term).collect::<Option<Vec<_>>>()?;
+            own.chain.push(net.call, link, &terms)?;
+        }
+        Some(own)
+    }
+
+    fn term_of(&mut self, source: &Source) -> Option<Term> {
+        match source {
+            Source::Absent => return None,
+            Source::Constant(value) if !value.element_type().is_float() => return None,
+            Source::Constant(value) => {
+                if let Some(number) = number_of(value) {
+                    self.numbers.push(value.clone());
+                    return Some(number.into());
+                }
+            }
+            Source::Slot(slot) => {
+                let known = self.inputs.iter().position(|input| input.slot() == Some(*slot));
+                if let Some(input) = known {
+                    return Some(Term::Input(input));
+                }
+            }
+        }
+        self.inputs.push(source.clone());
+        Some(Term::Input(self.inputs.len() - 1))
+    }
+
+    /// The longest chain that ends with the step at `last`, and its members. It takes only steps
+    /// that `may_join`, and whose values nothing else needs.
+    pub fn ending_at(
+        net: &Net<'_>,
+        last: At,
+        may_join: impl Fn(&Step) -> bool,
+    ) -> Option<(Vec<At>, Self)> {
+        let mut best = (vec![last], Self::of(net, &[last])?);
+        loop {
+            let (members, chained) = &best;
+            let is_inner = |input: &&Source| {
+                let slot = input.slot().filter(|&slot| !net.is_output(slot));
+                slot.is_some_and(|slot| net.readers(slot).iter().all(|at| members.contains(at)))
+                    && !net.is_from_shapes(input)
+            };
+            let makers = chained.inputs.iter().filter(is_inner).filter_map(|own| net.maker(own));
+            let mut makers: Vec<_> = makers.filter(|&at| may_join(net.step(at))).collect();
+            makers.sort_by_key(|&at| Reverse(at));
+            let longer = makers.into_iter().find_map(|maker| {
+                let mut members = [members, &[maker][..]].concat();
+                members.sort_unstable();
+                Self::of(net, &members).map(|chained| (members, chained))
+            });
+            match longer {
+                Some(longer) => best = longer,
+                None => return Some(best),
+            }
+        }
+    }
+
+    /// The result's type and shape. `None` if the `inputs` are no floats of one type, or belong on
+    /// the host.
+    pub fn result(
+        &self,
+        call: Call<'_>,
+        inputs: &[Piece],
+    ) -> Result<Option<(ElementType, Vec<usize>)>> {
+        let Some(element) = inputs.first().map(Piece::element_type) else { return Ok(None) };
+        let mut elements = (inputs.iter().map(Piece::element_type))
+            .chain(self.numbers.iter().map(Value::element_type));
+        if !element.is_float() || elements.any(|other| other != element) {
+            return Ok(None);
+        }
+        let shapes: Vec<_> = inputs.iter().map(Piece::shape).collect();
+        let shapes = shapes.iter().map(Vec::as_slice).chain(self.numbers.iter().map(Value::shape));
+        let shape = broadcast_shape(call, &shapes.map(|own| ("", own)).collect::<Vec<_>>())?;
+        let values = inputs.iter().map(Piece::whole).collect::<Option<Vec<_>>>();
+        let is_for_host = values.is_some_and(|values| stay_on_host(&values, &shape));
+        Ok((!is_for_host).then_some((element, shape)))
+    }
+
+    /// Writes the [`result`](Self::result) to `output`. False if their axes do not suit the kernel.
+    pub fn write(&self, call: Call<'_>, inputs: &[Piece], output: &Part) -> Result<bool> {
+        let input = |piece: &Piece| match piece.whole().and_then(number_of) {
+            Some(number) => Ok(ChainInput::Number(number)),
+            None => piece.part(call).map(ChainInput::Part),
+        };
+        self.chain.run(call, &inputs.iter().map(input).collect::<Result<Vec<_>>>()?, output)
+    }
+}
