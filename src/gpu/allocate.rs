@@ -88,7 +88,7 @@ impl Call<'_> {
         self.create(charge, size, purpose)
     }
 
-    /// Gives up idle memory, packed weights last, until `bytes` fit or none is left. The caller
+    /// Gives up idle memory, recordings and packed weights last, until `bytes` fit or none is left. The caller
     /// has the turn, so there is less to give up in each round.
     fn make_room(self, bytes: u64) -> Result<Charge> {
         let shared = &self.gpu.0;
@@ -100,11 +100,11 @@ impl Call<'_> {
             if is_last_try {
                 return Err(self.over_budget(bytes));
             }
-            shared.memory.evict(Cached::Recordings);
             self.gpu.release_pool()?;
             if let Some(charge) = shared.memory.charge(bytes) {
                 return Ok(charge);
             }
+            shared.memory.evict(Cached::Recordings);
             shared.memory.evict(Cached::PackedWeights);
             is_last_try = !shared.queue.holds_buffers() && shared.memory.usage().pooled == 0;
         }

@@ -14,6 +14,7 @@ use super::memory::{Cached, Memory};
 use super::pipeline::Pipelines;
 use super::policy::Settings;
 use super::queue::Queue;
+use super::recording::Readers;
 use super::tuner::Tuner;
 use super::{AdapterInfo, AdapterKind, GpuOptions, Limits, MemoryUsage, Policy, Precision};
 use super::{adapter, fork, guard};
@@ -33,6 +34,7 @@ pub(super) struct Shared {
     pub check: bool,
     pub memory: Arc<Memory>,
     pub bind_groups: Arc<BindGroups>,
+    pub readers: Readers,
     pub pipelines: Pipelines,
     pub tuner: Option<Tuner>,
     pub hooks: Arc<Hooks>,
@@ -99,6 +101,7 @@ impl Gpu {
             check,
             memory,
             bind_groups: Arc::default(),
+            readers: Readers::default(),
             pipelines,
             hooks,
             extensions: Extensions::default(),

@@ -30,7 +30,7 @@ mod pool;
 mod precision;
 mod program;
 mod queue;
-mod recording;
+pub(crate) mod recording;
 mod region;
 mod source;
 mod status;

@@ -87,7 +87,7 @@ impl Parameter {
 
     fn read(&self) -> Guard<'_, State> {
         let state = lock(&self.0.state);
-        self.0.revision.note_read();
+        self.0.revision.note_read(state.leaf.gpu());
         state
     }
 

@@ -76,6 +76,9 @@ impl Step {
     }
 }
 
+/// The rounds that all the loops of one run may make together.
+pub(super) const MAX_ROUNDS: usize = 100_000;
+
 /// What one run of a model shares with all its subgraphs.
 pub(super) struct Run<'a> {
     pub gpu: &'a Gpu,

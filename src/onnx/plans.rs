@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::element::Numbers;
-use super::graph::{Graph, Run, Slot};
+use super::graph::{Graph, MAX_ROUNDS, Run, Slot};
 use super::{ElementType, Value};
 use crate::gpu::{Call, Recorder, Recording, Recordings};
 use crate::sync::lock;
@@ -50,6 +50,8 @@ struct Signature {
 struct Recorded {
     recording: Recording,
     outputs: Vec<Output>,
+    /// Of its loops, which count toward the run's limit.
+    rounds: usize,
 }
 
 enum Output {
@@ -145,14 +147,19 @@ impl Progress<'_> {
                 // The steps may not need it on the device, and give their own error if they do.
                 false => match value.tensor(call) {
                     Ok(tensor) => tensors.push((slot, tensor)),
-                    Err(_) => return self.run_plainly(stretch),
+                    Err(_) => {
+                        drop(tensors);
+                        return self.run_plainly(stretch);
+                    }
                 },
             }
             let (element, shape) = (value.element_type(), value.shape().to_vec());
             signatures.push(Signature { element, shape, is_on_host, bits });
         }
         let key = (call.gpu.precision(), signatures);
-        let Some(recorded) = stretch.recordings.get(&key) else {
+        let is_within_limit =
+            |own: &Arc<Recorded>| self.run.rounds.get() + own.rounds <= MAX_ROUNDS;
+        let Some(recorded) = stretch.recordings.get(&key).filter(is_within_limit) else {
             return self.record(stretch, key, tensors);
         };
         match self.replay(stretch, &recorded, tensors) {
@@ -177,7 +184,7 @@ impl Progress<'_> {
         key: (Precision, Vec<Signature>),
         tensors: Vec<(Slot, Tensor)>,
     ) -> Result<Option<usize>> {
-        let recorder = Recorder::start(self.run.gpu);
+        let (recorder, earlier_rounds) = (Recorder::start(self.run.gpu), self.run.rounds.get());
         for (slot, tensor) in tensors {
             let stand_in = tensor.with_storage(recorder.input(tensor.storage()));
             self.slots[slot] = self.slots[slot].as_ref().map(|value| value.backed_by(stand_in));
@@ -195,7 +202,8 @@ impl Progress<'_> {
         let storages = values().filter_map(Value::device).map(Tensor::storage);
         if let Some(recording) = recorder.finish(storages) {
             let outputs = values().map(Output::of).collect();
-            stretch.recordings.insert(self.run.gpu, key, Recorded { recording, outputs });
+            let rounds = self.run.rounds.get() - earlier_rounds;
+            stretch.recordings.insert(self.run.gpu, key, Recorded { recording, outputs, rounds });
         }
         Ok(None)
     }
@@ -203,7 +211,7 @@ impl Progress<'_> {
     fn replay(
         &mut self,
         stretch: &Stretch,
-        Recorded { recording, outputs }: &Recorded,
+        Recorded { recording, outputs, rounds }: &Recorded,
         tensors: Vec<(Slot, Tensor)>,
     ) -> Result<()> {
         let gpu = self.run.gpu;
@@ -216,6 +224,7 @@ impl Progress<'_> {
                     .map(|own| Value::on_device(*element, Tensor::over(gpu, shape, *dtype, own))),
             };
         }
+        self.run.rounds.set(self.run.rounds.get() + rounds);
         stretch.spent.iter().for_each(|&slot| self.slots[slot] = None);
         Ok(())
     }

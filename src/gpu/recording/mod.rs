@@ -4,12 +4,15 @@
 //! keeps a few of those for each piece of work.
 
 mod cache;
+mod causes;
 mod lifetimes;
 mod replay;
+mod revision;
 mod tape;
 
 pub(crate) use cache::Recordings;
 pub(crate) use replay::Recording;
-pub(crate) use tape::{Recorder, Revision};
-pub(super) use tape::{Trace, note_dispatch, note_inheritance, note_transfer};
-pub(super) use tape::{spoil, trace_scratch, unrecorded};
+pub(super) use revision::Readers;
+pub(crate) use revision::Revision;
+pub(crate) use tape::{Recorder, spoil, unrecorded};
+pub(super) use tape::{Trace, note_dispatch, note_inheritance, note_transfer, trace_scratch};

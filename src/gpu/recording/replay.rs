@@ -6,8 +6,10 @@
 
 use std::sync::Arc;
 
+use super::causes::Cause;
 use super::lifetimes::{Sharing, Temporary, share};
-use super::tape::{Origin, Revision, Tape};
+use super::revision::Revision;
+use super::tape::{Origin, Tape};
 use crate::Result;
 use crate::gpu::dispatch::{Invocation, Pieces};
 use crate::gpu::pipeline::Pipeline;
@@ -31,14 +33,6 @@ pub(super) enum Command {
         destination: usize,
         run: Run,
     },
-}
-
-/// Where a fault can come from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Cause {
-    /// The input or the constant in this slot.
-    Storage(usize),
-    Command(usize),
 }
 
 /// Where a replay finds a slot's storage.
@@ -69,7 +63,8 @@ impl Recording {
         outputs: impl Iterator<Item = &'a Storage>,
     ) -> Option<Self> {
         let outputs: Vec<_> = outputs.map(|output| tape.slot_of(output)).collect();
-        let Tape { slots, constants, commands, revisions, .. } = tape;
+        let Tape { slots, constants, commands, causes, reads, .. } = tape;
+        let revisions = reads.so_far();
         let mut constants = lock(&constants.0).take()?.into_iter();
         let mut is_output = vec![false; slots.len()];
         outputs.iter().for_each(|&slot| is_output[slot] = true);
@@ -88,12 +83,12 @@ impl Recording {
             homes.push(match slot.origin {
                 Origin::Constant => Home::Constant(constants.next()?),
                 Origin::Input => {
-                    written.extend(slot.is_written.then_some((index, slot.causes)));
+                    written.extend(slot.is_written.then(|| (index, causes.list(slot.causes))));
                     input_words.push(slot.words);
                     Home::Input(input_words.len() - 1)
                 }
                 Origin::Scratch if is_output[index] => {
-                    written.push((index, slot.causes));
+                    written.push((index, causes.list(slot.causes)));
                     allocated_words.push(slot.words);
                     Home::Allocated(allocated_words.len() - 1)
                 }
@@ -107,7 +102,7 @@ impl Recording {
 
     /// Whether all that it took for constant still is.
     pub fn is_current(&self) -> bool {
-        self.revisions.iter().all(|(revision, count)| revision.count() == *count)
+        self.revisions.iter().all(|(revision, count)| revision.is_at(*count))
     }
 
     /// Launches the recorded work on `inputs`, and returns its outputs. If memory is short, it

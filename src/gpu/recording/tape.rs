@@ -6,11 +6,13 @@
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::Recording;
-use super::replay::{Cause, Command};
+use super::causes::{Cause, Causes, Set};
+use super::replay::Command;
+use super::revision::Reads;
 use crate::gpu::dispatch::{Bind, Invocation};
 use crate::gpu::memory::{Cache, Cached};
 use crate::gpu::transfer::Run;
@@ -44,7 +46,7 @@ pub(super) struct Slot {
     /// The commands from its first use to its last.
     pub lifetime: Option<RangeInclusive<usize>>,
     /// Where its faults can come from, in the order in which they are reported.
-    pub causes: Vec<Cause>,
+    pub causes: Set,
 }
 
 /// A tape's constants, in the order of their slots. They may be packed weights, so short memory
@@ -65,14 +67,14 @@ pub(super) struct Tape {
     pub constants: Arc<Constants>,
     constant_slots: FastMap<usize, usize>,
     pub commands: Vec<Command>,
-    /// What was read while recording, with the count of its changes at that time.
-    pub revisions: Vec<(Revision, u64)>,
+    pub causes: Causes,
+    pub reads: Arc<Reads>,
 }
 
 impl Tape {
     fn add(&mut self, origin: Origin, words: usize) -> Trace {
         let slot = self.slots.len();
-        let causes = Vec::from_iter((origin == Origin::Input).then_some(Cause::Storage(slot)));
+        let causes = self.causes.one_if(origin == Origin::Input, Cause::Storage(slot));
         self.slots.push(Slot { origin, words, is_written: false, lifetime: None, causes });
         Trace { is_spoiled: Arc::clone(&self.is_spoiled), slot }
     }
@@ -91,9 +93,8 @@ impl Tape {
             return slot;
         }
         let slot = self.add(Origin::Constant, storage.words()).slot;
-        self.slots[slot]
-            .causes
-            .extend((!storage.status().is_sound()).then_some(Cause::Storage(slot)));
+        self.slots[slot].causes =
+            self.causes.one_if(!storage.status().is_sound(), Cause::Storage(slot));
         self.constant_slots.insert(storage.address(), slot);
         lock(&self.constants.0).iter_mut().for_each(|all| all.push(storage.clone()));
         slot
@@ -107,17 +108,13 @@ impl Tape {
         slot
     }
 
-    fn write(&mut self, slot: usize, causes: &[Cause]) {
+    fn write(&mut self, slot: usize, causes: Set) {
         let Slot { origin, causes: own, is_written, .. } = &mut self.slots[slot];
         *is_written = true;
         if *origin == Origin::Constant {
             self.is_spoiled.store(true, Relaxed);
         }
-        for cause in causes {
-            if !own.contains(cause) {
-                own.push(*cause);
-            }
-        }
+        *own = self.causes.union([*own, causes]);
     }
 
     fn push(&mut self, command: Command) {
@@ -147,13 +144,13 @@ pub(in crate::gpu) fn note_dispatch(gpu: &Gpu, invocation: Invocation<'_>, binds
         let binds: Vec<_> = (binds.iter())
             .map(|bind| bind.map(|(storage, bound)| (tape.used(storage), bound)))
             .collect();
-        let of_operands = binds.iter().flatten().flat_map(|&(slot, _)| &tape.slots[slot].causes);
+        let of_operands = binds.iter().flatten().map(|&(slot, _)| tape.slots[slot].causes);
         let can_fault = reporter.is_some() || pipeline.checker.is_some();
-        let own = can_fault.then_some(Cause::Command(tape.commands.len()));
-        let causes: Vec<_> = of_operands.copied().chain(own).collect();
+        let own = tape.causes.one_if(can_fault, Cause::Command(tape.commands.len()));
+        let causes = tape.causes.union(of_operands.chain([own]));
         for (binding, bind) in pipeline.interface.bindings.iter().zip(&binds) {
             if let (true, &Some((slot, _))) = (binding.writable, bind) {
-                tape.write(slot, &causes);
+                tape.write(slot, causes);
             }
         }
         let (pipeline, params, reporter) = (Arc::clone(pipeline), params.into(), reporter.cloned());
@@ -171,8 +168,7 @@ pub(in crate::gpu) fn note_transfer(gpu: &Gpu, source: &Storage, destination: &S
 pub(in crate::gpu) fn note_inheritance(gpu: &Gpu, heir: &Storage, source: &Storage) {
     note(gpu, [heir, source].into_iter(), |tape| {
         let (heir, source) = (tape.slot_of(heir), tape.slot_of(source));
-        let causes = tape.slots[source].causes.clone();
-        tape.write(heir, &causes);
+        tape.write(heir, tape.slots[source].causes);
     });
 }
 
@@ -180,13 +176,17 @@ pub(in crate::gpu) fn trace_scratch(gpu: &Gpu, words: usize) -> Option<Trace> {
     with_tape(|tape| (tape.gpu == *gpu).then(|| tape.add(Origin::Scratch, words)))?
 }
 
+pub(super) fn own_reads() -> Option<Arc<Reads>> {
+    with_tape(|tape| Arc::clone(&tape.reads))
+}
+
 /// Spoils this thread's tape, for work that a replay cannot repeat.
-pub(in crate::gpu) fn spoil() {
+pub(crate) fn spoil() {
     with_tape(|tape| tape.is_spoiled.store(true, Relaxed));
 }
 
 /// Runs `work` past this thread's tape, to which its results are then constants.
-pub(in crate::gpu) fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
     struct Resume(Option<Tape>);
     impl Drop for Resume {
         fn drop(&mut self) {
@@ -211,27 +211,6 @@ impl Storage {
     }
 }
 
-/// Counts the changes of something that recorded work may take for a constant.
-#[derive(Clone, Default)]
-pub(crate) struct Revision(Arc<AtomicU64>);
-
-impl Revision {
-    /// Makes this thread's recording hold only until the next change.
-    pub fn note_read(&self) {
-        with_tape(|tape| tape.revisions.push((self.clone(), self.count())));
-    }
-
-    pub fn note_changed(&self) {
-        self.0.fetch_add(1, Relaxed);
-        // A replay would not make this change.
-        spoil();
-    }
-
-    pub(super) fn count(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-}
-
 /// Records this thread's launches, which run as usual, until it is finished or dropped.
 pub(crate) struct Recorder(PhantomData<*const ()>);
 
@@ -247,8 +226,8 @@ impl Recorder {
     pub fn start(gpu: &Gpu) -> Self {
         let constants = Arc::new(Constants(Mutex::new(Some(Vec::new()))));
         gpu.0.memory.register(Cached::Recordings, Arc::<Constants>::downgrade(&constants));
-        let (is_spoiled, slots, constant_slots, commands, revisions) = Default::default();
-        let gpu = gpu.clone();
+        let (is_spoiled, slots, constant_slots, commands, causes) = Default::default();
+        let (gpu, reads) = (gpu.clone(), Reads::start(gpu));
         TAPE.set(Some(Tape {
             gpu,
             is_spoiled,
@@ -256,7 +235,8 @@ impl Recorder {
             constants,
             constant_slots,
             commands,
-            revisions,
+            causes,
+            reads,
         }));
         Self(PhantomData)
     }

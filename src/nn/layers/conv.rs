@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::builder::{Affine, Layer, weight_and_bias};
 use super::{BatchNorm, Builder};
-use crate::gpu::Call;
+use crate::gpu::{Call, recording};
 use crate::nn::{Parameter, Parameters, Pass};
 use crate::ops::{self, Activation, Conv2d, Size2d};
 use crate::sync::lock;
@@ -121,7 +121,12 @@ impl Conv {
         let mut cached = lock(&self.folded);
         let folded = match cached.take().filter(|folded| folded.versions == versions) {
             Some(folded) => folded,
-            None => fold().map(|(weight, bias)| Folded { versions, weight, bias })?,
+            // A plan takes the folded weights for constants, and notices when their sources change.
+            None => recording::unrecorded(fold).map(|(weight, bias)| Folded {
+                versions,
+                weight,
+                bias,
+            })?,
         };
         let Folded { weight, bias, .. } = cached.insert(folded);
         Ok((weight.clone(), bias.clone()))

@@ -3,13 +3,10 @@
 use super::layout::concatenated;
 use super::prelude::*;
 use crate::onnx::element::Numbers;
-use crate::onnx::graph::Graph;
+use crate::onnx::graph::{Graph, MAX_ROUNDS};
 use crate::onnx::{Dim, Port};
 
 pub(super) const OPERATORS: &[Entry] = &[("If", 1..=1, branch), ("Loop", 0..=ANY, repeat)];
-
-/// The rounds that all the loops of one run may make together.
-const MAX_ROUNDS: usize = 100_000;
 
 fn branch(node: &mut Node) -> Result<Operator> {
     let mut read = |name| match node.graph(name)? {

@@ -68,11 +68,13 @@ fn replays_rightly(gpu: &Gpu, sample: &Sample, other: &Sample) -> bool {
 
 #[test]
 fn every_operator_replays_to_the_same_bits_and_faults_unless_it_waits() {
+    // Other tests' changing parameters would make a plan on their device record anew.
+    let gpu = open(GpuOptions::new().check(false));
     for size in [SMALL, Size { images: 0, ..SMALL }] {
         let mut not_replayed = Vec::new();
         for entry in ENTRIES {
             let (sample, other) = (entry.sample(1, size), entry.sample(2, size));
-            if !sample.inputs.is_empty() && !replays_rightly(gpu(), &sample, &other) {
+            if !sample.inputs.is_empty() && !replays_rightly(&gpu, &sample, &other) {
                 not_replayed.push(entry.0);
             }
         }
@@ -97,7 +99,7 @@ const WAITING: [&str; 10] = [
 
 #[test]
 fn work_that_is_split_and_staged_replays_to_the_same_bits() {
-    let [_, split] = gpus();
+    let split = &open(GpuOptions::new().limits(gpus()[1].limits()).check(false));
     let (weight, calls) = (random(split, &[5, 5, 3, 3], 0), Calls::default());
     let plan = Plan::new(|[x]| calls.of(Ok([block(x, &weight)?])));
     for seed in 1..4 {
@@ -155,14 +157,21 @@ fn an_input_is_not_mistaken_for_a_constant_or_another_input() {
 }
 
 #[test]
-fn a_changed_parameter_is_seen() {
-    let (parameters, calls) = (Parameters::new(gpu(), 1), Calls::default());
+fn a_changed_parameter_is_seen_even_if_another_thread_read_it() {
+    let gpu = open(GpuOptions::new().check(false));
+    let (parameters, calls) = (Parameters::new(&gpu, 1), Calls::default());
     let layer = Linear::builder(3, 2).build(&parameters).unwrap();
-    let plan = Plan::new(|[x]| calls.of(Ok([layer.forward(x, Pass::inference())?])));
-    let x = random(gpu(), &[4, 3], 1);
-    for seed in 2..5 {
-        parameters.get("weight").unwrap().set(&random(gpu(), &[2, 3], seed)).unwrap();
-        let want = bits(&layer.forward(&x, Pass::inference()).unwrap());
+    let scale = parameters.buffer("scale", &random(&gpu, &[2], 1)).unwrap();
+    let function = |x: &Tensor| {
+        let factor = on_threads(1, |_| ops::exp(&scale.value())).remove(0)?;
+        ops::mul(&layer.forward(x, Pass::inference())?, &factor)
+    };
+    let plan = Plan::new(|[x]| calls.of(Ok([function(x)?])));
+    let x = random(&gpu, &[4, 3], 1);
+    for (name, seed) in ["weight", "scale", "weight"].into_iter().zip(2..) {
+        let changed = parameters.get(name).unwrap();
+        changed.set(&random(&gpu, changed.value().shape(), seed)).unwrap();
+        let want = bits(&function(&x).unwrap());
         (0..3).for_each(|_| assert_eq!(bits(&plan.run([&x]).unwrap()[0]), want));
     }
     assert_eq!(calls.count(), 3);
@@ -173,7 +182,8 @@ fn a_function_that_cannot_be_replayed_runs_each_time_with_one_warning() {
     let [here, there] = gpus();
     let weight = Tensor::full(here, [1], 2.0f32).unwrap().tracked();
     let total = Parameters::new(here, 1).buffer("total", &weight.detached()).unwrap();
-    let doublings: [&(dyn Fn(&Tensor) -> Result<Tensor> + Sync); 5] = [
+    let doublings: [&(dyn Fn(&Tensor) -> Result<Tensor> + Sync); 6] = [
+        &|x| ops::mul(&ops::mul(x, &weight)?.backward()?.get(&weight).unwrap().clone(), 2),
         &|x| Tensor::full(here, [1], 2.0 * x.to_scalar::<f32>()?),
         &|x| ops::mul(&x.to_gpu(there)?, 2)?.to_gpu(here),
         &|x| on_threads(1, |_| ops::mul(x, 2)).remove(0),
