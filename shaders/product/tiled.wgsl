@@ -26,10 +26,10 @@ struct Term {
 var<workgroup> a_tile: array<Term, CHUNK>;
 var<workgroup> b_tile: array<Term, CHUNK>;
 
-// The term and the vector that this one of a tile's fetches is for.
+// The term and the vector that this one of the fetches of eight terms is for.
 fn place_of(operand: Matrix, fetch: u32) -> vec2<u32> {
-    let along_terms = vec2(fetch % CHUNK, fetch / CHUNK % QUADS);
-    return select(vec2(fetch / QUADS % CHUNK, fetch % QUADS), along_terms, operand.column_stride == 1u);
+    let along_terms = vec2(fetch % 8u, fetch / 8u % QUADS);
+    return select(vec2(fetch / QUADS % 8u, fetch % QUADS), along_terms, operand.column_stride == 1u);
 }
 
 {% macro fetched(x, i, offset) -%}
@@ -37,7 +37,7 @@ fn place_of(operand: Matrix, fetch: u32) -> vec2<u32> {
 {%- endmacro %}
 
 {% macro deposit(x, i, values) -%}
-    {{ x }}_tile[{{ x }}_place{{ i }}.x].quads[{{ x }}_slot{{ i }}.x][{{ x }}_slot{{ i }}.y] = {{ "to_half" if half else "" }}({{ values }});
+    {{ x }}_tile[{{ x }}_place{{ i }}.x].quads[{{ x }}_place{{ i }}.y / LANES][{{ x }}_place{{ i }}.y % LANES] = {{ "to_half" if half else "" }}({{ values }});
 {%- endmacro %}
 
 // One workgroup computes BLOCK rows of BLOCK columns, through workgroup memory.
@@ -52,8 +52,8 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
 {% for x, line, span in [["a", "row", "rows"], ["b", "column", "columns"]] %}
     let {{ x }}_stride = task.{{ x }}.column_stride;
     {% for i in range(fetches) %}
-    let {{ x }}_place{{ i }} = place_of(task.{{ x }}, {{ i }}u * WORKGROUP_SIZE + lane);
-    let {{ x }}_slot{{ i }} = vec2({{ x }}_place{{ i }}.y / LANES, {{ x }}_place{{ i }}.y % LANES);
+    // In a longer chunk a lane keeps its lines, which saves it their addresses.
+    let {{ x }}_place{{ i }} = place_of(task.{{ x }}, {{ i }}u * WORKGROUP_SIZE % (8u * QUADS) + lane) + vec2({{ i }}u * (CHUNK - 8u), 0u);
     // A line past the end stands in for the last; its sums are not stored.
     let {{ x }}_lines{{ i }} = min(task.{{ line }} + {{ x }}_place{{ i }}.y + SPREAD, vec4(p.{{ span }}.end - 1u));
     let {{ x }}_at{{ i }} = element_at(task.{{ x }}, 0u, task.start) + {{ x }}_lines{{ i }} * task.{{ x }}.row_stride;

@@ -71,17 +71,17 @@ fn main(
     for (var done = 0u; done < depth; done += CHUNK) {
         workgroupBarrier();
 {{ fetch("done + CHUNK") }}
-{% for k in range(0, chunk, side) %}
+        for (var k = 0u; k < CHUNK; k += SIDE) {
+{% for n in range(across) %}
+            let right{{ n }} = coopLoadT<Right>(&b_tile[k * ROW + quarter * (BLOCK / 4u) + {{ n }}u * SIDE], ROW);
+{% endfor %}
+{% for m in range(down) %}
+            let left{{ m }} = coopLoad<Left>(&a_tile[k * ROW + {{ m }}u * SIDE], ROW);
     {% for n in range(across) %}
-        let right{{ k }}_{{ n }} = coopLoadT<Right>(&b_tile[{{ k }}u * ROW + quarter * (BLOCK / 4u) + {{ n }}u * SIDE], ROW);
-    {% endfor %}
-    {% for m in range(down) %}
-        let left{{ k }}_{{ m }} = coopLoad<Left>(&a_tile[{{ k }}u * ROW + {{ m }}u * SIDE], ROW);
-        {% for n in range(across) %}
-        sums{{ m * across + n }} = coopMultiplyAdd(left{{ k }}_{{ m }}, right{{ k }}_{{ n }}, sums{{ m * across + n }});
-        {% endfor %}
+            sums{{ m * across + n }} = coopMultiplyAdd(left{{ m }}, right{{ n }}, sums{{ m * across + n }});
     {% endfor %}
 {% endfor %}
+        }
         workgroupBarrier();
 {{ deposit() }}
     }

@@ -1,7 +1,7 @@
 //! The fully connected layer.
 
 use super::conv::bias_gradient;
-use super::{Epilogue, Strided, product};
+use super::{Epilogue, Strided, packed_weight, product};
 use crate::gpu::Call;
 use crate::{DType, Result, Tensor};
 
@@ -29,7 +29,12 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
         (Strided::from(&input.detached().reshape([rows, inputs])?), Strided::from(weight));
     let added = bias.map(Strided::from);
     let epilogue = Epilogue { bias: added.as_ref(), ..Epilogue::default() };
-    let output = product(call, &matrix, &weights.transposed(), epilogue)?.reshape(shape)?;
+    // A weight that is being trained is used too few times to repay a copy.
+    let factor = match weight.is_tracked() {
+        true => weights.transposed(),
+        false => packed_weight(call, weights.transposed())?,
+    };
+    let output = product(call, &matrix, &factor, epilogue)?.reshape(shape)?;
 
     let kept_input = weight.is_tracked().then_some(matrix);
     let kept_weight = input.is_tracked().then_some(weights);

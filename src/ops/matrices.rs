@@ -10,9 +10,6 @@ use crate::gpu::{Call, Kernel, Matrices};
 use crate::sync::lock;
 use crate::{Error, Gpu, Result, notice};
 
-/// The loop steps that `shared/cooperative.wgsl` takes besides one for each chunk of terms.
-pub(super) const STORING_STEPS: u64 = 68;
-
 /// The scratch that a check may count on.
 const CHECK_BYTES: u64 = 1 << 20;
 
@@ -30,6 +27,11 @@ pub(super) fn all() -> impl Iterator<Item = Matrices> {
 pub(super) fn kernel(name: &'static str, Matrices { side, workgroup_size }: Matrices) -> Kernel {
     let kernel = Kernel::new(name).with("side", side).with("workgroup_size", workgroup_size);
     kernel.with("half", 1).with("cooperative", 1)
+}
+
+/// The most loop steps that `shared/cooperative.wgsl` takes for a sum of so many terms.
+pub(super) fn loop_steps(terms: u64) -> u64 {
+    6 * terms.div_ceil(32) + 68
 }
 
 /// The form in which this call may use the kernel for `work`: the first that `agrees` with a plain

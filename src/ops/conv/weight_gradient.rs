@@ -142,8 +142,10 @@ pub(super) fn sum_products(
         ];
         let pixels = (images.len() * rows.len() * columns.len()).div_ceil(part_count) as u64;
         let each = (block.max(16) * term_block) as u64 * (pixels + Cost::ACCESS);
-        let steps =
-            pixels + if matches!(family, Family::Matrix(_)) { matrices::STORING_STEPS } else { 20 };
+        let steps = match family {
+            Family::Matrix(_) => matrices::loop_steps(pixels),
+            _ => pixels + 20,
+        };
         Cost::new(grid, Cost::product(grid).saturating_mul(each), steps).summing(pixels)
     };
     in_parts(call, output, [groups * output_channels, terms], part_count, |sums| {

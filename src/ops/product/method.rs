@@ -156,7 +156,7 @@ impl Method {
                 sizes.depth.div_ceil(2) + rows + 2 * rows.div_ceil(FEW_ROWS) + 3
             }
             Self::Tiled { .. } => sizes.depth.div_ceil(8) + 18,
-            Self::Matrix { .. } => sizes.depth.div_ceil(16) + matrices::STORING_STEPS as usize,
+            Self::Matrix { .. } => matrices::loop_steps(sizes.depth as u64) as usize,
         };
         Cost::new(self.grid(sizes), work, steps as u64).summing(sizes.depth as u64)
     }

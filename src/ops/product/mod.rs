@@ -5,12 +5,14 @@ mod launch;
 mod matrix_check;
 mod method;
 pub(super) mod stack;
+mod weight;
 
 use epilogue::Destination;
 pub(crate) use epilogue::{Epilogue, ProductActivation};
 use launch::{Factors, join_kernel};
 use method::{Method, Sizes};
 use stack::{Dimension, Stack, for_each_stack, merged_batch, ordered_output};
+pub(crate) use weight::packed_weight;
 
 use super::{Strided, broadcast_shape};
 use crate::gpu::{Call, Kernel};

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use inbounds::internals::{fused_product, with_conv_method};
-use inbounds::{Gpu, Tensor, ops};
+use inbounds::{AdapterKind, Gpu, GpuOptions, Tensor, ops};
 
 use super::elementwise::{erf, hard_swish};
 use super::matmul::define;
-use crate::support::{Array, Random, assert_refused, gpu, gpus, indices};
+use crate::support::{Array, Random, assert_refused, bits, gpu, gpus, indices, open, open_as};
 
 /// The methods that a product has on `gpu`.
 pub fn methods(gpu: &Gpu) -> Vec<String> {
@@ -29,10 +29,10 @@ fn view(array: &Array, slices: &[Range<usize>; 4], order: [usize; 4]) -> Array {
     Array::new(shape, values.collect())
 }
 
-fn launches<T>(work: impl FnOnce() -> T) -> usize {
-    let (_, profile) = gpu().profile(work);
+fn launches<T>(gpu: &Gpu, work: impl FnOnce() -> T) -> usize {
+    let (_, profile) = gpu.profile(work);
     let kernels = profile.calls().iter().flat_map(|call| &call.kernels);
-    kernels.filter(|kernel| !kernel.name.contains("fill")).map(|own| own.launches as usize).sum()
+    kernels.filter(|kernel| !kernel.name.contains("fill")).map(|own| own.launches).sum()
 }
 
 #[test]
@@ -144,16 +144,38 @@ fn a_nan_or_an_infinity_reaches_only_its_own_row_and_column() {
 }
 
 #[test]
-fn nothing_is_packed_transposed_or_repeated_in_a_launch_of_its_own() {
-    let zeros = |shape: &[usize]| Tensor::zeros(gpu(), shape).unwrap();
-    let (input, weight, bias) = (zeros(&[2, 9, 33]), zeros(&[20, 33]), zeros(&[20]));
-    assert_eq!(launches(|| ops::linear(&input, &weight, Some(&bias)).unwrap()), 1);
+fn no_operand_is_transposed_or_repeated_in_a_launch_of_its_own() {
+    // The checker adds launches.
+    let gpu = &open(GpuOptions::new().check(false));
+    let zeros = |shape: &[usize]| Tensor::zeros(gpu, shape).unwrap();
+    let (input, weight, bias) = (zeros(&[2, 9, 33]), zeros(&[20, 33]).tracked(), zeros(&[20]));
+    assert_eq!(launches(gpu, || ops::linear(&input, &weight, Some(&bias)).unwrap()), 1);
     let (a, b) = (zeros(&[3, 1, 5, 7]), zeros(&[4, 7, 6]));
-    assert_eq!(launches(|| ops::matmul(&a, &b).unwrap()), 1);
+    assert_eq!(launches(gpu, || ops::matmul(&a, &b).unwrap()), 1);
 
     let product = ops::matmul(&input.tracked(), &zeros(&[33, 8]).tracked()).unwrap();
     let upstream = zeros(&[2, 9, 8]);
-    assert_eq!(launches(|| product.backward_with(&upstream).unwrap()), 2);
+    assert_eq!(launches(gpu, || product.backward_with(&upstream).unwrap()), 2);
+}
+
+#[test]
+fn a_constant_weight_is_packed_once_at_most_and_gives_the_same_bits() {
+    let mut random = Random::new(6);
+    let (input, values) = (random.array([9, 34]), random.array([20, 34]));
+    for kind in [AdapterKind::Discrete, AdapterKind::Software] {
+        let gpu = open_as(kind, GpuOptions::new());
+        let (input, weight) = (input.upload(&gpu), values.upload(&gpu));
+        let linear = |weight: &Tensor| bits(&ops::linear(&input, weight, None).unwrap());
+        let in_place = linear(&weight.tracked());
+        assert_eq!(linear(&weight), in_place);
+        assert_eq!(launches(&gpu, || assert_eq!(linear(&weight), in_place)), 1);
+
+        // The same storage in another shape is another weight.
+        let (input, weight) = (input.reshape([18, 17]).unwrap(), weight.reshape([40, 17]).unwrap());
+        let [packed, in_place] =
+            [&weight, &weight.tracked()].map(|own| bits(&ops::linear(&input, own, None).unwrap()));
+        assert_eq!(packed, in_place);
+    }
 }
 
 #[test]
