@@ -1,6 +1,6 @@
 """Exports tiny transformers in each way that PyTorch spells them, for check.py.
 
-Each has two layers and seeded random weights. The folders are as make_models.py writes them.
+Each has seeded random weights. The folders are as make_models.py writes them.
 """
 
 import argparse
@@ -33,7 +33,7 @@ class Family:
 class Hidden(nn.Module):
     """A model of the transformers package, which gives only its last hidden state."""
 
-    def __init__(self, name: str, attention: str, **options: Any) -> None:
+    def __init__(self, name: str, attention: str, **options: object) -> None:
         super().__init__()
         config = transformers.AutoConfig.for_model(name, **options)
         self.model = transformers.AutoModel.from_config(config, attn_implementation=attention)
@@ -110,7 +110,7 @@ def words(case: int) -> Tensors:
     return padded(torch.randint(50, (2 + case, 7 + 4 * case)))
 
 
-def hidden(name: str, **options: Any) -> Callable[[str], nn.Module]:
+def hidden(name: str, **options: object) -> Callable[[str], nn.Module]:
     return lambda attention: Hidden(name, attention, **options)
 
 
@@ -118,12 +118,13 @@ SWIN = {"embed_dim": 16, "depths": [2], "num_heads": [2], "window_size": 4}
 TEXT = {"vocab_size": 50, "use_cache": False, "bos_token_id": 0, "eos_token_id": 1}
 FAMILIES = {
     "vit": Family(hidden("vit", **SIZES, image_size=32, patch_size=8), images, [0]),
-    "swin": Family(hidden("swin", **SWIN, image_size=32, patch_size=4), images, [0]),
+    # The exporters cannot free the sizes of these two.
+    "swin": Family(hidden("swin", **SWIN, image_size=32, patch_size=4), images, []),
+    "layers": Family(Layers, lambda _case: padded(torch.randn(2, 7, 32)), []),
     "bert": Family(hidden("bert", **SIZES, vocab_size=50), words, [0, 1]),
     "gpt2": Family(hidden("gpt2", **SIZES, **TEXT), words, [0, 1]),
     "llama": Family(hidden("llama", **SIZES, **TEXT, num_key_value_heads=2), words, [0, 1]),
     "packed": Family(Packed, lambda case: {"x": torch.randn(2 + case, 7 + case, 32)}, [0, 1]),
-    "layers": Family(Layers, lambda case: padded(torch.randn(2, 7, 32)), []),
     "norms": Family(Norms, lambda case: {"x": torch.randn(2 + case, 6, 9 + case, 5)}, [0, 2]),
 }
 # The exporter, the opset, the attention and the sizes.
@@ -143,8 +144,8 @@ def write(folder: Path, family: Family, way: str) -> None:
     # As they start, biases are 0 and gains are 1, which exporters leave out.
     for parameter in model.parameters():
         parameter.data += 0.2 * torch.randn_like(parameter)
-    cases = [family.inputs(case) for case in range(2 if sizes == "dynamic" else 1)]
     free = dict(zip(family.free, ["batch", "length"], strict=False)) if sizes == "dynamic" else {}
+    cases = [family.inputs(case) for case in range(2 if free else 1)]
     options: dict[str, Any] = {"dynamic_axes": dict.fromkeys(cases[0], free)}
     if exporter == "dynamo":
         options = {"dynamic_shapes": dict.fromkeys(cases[0], free or None), "external_data": False}

@@ -53,6 +53,11 @@ impl Step {
         self.sources.iter().filter_map(Source::slot)
     }
 
+    /// Whether it changes nothing but the shape of its first input.
+    pub fn is_reshape(&self) -> bool {
+        ["Reshape", "Flatten", "Squeeze", "Unsqueeze"].contains(&self.op)
+    }
+
     /// At least one value for each target.
     pub fn evaluate(&self, run: &Run<'_>, slots: &[Option<Value>]) -> Result<Vec<Value>> {
         let values: Vec<_> = self.sources.iter().map(|source| source.value(slots)).collect();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Value;
-use super::host::{offsets, stay_on_host, strides};
+use super::host::{broadcast_offsets, offsets, stay_on_host, strides};
 use super::inputs::Inputs;
 use crate::gpu::Call;
 use crate::ops::index::{AxisSlice, strided_slice};
@@ -18,6 +18,8 @@ pub(super) enum Move {
     Reshape(Vec<usize>),
     Permute(Vec<usize>),
     Slice(Vec<AxisSlice>),
+    /// Repeats it to fill this shape.
+    Expand(Vec<usize>),
     /// One position of an axis, without that axis.
     Pick {
         axis: usize,
@@ -33,10 +35,20 @@ impl Move {
         Self::Slice(parts)
     }
 
+    /// Swaps the last two of `rank` axes.
+    pub fn transposing(rank: usize) -> Self {
+        Self::Permute((0..rank - 2).chain([rank - 1, rank - 2]).collect())
+    }
+
+    /// Whether it is a slice that skips elements or runs backwards.
+    pub fn has_steps(&self) -> bool {
+        matches!(self, Self::Slice(parts) if parts.iter().any(|part| part.step != 1))
+    }
+
     /// What becomes of the shape `old`.
     pub fn shape(&self, old: &[usize]) -> Vec<usize> {
         match self {
-            Self::Reshape(shape) => shape.clone(),
+            Self::Reshape(shape) | Self::Expand(shape) => shape.clone(),
             Self::Permute(order) => order.iter().map(|&axis| old[axis]).collect(),
             Self::Slice(parts) => parts.iter().map(|part| part.len).collect(),
             Self::Pick { axis, .. } => [&old[..*axis], &old[axis + 1..]].concat(),
@@ -62,6 +74,8 @@ impl Move {
                 let steps: Vec<_> = axes.map(|(part, stride)| part.step * stride).collect();
                 data.pick(call, &shape, offsets(&shape, start, &steps))
             }
+            Self::Expand(_) if on_host => data.pick(call, &shape, broadcast_offsets(old, &shape)),
+            Self::Expand(_) => Ok(data.like(ops::broadcast_to(&data.tensor(call)?, shape)?)),
             Self::Permute(order) => Ok(data.like(ops::permute(&data.tensor(call)?, order)?)),
             Self::Slice(parts) => Ok(data.like(strided_slice(call, &data.tensor(call)?, parts)?)),
         }

@@ -5,15 +5,20 @@
 //! and nothing rests on what a file claims about them.
 
 mod activation;
+mod attention;
 mod casts;
 mod chain;
 mod channels;
 mod concat;
 mod convolution;
 mod joins;
+mod layout;
+mod lazy;
 mod net;
 mod norm;
+mod operands;
 mod parts;
+mod product;
 mod region;
 mod shapes;
 mod views;
@@ -38,7 +43,9 @@ const PATTERNS: &[Pattern] = &[
     Pattern::Whole(activation::find),
     Pattern::At(norm::spelt_out),
     Pattern::At(norm::of_groups),
+    Pattern::At(attention::find),
     Pattern::At(convolution::find),
+    Pattern::At(product::find),
     Pattern::Whole(views::divide_splits),
     Pattern::Whole(joins::find),
     Pattern::Whole(parts::find),

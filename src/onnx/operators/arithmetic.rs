@@ -150,7 +150,7 @@ impl Pairwise {
     }
 
     /// With a number on the right, which takes the type of `a`.
-    pub(super) fn with_number(self, call: Call<'_>, a: &Value, number: f32) -> Result<Value> {
+    pub fn with_number(self, call: Call<'_>, a: &Value, number: f32) -> Result<Value> {
         let number = match a.element_type() {
             element if element.is_float() => Value::of_floats(element, &[], vec![number]),
             element => Value::of_integers(element, &[], vec![number as i64]),

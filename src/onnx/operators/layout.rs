@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::prelude::*;
 use super::shape::MovedList;
-use crate::onnx::host::{broadcast_offsets, stay_on_host};
+use crate::onnx::host::stay_on_host;
 use crate::onnx::view::Move;
 use crate::ops::broadcast_shape;
 use crate::ops::index::AxisSlice;
@@ -167,13 +167,11 @@ fn transpose(node: &mut Node) -> Result<Operator> {
 }
 
 fn expand(_: &mut Node) -> Result<Operator> {
-    Ok(Operator::single(|inputs| {
-        let (call, data, asked) = (inputs.call, inputs.value(0)?, inputs.sizes(1)?);
+    Ok(Operator::view(1, |inputs, old| {
+        let (call, asked) = (inputs.call, inputs.sizes(1)?);
         call.element_count(&asked)?;
-        let shape = broadcast_shape(call, &[("input", data.shape()), ("shape", &asked)])?;
-        match stay_on_host(&[data], &shape) {
-            true => data.pick(call, &shape, broadcast_offsets(data.shape(), &shape)),
-            false => Ok(data.like(ops::broadcast_to(&data.tensor(call)?, shape)?)),
-        }
+        let shape = broadcast_shape(call, &[("input", old), ("shape", &asked)])?;
+        call.element_count(&shape)?;
+        Ok(vec![Move::Expand(shape)])
     }))
 }

@@ -6,12 +6,22 @@ use crate::ops::broadcast_shape;
 
 pub(super) const OPERATORS: &[Entry] = &[("MatMul", 2..=2, matmul), ("Gemm", 2..=3, gemm)];
 
+/// `alpha * A @ B + beta * C`.
+#[derive(Clone, Copy)]
+pub(in crate::onnx) struct Gemm {
+    /// Whether A and B are transposed first.
+    pub flips: [bool; 2],
+    pub alpha: f32,
+    pub beta: f32,
+}
+
 fn matmul(_: &mut Node) -> Result<Operator> {
     let operator = Operator::single(|inputs| {
         let element = inputs.same_type(&inputs.all()?)?;
         Ok(Value::on_device(element, product(&inputs.tensor(0)?, &inputs.tensor(1)?)?))
     });
-    Ok(operator.with_shape(product_shape([false; 2])))
+    let gemm = Gemm { flips: [false; 2], alpha: 1.0, beta: 0.0 };
+    Ok(operator.with_role(Role::Product(gemm)).with_shape(product_shape(gemm.flips)))
 }
 
 /// `flips` say whether each operand is transposed first.
@@ -79,5 +89,6 @@ fn gemm(node: &mut Node) -> Result<Operator> {
             ))),
         }
     });
-    Ok(operator.with_shape(product_shape([flips_a, flips_b])))
+    let gemm = Gemm { flips: [flips_a, flips_b], alpha, beta };
+    Ok(operator.with_role(Role::Product(gemm)).with_shape(product_shape(gemm.flips)))
 }

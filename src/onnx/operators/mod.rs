@@ -29,6 +29,7 @@ use std::sync::Arc;
 pub(super) use arithmetic::{ADD, MUL};
 pub(super) use conv::Convolution;
 pub(super) use layout::joined_shape;
+pub(super) use matrix::Gemm;
 pub(super) use nms::corners_kernel;
 pub(super) use reduce::Reduced;
 pub(super) use shape::{shape_value, whole_shape};
@@ -112,6 +113,12 @@ pub(super) enum Role {
     /// It only rearranges the elements of its first input.
     View(View),
     Cast(ElementType),
+    /// A `MatMul` or a `Gemm`.
+    Product(Gemm),
+    /// It runs over `axis` alone if that is the last.
+    Softmax {
+        axis: i64,
+    },
     Reduce(Reduced),
     /// An `InstanceNormalization`.
     InstanceNorm {

@@ -9,8 +9,8 @@ use crate::ops::normalize::{Affine, Statistics, check_groups, values_per_channel
 use crate::ops::{Norm, Unary};
 
 pub(super) const OPERATORS: &[Entry] = &[
-    ("Softmax", 1..=1, |node| softmax(node, ops::softmax)),
-    ("LogSoftmax", 1..=1, |node| softmax(node, ops::log_softmax)),
+    ("Softmax", 1..=1, |node| softmax(node, false)),
+    ("LogSoftmax", 1..=1, |node| softmax(node, true)),
     ("BatchNormalization", 5..=5, batch_norm),
     ("InstanceNormalization", 3..=3, |node| group_norm(node, None)),
     ("GroupNormalization", 3..=3, |node| {
@@ -21,11 +21,13 @@ pub(super) const OPERATORS: &[Entry] = &[
     ("LayerNormalization", 2..=3, layer_norm),
 ];
 
-fn softmax(node: &mut Node, function: fn(&Tensor, usize) -> Result<Tensor>) -> Result<Operator> {
+fn softmax(node: &mut Node, is_log: bool) -> Result<Operator> {
+    let function: fn(&Tensor, usize) -> _ = if is_log { ops::log_softmax } else { ops::softmax };
     // Before opset 13, it runs over the axis and all those after it.
     let flattens = node.opset < 13;
     let axis = node.int("axis")?.unwrap_or(if flattens { 1 } else { -1 });
-    Ok(Operator::single(move |inputs| {
+    let role = if is_log { Role::Other } else { Role::Softmax { axis } };
+    let operator = Operator::single(move |inputs| {
         let (call, data) = (inputs.call, inputs.value(0)?);
         let result = match inputs.axis(axis, data.rank())? {
             axis if flattens => {
@@ -34,7 +36,8 @@ fn softmax(node: &mut Node, function: fn(&Tensor, usize) -> Result<Tensor>) -> R
             axis => function(&data.tensor(call)?, axis)?,
         };
         Ok(data.like(result.reshape(data.shape())?))
-    }))
+    });
+    Ok(operator.with_role(role))
 }
 
 fn epsilon(node: &mut Node) -> Result<f32> {

@@ -32,6 +32,7 @@ pub(crate) struct Lines {
 }
 
 #[derive(Clone, Copy, PartialEq)]
+#[allow(dead_code, reason = "only ONNX models spell norms out")]
 pub(crate) enum Formula {
     /// That of [`Norm`].
     Checked,

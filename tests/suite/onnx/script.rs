@@ -44,6 +44,11 @@ impl Script {
         self.given(name, FLOAT, floats(&array), array)
     }
 
+    pub fn mask(self, name: &str, array: Array) -> Self {
+        let truths: Vec<_> = array.values.iter().map(|&x| x != 0.0).collect();
+        self.given(name, BOOL, Value::from_slice(&array.shape, &truths).unwrap(), array)
+    }
+
     fn given(mut self, name: &str, element: i64, value: Value, array: Array) -> Self {
         self.graph = self.graph.input(name, element, &signed(&array.shape));
         self.inputs.push((name.into(), value));
@@ -79,11 +84,7 @@ impl Script {
         match op {
             "Input" => return self.clone().input(name, random()),
             "Constant" => return self.clone().constant(name, random()),
-            "Mask" => {
-                let array = random().map(|x| f64::from(x > 0.0));
-                let truths: Vec<_> = array.values.iter().map(|&x| x != 0.0).collect();
-                return self.given(name, BOOL, Value::from_slice(&list, &truths).unwrap(), array);
-            }
+            "Mask" => return self.clone().mask(name, random().map(|x| f64::from(x > 0.0))),
             _ => {}
         }
         for word in &words {
@@ -137,7 +138,8 @@ impl Script {
         let inputs: Vec<_> = inputs.collect();
         model.run(inputs.clone())?;
         let (results, profile) = gpu.profile(|| model.run(inputs));
-        let calls = profile.calls().iter();
+        // The model itself launches only to check that an input holds bools.
+        let calls = profile.calls().iter().filter(|call| call.op != "Model::run");
         let launches = calls.flat_map(|call| {
             std::iter::repeat_n(call.op, call.kernels.iter().map(|kernel| kernel.launches).sum())
         });

@@ -1,0 +1,204 @@
+//! A `MatMul` or a `Gemm`, with the views before it and what follows it.
+//!
+//! Its kernel computes `activation((scale * sum + bias) * gain + residual)`. That is the model's own
+//! order, and nothing goes into the weights, so it overflows only where the nodes would.
+
+use super::layout::Layout;
+use super::net::{At, Net};
+use super::operands::{Approach, MOST_MEMBERS, Operands, Scaling};
+use super::region::Region;
+use crate::Result;
+use crate::gpu::Call;
+use crate::onnx::graph::{Source, Step};
+use crate::onnx::operators::{Gemm, Role};
+use crate::onnx::{ElementType, Value};
+use crate::ops::{Epilogue, ProductActivation, Strided, broadcast_shape, product};
+
+/// The kernel's steps, in its order.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Stage {
+    Sum,
+    Scale,
+    Bias,
+    Gain,
+    Residual,
+    Activation,
+}
+
+/// What a step after the product does to its result.
+enum Effect {
+    Scale(Scaling),
+    /// A bias, a gain or a residual.
+    Operand(Stage, Source),
+    Activation(ProductActivation),
+    Move,
+}
+
+struct Product {
+    step: Step,
+    gemm: Gemm,
+    /// A `Gemm`'s C.
+    bias: Option<Source>,
+    approach: Approach,
+    followers: Vec<(Step, Effect)>,
+}
+
+pub(super) fn find(net: &mut Net<'_>, at: At) -> Result<()> {
+    let step = net.step(at).clone();
+    let Role::Product(gemm) = step.operator.role else { return Ok(()) };
+    let bias = step.sources.get(2).filter(|c| gemm.beta != 0.0 && !matches!(c, Source::Absent));
+    if bias.is_some() && gemm.beta != 1.0 {
+        return Ok(());
+    }
+    let mut stage = match (bias, gemm.alpha) {
+        (Some(_), _) => Stage::Bias,
+        (None, 1.0) => Stage::Sum,
+        _ => Stage::Scale,
+    };
+    let (mut members, mut followers, mut last) = (vec![at], Vec::new(), at);
+    let mut is_reshaped = false;
+    while let Some((next, input)) = net.follower(last).filter(|_| members.len() < MOST_MEMBERS)
+        && let follower = net.step(next)
+        // Such a transpose would be a copy here, and the next product may read through it.
+        && !(is_reshaped && follower.op == "Transpose")
+        && let Some(effect) = effect_of(net, follower, input, &mut stage)
+    {
+        is_reshaped |= follower.is_reshape();
+        followers.push((follower.clone(), effect));
+        members.push(next);
+        last = next;
+    }
+    let others = followers.iter().filter_map(|(_, effect)| match effect {
+        Effect::Operand(_, source) => Some(source),
+        _ => None,
+    });
+    let approach = Approach::to(net, &mut members, step.sources.iter().chain(others), false);
+    if members.len() > 1 || step.op == "Gemm" {
+        let fused = Product { bias: bias.cloned(), step, gemm, approach, followers };
+        net.fuse(&members, &net.step(last).targets.clone(), move |region| fused.run(region));
+    }
+    Ok(())
+}
+
+/// That of `step` on its `input`, if the kernel can have it after `stage`, which it advances.
+fn effect_of(net: &Net<'_>, step: &Step, input: usize, stage: &mut Stage) -> Option<Effect> {
+    let scaling = Scaling::of_input(net, step, input).filter(|own| own.constant().is_some());
+    let operand = |stage| (stage, Effect::Operand(stage, step.sources[1 - input].clone()));
+    let activation = |function| (Stage::Activation, Effect::Activation(function));
+    let (next, effect) = match (step.op, &step.operator.role, scaling) {
+        _ if step.targets.len() != 1 => return None,
+        _ if step.is_reshape() || step.op == "Transpose" => {
+            return (input == 0).then_some(Effect::Move);
+        }
+        (.., Some(scaling)) if *stage < Stage::Scale => (Stage::Scale, Effect::Scale(scaling)),
+        ("Add", ..) if *stage < Stage::Bias => operand(Stage::Bias),
+        ("Add", ..) => operand(Stage::Residual),
+        ("Mul", ..) => operand(Stage::Gain),
+        (_, &Role::Activation(function), _) => activation(function.into()),
+        ("Sigmoid", ..) => activation(ProductActivation::Sigmoid),
+        (_, Role::Gelu { by_tanh: false }, _) => activation(ProductActivation::Gelu),
+        (_, Role::Gelu { by_tanh: true }, _) => activation(ProductActivation::GeluTanh),
+        _ => return None,
+    };
+    (std::mem::replace(stage, next) < next).then_some(effect)
+}
+
+/// The epilogue, as far as the followers have been taken in.
+struct Ending {
+    element: ElementType,
+    layout: Layout,
+    scale: f32,
+    /// The bias, the gain and the residual.
+    operands: [Option<Strided>; 3],
+    activation: ProductActivation,
+}
+
+impl Product {
+    fn run(&self, region: &mut Region<'_>) -> Result<Option<Vec<Value>>> {
+        let call = Call::new(self.step.op, region.call.gpu);
+        let operands = self.approach.follow(region)?;
+        let (a, b) = (operands.get(&self.step.sources[0])?, operands.get(&self.step.sources[1])?);
+        let element = a.element;
+        // Vectors, and a `Gemm` of anything but matrices, are left to the node.
+        let ranks = if self.step.op == "Gemm" { 2..=2 } else { 2..=usize::MAX };
+        if element != b.element || [&a, &b].iter().any(|own| !ranks.contains(&own.shape().len())) {
+            return Ok(None);
+        }
+        let [a, b] =
+            [(a.strided(call)?, self.gemm.flips[0]), (b.strided(call)?, self.gemm.flips[1])]
+                .map(|(view, flips)| if flips { view.transposed() } else { view });
+        let ([a_batch @ .., rows, _], [b_batch @ .., _, columns]) = (a.shape(), b.shape()) else {
+            return Ok(None);
+        };
+        let mut shape = broadcast_shape(call, &[("A", a_batch), ("B", b_batch)])?;
+        shape.extend([rows, columns]);
+        call.element_count(&shape)?;
+        let mut ending = Ending {
+            element,
+            layout: Layout::of(shape),
+            scale: self.gemm.alpha,
+            operands: [None, None, None],
+            activation: ProductActivation::Identity,
+        };
+        if let Some(bias) = &self.bias
+            && !ending.take_operand(&operands, Stage::Bias, bias)?
+        {
+            return Ok(None);
+        }
+        let (mut made, mut rest) = (self.step.targets[0], &self.followers[..]);
+        while let [(step, effect), later @ ..] = rest
+            && ending.take_in(&operands, step, effect)?
+        {
+            (made, rest) = (step.targets[0], later);
+        }
+
+        let Ending { layout, scale, activation, .. } = ending;
+        let [bias, gain, residual] = ending.operands.each_ref().map(Option::as_ref);
+        let epilogue = Epilogue { scale, bias, gain, residual, activation, order: layout.order() };
+        let result = product(call, &a, &b, epilogue)?.reshape(layout.shape())?;
+        operands.finish(made, Value::on_device(element, result), rest.iter().map(|(step, _)| step))
+    }
+}
+
+impl Ending {
+    /// Whether `step` suits the kernel at this run's shapes.
+    fn take_in(
+        &mut self,
+        operands: &Operands<'_, '_>,
+        step: &Step,
+        effect: &Effect,
+    ) -> Result<bool> {
+        let shape = self.layout.shape();
+        match effect {
+            Effect::Scale(scaling) => {
+                let factor = scaling.factor(operands, self.element, shape.len());
+                Ok(factor.map(|factor| self.scale = factor).is_some())
+            }
+            Effect::Operand(stage, source) => self.take_operand(operands, *stage, source),
+            &Effect::Activation(activation) => {
+                self.activation = activation;
+                Ok(true)
+            }
+            Effect::Move => {
+                Ok(operands.moves(step, shape)?.is_some_and(|moves| self.layout.take_in(&moves[0])))
+            }
+        }
+    }
+
+    /// False if it would widen the result.
+    fn take_operand(
+        &mut self,
+        operands: &Operands<'_, '_>,
+        stage: Stage,
+        source: &Source,
+    ) -> Result<bool> {
+        let (call, other) = (operands.region.call, operands.get(source)?);
+        let view = other.strided(call)?;
+        let suits = other.element == self.element && view.broadcasts_to(self.layout.shape());
+        if suits {
+            let view = self.layout.as_computed(call, &view)?;
+            self.operands[stage as usize - Stage::Bias as usize] = Some(view);
+        }
+        Ok(suits)
+    }
+}
