@@ -29,6 +29,12 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
     let beside = vec2(ahead[at1(p.ahead, part.row)], behind[at1(p.behind, part.row)]);
+    // Lanes that differ are slow on a CPU. So a lone neighbour comes first, and a lane with none
+    // loads something all the same. A missing neighbour has all bits set.
+    let lower = min(beside.x, beside.y);
+    let upper = max(beside.x, beside.y);
+    let has_lower = holds(p.shard, lower);
+    let loaded = clamp(select(part.row, lower, has_lower), p.shard.start, p.shard.end - 1u);
     for (var quad = part.quad; quad < p.group.end; quad += part.spacing) {
         var sum: vec4<f32>;
         if p.first != 0u {
@@ -36,11 +42,10 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         } else {
             sum = opened(output[at2(p.output, part.row, quad)]);
         }
-{% for side in ["x", "y"] %}
-        if holds(p.shard, beside.{{ side }}) {
-            sum += 0.5 * opened(others[at2(p.others, beside.{{ side }}, quad)]);
+        sum += 0.5 * select(vec4(0.0), opened(others[at2(p.others, loaded, quad)]), has_lower);
+        if holds(p.shard, upper) {
+            sum += 0.5 * opened(others[at2(p.others, upper, quad)]);
         }
-{% endfor %}
         output[at2(p.output, part.row, quad)] = stored(sum);
     }
 }

@@ -4,21 +4,19 @@
 
 struct Params {
     pixels: Span,
-    logits: Window,
-    output: Window,
+    field: Window,
     labels: u32,
     lanes: u32,
 }
 
-@group(0) @binding(0) var<storage, read> logits: array<Quad>;
-@group(0) @binding(1) var<storage, read_write> output: array<Quad>;
+@group(0) @binding(0) var<storage, read_write> field: array<Quad>;
 
 const LOWEST = vec4(-0x1.fffffep127f);
 
 {{ team_join("team_max", "f32", "max") }}
 
 fn logits_of(pixel: u32, quad: u32) -> vec4<f32> {
-    return select(LOWEST, opened(logits[at2(p.logits, pixel, quad)]), is_label(quad));
+    return select(LOWEST, opened(field[at2(p.field, pixel, quad)]), is_label(quad));
 }
 
 // exp(value - largest). The halves cannot overflow.
@@ -27,8 +25,8 @@ fn shares_of(values: vec4<f32>, quad: u32, largest: f32) -> vec4<f32> {
     return select(vec4(0.0), shares, is_label(quad));
 }
 
-// One team computes one pixel's probabilities. Each member reads its first {{ held }} quads once,
-// and any others three times.
+// One team turns one pixel's logits into probabilities. Each member reads its first {{ held }} quads
+// once, and any others three times.
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let member = member_of(id.x);
@@ -63,10 +61,10 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 
 {% for i in range(held) %}
     if quad{{ i }} < quads() {
-        output[at2(p.output, pixel, quad{{ i }})] = stored(held{{ i }} / sum);
+        field[at2(p.field, pixel, quad{{ i }})] = stored(held{{ i }} / sum);
     }
 {% endfor %}
     for (var quad = others; quad < quads(); quad += team_lanes()) {
-        output[at2(p.output, pixel, quad)] = stored(shares_of(logits_of(pixel, quad), quad, largest) / sum);
+        field[at2(p.field, pixel, quad)] = stored(shares_of(logits_of(pixel, quad), quad, largest) / sum);
     }
 }

@@ -36,20 +36,18 @@ impl Indexed {
         Self { rows, room: room.max(1) }
     }
 
+    /// Whether one binding holds it, so that it needs no [`survey`].
+    pub fn fits(self) -> bool {
+        self.rows <= self.room
+    }
+
+    pub fn one_band(self, rows: usize) -> Vec<Band> {
+        vec![Band { rows: rows.into(), reach: self.rows.into() }]
+    }
+
     /// The bands of `rows` that read this array, cut at multiples of `granule`.
-    ///
-    /// Only if it outgrows a binding is `survey` called, which may wait for the device. It gives
-    /// the reach of any span of the rows.
-    pub fn bands<Reach: Fn(Span) -> Span>(
-        self,
-        rows: usize,
-        granule: usize,
-        survey: impl FnOnce() -> Result<Reach>,
-    ) -> Result<Vec<Band>> {
-        if self.rows <= self.room {
-            return Ok(vec![Band { rows: rows.into(), reach: self.rows.into() }]);
-        }
-        let (reach_of, size) = (survey()?, rows.div_ceil(PARTS).max(1).next_multiple_of(granule));
+    pub fn bands(self, rows: usize, granule: usize, reach_of: impl Fn(Span) -> Span) -> Vec<Band> {
+        let size = rows.div_ceil(PARTS).max(1).next_multiple_of(granule);
         let shards = |reach: Span| reach.len().div_ceil(self.room).max(1);
         let mut bands: Vec<Band> = Vec::new();
         for start in (0..rows).step_by(size) {
@@ -62,7 +60,7 @@ impl Indexed {
                 _ => bands.push(Band { rows, reach }),
             }
         }
-        Ok(bands)
+        bands
     }
 }
 
@@ -108,7 +106,7 @@ mod tests {
         let reach = |rows: Span| {
             Span::clipped(10 * rows.start as i64 - margin, 10 * rows.end as i64 + margin, 6400)
         };
-        Indexed { rows: 6400, room }.bands(640, 5, || Ok(reach)).unwrap()
+        Indexed { rows: 6400, room }.bands(640, 5, reach)
     }
 
     #[test]

@@ -116,13 +116,19 @@ impl Field {
         move |[pixels]| Cost::flat(pixels.len() as u64, 128, 4 * accesses * quads, 2 * quads + 2)
     }
 
-    pub fn softmax(&self, call: Call<'_>) -> Result<Self> {
-        let ([kernel, _], output) = (softmax_kernels(), Self::new(call, self.slab, self.labels)?);
+    pub fn copy(&self, call: Call<'_>) -> Result<Self> {
+        let copy = Self::new(call, self.slab, self.labels)?;
+        let all = [1, 1, 1, self.slab.pixels(), 4 * self.quads()].map(Span::all);
+        call.copy_box(self.storage.holding(all), copy.storage.holding(all), all).map(|()| copy)
+    }
+
+    /// In place, since a large field is far from any cache.
+    pub fn softmax(self, call: Call<'_>) -> Result<Self> {
+        let [kernel, _] = softmax_kernels();
         self.by_teams(call, kernel)
-            .read("logits", &self.storage, self.dims(), self.rows())
-            .write("output", &output.storage, self.dims(), self.rows())
+            .update("field", &self.storage, self.dims(), self.rows())
             .run(self.cost_of_teams(call, 4))?;
-        Ok(output)
+        Ok(self)
     }
 
     /// Turns the `gradient` of these probabilities into that of their logits, and adds it to `total`.

@@ -147,20 +147,20 @@ impl Route {
         let group_quads = quads.div_ceil(quads.div_ceil(most));
 
         let values = Indexed::new(call, vertices, group_quads);
-        let blur_bands = lattice.neighbours.iter().map(|sides| {
-            values.bands(vertices, 1, || {
+        let mut blur_bands = vec![values.one_band(vertices); corners];
+        let mut slice_bands = values.one_band(pixels);
+        if !values.fits() {
+            for (bands, sides) in blur_bands.iter_mut().zip(&lattice.neighbours) {
                 let [ahead, behind] = both(|side| survey(call, &sides[side], [vertices, 1], 1))?;
-                Ok(move |rows| hull(ahead(rows), behind(rows)))
-            })
-        });
-        let of_pixels = || survey(call, &lattice.corner_vertices, [pixels, corners], corners);
-        Ok(Self {
-            group_quads,
-            splat: Splat::new(call, &lattice, quads)?,
-            blur_bands: blur_bands.collect::<Result<_>>()?,
-            slice_bands: values.bands(pixels, 1, of_pixels)?,
-            lattice,
-        })
+                // The kernel needs a row to load even where no vertex has a neighbour.
+                *bands =
+                    values.bands(vertices, 1, |rows| hull(rows, hull(ahead(rows), behind(rows))));
+            }
+            let reach_of = survey(call, &lattice.corner_vertices, [pixels, corners], corners)?;
+            slice_bands = values.bands(pixels, 1, reach_of);
+        }
+        let splat = Splat::new(call, &lattice, quads)?;
+        Ok(Self { lattice, group_quads, splat, blur_bands, slice_bands })
     }
 
     fn run(&self, call: Call<'_>, pass: Pass<'_>, input: &Field, output: &Field) -> Result<()> {

@@ -25,7 +25,7 @@ pub(super) fn iterate(
 ) -> Result<Field> {
     let mut logits: Option<Field> = None;
     for _ in 0..iterations {
-        let probabilities = logits.take().as_ref().unwrap_or(&unary).softmax(call)?;
+        let probabilities = logits.take().map_or_else(|| unary.copy(call), Ok)?.softmax(call)?;
         let sum = logits.insert(Field::new(call, unary.slab, unary.labels)?);
         let ontos = [Onto::Base(&unary), Onto::Output];
         both(|i| filters[i].add(call, &probabilities, weights[i], ontos[i], sum))?;

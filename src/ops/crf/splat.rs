@@ -53,7 +53,13 @@ struct Schedule {
 }
 
 impl Schedule {
-    fn order(call: Call<'_>, lattice: &Lattice, target: Target, block: usize) -> Result<Storage> {
+    fn new(
+        call: Call<'_>,
+        lattice: &Lattice,
+        target: Target,
+        block: usize,
+        bands: Vec<Band>,
+    ) -> Result<Self> {
         let (rows, bounds) = (target.rows(lattice, lattice.entry_count()), target.bounds(lattice));
         let block_bits = rows.div_ceil(block).next_power_of_two().ilog2();
         let needed = if target == Target::Vertices { (2 * RUN).ilog2() } else { 1 };
@@ -65,7 +71,8 @@ impl Schedule {
             .read("bounds", bounds, [bounds.words()], |[rows]| target.bounds_of(rows))
             .write("keys", &keys, [rows], |tile| tile)
             .run(|[rows]| Cost::flat(rows.len() as u64, 256, 4, 0))?;
-        Ok(stable_sort_by_low_bits(call, &keys, (block_bits + length_bits) as usize)?.order)
+        let sorted = stable_sort_by_low_bits(call, &keys, (block_bits + length_bits) as usize)?;
+        Ok(Self { order: sorted.order, block, bands })
     }
 }
 
@@ -95,34 +102,26 @@ impl Splat {
         let invocations = 128 * call.gpu.limits().workgroups_per_dimension as usize;
         let room = (call.bindable_words() / 16).min(invocations);
         let vertex_block = (room / quads).clamp(1, BLOCK);
-
-        let (field, len) =
-            (Indexed::new(call, lattice.slab.pixels(), quads), lattice.entry_count());
-        let of_entries = || survey(call, &lattice.entries, [len, 2], 1);
-        let of_vertices = || {
-            let (reach_of, mut starts) = (of_entries()?, vec![0u32; lattice.vertices + 1]);
-            call.download(&lattice.starts, bytemuck::cast_slice_mut(&mut starts))?;
-            Ok(move |rows: Span| {
-                reach_of(Span::new(starts[rows.start] as usize, starts[rows.end] as usize))
-            })
-        };
-        let of_runs =
-            || of_entries().map(|reach_of| move |runs: Span| reach_of(runs.elements(RUN, len)));
-        let schedule = |target, block, bands| {
-            Schedule::order(call, lattice, target, block).map(|order| Schedule {
-                order,
-                block,
-                bands,
-            })
-        };
         let run_block = vertex_block.div_ceil(RUN);
+
+        let (pixels, len) = (lattice.slab.pixels(), lattice.entry_count());
+        let [vertex_bands, run_bands] = match Indexed::new(call, pixels, quads) {
+            field if field.fits() => [lattice.vertices, len / RUN].map(|rows| field.one_band(rows)),
+            field => {
+                let reach_of = survey(call, &lattice.entries, [len, 2], 1)?;
+                let mut starts = vec![0u32; lattice.vertices + 1];
+                call.download(&lattice.starts, bytemuck::cast_slice_mut(&mut starts))?;
+                let entries =
+                    |rows: Span| Span::new(starts[rows.start] as usize, starts[rows.end] as usize);
+                [
+                    field.bands(lattice.vertices, vertex_block, |rows| reach_of(entries(rows))),
+                    field.bands(len / RUN, run_block, |runs| reach_of(runs.elements(RUN, len))),
+                ]
+            }
+        };
         Ok(Self {
-            vertices: schedule(
-                Target::Vertices,
-                vertex_block,
-                field.bands(lattice.vertices, vertex_block, of_vertices)?,
-            )?,
-            runs: schedule(Target::Runs, run_block, field.bands(len / RUN, run_block, of_runs)?)?,
+            vertices: Schedule::new(call, lattice, Target::Vertices, vertex_block, vertex_bands)?,
+            runs: Schedule::new(call, lattice, Target::Runs, run_block, run_bands)?,
         })
     }
 
