@@ -4,7 +4,6 @@
 //! later candidates. So memory is linear, and only kept boxes are compared with all the rest.
 
 use super::layout::Layout;
-use super::locality;
 use super::overlap::Criterion;
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
@@ -13,8 +12,6 @@ const LARGEST_BLOCK: usize = 1024;
 /// In `suppress`: the invocations of a workgroup, and the candidates of each.
 const WORKGROUP_SIZE: usize = 32;
 const HELD: usize = 8;
-/// Up to this many blocks, sorting by position costs more than it saves.
-const FEW_BLOCKS: usize = 4;
 
 pub(super) fn kernels(layout: Layout, classes: bool) -> [Kernel; 3] {
     [
@@ -56,7 +53,7 @@ fn one<const N: usize>(_: [Span; N]) -> [Span; 1] {
 }
 
 /// The most boxes whose candidates and pairs each fit one binding. It does not affect the result.
-fn block_size(call: Call<'_>, layout: Layout) -> usize {
+pub(super) fn block_size(call: Call<'_>, layout: Layout) -> usize {
     let room = call.gpu.policy().scratch_bytes.min(call.gpu.limits().binding_bytes) as usize;
     LARGEST_BLOCK.min(room / (4 * layout.words())).min((8 * room).isqrt()) / 32 * 32
 }
@@ -66,26 +63,34 @@ impl Candidates {
         self.alive.words()
     }
 
-    /// Leaves alive only the boxes that NMS keeps.
-    pub fn suppress_overlaps(&self, call: Call<'_>, criterion: Criterion) -> Result<()> {
+    /// Compiles what [`settle`](Self::settle) needs for any number of boxes.
+    pub fn prepare(&self, call: Call<'_>, criterion: Criterion) -> Result<()> {
         let [pairs, resolve, suppress] = self.kernels();
         let greedy = [pairs, resolve].into_iter().filter(|_| !criterion.fast);
-        let mut needed = greedy.chain([suppress]).chain(locality::kernels(self.layout));
-        needed.try_for_each(|kernel| call.prepare(&kernel))?;
+        greedy.chain([suppress]).try_for_each(|kernel| call.prepare(&kernel))
+    }
+
+    /// Decides which boxes of `stage` are kept, and clears the later ones that they suppress.
+    /// `targets` has every box that is alive, in any order, and is searched in place of the boxes.
+    pub fn settle(
+        &self,
+        call: Call<'_>,
+        criterion: Criterion,
+        stage: Span,
+        targets: Option<&Storage>,
+    ) -> Result<()> {
         let size = block_size(call, self.layout);
-        let is_many = self.len() > FEW_BLOCKS * size;
-        let regrouped = is_many.then(|| locality::regroup(call, self)).transpose()?;
-        let block = |index| Span::new(index, index + 1).elements(size, self.len());
-        let mut blocks = (0..self.len().div_ceil(size)).map(block);
+        let starts = (stage.start..stage.end).step_by(size);
+        let mut blocks = starts.map(|start| Span::new(start, stage.end.min(start + size)));
         if criterion.fast {
             // Dropped boxes come last, so they suppress no other.
             let all = call.filled(&[1], size as i32)?;
             return blocks.try_for_each(|slots| {
                 let suppressors = Suppressors { boxes: &self.boxes, slots, count: all.storage() };
-                self.suppress(call, criterion, suppressors, slots.start, regrouped.as_ref())
+                self.suppress(call, criterion, suppressors, slots.start, targets)
             });
         }
-        let most = size.min(self.len());
+        let most = size.min(stage.len());
         let victims = call.scratch(most.div_ceil(32) * most)?;
         let kept =
             Kept { boxes: call.scratch(most * self.layout.words())?, count: call.scratch(1)? };
@@ -94,7 +99,7 @@ impl Candidates {
             self.resolve(call, block, &victims, &kept)?;
             let suppressors =
                 Suppressors { boxes: &kept.boxes, slots: block.len().into(), count: &kept.count };
-            self.suppress(call, criterion, suppressors, block.end, regrouped.as_ref())?;
+            self.suppress(call, criterion, suppressors, block.end, targets)?;
         }
         Ok(())
     }
@@ -148,19 +153,18 @@ impl Candidates {
         criterion: Criterion,
         suppressors: Suppressors<'_>,
         start: usize,
-        regrouped: Option<&Storage>,
+        targets: Option<&Storage>,
     ) -> Result<()> {
         let [.., suppress] = self.kernels();
         let (slots, later) = (suppressors.slots, Span::new(start, self.len()));
-        let (boxes, spots) = match regrouped {
-            Some(boxes) => (boxes, Span::all(self.len())),
-            None => (&self.boxes, later),
-        };
+        let boxes = targets.unwrap_or(&self.boxes);
+        let len = boxes.words() / self.layout.words();
+        let spots = if targets.is_some() { Span::all(len) } else { later };
         let axes = [Axis::parallel("spots", spots).granule(32), Axis::parallel("places", later)];
         let steps = slots.len().div_ceil(WORKGROUP_SIZE) + slots.len().div_ceil(32 / HELD) * 34 + 2;
         criterion
             .describe(call.job(suppress, axes))
-            .read("candidates", boxes, [self.len()], |[spots, _]| [spots])
+            .read("candidates", boxes, [len], |[spots, _]| [spots])
             .param("slots", slots)
             .read("kept", suppressors.boxes, [slots.end], |_| [slots])
             .read("kept_count", suppressors.count, [1], one)

@@ -5,6 +5,7 @@ mod layout;
 mod locality;
 mod overlap;
 mod rotated;
+mod stages;
 
 use blocks::Candidates;
 use layout::Layout;
@@ -64,7 +65,8 @@ pub(super) fn kernels() -> Vec<Kernel> {
     let of_layout = |layout| {
         let ends = [keys_kernel(layout), arrange_kernel(layout), collect_kernel(layout)];
         let [plain, by_class] = [false, true].map(|classes| blocks::kernels(layout, classes));
-        [&ends[..], &locality::kernels(layout), &plain, &by_class].concat()
+        let compact = [stages::compact_kernel(layout)];
+        [&ends[..], &compact, &locality::kernels(layout), &plain, &by_class].concat()
     };
     [Layout::Upright, Layout::Rotated].map(of_layout).concat()
 }
@@ -92,8 +94,7 @@ fn keep(
 ) -> Result<Tensor> {
     check(call, boxes, scores, classes, criterion)?;
     let candidates = sorted_candidates(call, boxes, scores, classes, criterion)?;
-    candidates.suppress_overlaps(call, criterion)?;
-    indices_of_alive(call, &candidates)
+    indices_of_alive(call, &candidates.suppress_overlaps(call, criterion)?)
 }
 
 fn check(

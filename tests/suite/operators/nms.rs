@@ -183,6 +183,45 @@ fn chains_twins_and_disjoint_boxes_across_blocks() {
     assert_eq!(keep(4.0), (0..2100).collect::<Vec<_>>());
 }
 
+/// Runs of near twins, in falling order of score, each far from the others.
+fn clusters(lengths: &[usize]) -> Scene {
+    let mut random = Random::new(4);
+    let places = lengths.iter().enumerate().flat_map(|(place, &len)| vec![place; len]);
+    let boxes = places.map(|place| {
+        let [x, y] = [100.0 * place as f64, 0.0].map(|start| start + random.between(0.0, 20.0));
+        [x, y, x + 50.0, y + 50.0].map(|value| value as f32)
+    });
+    Scene::of(boxes.collect::<Vec<_>>(), 0.5)
+}
+
+#[test]
+fn long_runs_of_suppressed_boxes_between_kept_ones() {
+    // Under tiny limits, the first stage has 512 boxes.
+    clusters(&[300, 3, 350, 1, 40]).check();
+    let mut lengths = vec![5000, 3, 18_000];
+    lengths.extend([1; 500].into_iter().chain([5000, 1, 900]));
+    let mut scene = clusters(&lengths);
+    scene.scores.iter_mut().step_by(13).for_each(|score| *score = f32::NAN);
+    assert_eq!(scene.run(gpu()), scene.expected());
+    let mut scene = clusters(&[5000, 2, 9000, 700, 1]);
+    scene.classes = Some((0..scene.boxes.len() as i32).map(|index| index % 3).collect());
+    assert_eq!(scene.run(gpu()), scene.expected());
+}
+
+#[test]
+fn blocks_are_as_many_as_the_kept_boxes_need() {
+    let blocks = |lengths: [usize; 3]| {
+        let scene = clusters(&lengths);
+        let (keep, profile) = gpu().profile(|| scene.run(gpu()));
+        assert_eq!(keep, scene.expected());
+        let kernels = profile.calls().iter().flat_map(|call| &call.kernels);
+        let resolving = kernels.filter(|kernel| kernel.name.starts_with("nms/resolve"));
+        resolving.map(|kernel| kernel.launches).sum::<usize>()
+    };
+    let (some, many) = (blocks([20_000, 1, 1]), blocks([60_000, 1, 1]));
+    assert!(some > 0 && many <= some + 1 && many < 10, "{some} and {many}");
+}
+
 #[test]
 fn every_score_but_nan_has_its_place() {
     let (inf, tiny) = (f32::INFINITY, f32::from_bits(1));

@@ -142,6 +142,19 @@ fn a_chain_across_blocks_tells_greedy_from_fast() {
 }
 
 #[test]
+fn long_runs_of_suppressed_boxes_leave_both_rules_as_they_are() {
+    let random = &mut Random::new(3);
+    // Twins, a chain that tells the rules apart, and more twins. The first stage has 4,096.
+    let mut boxes = vec![[-50.0, 0.0, 9.0, 4.0, 20.0]; 4060];
+    boxes.extend((0..101).map(|i| [f64::from(i), f64::from(i), 6.0, 1.0, 45.0]));
+    boxes.extend((0..100).map(|_| [random.pick(1..5) as f64 * -50.0, 0.0, 9.0, 4.0, 20.0]));
+    for fast in [false, true] {
+        let scene = Scene { fast, ..Scene::of(boxes.clone(), 0.5) };
+        assert_eq!(scene.run(gpu()), scene.expected());
+    }
+}
+
+#[test]
 fn an_overlap_at_the_threshold_suppresses_only_in_fast_nms() {
     for tenths in 1..=10 {
         let width = f64::from(tenths);
