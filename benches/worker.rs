@@ -163,6 +163,7 @@ fn roi_pool(gpu: &Gpu, file: &Weights, direction: &str, params: &Value) -> Resul
     match direction {
         "forward" => resident(move || ops::roi_pool(&x, &rois, options)),
         "input_gradient" => resident(move || ops::roi_pool_backward(&grad, &x, &rois, options)),
+        "forward_and_backward" => both_passes(x, grad, move |x| ops::roi_pool(x, &rois, options)),
         _ => bail!("roi_pool has no direction {direction:?}"),
     }
 }
@@ -178,8 +179,22 @@ fn roi_align(gpu: &Gpu, file: &Weights, direction: &str, params: &Value) -> Resu
         "input_gradient" => {
             resident(move || ops::roi_align_backward(&grad, x.shape(), &rois, options))
         }
+        "forward_and_backward" => both_passes(x, grad, move |x| ops::roi_align(x, &rois, options)),
         _ => bail!("roi_align has no direction {direction:?}"),
     }
+}
+
+/// Each run is an operator's part in a training step, and gives the gradient of `input`.
+fn both_passes(
+    input: Tensor,
+    upstream: Tensor,
+    forward: impl Fn(&Tensor) -> inbounds::Result<Tensor> + 'static,
+) -> Result<Work> {
+    let input = input.tracked();
+    resident(move || {
+        let gradients = forward(&input)?.backward_with(&upstream)?;
+        Ok(gradients.get(&input).expect("the input is tracked").clone())
+    })
 }
 
 /// The probabilities, from logits and a photo on the host.

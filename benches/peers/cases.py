@@ -13,6 +13,7 @@ from install import ROOT
 from layers import Layer
 from PIL import Image
 from protocol import (
+    BOTH_PASSES,
     FORWARD,
     INPUT_GRADIENT,
     OURS,
@@ -24,7 +25,12 @@ from protocol import (
 from safetensors.numpy import load_file, save_file
 
 SEED = 1
-ROI_OPERATORS = {"roi_pool": reference.roi_pool, "roi_align": reference.roi_align}
+# Each one's definition, its map, and the pixels in a cell of that: VGG-16's features of two
+# 608×1008 images, and the finest level of a feature pyramid on two of 800×1216.
+ROI_OPERATORS = {
+    "roi_pool": (reference.roi_pool, (2, 512, 38, 63), 16),
+    "roi_align": (reference.roi_align, (2, 256, 200, 304), 4),
+}
 
 
 @dataclass(frozen=True)
@@ -96,20 +102,24 @@ def resnet_entries(scratch: Path) -> list[Entry]:
 
 
 def roi_entries(operator: str, scratch: Path) -> list[Entry]:
-    """512 proposals on VGG-16's features of a 600×800 image."""
+    """512 proposals with sides of 32 to 400 pixels, as many in each image."""
+    define, shape, stride = ROI_OPERATORS[operator]
+    (images, channels, height, width), count = shape, 512
     random = np.random.default_rng(SEED)
-    params = {"bins": 7, "spatial_scale": 1 / 16, "sampling_ratio": 2}
-    image = random.standard_normal((1, 512, 38, 50), np.float32)
-    upstream = random.standard_normal((512, 512, 7, 7), np.float32)
-    sides = random.uniform(32, 400, (512, 2))
-    corners = random.uniform(0, np.array([784, 592]) - sides)
-    rois = np.column_stack([np.zeros(512), corners, corners + sides]).astype(np.float32)
+    params = {"bins": 7, "spatial_scale": 1 / stride, "sampling_ratio": 2}
+    image = random.standard_normal(shape, np.float32)
+    upstream = random.standard_normal((count, channels, 7, 7), np.float32)
+    sides = random.uniform(32, 400, (count, 2))
+    corners = random.uniform(0, stride * np.array([width - 1, height - 1]) - sides)
+    owners = np.arange(count) * images // count
+    rois = np.column_stack([owners, corners, corners + sides]).astype(np.float32)
 
     path = store({"input": image, "rois": rois, "grad_output": upstream}, scratch)
-    wants = ROI_OPERATORS[operator](image, rois, upstream, params)
+    output, gradient = define(image, rois, upstream, params)
+    wants = {FORWARD: output, INPUT_GRADIENT: gradient, BOTH_PASSES: gradient}
     return [
         Entry(side, Task(operator, direction, path, params), want)
-        for direction, want in zip((FORWARD, INPUT_GRADIENT), wants, strict=True)
+        for direction, want in wants.items()
         for side in (OURS, "torch")
     ]
 

@@ -21,11 +21,11 @@ PEERS = {
 def suitable_peers(suites: list[str]) -> list[str]:
     """Those that enter these suites and layers.
 
-    PyTorch is a download of gigabytes, so it comes only where it can expect a GPU.
+    PyTorch is a download of gigabytes, so it comes only for `roi`, or where it can expect a GPU.
     """
     torch_has_gpu = sys.platform == "darwin" or shutil.which("nvidia-smi") is not None
     usual = ["ncnn", "onnxruntime", "tinygrad", *(["torch"] if torch_has_gpu else [])]
-    special = {"crf": ["pydensecrf"], "onnx": ["onnxruntime"]}
+    special = {"roi": ["torch"], "crf": ["pydensecrf"], "onnx": ["onnxruntime"]}
     return [peer for peer in PEERS if any(peer in special.get(name, usual) for name in suites)]
 
 

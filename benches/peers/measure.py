@@ -50,12 +50,18 @@ class Harness:
         for worker in self.workers.values():
             worker.stop()
 
+    def enters(self, entry: Entry) -> bool:
+        if entry.side not in self.workers:
+            return False
+        operators = self.workers[entry.side].greeting.get("operators")
+        return operators is None or entry.task.operator in operators
+
     def compare(self, group: str, case: str, entries: list[Entry]) -> list[Timing]:
         """Times `entries` in rounds, each of which begins one entry later."""
         field = [
             (str(key), entry, Timing(group, case, entry.side, entry.task.direction, entry.task.way))
             for key, entry in enumerate(entries)
-            if entry.side in self.workers
+            if self.enters(entry)
         ]
         for key, entry, timing in field:
             with recording_failure(timing):

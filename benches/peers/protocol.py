@@ -1,7 +1,7 @@
 """How the comparison talks to its workers, one process for each side.
 
-A worker greets with its `version`, and then answers each line of JSON on its input with one line.
-Any reply may be `{"error"}` instead.
+A worker greets with its `version`, and with its `operators` if it enters only some. It then answers
+each line of JSON on its input with one line. Any reply may be `{"error"}` instead.
 
 | `command` | Fields           | Effect                                                          |
 |-----------|------------------|-----------------------------------------------------------------|
@@ -32,6 +32,7 @@ FORWARD = "forward"
 WITHOUT_WINOGRAD = "forward_without_winograd"
 INPUT_GRADIENT = "input_gradient"
 WEIGHT_GRADIENT = "weight_gradient"
+BOTH_PASSES = "forward_and_backward"
 
 
 @dataclass(frozen=True)

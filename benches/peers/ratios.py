@@ -5,6 +5,7 @@ from statistics import geometric_mean
 
 from models import EXPORTS, FASTER_RCNN
 from protocol import (
+    BOTH_PASSES,
     FORWARD,
     INPUT_GRADIENT,
     OURS,
@@ -98,6 +99,8 @@ def targets(results: Results) -> list[Target]:
     ]
     roi = costs(results, ROI, INPUT_GRADIENT)
     found.append(Target("ROI backward: time over forward", roi, 3, at_most=True))
+    roi = speedups(results, ROI, BOTH_PASSES, "torch")
+    found.append(Target("ROI forward and backward: speed over torchvision", roi, 2))
     speeds = speedups(results, CRF, ROUND_TRIP, "pydensecrf")
     crf = {case: quotient(1, speed) for case, speed in speeds.items()}
     found.append(Target("Dense CRF: time over pydensecrf", crf, 3, at_most=True))

@@ -68,10 +68,10 @@ class Convolution:
 def roi_pool(
     image: np.ndarray, rois: np.ndarray, upstream: np.ndarray, params: Message
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The output and the input's gradient, for one image and ROIs that lie inside it."""
-    bins, cells = params["bins"], image[0].transpose(1, 2, 0).astype(np.float64, order="C")
+    """The output and the input's gradient, for ROIs that lie inside their images."""
+    bins, cells = params["bins"], image.transpose(0, 2, 3, 1).astype(np.float64, order="C")
     output, gradient = np.zeros(upstream.shape), np.zeros(cells.shape)
-    channels = np.arange(cells.shape[2])
+    channels = np.arange(cells.shape[3])
 
     def edges(first: float, last: float) -> list[tuple[int, int]]:
         start, end = (math.floor(at * params["spatial_scale"] + 0.5) for at in (first, last))
@@ -81,14 +81,15 @@ def roi_pool(
             for p in range(bins)
         ]
 
-    for roi, (_, x1, y1, x2, y2) in enumerate(rois.tolist()):
+    for roi, (owner, x1, y1, x2, y2) in enumerate(rois.tolist()):
         grid = product(enumerate(edges(y1, y2)), enumerate(edges(x1, x2)))
         for (row, (top, bottom)), (column, (left, right)) in grid:
-            best = cells[top:bottom, left:right].reshape(-1, channels.size).argmax(axis=0)
-            at = (top + best // (right - left), left + best % (right - left), channels)
+            window = cells[int(owner), top:bottom, left:right]
+            best = window.reshape(-1, channels.size).argmax(axis=0)
+            at = (int(owner), top + best // (right - left), left + best % (right - left), channels)
             output[roi, :, row, column] = cells[at]
             gradient[at] += upstream[roi, :, row, column]
-    return output, gradient.transpose(2, 0, 1)[None]
+    return output, gradient.transpose(0, 3, 1, 2)
 
 
 def roi_align(
@@ -96,7 +97,7 @@ def roi_align(
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `roi_pool`, for the aligned form. Bilinear sampling is one matrix for each axis."""
     bins, ratio = params["bins"], params["sampling_ratio"]
-    cells = image[0].transpose(1, 2, 0).astype(np.float64, order="C")
+    cells = image.transpose(0, 2, 3, 1).astype(np.float64, order="C")
     output, gradient = np.zeros(upstream.shape), np.zeros(cells.shape)
 
     def weights(first: float, last: float, size: int) -> tuple[np.ndarray, slice]:
@@ -107,12 +108,12 @@ def roi_align(
         touched = slice(math.floor(samples[0]), math.ceil(samples[-1]) + 1)
         return tents.reshape(bins, ratio, size).mean(axis=1)[:, touched], touched
 
-    for roi, (_, x1, y1, x2, y2) in enumerate(rois.tolist()):
-        down, rows = weights(y1, y2, cells.shape[0])
-        across, columns = weights(x1, x2, cells.shape[1])
-        pooled = np.tensordot(down, across @ cells[rows, columns], 1)
+    for roi, (owner, x1, y1, x2, y2) in enumerate(rois.tolist()):
+        down, rows = weights(y1, y2, cells.shape[1])
+        across, columns = weights(x1, x2, cells.shape[2])
+        pooled = np.tensordot(down, across @ cells[int(owner), rows, columns], 1)
         output[roi] = pooled.transpose(2, 0, 1)
-        gradient[rows, columns] += across.T @ np.tensordot(
+        gradient[int(owner), rows, columns] += across.T @ np.tensordot(
             down.T, upstream[roi].transpose(1, 2, 0), 1
         )
-    return output, gradient.transpose(2, 0, 1)[None]
+    return output, gradient.transpose(0, 3, 1, 2)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from layers import read_layers
-from protocol import FORWARD, INPUT_GRADIENT, OURS, ROUND_TRIP, WITHOUT_WINOGRAD
+from protocol import BOTH_PASSES, FORWARD, INPUT_GRADIENT, OURS, ROUND_TRIP, WITHOUT_WINOGRAD
 from ratios import FORWARD_PEERS, GRADIENTS, Ratios, Target, costs, known, mean, speedups, targets
 from results import CRF, LAYERS, ONNX, RESNET, ROI, Results
 
@@ -72,11 +72,13 @@ def measurements(results: Results) -> list[str]:
         parts += section(results, f"{name}, on the device", LAYERS, columns)
     columns = against(results, RESNET, ROUND_TRIP, "ncnn")
     parts += section(results, "ResNet-18 at 224×224, with upload and read-back", RESNET, columns)
-    work = "512 ROIs on 512 channels"
+    work = "512 ROIs"
     parts += section(results, f"ROI forward, {work}", ROI, against(results, ROI, FORWARD, "torch"))
     columns = against(results, ROI, INPUT_GRADIENT, "torch")
     columns += ratio_column("Time over forward", costs(results, ROI, INPUT_GRADIENT))
     parts += section(results, f"ROI backward, {work}", ROI, columns)
+    columns = against(results, ROI, BOTH_PASSES, "torch")
+    parts += section(results, f"ROI forward and backward, {work}", ROI, columns)
     title = "Dense CRF of 21 labels at 500×500, 10 iterations, with upload and read-back"
     parts += section(results, title, CRF, against(results, CRF, ROUND_TRIP, "pydensecrf"))
     columns = against(results, ONNX, ROUND_TRIP, "onnxruntime")

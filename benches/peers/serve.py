@@ -79,7 +79,7 @@ def main(peer: str, ours: Message) -> None:
     except Exception as error:
         send(failure(error), start)
         return
-    send(greeting | {"adapter": side.adapter}, start)
+    send(greeting | {"adapter": side.adapter, "operators": getattr(side, "operators", None)}, start)
 
     loaded: dict[str, Work] = {}
     for line in sys.stdin:

@@ -1,4 +1,7 @@
-"""PyTorch on MPS or CUDA in strict f32, and torchvision's ROI operators."""
+"""PyTorch on MPS or CUDA in strict f32, and torchvision's ROI operators.
+
+Against a software adapter, only those enter, with their native kernels on the same CPU.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,18 +9,24 @@ from functools import partial
 import torch
 import torchvision
 from adapters import index_by_name, rivals
-from protocol import FORWARD, ROUND_TRIP, WEIGHT_GRADIENT, Message, SideError, Task
+from protocol import BOTH_PASSES, FORWARD, ROUND_TRIP, WEIGHT_GRADIENT, Message, SideError, Task
 from safetensors.numpy import load_file
 from serve import Work
+
+ROI_OPERATORS = ["roi_pool", "roi_align"]
 
 
 class Side:
     def __init__(self, ours: Message) -> None:
-        if torch.cuda.is_available():
+        if ours["adapter"]["kind"] == "software":
+            self.device, self.adapter = torch.device("cpu"), "the CPU"
+            self.synchronize: Callable[[], None] = lambda: None
+            self.operators = ROI_OPERATORS
+        elif torch.cuda.is_available():
             offered = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())]
             index = index_by_name(ours, offered)
             self.device, self.adapter = torch.device("cuda", index), offered[index]
-            self.synchronize: Callable[[], None] = partial(torch.cuda.synchronize, index)
+            self.synchronize = partial(torch.cuda.synchronize, index)
             torch.backends.cudnn.allow_tf32 = False
             torch.backends.cudnn.benchmark = True
         elif torch.backends.mps.is_available():
@@ -39,7 +48,10 @@ class Side:
             return self.resident(lambda: forward(tensors["input"]))
         target = tensors["weight" if task.direction == WEIGHT_GRADIENT else "input"]
         target.requires_grad_()
-        output, upstream = forward(tensors["input"]), tensors["grad_output"]
+        upstream = tensors["grad_output"]
+        if task.direction == BOTH_PASSES:
+            return self.resident(lambda: torch.autograd.grad(forward(target), target, upstream)[0])
+        output = forward(tensors["input"])
         return self.resident(
             lambda: torch.autograd.grad(output, target, upstream, retain_graph=True)[0]
         )
@@ -55,7 +67,7 @@ class Side:
 
 def apply(task: Task, tensors: dict[str, torch.Tensor], image: torch.Tensor) -> torch.Tensor:
     params = task.params
-    if task.operator in ("roi_pool", "roi_align"):
+    if task.operator in ROI_OPERATORS:
         arguments = [image, tensors["rois"], params["bins"], params["spatial_scale"]]
         if task.operator == "roi_pool":
             return torchvision.ops.roi_pool(*arguments)
