@@ -1,4 +1,5 @@
 {% include "shared/order.wgsl" %}
+{% include "shared/window_member.wgsl" %}
 {% include "pool/window.wgsl" %}
 
 struct Params {
@@ -17,6 +18,7 @@ struct Params {
     before: vec2<u32>,
     counted_start: vec2<u32>,
     counted_end: vec2<u32>,
+    team_bits: vec2<u32>,
     first: u32,
     last: u32,
 }
@@ -25,25 +27,40 @@ struct Params {
 @group(0) @binding(1) var<storage, read_write> output: array<u32>;
 @group(0) @binding(2) var<storage, read_write> indices: array<u32>;
 
+{% if function == "average" %}
 // Sums are made in runs of this many terms, which keeps a large window accurate.
 const RUN = 128u;
 
-// One invocation computes one output, over this launch's part of its window.
-@compute @workgroup_size(64)
+{{ team_addition("f32") }}
+{% elif function == "max" %}
+// The `order_of` a value, and its cell.
+alias Maximum = vec2<i32>;
+
+// The parts of a window do not come in row-major order, so ties look at the cell.
+fn better(a: Maximum, b: Maximum) -> Maximum {
+    return select(a, b, (b.x > a.x) | ((b.x == a.x) & (b.y < a.y)));
+}
+
+{{ team_join("team_best", "Maximum", "better") }}
+{% endif %}
+
+// One team computes one output, over this launch's part of its window.
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    var index = id.x;
+    let member = member_of(id.x);
+    var index = member.window;
     let column = take_from(&index, p.columns);
     let row = take_from(&index, p.rows);
-    if index >= len(p.planes) {
-        return;
-    }
+    // An invocation past the end must still meet the barriers.
+    let is_wanted = index < len(p.planes);
     let plane = p.planes.start + index;
     let corner = vec2(row, column) * p.stride;
-    let first_tap = max(vec2(p.window_rows.start, p.window_columns.start), taps_before(corner, p.before));
+    let first_tap = max(vec2(p.window_rows.start, p.window_columns.start), taps_before(corner, p.before)) + member.offset;
     let end_tap = min(vec2(p.window_rows.end, p.window_columns.end), taps_before(corner, p.before + p.size));
-    let step = dilation();
-    let low = corner + first_tap * step - p.before;
-    let high = select(low, corner + (end_tap - 1u) * step + 1u - p.before, end_tap > first_tap);
+    let step = dilation() * member.step;
+    let low = corner + first_tap * dilation() - p.before;
+    let high = select(low, corner + (end_tap - 1u) * dilation() + 1u - p.before, (end_tap > first_tap) & vec2(is_wanted));
+    let stores = is_wanted & (member.team.lane == 0u);
     let at = at3(p.output, plane, row, column);
 
 {% if function == "average" %}
@@ -60,7 +77,10 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
             }
         }
     }
-    sum += run;
+    sum = team_sum(member.team, sum + run);
+    if !stores {
+        return;
+    }
     if p.first == 0u {
         sum += bitcast<f32>(output[at]);
     }
@@ -69,29 +89,24 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     output[at] = bitcast<u32>(sum);
 {% elif function == "max" %}
-    var best = BELOW_ALL;
-    var winner = 0u;
-    if p.first == 0u {
-        // A part that was all padding left a NaN of its own, which no input can give.
-        best = select(order_of(output[at]), BELOW_ALL, output[at] == bits_of(BELOW_ALL));
-{% if has_indices %}
-        winner = indices[at3(p.indices, plane, row, column)];
-{% endif %}
-    }
+    var best = Maximum(BELOW_ALL, 0);
     for (var y = low.x; y < high.x; y += step.x) {
         for (var x = low.y; x < high.y; x += step.y) {
-            let value = order_of(input[at3(p.input, plane, y, x)]);
-            // The parts of a window do not come in row-major order, so ties look at the cell.
-            let cell = y * p.size.y + x;
-            if value > best || (value == best && cell < winner) {
-                best = value;
-                winner = cell;
-            }
+            best = better(best, Maximum(order_of(input[at3(p.input, plane, y, x)]), i32(y * p.size.y + x)));
         }
     }
-    output[at] = bits_of(best);
+    best = team_best(member.team, best);
+    if !stores {
+        return;
+    }
+    if p.first == 0u {
+        // A part that was all padding left a NaN of its own, which no input can give.
+        let earlier = select(order_of(output[at]), BELOW_ALL, output[at] == bits_of(BELOW_ALL));
+        best = better(best, Maximum(earlier, {% if has_indices %}i32(indices[at3(p.indices, plane, row, column)]){% else %}0{% endif %}));
+    }
+    output[at] = bits_of(best.x);
 {% if has_indices %}
-    indices[at3(p.indices, plane, row, column)] = winner;
+    indices[at3(p.indices, plane, row, column)] = u32(best.y);
 {% endif %}
 {% endif %}
 }

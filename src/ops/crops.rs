@@ -1,17 +1,18 @@
 //! Cropping and resizing an image by area.
 
 use super::Size2d;
+use super::window_teams::WindowTeams;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span};
 use crate::{DType, Result, Tensor};
 
 const OP: &str = "resized_crops";
 /// The shader multiplies two numbers up to an output's side in 32 bits.
 const MAX_SIDE: usize = 65_535;
-/// The channels of one invocation.
+/// The channels of one invocation, which holds them as a vector.
 const CHANNELS: usize = 4;
 
 pub(super) fn crops_kernel() -> Kernel {
-    Kernel::new("crops").with("channels", CHANNELS)
+    Kernel::new("crops")
 }
 
 /// The boxes along the rows or the columns.
@@ -57,6 +58,12 @@ impl Side {
         ]
     }
 
+    /// The cells in a bin, as the mean over the boxes.
+    fn usual_bin(&self) -> usize {
+        let cells = self.extents.iter().map(|&(_, len)| (len / self.bins) as usize);
+        cells.map(|cells| cells.min(self.cells)).sum::<usize>() / self.extents.len().max(1)
+    }
+
     /// Its half of a `Crop` in the shader.
     fn words(&self, crop: usize) -> [u32; 4] {
         let (first, len) = self.extents[crop];
@@ -64,19 +71,17 @@ impl Side {
     }
 }
 
-fn cost([y, x]: &[Side; 2], tile: [Span; 8]) -> Cost {
+fn cost([y, x]: &[Side; 2], teams: WindowTeams, tile: [Span; 8]) -> Cost {
     let [channels, crops, bin_rows, bin_columns, tap_rows, tap_columns, rows, columns] = tile;
     let (down, across) = (|| y.taps(crops, tap_rows, rows), || x.taps(crops, tap_columns, columns));
-    let reads = down().zip(across()).map(|(down, across)| Cost::product([down, across]) + 2);
-    let reads = reads.fold(0, u64::saturating_add);
-    let [down, across] = [down().max(), across().max()].map(|most| most.unwrap_or(0) as u64);
-    let steps = (down * (across + 2) + 2).saturating_mul(channels.len().min(CHANNELS) as u64);
-    let steps = steps.saturating_add(1);
+    let reads = down().zip(across()).map(|taps| Cost::product(teams.share(taps.into())) + 2);
+    let mean_reads = reads.fold(0, u64::saturating_add).div_ceil(crops.len().max(1) as u64);
+    let [down, across] = teams.share([down().max(), across().max()].map(|most| most.unwrap_or(0)));
+    let steps = Cost::product([down, across + 2]) + CHANNELS as u64 + 2;
 
-    let (bins, groups) = (bin_rows.len() * bin_columns.len(), channels.len().div_ceil(CHANNELS));
-    let work = reads.saturating_mul(Cost::product([channels.len(), bins]) * Cost::ACCESS);
-    let cost = Cost::flat(Cost::product([crops.len(), groups, bins]), 64, 0, steps);
-    Cost { work, ..cost }.summing(down + across)
+    let groups = channels.len().div_ceil(CHANNELS);
+    let bins = Cost::product([crops.len(), groups, bin_rows.len(), bin_columns.len()]);
+    teams.cost(bins, mean_reads * CHANNELS as u64, steps).summing((down + across) as u64)
 }
 
 /// Each of `boxes` cut from `image` `[C, H, W]` and resized by area, as `[K, C, height, width]`.
@@ -126,7 +131,10 @@ pub fn resized_crops(
     let [bin_columns, tap_columns, columns] = x.axes(["bin_columns", "tap_columns", "columns"]);
     let (planes, crops) = (Axis::parallel("channels", channels), Axis::parallel("crops", shape[0]));
     let axes = [planes, crops, bin_rows, bin_columns, tap_rows, tap_columns, rows, columns];
-    call.job(crops_kernel(), axes)
+    let bin = [y.usual_bin(), x.usual_bin()];
+    let teams = WindowTeams::new(call, bin, size[1], bin[1]);
+    teams
+        .job(call, crops_kernel(), axes)
         .param("size", size)
         .read("image", image.storage(), dims, |tile| {
             let [planes, crops, bin_rows, bin_columns, down, across, rows, columns] = tile;
@@ -137,7 +145,7 @@ pub fn resized_crops(
         .write("output", output.storage(), shape, |[planes, crops, down, across, ..]| {
             [crops, planes, down, across]
         })
-        .run(|tile| cost(sides, tile))?;
+        .run(|tile| cost(sides, teams, tile))?;
     Ok(output.with_rule([Some(image)], |gradient, _| {
         Err(Call::new(OP, gradient.gpu())
             .bad_argument("it has no gradient; crop a `detached` image, or use `roi_align`"))

@@ -50,6 +50,7 @@ mod softmax;
 mod sort;
 mod strips;
 mod teams;
+mod window_teams;
 
 pub use attention::{Attention, attention};
 #[allow(unused_imports)]
@@ -129,6 +130,6 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(prelu::kernels());
     kernels.extend(index::kernels());
     kernels.push(resize::resample_kernel());
-    kernels.push(crops::crops_kernel());
+    kernels.extend(teams::variants([crops::crops_kernel()]));
     kernels
 }

@@ -6,6 +6,8 @@ pub use geometry::Pool2d;
 use geometry::{Geometry, Side};
 
 use super::axis::{Along, Mapping, Reduction};
+use super::teams;
+use super::window_teams::WindowTeams;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::{DType, Result, Tensor};
 
@@ -61,9 +63,9 @@ fn small_max_kernel(SquareWindow { kernel, stride }: SquareWindow) -> Kernel {
 pub(super) fn kernels() -> Vec<Kernel> {
     let mut kernels = SMALL_WINDOWS.map(small_max_kernel).to_vec();
     for is_dilated in [false, true] {
-        kernels.push(forward_kernel(Mode::Max, is_dilated, true));
+        kernels.extend(teams::variants([forward_kernel(Mode::Max, is_dilated, true)]));
         for mode in [Mode::Max, Mode::Average] {
-            kernels.push(forward_kernel(mode, is_dilated, false));
+            kernels.extend(teams::variants([forward_kernel(mode, is_dilated, false)]));
             kernels.push(backward_kernel(mode, is_dilated));
         }
     }
@@ -77,13 +79,14 @@ fn windowed_axes(planes: [usize; 3], summed: [Axis; 2]) -> [Axis; 5] {
     [Axis::parallel("planes", planes), rows, columns, summed[0], summed[1]]
 }
 
-fn windowed_cost([planes, rows, columns, down, across]: [Span; 5]) -> Cost {
-    let cells = Cost::product([planes.len(), rows.len(), columns.len()]);
-    let accesses = Cost::product([down.len(), across.len()]) + 2;
-    let steps = Cost::product([down.len(), across.len() + 2]) + 1;
+fn windowed_cost(teams: WindowTeams, tile: [Span; 5]) -> Cost {
+    let [planes, rows, columns, down, across] = tile.map(Span::len);
+    let [down, across] = teams.share([down, across]);
+    let accesses = Cost::product([down, across]) + 2;
+    let steps = Cost::product([down, across + 2]) + 1;
     // The forward pass sums in runs of 128, and the backward pass row by row.
-    Cost::flat(cells, 64, accesses, steps)
-        .summing((steps / 128).max((down.len() + across.len()) as u64))
+    (teams.cost(Cost::product([planes, rows, columns]), accesses, steps))
+        .summing((steps / 128).max((down + across) as u64))
 }
 
 fn own_cells([planes, rows, columns, ..]: [Span; 5]) -> [Span; 3] {
@@ -102,8 +105,10 @@ fn forward(
     let output = call.output(&geometry.shape(pooled), DType::F32)?;
     let taps = [Axis::summed("window_rows", y.taps()), Axis::summed("window_columns", x.taps())];
     let kernel = forward_kernel(mode, geometry.is_dilated(), indices.is_some());
+    let adjacent = if x.dilation == 1 { x.taps().len() } else { 1 };
+    let teams = WindowTeams::new(call, [y.taps().len(), adjacent], x.pooled, x.stride);
     geometry
-        .describe(call.job(kernel, windowed_axes(pooled, taps)))
+        .describe(teams.job(call, kernel, windowed_axes(pooled, taps)))
         .read(
             "input",
             input.storage(),
@@ -114,7 +119,7 @@ fn forward(
         )
         .write("output", output.storage(), pooled, own_cells)
         .write("indices", indices, pooled, own_cells)
-        .run(windowed_cost)?;
+        .run(|tile| windowed_cost(teams, tile))?;
     Ok(output)
 }
 
@@ -163,7 +168,7 @@ fn backward(
         .read("grad_output", gradient.storage(), geometry.output(), windows)
         .read("indices", indices, geometry.output(), windows)
         .write("grad_input", grad_input.storage(), cells, own_cells)
-        .run(windowed_cost)?;
+        .run(|tile| windowed_cost(WindowTeams::NONE, tile))?;
     Ok(grad_input)
 }
 

@@ -46,6 +46,16 @@ proptest! {
     }
 }
 
+/// On a card, several invocations share each bin, of the small boxes too.
+#[test]
+fn wide_bins_among_narrow_ones() {
+    let image = Random::new(3).array([5, 41, 150]);
+    let boxes = [[-7, -3, 160, 38], [3, 5, 147, 44], [20, 9, 23, 11]];
+    for size in [[1, 1], [2, 3], [3, 11]] {
+        check(&image, &boxes, size);
+    }
+}
+
 #[test]
 fn bins_past_the_loop_cap_and_boxes_of_any_size() {
     let image = Random::new(1).array([1, 1, 70_000]).map(|value| value + 3.0);

@@ -149,6 +149,23 @@ proptest! {
         case.check(&gpus(), &input, &mut random);
     }
 
+    /// On a card, several invocations share each of these windows.
+    #[test]
+    fn wide_windows_and_their_gradients(
+        kernel in [1..20usize, 4..80usize],
+        stride in [1..20usize, 4..80usize],
+        spare in [0..12usize, 0..90usize],
+        (padding, ceil_mode) in any::<([u8; 4], bool)>(),
+        seed: u64,
+    ) {
+        let mut random = Random::new(seed);
+        let shape = [1, 3, kernel[0] + spare[0], kernel[1] + spare[1]];
+        let input = random.array(shape).map(|value| (value * 4.0).round());
+        let padding = std::array::from_fn(|side| usize::from(padding[side]) % kernel[side % 2]);
+        let case = Case { ceil_mode, ..Case::plain(kernel, stride, padding) };
+        case.check(&gpus(), &input, &mut random);
+    }
+
     #[test]
     fn dilated_pools_and_their_gradients(
         case in cases(),
