@@ -42,6 +42,7 @@ fn suits(kernel: &Kernel, policy: &Policy) -> bool {
         && is("coalesced", &|coalesced| coalesced == usize::from(policy.kernels.coalesced))
         && is("half", &|half| half == 0 || policy.half)
         && is("cooperative", &|_| matrices.is_some_and(|own| policy.matrices.contains(&own)))
+        && (kernel.label != Some("wide") || policy.wide_words)
         && (kernel.label != Some("narrow") || policy.kernels.narrow_workgroups)
 }
 

@@ -31,7 +31,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if index != 0u {
         return;
     }
-    let at = at3(p.masks, image, strip, word);
+    let at = at3(p.masks, word, image, strip);
     var mask = 0u;
     if p.first == 0u {
         mask = masks[at];

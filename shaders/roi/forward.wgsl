@@ -1,5 +1,6 @@
 {% include "shared/order.wgsl" %}
 {% include "roi/bin.wgsl" %}
+{% include "roi/outputs.wgsl" %}
 
 struct Params {
     channels: Span,
@@ -17,6 +18,7 @@ struct Params {
     // Height, then width.
     map_size: vec2<u32>,
     output_size: vec2<u32>,
+    cached_groups: u32,
     first: u32,
 }
 
@@ -67,12 +69,12 @@ fn store(at: vec4<u32>, sum: f32) {
 // One invocation computes one bin of CHANNELS channels, over this launch's part of the map.
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    var index = id.x;
-    let bin_column = take_from(&index, p.bin_columns);
-    let bin_row = take_from(&index, p.bin_rows);
-    let channel = p.channels.start + CHANNELS * take(&index, div_ceil(len(p.channels), CHANNELS));
-    let roi = p.roi_rows.start + index;
-    if roi >= p.roi_rows.end {
+    let own = output_of(id.x);
+    let roi = own.x;
+    let channel = own.y;
+    let bin_row = own.z;
+    let bin_column = own.w;
+    if channel >= p.channels.end {
         return;
     }
     let down = bins[at2(p.bins, roi, bin_row)];

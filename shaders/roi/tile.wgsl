@@ -1,4 +1,4 @@
-// What the backward kernels share: a workgroup's tile, and the search for the bins that touch it.
+// What the backward kernels share: a workgroup's tile, and the search for the ROIs that touch it.
 
 {% include "roi/bin.wgsl" %}
 
@@ -10,17 +10,17 @@ struct Params {
     roi_rows: Span,
     bin_rows: Span,
     bin_columns: Span,
-    // The ROIs that the masks stand for, from bit 0 of word 0 on.
+    // The ROIs that the lists stand for, from bit 0 of word 0 on.
     block: Span,
     bins: Window,
-    row_masks: Window,
-    column_masks: Window,
+    lists: Window,
     grad_output: Window,
     argmax: Window,
     grad_input: Window,
     // Height, then width.
     map_size: vec2<u32>,
     output_size: vec2<u32>,
+    first: u32,
 {% if method == "rotated" %}
     lattices: Window,
     slack: f32,
@@ -28,12 +28,11 @@ struct Params {
 }
 
 @group(0) @binding(0) var<storage, read> bins: array<Bin>;
-@group(0) @binding(1) var<storage, read> row_masks: array<u32>;
-@group(0) @binding(2) var<storage, read> column_masks: array<u32>;
-@group(0) @binding(3) var<storage, read> grad_output: array<f32>;
-@group(0) @binding(4) var<storage, read_write> grad_input: array<f32>;
+@group(0) @binding(1) var<storage, read> lists: array<vec2<u32>>;
+@group(0) @binding(2) var<storage, read> grad_output: array<f32>;
+@group(0) @binding(3) var<storage, read_write> grad_input: array<f32>;
 {% if method == "max" %}
-@group(0) @binding(5) var<storage, read> argmax: array<u32>;
+@group(0) @binding(4) var<storage, read> argmax: array<u32>;
 {% endif %}
 
 // The side of a workgroup's tile of the map.
@@ -54,30 +53,24 @@ fn corner_of(group: vec3<u32>) -> Corner {
     return Corner(p.images.start + index, channel, p.rows.start + group.y * TILE, p.columns.start + group.x * TILE);
 }
 
-// The words of the masks that hold this launch's ROIs.
-fn mask_words() -> Span {
-    return Span((p.roi_rows.start - p.block.start) / 32u, div_ceil(p.roi_rows.end - p.block.start, 32u));
+const NO_ROI = 0xffffffffu;
+
+// A place in a tile's list: the next word to read, and the ROIs that are left of the one before.
+fn list_start() -> vec2<u32> {
+    return vec2((p.roi_rows.start - p.block.start) / 32u, 0u);
 }
 
-// The ROIs of one word that belong to this launch and touch a tile.
-fn candidates(word: u32, corner: Corner) -> u32 {
-    let first_roi = p.block.start + 32u * word;
-    let skipped = max(p.roi_rows.start, first_roi) - first_roi;
-    let reached = min(p.roi_rows.end - first_roi, 32u);
-    return (0xffffffffu << skipped) & (0xffffffffu >> (32u - reached))
-        & row_masks[at3(p.row_masks, corner.image, corner.top / TILE, word)]
-        & column_masks[at2(p.column_masks, corner.left / TILE, word)];
-}
-
-// The range of an ROI's bins that touch a tile from `cell` on, along the axis of `first_slot`.
-fn bins_near(roi: u32, first_slot: u32, among: Span, cell: u32) -> Span {
-    var start = among.end;
-    var end = 0u;
-    for (var index = among.start; index < among.end; index++) {
-        let meets = overlaps(bins[at2(p.bins, roi, first_slot + index)], cell, cell + TILE);
-        start = min(start, select(among.end, index, meets));
-        end = select(end, index + 1u, meets);
+// The next ROI of this launch that touches a tile. See roi/lists.wgsl.
+fn next_roi(place: ptr<function, vec2<u32>>, corner: Corner) -> u32 {
+    var word = (*place).x;
+    var mask = (*place).y;
+    while (mask == 0u) & (p.block.start + 32u * word < p.roi_rows.end) {
+        let entry = lists[at4(p.lists, word, corner.image, corner.top / TILE, corner.left / TILE)];
+        let first_roi = p.block.start + 32u * entry.x;
+        mask = entry.y & (0xffffffffu << (max(p.roi_rows.start, first_roi) - first_roi));
+        word = entry.x + 1u;
     }
-    return Span(start, end);
+    *place = vec2(word, mask & (mask - 1u));
+    let roi = p.block.start + 32u * (word - 1u) + firstTrailingBit(mask);
+    return select(NO_ROI, roi, (mask != 0u) & (roi < p.roi_rows.end));
 }
-

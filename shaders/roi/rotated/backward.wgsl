@@ -1,7 +1,7 @@
 {% include "roi/tile.wgsl" %}
 {% include "roi/rotated/lattice.wgsl" %}
 
-@group(0) @binding(5) var<storage, read> lattices: array<Lattice>;
+@group(0) @binding(4) var<storage, read> lattices: array<Lattice>;
 
 // The weight of `cell` in the samples `down` and `across`, which are those of one bin near it.
 fn weight_in(lattice: Lattice, down: Span, across: Span, cell: vec2<u32>) -> f32 {
@@ -47,38 +47,47 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let plane{{ c }} = min(corner.channel + {{ c }}u, p.channels.end - 1u) * p.grad_output.strides.y;
     var sum{{ c }} = 0.0;
 {% endfor %}
-    var touched = false;
-    let words = mask_words();
-    for (var word = words.start; word < words.end; word++) {
-        for (var mask = candidates(word, corner); mask != 0u; mask &= mask - 1u) {
-            let roi = p.block.start + 32u * word + firstTrailingBit(mask);
-            let lattice = lattices[at1(p.lattices, roi)];
-            let offset = vec2<f32>(cell) - rough_place(lattice.origin);
-            let down = samples_near(lattice.down, p.bin_rows, offset, vec2(1.0 + p.slack));
-            let across = samples_near(lattice.across, p.bin_columns, offset, vec2(1.0 + p.slack));
-            if (down.start < down.end) & (across.start < across.end) {
-                touched = true;
-                let first_column = bin_of(lattice.across, across.start);
-                for (var i = bin_of(lattice.down, down.start); samples_before(lattice.down, i) < down.end; i++) {
-                    let rows = part_in(lattice.down, down, i);
-                    for (var j = first_column; samples_before(lattice.across, j) < across.end; j++) {
-                        let weight = weight_in(lattice, rows, part_in(lattice.across, across, j), cell);
-                        // A NaN must not reach a cell with no weight.
-                        if weight > 0.0 {
-                            let bin = at4(p.grad_output, roi, 0u, i, j);
+    var touched = p.first != 0u;
+    var place = list_start();
+    loop {
+        let roi = next_roi(&place, corner);
+        if roi == NO_ROI {
+            break;
+        }
+        let lattice = lattices[at1(p.lattices, roi)];
+        let offset = vec2<f32>(cell) - rough_place(lattice.origin);
+        let down = samples_near(lattice.down, p.bin_rows, offset, vec2(1.0 + p.slack));
+        let across = samples_near(lattice.across, p.bin_columns, offset, vec2(1.0 + p.slack));
+        if (down.start < down.end) & (across.start < across.end) {
+            touched = true;
+            let first_column = bin_of(lattice.across, across.start);
+            for (var i = bin_of(lattice.down, down.start); samples_before(lattice.down, i) < down.end; i++) {
+                let rows = part_in(lattice.down, down, i);
+                for (var j = first_column; samples_before(lattice.across, j) < across.end; j++) {
+                    let weight = weight_in(lattice, rows, part_in(lattice.across, across, j), cell);
+                    // A NaN must not reach a cell with no weight.
+                    if weight > 0.0 {
+                        let bin = at4(p.grad_output, roi, 0u, i, j);
 {% for c in range(channels) %}
-                            sum{{ c }} += weight * grad_output[bin + plane{{ c }}];
+                        sum{{ c }} += weight * grad_output[bin + plane{{ c }}];
 {% endfor %}
-                        }
                     }
                 }
             }
         }
     }
 
+    if !touched {
+        return;
+    }
+    if p.first == 0u {
 {% for c in range(channels) %}
-    if touched & (corner.channel + {{ c }}u < p.channels.end) {
-        grad_input[at4(p.grad_input, corner.image, corner.channel + {{ c }}u, cell.y, cell.x)] += sum{{ c }};
+        sum{{ c }} += grad_input[at4(p.grad_input, corner.image, min(corner.channel + {{ c }}u, p.channels.end - 1u), cell.y, cell.x)];
+{% endfor %}
+    }
+{% for c in range(channels) %}
+    if corner.channel + {{ c }}u < p.channels.end {
+        grad_input[at4(p.grad_input, corner.image, corner.channel + {{ c }}u, cell.y, cell.x)] = sum{{ c }};
     }
 {% endfor %}
 }

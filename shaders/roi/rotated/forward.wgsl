@@ -1,4 +1,5 @@
 {% include "roi/bin.wgsl" %}
+{% include "roi/outputs.wgsl" %}
 {% include "roi/rotated/lattice.wgsl" %}
 
 struct Params {
@@ -17,6 +18,7 @@ struct Params {
     // Height, then width.
     map_size: vec2<u32>,
     slack: f32,
+    cached_groups: u32,
     first: u32,
 }
 
@@ -31,12 +33,12 @@ const CHANNELS = {{ channels }}u;
 // One invocation computes one bin of CHANNELS channels, over this launch's part of the map.
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    var index = id.x;
-    let bin_column = take_from(&index, p.bin_columns);
-    let bin_row = take_from(&index, p.bin_rows);
-    let channel = p.channels.start + CHANNELS * take(&index, div_ceil(len(p.channels), CHANNELS));
-    let roi = p.roi_rows.start + index;
-    if roi >= p.roi_rows.end {
+    let own = output_of(id.x);
+    let roi = own.x;
+    let channel = own.y;
+    let bin_row = own.z;
+    let bin_column = own.w;
+    if channel >= p.channels.end {
         return;
     }
     // Meaningless for an invalid ROI, but then the hull is empty.

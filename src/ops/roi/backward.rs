@@ -1,14 +1,12 @@
-//! The backward pass: each tile of the map gathers from the bins that touch it.
+//! The backward pass, in which each tile of the map gathers from the bins that touch it.
 
 use super::Maxima;
 use super::bins::{Bins, Purpose};
+use super::lists::WORD;
 use super::options::Method;
 use super::problem::Problem;
 use crate::gpu::{Axis, Cost, Kernel, Span, Storage};
-use crate::{Result, Tensor};
-
-/// The ROIs in one word of a mask.
-const WORD: usize = 32;
+use crate::{DType, Result, Tensor};
 
 /// A variant of the backward kernels. One workgroup has `channels` of a square of side `tile`.
 #[derive(Clone, Copy)]
@@ -16,31 +14,34 @@ pub(super) struct Gather {
     method: Method,
     tile: usize,
     channels: usize,
-    /// The cells of a column in one invocation, in average pooling and upright align.
+    /// The cells of a column in one invocation. Max pooling and rotated align take only one.
     rows: usize,
     narrow: bool,
+    /// The lanes that share their loads, in the upright kernel.
+    subgroup_size: usize,
 }
 
 impl Gather {
     /// A `narrow` workgroup has the eight or sixteen invocations that a CPU runs at a time.
-    pub fn new(method: Method, channel_group: usize, narrow: bool) -> Self {
-        let narrow = narrow && channel_group > 1;
-        let (tile, channels, rows) = match (method, narrow) {
-            (Method::Max, true) => (16, 8, 1),
-            (Method::Max, false) => (8, 32, 1),
-            (Method::Rotated, true) => (4, channel_group, 1),
-            (Method::Rotated, false) => (8, channel_group, 1),
-            (_, true) => (8, channel_group, 8),
-            (_, false) => (8, channel_group, 2),
+    /// With `broadcasts`, the device has subgroups of at least eight.
+    pub fn new(method: Method, channel_group: usize, narrow: bool, broadcasts: bool) -> Self {
+        let narrow = narrow && channel_group > 1 && method != Method::Max;
+        let subgroup_size = if narrow && broadcasts { 8 } else { 1 };
+        let (tile, rows) = match (method, narrow) {
+            (Method::Rotated, true) => (4, 1),
+            (Method::Max | Method::Rotated, _) => (8, 1),
+            (_, true) => (8, 8),
+            (_, false) => (8, 2),
         };
-        Self { method, tile, channels, rows, narrow }
+        Self { method, tile, channels: channel_group, rows, narrow, subgroup_size }
     }
 
     pub fn kernel(self) -> Kernel {
         let kernel = match self.method {
-            Method::Max => Kernel::new("roi/backward_max"),
             Method::Rotated => Kernel::new("roi/rotated/backward"),
-            _ => Kernel::new("roi/backward").with("rows", self.rows),
+            _ => Kernel::new("roi/backward")
+                .with("rows", self.rows)
+                .with("subgroup_size", self.subgroup_size),
         };
         let kernel = if self.narrow { kernel.labelled("narrow") } else { kernel };
         (kernel.with("method", self.method.name()))
@@ -57,11 +58,9 @@ impl Gather {
             _ => self.separable_cost([high, wide], [down, across]),
         };
         let [work, steps] = one_roi.map(|amount| amount.saturating_mul(rois as u64));
-        let scans = Cost::product([images, high, wide, words]);
         let cells = Cost::product([images, channels, rows, columns]);
-        let per_group = work.saturating_add(scans.saturating_mul(8 * Cost::ACCESS));
-        let work = per_group.saturating_mul(groups as u64).saturating_add(cells * Cost::ACCESS);
-        let steps = steps.saturating_add((3 * words + 2 * self.tile + 4) as u64);
+        let work = work.saturating_mul(groups as u64).saturating_add(cells * Cost::ACCESS);
+        let steps = steps.saturating_add((rois + words + self.tile + 4) as u64);
         // All bins of a tiny ROI add to one cell. The upright kernels sum each row of them apart.
         let terms = match self.method {
             Method::Rotated => Cost::product([rois, down, across]),
@@ -83,23 +82,22 @@ impl Gather {
     }
 }
 
-pub(super) fn cull_kernel(method: Method) -> Kernel {
-    Kernel::new("roi/cull").with("method", method.of_bins().name())
-}
-
 impl Problem<'_> {
     /// The input's gradient. Max pooling needs its `maxima`.
     pub(super) fn backward(&self, grad_output: &Tensor, maxima: Option<Maxima>) -> Result<Tensor> {
         let (call, shape) = (self.call, self.output_shape());
         call.expect_shape("grad_output", grad_output, &shape, "the output")?;
         grad_output.warn_if_tracked(call.op, "grad_output");
-        let grad_input = call.filled(&self.map, 0.0f32)?;
+        let grad_input = call.output(&self.map, DType::F32)?;
 
         let per_roi = shape[1..].iter().product::<usize>();
-        let strips = self.map[0] * self.strips(0) + self.strips(1);
+        let packed = match maxima {
+            Some(Maxima::In(input)) => self.packed(input, true)?,
+            _ => None,
+        };
         // Counted even when they were kept, so that both ways sum in the same order.
         let maxima_bytes = maxima.map_or(0, |_| 8 * per_roi as u64);
-        for block in self.blocks(strips.div_ceil(8) as u64 + maxima_bytes) {
+        for block in self.blocks(self.list_bytes(self.variant().tile) + maxima_bytes) {
             let bins = self.bins(block, Purpose::Backward)?;
             let found;
             let argmax = match maxima {
@@ -108,11 +106,14 @@ impl Problem<'_> {
                 Some(Maxima::In(input)) => {
                     let values = call.scratch(block.len() * per_roi)?;
                     found = call.scratch(block.len() * per_roi)?;
-                    self.forward(&bins, input, &values, Some(&found), block)?;
+                    self.forward(&bins, input, packed.as_ref(), &values, Some(&found), block)?;
                     Some((&found, block))
                 }
             };
-            self.gather(&bins, grad_output, argmax, &grad_input)?;
+            match argmax.filter(|_| self.is_narrow_max()) {
+                Some(argmax) => self.scatter(block, grad_output, argmax, &grad_input)?,
+                None => self.gather(&bins, grad_output, argmax, &grad_input)?,
+            }
             // With an empty map nothing is launched, but a strict call must still fail.
             grad_input.storage().inherit(&bins.storage);
         }
@@ -120,48 +121,13 @@ impl Problem<'_> {
     }
 
     fn variant(&self) -> Gather {
-        let narrow = self.call.gpu.policy().kernels.narrow_workgroups;
-        Gather::new(self.method(), self.channel_group(), narrow)
+        let policy = self.call.gpu.policy();
+        let (narrow, broadcasts) = (policy.kernels.narrow_workgroups, policy.subgroup_size == 8);
+        Gather::new(self.method(), self.channel_group(), narrow, broadcasts)
     }
 
-    /// The tiles along the map's rows (axis 0) or columns (axis 1).
-    fn strips(&self, axis: usize) -> usize {
-        self.map[2 + axis].div_ceil(self.variant().tile)
-    }
-
-    /// A bit for each ROI and strip along `axis`, set if they meet. Rows have strips per image.
-    fn masks(&self, bins: &Bins, axis: usize) -> Result<Storage> {
-        let (block, by_image) = (bins.block, axis == 0);
-        let images = if by_image { self.map[0] } else { 1 };
-        let dims = [images, self.strips(axis), block.len().div_ceil(WORD)];
-        let masks = self.call.scratch(dims.iter().product())?;
-        let edges = [0, self.bin_counts()[0], self.slots()];
-        let axes = [
-            Axis::parallel("images", dims[0]),
-            Axis::parallel("strips", dims[1]),
-            Axis::parallel("words", dims[2]),
-            Axis::summed("slots", Span::new(edges[axis], edges[axis + 1])),
-        ];
-        let rois = move |[_, _, words, _]: [Span; 4]| {
-            let roi = |word| block.end.min(block.start + WORD * word);
-            Span::new(roi(words.start), roi(words.end))
-        };
-        let slots = Span::all(self.slots());
-        self.with_rois(self.call.job(cull_kernel(self.method()), axes), rois)
-            .param("block", block)
-            .param("strip_cells", self.variant().tile)
-            .param("by_image", by_image)
-            .read("bins", &bins.storage, [block, slots], move |tile| [rois(tile), tile[3]])
-            .write("masks", &masks, dims, |[images, strips, words, _]| [images, strips, words])
-            .run(|[images, strips, words, slots]| {
-                let steps = (WORD.min(block.len()) * (slots.len() + 2) + 1) as u64;
-                let invocations = Cost::product([images.len(), strips.len(), words.len()]);
-                Cost::flat(invocations, 64, steps, steps)
-            })?;
-        Ok(masks)
-    }
-
-    /// Adds the gradient of the ROIs of `bins`. `argmax` comes with the ROIs that it holds.
+    /// Adds the gradient of the ROIs of `bins` to that of those before. `argmax` comes with the
+    /// ROIs that it holds.
     fn gather(
         &self,
         bins: &Bins,
@@ -172,35 +138,30 @@ impl Problem<'_> {
         let [batch, channels, height, width] = self.map;
         let gather @ Gather { tile: side, .. } = self.variant();
         let (block, (argmax, held)) = (bins.block, argmax.unzip());
-        let (row_masks, column_masks) = (self.masks(bins, 0)?, self.masks(bins, 1)?);
+        let lists = self.lists(bins, side)?;
         // Under very low limits, a workgroup's whole tile would not fit one binding.
-        let room = self.call.gpu.policy().scratch_bytes.min(self.call.gpu.limits().binding_bytes);
-        let granule = gather.channels.min(room as usize / (4 * side * side));
+        let granule = gather.channels.min(self.call.bindable_words() / (side * side));
         let axes = [
             Axis::parallel("images", batch),
             Axis::parallel("channels", channels).granule(granule),
             Axis::parallel("rows", height).granule(side),
             Axis::parallel("columns", width).granule(side),
-            Axis::summed("roi_rows", block),
+            Axis::summed("roi_rows", block).part_of(self.roi_count),
             Axis::summed("bin_rows", self.settings.output_size[0]),
             Axis::summed("bin_columns", self.settings.output_size[1]),
         ];
         let words =
             |rois: Span| Span::new(rois.start - block.start, rois.end - block.start).blocks(WORD);
-        let all_words = words(block).len();
         let pooled = |[_, c, _, _, rois, down, across]: [Span; 7]| [rois, c, down, across];
         let job = self.with_sizes(self.call.job(gather.kernel(), axes));
         bins.read_by(job, |tile| tile[4])
             .param("block", block)
-            .read("row_masks", &row_masks, [batch, self.strips(0), all_words], |tile| {
-                [tile[0], tile[2].blocks(side), words(tile[4])]
-            })
-            .read("column_masks", &column_masks, [self.strips(1), all_words], |tile| {
-                [tile[3].blocks(side), words(tile[4])]
+            .read("lists", &lists, self.list_dims(block, side), |[n, _, y, x, rois, ..]| {
+                [words(rois), n, y.blocks(side), x.blocks(side)]
             })
             .read("grad_output", grad_output.storage(), self.output_shape(), pooled)
             .read("argmax", argmax, self.output_part(held.unwrap_or(block)), pooled)
-            .update("grad_input", grad_input.storage(), self.map, |[n, c, y, x, ..]| [n, c, y, x])
+            .write("grad_input", grad_input.storage(), self.map, |[n, c, y, x, ..]| [n, c, y, x])
             .run(|tile| gather.cost(self, tile.map(Span::len)))
     }
 }

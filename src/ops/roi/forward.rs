@@ -1,10 +1,14 @@
 //! The forward pass over a block of ROIs.
 
 use super::bins::Bins;
+use super::narrow::Packed;
 use super::options::Method;
 use super::problem::Problem;
 use crate::gpu::{Axis, Cost, Kernel, Span, Storage};
 use crate::{Result, Tensor};
+
+/// The cells of the map that stay in the cache while all ROIs pass over them.
+const CACHED_CELLS: usize = 1 << 20;
 
 pub(super) fn kernel(method: Method, channels: usize, argmax: bool) -> Kernel {
     let kernel = match method {
@@ -20,10 +24,14 @@ impl Problem<'_> {
         &self,
         bins: &Bins,
         input: &Tensor,
+        packed: Option<&Packed>,
         output: &Storage,
         argmax: Option<&Storage>,
         held: Span,
     ) -> Result<()> {
+        if let Some(packed) = packed {
+            return self.forward_packed(bins, packed, output, argmax, held);
+        }
         let ([batch, channels, height, width], group) = (self.map, self.channel_group());
         // The host does not know the boxes, so any bin may cover all of any image.
         let axes = [
@@ -38,10 +46,24 @@ impl Problem<'_> {
         let job = self.call.job(kernel(self.method(), group, argmax.is_some()), axes);
         let written = |[c, rois, down, across, ..]: [Span; 7]| [rois, c, down, across];
         bins.read_by(self.with_rois(self.with_sizes(job), |tile| tile[1]), |tile| tile[1])
+            .param("cached_groups", self.cached_groups())
             .read("input", input.storage(), self.map, |[c, .., n, y, x]| [n, c, y, x])
             .write("output", output, self.output_part(held), written)
             .write("argmax", argmax, self.output_part(held), written)
             .run(|tile| self.forward_cost(tile.map(Span::len)))
+    }
+
+    /// The groups of channels that all ROIs pass over together: see `shaders/roi/outputs.wgsl`.
+    fn cached_groups(&self) -> usize {
+        let group_cells = self.map[2].saturating_mul(self.map[3]).max(1);
+        1 << (CACHED_CELLS / self.channel_group() / group_cells).max(1).ilog2()
+    }
+
+    /// The invocations for so many channels, ROIs and bins.
+    pub(super) fn forward_invocations(&self, [channels, rois, down, across]: [usize; 4]) -> u64 {
+        let groups = channels.div_ceil(self.channel_group());
+        let whole_turns = groups.next_multiple_of(self.cached_groups().min(groups));
+        Cost::product([whole_turns, rois, down, across])
     }
 
     fn forward_cost(&self, tile: [usize; 7]) -> Cost {
@@ -64,7 +86,8 @@ impl Problem<'_> {
 
         let groups = channels.div_ceil(group);
         let reads = Cost::product([rois, groups, group, read(rows, down), read(columns, across)]);
-        let cost = Cost::flat(Cost::product([rois, groups, down, across]), 64, group as u64, steps);
+        let invocations = self.forward_invocations([channels, rois, down, across]);
+        let cost = Cost::flat(invocations, 64, group as u64, steps);
         let work = cost.work.saturating_add(reads.saturating_mul(Cost::ACCESS));
         Cost { work, ..cost }.summing(terms)
     }

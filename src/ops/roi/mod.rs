@@ -7,6 +7,8 @@ mod backward;
 mod bins;
 mod forward;
 mod invalid;
+mod lists;
+mod narrow;
 mod options;
 mod problem;
 mod rotated;
@@ -94,10 +96,18 @@ fn pool(call: Call<'_>, input: &Tensor, rois: &Tensor, settings: Settings) -> Re
     let output = call.output(&shape, DType::F32)?;
     let keeps_maxima = settings.method == Method::Max && input.is_tracked();
     let argmax = keeps_maxima.then(|| call.output(&shape, DType::I32)).transpose()?;
+    let packed = problem.packed(input, keeps_maxima)?;
     for block in problem.blocks(0) {
         let bins = problem.bins(block, Purpose::Forward)?;
         let argmax = argmax.as_ref().map(Tensor::storage);
-        problem.forward(&bins, input, output.storage(), argmax, shape[0].into())?;
+        problem.forward(
+            &bins,
+            input,
+            packed.as_ref(),
+            output.storage(),
+            argmax,
+            shape[0].into(),
+        )?;
         // With no channels nothing is launched, but a strict call must still fail.
         output.storage().inherit(&bins.storage);
     }
@@ -110,13 +120,14 @@ fn pool(call: Call<'_>, input: &Tensor, rois: &Tensor, settings: Settings) -> Re
 }
 
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
-    let mut kernels = Vec::new();
+    let mut kernels: Vec<_> = narrow::kernels().chain([lists::lists_kernel()]).collect();
     for method in [Method::Max, Method::Average, Method::Align, Method::Rotated] {
-        kernels.extend([bins::kernel(method), backward::cull_kernel(method)]);
+        kernels.extend([bins::kernel(method), lists::cull_kernel(method)]);
         for group in problem::CHANNEL_GROUPS {
             for flag in [false, true] {
                 kernels.push(forward::kernel(method, group, flag && method == Method::Max));
-                kernels.push(backward::Gather::new(method, group, flag).kernel());
+                let gather = |broadcasts| backward::Gather::new(method, group, flag, broadcasts);
+                kernels.extend([false, true].map(|broadcasts| gather(broadcasts).kernel()));
             }
         }
     }

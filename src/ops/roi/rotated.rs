@@ -94,7 +94,7 @@ impl Problem<'_> {
         let [channels, rois, down, across, _, rows, columns] = tile;
         let (group, side) = (self.channel_group(), self.samples_near(rows, columns) as u64);
         let groups = channels.div_ceil(group);
-        let invocations = Cost::product([rois, groups, down, across]);
+        let invocations = self.forward_invocations([channels, rois, down, across]);
         let cost =
             Cost::flat(invocations, 64, (group + LATTICE_WORDS) as u64, side * (side + 2) + 1);
         let samples = self.samples_in(down * across, rows, columns);

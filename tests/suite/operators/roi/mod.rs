@@ -143,10 +143,13 @@ fn the_first_maximum_wins_however_a_bin_is_split() {
 fn empty_tensors_work() {
     let rois = rows(&[[0.0, -1.0, -1.0, 3.0, 3.0]]);
     for operator in KINDS.map(|kind| Operator::new(kind, [2, 3], 1.0)) {
-        for map in [[0, 2, 4, 4], [1, 0, 4, 4], [1, 2, 0, 4], [1, 2, 4, 0]] {
-            operator.check(&gpus(), &Array::zeros(map), &rois);
+        for channels in [2, 18] {
+            for map in [[0, channels, 4, 4], [1, 0, 4, 4], [1, channels, 0, 4], [1, channels, 4, 0]]
+            {
+                operator.check(&gpus(), &Array::zeros(map), &rois);
+            }
+            operator.check(&gpus(), &Random::new(4).array([1, channels, 4, 4]), &rows(&[]));
         }
-        operator.check(&gpus(), &Random::new(4).array([1, 2, 4, 4]), &rows(&[]));
     }
 }
 
@@ -160,4 +163,55 @@ fn many_rois_fit_a_small_budget_and_compile_nothing_new() {
         operator.check(&[&gpu], &random.array(map), &random_rois(&mut random, 1100, map, 1.0));
         assert_eq!(internals::compiled_pipelines(&gpu), compiled);
     }
+}
+
+/// With more outputs than cells, a software driver pools channels in groups of 32, and in pairs.
+#[test]
+fn many_channels_keep_their_own_maxima() {
+    let mut random = Random::new(6);
+    for (channels, size) in [(16, [3, 5]), (37, [4, 3]), (70, [3, 3])] {
+        let map = [2, channels, 6, 9];
+        let mut input = random.array(map).map(|value| (2.0 * value).round());
+        input.values[..6 * 9].fill(f64::NEG_INFINITY);
+        for value in [f64::NAN, f64::INFINITY, -0.0].repeat(10) {
+            let cell = random.pick(6 * 9..input.values.len());
+            input.values[cell] = value;
+        }
+        let mut rois = random_rois(&mut random, 24, map, 0.5);
+        (rois[[3, 0]], rois[[9, 2]]) = (2.0, f64::NAN);
+        Operator::new(MAX, size, 0.5).check(&gpus(), &input, &rois);
+    }
+}
+
+#[test]
+fn gradients_of_many_rois_add_up_in_one_cell_of_each_channel() {
+    let (count, size) = (3000, [7, 7]);
+    for channels in [5, 6] {
+        let input = Random::new(8).array([1, channels, 2, 2]);
+        let upstream = Array::zeros([count, channels, 7, 7]).map(|_| f64::from(0.7f32));
+        let rois = Array::zeros([count, 5]);
+        Operator::new(MAX, size, 1.0).check_with(&[gpu()], &input, &rois, &upstream);
+    }
+}
+
+/// Most tiles meet no ROI of most words, and the last word is not whole.
+#[test]
+fn small_rois_scattered_over_a_large_map() {
+    let mut random = Random::new(9);
+    let mut scene = |map: [usize; 4], count: usize| {
+        let mut row = |_| {
+            let [x, y] = [map[3], map[2]].map(|size| random.between(-2.0, size as f64));
+            let [width, height] = [(); 2].map(|()| random.between(0.0, 4.0));
+            [random.pick(0..map[0]) as f64, x, y, x + width, y + height]
+        };
+        let rois = rows(&(0..count).map(&mut row).collect::<Vec<_>>());
+        (random.array(map), rois)
+    };
+    let (input, rois) = scene([2, 5, 43, 70], 141);
+    for kind in KINDS {
+        Operator::new(kind, [2, 1], 1.0).check(&[gpu()], &input, &rois);
+    }
+    // Under tiny limits, launches start and end within a word.
+    let (input, rois) = scene([1, 1, 10, 19], 70);
+    Operator::new(AVERAGE, [1, 1], 1.0).check(&gpus(), &input, &rois);
 }
