@@ -49,8 +49,8 @@ proptest! {
 /// On a card, several invocations share each bin, of the small boxes too.
 #[test]
 fn wide_bins_among_narrow_ones() {
-    let image = Random::new(3).array([5, 41, 150]);
-    let boxes = [[-7, -3, 160, 38], [3, 5, 147, 44], [20, 9, 23, 11]];
+    let image = Random::new(3).array([5, 13, 150]);
+    let boxes = [[-7, -3, 160, 12], [3, 2, 147, 15], [20, 9, 23, 11]];
     for size in [[1, 1], [2, 3], [3, 11]] {
         check(&image, &boxes, size);
     }

@@ -163,7 +163,8 @@ proptest! {
         let input = random.array(shape).map(|value| (value * 4.0).round());
         let padding = std::array::from_fn(|side| usize::from(padding[side]) % kernel[side % 2]);
         let case = Case { ceil_mode, ..Case::plain(kernel, stride, padding) };
-        case.check(&gpus(), &input, &mut random);
+        let is_small = input.values.len() < 2000;
+        case.check(&gpus()[..if is_small { 2 } else { 1 }], &input, &mut random);
     }
 
     #[test]

@@ -179,8 +179,12 @@ fn many_channels_keep_their_own_maxima() {
         }
         let mut rois = random_rois(&mut random, 24, map, 0.5);
         (rois[[3, 0]], rois[[9, 2]]) = (2.0, f64::NAN);
-        Operator::new(MAX, size, 0.5).check(&gpus(), &input, &rois);
+        Operator::new(MAX, size, 0.5).check(&[gpu()], &input, &rois);
     }
+    // Small enough for the same kernels under tiny limits, which split them.
+    let map = [1, 18, 3, 4];
+    let rois = random_rois(&mut random, 5, map, 1.0);
+    Operator::new(MAX, [2, 3], 1.0).check(&gpus(), &random.array(map), &rois);
 }
 
 #[test]
