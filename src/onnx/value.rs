@@ -166,8 +166,9 @@ impl Value {
 
     /// The one element, if it is a float on the host.
     pub(super) fn lone_float(&self) -> Option<f32> {
-        match self.host()? {
-            Numbers::Floats(all) if all.len() == 1 => Some(all[0]),
+        // A look at the numbers would cut a recorded plan.
+        match (self.len() == 1).then(|| self.host())?? {
+            Numbers::Floats(all) => Some(all[0]),
             _ => None,
         }
     }

@@ -6,7 +6,6 @@ use super::net::{At, Net};
 use super::views::Piece;
 use crate::Result;
 use crate::gpu::Call;
-use crate::onnx::element::Numbers;
 use crate::onnx::graph::{Source, Step};
 use crate::onnx::host::stay_on_host;
 use crate::onnx::{ElementType, Value};
@@ -33,13 +32,6 @@ pub(super) fn operands(step: &Step) -> Option<(Link, &[Source])> {
     (step.targets.len() == 1).then_some((link, sources))
 }
 
-fn number_of(value: &Value) -> Option<f32> {
-    match (value.len() == 1).then(|| value.host())?? {
-        Numbers::Floats(all) => Some(all[0]),
-        _ => None,
-    }
-}
-
 impl Chained {
     /// The chain of these steps, which are in running order, if one kernel can hold them.
     pub fn of(net: &Net<'_>, members: &[At]) -> Option<Self> {
@@ -61,7 +53,7 @@ impl Chained {
             Source::Absent => return None,
             Source::Constant(value) if !value.element_type().is_float() => return None,
             Source::Constant(value) => {
-                if let Some(number) = number_of(value) {
+                if let Some(number) = value.lone_float() {
                     self.numbers.push(value.clone());
                     return Some(number.into());
                 }
@@ -130,7 +122,7 @@ impl Chained {
 
     /// Writes the [`result`](Self::result) to `output`. False if their axes do not suit the kernel.
     pub fn write(&self, call: Call<'_>, inputs: &[Piece], output: &Part) -> Result<bool> {
-        let input = |piece: &Piece| match piece.whole().and_then(number_of) {
+        let input = |piece: &Piece| match piece.whole().and_then(Value::lone_float) {
             Some(number) => Ok(ChainInput::Number(number)),
             None => piece.part(call).map(ChainInput::Part),
         };

@@ -144,10 +144,7 @@ pub(in crate::onnx) fn gelu(by_tanh: bool) -> Operator {
 
 fn clip(node: &mut Node) -> Result<Operator> {
     let bound = |index, open: f64| match node.is_given(index) {
-        true => match node.constant(index)?.host()? {
-            Floats(one) if one.len() == 1 => Some(one[0].into()),
-            _ => None,
-        },
+        true => node.constant(index)?.lone_float().map(f64::from),
         false => Some(open),
     };
     let bounds = bound(1, f64::NEG_INFINITY).zip(bound(2, f64::INFINITY));

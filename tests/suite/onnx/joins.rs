@@ -123,7 +123,7 @@ fn no_scale_after_a_convolution_makes_a_nan() {
 
 #[test]
 fn nan_and_infinity_pass_through_a_convolution_s_tail_as_through_its_nodes() {
-    let values = vec![f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, -7.0, 7.0];
+    let values = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, -7.0, 7.0];
     let a = Array::new([1, 1, 6, 6], values.repeat(6));
     let b = Array::new([1, 1, 6, 6], values.iter().flat_map(|&value| [value; 6]).collect());
     let inputs = Values::from([("a".into(), a), ("b".into(), b)]);
