@@ -12,7 +12,7 @@ use crate::gpu::Call;
 use crate::onnx::graph::{Source, Step};
 use crate::onnx::operators::{Gemm, Role};
 use crate::onnx::{ElementType, Value};
-use crate::ops::{Epilogue, ProductActivation, Strided, broadcast_shape, product};
+use crate::ops::{Epilogue, ProductActivation, Strided, broadcast_shape, packed_weight, product};
 
 /// The kernel's steps, in its order.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -127,6 +127,7 @@ impl Product {
         let [a, b] =
             [(a.strided(call)?, self.gemm.flips[0]), (b.strided(call)?, self.gemm.flips[1])]
                 .map(|(view, flips)| if flips { view.transposed() } else { view });
+        let b = if self.step.sources[1].constant().is_some() { packed_weight(call, b)? } else { b };
         let ([a_batch @ .., rows, _], [b_batch @ .., _, columns]) = (a.shape(), b.shape()) else {
             return Ok(None);
         };

@@ -98,7 +98,8 @@ fn operands_and_results_may_have_any_slices_and_order_of_axes() {
 
 #[test]
 fn the_epilogue_is_applied_once_and_in_order() {
-    let activations: [(&str, fn(f64) -> f64); 7] = [
+    type Curve = fn(f64) -> f64;
+    let activations: [(&str, Curve); 7] = [
         ("Identity", |x| x),
         ("Relu", |x| x.max(0.0)),
         ("Silu", |x| x / (1.0 + (-x).exp())),
