@@ -85,16 +85,26 @@ fn cross_entropy_splits_its_labels_and_its_classes() {
     for shape in [&[2, 5, 700][..], &[3, 3000]] {
         let (logits, labels) = (random.array(shape), random_labels(&mut random, shape));
         let want = cross_entropy(&logits, &labels, Reduction::None);
-        let [whole, split] = gpus().map(|gpu| {
+        let (classes, inner) = (shape[1], shape[2..].iter().product::<usize>());
+        let mut slopes = log_softmax(&logits).map(f64::exp);
+        for (at, slope) in slopes.values.iter_mut().enumerate() {
+            let line = at / inner / classes * inner + at % inner;
+            let is_label = labels.values[line] == (at / inner % classes) as f64;
+            // The loss is its own upstream gradient, and is 0 where the label is ignored.
+            *slope = (*slope - f64::from(is_label)) * want.values[line];
+        }
+        for gpu in gpus() {
             let logits = logits.upload(gpu).tracked();
             let options = CrossEntropy::new().ignore(IGNORED).reduction(Reduction::None);
             let loss = ops::cross_entropy(&logits, &labels.upload_i32(gpu), options).unwrap();
             want.assert_matches(&loss, "loss");
-            Array::read(loss.backward_with(&want.upload(gpu)).unwrap().get(&logits).unwrap())
-        });
-        // A smaller binding cuts the classes into other runs, so their sum may round otherwise.
-        for (whole, split) in whole.values.iter().zip(&split.values) {
-            assert!((whole - split).abs() <= 1e-6 * whole.abs(), "{whole} and {split}");
+            let gradients = loss.backward_with(&want.upload(gpu)).unwrap();
+            let got = Array::read(gradients.get(&logits).unwrap());
+            assert_eq!(got.shape, slopes.shape);
+            // Each against its own size, since most are thousands of times below the largest.
+            for (got, want) in got.values.iter().zip(&slopes.values) {
+                assert!((got - want).abs() <= 1e-5 * want.abs(), "{got}, not {want}");
+            }
         }
     }
 }
