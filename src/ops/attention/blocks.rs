@@ -6,13 +6,14 @@
 
 use std::ops::Range;
 
+use super::method::HALF_UNIT;
 use super::problem::{EmptyRows, Problem};
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, fill_kernel};
 use crate::ops::axis::{Along, Mapping, Reduction};
-use crate::ops::elementwise::aligned_size;
+use crate::ops::elementwise::{Binary, aligned_size};
 use crate::ops::matmul::summed_product;
-use crate::ops::product::product_into;
 use crate::ops::product::stack::{Stack, for_each_stack, merged_batch};
+use crate::ops::product::{multiplies_in_half, product_into};
 use crate::ops::softmax::Normalizer;
 use crate::ops::{Epilogue, Strided, product, sum_to};
 use crate::{DType, Result, Tensor};
@@ -94,9 +95,9 @@ impl Block {
 pub(super) fn forward(call: Call<'_>, problem: &Problem, output: &Strided) -> Result<()> {
     Block::all(call, problem).try_for_each(|block| {
         let own = block.of(call, problem)?;
-        let weights = Strided::from(&weights(call, &own, block.rows.start)?);
+        let (scale, weights) = as_factor(call, &weights(call, &own, block.rows.start)?)?;
         let output = block.part(call, output, [Some(&block.rows), None])?;
-        product_into(call, &weights, &own.value, Epilogue::default(), &output)
+        product_into(call, &weights, &own.value, Epilogue { scale, ..Epilogue::default() }, &output)
     })
 }
 
@@ -125,7 +126,10 @@ pub(super) fn backward(
             let compute = |shape: &[usize]| summed_product(call, scale, left, right, shape);
             total.as_mut().map_or(Ok(()), |total| total.add(call, &block, axes, compute))
         };
-        add_product(value, value_axes, 1.0, &Strided::from(&weights).transposed(), &gradient)?;
+        if value.is_some() {
+            let (scale, weights) = as_factor(call, &weights)?;
+            add_product(value, value_axes, scale, &weights.transposed(), &gradient)?;
+        }
         if query.is_none() && key.is_none() && mask.is_none() {
             continue;
         }
@@ -212,6 +216,14 @@ fn weights(call: Call<'_>, block: &Problem, first_row: usize) -> Result<Tensor> 
             )
         })?;
     Ok(scores)
+}
+
+/// `weights` as a scale and a factor of a product. In `f16` the small ones would otherwise be lost.
+fn as_factor(call: Call<'_>, weights: &Tensor) -> Result<(f32, Strided)> {
+    Ok(match multiplies_in_half(call) {
+        true => (1.0 / HALF_UNIT, Strided::from(&Binary::Mul.apply(call.op, weights, HALF_UNIT)?)),
+        false => (1.0, weights.into()),
+    })
 }
 
 fn lines(scores: &Tensor) -> Along {

@@ -10,6 +10,8 @@ use crate::ops::matrices;
 pub(super) const COLUMNS: usize = 64;
 /// Past this width of a head, whole matrix products are faster.
 pub(super) const WIDEST: usize = 256;
+/// What stands for a weight of 1 in `f16`: the top of its range, so that small weights are kept.
+pub(super) const HALF_UNIT: f32 = 32_768.0;
 /// The terms of a query that the direct kernel's variants keep in registers.
 const DEPTHS: [usize; 2] = [64, 128];
 /// The rows of a GPU's tiles, largest first.
@@ -93,8 +95,7 @@ impl Method {
     /// The weight of a row's largest score, among so many `keys`.
     pub fn unit(self, keys: usize) -> f32 {
         match self.is_half() {
-            // The top of the range of f16, so that small weights are not flushed to zero.
-            true => 32_768.0,
+            true => HALF_UNIT,
             // Weights add up to 1 at most, so sums overflow no sooner than a softmax's would.
             false => 1.0 / keys.next_power_of_two() as f32,
         }

@@ -13,6 +13,11 @@ const BLOCKS: [usize; 3] = [128, 64, 32];
 /// The direct kernel has a cheaper loop for a tile of so few rows.
 const FEW_ROWS: usize = 8;
 
+/// Whether this call's products round their factors to `f16`. A CPU is faster in `f32`.
+pub(in crate::ops) fn multiplies_in_half(call: Call<'_>) -> bool {
+    call.gpu.uses_half() && !call.gpu.policy().kernels.direct_convolution
+}
+
 /// A product of `batch` pairs of matrices.
 #[derive(Clone, Copy)]
 pub(super) struct Sizes {
@@ -65,8 +70,7 @@ impl Method {
     pub fn suited(call: Call<'_>) -> Result<Vec<Self>> {
         let policy = call.gpu.policy();
         let direct = |words| Self::Direct { subgroup_size: policy.subgroup_size, words };
-        // A CPU is faster in f32.
-        let half = call.gpu.uses_half() && !policy.kernels.direct_convolution;
+        let half = multiplies_in_half(call);
         let tiled = |block| Self::Tiled { block, half };
         let agrees = |matrices| matrix_check::agrees(call, matrices);
         let matrices = if half { matrices::checked(call, "matrix product", agrees)? } else { None };

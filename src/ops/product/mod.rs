@@ -10,6 +10,7 @@ mod weight;
 use epilogue::Destination;
 pub(crate) use epilogue::{Epilogue, ProductActivation};
 use launch::{Factors, join_kernel};
+pub(super) use method::multiplies_in_half;
 use method::{Method, Sizes};
 use stack::{Dimension, Stack, for_each_stack, merged_batch, ordered_output};
 pub(crate) use weight::packed_weight;

@@ -382,6 +382,25 @@ fn f16_keeps_small_weights_and_never_hides_an_overflow() {
 }
 
 #[test]
+fn f16_keeps_small_weights_in_wide_heads_and_in_the_gradient_of_the_values() {
+    let gpu = card(GpuOptions::new().precision(Precision::F16));
+    // As it stands, `f16` would round this weight to 0.
+    let weight = 1.0 / (1.0 + 18f64.exp());
+    let mask = Tensor::from_slice(&gpu, [2], &[18.0f32, 0.0]).unwrap();
+    let values = Tensor::from_slice(&gpu, [2, 1], &[0.0f32, 1.0]).unwrap();
+    for width in [2, 300] {
+        let [query, key] = [1, 2].map(|rows| Tensor::zeros(&gpu, [rows, width]).unwrap());
+        let (values, options) = (values.tracked(), ops::Attention::new().mask(&mask));
+        let output = ops::attention(&query, &key, &values, options).unwrap();
+        let gradients = output.backward_with(&Tensor::full(&gpu, [1, 1], 1.0f32).unwrap()).unwrap();
+        let gradient = Array::read(gradients.get(&values).unwrap());
+        for got in [Array::read(&output).values[0], gradient.values[1]] {
+            assert!((got / weight - 1.0).abs() <= 1.0 / 512.0, "{width}: {got}, not {weight}");
+        }
+    }
+}
+
+#[test]
 fn attention_uses_cooperative_matrices_only_if_they_pass_their_check() {
     let folder = tempfile::tempdir().unwrap();
     // Faults are injected in the tuner, which a file brings into being.
