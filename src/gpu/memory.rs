@@ -92,13 +92,15 @@ pub(super) enum Cached {
     PackedWeights,
 }
 
+type Registered = (Cached, Weak<dyn Cache>);
+
 pub(super) struct Memory {
     budget: u64,
     usage: Arc<Mutex<MemoryUsage>>,
     turn: Mutex<()>,
     pool: Mutex<Pool<Purpose, Buffer>>,
     /// By their addresses.
-    caches: Mutex<FastMap<usize, (Cached, Weak<dyn Cache>)>>,
+    caches: Mutex<FastMap<usize, Registered>>,
 }
 
 impl Memory {
@@ -185,8 +187,7 @@ impl Memory {
 
     /// Empties every cache of one kind. What a call is using lives until it ends.
     pub fn evict(&self, kind: Cached) {
-        let of_kind =
-            |(own, cache): &(Cached, Weak<dyn Cache>)| (*own == kind).then(|| cache.upgrade())?;
+        let of_kind = |(own, cache): &Registered| (*own == kind).then(|| cache.upgrade())?;
         let all: Vec<_> = lock(&self.caches).values().filter_map(of_kind).collect();
         all.iter().for_each(|cache| cache.clear());
     }

@@ -182,7 +182,8 @@ fn a_function_that_cannot_be_replayed_runs_each_time_with_one_warning() {
     let [here, there] = gpus();
     let weight = Tensor::full(here, [1], 2.0f32).unwrap().tracked();
     let total = Parameters::new(here, 1).buffer("total", &weight.detached()).unwrap();
-    let doublings: [&(dyn Fn(&Tensor) -> Result<Tensor> + Sync); 6] = [
+    type Function<'a> = dyn Fn(&Tensor) -> Result<Tensor> + Sync + 'a;
+    let doublings: [&Function; 6] = [
         &|x| ops::mul(&ops::mul(x, &weight)?.backward()?.get(&weight).unwrap().clone(), 2),
         &|x| Tensor::full(here, [1], 2.0 * x.to_scalar::<f32>()?),
         &|x| ops::mul(&x.to_gpu(there)?, 2)?.to_gpu(here),
