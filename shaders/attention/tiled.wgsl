@@ -4,6 +4,7 @@
 {% set row_lanes = workgroup_size // 16 %}
 {% set own_quads = rows // 4 // row_lanes %}
 {% set fetches = 256 // workgroup_size %}
+{% set group = 8 %}
 {% set Operand = "f16" if half else "f32" %}
 const WORKGROUP_SIZE = {{ workgroup_size }}u;
 // A row is shared by LANES lanes. Each has four of a round's KEYS keys, and four columns.
@@ -60,14 +61,16 @@ fn posted(lane: u32, quad: u32) -> Floats {
     return finished_at(lane + quad / 8u * LANES, quad);
 }
 {% else %}
+// The terms that one round of a loop multiplies.
+const GROUP = {{ group }}u;
 // The spare vector of each term keeps the lanes that fill one column of a tile in different banks.
-var<workgroup> left: array<array<vec4<{{ Operand }}>, QUADS + 1u>, CHUNK>;
-var<workgroup> right: array<array<vec4<{{ Operand }}>, LANES + 1u>, CHUNK>;
+var<workgroup> left: array<array<array<vec4<{{ Operand }}>, QUADS + 1u>, GROUP>, CHUNK / GROUP>;
+var<workgroup> right: array<array<array<vec4<{{ Operand }}>, LANES + 1u>, GROUP>, CHUNK / GROUP>;
 var<workgroup> board: array<array<Floats, QUADS + 1u>, LANES>;
 
     {% for name in ["left", "right"] %}
 fn deposit_{{ name }}(term: u32, quad: u32, values: Floats) {
-    {{ name }}[term][quad] = {{ "to_half" if half else "" }}(values);
+    {{ name }}[term / GROUP][term % GROUP][quad] = {{ "to_half" if half else "" }}(values);
 }
     {% endfor %}
 
@@ -128,29 +131,31 @@ fn fetch_{{ name }}(operand: Matrix, start: vec2<u32>, end: vec2<u32>) -> Floats
     {% endfor %}{% endfor %}{% endif %}
 {% endmacro %}
 
-{% macro multiply(name) %}
+{% macro multiply(name, terms) %}
     {% if cooperative is defined %}
-        {% for k in range(0, 16, side) %}
+            for (var k = 0u; k < min(CHUNK, {{ terms }}); k += SIDE) {
+        {% for m in range(16 // side) %}
+                let right{{ m }} = coopLoad<Right>(&right[k * TILE_LINE + quarter + {{ m }}u * SIDE], TILE_LINE);
+        {% endfor %}
+        {% for n in range(rows // side) %}
+                let left{{ n }} = coopLoadT<Left>(&left[k * TILE_LINE + {{ n }}u * SIDE], TILE_LINE);
             {% for m in range(16 // side) %}
-            let right{{ k }}_{{ m }} = coopLoad<Right>(&right[{{ k }}u * TILE_LINE + quarter + {{ m }}u * SIDE], TILE_LINE);
-            {% endfor %}
-            {% for n in range(rows // side) %}
-            let left{{ k }}_{{ n }} = coopLoadT<Left>(&left[{{ k }}u * TILE_LINE + {{ n }}u * SIDE], TILE_LINE);
-                {% for m in range(16 // side) %}
-            {{ name }}_part{{ m }}_{{ n }} = coopMultiplyAdd(right{{ k }}_{{ m }}, left{{ k }}_{{ n }}, {{ name }}_part{{ m }}_{{ n }});
-                {% endfor %}
+                {{ name }}_part{{ m }}_{{ n }} = coopMultiplyAdd(right{{ m }}, left{{ n }}, {{ name }}_part{{ m }}_{{ n }});
             {% endfor %}
         {% endfor %}
+            }
     {% else %}
-        {% for k in range(16) %}
-            let right{{ k }} = Floats(right[{{ k }}][lane]);
+            for (var group = 0u; group < div_ceil(min(CHUNK, {{ terms }}), GROUP); group++) {
+        {% for k in range(group) %}
+                let right{{ k }} = Floats(right[group][{{ k }}][lane]);
             {% for q in range(own_quads) %}
-            let left{{ k }}_{{ q }} = Floats(left[{{ k }}][quad{{ q }}]);
+                let left{{ k }}_{{ q }} = Floats(left[group][{{ k }}][quad{{ q }}]);
                 {% for j in range(4) %}
-            {{ name }}{{ q }}_{{ j }} = fma(left{{ k }}_{{ q }}, vec4(right{{ k }}[{{ j }}]), {{ name }}{{ q }}_{{ j }});
+                {{ name }}{{ q }}_{{ j }} = fma(left{{ k }}_{{ q }}, vec4(right{{ k }}[{{ j }}]), {{ name }}{{ q }}_{{ j }});
                 {% endfor %}
             {% endfor %}
         {% endfor %}
+            }
     {% endif %}
 {% endmacro %}
 
@@ -171,6 +176,7 @@ fn fetch_{{ name }}(operand: Matrix, start: vec2<u32>, end: vec2<u32>) -> Floats
 {% endmacro %}
 
 // Attention through workgroup memory. Each chunk is fetched while the one before is multiplied.
+// No loop has a length that a compiler knows, since it would take long to unroll them.
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
@@ -219,24 +225,38 @@ fn main(
             workgroupBarrier();
             let next = select(vec2(0u, first + KEYS), vec2(term + CHUNK, first), term + CHUNK < p.depth);
 {{ fetch_terms("next.x", "next.y") }}
-{{ multiply("product") }}
+{{ multiply("product", "p.depth - term") }}
             workgroupBarrier();
         }
 {{ end("product") }}
 
+        // Each round takes the first product, moves the others down, and puts its score last.
 {% for q in range(own_quads) %}
         let before{{ q }} = largest{{ q }};
     {% for j in range(4) %}
-        var scores{{ q }}_{{ j }} = scores_of(task, rows{{ q }}, first + lane + {{ j }}u * LANES, product{{ q }}_{{ j }});
-        largest{{ q }} = max(largest{{ q }}, finite_or_lowest(scores{{ q }}_{{ j }}));
+        var scores{{ q }}_{{ j }} = words(product{{ q }}_{{ j }});
     {% endfor %}
+{% endfor %}
+        for (var key_index = first; key_index < first + KEYS + p.output.zero; key_index += LANES) {
+{% for q in range(own_quads) %}
+            let scores{{ q }} = scores_of(task, rows{{ q }}, key_index + lane, floats(scores{{ q }}_0));
+            largest{{ q }} = max(largest{{ q }}, finite_or_lowest(scores{{ q }}));
+    {% for j in range(1, 4) %}
+            scores{{ q }}_{{ j - 1 }} = scores{{ q }}_{{ j }};
+    {% endfor %}
+            scores{{ q }}_3 = scores{{ q }};
+{% endfor %}
+        }
+{% for q in range(own_quads) %}
         post(lane, quad{{ q }}, largest{{ q }});
 {% endfor %}
         workgroupBarrier();
+        for (var other = 0u; other < min(LANES, task.keys_end - first); other++) {
 {% for q in range(own_quads) %}
-    {% for other in range(16) %}
-        largest{{ q }} = max(largest{{ q }}, posted({{ other }}u, quad{{ q }}));
-    {% endfor %}
+            largest{{ q }} = max(largest{{ q }}, posted(other, quad{{ q }}));
+{% endfor %}
+        }
+{% for q in range(own_quads) %}
         let factor{{ q }} = rescaling(before{{ q }}, largest{{ q }});
         total{{ q }} *= factor{{ q }};
     {% for j in range(4) %}
@@ -258,7 +278,7 @@ fn main(
 {{ deposit("right", "value", fetches, "term", "task.keys_end") }}
             workgroupBarrier();
 {{ fetch_values("term + CHUNK") }}
-{{ multiply("sum") }}
+{{ multiply("sum", "task.keys_end - term") }}
             workgroupBarrier();
         }
 {{ end("sum") }}
@@ -272,7 +292,7 @@ fn main(
     if lane < {{ own_quads }}u {
         let quad = quad0 + lane * ROW_LANES;
         var total = ZEROS;
-        for (var other = 0u; other < LANES; other++) {
+        for (var other = 0u; other < min(LANES, len(p.keys)); other++) {
             total += posted(other, quad);
         }
         let largest = select(largest0, largest{{ own_quads - 1 }}, lane == 1u);
@@ -284,7 +304,7 @@ fn main(
 
     // Each round stores the first vector of sums and moves the others down, which keeps the code short.
     let destination = matrix_of(p.output, p.output_stack, task.batch);
-    for (var i = 0u; i < {{ 4 * own_quads }}u; i++) {
+    for (var i = 0u; i < {{ 4 * own_quads }}u + p.output.zero; i++) {
         let quad = quad0 + i / 4u * ROW_LANES;
         let column = task.column + lane + i % 4u * LANES;
         if column < p.columns.end {

@@ -15,7 +15,7 @@ pub(super) const HALF_UNIT: f32 = 32_768.0;
 /// The terms of a query that the direct kernel's variants keep in registers.
 const DEPTHS: [usize; 2] = [64, 128];
 /// The rows of a GPU's tiles, largest first.
-const TILES: [usize; 2] = [64, 16];
+const TILES: [usize; 2] = [64, 32];
 
 /// What one launch computes, for each of `batch` heads.
 #[derive(Clone, Copy)]
@@ -112,9 +112,10 @@ impl Method {
                 .with("words", words)
                 .with("depth", depth)
                 .with("keys", self.keys()),
-            Self::Tiled { rows, half } => Kernel::new("attention/tiled")
-                .with("workgroup_size", if rows == TILES[0] { 128 } else { 64 })
-                .with("half", half),
+            // Each invocation has 4 rows. With 8, NAK spills and FXC takes too long.
+            Self::Tiled { rows, half } => {
+                Kernel::new("attention/tiled").with("workgroup_size", 4 * rows).with("half", half)
+            }
             Self::Matrix(matrices) => matrices::kernel("attention/tiled", matrices),
         };
         EmptyRows::named_in(kernel.with("rows", self.rows()).with("columns", COLUMNS))
@@ -135,7 +136,7 @@ impl Method {
                 let stores = sizes.columns.min(COLUMNS).div_ceil(4) * 6;
                 sizes.depth.div_ceil(4) + rounds + stores + 3
             }
-            _ => rounds * (sizes.depth.div_ceil(16) + 7) + 27,
+            _ => rounds * (4 * sizes.depth.div_ceil(16) + 41) + 27,
         };
         Cost::new(grid, work, steps as u64).summing(sizes.keys as u64)
     }
