@@ -135,6 +135,8 @@ WAYS = [
     "dynamo-18-eager-fixed",
     "dynamo-20-sdpa-dynamic",
 ]
+# The exporter itself fails on these.
+UNEXPORTABLE = {"swin-dynamo-20-sdpa-dynamic"}
 
 
 def write(folder: Path, family: Family, way: str) -> None:
@@ -171,8 +173,9 @@ def main() -> None:
     warnings.simplefilter("ignore")
     for name in arguments.names or FAMILIES:
         for way in WAYS:
-            write(arguments.folder / f"{name}-{way}", FAMILIES[name], way)
-            print(f"{name}-{way}", flush=True)
+            if (model := f"{name}-{way}") not in UNEXPORTABLE:
+                write(arguments.folder / model, FAMILIES[name], way)
+                print(model, flush=True)
 
 
 if __name__ == "__main__":

@@ -95,7 +95,7 @@ impl Walk<'_> {
     }
 
     /// As far as the product with the values, if it leads there.
-    fn to_mix(&mut self) -> Option<()> {
+    fn reach_mix(&mut self) -> Option<()> {
         let net = self.net;
         let scale = |step: &Step, input| {
             let scaling = Scaling::of_input(net, step, input)?;
@@ -134,7 +134,7 @@ pub(super) fn find(net: &mut Net<'_>, at: At) -> Result<()> {
         return Ok(());
     };
     let mut walk = Walk { net, members: vec![at], path: Vec::new() };
-    if walk.to_mix().is_none() {
+    if walk.reach_mix().is_none() {
         return Ok(());
     }
     let mixed = walk.path.len();
