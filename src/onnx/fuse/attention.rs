@@ -80,8 +80,7 @@ impl Walk<'_> {
 
     fn take_nan_guard(&mut self) -> Option<()> {
         let (net, weights) = (self.net, self.net.step(self.last()).targets[0]);
-        let &[one, other] = net.readers(weights) else { return None };
-        let (test, choice) = (one.min(other), one.max(other));
+        let [test, choice] = Vec::from_iter(net.readers(weights).take(3))[..] else { return None };
         let step = net.step(choice);
         let [_, zero, kept] = &step.sources[..] else { return None };
         let is_guard = (net.step(test).op, step.op) == ("IsNaN", "Where")

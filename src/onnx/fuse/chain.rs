@@ -37,7 +37,8 @@ impl Chained {
     pub fn of(net: &Net<'_>, members: &[At]) -> Option<Self> {
         let mut own = Self::default();
         for &at in members {
-            let (link, sources) = operands(net.step(at))?;
+            // A `Sum` may have any number, and each would be sought among the others.
+            let (link, sources) = operands(net.step(at)).filter(|(_, all)| all.len() <= 2)?;
             let term = |source: &Source| {
                 let made = members.iter().position(|&member| Some(member) == net.maker(source));
                 made.map(Term::Link).or_else(|| own.term_of(source))
@@ -80,8 +81,7 @@ impl Chained {
         loop {
             let (members, chained) = &best;
             let is_inner = |input: &&Source| {
-                let slot = input.slot().filter(|&slot| !net.is_output(slot));
-                slot.is_some_and(|slot| net.readers(slot).iter().all(|at| members.contains(at)))
+                input.slot().is_some_and(|slot| net.is_only_for(slot, members))
                     && !net.is_from_shapes(input)
             };
             let makers = chained.inputs.iter().filter(is_inner).filter_map(|own| net.maker(own));

@@ -41,12 +41,7 @@ impl Fill {
             let pieces = (1..inputs.own.len()).map(piece).collect::<Result<Vec<_>>>()?;
             self.run(inputs.call, inputs.optional(0).cloned(), &pieces)
         });
-        Step {
-            operator: operator.with_role(role),
-            sources,
-            targets: vec![target],
-            ..concat.clone()
-        }
+        step_for(concat, operator.with_role(role), sources, target)
     }
 
     /// The `joined` tensor, which is made if there is none, and the place in it of range number
@@ -176,7 +171,7 @@ pub(super) fn find(call: Call<'_>, draft: &mut Draft) -> Result<()> {
                 inputs_apart(&net, maker).is_some_and(|inputs| !inputs.iter().any(is_placed))
                     && !net.is_output(slot)
                     && seen.insert(slot)
-                    && net.readers(slot).iter().all(|&at| reads_parts(&net, at, slot))
+                    && net.readers(slot).all(|at| reads_parts(&net, at, slot))
             };
             let Some((maker, slot)) = net.maker(&source).zip(source.slot()).filter(suits) else {
                 copied.push((source, range));
@@ -211,5 +206,11 @@ pub(super) fn find(call: Call<'_>, draft: &mut Draft) -> Result<()> {
 fn slice(concat: &Step, joined: Source, range: Range<usize>, target: Slot) -> Step {
     let operator =
         Operator::view(1, move |_, shape| Ok(vec![Move::narrow(shape, 1, range.clone())]));
-    Step { op: "Slice", operator, sources: vec![joined], targets: vec![target], ..concat.clone() }
+    Step { op: "Slice", ..step_for(concat, operator, vec![joined], target) }
+}
+
+/// A step with the name of `concat`, whose many sources are not worth copying for each part.
+fn step_for(concat: &Step, operator: Operator, sources: Vec<Source>, target: Slot) -> Step {
+    let (op, label) = (concat.op, concat.label.clone());
+    Step { op, label, operator, sources, captures: 0, targets: vec![target] }
 }

@@ -1,5 +1,6 @@
 //! A graph as patterns walk and rewrite it.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::Draft;
@@ -23,7 +24,8 @@ pub(super) struct Net<'a> {
 #[derive(Clone, Default)]
 struct Links {
     maker: Option<At>,
-    readers: Vec<At>,
+    /// Each with the number of its input.
+    readers: BTreeSet<(At, usize)>,
     is_output: bool,
     is_from_shapes: bool,
 }
@@ -64,28 +66,26 @@ impl<'a> Net<'a> {
         self.maker(source).map(|at| (at, self.step(at))).filter(|(_, step)| step.op == op)
     }
 
-    /// Each comes once for each time that it reads the slot.
-    pub fn readers(&self, slot: Slot) -> &[At] {
-        &self.slots[slot].readers
+    /// In running order. Each comes once for each time that it reads the slot.
+    pub fn readers(&self, slot: Slot) -> impl ExactSizeIterator<Item = At> {
+        self.slots[slot].readers.iter().map(|&(at, _)| at)
     }
 
     pub fn is_output(&self, slot: Slot) -> bool {
         self.slots[slot].is_output
     }
 
-    /// The one step that needs the slot's value.
-    pub fn only_reader(&self, slot: Slot) -> Option<At> {
-        let (&first, rest) = self.readers(slot).split_first()?;
-        (!self.is_output(slot) && rest.iter().all(|&at| at == first)).then_some(first)
+    /// Whether nothing but these steps needs the slot's value.
+    pub fn is_only_for(&self, slot: Slot, steps: &[At]) -> bool {
+        !self.is_output(slot) && self.readers(slot).all(|at| steps.contains(&at))
     }
 
     /// The one step that needs the one value of the step at `at`, if it reads that value just once,
     /// and the number of that input.
     pub fn follower(&self, at: At) -> Option<(At, usize)> {
         let [slot] = self.step(at).targets[..] else { return None };
-        let next = self.only_reader(slot).filter(|_| self.readers(slot).len() == 1)?;
-        let input = self.step(next).sources.iter().position(|source| source.slot() == Some(slot));
-        Some((next, input?))
+        let Links { readers, is_output, .. } = &self.slots[slot];
+        readers.first().copied().filter(|_| readers.len() == 1 && !is_output)
     }
 
     /// Whether it follows from constants and shapes alone, as do most values on the host.
@@ -98,14 +98,16 @@ impl<'a> Net<'a> {
         let is_from_shapes = matches!(step.operator.role, Role::Shape(_))
             || step.sources.iter().all(|source| self.is_from_shapes(source));
         let mut unread = self.remove(at);
-        step.reads().for_each(|slot| self.slots[slot].readers.push(at));
+        for (input, slot) in numbered_reads(&step) {
+            self.slots[slot].readers.insert((at, input));
+        }
         for &slot in &step.targets {
             unread.extend(self.slots[slot].maker.map(|old| self.remove(old)).unwrap_or_default());
             (self.slots[slot].maker, self.slots[slot].is_from_shapes) = (Some(at), is_from_shapes);
         }
         self.steps[at] = Some(step);
         while let Some(slot) = unread.pop() {
-            let is_needed = |&slot: &Slot| self.is_output(slot) || !self.readers(slot).is_empty();
+            let is_needed = |&slot: &Slot| !self.is_only_for(slot, &[]);
             let maker = self.slots[slot].maker;
             if let Some(dead) = maker.filter(|&at| !self.step(at).targets.iter().any(is_needed)) {
                 unread.extend(self.remove(dead));
@@ -117,7 +119,9 @@ impl<'a> Net<'a> {
     fn remove(&mut self, at: At) -> Vec<Slot> {
         let Some(step) = self.steps[at].take() else { return Vec::new() };
         step.targets.iter().for_each(|&slot| self.slots[slot].maker = None);
-        step.reads().for_each(|slot| self.slots[slot].readers.retain(|&reader| reader != at));
+        for (input, slot) in numbered_reads(&step) {
+            self.slots[slot].readers.remove(&(at, input));
+        }
         step.reads().collect()
     }
 
@@ -140,10 +144,9 @@ impl<'a> Net<'a> {
         let mut gone = Vec::new();
         for &at in members.iter().rev() {
             let made = &self.step(at).targets;
-            let outsiders = |slot| self.readers(slot).iter().filter(|at| !gone.contains(*at));
-            let is_wanted = |&slot: &Slot| self.is_output(slot) || outsiders(slot).count() > 0;
-            let stays = made.iter().any(|slot| !is_target(slot) && is_wanted(slot));
-            let is_early = |slot: &Slot| is_target(slot) && outsiders(*slot).any(|&at| at < last);
+            let outsiders = |slot| self.readers(slot).filter(|at| !gone.contains(at));
+            let stays = made.iter().any(|slot| !is_target(slot) && !self.is_only_for(*slot, &gone));
+            let is_early = |slot: &Slot| is_target(slot) && outsiders(*slot).any(|at| at < last);
             if made.iter().any(is_early) || stays && (at == last || made.iter().any(is_target)) {
                 return false;
             }
@@ -155,4 +158,8 @@ impl<'a> Net<'a> {
         self.replace(last, fused(members, targets, fast));
         true
     }
+}
+
+fn numbered_reads(step: &Step) -> impl Iterator<Item = (usize, Slot)> {
+    step.sources.iter().enumerate().filter_map(|(input, source)| Some((input, source.slot()?)))
 }

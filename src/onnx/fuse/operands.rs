@@ -87,9 +87,7 @@ impl Approach {
         // From the last back, so that a step's readers have been decided.
         while let Some(at) = pending.pop_last().filter(|_| members.len() < MOST_MEMBERS) {
             let step = net.step(at);
-            let is_own = |&slot: &Slot| {
-                !net.is_output(slot) && net.readers(slot).iter().all(|at| members.contains(at))
-            };
+            let is_own = |&slot: &Slot| net.is_only_for(slot, members);
             let scaling = Scaling::of(net, step).filter(|_| scales);
             let is_view = matches!(step.operator.role, Role::View(_));
             if (is_view || scaling.is_some()) && step.targets.iter().all(is_own) {

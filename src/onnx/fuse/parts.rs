@@ -115,8 +115,7 @@ impl Fused {
         let may_enlarge = !matches!(work, Work::Conv(_) | Work::Copy);
         let is_read_through = |&(depth, view): &(usize, At)| {
             let target = net.step(view).targets[0];
-            let is_own =
-                !net.is_output(target) && net.readers(target).iter().all(|at| members.contains(at));
+            let is_own = net.is_only_for(target, &members);
             !net.is_from_shapes(&Source::Slot(target))
                 && (slicing(net.step(view)).is_some() || (may_enlarge && depth == 0 && is_own))
         };

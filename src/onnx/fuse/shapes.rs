@@ -50,33 +50,29 @@ impl Shapes {
         (step.operator, step.sources) = (part.of_list(), vec![self.lists[&slot].clone()]);
     }
 
-    /// Finds the shape of `slot`, or gives a slot whose shape must be found first.
-    fn derive(
-        &mut self,
-        call: Call<'_>,
-        draft: &mut Draft,
-        slot: Slot,
-        label: &str,
-    ) -> Option<Slot> {
+    /// Finds the shape of `slot`, or gives the slots whose shapes must be found first.
+    fn derive(&mut self, call: Call<'_>, draft: &mut Draft, slot: Slot, label: &str) -> Vec<Slot> {
         let number = self.makers.get(&slot).copied();
         let maker = number.map(|number| &draft.steps[number]);
-        let (place, mut step) = match maker.zip(maker.and_then(|step| step.operator.shape.clone()))
-        {
-            Some((maker, rule)) => {
+        let rule = maker.and_then(|step| step.operator.shape.clone());
+        let (place, mut step) = match (number, maker, rule) {
+            (Some(number), Some(maker), Some(rule)) => {
+                let data = maker.sources.iter().take(rule.data).filter_map(Source::slot);
+                let missing: Vec<_> = data.filter(|slot| !self.lists.contains_key(slot)).collect();
+                if !missing.is_empty() {
+                    return missing;
+                }
                 let mut sources = maker.sources.clone();
                 for source in sources.iter_mut().take(rule.data) {
                     *source = match &*source {
                         Source::Absent => Source::Absent,
                         Source::Constant(value) => Source::Constant(shape_value(value.shape())),
-                        Source::Slot(input) => match self.lists.get(input) {
-                            Some(list) => list.clone(),
-                            None => return Some(*input),
-                        },
+                        Source::Slot(input) => self.lists[input].clone(),
                     };
                 }
-                (number?, Step { op: "Shape", operator: on_lists(rule), sources, ..maker.clone() })
+                (number, Step { op: "Shape", operator: on_lists(rule), sources, ..maker.clone() })
             }
-            None => {
+            _ => {
                 let (sources, targets) = (vec![Source::Slot(slot)], vec![slot]);
                 let (label, operator) = (label.into(), whole_shape());
                 let step = Step { op: "Shape", label, operator, sources, captures: 0, targets };
@@ -98,7 +94,7 @@ impl Shapes {
                 self.added.push((place, step));
             }
         }
-        None
+        Vec::new()
     }
 
     /// Puts the steps that compute shapes in their places, which keep no value alive for longer.

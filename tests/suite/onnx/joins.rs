@@ -1,7 +1,10 @@
 //! Convolutions that read slices and write into joins, and what else their kernels take in.
 
 use inbounds::internals;
+use inbounds::onnx::Model;
 
+use super::builder::{FLOAT, Graph, node};
+use super::load;
 use super::unfused::{Nodes, Values, random, run, uploaded};
 use crate::support::{Array, Random, assert_refused, gpu};
 
@@ -181,4 +184,26 @@ fn random_graphs_match_their_nodes() {
 #[ignore = "slow"]
 fn many_random_graphs_match_their_nodes() {
     check_random_graphs(8..200);
+}
+
+/// So many convolutions of `x`, which a `Concat` joins and a `Sum` adds.
+fn side_by_side(count: usize) -> Model {
+    let names = Vec::from_iter((0..count).map(|number| format!("c{number}")));
+    let graph = Graph::new().input("x", FLOAT, &[1; 4]).floats("w", &[1; 4], &[2.0]);
+    let graph = names.iter().fold(graph, |all, name| all.node(node(&format!("{name} = Conv x w"))));
+    let graph = (graph.node(node(&format!("j = Concat {}", names.join(" "))).int("axis", 1)))
+        .node(node(&format!("s = Sum {}", names.join(" "))))
+        .node("h = Shape s")
+        .node("r = Reshape s h")
+        .node("y = Add j r");
+    load(graph.output("y", FLOAT)).unwrap()
+}
+
+#[test]
+fn thousands_of_branches_side_by_side_load() {
+    let inputs = Values::from([("x".into(), Array::new([1; 4], vec![3.0]))]);
+    let outputs = run(&side_by_side(5), &uploaded(gpu(), &inputs)).unwrap();
+    assert_eq!(outputs["y"].values, [36.0; 5]);
+    // Work that grew with the cube of the branches would take many minutes.
+    assert_eq!(side_by_side(5000).outputs().len(), 1);
 }
