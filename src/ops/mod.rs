@@ -90,7 +90,9 @@ pub use nms::{Nms, NmsRotated, Overlap, RotatedOverlap, nms, nms_rotated};
 pub use normalize::{BatchNormStats, Norm, fold_batch_norm, group_norm, instance_norm, layer_norm};
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d, max_pool2d_with_indices};
 pub use prelu::prelu;
-pub(crate) use product::{Epilogue, ProductActivation, packed_weight, product};
+#[allow(unused_imports, reason = "only ONNX models choose among these")]
+pub(crate) use product::ProductActivation;
+pub(crate) use product::{Epilogue, packed_weight, product};
 pub use random::{rand, randn};
 pub(crate) use reduce::sum_to;
 pub use reduce::{

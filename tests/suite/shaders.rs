@@ -85,9 +85,10 @@ fn shader_files(folder: &Path) -> Vec<(String, String)> {
 #[test]
 fn every_shader_file_has_a_listed_variant() {
     let files = shader_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders")).into_iter();
-    // A kernel has an entry point of its own, or that of `shared/each`.
-    let has_entry = |text: &str| text.contains("@compute") || text.contains("\"shared/each.wgsl");
-    let kernels = files.filter(|(name, text)| name != "shared/each" && has_entry(text));
+    // A kernel has an entry point of its own, or one from `shared/`.
+    let entries = ["@compute", "\"shared/each.wgsl", "\"shared/cooperative.wgsl"];
+    let has_entry = |text: &str| entries.iter().any(|entry| text.contains(entry));
+    let kernels = files.filter(|(name, text)| !name.starts_with("shared/") && has_entry(text));
     let files: BTreeSet<_> = kernels.map(|(name, _)| name).collect();
     let sources = inbounds::internals::kernel_sources().unwrap();
     let listed = sources.iter().map(|(name, _)| name.split(' ').next().unwrap().to_owned());

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use inbounds::internals::kernels_needed_by;
-use inbounds::ops::{self, RoiAlign, RoiPool};
+use inbounds::ops::{self, Conv2d, RoiAlign, RoiPool};
 use inbounds::variants::Variant;
 use inbounds::{AdapterKind, Gpu, GpuOptions, Tensor};
 
@@ -18,14 +18,24 @@ fn device(kind: AdapterKind) -> Gpu {
 fn every_operator_is_right_under_each_policy_on_the_variants_listed_for_it() {
     let [card, software] = [AdapterKind::Discrete, AdapterKind::Software].map(|kind| {
         let gpu = device(kind);
-        let run = || samples(11, SMALL).for_each(|sample| drop(sample.check(sample.run(&gpu))));
+        let run = || {
+            samples(11, SMALL).for_each(|sample| drop(sample.check(sample.run(&gpu))));
+            // The samples' layers are too narrow for tiles.
+            let [x, weight] = [[1, 64, 16, 16], [64, 64, 1, 1]]
+                .map(|shape| Tensor::full(&gpu, shape, 1.0f32).unwrap());
+            let sums = ops::conv2d(&x, &weight, None, Conv2d::new()).unwrap();
+            assert_eq!(sums.to_vec::<f32>().unwrap(), [64.0; 64 * 256]);
+        };
         let listed: BTreeSet<_> = Variant::all_for(&gpu).iter().map(Variant::name).collect();
         let used = kernels_needed_by(run);
         assert!(used.is_subset(&listed), "{kind}: {:?}", used.difference(&listed));
         used
     });
     let has = |used: &BTreeSet<String>, part: &str| used.iter().any(|name| name.contains(part));
-    assert!(has(&card, "conv/tiled") && has(&card, "conv/weight_tiled"));
+    assert!(
+        ["conv/tiled", "conv/weight_tiled", "product/tiled"].iter().all(|name| has(&card, name)),
+        "{card:?}"
+    );
     assert!(
         !["subgroup_size=4", "subgroup_size=8", "wide=1", " narrow"]
             .iter()
