@@ -4,7 +4,7 @@
 {% set row_lanes = workgroup_size // 16 %}
 {% set own_quads = rows // 4 // row_lanes %}
 {% set fetches = 256 // workgroup_size %}
-{% set group = 8 %}
+{% set group = 4 %}
 {% set Operand = "f16" if half else "f32" %}
 const WORKGROUP_SIZE = {{ workgroup_size }}u;
 // A row is shared by LANES lanes. Each has four of a round's KEYS keys, and four columns.
@@ -183,6 +183,7 @@ fn main(
     @builtin(local_invocation_index) index: u32,
 {% if cooperative is defined %}
     @builtin(subgroup_id) subgroup: u32,
+    @builtin(num_subgroups) subgroups: u32,
 {% endif %}
 ) {
     let task = task_of(workgroup);
@@ -309,6 +310,10 @@ fn main(
         let column = task.column + lane + i % 4u * LANES;
         if column < p.columns.end {
             let factors = Factors(posted(0u, quad), posted(1u, quad));
+{% if cooperative is defined %}
+            // Fewer subgroups leave a part undone.
+            sum0_0 = with_bits(sum0_0, NANS, Flags(subgroups < 4u));
+{% endif %}
             finish(destination, task.row + quad + FOUR * QUADS, column, factors, sum0_0);
         }
 {% for i in range(1, 4 * own_quads) %}

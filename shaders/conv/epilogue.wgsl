@@ -25,10 +25,14 @@ fn next_column() -> vec2<u32> {
     return vec2(p.output_step.x);
 }
 
+// The gain keeps sums from overflowing. Those of f16 cannot, but its weights may underflow, so there
+// the kernel applies the gain before it rounds them.
+{% set has_gained = half is defined and half %}
+
 // What a channel's sum starts from. A channel past the end stands in for the last.
 fn start_of(group: u32, channel: u32) -> f32 {
     let biased = (p.first & p.has_bias) != 0u;
-    return select(0.0, bias[select(0u, at2(p.bias, group, min(channel, p.channels.end - 1u)), biased)], biased);
+    return select(0.0, bias[select(0u, at2(p.bias, group, min(channel, p.channels.end - 1u)), biased)], biased){{ " * p.gain" if has_gained else "" }};
 }
 
 // Stores the first `count` of four sums, from `place` on and `spacing` apart. They are added to
@@ -40,7 +44,9 @@ fn finish(place: vec2<u32>, spacing: vec2<u32>, count: u32, sums: vec4<f32>) {
     if p.first == 0u {
         values += vec4(output[at.x], output[at.y], output[at.z], output[at.w]);
     }
+{% if not has_gained %}
     values *= select(1.0, p.gain, p.last != 0u);
+{% endif %}
     // Adding -0 changes no value.
     var added = floats(SIGNS);
     if (p.last & p.residual_is_beside) != 0u {

@@ -62,7 +62,7 @@ fn main(
                 input_or_zero(pixel_from + (c + {{ j }}u) * p.input.strides.z, c + {{ j }}u < count),
     {% endfor %}
             ));
-            let own_weights = to_half(weights[weights_at + quad]);
+            let own_weights = to_half(weights[weights_at + quad] * p.gain);
     {% for j in range(4) %}
             input_tile[(row + {{ j }}u) * ROW + lane % PIXELS] = inputs[{{ j }}];
             weight_tile[quad / 16u * ROW + quad % 16u * 4u + {{ j }}u] = own_weights[{{ j }}];

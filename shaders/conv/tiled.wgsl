@@ -50,7 +50,7 @@ var<workgroup> input_tile: array<array<array<array<{{ Stored }}, PIXEL_LANES>, O
         ));
     {% endfor %}
     {% for i in range(fetches) %}
-        weight_tile[side][({{ i }}u * PIXELS + lane) / CHANNEL_LANES][lane % CHANNEL_LANES] = {{ stored }}(w{{ i }});
+        weight_tile[side][({{ i }}u * PIXELS + lane) / CHANNEL_LANES][lane % CHANNEL_LANES] = {{ stored }}(w{{ i }}{{ " * p.gain" if half else "" }});
     {% endfor %}
 {% endmacro %}
 

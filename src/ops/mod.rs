@@ -53,7 +53,7 @@ mod teams;
 mod window_teams;
 
 pub use attention::{Attention, attention};
-#[allow(unused_imports)]
+#[allow(unused_imports, reason = "only ONNX models call it")]
 pub(crate) use attention::{AttentionViews, EmptyRows, MaskedFill, attend};
 pub use conv::{
     Conv2d, ConvTranspose2d, conv_transpose2d, conv_transpose2d_backward_input,

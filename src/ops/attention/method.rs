@@ -136,7 +136,7 @@ impl Method {
                 let stores = sizes.columns.min(COLUMNS).div_ceil(4) * 6;
                 sizes.depth.div_ceil(4) + rounds + stores + 3
             }
-            _ => rounds * (4 * sizes.depth.div_ceil(16) + 41) + 27,
+            _ => rounds * (6 * sizes.depth.div_ceil(16) + 49) + 27,
         };
         Cost::new(grid, work, steps as u64).summing(sizes.keys as u64)
     }

@@ -104,7 +104,7 @@ pub fn attention(
 }
 
 /// Untracked [`attention`] of operands with any strides.
-#[allow(dead_code)]
+#[allow(dead_code, reason = "only ONNX models call it")]
 pub(crate) fn attend(call: Call<'_>, views: AttentionViews<'_>) -> Result<Tensor> {
     let mut problem = Problem::new(call, &views)?;
     // As in the fused kernels, a scale that shrinks comes first, so that no product overflows sooner.

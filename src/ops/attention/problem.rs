@@ -6,7 +6,7 @@ use crate::{DType, Result, Tensor};
 
 /// What a row gives if all of its scores are −∞.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(dead_code)]
+#[allow(dead_code, reason = "only ONNX models ask for NaNs")]
 pub(crate) enum EmptyRows {
     Zero,
     /// As a softmax does.

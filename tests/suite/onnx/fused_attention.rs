@@ -126,6 +126,11 @@ fn fused_attention_has_nans_only_where_its_nodes_would() {
     assert!(filled.value("y").values.iter().all(|y| y.is_finite()));
     filled.check(1);
 
+    // The values overflow if they are summed before their weights are divided by the total.
+    let values = Array::new([9, 2], vec![2e38; 18]);
+    let large = script("k = Input 1,9").input("q", Array::zeros([1, 1])).input("v", values);
+    large.then("s = MatMul q k; p = Softmax s 1; y = MatMul p v").check(1);
+
     // The products overflow unless they are scaled first. Wide heads have other kernels.
     for width in [2, 300] {
         let (mut q, mut k) = (Array::zeros([1, width]), Array::zeros([width, 3]));

@@ -46,6 +46,23 @@ fn a_model_runs_in_its_own_precision_or_else_in_its_caller_s() {
 }
 
 #[test]
+fn one_large_scale_costs_the_other_channels_no_digits_in_f16() {
+    let mut scales = [1.0; 64];
+    scales[0] = 1000.0;
+    let graph = (Graph::new().input("x", FLOAT, &[1, 64, 16, 16]))
+        .floats("w", &[64, 64, 1, 1], &[1e-4; 64 * 64])
+        .floats("b", &[64], &[1e-3; 64])
+        .floats("scales", &[64, 1, 1], &scales);
+    let bytes = graph.node("c = Conv x w b").node("y = Mul c scales").output("y", FLOAT).model();
+    let gpu = card(GpuOptions::new());
+    let model = Model::from_bytes(&gpu, &bytes).unwrap().with_precision(Precision::F16);
+    let y = y_of::<f32>(&model, Tensor::full(&gpu, [1, 64, 16, 16], 1.0f32).unwrap()).unwrap();
+    for (plane, scale) in y.chunks(256).zip(scales) {
+        assert!(plane.iter().all(|y| (y / (7.4e-3 * scale) - 1.0).abs() < 1e-3), "{}", plane[0]);
+    }
+}
+
+#[test]
 fn a_wrong_input_gets_the_names_types_and_shapes_expected() {
     let graph = Graph::new().input("x", FLOAT, &[-1, 2]).input("k", INT64, &[]);
     let model = load(graph.node("y = Gather x k").output("y", FLOAT)).unwrap();
