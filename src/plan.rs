@@ -33,7 +33,7 @@ type Function<'a, const INPUTS: usize, const OUTPUTS: usize> =
 ///
 /// The function is called as usual where a replay could not stand in for it: if it reads what it
 /// computes, as [`ops::nms`](crate::ops::nms) does, or hands it to another thread or device; if an
-/// input or an output is tracked, or it runs a backward pass; under the checker or a profile; and if
+/// input or an output is tracked, or it runs a training pass; under the checker or a profile; and if
 /// memory is short.
 pub struct Plan<'a, const INPUTS: usize, const OUTPUTS: usize> {
     function: Box<Function<'a, INPUTS, OUTPUTS>>,
@@ -107,7 +107,7 @@ impl<'a, const INPUTS: usize, const OUTPUTS: usize> Plan<'a, INPUTS, OUTPUTS> {
             if !self.has_warned.swap(true, Ordering::Relaxed) {
                 notice::warn(format_args!(
                     "{OP}: this function cannot be replayed, so it runs as usual; it must not read, \
-                     track or hand on what it computes, change a parameter, copy from wgpu, give a \
+                     track or hand on what it computes, train, change a parameter, copy from wgpu, give a \
                      custom kernel an empty output, or pass 16,384 launches"
                 ));
             }

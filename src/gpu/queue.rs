@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::memory::{Buffer, Memory};
 use super::pipeline::Pipelines;
 use super::status::{Outcome, Reporter, Status};
-use super::submit::{BATCH_DISPATCHES, Batch, Command, Dispatch, Submitted, Submitter};
+use super::submit::{Batch, Command, Dispatch, Submitted, Submitter};
 use super::submit::{PendingReport, Transfer};
 use super::{Policy, guard};
 use crate::notice::Caller;
@@ -177,7 +177,7 @@ impl Queue {
             let batch = &mut state.open;
             let total = batch.work.saturating_add(work);
             let has_room = batch.dispatches
-                < if is_due { EARLY_DISPATCHES } else { BATCH_DISPATCHES }
+                < if is_due { EARLY_DISPATCHES } else { self.submitter.most_dispatches }
                 && batch.commands.len() < BATCH_COMMANDS
                 && total <= self.batch_work;
             if has_room || batch.commands.is_empty() {

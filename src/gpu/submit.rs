@@ -13,10 +13,9 @@ use super::{Kernel, guard};
 use crate::notice::Caller;
 use crate::{Error, Result};
 
-/// The most dispatches in a batch. Each has a slot for its parameters and one for its status;
-/// slot 0 is the seal's. A submission costs the host as much as dozens of dispatches.
-pub(super) const BATCH_DISPATCHES: usize = 255;
-const SLOTS: u64 = BATCH_DISPATCHES as u64 + 1;
+/// Each dispatch of a batch has a slot for its parameters and one for its status; slot 0 is the
+/// seal's. A submission costs the host as much as dozens of dispatches, so there are many.
+const MOST_SLOTS: u64 = 256;
 
 /// The batches that may be on the device at once. Each needs a report buffer.
 pub(super) const BATCHES_IN_FLIGHT: usize = 64;
@@ -85,8 +84,8 @@ impl Batch {
     pub fn push_dispatch(&mut self, dispatch: Dispatch, params: &[u32]) {
         const STEP: usize = ALIGNMENT as usize / 4;
         if self.dispatches == 0 {
-            self.commands.reserve(BATCH_DISPATCHES);
-            self.params.reserve(SLOTS as usize * STEP);
+            self.commands.reserve(MOST_SLOTS as usize);
+            self.params.reserve(MOST_SLOTS as usize * STEP);
         }
         let start = self.params.len().max(1).next_multiple_of(STEP);
         self.params.resize(start, 0);
@@ -111,6 +110,8 @@ pub(super) struct Submitted {
 pub(super) struct Submitter {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
+    /// In one batch.
+    pub most_dispatches: usize,
     params: wgpu::Buffer,
     status: wgpu::Buffer,
     launch_group: wgpu::BindGroup,
@@ -134,6 +135,7 @@ impl Submitter {
         pipelines: &Pipelines,
     ) -> Result<(Self, Vec<wgpu::Buffer>)> {
         use wgpu::BufferUsages as Usages;
+        let slots = MOST_SLOTS.min(device.limits().max_buffer_size / PARAMS_BYTES as u64);
         let seal = pipelines.get(&seal_kernel())?;
         let buffer = |size, usage| {
             let label = Some("inbounds");
@@ -145,9 +147,9 @@ impl Submitter {
         };
         guard::scoped(device, || {
             let (params_bytes, status_bytes) = (PARAMS_BYTES as u64, 4 * STATUS_WORDS as u64);
-            let params = buffer(SLOTS * params_bytes, Usages::UNIFORM | Usages::COPY_DST);
+            let params = buffer(slots * params_bytes, Usages::UNIFORM | Usages::COPY_DST);
             let copied = Usages::COPY_SRC | Usages::COPY_DST;
-            let status = buffer(SLOTS * ALIGNMENT, Usages::STORAGE | copied);
+            let status = buffer(slots * ALIGNMENT, Usages::STORAGE | copied);
             let entries = [
                 wgpu::BindGroupEntry { binding: 0, resource: range(&params, 0, params_bytes) },
                 wgpu::BindGroupEntry { binding: 1, resource: range(&status, 0, status_bytes) },
@@ -155,6 +157,7 @@ impl Submitter {
             let submitter = Self {
                 device: device.clone(),
                 queue,
+                most_dispatches: slots as usize - 1,
                 launch_group: group(&pipelines.launch_layout, &entries),
                 seal: Arc::clone(&seal),
                 seal_group: group(&seal.layout, &[]),
@@ -163,7 +166,7 @@ impl Submitter {
                 status,
                 hooks: Arc::clone(&pipelines.hooks),
             };
-            let report = |_| buffer(SLOTS * ALIGNMENT, Usages::MAP_READ | Usages::COPY_DST);
+            let report = |_| buffer(slots * ALIGNMENT, Usages::MAP_READ | Usages::COPY_DST);
             (submitter, (0..BATCHES_IN_FLIGHT).map(report).collect())
         })
         .map_err(|failure| Error::NoAdapter { message: format!("the device failed: {failure}") })

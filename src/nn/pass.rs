@@ -1,5 +1,6 @@
 //! Whether a forward pass trains or infers.
 
+use crate::gpu::recording;
 use crate::ops::random::Key;
 
 /// What a forward pass is for. Give it to every layer, and the model is written once.
@@ -27,11 +28,16 @@ impl Pass {
 
     /// Whether this is a training pass.
     pub fn is_training(self) -> bool {
-        self.0.is_some()
+        self.key().is_some()
     }
 
     /// The seed of a training pass, for random choices of your own.
     pub fn seed(self) -> Option<u64> {
-        self.0.map(|key| key.0)
+        self.key().map(|key| key.0)
+    }
+
+    /// Each training step has its own seed, so a plan must not replay one.
+    fn key(self) -> Option<Key> {
+        self.0.inspect(|_| recording::spoil())
     }
 }

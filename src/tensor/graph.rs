@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use smallvec::SmallVec;
 
 use super::{DType, Tensor};
-use crate::gpu::{Call, recording};
+use crate::gpu::Call;
 use crate::sync::lock;
 use crate::{Result, notice};
 
@@ -231,8 +231,6 @@ impl Tensor {
         gradient: Tensor,
         add: impl Fn(&Tensor, &Tensor) -> Result<Tensor>,
     ) -> Result<Gradients> {
-        // Training has effects that a replay would leave out, such as new dropout masks.
-        recording::spoil();
         let root = self.node.clone().ok_or_else(|| {
             call.bad_argument(
                 "this tensor depends on nothing tracked; run the model with `Pass::training`, not \

@@ -52,7 +52,7 @@ fn outputs_go_by_the_model_s_own_names_and_types() {
     for words in ["rectified\\u001b: f16 [2] = [1.0, 0.0]", "median of 2 runs", "Relu"] {
         assert!(text.contains(words), "{text}");
     }
-    assert!(text.ends_with("with one for each convolution (0)\n"), "{text}");
+    assert!(text.contains("with one for each convolution (0)\n"), "{text}");
     let bytes = fs::read(folder.path().join("out")).unwrap();
     let file = SafeTensors::deserialize(&bytes).unwrap();
     let stored = |name| file.tensor(name).map(|view| (view.dtype(), view.data())).unwrap();

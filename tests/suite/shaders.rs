@@ -12,7 +12,7 @@ fn check(name: &str, module: &naga::Module, trusted: bool) {
     let files = translate::translate(module, trusted).unwrap_or_else(|e| panic!("{name}: {e:?}"));
     // Cooperative matrices exist only on Vulkan and Metal.
     let on_dx12 = files.iter().any(|&(extension, _)| extension == "dxc.hlsl");
-    assert_eq!(on_dx12, !name.starts_with("conv/matrix "));
+    assert_eq!(on_dx12, !name.contains(" cooperative="));
     // naga writes one such function for a type and another for its alias, which HLSL refuses.
     for (_, text) in files.iter().filter(|(extension, _)| extension.ends_with("hlsl")) {
         let (text, mut defined) = (String::from_utf8_lossy(text), BTreeSet::new());

@@ -184,5 +184,10 @@ pub fn attention(random: &mut Random, Size { images, side }: Size) -> Sample {
     let [rows, keys] = [side, side + 2];
     let matrices = [[rows, 6], [keys, 6], [keys, 4], [1, keys], [rows, 4]];
     let inputs = matrices.map(|[height, width]| random.array([images, 2, height, width]));
-    Sample::new(inputs, 4, |t| CAUSAL.apply(t), |a| CAUSAL.define(&a[..4], Some(&a[4])))
+    // A mask of i32 is valid, but a sample must refuse one in place of its floats. Halving does.
+    let forward = |t: &[Tensor]| {
+        let mask = ops::mul(&ops::mul(&t[3], 0.5)?, 2)?;
+        CAUSAL.apply(&[&t[..3], &[mask]].concat())
+    };
+    Sample::new(inputs, 4, forward, |a| CAUSAL.define(&a[..4], Some(&a[4])))
 }

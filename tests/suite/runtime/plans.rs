@@ -139,7 +139,9 @@ fn eager_calls_in_a_loop_create_nothing_either() {
     let frame = || bits(&block(&random(&gpu, &[2, 5, 6, 11], 1), &weight).unwrap());
     let (first, _, before) = (frame(), frame(), internals::counts(&gpu));
     (0..5).for_each(|_| assert_eq!(frame(), first));
-    assert_eq!(internals::counts(&gpu), before);
+    let after = internals::counts(&gpu);
+    assert_eq!((after.buffers, after.bind_groups), (before.buffers, before.bind_groups));
+    assert_eq!(after.waits, before.waits + 5, "a read waits once");
 }
 
 #[test]
@@ -184,7 +186,7 @@ fn a_function_that_cannot_be_replayed_runs_each_time_with_one_warning() {
     let total = Parameters::new(here, 1).buffer("total", &weight.detached()).unwrap();
     type Function<'a> = dyn Fn(&Tensor) -> Result<Tensor> + Sync + 'a;
     let doublings: [&Function; 6] = [
-        &|x| ops::mul(&ops::mul(x, &weight)?.backward()?.get(&weight).unwrap().clone(), 2),
+        &|x| ops::mul(x, Pass::training(2).seed().unwrap() as f32),
         &|x| Tensor::full(here, [1], 2.0 * x.to_scalar::<f32>()?),
         &|x| ops::mul(&x.to_gpu(there)?, 2)?.to_gpu(here),
         &|x| on_threads(1, |_| ops::mul(x, 2)).remove(0),
