@@ -130,8 +130,8 @@ fn running_sums(call: Call<'_>, input: &Tensor, axis: usize) -> Result<Tensor> {
 
 /// The running sums of `input` along `axis`: each element plus all before it.
 ///
-/// `input` is `f32` or `i32`. An `i32` sum that overflows is an [`Error::InvalidData`] when the
-/// result is read.
+/// `input` is `f32` or `i32`. An `i32` sum that overflows is an [`Error::InvalidData`](crate::Error::InvalidData)
+/// when the result is read.
 ///
 #[doc = example!(
     "let counts = Tensor::from_slice(&gpu, [4], &[3, 0, 2, 1])?;",

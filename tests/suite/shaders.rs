@@ -25,7 +25,10 @@ fn check(name: &str, module: &naga::Module, trusted: bool) {
 
     let globals = || module.global_variables.iter().map(|(_, global)| global);
     let storage = globals().filter(|g| matches!(g.space, naga::AddressSpace::Storage { .. }));
-    assert!(storage.count() <= 7, "six operands and the status leave one binding spare");
+    // The checker may declare the status a second time.
+    let bindings: BTreeSet<_> =
+        storage.map(|g| g.binding.map(|at| (at.group, at.binding))).collect();
+    assert!(bindings.len() <= 7, "six operands and the status leave one binding spare");
     for (_, ty) in module.types.iter() {
         if let naga::TypeInner::Array { size: naga::ArraySize::Dynamic, stride, .. } = ty.inner {
             assert!(256 % stride == 0, "no binding can start among elements of {stride} bytes");

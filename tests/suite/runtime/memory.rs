@@ -127,9 +127,9 @@ fn tensors_staging_scratch_packed_weights_and_the_pool_all_count() {
 
     gpu.reset_peak_memory();
     assert_eq!(gpu.memory().peak, 1 << 16);
-    drop(ops::sum_all(&image).unwrap());
+    drop(ops::smooth_l1(&image, &image, ops::SmoothL1::new()).unwrap());
     let memory = gpu.memory();
-    assert!(memory.peak > (1 << 16) + 256, "its scratch counts");
+    assert!(memory.peak > 2 << 16, "its scratch counts");
     assert_eq!((memory.in_use, memory.pooled), (1 << 16, memory.peak - (1 << 16)));
 
     let weight = Tensor::zeros(&gpu, [4, 4, 3, 3]).unwrap();
