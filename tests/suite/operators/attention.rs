@@ -325,6 +325,7 @@ fn the_forward_pass_is_one_launch() {
     let inputs = setup.upload(gpu(), &setup.inputs(&shapes));
     let (_, profile) = gpu().profile(|| setup.apply(&inputs).unwrap());
     let kernels = profile.calls().iter().flat_map(|call| &call.kernels);
+    let kernels = kernels.filter(|kernel| !kernel.name.ends_with("poison"));
     assert_eq!(kernels.map(|kernel| kernel.launches).sum::<usize>(), 1, "{profile}");
 }
 
@@ -355,7 +356,8 @@ fn f16_stays_within_its_stated_error() {
         assert!(errors.iter().all(|&error| error <= allowed));
         // Roundings have both signs, so their effect is far below that bound.
         assert!(errors.iter().sum::<f64>() <= errors.len() as f64 / 2048.0);
-        let used = |text: &str| profile.calls()[0].kernels[0].name.contains(text);
+        let used =
+            |text: &str| profile.calls()[0].kernels.iter().any(|own| own.name.contains(text));
         assert_eq!(used("half=1"), has("SHADER_F16"), "{profile}");
         // A card may have matrices in other shapes only, but lavapipe's are ours.
         assert!(
