@@ -79,7 +79,7 @@ def targets(results: Results) -> list[Target]:
     forward = speedups(results, LAYERS, ROUND_TRIP, *FORWARD_PEERS)
     work = "Forward: speed over the better of ncnn and onnxruntime"
     found = [
-        Target(f"{work}, geometric mean", forward, 2, on_average=True, peers=FORWARD_PEERS),
+        Target(f"{work}, geometric mean", forward, 3.5, on_average=True, peers=FORWARD_PEERS),
         Target(f"{work}, every layer", forward, 1, peers=FORWARD_PEERS),
     ]
     for direction, name in GRADIENTS.items():
