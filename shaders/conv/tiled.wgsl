@@ -105,10 +105,22 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
     // Each round writes the first pixel's sums and moves the others up, which keeps the code short.
     for (var i = 0u; i < OWN_PIXELS; i++) {
         let own = pixel_at(workgroup.y * PIXELS + i * PIXEL_LANES + pixel_lane);
+{% set is_rolled = smooth is defined and own_quads > 2 %}
+{% if is_rolled %}
+        // So do the channels, since FXC is slow on many copies of a smooth activation.
+        for (var k = k0; own.live && k < min(p.channels.end, channel + BLOCK); k += 4u * CHANNEL_LANES) {
+            finish(locate(own.image, group, k, own.position), next_channel(), p.channels.end - k, sum0_0);
+    {% for q in range(1, own_quads) %}
+            sum0_{{ q - 1 }} = sum0_{{ q }};
+    {% endfor %}
+        }
+{% endif %}
 {% for q in range(own_quads) %}
+    {% if not is_rolled %}
         if own.live && k{{ q }} < p.channels.end {
             finish(locate(own.image, group, k{{ q }}, own.position), next_channel(), p.channels.end - k{{ q }}, sum0_{{ q }});
         }
+    {% endif %}
     {% for i in range(1, own_pixels) %}
         sum{{ i - 1 }}_{{ q }} = sum{{ i }}_{{ q }};
     {% endfor %}
