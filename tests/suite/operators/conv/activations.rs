@@ -63,3 +63,18 @@ fn gelu_and_the_sigmoid_are_accurate_over_the_whole_line() {
         }
     }
 }
+
+#[test]
+fn each_tile_activates_all_its_channels() {
+    let gpu = crate::operators::precision::card(inbounds::GpuOptions::new());
+    let layer = Layer { images: 1, filters: 203, ..PLAIN };
+    let case = layer.with_data(9);
+    let [input, weight, bias] = case.inputs.each_ref().map(|array| array.upload(&gpu));
+    let options = layer.options().activation(Silu);
+    let convolve = || ops::conv2d(&input, &weight, Some(&bias), options).unwrap();
+    for method in ["tiled-32x64", "tiled-64x128", "tiled-128x128"] {
+        let (output, offered) = internals::with_conv_method(method, convolve);
+        assert!(offered.iter().any(|name| name == method), "{offered:?}");
+        case.output.map(silu).assert_matches(&output, method);
+    }
+}
