@@ -14,16 +14,26 @@ const SHARERS = {{ subgroup_size }}u;
     {%- endif %}
 {%- endmacro %}
 
+// Lanes that share their bins test at a loop's end. Others test at its start, since SwiftShader
+// loses what a lane has summed if it leaves at the end before its neighbours do.
+{% macro leave_at_start(is_done) -%}
+    {% if subgroup_size == 1 %}if {{ is_done }} { break; }{% endif %}
+{%- endmacro %}
+{% macro leave_at_end(is_done) -%}
+    {% if subgroup_size > 1 %}break if {{ is_done }};{% endif %}
+{%- endmacro %}
+
 // The range of the bins from `at` on that touch `cells`.
 fn bins_near(at: u32, among: Span, cells: Span, sharer: u32) -> Span {
     var near = vec2(among.end, 0u);
     var first = among.start;
     loop {
+        {{ leave_at_start("first >= among.end") }}
         let index = min(first + sharer, among.end - 1u);
         near = select(near, vec2(min(near.x, index), index + 1u), overlaps(bins[at + index], cells.start, cells.end));
         continuing {
             first += SHARERS;
-            break if first >= among.end;
+            {{ leave_at_end("first >= among.end") }}
         }
     }
 {% if subgroup_size == 1 %}
@@ -35,7 +45,7 @@ fn bins_near(at: u32, among: Span, cells: Span, sharer: u32) -> Span {
 
 // One workgroup adds to one tile of CHANNELS channels, and one invocation to ROWS cells of a column.
 // It walks the bins that touch those, so neighbouring invocations read the same bin or the next. In a
-// narrow workgroup all walk the bins of the whole tile. The loops are short, and test at their ends:
+// narrow workgroup all walk the bins of the whole tile. The loops are short, and there test at their ends:
 // a software driver runs the rest of a round that no lane enters.
 @compute @workgroup_size(TILE, TILE / ROWS)
 fn main(
@@ -85,11 +95,13 @@ fn main(
             touched = true;
             var i = down.start;
             loop {
+                {{ leave_at_start("i >= down.end") }}
 {% for c in range(channels) %}
                 var row_sum{{ c }} = 0.0;
 {% endfor %}
                 var j = across.start;
                 loop {
+                    {{ leave_at_start("j >= across.end") }}
 {% for k in range(channels // subgroup_size) %}
                     let gradient{{ k }} = grad_output[at4(outputs, roi, channel{{ k }}, i, j)];
 {% endfor %}
@@ -107,7 +119,7 @@ fn main(
 {% endif %}
                     continuing {
                         j++;
-                        break if j >= across.end;
+                        {{ leave_at_end("j >= across.end") }}
                     }
                 }
                 let bin = bins[row_bins + i];
@@ -124,7 +136,7 @@ fn main(
 {% endfor %}
                 continuing {
                     i++;
-                    break if i >= down.end;
+                    {{ leave_at_end("i >= down.end") }}
                 }
             }
         }
