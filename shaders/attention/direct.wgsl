@@ -48,9 +48,8 @@ fn main(
     {% for t in range(depth) %}
     var query{{ q }}_{{ t }} = ZEROS;
     {% endfor %}
-    {% for c in range(columns) %}
-    var sum{{ q }}_{{ c }} = ZEROS;
-    {% endfor %}
+    // The last loop's index keeps these in a CPU's memory, where they change in place.
+    var sums{{ q }} = array<Floats, COLUMNS>();
 {% endfor %}
 
     // Each round moves the terms up and loads the four before them, which keeps the code short.
@@ -116,7 +115,7 @@ fn main(
                 let value{{ k }} = {{ broadcast("values" ~ k, c) }};
         {% endfor %}
         {% for q in range(quads) %}
-                sum{{ q }}_{{ start + c }} = {% for k in range(keys) | reverse %}fma(weights{{ q }}_{{ k }}, value{{ k }}, {% endfor %}sum{{ q }}_{{ start + c }} * factor{{ q }}{{ ")" * keys }};
+                sums{{ q }}[{{ start + c }}] = {% for k in range(keys) | reverse %}fma(weights{{ q }}_{{ k }}, value{{ k }}, {% endfor %}sums{{ q }}[{{ start + c }}] * factor{{ q }}{{ ")" * keys }};
         {% endfor %}
             }
     {% endfor %}
@@ -124,22 +123,13 @@ fn main(
 {% endfor %}
     }
 
-    // Each round stores the first four columns and moves the others down.
     let destination = matrix_of(p.output, p.output_stack, task.batch);
 {% for q in range(quads) %}
     let factors{{ q }} = join_launches(task, rows{{ q }}, largest{{ q }}, total{{ q }});
 {% endfor %}
-    for (var first = 0u; first < own_columns; first += 4u) {
-        for (var i = first; i < min(first + 4u, own_columns); i++) {
+    for (var i = 0u; i < own_columns; i++) {
 {% for q in range(quads) %}
-            finish(destination, rows{{ q }}, task.column + i, factors{{ q }}, sum{{ q }}_0);
-    {% for c in range(1, 4) %}
-            sum{{ q }}_{{ c - 1 }} = sum{{ q }}_{{ c }};
-    {% endfor %}
+        finish(destination, rows{{ q }}, task.column + i, factors{{ q }}, sums{{ q }}[i]);
 {% endfor %}
-        }
-{% for q in range(quads) %}{% for c in range(4, columns) %}
-        sum{{ q }}_{{ c - 4 }} = sum{{ q }}_{{ c }};
-{% endfor %}{% endfor %}
     }
 }

@@ -6,6 +6,7 @@
 {% set tap_rows = 3 if rows > 1 else 1 %}
 {% set round_words = chunk * tap_rows * taps * block %}
 {% set quads = pixels // 4 %}
+{% set own_quads = rows * quads %}
 {% if subgroup_size == 1 %}
 @group(0) @binding(1) var<storage, read> weights: array<vec4<f32>>;
 {% else %}
@@ -72,14 +73,17 @@ fn main(
     let spacing = select(1u, p.stride.x, TAPS == 1u);
     var weights_at = at4(p.weights, group, channel / BLOCK, p.steps.start, 0u);
 
+    var sums: array<vec4<f32>, {{ block * own_quads }}>;
 {% for k in range(block) %}
     let start{{ k }} = vec4(start_of(group, channel + {{ k }}u));
-    {% for q in range(rows * quads) %}
-    var sum{{ k }}_{{ q }} = start{{ k }};
+    {% for q in range(own_quads) %}
+    sums[{{ k * own_quads + q }}] = start{{ k }};
     {% endfor %}
 {% endfor %}
     var cursor = digits_of(p.steps.start, p.runs);
-    for (var remaining = len(p.steps) / TAP_ROWS; remaining > 0u; remaining--) {
+    var remaining = len(p.steps) / TAP_ROWS;
+    // A software driver would run a loop that tests first once more.
+    if remaining > 0u { loop {
         let at = corner + cursor.xy * vec2(TAPS, 1u) * p.dilation;
         let readable = readable_columns(cursor.x * TAPS, TAPS);
         let line_at = image_at + cursor.z * CHUNK * channel_stride + at.y * p.input.strides.w + readable.x;
@@ -110,16 +114,32 @@ fn main(
         let w{{ i // subgroup_size }} = {% if words == 2 %}bitcast<vec2<f32>>(vec2(u32(loaded{{ i }}), u32(loaded{{ i }} >> 32u))){% else %}loaded{{ i }}{% endif %};
     {% endif %}
 {% endfor %}
-{% for k in range(block) %}{% for c in range(chunk) %}{% for r in range(tap_rows) %}{% for t in range(taps) %}
-    {% set name = "w" ~ k ~ "_" ~ c ~ "_" ~ r ~ "_" ~ t %}
-        let {{ name }} = vec4({{ weight(((c * tap_rows + r) * taps + t) * block + k) }});
-    {% for q in range(rows * quads) %}
-        sum{{ k }}_{{ q }} = fma({{ name }}, quad{{ c }}_{{ r + q // quads }}_{{ t }}_{{ q % quads }}, sum{{ k }}_{{ q }});
+{% for k in range(block) %}
+    {% for q in range(own_quads) %}
+        var sum{{ k }}_{{ q }} = sums[{{ k * own_quads + q }}];
     {% endfor %}
-{% endfor %}{% endfor %}{% endfor %}{% endfor %}
+    {% for c in range(chunk) %}{% for r in range(tap_rows) %}{% for t in range(taps) %}
+        {% set name = "w" ~ k ~ "_" ~ c ~ "_" ~ r ~ "_" ~ t %}
+        let {{ name }} = vec4({{ weight(((c * tap_rows + r) * taps + t) * block + k) }});
+        {% for q in range(own_quads) %}
+        sum{{ k }}_{{ q }} = fma({{ name }}, quad{{ c }}_{{ r + q // quads }}_{{ t }}_{{ q % quads }}, sum{{ k }}_{{ q }});
+        {% endfor %}
+    {% endfor %}{% endfor %}{% endfor %}
+    {% for q in range(own_quads) %}
+        sums[{{ k * own_quads + q }}] = sum{{ k }}_{{ q }};
+    {% endfor %}
+{% endfor %}
         weights_at += TAP_ROWS * p.weights.strides.z;
         cursor = advance(cursor, {{ "vec3(0u, 0u, 1u)" if rows > 1 else "vec3(1u, 0u, 0u)" }}, p.runs);
-    }
+        continuing {
+            remaining--;
+            break if remaining == 0u;
+        }
+    } }
+{% if subgroup_size > 1 %}
+    // An index that is not constant keeps the sums in a CPU's memory, where they change in place.
+    sums[0].x = sums[p.output.zero].x;
+{% endif %}
 
     // A loop over the pixels keeps the code short.
     let own_columns = min(PIXELS, p.columns.end - x);
@@ -128,17 +148,18 @@ fn main(
             let place = locate(image, group, channel, vec2(x + i, y + row));
 {% for first in range(0, block, 4) %}
             if channel + {{ first }}u < p.channels.end {
-                let sums = vec4(
+                let own = vec4(
     {% for k in range(first, first + 4) %}
-                    {% if quads == 1 %}sum{{ k }}_0{% else %}select(sum{{ k }}_0, sum{{ k }}_1, i >= 4u){% endif %}[i % 4u],
+        {% set at = k * own_quads %}
+                    {% if quads == 1 %}sums[{{ at }}]{% else %}select(sums[{{ at }}], sums[{{ at + 1 }}], i >= 4u){% endif %}[i % 4u],
     {% endfor %}
                 );
-                finish(place + {{ first }}u * next_channel(), next_channel(), p.channels.end - channel - {{ first }}u, sums);
+                finish(place + {{ first }}u * next_channel(), next_channel(), p.channels.end - channel - {{ first }}u, own);
             }
 {% endfor %}
         }
-{% for k in range(block) %}{% for q in range(quads, rows * quads) %}
-        sum{{ k }}_{{ q - quads }} = sum{{ k }}_{{ q }};
+{% for k in range(block) %}{% for at in range(k * own_quads + quads, (k + 1) * own_quads) %}
+        sums[{{ at - quads }}] = sums[{{ at }}];
 {% endfor %}{% endfor %}
     }
 }

@@ -36,9 +36,7 @@ fn main(
     {% endfor %}
 {% endif %}
 
-{% for k in range(block) %}
-    var sum{{ k }} = vec4(0.0);
-{% endfor %}
+    var own_sums = array<vec4<f32>, BLOCK>();
     let radix = vec2(len(p.columns), len(p.rows));
     let pixels = share_of(part, ROUND);
     var cursor = digits_of(pixels.x, radix);
@@ -61,16 +59,24 @@ fn main(
         let g{{ i }} = gradient[pixel{{ i % round }}.gradient_at + channel_offset(group, channel + {{ i // round }}u)];
     {% endfor %}
 {% endif %}
-{% for k in range(block) %}{% for u in range(round) %}
+{% for k in range(block) %}
+        var sum{{ k }} = own_sums[{{ k }}];
+    {% for u in range(round) %}
         sum{{ k }} = fma(vec4({{ gradient_value(k * round + u) }}), quad{{ u }}, sum{{ k }});
-{% endfor %}{% endfor %}
+    {% endfor %}
+        own_sums[{{ k }}] = sum{{ k }};
+{% endfor %}
     }
+{% if subgroup_size > 1 %}
+    // This keeps the sums in a CPU's memory, as in `direct`.
+    own_sums[0].x = own_sums[p.sums.zero].x;
+{% endif %}
 
     for (var j = 0u; j < TERMS && first_term + j * WORKGROUP_SIZE < p.terms.end; j++) {
         let at = at4(p.sums, part, group, channel, first_term + j * WORKGROUP_SIZE);
 {% for first in range(0, block, 4) %}
         if channel + {{ first }}u < p.channels.end {
-            let own = vec4({% for k in range(first, first + 4) %}sum{{ k }}[j], {% endfor %});
+            let own = vec4({% for k in range(first, first + 4) %}own_sums[{{ k }}][j], {% endfor %});
             add_sums(at + {{ first }}u * p.sums.strides.z, p.sums.strides.z, p.channels.end - channel - {{ first }}u, own);
         }
 {% endfor %}

@@ -52,13 +52,7 @@ fn pair_of(word: u64) -> vec2<f32> {
     {% endfor %}
 {% endmacro %}
 
-// The `index`th of the vectors whose names end in `suffix`, and count up by `step` to `end`.
-{% macro picked(name, first, step, end, suffix, index) -%}
-    {% for _ in range(first + step, end, step) %}select({% endfor %}{{ name }}{{ first }}{{ suffix }}
-    {%- for i in range(first + step, end, step) %}, {{ name }}{{ i }}{{ suffix }}, {{ index }} == {{ i - first }}u){% endfor %}
-{%- endmacro %}
-
-// One workgroup computes ROWS rows of COLUMNS columns, in registers. Each lane has columns of its
+// One workgroup computes ROWS rows of COLUMNS columns. Each lane has columns of its
 // own. A CPU pays for each load whatever its width, so the lanes load different rows, and
 // broadcast them.
 @compute @workgroup_size(WORKGROUP_SIZE)
@@ -67,7 +61,8 @@ fn main(
     @builtin(local_invocation_index) lane: u32,
     @builtin(subgroup_invocation_id) subgroup_lane: u32,
 ) {
-    let task = task_of(workgroup, ROWS, COLUMNS);
+    // The grid runs down the rows first.
+    let task = task_of(workgroup.yxz, ROWS, COLUMNS);
     let end = task.start + task.depth;
     let own_rows = min(ROWS, p.rows.end - task.row);
     // Whether the floats of one load are terms of a line, and not lines of a term.
@@ -82,10 +77,11 @@ fn main(
     let b_at{{ i }} = line_at(task.b, b_along_terms, column{{ i }}, p.columns.end);
 {% endfor %}
 
-{% for r in range(rows) %}{% for q in range(quads) %}
-    var sum{{ r }}_{{ q }} = vec4(0.0);
-{% endfor %}{% endfor %}
-    for (var term = task.start; term < end; term += CHUNK) {
+    // The last loop's index keeps these in a CPU's memory, where they change in place.
+    var sums = array<vec4<f32>, {{ rows * quads }}>();
+    var term = task.start;
+    // A software driver would run a loop that tests first once more.
+    if term < end { loop {
 {% for k in range(chunk) %}
         let counts{{ k }} = term + {{ k }}u < end;
         let a_offset{{ k }} = term_offset(task.a, a_along_terms, min(term + {{ k }}u, end - 1u));
@@ -97,45 +93,51 @@ fn main(
 {% for k in range(chunk) %}{% for q in range(quads) %}
         let quad{{ q }}_{{ k }} = vec4({% for j in range(4) %}b{{ 4 * q + j }}_{{ k }}, {% endfor %});
 {% endfor %}{% endfor %}
-        // The branches skip rows past the end. They also make a compiler finish one row before it
-        // starts the next, so that a sum stays in its register for a whole round.
+        // The branches skip rows past the end.
 {% for first in range(0, rows, band) %}
         if {{ first }}u < own_rows {
 {{ load("a", first // band * words) }}
     {% for r in range(first, first + band) %}
+        {% if r % 8 == 0 %}
             if {{ r }}u < own_rows {
+        {% endif %}
+        {% for q in range(quads) %}
+                var sum{{ r }}_{{ q }} = sums[{{ r * quads + q }}];
+        {% endfor %}
         {% for k in range(chunk) %}
-                let factor{{ k }} = vec4(subgroupBroadcast(a{{ r // band * words + r % words }}_{{ k }}, {{ r % band // words }}u));
+                let factor{{ r }}_{{ k }} = vec4(subgroupBroadcast(a{{ r // band * words + r % words }}_{{ k }}, {{ r % band // words }}u));
             {% for q in range(quads) %}
-                sum{{ r }}_{{ q }} = fma(factor{{ k }}, quad{{ q }}_{{ k }}, sum{{ r }}_{{ q }});
+                sum{{ r }}_{{ q }} = fma(factor{{ r }}_{{ k }}, quad{{ q }}_{{ k }}, sum{{ r }}_{{ q }});
             {% endfor %}
         {% endfor %}
+        {% for q in range(quads) %}
+                sums[{{ r * quads + q }}] = sum{{ r }}_{{ q }};
+        {% endfor %}
+        {% if (r + 1) % 8 == 0 %}
             }
+        {% endif %}
     {% endfor %}
         }
 {% endfor %}
-    }
+        continuing {
+            term += CHUNK;
+            break if term >= end;
+        }
+    } }
 
-    // Loops over the rows keep the code short. Two of them pick each sum in few steps.
     let epilogue = epilogue_of(task.part, task.batch);
-    for (var first = 0u; first < own_rows; first += 8u) {
 {% for q in range(quads) %}
-        let columns{{ q }} = vec4({% for j in range(4) %}column{{ 4 * q + j }}, {% endfor %});
-        var bias{{ q }} = vec4(0.0);
-    {% for r in range(8) %}
-        let own{{ r }}_{{ q }} = {{ picked("sum", r, 8, rows, "_" ~ q, "first") }};
-    {% endfor %}
+    let columns{{ q }} = vec4({% for j in range(4) %}column{{ 4 * q + j }}, {% endfor %});
+    var bias{{ q }} = vec4(0.0);
 {% endfor %}
-        for (var i = 0u; i < min(8u, own_rows - first); i++) {
-            let row = task.row + first + i;
+    for (var i = 0u; i < own_rows; i++) {
 {% for q in range(quads) %}
-            if columns{{ q }}.x < epilogue.columns_end {
-                if (i == 0u) | (epilogue.bias.row_stride != 0u) {
-                    bias{{ q }} = bias_of(epilogue, row, columns{{ q }});
-                }
-                finish_with(epilogue, row, columns{{ q }}, {{ picked("own", 0, 1, 8, "_" ~ q, "i") }}, bias{{ q }});
+        if columns{{ q }}.x < epilogue.columns_end {
+            if (i == 0u) | (epilogue.bias.row_stride != 0u) {
+                bias{{ q }} = bias_of(epilogue, task.row + i, columns{{ q }});
             }
-{% endfor %}
+            finish_with(epilogue, task.row + i, columns{{ q }}, sums[i * {{ quads }}u + {{ q }}u], bias{{ q }});
         }
+{% endfor %}
     }
 }

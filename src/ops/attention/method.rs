@@ -133,8 +133,7 @@ impl Method {
         let work = Cost::product([grid[0], grid[1], grid[2], self.rows()]).saturating_mul(each_row);
         let steps = match self {
             Self::Direct { .. } => {
-                let stores = sizes.columns.min(COLUMNS).div_ceil(4) * 6;
-                sizes.depth.div_ceil(4) + rounds + stores + 3
+                sizes.depth.div_ceil(4) + rounds + sizes.columns.min(COLUMNS) + 3
             }
             _ => rounds * (6 * sizes.depth.div_ceil(16) + 49) + 27,
         };

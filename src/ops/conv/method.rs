@@ -173,10 +173,12 @@ impl Variant {
         let rows = if tall { 4 } else { 1 };
         // A GPU's sums must fit its registers; a CPU keeps them in its cache, and saves loads.
         let pixels = if subgroup_size == 8 || (block * rows <= 16 && rows == 1) { 8 } else { 4 };
-        // Up to 1,024 multiply-adds a step hide the loop and still compile quickly. The narrowest
-        // block serves groups of one or two channels, which a longer chunk would mostly pad.
+        // A step loads and stores every sum, so it takes as many terms as still compile quickly.
+        // The narrowest block serves groups of one or two channels, and most first layers have a
+        // run at stride 1 and three channels. A longer chunk would mostly pad those.
+        let multiply_adds = if taps == 1 || stride > 1 { 2048 } else { 1024 };
         let chunk = match (subgroup_size, block) {
-            (8, 5..) => (1024 / (block * pixels * taps)).clamp(1, 4),
+            (8, 5..) => (multiply_adds / (block * pixels * taps)).clamp(1, 8 / taps.min(2)),
             _ => 1,
         };
         let words = match subgroup_size {
