@@ -47,8 +47,8 @@ const WORDS = {{ words }}u;
 // of their outputs in turn to its maximum's cell, so the time follows the outputs.
 @compute @workgroup_size(8)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let unit = p.units.start + 8u * group.x + lane;
-    let image = p.images.start + group.y;
+    let unit = p.units.start + 8u * group.y + lane;
+    let image = p.images.start + group.x;
     if unit >= p.units.end {
         return;
     }
@@ -59,7 +59,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let width = len(p.columns);
     let strides = p.grad_input.strides;
     let plane = at4(p.grad_input, image, WORDS * unit, top, left);
-    let own_earlier = at1(p.earlier, (group.y * len(p.units) + unit - p.units.start) * WORDS * height * width);
+    let own_earlier = at1(p.earlier, (group.x * len(p.units) + unit - p.units.start) * WORDS * height * width);
     let elements = p.elements;
     let outputs = p.output_size.x * p.output_size.y;
     let shift = column_bits(p.map_size.y);

@@ -9,7 +9,7 @@ use crate::{Result, Tensor};
 
 const LANES: usize = 8;
 /// The pairs of channels of one invocation in the forward pass, and the channels of a workgroup.
-const PAIRS: usize = 2;
+const PAIRS: usize = 4;
 const GROUP: usize = 2 * PAIRS * LANES;
 
 fn pack_kernel() -> Kernel {
@@ -170,7 +170,8 @@ impl Problem<'_> {
                     + 6 * cells(tile) as u64;
                 let steps = Cost::product([3, words * rows + 1, columns + 2])
                     + Cost::product([rois + 1, elements + 2]);
-                let grid = [units.div_ceil(LANES), images, 1];
+                // A CPU's threads each take a run of workgroups, and the ROIs may all be in one image.
+                let grid = [images, units.div_ceil(LANES), 1];
                 Cost::new(grid, accesses * Cost::ACCESS, steps).summing(terms(rois, elements))
             })
     }

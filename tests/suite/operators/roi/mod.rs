@@ -143,7 +143,7 @@ fn the_first_maximum_wins_however_a_bin_is_split() {
 fn empty_tensors_work() {
     let rois = rows(&[[0.0, -1.0, -1.0, 3.0, 3.0]]);
     for operator in KINDS.map(|kind| Operator::new(kind, [2, 3], 1.0)) {
-        for channels in [2, 18] {
+        for channels in [2, 34] {
             for map in [[0, channels, 4, 4], [1, 0, 4, 4], [1, channels, 0, 4], [1, channels, 4, 0]]
             {
                 operator.check(&gpus(), &Array::zeros(map), &rois);
@@ -165,11 +165,11 @@ fn many_rois_fit_a_small_budget_and_compile_nothing_new() {
     }
 }
 
-/// With more outputs than cells, a software driver pools channels in groups of 32, and in pairs.
+/// With more outputs than cells, a software driver pools channels in groups of 64, and in pairs.
 #[test]
 fn many_channels_keep_their_own_maxima() {
     let mut random = Random::new(6);
-    for (channels, size) in [(16, [3, 5]), (37, [4, 3]), (70, [3, 3])] {
+    for (channels, size) in [(16, [3, 5]), (32, [3, 5]), (69, [4, 3]), (134, [3, 3])] {
         let map = [2, channels, 6, 9];
         let mut input = random.array(map).map(|value| (2.0 * value).round());
         input.values[..6 * 9].fill(f64::NEG_INFINITY);
@@ -182,7 +182,7 @@ fn many_channels_keep_their_own_maxima() {
         Operator::new(MAX, size, 0.5).check(&[gpu()], &input, &rois);
     }
     // Small enough for the same kernels under tiny limits, which split them.
-    let map = [1, 18, 3, 4];
+    let map = [1, 34, 2, 3];
     let rois = random_rois(&mut random, 5, map, 1.0);
     Operator::new(MAX, [2, 3], 1.0).check(&gpus(), &random.array(map), &rois);
 }
