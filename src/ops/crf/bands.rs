@@ -3,12 +3,13 @@
 //! Pixels and vertices are both numbered from the top of the image down, and only near ones meet.
 //! So a *band* of either reads a short range of the others, which one binding usually holds.
 
-use super::lattice::RUN;
 use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 
 /// Rows are looked at in this many parts, so there are no more bands.
 const PARTS: usize = 64;
+/// The rows that a survey takes together. With six columns each, they fit the smallest binding.
+const RUN: usize = 32;
 
 pub(super) fn kernel() -> Kernel {
     Kernel::new("crf/reach").with("run", RUN)
