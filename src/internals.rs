@@ -5,7 +5,7 @@ use std::ops::Range;
 
 pub use crate::gpu::hooks::controls::*;
 use crate::gpu::{Axis, Call, Cost, Kernel};
-use crate::ops::{Epilogue, ProductActivation, Strided, product};
+use crate::ops::{Activation, Epilogue, Strided, product};
 use crate::variants::all as kernels;
 use crate::{DType, Result, Tensor};
 
@@ -57,18 +57,14 @@ pub fn fused_product(
     factors: [View<'_>; 2],
     scale: f32,
     bias_gain_residual: [Option<&Tensor>; 3],
-    activation: &str,
+    activation: Activation,
     order: Option<&[usize]>,
 ) -> Result<Tensor> {
-    use ProductActivation::{Gelu, GeluTanh, HardSwish, Identity, Relu, Sigmoid, Silu};
     let call = Call::new("fused_product", factors[0].0.gpu());
     let [a, b] = factors.map(|(tensor, slices, order)| {
         let slice = |view: Strided, (axis, range)| view.slice(call, axis, range);
         slices.iter().cloned().enumerate().try_fold(tensor.into(), slice)?.permute(call, order)
     });
-    let activation = ([Identity, Relu, Silu, HardSwish, Gelu, GeluTanh, Sigmoid].into_iter())
-        .find(|own| format!("{own:?}") == activation)
-        .ok_or_else(|| call.bad_argument(format!("there is no activation {activation}")))?;
     let fused = bias_gain_residual.map(|tensor| tensor.map(Strided::from));
     let [bias, gain, residual] = fused.each_ref().map(Option::as_ref);
     product(call, &a?, &b?, Epilogue { scale, bias, gain, residual, activation, order })

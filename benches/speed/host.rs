@@ -108,6 +108,10 @@ pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
     let options = Conv2d::new().padding(1).activation(Activation::Relu);
     let add = |x: &Tensor| ops::add(x, &b);
     let conv = |x: &Tensor| ops::conv2d(x, &weight, None, options);
+    let matrix = ops::mul(&random(gpu, &[4, 4], 4)?, 0.5)?;
+    let linear = |x: &Tensor| ops::linear(x, &matrix, None);
+    let matmul = |x: &Tensor| ops::matmul(x, &b);
+    let attention = |x: &Tensor| ops::attention(x, &b, &b, ops::Attention::new());
     let both = |x: &Tensor| (0..DEPTH / 2).try_fold(x.clone(), |x, _| add(&conv(&x)?));
     let plan = Plan::new(|[x]| Ok([both(x)?]));
     plan.run([&x])?;
@@ -122,6 +126,9 @@ pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
         bare(gpu),
         Work::new("Host time: add", gpu, || repeated(&add))?,
         Work::new("Host time: conv2d", gpu, || repeated(&conv))?,
+        Work::new("Host time: linear", gpu, || repeated(&linear))?,
+        Work::new("Host time: matmul", gpu, || repeated(&matmul))?,
+        Work::new("Host time: attention", gpu, || repeated(&attention))?,
         Work::new("Host time: a plan's launch", gpu, || plan.run([&x]))?,
         #[cfg(feature = "onnx")]
         Work::new("Host time: an ONNX model's launch", gpu, || model.run([("x0", &x)]))?,

@@ -6,9 +6,10 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
+use super::Strided;
 use crate::gpu::{Call, Kernel, Matrices};
 use crate::sync::lock;
-use crate::{Error, Gpu, Result, notice};
+use crate::{Error, Gpu, Result, Tensor, notice};
 
 /// The scratch that a check may count on.
 const CHECK_BYTES: u64 = 1 << 20;
@@ -97,4 +98,11 @@ fn first_right(
         };
     }
     Ok(Err(reason))
+}
+
+/// An operand for a check. Eighths from −1 to 1 multiply and add exactly, in `f16` and in any order.
+pub(super) fn eighths(call: Call<'_>, shape: [usize; 2], seed: usize) -> Result<Strided> {
+    let eighth = |at: usize| ((at + seed) * at % 1009 % 17) as f32 / 8.0 - 1.0;
+    let values: Vec<_> = (0..shape[0] * shape[1]).map(eighth).collect();
+    Ok(Strided::from(&Tensor::from_slice(call.gpu, shape, &values)?))
 }

@@ -91,7 +91,6 @@ pub use normalize::{BatchNormStats, Norm, fold_batch_norm, group_norm, instance_
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d, max_pool2d_with_indices};
 pub use prelu::prelu;
 #[allow(unused_imports, reason = "only ONNX models choose among these")]
-pub(crate) use product::ProductActivation;
 pub(crate) use product::{Epilogue, packed_weight, product};
 pub use random::{rand, randn};
 pub(crate) use reduce::sum_to;

@@ -136,3 +136,14 @@ fn gated(forms: &[Option<Form>], multiple: Slot, gate: Slot) -> Option<Form> {
     let whole = Form { x, term, factor: factor * multiple.factor };
     (multiple.x == x && multiple.term == Term::X).then_some(whole)
 }
+
+/// What `step` computes, if a convolution or a product can apply it.
+pub(super) fn activation_of(step: &Step) -> Option<Activation> {
+    match (&step.operator.role, step.op) {
+        (&Role::Activation(activation), _) => Some(activation),
+        (Role::Gelu { by_tanh: false }, _) => Some(Activation::Gelu),
+        (Role::Gelu { by_tanh: true }, _) => Some(Activation::GeluTanh),
+        (_, "Sigmoid") => Some(Activation::Sigmoid),
+        _ => None,
+    }
+}

@@ -3,13 +3,13 @@
 //! Its kernel adds the bias and multiplies by a gain. Then come a residual and an activation, in
 //! either order.
 
+use super::activation::activation_of;
 use super::net::{At, Net};
 use crate::Result;
 use crate::gpu::Call;
 use crate::onnx::graph::{Source, Step};
 use crate::onnx::operators::{ADD, Convolution, MUL, Role};
 use crate::onnx::{ElementType, Value};
-use crate::ops::Activation;
 
 /// The inputs of a convolution's step.
 const WEIGHT: usize = 1;
@@ -62,15 +62,6 @@ pub(super) fn find(net: &mut Net<'_>, at: At) -> Result<()> {
         net.replace(last, Step { operator, sources, targets, ..conv.clone() });
     }
     Ok(())
-}
-
-fn activation_of(step: &Step) -> Option<Activation> {
-    match (&step.operator.role, step.op) {
-        (&Role::Activation(activation), _) => Some(activation),
-        (Role::Gelu { by_tanh: false }, _) => Some(Activation::Gelu),
-        (_, "Sigmoid") => Some(Activation::Sigmoid),
-        _ => None,
-    }
 }
 
 /// A constant weight and bias, with a scale and then a shift for each output channel.

@@ -3,6 +3,7 @@
 //! Its kernel computes `activation((scale * sum + bias) * gain + residual)`. That is the model's own
 //! order, and nothing goes into the weights, so it overflows only where the nodes would.
 
+use super::activation::activation_of;
 use super::layout::Layout;
 use super::net::{At, Net};
 use super::operands::{Approach, MOST_MEMBERS, Operands, Scaling};
@@ -12,7 +13,7 @@ use crate::gpu::Call;
 use crate::onnx::graph::{Source, Step};
 use crate::onnx::operators::{Gemm, Role};
 use crate::onnx::{ElementType, Value};
-use crate::ops::{Epilogue, ProductActivation, Strided, broadcast_shape, packed_weight, product};
+use crate::ops::{Activation, Epilogue, Strided, broadcast_shape, packed_weight, product};
 
 /// The kernel's steps, in its order.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -30,7 +31,7 @@ enum Effect {
     Scale(Scaling),
     /// A bias, a gain or a residual.
     Operand(Stage, Source),
-    Activation(ProductActivation),
+    Activation(Activation),
     Move,
 }
 
@@ -84,21 +85,16 @@ pub(super) fn find(net: &mut Net<'_>, at: At) -> Result<()> {
 fn effect_of(net: &Net<'_>, step: &Step, input: usize, stage: &mut Stage) -> Option<Effect> {
     let scaling = Scaling::of_input(net, step, input).filter(|own| own.constant().is_some());
     let operand = |stage| (stage, Effect::Operand(stage, step.sources[1 - input].clone()));
-    let activation = |function| (Stage::Activation, Effect::Activation(function));
-    let (next, effect) = match (step.op, &step.operator.role, scaling) {
+    let (next, effect) = match (step.op, scaling) {
         _ if step.targets.len() != 1 => return None,
         _ if step.is_reshape() || step.op == "Transpose" => {
             return (input == 0).then_some(Effect::Move);
         }
-        (.., Some(scaling)) if *stage < Stage::Scale => (Stage::Scale, Effect::Scale(scaling)),
-        ("Add", ..) if *stage < Stage::Bias => operand(Stage::Bias),
-        ("Add", ..) => operand(Stage::Residual),
-        ("Mul", ..) => operand(Stage::Gain),
-        (_, &Role::Activation(function), _) => activation(function.into()),
-        ("Sigmoid", ..) => activation(ProductActivation::Sigmoid),
-        (_, Role::Gelu { by_tanh: false }, _) => activation(ProductActivation::Gelu),
-        (_, Role::Gelu { by_tanh: true }, _) => activation(ProductActivation::GeluTanh),
-        _ => return None,
+        (_, Some(scaling)) if *stage < Stage::Scale => (Stage::Scale, Effect::Scale(scaling)),
+        ("Add", _) if *stage < Stage::Bias => operand(Stage::Bias),
+        ("Add", _) => operand(Stage::Residual),
+        ("Mul", _) => operand(Stage::Gain),
+        _ => (Stage::Activation, Effect::Activation(activation_of(step)?)),
     };
     (std::mem::replace(stage, next) < next).then_some(effect)
 }
@@ -110,7 +106,7 @@ struct Ending {
     scale: f32,
     /// The bias, the gain and the residual.
     operands: [Option<Strided>; 3],
-    activation: ProductActivation,
+    activation: Activation,
 }
 
 impl Product {
@@ -139,7 +135,7 @@ impl Product {
             layout: Layout::of(shape),
             scale: self.gemm.alpha,
             operands: [None, None, None],
-            activation: ProductActivation::Identity,
+            activation: Activation::Identity,
         };
         if let Some(bias) = &self.bias
             && !ending.take_operand(&operands, Stage::Bias, bias)?

@@ -195,8 +195,15 @@ impl Total {
 
 /// The softmax of a block's scores, whose row 0 is the query `first_row`.
 fn weights(call: Call<'_>, block: &Problem, first_row: usize) -> Result<Tensor> {
-    let scaled = Epilogue { scale: block.scale, ..Epilogue::default() };
-    let mut scores = product(call, &block.query, &block.key.transposed(), scaled)?;
+    // As in the fused kernels, a scale that shrinks comes first, so that no product overflows sooner.
+    let (query, scale) = if block.scale.abs() < 1.0 {
+        let whole = block.query.to_tensor(call)?.detached();
+        (Strided::from(&Binary::Mul.apply(call.op, &whole, block.scale)?), 1.0)
+    } else {
+        (block.query.clone(), block.scale)
+    };
+    let scaled = Epilogue { scale, ..Epilogue::default() };
+    let mut scores = product(call, &query, &block.key.transposed(), scaled)?;
     if block.causal || block.mask.is_some() {
         scores = masked(call, block, first_row, &scores)?;
     }

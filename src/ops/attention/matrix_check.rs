@@ -3,9 +3,10 @@
 use super::fused::forward_by;
 use super::method::Method;
 use super::problem::{EmptyRows, MaskedFill, Problem};
+use crate::Result;
 use crate::gpu::{Call, Matrices, hooks};
 use crate::ops::Strided;
-use crate::{Result, Tensor};
+use crate::ops::matrices::eighths;
 
 /// Several workgroups of many steps, where a race has room to show, with tiles that end part-way.
 const ROWS: usize = 200;
@@ -15,11 +16,7 @@ const WIDTH: usize = 72;
 /// Whether the kernel in this form gives what a plain one does.
 pub(super) fn agrees(call: Call<'_>, matrices: Matrices) -> Result<bool> {
     // Products of eighths add up exactly, so both kernels round the same weights to `f16`.
-    let operand = |rows: usize, seed: usize| {
-        let eighths = |at: usize| ((at + seed) * at % 1009 % 17) as f32 / 8.0 - 1.0;
-        let values: Vec<_> = (0..rows * WIDTH).map(eighths).collect();
-        Tensor::from_slice(call.gpu, [rows, WIDTH], &values).map(|tensor| Strided::from(&tensor))
-    };
+    let operand = |rows: usize, seed: usize| eighths(call, [rows, WIDTH], seed);
     let problem = Problem {
         query: operand(ROWS, 1)?,
         key: operand(KEYS, 2)?,

@@ -106,13 +106,7 @@ pub fn attention(
 /// Untracked [`attention`] of operands with any strides.
 #[allow(dead_code, reason = "only ONNX models call it")]
 pub(crate) fn attend(call: Call<'_>, views: AttentionViews<'_>) -> Result<Tensor> {
-    let mut problem = Problem::new(call, &views)?;
-    // As in the fused kernels, a scale that shrinks comes first, so that no product overflows sooner.
-    if problem.scale.abs() < 1.0 && !Method::takes(call, &problem) {
-        let query = problem.query.to_tensor(call)?.mul(problem.scale)?;
-        (problem.query, problem.scale) = (Strided::from(&query), 1.0);
-    }
-    forward(call, &problem, views.order)
+    forward(call, &Problem::new(call, &views)?, views.order)
 }
 
 fn forward(call: Call<'_>, problem: &Problem, order: Option<&[usize]>) -> Result<Tensor> {

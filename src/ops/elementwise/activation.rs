@@ -19,14 +19,20 @@ pub enum Activation {
     HardSwish,
     /// `x` times the probability that a standard normal variable is below it.
     Gelu,
+    /// [`Gelu`](Self::Gelu) by its approximation with `tanh`.
+    GeluTanh,
     /// `1 / (1 + exp(-x))`.
     Sigmoid,
 }
 
-/// The variants of [`Activation`] after `Relu`, for `shaders/shared/activation.wgsl`.
-const SMOOTH: &[&str] = &["Silu", "HardSwish", "Gelu", "Sigmoid"];
-
 impl Activation {
+    /// The variants after `Identity`, as shaders name them.
+    pub(crate) const NAMES: &[&str] = &["Relu", "Silu", "HardSwish", "Gelu", "GeluTanh", "Sigmoid"];
+
+    pub(crate) fn is_smooth(self) -> bool {
+        !matches!(self, Self::Identity | Self::Relu)
+    }
+
     /// What selects it in a kernel that it is [`fused_into`](Self::fused_into). `Identity` is 0.
     pub(crate) fn code(self) -> u32 {
         self as u32
@@ -35,9 +41,9 @@ impl Activation {
     /// The variant of `kernel` that can apply it. The smooth ones would make every kernel slow to
     /// compile, so they have their own.
     pub(crate) fn fused_into(self, kernel: Kernel) -> Kernel {
-        match self {
-            Self::Identity | Self::Relu => kernel,
-            _ => kernel.with("smooth", true).with("activations", SMOOTH),
+        match self.is_smooth() {
+            true => kernel.with("smooth", true).with("activations", &Self::NAMES[1..]),
+            false => kernel,
         }
     }
 
@@ -49,6 +55,7 @@ impl Activation {
             Self::Silu => Some(Unary::Silu),
             Self::HardSwish => Some(Unary::HardSwish),
             Self::Gelu => Some(Unary::Gelu),
+            Self::GeluTanh => Some(Unary::GeluTanh),
             Self::Sigmoid => Some(Unary::Sigmoid),
         }
     }

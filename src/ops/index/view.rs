@@ -85,7 +85,6 @@ impl Strided {
         view
     }
 
-    #[allow(dead_code, reason = "only ONNX models use it")]
     pub fn slice(&self, call: Call<'_>, axis: usize, range: Range<usize>) -> Result<Self> {
         let shape = self.shape();
         if shape.get(axis).is_none_or(|&len| range.start > range.end || range.end > len) {

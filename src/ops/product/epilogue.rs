@@ -4,41 +4,10 @@ use super::stack::Stack;
 use crate::gpu::{Job, Kernel, Span};
 use crate::ops::{Activation, Strided};
 
-/// A function that a product applies to its result.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[allow(dead_code, reason = "only ONNX models fuse GELU")]
-pub(crate) enum ProductActivation {
-    #[default]
-    Identity,
-    Relu,
-    Silu,
-    HardSwish,
-    Gelu,
-    GeluTanh,
-    Sigmoid,
-}
-
-impl From<Activation> for ProductActivation {
-    fn from(activation: Activation) -> Self {
-        match activation {
-            Activation::Identity => Self::Identity,
-            Activation::Relu => Self::Relu,
-            Activation::Silu => Self::Silu,
-            Activation::HardSwish => Self::HardSwish,
-            Activation::Gelu => Self::Gelu,
-            Activation::Sigmoid => Self::Sigmoid,
-        }
-    }
-}
-
-impl ProductActivation {
-    /// The variant of `kernel` that can apply it. The smooth ones are slow to compile, so they have
-    /// their own.
-    pub(super) fn fused_into(self, kernel: Kernel) -> Kernel {
-        const NAMES: &[&str] = &["Relu", "Silu", "HardSwish", "Gelu", "GeluTanh", "Sigmoid"];
-        let is_smooth = !matches!(self, Self::Identity | Self::Relu);
-        kernel.with("smooth", is_smooth).with("activations", NAMES)
-    }
+/// The variant of `kernel` that can apply `activation`. The smooth ones are slow to compile, so they
+/// have their own.
+pub(super) fn with_activation(kernel: Kernel, activation: Activation) -> Kernel {
+    kernel.with("smooth", activation.is_smooth()).with("activations", Activation::NAMES)
 }
 
 /// Makes a product `activation((scale * sum + bias) * gain + residual)`.
@@ -49,14 +18,14 @@ pub(crate) struct Epilogue<'a> {
     pub bias: Option<&'a Strided>,
     pub gain: Option<&'a Strided>,
     pub residual: Option<&'a Strided>,
-    pub activation: ProductActivation,
+    pub activation: Activation,
     /// Axis `i` of the result is axis `order[i]` of the product.
     pub order: Option<&'a [usize]>,
 }
 
 impl Default for Epilogue<'_> {
     fn default() -> Self {
-        let activation = ProductActivation::Identity;
+        let activation = Activation::Identity;
         Self { scale: 1.0, bias: None, gain: None, residual: None, activation, order: None }
     }
 }
@@ -67,7 +36,7 @@ pub(super) struct Destination {
     /// The bias, the gain and the residual.
     pub fused: [Option<Stack>; 3],
     pub scale: f32,
-    pub activation: ProductActivation,
+    pub activation: Activation,
 }
 
 impl Destination {
@@ -88,7 +57,7 @@ impl Destination {
         let job = names.into_iter().zip(&self.fused).fold(job, |job, (names, stack)| {
             job.read_stack(names, stack, move |tile| computed(tile).1)
         });
-        job.param("scale", self.scale).param("activation", self.activation as u32).write_stack(
+        job.param("scale", self.scale).param("activation", self.activation.code()).write_stack(
             &self.output,
             move |tile| {
                 let (parts, spans) = computed(tile);

@@ -1,14 +1,14 @@
 //! The jobs of one stack of products.
 
-use super::ProductActivation;
-use super::epilogue::Destination;
+use super::epilogue::{Destination, with_activation};
 use super::method::{Method, Sizes};
 use super::stack::Stack;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span};
+use crate::ops::Activation;
 use crate::{DType, Result, Tensor};
 
-pub(super) fn join_kernel(activation: ProductActivation) -> Kernel {
-    activation.fused_into(Kernel::new("product/join"))
+pub(super) fn join_kernel(activation: Activation) -> Kernel {
+    with_activation(Kernel::new("product/join"), activation)
 }
 
 /// `a` `[outer, inner, rows, depth]` and `b` `[outer, inner, columns, depth]`.
@@ -54,10 +54,12 @@ impl Factors {
         let ([outer, inner], Sizes { rows, columns, depth, .. }) = (self.batch, self.sizes);
         // Every cut is even, so that none parts a pair of floats.
         let part_depth = if parts == 1 { depth } else { depth.div_ceil(parts).next_multiple_of(2) };
-        // A whole tile may be too much for a small binding, and is then cut where it must be.
-        let room = call.gpu.limits().binding_bytes.min(call.gpu.policy().scratch_bytes);
-        let tile = method.tile();
-        let granules = if Cost::product([4, tile[0], tile[1]]) <= room { tile } else { [2; 2] };
+        // A whole tile may be too much for small limits, and is then cut where it must be.
+        let (limits, tile) = (call.gpu.limits(), method.tile());
+        let room = limits.binding_bytes.min(call.gpu.policy().scratch_bytes);
+        let least = method.cost(Sizes { batch: 1, rows: tile[0], columns: tile[1], depth: 2 });
+        let fits = Cost::product([4, tile[0], tile[1]]) <= room && least.steps <= limits.loop_steps;
+        let granules = if fits { tile } else { [2; 2] };
         let axes = [
             Axis::parallel("parts", parts),
             Axis::parallel("outer", outer),

@@ -2,16 +2,18 @@
 
 use std::fmt;
 
-use super::{ProductActivation, matrix_check};
+use super::epilogue::with_activation;
+use super::matrix_check;
 use crate::Result;
 use crate::gpu::{Call, Cost, Kernel, Matrices, hooks};
+use crate::ops::Activation;
 use crate::ops::conv::parts_within_limit;
 use crate::ops::matrices;
 
 /// The sides of a GPU's tiles, largest first.
 const BLOCKS: [usize; 3] = [128, 64, 32];
-/// The direct kernel has a cheaper loop for a tile of so few rows.
-const FEW_ROWS: usize = 8;
+/// The direct kernel skips the rows past the end in groups of so many.
+const ROW_GROUP: usize = 8;
 
 /// Whether this call's products round their factors to `f16`. A CPU is faster in `f32`.
 pub(in crate::ops) fn multiplies_in_half(call: Call<'_>) -> bool {
@@ -29,7 +31,7 @@ pub(super) struct Sizes {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Method {
-    /// Tiles in registers, for a CPU, which loads so many `words` at once.
+    /// Each invocation keeps its own sums, for a CPU, which loads so many `words` at once.
     Direct { subgroup_size: usize, words: usize },
     /// Square tiles in workgroup memory.
     Tiled { block: usize, half: bool },
@@ -109,18 +111,20 @@ impl Method {
     /// The rows and the columns that one workgroup computes.
     pub fn tile(self) -> [usize; 2] {
         match self {
+            // The drivers with narrower subgroups compile more slowly.
+            Self::Direct { subgroup_size: 8, .. } => [96, 64],
             Self::Direct { .. } => [32, 64],
             Self::Tiled { block, .. } | Self::Matrix { block, .. } => [block; 2],
         }
     }
 
-    pub fn kernel(self, activation: ProductActivation) -> Kernel {
+    pub fn kernel(self, activation: Activation) -> Kernel {
         let [rows, columns] = self.tile();
-        activation.fused_into(match self {
+        let kernel = match self {
             Self::Direct { subgroup_size, words } => Kernel::new("product/direct")
                 .with("rows", rows)
                 .with("columns", columns)
-                .with("chunk", 4)
+                .with("chunk", subgroup_size)
                 .with("subgroup_size", subgroup_size)
                 .with("words", words),
             Self::Tiled { block, half } => {
@@ -129,12 +133,18 @@ impl Method {
             Self::Matrix { block, matrices } => {
                 matrices::kernel("product/matrix", matrices).with("block", block)
             }
-        })
+        };
+        with_activation(kernel, activation)
     }
 
     fn grid(self, sizes: Sizes) -> [usize; 3] {
         let [rows, columns] = self.tile();
-        [sizes.columns.div_ceil(columns), sizes.rows.div_ceil(rows), sizes.batch]
+        let (down, across) = (sizes.rows.div_ceil(rows), sizes.columns.div_ceil(columns));
+        match self {
+            // A CPU's threads each take a run of workgroups, and so share the cheap last rows.
+            Self::Direct { .. } => [down, across, sizes.batch],
+            _ => [across, down, sizes.batch],
+        }
     }
 
     fn workgroups(self, sizes: Sizes) -> usize {
@@ -144,8 +154,9 @@ impl Method {
     /// The sums that are computed for one matrix, of which those past its edges are wasted.
     pub fn padded_area(self, sizes: Sizes) -> u64 {
         let [rows, columns] = self.tile();
-        let rows = match (self, sizes.rows % rows) {
-            (Self::Direct { .. }, rest @ 1..=FEW_ROWS) => sizes.rows - rest + 2 * FEW_ROWS,
+        let rows = match self {
+            // Loading a tile's columns takes as long as another group.
+            Self::Direct { .. } => sizes.rows.next_multiple_of(ROW_GROUP) + ROW_GROUP,
             _ => sizes.rows.next_multiple_of(rows),
         };
         Cost::product([rows, sizes.columns.next_multiple_of(columns)])
@@ -155,9 +166,8 @@ impl Method {
         let each = sizes.depth as u64 + 2 * Cost::ACCESS;
         let work = self.padded_area(sizes).saturating_mul(sizes.batch as u64).saturating_mul(each);
         let steps = match self {
-            Self::Direct { .. } => {
-                let rows = sizes.rows.min(self.tile()[0]);
-                sizes.depth.div_ceil(2) + rows + 2 * rows.div_ceil(FEW_ROWS) + 3
+            Self::Direct { subgroup_size, .. } => {
+                sizes.depth.div_ceil(subgroup_size) + sizes.rows.min(self.tile()[0]) + 3
             }
             Self::Tiled { .. } => sizes.depth.div_ceil(8) + 18,
             Self::Matrix { .. } => matrices::loop_steps(sizes.depth as u64) as usize,

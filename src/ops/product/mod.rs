@@ -8,14 +8,14 @@ pub(super) mod stack;
 mod weight;
 
 use epilogue::Destination;
-pub(crate) use epilogue::{Epilogue, ProductActivation};
+pub(crate) use epilogue::Epilogue;
 use launch::{Factors, join_kernel};
 pub(super) use method::multiplies_in_half;
 use method::{Method, Sizes};
 use stack::{Dimension, Stack, for_each_stack, merged_batch, ordered_output};
 pub(crate) use weight::packed_weight;
 
-use super::{Strided, broadcast_shape};
+use super::{Activation, Strided, broadcast_shape};
 use crate::gpu::{Call, Kernel};
 use crate::{DType, Result, Tensor};
 
@@ -29,7 +29,7 @@ pub(super) fn kernels() -> Vec<Kernel> {
     let of = |activation| {
         Method::all().map(move |method| method.kernel(activation)).chain([join_kernel(activation)])
     };
-    of(ProductActivation::Identity).chain(of(ProductActivation::Silu)).collect()
+    of(Activation::Identity).chain(of(Activation::Silu)).collect()
 }
 
 /// The untracked products of `a` `[.., M, K]` and `b` `[.., K, N]`, whose batches broadcast.
@@ -83,7 +83,7 @@ pub(super) fn product_into(
     for method in &suited {
         call.prepare(&method.kernel(epilogue.activation))?;
         // A sum that is split fuses nothing.
-        call.prepare(&method.kernel(ProductActivation::Identity))?;
+        call.prepare(&method.kernel(Activation::Identity))?;
     }
     multiply(call, &suited, [a, b], epilogue, output)
 }

@@ -259,6 +259,28 @@ fn scores_and_values_of_any_size_do_not_overflow() {
 }
 
 #[test]
+fn products_that_overflow_until_they_are_scaled_give_results_and_gradients() {
+    let setup = Setup { scale: Some(2f64.powi(-10)), ..PLAIN };
+    for depth in DEPTHS {
+        let mut inputs = setup.inputs(&[&[3, depth], &[5, depth], &[5, 2]]);
+        inputs[0] = inputs[0].map(|_| 2f64.powi(64));
+        inputs[1] = inputs[1].map(|_| 2f64.powi(64));
+        let tensors = setup.upload(gpu(), &inputs);
+        let output = setup.apply(&tensors).unwrap();
+        let upstream = Random::new(7).array([3, 2]);
+        let gradients = output.backward_with(&upstream.upload(gpu())).unwrap();
+        // All scores are equal, and so are the weights.
+        let mean = |array: &Array, rows: usize, column: usize| {
+            (0..rows).map(|row| array[[row, column]]).sum::<f64>() / 5.0
+        };
+        let means = |array, rows, of| indices([rows, 2]).map(move |[_, c]| mean(array, of, c));
+        Array::new([3, 2], means(&inputs[2], 3, 5).collect()).assert_matches(&output, "output");
+        let of_value = gradients.get(&tensors[2]).unwrap();
+        Array::new([5, 2], means(&upstream, 5, 3).collect()).assert_matches(of_value, "value");
+    }
+}
+
+#[test]
 fn a_nan_or_an_infinity_spoils_only_what_depends_on_it() {
     for depth in DEPTHS {
         let mut inputs = PLAIN.inputs(&[&[5, depth], &[67, depth], &[67, 3], &[5, 67]]);

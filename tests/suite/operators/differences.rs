@@ -41,11 +41,12 @@ fn convolutions() {
 
 #[test]
 fn convolutions_with_a_residual_and_an_activation() {
-    let activations: [(_, OfOne); 5] = [
+    let activations: [(_, OfOne); 6] = [
         (Activation::Relu, |x| x.max(0.0)),
         (Activation::Silu, silu),
         (Activation::HardSwish, hard_swish),
         (Activation::Gelu, super::elementwise::gelu),
+        (Activation::GeluTanh, super::elementwise::gelu_tanh),
         (Activation::Sigmoid, super::class_losses::sigmoid),
     ];
     let layer = Layer { images: 1, ..PLAIN };

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use inbounds::internals::{fused_product, with_conv_method};
+use inbounds::ops::Activation;
 use inbounds::{AdapterKind, Gpu, GpuOptions, Tensor, ops};
 
-use super::elementwise::{erf, hard_swish};
+use super::elementwise::{gelu, gelu_tanh, hard_swish};
 use super::matmul::define;
 use crate::support::{Array, Random, assert_refused, bits, gpu, gpus, indices, open, open_as};
 
@@ -39,7 +40,7 @@ fn launches<T>(gpu: &Gpu, work: impl FnOnce() -> T) -> usize {
 fn every_method_gives_the_product_and_its_gradients() {
     let mut random = Random::new(1);
     // Even sizes are read in pairs, and a long sum with few results is split.
-    for [rows, depth, columns] in [[131, 21, 67], [34, 18, 130], [1, 7, 1], [2, 1030, 6]] {
+    for [rows, depth, columns] in [[131, 21, 67], [106, 18, 130], [1, 7, 1], [2, 1030, 6]] {
         let [a, b, upstream] = [[rows, depth], [depth, columns], [rows, columns]]
             .map(|[height, width]| random.array([1, 2, height, width]));
         let turned = |x: &Array| view(x, &x.dims().map(|len| 0..len), [0, 1, 3, 2]);
@@ -90,7 +91,7 @@ fn operands_and_results_may_have_any_slices_and_order_of_axes() {
         for gpu in gpus() {
             let tensors = operands.each_ref().map(|(array, ..)| array.upload(gpu));
             let views = [0, 1].map(|i| (&tensors[i], &operands[i].1[..], &operands[i].2[..]));
-            let got = fused_product(views, 1.0, [None; 3], "Identity", Some(&order));
+            let got = fused_product(views, 1.0, [None; 3], Activation::Identity, Some(&order));
             want.assert_matches(&got.unwrap(), &format!("case {case}"));
         }
     }
@@ -99,17 +100,14 @@ fn operands_and_results_may_have_any_slices_and_order_of_axes() {
 #[test]
 fn the_epilogue_is_applied_once_and_in_order() {
     type Curve = fn(f64) -> f64;
-    let activations: [(&str, Curve); 7] = [
-        ("Identity", |x| x),
-        ("Relu", |x| x.max(0.0)),
-        ("Silu", |x| x / (1.0 + (-x).exp())),
-        ("HardSwish", hard_swish),
-        ("Sigmoid", super::class_losses::sigmoid),
-        ("Gelu", |x| x * (1.0 + erf(x / 2f64.sqrt())) / 2.0),
-        ("GeluTanh", |x| {
-            let inner = (2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3));
-            x * (1.0 + inner.tanh()) / 2.0
-        }),
+    let activations: [(Activation, Curve); 7] = [
+        (Activation::Identity, |x| x),
+        (Activation::Relu, |x| x.max(0.0)),
+        (Activation::Silu, |x| x / (1.0 + (-x).exp())),
+        (Activation::HardSwish, hard_swish),
+        (Activation::Sigmoid, super::class_losses::sigmoid),
+        (Activation::Gelu, gelu),
+        (Activation::GeluTanh, gelu_tanh),
     ];
     let mut random = Random::new(3);
     // The sums are empty, short, cut by the tiny limits, and split into parts.
@@ -127,7 +125,7 @@ fn the_epilogue_is_applied_once_and_in_order() {
                 let fused = fused.each_ref().map(|array| array.upload(gpu));
                 let views = [(&a, &[][..], &[0, 1, 2][..]), (&b, &[], &[0, 1])];
                 let got = fused_product(views, -0.25, fused.each_ref().map(Some), name, None);
-                want.assert_matches(&got.unwrap(), &format!("{name} after {depth} terms"));
+                want.assert_matches(&got.unwrap(), &format!("{name:?} after {depth} terms"));
             }
         }
     }
@@ -182,8 +180,9 @@ fn a_constant_weight_is_packed_once_at_most_and_gives_the_same_bits() {
 #[test]
 fn an_epilogue_that_does_not_fit_is_refused() {
     let [square, long] = [[2, 2], [3, 2]].map(|shape| Tensor::zeros(gpu(), shape).unwrap());
-    let product =
-        |fused, order| fused_product([(&square, &[], &[0, 1]); 2], 1.0, fused, "Relu", order);
+    let product = |fused, order| {
+        fused_product([(&square, &[], &[0, 1]); 2], 1.0, fused, Activation::Relu, order)
+    };
     assert_refused!(product([None, None, Some(&long)], None), Shape, ["residual [3, 2]", "[2, 2]"]);
     assert_refused!(product([None; 3], Some(&[1, 1])), InvalidArgument, ["[1, 1]"]);
 }

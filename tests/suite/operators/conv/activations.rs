@@ -1,13 +1,13 @@
 //! The smooth activations, which have their own variant of each kernel that ends a convolution.
 
-use inbounds::ops::Activation::{Gelu, HardSwish, Relu, Sigmoid, Silu};
+use inbounds::ops::Activation::{Gelu, GeluTanh, HardSwish, Relu, Sigmoid, Silu};
 use inbounds::ops::{self, Conv2d};
 use inbounds::{Tensor, internals};
 
 use super::definition::Layer;
 use crate::operators::class_losses::sigmoid;
 use crate::operators::differences::PLAIN;
-use crate::operators::elementwise::{gelu, hard_swish, silu};
+use crate::operators::elementwise::{gelu, gelu_tanh, hard_swish, silu};
 use crate::support::{Array, gpu, gpus};
 
 #[test]
@@ -42,7 +42,7 @@ fn a_sum_that_is_nan_stays_so() {
     let input =
         Tensor::from_slice(gpu(), [1, 2, 1, 1], &[f32::INFINITY, f32::NEG_INFINITY]).unwrap();
     let weight = Tensor::full(gpu(), [1, 2, 1, 1], 1f32).unwrap();
-    for activation in [Relu, Silu, HardSwish, Gelu, Sigmoid] {
+    for activation in [Relu, Silu, HardSwish, Gelu, GeluTanh, Sigmoid] {
         let output = ops::conv2d(&input, &weight, None, Conv2d::new().activation(activation));
         assert!(output.unwrap().to_vec::<f32>().unwrap()[0].is_nan(), "{activation:?}");
     }
@@ -54,7 +54,9 @@ fn gelu_and_the_sigmoid_are_accurate_over_the_whole_line() {
     let values: Vec<_> = (-768..=768).map(|step| f64::from(step) / 64.0).chain(far).collect();
     let input = Array::new([1, 1, 1, values.len()], values.clone()).upload(gpu());
     let weight = Tensor::full(gpu(), [1, 1, 1, 1], 1f32).unwrap();
-    for (activation, define) in [(Gelu, gelu as fn(f64) -> f64), (Sigmoid, sigmoid)] {
+    for (activation, define) in
+        [(Gelu, gelu as fn(f64) -> f64), (GeluTanh, gelu_tanh), (Sigmoid, sigmoid)]
+    {
         let output = ops::conv2d(&input, &weight, None, Conv2d::new().activation(activation));
         for (&x, got) in values.iter().zip(Array::read(&output.unwrap()).values) {
             let want = define(x);
@@ -62,6 +64,15 @@ fn gelu_and_the_sigmoid_are_accurate_over_the_whole_line() {
             assert!(got == want || is_near, "{activation:?} of {x} is {got}, not {want}");
         }
     }
+}
+
+#[test]
+fn relu_clears_every_negative_sum_and_no_other() {
+    let sums = [f32::NEG_INFINITY, f32::MIN, -1e-30, 0.0, 1e-30, f32::MAX, f32::INFINITY];
+    let input = Tensor::from_slice(gpu(), [1, 1, 1, sums.len()], &sums).unwrap();
+    let weight = Tensor::full(gpu(), [1, 1, 1, 1], 1f32).unwrap();
+    let output = ops::conv2d(&input, &weight, None, Conv2d::new().activation(Relu)).unwrap();
+    assert_eq!(output.to_vec::<f32>().unwrap(), sums.map(|sum| sum.max(0.0)));
 }
 
 #[test]

@@ -58,7 +58,7 @@ pub fn gelu(x: f64) -> f64 {
     gated(x, 0.5 + 0.5 * erf(x / SQRT_2))
 }
 
-fn gelu_tanh(x: f64) -> f64 {
+pub fn gelu_tanh(x: f64) -> f64 {
     gated(x, 0.5 + 0.5 * ((2.0 / PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
 }
 
