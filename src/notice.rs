@@ -31,6 +31,9 @@ pub(crate) fn log(level: Level, message: Arguments<'_>) {
 }
 
 pub(crate) fn give_deferred() {
+    if DEFERRED.try_with(|deferred| deferred.borrow().is_empty()).unwrap_or(true) {
+        return;
+    }
     let deferred = DEFERRED.try_with(RefCell::take).unwrap_or_default();
     deferred.iter().for_each(|(level, message)| give(*level, message));
 }

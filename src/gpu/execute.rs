@@ -1,6 +1,7 @@
 //! Launching a planned job: staging, parameters, and the runtime's own copy and fill.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use smallvec::SmallVec;
 
@@ -185,12 +186,20 @@ impl Executor<'_> {
                         bound[operand].as_ref().map(|(_, range)| range.window).unwrap_or_default();
                     &[a, b, c, d, base, 0]
                 }
-                Supply::Param(index) => &self.job.words[self.job.params[index].words.clone()],
+                Supply::Param(index) => {
+                    let words = &self.job.params[index].words;
+                    &self.job.words[words.start as usize..words.end as usize]
+                }
             };
             // A struct or a vector may end in padding, but a value that is short by more is wrong.
             let fits = [value.len(), value.len().next_multiple_of(4)].contains(&param.words.len());
             let slot = params.get_mut(param.words.clone()).filter(|_| fits);
-            slot.ok_or_else(|| self.missing(&param.name))?[..value.len()].copy_from_slice(value);
+            // Most values are shorter than a call of `memcpy` is worth.
+            match (slot.ok_or_else(|| self.missing(&param.name))?, value) {
+                ([word, ..], &[only]) => *word = only,
+                ([x, y, ..], &[first, second]) => (*x, *y) = (first, second),
+                (slot, _) => slot[..value.len()].copy_from_slice(value),
+            }
             used = param.words.end;
         }
         Ok(used)
@@ -234,6 +243,19 @@ impl Call<'_> {
     /// size, so that a new size compiles nothing.
     pub fn prepare(self, kernel: &Kernel) -> Result<()> {
         self.pipeline(kernel).map(drop)
+    }
+
+    /// Runs `prepare`, unless it has succeeded before with this flag, which belongs to the device.
+    pub fn prepare_once(
+        self,
+        done: &AtomicBool,
+        prepare: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        if !done.load(Ordering::Relaxed) || hooks::watches_kernels() {
+            prepare()?;
+            done.store(true, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     /// Copies the box `part` between two storages that each hold a box around it.

@@ -51,7 +51,7 @@ impl Param for Span {
 pub(super) struct NamedParam {
     pub name: &'static str,
     /// Where it lies among the job's words.
-    pub words: Range<usize>,
+    pub words: Range<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +75,7 @@ pub(super) struct Description<'a> {
     // A `SmallVec` would make `'a` invariant.
     pub operands: Vec<Operand<'a>>,
     pub views: Vec<View<'a>>,
-    pub params: SmallVec<[NamedParam; 12]>,
+    pub params: SmallVec<[NamedParam; 20]>,
     pub words: Words,
     pub reporter: Option<Reporter>,
     pub may_stage: bool,
@@ -112,10 +112,11 @@ fn spans<const N: usize>(tile: &[Span]) -> [Span; N] {
 }
 
 impl<'a, const N: usize> Job<'a, N> {
+    #[inline]
     pub fn param(mut self, name: &'static str, value: impl Param) -> Self {
         let start = self.0.words.len();
         value.append_to(&mut self.0.words);
-        let words = start..self.0.words.len();
+        let words = start as u32..self.0.words.len() as u32;
         self.0.params.push(NamedParam { name, words });
         self
     }

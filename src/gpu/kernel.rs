@@ -19,16 +19,6 @@ pub(crate) enum Constant {
     Cases(&'static [&'static str]),
 }
 
-impl Hash for Constant {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        match *self {
-            Self::Number(number) => number.hash(state),
-            Self::Name(name) => name.hash(state),
-            Self::Cases(cases) => cases.len().hash(state),
-        }
-    }
-}
-
 impl From<usize> for Constant {
     fn from(number: usize) -> Self {
         Self::Number(number)
@@ -57,7 +47,7 @@ impl From<&'static [&'static str]> for Constant {
 /// every new size would compile a pipeline.
 ///
 /// It is the key of its pipeline, since it holds all that its source depends on.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Eq)]
 pub(crate) struct Kernel {
     pub name: &'static str,
     /// Its text, if it is no file of `shaders/`.
@@ -65,6 +55,35 @@ pub(crate) struct Kernel {
     pub(super) constants: SmallVec<[(&'static str, Constant); 4]>,
     /// Sets it apart for the host. The shader does not see it.
     pub label: Option<&'static str>,
+}
+
+// Every launch looks its kernel up, so these two read as little text as they can.
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        let same = |a: &str, b: &str| std::ptr::eq(a, b) || a == b;
+        let same_constant = |(a, b): (&(&str, Constant), &(&str, Constant))| match (a.1, b.1) {
+            _ if !same(a.0, b.0) => false,
+            (Constant::Cases(a), Constant::Cases(b)) if std::ptr::eq(a, b) => true,
+            (a, b) => a == b,
+        };
+        same(self.name, other.name)
+            && (self.text, self.label) == (other.text, other.label)
+            && self.constants.len() == other.constants.len()
+            && self.constants.iter().zip(&other.constants).all(same_constant)
+    }
+}
+
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+        for (_, constant) in &self.constants {
+            match *constant {
+                Constant::Number(number) => number.hash(state),
+                Constant::Name(name) => name.hash(state),
+                Constant::Cases(cases) => cases.first().hash(state),
+            }
+        }
+    }
 }
 
 impl Kernel {

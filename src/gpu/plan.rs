@@ -156,15 +156,17 @@ impl Planner<'_> {
         if self.axes.iter().zip(&tile).any(|(axis, span)| !axis.summed && span.is_empty()) {
             return Ok(Launches::new());
         }
-        if (self.cost)(&tile).work / self.limits.submission_work > MAX_LAUNCHES as u64 / 2 {
-            return Err(TOO_MUCH.into());
-        }
         let (mut launches, mut pending) = (Launches::new(), Vec::new());
         let mut whole = Some(tile);
         while let Some(tile) = whole.take().or_else(|| pending.pop()) {
             let cost = (self.cost)(&tile);
-            let placements = self.views.iter().map(|view| self.place(view, &tile)).collect();
-            let launch = Launch { tile, cost, placements };
+            if cost.work / self.limits.submission_work > MAX_LAUNCHES as u64 / 2 {
+                return Err(TOO_MUCH.into());
+            }
+            let mut launch = Launch { tile, cost, placements: SmallVec::new() };
+            for view in self.views {
+                launch.placements.push(self.place(view, &launch.tile));
+            }
             match self.cut(&launch)? {
                 Some([first, second]) => pending.extend([second, first]),
                 None if launches.len() == MAX_LAUNCHES => return Err(TOO_MUCH.into()),

@@ -205,8 +205,7 @@ impl Queue {
                 return Ok(());
             }
             if let Some(report) = state.spare_reports.pop() {
-                let batch = std::mem::take(&mut state.open);
-                let submitted = self.submitter.submit(batch, number, report);
+                let submitted = self.submitter.submit(&mut state.open, number, report);
                 state.in_flight.push_back(submitted.map_err(|reason| self.lose(reason))?);
                 return Ok(());
             }

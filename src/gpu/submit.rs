@@ -1,5 +1,6 @@
 //! Turning a batch of commands into one wgpu submission.
 
+use std::mem::take;
 use std::sync::{Arc, OnceLock};
 
 use super::hooks::Hooks;
@@ -83,10 +84,6 @@ pub(super) struct Batch {
 impl Batch {
     pub fn push_dispatch(&mut self, dispatch: Dispatch, params: &[u32]) {
         const STEP: usize = ALIGNMENT as usize / 4;
-        if self.dispatches == 0 {
-            self.commands.reserve(MOST_SLOTS as usize);
-            self.params.reserve(MOST_SLOTS as usize * STEP);
-        }
         let start = self.params.len().max(1).next_multiple_of(STEP);
         self.params.resize(start, 0);
         self.params.extend_from_slice(params);
@@ -172,18 +169,20 @@ impl Submitter {
         .map_err(|failure| Error::NoAdapter { message: format!("the device failed: {failure}") })
     }
 
-    /// An error here means that the device is unusable: each command was valid when recorded.
+    /// Leaves `open` empty. An error here means that the device is unusable: each command was
+    /// valid when recorded.
     pub fn submit(
         &self,
-        mut batch: Batch,
+        open: &mut Batch,
         number: u64,
         report: wgpu::Buffer,
     ) -> Result<Submitted, String> {
         // No recent batch has the same token, so a stale report cannot pass for this one's.
         let token = (number as u32).wrapping_mul(0x9e37_79b9) | 1;
-        let commands = std::mem::take(&mut batch.commands);
+        let mut batch = take(open);
+        let (mut commands, mut params) = (take(&mut batch.commands), take(&mut batch.params));
         let submitted = guard::scoped(&self.device, || {
-            self.write_params(std::mem::take(&mut batch.params), token);
+            self.write_params(&mut params, token);
             let status_bytes = (batch.dispatches as u64 + 1) * ALIGNMENT;
             let mut encoder = self.device.create_command_encoder(&Default::default());
             encoder.clear_buffer(&self.status, 0, Some(status_bytes));
@@ -196,14 +195,18 @@ impl Submitter {
             let mapped = reads.chain(writes).collect();
             Some(Submitted { batch, index, report, mapped, seal: token.wrapping_mul(passes) })
         });
+        // The next batch has their room.
+        commands.clear();
+        params.clear();
+        (open.commands, open.params) = (commands, params);
         submitted.map_err(|failure| failure.to_string())?.ok_or("it refused a submission".into())
     }
 
-    fn write_params(&self, mut params: Vec<u32>, token: u32) {
+    fn write_params(&self, params: &mut Vec<u32>, token: u32) {
         params.resize(params.len().max(1), 0);
         params[0] = token;
         // This runs after the earlier submissions and before the next, so one buffer serves all.
-        self.queue.write_buffer(&self.params, 0, bytemuck::cast_slice(&params));
+        self.queue.write_buffer(&self.params, 0, bytemuck::cast_slice(params));
     }
 
     /// Returns the number of sealed passes, which is at least one.

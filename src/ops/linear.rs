@@ -25,8 +25,8 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
     let rows = leading.iter().product();
     let shape = [leading, &[outputs]].concat();
     call.element_count(&shape)?;
-    let (matrix, weights) =
-        (Strided::from(&input.detached().reshape([rows, inputs])?), Strided::from(weight));
+    let matrix = Strided::of_axes(input.detached(), 0, [(rows, inputs), (inputs, 1)]);
+    let weights = Strided::from(weight);
     let added = bias.map(Strided::from);
     let epilogue = Epilogue { bias: added.as_ref(), ..Epilogue::default() };
     // A weight that is being trained is used too few times to repay a copy.
@@ -36,6 +36,9 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
     };
     let output = product(call, &matrix, &factor, epilogue)?.reshape(shape)?;
 
+    if ![input, weight].into_iter().chain(bias).any(Tensor::is_tracked) {
+        return Ok(output);
+    }
     let kept_input = weight.is_tracked().then_some(matrix);
     let kept_weight = input.is_tracked().then_some(weights);
     let input_shape = input.shape().to_vec();

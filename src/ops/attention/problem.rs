@@ -1,5 +1,7 @@
 //! The operands of one call of attention, and their checks.
 
+use smallvec::{SmallVec, smallvec};
+
 use crate::gpu::{Call, Kernel};
 use crate::ops::{Strided, broadcast_shape};
 use crate::{DType, Result, Tensor};
@@ -82,7 +84,7 @@ impl Problem {
                 )));
             }
         };
-        let mut batches = vec![
+        let mut batches: SmallVec<[_; 4]> = smallvec![
             ("the batch of query", split(query).0),
             ("the batch of key", split(key).0),
             ("the batch of value", split(value).0),
@@ -103,13 +105,12 @@ impl Problem {
             batches.push(("the batch of mask", batch));
         }
         let batch = broadcast_shape(call, &batches)?;
-        let filled =
-            |view: &Strided, own: &[usize]| view.broadcast_to(call, &[&batch, own].concat());
+        let whole = |mask: &Strided| mask.broadcast_to(call, &[&batch[..], &matrix].concat());
         Ok(Self {
-            query: filled(query, split(query).1)?,
-            key: filled(key, split(key).1)?,
-            value: filled(value, split(value).1)?,
-            mask: mask.map(|mask| filled(mask, &matrix)).transpose()?,
+            query: query.batched(call, &batch)?,
+            key: key.batched(call, &batch)?,
+            value: value.batched(call, &batch)?,
+            mask: mask.map(whole).transpose()?,
             fill,
             scale,
             causal,

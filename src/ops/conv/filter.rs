@@ -183,15 +183,22 @@ impl<'a> Filter<'a> {
         if !self.cached {
             return Ok(Packed { storage: Arc::new(make()?), slab });
         }
+        let ([groups, filters, channels, rows, columns], Slab { blocks, .. }) = (self.dims, slab);
         let key = [
-            &self.dims[..],
-            &[self.first_tap, self.tap_step].map(|pair| pair.map(|tap| tap as usize)).concat(),
-            &[self.phases, geometry.taps].concat(),
-            &[usize::from(self.transposed), usize::from(winograd), steps.start, steps.end],
-            &[packing.block, packing.chunk, packing.taps],
-            &[slab.groups.start, slab.groups.end, slab.blocks.start, slab.blocks.end],
+            [groups, filters],
+            [channels, packing.block],
+            [rows, columns],
+            [packing.chunk, packing.taps],
+            self.first_tap.map(|tap| tap as usize),
+            self.tap_step.map(|tap| tap as usize),
+            self.phases,
+            geometry.taps,
+            [self.transposed.into(), winograd.into()],
+            [steps.start, steps.end],
+            [slab.groups.start, slab.groups.end],
+            [blocks.start, blocks.end],
         ];
-        Ok(Packed { storage: self.weight.derived(&key.concat(), make)?, slab })
+        Ok(Packed { storage: self.weight.derived(key.as_flattened(), make)?, slab })
     }
 
     /// Writes the weight, transposed and flipped, to `output`: the weight of `geometry`.

@@ -226,13 +226,13 @@ fn check_settings(
     let Settings { stride, dilation, padding, groups, .. } = *settings;
     for (name, values) in [("stride", &stride[..]), ("dilation", &dilation), ("groups", &[groups])]
     {
-        let shown = if let [one] = values { one.to_string() } else { format!("{values:?}") };
+        let shown = || if let [one] = values { one.to_string() } else { format!("{values:?}") };
         if values.contains(&0) {
-            return Err(call.bad_argument(format!("{name} is {shown}, but must be at least 1")));
+            return Err(call.bad_argument(format!("{name} is {}, but must be at least 1", shown())));
         }
         if values.iter().any(|&value| value > MAX_ELEMENTS) {
             return Err(
-                call.too_large(format!("{name} {shown} is past the limit of {MAX_ELEMENTS}"))
+                call.too_large(format!("{name} {} is past the limit of {MAX_ELEMENTS}", shown()))
             );
         }
     }

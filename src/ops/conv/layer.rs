@@ -198,6 +198,9 @@ impl Layer {
         let epilogue = Epilogue { bias, residual, activation, ..Epilogue::NONE };
         let output = self.applied(call, !self.transposed, input, weight, epilogue)?;
 
+        if !is_tracked {
+            return Ok(output);
+        }
         // Only what the wanted gradients need is kept alive.
         let kept_input = weight.is_tracked().then(|| input.detached());
         let kept_weight = input.is_tracked().then(|| weight.detached());

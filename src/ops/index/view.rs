@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::strided::{View, Write, add, collect};
 use crate::gpu::Call;
 use crate::{Result, Tensor};
@@ -115,6 +117,13 @@ impl Strided {
         }
         let strides = std::iter::repeat_n(&0, shape.len() - self.rank).chain(self.strides());
         Ok(self.with_axes(shape.iter().copied().zip(strides.copied())))
+    }
+
+    /// Its matrices, in the last two axes, repeated to fill `batch`.
+    pub(in crate::ops) fn batched(&self, call: Call<'_>, batch: &[usize]) -> Result<Self> {
+        let mut shape = SmallVec::<[usize; MAX_RANK]>::from_slice(batch);
+        shape.extend_from_slice(&self.shape()[self.rank.saturating_sub(2)..]);
+        self.broadcast_to(call, &shape)
     }
 
     /// The same elements in `shape`. They are copied if no strides can express that.

@@ -7,6 +7,8 @@ mod method;
 pub(super) mod stack;
 mod weight;
 
+use std::sync::atomic::AtomicBool;
+
 use epilogue::Destination;
 pub(crate) use epilogue::Epilogue;
 use launch::{Factors, join_kernel};
@@ -24,6 +26,10 @@ const A: usize = 0;
 const B: usize = 1;
 const OUTPUT: usize = 2;
 const OPERANDS: usize = 6;
+
+/// Which kernels a device has compiled: by whether they are in `f16`, and then smooth.
+#[derive(Default)]
+struct Prepared([[AtomicBool; 2]; 2]);
 
 pub(super) fn kernels() -> Vec<Kernel> {
     let of = |activation| {
@@ -79,12 +85,15 @@ pub(super) fn product_into(
     output: &Strided,
 ) -> Result<()> {
     let suited = Method::suited(call)?;
-    call.prepare(&join_kernel(epilogue.activation))?;
-    for method in &suited {
-        call.prepare(&method.kernel(epilogue.activation))?;
+    let flags = &call.gpu.extension::<Prepared>().0[usize::from(multiplies_in_half(call))];
+    call.prepare_once(&flags[usize::from(epilogue.activation.is_smooth())], || {
+        call.prepare(&join_kernel(epilogue.activation))?;
         // A sum that is split fuses nothing.
-        call.prepare(&method.kernel(Activation::Identity))?;
-    }
+        let variants = |method: &Method| {
+            [epilogue.activation, Activation::Identity].map(|own| method.kernel(own))
+        };
+        suited.iter().flat_map(variants).try_for_each(|kernel| call.prepare(&kernel))
+    })?;
     multiply(call, &suited, [a, b], epilogue, output)
 }
 
@@ -105,10 +114,7 @@ fn multiply(
     }
 
     let [row_axis, column_axis] = [shape.len() - 2, shape.len() - 1];
-    let batched = |view: &Strided| {
-        let matrix = &view.shape()[view.shape().len() - 2..];
-        view.broadcast_to(call, &[&shape[..row_axis], matrix].concat())
-    };
+    let batched = |view: &Strided| view.batched(call, &shape[..row_axis]);
     let whole = |view: Option<&Strided>| view.map(|v| v.broadcast_to(call, shape)).transpose();
     let (a, b, fused) = (batched(a)?, batched(b)?, [whole(bias)?, whole(gain)?, whole(residual)?]);
     let [bias, gain, residual] = fused.each_ref().map(Option::as_ref);

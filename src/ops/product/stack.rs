@@ -3,7 +3,7 @@
 //! A kernel walks two batch axes, rows and columns. A job's operand is a box in a dense array, so
 //! each of the four is matched with a dimension of an array that the storage can be seen as.
 
-use crate::gpu::{Call, Job, Span};
+use crate::gpu::{Call, Job, Span, Storage};
 use crate::ops::Strided;
 use crate::{DType, Result, Tensor};
 
@@ -77,14 +77,14 @@ pub(in crate::ops) fn ordered_output(
 
 /// The host's side of `shaders/product/stack.wgsl`.
 pub(in crate::ops) struct Stack {
-    tensor: Tensor,
+    storage: Storage,
     dims: [usize; RANK],
     /// Where the first element lies in `dims`.
     origin: [usize; RANK],
     /// The dimension along which each of the four axes moves, if it does.
     axes: [Option<usize>; 4],
-    /// The floats in one element of the shader's array.
-    words: usize,
+    /// Whether each element of the shader's array has two floats.
+    is_in_pairs: bool,
 }
 
 impl Stack {
@@ -96,12 +96,14 @@ impl Stack {
         offset: usize,
         axes: [(usize, usize); 4],
     ) -> Result<Self> {
-        let view = Strided::of_axes(view.base().clone(), view.offset() + offset, axes);
-        match Self::in_place(&view) {
-            Some(stack) => Ok(stack),
-            None => Self::in_place(&view.compacted(call)?)
-                .ok_or_else(|| call.internal("a dense tensor is no box")),
+        let (tensor, offset) = (view.base(), view.offset() + offset);
+        if let Some(stack) = Self::in_place(tensor, offset, axes) {
+            return Ok(stack);
         }
+        let copy = Strided::of_axes(tensor.clone(), offset, axes).compacted(call)?;
+        let axes = std::array::from_fn(|axis| (copy.shape()[axis], copy.strides()[axis]));
+        Self::in_place(copy.base(), copy.offset(), axes)
+            .ok_or_else(|| call.internal("a dense tensor is no box"))
     }
 
     /// The matrices of `view`, which is operand `own` in a call that [`for_each_stack`] makes.
@@ -120,10 +122,16 @@ impl Stack {
         Self::new(call, view, offsets[own], [outer, inner, rows, columns])
     }
 
-    fn in_place(view: &Strided) -> Option<Self> {
-        let (shape, strides, tensor) = (view.shape(), view.strides(), view.base().clone());
-        let mut stack =
-            Self { tensor, dims: [1; RANK], origin: [0; RANK], axes: [None; 4], words: 1 };
+    fn in_place(tensor: &Tensor, offset: usize, axes: [(usize, usize); 4]) -> Option<Self> {
+        let (shape, storage) = (axes.map(|(len, _)| len), tensor.storage().clone());
+        let strides = axes.map(|(len, stride)| if len == 1 { 0 } else { stride });
+        let mut stack = Self {
+            storage,
+            dims: [1; RANK],
+            origin: [0; RANK],
+            axes: [None; 4],
+            is_in_pairs: false,
+        };
         if shape.contains(&0) {
             return Some(Self { dims: [0; RANK], ..stack });
         }
@@ -136,13 +144,13 @@ impl Stack {
                     return None;
                 }
                 stack.dims[dimension] = strides[axis] / stride;
-                stack.origin[dimension] = view.offset() / stride % stack.dims[dimension];
+                stack.origin[dimension] = offset / stride % stack.dims[dimension];
                 (dimension, stride) = (dimension - 1, strides[axis]);
             }
             stack.axes[axis] = Some(dimension);
         }
-        stack.dims[dimension] = stack.tensor.len() / stride;
-        stack.origin[dimension] = view.offset() / stride;
+        stack.dims[dimension] = tensor.len() / stride;
+        stack.origin[dimension] = offset / stride;
         let fits = |(&len, moved): (&usize, Option<usize>)| {
             moved.is_none_or(|dimension| stack.origin[dimension] + len <= stack.dims[dimension])
         };
@@ -153,7 +161,13 @@ impl Stack {
     pub fn of_parts(tensor: &Tensor) -> Self {
         let dims = std::array::from_fn(|dimension| tensor.shape()[dimension]);
         let axes = [1, 2, 3, 4].map(Some);
-        Self { tensor: tensor.clone(), dims, origin: [0; RANK], axes, words: 1 }
+        Self {
+            storage: tensor.storage().clone(),
+            dims,
+            origin: [0; RANK],
+            axes,
+            is_in_pairs: false,
+        }
     }
 
     /// Whether every even row or column is the first of a pair of floats in one 64-bit word.
@@ -171,7 +185,7 @@ impl Stack {
     pub fn in_pairs(mut self) -> Self {
         self.dims[RANK - 1] /= 2;
         self.origin[RANK - 1] /= 2;
-        Self { words: 2, ..self }
+        Self { is_in_pairs: true, ..self }
     }
 
     /// The box that holds these spans of the four axes.
@@ -184,7 +198,9 @@ impl Stack {
                 None => {}
             }
         }
-        cells[RANK - 1] = cells[RANK - 1].blocks(self.words);
+        if self.is_in_pairs {
+            cells[RANK - 1] = cells[RANK - 1].blocks(2);
+        }
         std::array::from_fn(|d| {
             Span::new(self.origin[d] + cells[d].start, self.origin[d] + cells[d].end)
         })
@@ -209,7 +225,7 @@ impl<'a, const N: usize> Job<'a, N> {
     ) -> Self {
         let stack = stack.into();
         let touched = move |tile| stack.map(|own| own.touched(spans(tile))).unwrap_or_default();
-        let (storage, dims) = stack.map(|own| (own.tensor.storage(), own.dims)).unzip();
+        let (storage, dims) = stack.map(|own| (&own.storage, own.dims)).unzip();
         self.param(names[1], Stack::param(stack)).read(
             names[0],
             storage,
@@ -226,7 +242,7 @@ impl<'a, const N: usize> Job<'a, N> {
     ) -> Self {
         self.param("output_stack", Stack::param(Some(stack))).write(
             "output",
-            stack.tensor.storage(),
+            &stack.storage,
             stack.dims,
             touched,
         )
