@@ -114,19 +114,15 @@ fn main(
         let w{{ i // subgroup_size }} = {% if words == 2 %}bitcast<vec2<f32>>(vec2(u32(loaded{{ i }}), u32(loaded{{ i }} >> 32u))){% else %}loaded{{ i }}{% endif %};
     {% endif %}
 {% endfor %}
+{% set terms = chunk * tap_rows * taps %}
 {% for k in range(block) %}
-    {% for q in range(own_quads) %}
-        var sum{{ k }}_{{ q }} = sums[{{ k * own_quads + q }}];
+    {% for i in range(terms) %}
+        let w{{ k }}_{{ i }} = vec4({{ weight(i * block + k) }});
     {% endfor %}
-    {% for c in range(chunk) %}{% for r in range(tap_rows) %}{% for t in range(taps) %}
-        {% set name = "w" ~ k ~ "_" ~ c ~ "_" ~ r ~ "_" ~ t %}
-        let {{ name }} = vec4({{ weight(((c * tap_rows + r) * taps + t) * block + k) }});
-        {% for q in range(own_quads) %}
-        sum{{ k }}_{{ q }} = fma({{ name }}, quad{{ c }}_{{ r + q // quads }}_{{ t }}_{{ q % quads }}, sum{{ k }}_{{ q }});
-        {% endfor %}
-    {% endfor %}{% endfor %}{% endfor %}
     {% for q in range(own_quads) %}
-        sums[{{ k * own_quads + q }}] = sum{{ k }}_{{ q }};
+        {% set sum = "sums[" ~ (k * own_quads + q) ~ "]" %}
+        {{ sum }} = {% for i in range(terms) | reverse -%}
+            fma(w{{ k }}_{{ i }}, quad{{ i // taps // tap_rows }}_{{ i // taps % tap_rows + q // quads }}_{{ i % taps }}_{{ q % quads }}, {% endfor %}{{ sum }}{{ ")" * terms }};
     {% endfor %}
 {% endfor %}
         weights_at += TAP_ROWS * p.weights.strides.z;
@@ -136,13 +132,24 @@ fn main(
             break if remaining == 0u;
         }
     } }
+
+    let own_columns = min(PIXELS, p.columns.end - x);
 {% if subgroup_size > 1 %}
     // An index that is not constant keeps the sums in a CPU's memory, where they change in place.
-    sums[0].x = sums[p.output.zero].x;
-{% endif %}
-
+    let corner_place = locate(image, group, channel, vec2(x, y));
+    let next_row = locate(image, group, channel, vec2(x, y + 1u)) - corner_place;
+    let spacings = vec4(next_channel(), next_column());
+    let own_lines = min(BLOCK, p.channels.end - channel) * ROWS;
+    for (var line = 0u; line < own_lines; line++) {
+        let place = corner_place + line / ROWS * spacings.xy + line % ROWS * next_row;
+    {% for q in range(quads) %}
+        if (line % ROWS < own_rows) & ({{ 4 * q }}u < own_columns) {
+            finish(place + {{ 4 * q }}u * spacings.zw, spacings.zw, own_columns - {{ 4 * q }}u, sums[line * {{ quads }}u + {{ q }}u]);
+        }
+    {% endfor %}
+    }
+{% else %}
     // A loop over the pixels keeps the code short.
-    let own_columns = min(PIXELS, p.columns.end - x);
     for (var row = 0u; row < own_rows; row++) {
         for (var i = 0u; i < own_columns; i++) {
             let place = locate(image, group, channel, vec2(x + i, y + row));
@@ -162,4 +169,5 @@ fn main(
         sums[{{ at - quads }}] = sums[{{ at }}];
 {% endfor %}{% endfor %}
     }
+{% endif %}
 }

@@ -60,11 +60,7 @@ fn main(
     {% endfor %}
 {% endif %}
 {% for k in range(block) %}
-        var sum{{ k }} = own_sums[{{ k }}];
-    {% for u in range(round) %}
-        sum{{ k }} = fma(vec4({{ gradient_value(k * round + u) }}), quad{{ u }}, sum{{ k }});
-    {% endfor %}
-        own_sums[{{ k }}] = sum{{ k }};
+        own_sums[{{ k }}] = {% for u in range(round) | reverse %}fma(vec4({{ gradient_value(k * round + u) }}), quad{{ u }}, {% endfor %}own_sums[{{ k }}]{{ ")" * round }};
 {% endfor %}
     }
 {% if subgroup_size > 1 %}

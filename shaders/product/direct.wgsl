@@ -101,17 +101,12 @@ fn main(
         {% if r % 8 == 0 %}
             if {{ r }}u < own_rows {
         {% endif %}
-        {% for q in range(quads) %}
-                var sum{{ r }}_{{ q }} = sums[{{ r * quads + q }}];
-        {% endfor %}
         {% for k in range(chunk) %}
                 let factor{{ r }}_{{ k }} = vec4(subgroupBroadcast(a{{ r // band * words + r % words }}_{{ k }}, {{ r % band // words }}u));
-            {% for q in range(quads) %}
-                sum{{ r }}_{{ q }} = fma(factor{{ r }}_{{ k }}, quad{{ q }}_{{ k }}, sum{{ r }}_{{ q }});
-            {% endfor %}
         {% endfor %}
         {% for q in range(quads) %}
-                sums[{{ r * quads + q }}] = sum{{ r }}_{{ q }};
+            {% set sum = "sums[" ~ (r * quads + q) ~ "]" %}
+                {{ sum }} = {% for k in range(chunk) | reverse %}fma(factor{{ r }}_{{ k }}, quad{{ q }}_{{ k }}, {% endfor %}{{ sum }}{{ ")" * chunk }};
         {% endfor %}
         {% if (r + 1) % 8 == 0 %}
             }

@@ -3,8 +3,8 @@
 use Computation::{Correlation, WeightGradient};
 
 use super::method::{
-    DIRECT_BLOCKS, Family, Method, TILES, Tile, WEIGHT_TILES, patch_of, weight_direct_blocks,
-    weight_tile,
+    Family, Method, POINTWISE_BLOCK, TILES, Tile, WEIGHT_TILES, direct_blocks, patch_of,
+    weight_direct_blocks, weight_tile,
 };
 use super::{Geometry, winograd};
 use crate::Gpu;
@@ -49,9 +49,9 @@ impl From<Family> for Choice {
 }
 
 /// The block that wastes least on `channels`, where a larger one loads fewer inputs.
-fn best_block(blocks: &[usize], channels: usize) -> usize {
+fn best_block<'a>(blocks: impl IntoIterator<Item = &'a usize>, channels: usize) -> usize {
     let cost = |&block: &usize| channels.div_ceil(block) * (block + 16);
-    blocks.iter().copied().min_by_key(cost).unwrap_or(1)
+    blocks.into_iter().copied().min_by_key(cost).unwrap_or(1)
 }
 
 /// The families in `f16` that the device has and the user allows, best first.
@@ -72,7 +72,7 @@ impl Problem {
     pub fn candidates(&self, gpu: &Gpu) -> Vec<Method> {
         let Self { computation, geometry, winograd } = *self;
         let blocks = |subgroup_size| match computation {
-            Correlation => &DIRECT_BLOCKS,
+            Correlation => direct_blocks(subgroup_size),
             WeightGradient => weight_direct_blocks(subgroup_size),
         };
         let tiles = match computation {
@@ -123,7 +123,7 @@ impl Problem {
                     true => (Family::Direct { block, subgroup_size }, 64),
                     false => (Family::Tiled(Tile { block: side, pixels: side }), 96),
                 };
-                let exact = or_winograd(family, &geometry, winograd, least_channels);
+                let exact = or_winograd([family; 2], &geometry, winograd, least_channels);
                 match half.filter(|_| !is_direct) {
                     Some(family @ Family::Matrix(_)) => family.into(),
                     // Without matrices, f16 saves less than Winograd's method does.
@@ -136,20 +136,22 @@ impl Problem {
 }
 
 fn direct(geometry: &Geometry, subgroup_size: usize, winograd: bool) -> Choice {
-    let family = Family::Direct {
-        block: best_block(&DIRECT_BLOCKS, geometry.output_channels),
-        subgroup_size,
-    };
-    or_winograd(family, geometry, winograd, 64)
+    let families = [geometry.taps == [1; 2], true].map(|is_pointwise| {
+        let suits = |&&block: &&usize| is_pointwise || block != POINTWISE_BLOCK;
+        let blocks = direct_blocks(subgroup_size).iter().filter(suits);
+        Family::Direct { block: best_block(blocks, geometry.output_channels), subgroup_size }
+    });
+    or_winograd(families, geometry, winograd, 64)
 }
 
+/// The first family, or the second for the products of Winograd's method.
 fn or_winograd(
-    family: Family,
+    [plain, family]: [Family; 2],
     geometry: &Geometry,
     winograd: bool,
     least_channels: usize,
 ) -> Choice {
-    let mut choice = Choice::from(family);
+    let mut choice = Choice::from(plain);
     // With few channels or few squares, the transforms cost more than they save.
     if winograd && geometry.input_channels.min(geometry.output_channels) >= least_channels {
         let transformed = Method { family, winograd };

@@ -141,7 +141,7 @@ pub(super) fn launch(
         // A narrow block multiplies each input that it loads only a few times.
         let per_term = (Cost::ACCESS / 2 / packing.block as u64).max(1);
         let work = outputs.saturating_mul(terms * per_term + Cost::ACCESS);
-        // No kernel's loops take more rounds than its sum has terms, or its epilogue more than 64.
-        Cost::new(grid, work, terms + 64).summing(terms)
+        // No kernel's loops take more rounds than its sum has terms, or its epilogue more than 65.
+        Cost::new(grid, work, terms + 65).summing(terms)
     })
 }

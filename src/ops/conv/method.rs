@@ -52,6 +52,8 @@ pub(crate) struct Tile {
 }
 
 pub(super) const DIRECT_BLOCKS: [usize; 4] = [4, 12, 16, 32];
+/// A CPU's block for 1×1 filters, whose pixels share no inputs. It unrolls no longer run.
+pub(super) const POINTWISE_BLOCK: usize = 64;
 pub(super) const WEIGHT_DIRECT_BLOCKS: [usize; 4] = [4, 12, 32, 64];
 pub(super) const TILES: [Tile; 4] = [
     Tile { block: 32, pixels: 64 },
@@ -130,6 +132,11 @@ pub(super) struct Variant {
     pub patches: usize,
 }
 
+/// The blocks of the direct kernel. A GPU takes it only for narrow layers, and needs fewer.
+pub(super) fn direct_blocks(subgroup_size: usize) -> &'static [usize] {
+    if subgroup_size == 8 { &[4, 8, 12, 16, 24, 32, POINTWISE_BLOCK] } else { &DIRECT_BLOCKS }
+}
+
 /// The blocks of the direct weight gradient. The widest does not fit a GPU's registers.
 pub(super) fn weight_direct_blocks(subgroup_size: usize) -> &'static [usize] {
     &WEIGHT_DIRECT_BLOCKS[..if subgroup_size > 1 { 4 } else { 3 }]
@@ -142,7 +149,10 @@ pub(super) fn weight_tile(geometry: &Geometry) -> usize {
 
 /// The runs that a direct kernel has. On a GPU, a step's weights must fit the scalar registers.
 pub(super) fn runs(block: usize, subgroup_size: usize) -> impl Iterator<Item = Run> {
-    RUNS.into_iter().filter(move |run| subgroup_size > 1 || run.taps * block <= 60)
+    RUNS.into_iter().filter(move |run| match subgroup_size {
+        1 => run.taps * block <= 60,
+        _ => run.taps == 1 || block != POINTWISE_BLOCK,
+    })
 }
 
 /// A CPU runs a workgroup as one vector, so there it need be no wider.
@@ -176,9 +186,10 @@ impl Variant {
         // A step loads and stores every sum, so it takes as many terms as still compile quickly.
         // The narrowest block serves groups of one or two channels, and most first layers have a
         // run at stride 1 and three channels. A longer chunk would mostly pad those.
-        let multiply_adds = if taps == 1 || stride > 1 { 2048 } else { 1024 };
-        let chunk = match (subgroup_size, block) {
-            (8, 5..) => (multiply_adds / (block * pixels * taps)).clamp(1, 8 / taps.min(2)),
+        let multiply_adds = if stride > 1 { 2048 } else { 1024 };
+        let chunk = match (subgroup_size, block, taps) {
+            (8, 5.., 1) => 8,
+            (8, 5.., _) => (multiply_adds / (block * pixels * taps)).clamp(1, 4),
             _ => 1,
         };
         let words = match subgroup_size {

@@ -160,7 +160,7 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
             Variant::direct(DIRECT_BLOCKS[0], subgroup_size, Run { taps: 3, stride: 1 }, true)
                 .kernel,
         );
-        for block in DIRECT_BLOCKS {
+        for &block in method::direct_blocks(subgroup_size) {
             fusing.extend(
                 method::runs(block, subgroup_size)
                     .map(|run| Variant::direct(block, subgroup_size, run, false).kernel),

@@ -2,7 +2,7 @@
 
 use super::correlation::launch;
 use super::filter::{Filter, Packed, Slab, WINOGRAD_POINTS, pack_kernel, pieces};
-use super::method::{Family, Variant};
+use super::method::{Family, POINTWISE_BLOCK, Variant};
 use super::reach::xy;
 use super::{Channels, Destination, Geometry};
 use crate::Result;
@@ -32,7 +32,7 @@ pub(super) fn applies(geometry: &Geometry) -> bool {
 /// cut, fits the scratch limit.
 pub(super) fn fits(call: Call<'_>, geometry: &Geometry) -> bool {
     let policy = call.gpu.policy();
-    let block = if policy.kernels.direct_convolution { 32 } else { 128 };
+    let block = if policy.kernels.direct_convolution { POINTWISE_BLOCK } else { 128 };
     let channels = geometry.input_channels.max(geometry.output_channels);
     Cost::product([4, WINOGRAD_POINTS, block, channels]) <= policy.scratch_bytes
 }
