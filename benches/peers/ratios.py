@@ -104,6 +104,9 @@ def targets(results: Results) -> list[Target]:
     speeds = speedups(results, CRF, ROUND_TRIP, "pydensecrf")
     crf = {case: quotient(1, speed) for case, speed in speeds.items()}
     found.append(Target("Dense CRF: time over pydensecrf", crf, 3, at_most=True))
+    found.append(Target("Dense CRF: time over pydensecrf, as an aim", crf, 1, at_most=True))
     speeds = speedups(results, ONNX, ROUND_TRIP, "onnxruntime")
     models = {name: speeds.get(name) for name in [FASTER_RCNN, *EXPORTS]}
-    return [*found, Target("ONNX models: speed over onnxruntime, every model", models, 2)]
+    found.append(Target("ONNX models: speed over onnxruntime, every model", models, 2))
+    dinov2 = {"": speeds.get("dinov2_small")}
+    return [*found, Target("DINOv2: speed over onnxruntime, as an aim", dinov2, 5)]

@@ -2,6 +2,7 @@
 {% include "conv/masked.wgsl" %}
 {% include "conv/correlation.wgsl" %}
 {% include "conv/epilogue.wgsl" %}
+{% include "conv/sums.wgsl" %}
 
 {% set tap_rows = 3 if rows > 1 else 1 %}
 {% set round_words = chunk * tap_rows * taps * block %}
@@ -73,11 +74,11 @@ fn main(
     let spacing = select(1u, p.stride.x, TAPS == 1u);
     var weights_at = at4(p.weights, group, channel / BLOCK, p.steps.start, 0u);
 
-    var sums: array<vec4<f32>, {{ block * own_quads }}>;
+{{ declare_sums(block * own_quads) }}
 {% for k in range(block) %}
     let start{{ k }} = vec4(start_of(group, channel + {{ k }}u));
     {% for q in range(own_quads) %}
-    sums[{{ k * own_quads + q }}] = start{{ k }};
+    {{ sum(k * own_quads + q) }} = start{{ k }};
     {% endfor %}
 {% endfor %}
     var cursor = digits_of(p.steps.start, p.runs);
@@ -120,9 +121,9 @@ fn main(
         let w{{ k }}_{{ i }} = vec4({{ weight(i * block + k) }});
     {% endfor %}
     {% for q in range(own_quads) %}
-        {% set sum = "sums[" ~ (k * own_quads + q) ~ "]" %}
-        {{ sum }} = {% for i in range(terms) | reverse -%}
-            fma(w{{ k }}_{{ i }}, quad{{ i // taps // tap_rows }}_{{ i // taps % tap_rows + q // quads }}_{{ i % taps }}_{{ q % quads }}, {% endfor %}{{ sum }}{{ ")" * terms }};
+        {% set own = sum(k * own_quads + q) %}
+        {{ own }} = {% for i in range(terms) | reverse -%}
+            fma(w{{ k }}_{{ i }}, quad{{ i // taps // tap_rows }}_{{ i // taps % tap_rows + q // quads }}_{{ i % taps }}_{{ q % quads }}, {% endfor %}{{ own }}{{ ")" * terms }};
     {% endfor %}
 {% endfor %}
         weights_at += TAP_ROWS * p.weights.strides.z;
@@ -135,7 +136,6 @@ fn main(
 
     let own_columns = min(PIXELS, p.columns.end - x);
 {% if subgroup_size > 1 %}
-    // An index that is not constant keeps the sums in a CPU's memory, where they change in place.
     let corner_place = locate(image, group, channel, vec2(x, y));
     let next_row = locate(image, group, channel, vec2(x, y + 1u)) - corner_place;
     let spacings = vec4(next_channel(), next_column());
@@ -144,7 +144,7 @@ fn main(
         let place = corner_place + line / ROWS * spacings.xy + line % ROWS * next_row;
     {% for q in range(quads) %}
         if (line % ROWS < own_rows) & ({{ 4 * q }}u < own_columns) {
-            finish(place + {{ 4 * q }}u * spacings.zw, spacings.zw, own_columns - {{ 4 * q }}u, sums[line * {{ quads }}u + {{ q }}u]);
+            finish(place + {{ 4 * q }}u * spacings.zw, spacings.zw, own_columns - {{ 4 * q }}u, own_sums[line * {{ quads }}u + {{ q }}u]);
         }
     {% endfor %}
     }
@@ -158,7 +158,7 @@ fn main(
                 let own = vec4(
     {% for k in range(first, first + 4) %}
         {% set at = k * own_quads %}
-                    {% if quads == 1 %}sums[{{ at }}]{% else %}select(sums[{{ at }}], sums[{{ at + 1 }}], i >= 4u){% endif %}[i % 4u],
+                    {% if quads == 1 %}{{ sum(at) }}{% else %}select({{ sum(at) }}, {{ sum(at + 1) }}, i >= 4u){% endif %}[i % 4u],
     {% endfor %}
                 );
                 finish(place + {{ first }}u * next_channel(), next_channel(), p.channels.end - channel - {{ first }}u, own);
@@ -166,7 +166,7 @@ fn main(
 {% endfor %}
         }
 {% for k in range(block) %}{% for at in range(k * own_quads + quads, (k + 1) * own_quads) %}
-        sums[{{ at - quads }}] = sums[{{ at }}];
+        {{ sum(at - quads) }} = {{ sum(at) }};
 {% endfor %}{% endfor %}
     }
 {% endif %}

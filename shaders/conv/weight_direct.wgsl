@@ -1,5 +1,6 @@
 {% include "conv/masked.wgsl" %}
 {% include "conv/weight_gradient.wgsl" %}
+{% include "conv/sums.wgsl" %}
 
 {% set loads = block * round // subgroup_size %}
 const WORKGROUP_SIZE = {{ workgroup_size }}u;
@@ -36,7 +37,7 @@ fn main(
     {% endfor %}
 {% endif %}
 
-    var own_sums = array<vec4<f32>, BLOCK>();
+{{ declare_sums(block) }}
     let radix = vec2(len(p.columns), len(p.rows));
     let pixels = share_of(part, ROUND);
     var cursor = digits_of(pixels.x, radix);
@@ -60,11 +61,11 @@ fn main(
     {% endfor %}
 {% endif %}
 {% for k in range(block) %}
-        own_sums[{{ k }}] = {% for u in range(round) | reverse %}fma(vec4({{ gradient_value(k * round + u) }}), quad{{ u }}, {% endfor %}own_sums[{{ k }}]{{ ")" * round }};
+        {{ sum(k) }} = {% for u in range(round) | reverse %}fma(vec4({{ gradient_value(k * round + u) }}), quad{{ u }}, {% endfor %}{{ sum(k) }}{{ ")" * round }};
 {% endfor %}
     }
 {% if subgroup_size > 1 %}
-    // This keeps the sums in a CPU's memory, as in `direct`.
+    // The variable index that `sums.wgsl` asks for.
     own_sums[0].x = own_sums[p.sums.zero].x;
 {% endif %}
 
@@ -72,7 +73,7 @@ fn main(
         let at = at4(p.sums, part, group, channel, first_term + j * WORKGROUP_SIZE);
 {% for first in range(0, block, 4) %}
         if channel + {{ first }}u < p.channels.end {
-            let own = vec4({% for k in range(first, first + 4) %}own_sums[{{ k }}][j], {% endfor %});
+            let own = vec4({% for k in range(first, first + 4) %}{{ sum(k) }}[j], {% endfor %});
             add_sums(at + {{ first }}u * p.sums.strides.z, p.sums.strides.z, p.channels.end - channel - {{ first }}u, own);
         }
 {% endfor %}

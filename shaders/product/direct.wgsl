@@ -98,7 +98,7 @@ fn main(
         if {{ first }}u < own_rows {
 {{ load("a", first // band * words) }}
     {% for r in range(first, first + band) %}
-        {% if r % 8 == 0 %}
+        {% if r % subgroup_size == 0 %}
             if {{ r }}u < own_rows {
         {% endif %}
         {% for k in range(chunk) %}
@@ -108,7 +108,7 @@ fn main(
             {% set sum = "sums[" ~ (r * quads + q) ~ "]" %}
                 {{ sum }} = {% for k in range(chunk) | reverse %}fma(factor{{ r }}_{{ k }}, quad{{ q }}_{{ k }}, {% endfor %}{{ sum }}{{ ")" * chunk }};
         {% endfor %}
-        {% if (r + 1) % 8 == 0 %}
+        {% if (r + 1) % subgroup_size == 0 %}
             }
         {% endif %}
     {% endfor %}

@@ -33,7 +33,7 @@ pub(crate) struct Policy {
 /// What is fastest on one kind of processor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct KernelChoices {
-    /// Convolutions keep their tiles in registers, and not in workgroup memory.
+    /// Each invocation of a convolution keeps its own tile, with no workgroup memory.
     pub direct_convolution: bool,
     /// Kernels whose invocations load the same values take workgroups of one SIMD vector, which
     /// loads them once.

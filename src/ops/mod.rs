@@ -90,7 +90,6 @@ pub use nms::{Nms, NmsRotated, Overlap, RotatedOverlap, nms, nms_rotated};
 pub use normalize::{BatchNormStats, Norm, fold_batch_norm, group_norm, instance_norm, layer_norm};
 pub use pool::{Pool2d, avg_pool2d, global_avg_pool2d, max_pool2d, max_pool2d_with_indices};
 pub use prelu::prelu;
-#[allow(unused_imports, reason = "only ONNX models choose among these")]
 pub(crate) use product::{Epilogue, packed_weight, product};
 pub use random::{rand, randn};
 pub(crate) use reduce::sum_to;

@@ -44,7 +44,9 @@ impl Block {
     /// Blocks that cover `problem`, of which three at once fit in a call's scratch.
     fn all(call: Call<'_>, problem: &Problem) -> impl Iterator<Item = Self> {
         let lens = &problem.query.shape()[..=problem.row_axis()];
-        let mut room = (call.gpu.policy().scratch_bytes / 16) as usize / problem.keys().max(1);
+        // A row of the scaled query may be longer than one of scores.
+        let widest = problem.keys().max(problem.depth()).max(1);
+        let mut room = (call.gpu.policy().scratch_bytes / 16) as usize / widest;
         let mut sides = vec![1; lens.len()];
         for (side, &len) in sides.iter_mut().zip(lens).rev() {
             *side = room.min(len).max(1);
@@ -193,10 +195,15 @@ impl Total {
     }
 }
 
+/// As in the fused kernels, a scale that shrinks comes first, so that no product overflows sooner.
+/// In `f16` none can, and the scaled query could underflow.
+fn scales_first(call: Call<'_>, problem: &Problem) -> bool {
+    problem.scale.abs() < 1.0 && !multiplies_in_half(call)
+}
+
 /// The softmax of a block's scores, whose row 0 is the query `first_row`.
 fn weights(call: Call<'_>, block: &Problem, first_row: usize) -> Result<Tensor> {
-    // As in the fused kernels, a scale that shrinks comes first, so that no product overflows sooner.
-    let (query, scale) = if block.scale.abs() < 1.0 {
+    let (query, scale) = if scales_first(call, block) {
         let whole = block.query.to_tensor(call)?.detached();
         (Strided::from(&Binary::Mul.apply(call.op, &whole, block.scale)?), 1.0)
     } else {

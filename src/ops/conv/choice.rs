@@ -108,9 +108,7 @@ impl Problem {
                 // Both f16 kernels pad to at least 64 output channels, and one to 32 inputs.
                 let wide = geometry.output_channels > 32 && geometry.input_channels >= 24;
                 match half {
-                    _ if is_direct || narrow => {
-                        direct(&geometry, subgroup_size, winograd && is_direct)
-                    }
+                    _ if is_direct || narrow => direct(gpu, &geometry, winograd && is_direct),
                     Some(family) if wide => family.into(),
                     _ => tiled(&geometry, winograd, choices.filling_workgroups),
                 }
@@ -135,9 +133,12 @@ impl Problem {
     }
 }
 
-fn direct(geometry: &Geometry, subgroup_size: usize, winograd: bool) -> Choice {
+fn direct(gpu: &Gpu, geometry: &Geometry, winograd: bool) -> Choice {
+    let subgroup_size = gpu.policy().subgroup_size;
+    // One step of the widest block cannot be cut, and may not fit small limits.
+    let has_room = gpu.limits().binding_bytes.min(gpu.policy().scratch_bytes) >= 1 << 16;
     let families = [geometry.taps == [1; 2], true].map(|is_pointwise| {
-        let suits = |&&block: &&usize| is_pointwise || block != POINTWISE_BLOCK;
+        let suits = |&&block: &&usize| (is_pointwise && has_room) || block != POINTWISE_BLOCK;
         let blocks = direct_blocks(subgroup_size).iter().filter(suits);
         Family::Direct { block: best_block(blocks, geometry.output_channels), subgroup_size }
     });

@@ -67,7 +67,7 @@ pub(super) const WEIGHT_TILES: [usize; 2] = [64, 128];
 /// A kernel family with its tile. `block` is the output channels that are computed together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
-    /// Each invocation keeps its own tile in registers, and a subgroup of this size loads weights together.
+    /// Each invocation keeps its own tile, and a subgroup of this size loads weights together.
     Direct { block: usize, subgroup_size: usize },
     /// Implicit GEMM through workgroup memory.
     Tiled(Tile),
@@ -187,9 +187,9 @@ impl Variant {
         // The narrowest block serves groups of one or two channels, and most first layers have a
         // run at stride 1 and three channels. A longer chunk would mostly pad those.
         let multiply_adds = if stride > 1 { 2048 } else { 1024 };
-        let chunk = match (subgroup_size, block, taps) {
-            (8, 5.., 1) => 8,
-            (8, 5.., _) => (multiply_adds / (block * pixels * taps)).clamp(1, 4),
+        let chunk = match (subgroup_size, block) {
+            (8, POINTWISE_BLOCK) => 8,
+            (8, 5..) => (multiply_adds / (block * pixels * taps)).clamp(1, 4),
             _ => 1,
         };
         let words = match subgroup_size {

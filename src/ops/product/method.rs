@@ -12,7 +12,7 @@ use crate::ops::matrices;
 
 /// The sides of a GPU's tiles, largest first.
 const BLOCKS: [usize; 3] = [128, 64, 32];
-/// The direct kernel skips the rows past the end in groups of so many.
+/// The direct kernel skips the rows past the end in groups of at most so many.
 const ROW_GROUP: usize = 8;
 
 /// Whether this call's products round their factors to `f16`. A CPU is faster in `f32`.

@@ -105,6 +105,13 @@ fn an_activation_that_is_spelt_out_becomes_one_and_a_near_miss_does_not() {
     let unhalved = with(&format!("{erf}; y = Mul c g"));
     check(unhalved, |c, _, _| 2.0 * gelu(c, 0, 0), &["conv2d", "Fused"]);
 
+    let by_tanh = with(
+        "h = Mul c half; p = Pow c 3; k = Mul p cubic; s = Add c k; u = Mul s slope; t = Tanh u; \
+         g = Add t 1; y = Mul h g",
+    );
+    let by_tanh = by_tanh.floats("cubic", &[], &[0.044715]).floats("slope", &[], &[0.797_884_6]);
+    check(by_tanh, |c, _, _| crate::operators::elementwise::gelu_tanh(c), &["conv2d"]);
+
     let clipped = |rest| with(&format!("s = Add c 3; g = Clip s 0 6; {rest}"));
     let gate = |c: f64| (c + 3.0).clamp(0.0, 6.0);
     check(clipped("m = Mul c g; y = Div m 6"), |c, _, _| c * gate(c) / 6.0, &["conv2d"]);

@@ -425,6 +425,40 @@ fn f16_keeps_small_weights_in_wide_heads_and_in_the_gradient_of_the_values() {
 }
 
 #[test]
+fn f16_does_not_lose_a_query_to_a_small_scale() {
+    let gpu = card(GpuOptions::new().precision(Precision::F16));
+    for width in [256, 512] {
+        // The scores are 0.25 and −0.25.
+        let setup = Setup { scale: Some(2f64.powi(-12) / width as f64), ..PLAIN };
+        let keys = [32_768.0, -32_768.0].map(|key| vec![key; width]).concat();
+        let inputs = [
+            Array::new([1, width], vec![1.0 / 32.0; width]),
+            Array::new([2, width], keys),
+            Array::new([2, 1], vec![1.0, 0.0]),
+        ];
+        let tensors = setup.upload(&gpu, &inputs);
+        let output = setup.apply(&tensors).unwrap();
+        let gradients = output.backward_with(&Tensor::full(&gpu, [1, 1], 1.0f32).unwrap()).unwrap();
+        let weight = 1.0 / (1.0 + (-0.5f64).exp());
+        for got in
+            [&output, gradients.get(&tensors[2]).unwrap()].map(|own| Array::read(own).values[0])
+        {
+            assert!((got / weight - 1.0).abs() <= 1.0 / 512.0, "{width}: {got}, not {weight}");
+        }
+    }
+}
+
+#[test]
+fn a_wide_query_with_few_keys_is_never_copied_whole() {
+    let gpu = crate::support::open(GpuOptions::new().memory_budget(4 << 20));
+    let query = Tensor::full(&gpu, [1200, 512], 1f32).unwrap();
+    let key = Tensor::zeros(&gpu, [4, 512]).unwrap();
+    let value = Tensor::from_slice(&gpu, [4, 1], &[1f32, 2.0, 3.0, 4.0]).unwrap();
+    let output = ops::attention(&query, &key, &value, Attention::new()).unwrap();
+    Array::new([1200, 1], vec![2.5; 1200]).assert_matches(&output, "the mean");
+}
+
+#[test]
 fn attention_uses_cooperative_matrices_only_if_they_pass_their_check() {
     let folder = tempfile::tempdir().unwrap();
     // Faults are injected in the tuner, which a file brings into being.

@@ -7,10 +7,10 @@ mod winograd;
 
 use definition::{LAYER, Layer};
 use inbounds::ops::{self, Activation, Conv2d};
-use inbounds::{GpuOptions, Tensor, internals};
+use inbounds::{AdapterKind, GpuOptions, Tensor, internals};
 use proptest::prelude::*;
 
-use crate::support::{Array, Random, bits, gpu, gpus, open, seeded};
+use crate::support::{Array, Random, bits, gpu, gpus, open, open_as, seeded, tiny_limits};
 
 fn any_layer() -> impl Strategy<Value = Layer> {
     let counts = [1..3usize, 1..4usize, 1..7usize, 1..7usize];
@@ -51,6 +51,19 @@ proptest! {
             case.check(gpu, "default");
         }
         internals::with_conv_method("tiled-64x64", || case.check(gpu(), "tiled"));
+    }
+}
+
+#[test]
+fn a_software_driver_takes_wide_and_strided_layers_in_the_smallest_bindings() {
+    let mut limits = tiny_limits();
+    limits.binding_bytes = 1024;
+    let gpu = open_as(AdapterKind::Software, GpuOptions::new().limits(limits));
+    let pointwise =
+        Layer { images: 1, channels: 9, filters: 64, size: [3, 5], kernel: [1, 1], ..LAYER };
+    let strided = Layer { filters: 8, size: [2, 65], stride: [8, 8], ..pointwise };
+    for layer in [pointwise, strided] {
+        layer.with_data(1).check(&gpu, "default");
     }
 }
 

@@ -3,9 +3,9 @@ mod refine;
 mod refusals;
 
 use definition::{Crf, Inputs, inputs_for, photo};
-use inbounds::{Gpu, Tensor};
+use inbounds::{Gpu, GpuOptions, Tensor};
 
-use crate::support::{Array, Random, bits, gpu, gpus};
+use crate::support::{Array, Random, bits, gpu, gpus, open, tiny_limits};
 
 pub const USUAL: Crf = Crf { iterations: 2, thetas: [8.0, 13.0, 2.0] };
 const RESULTS: [&str; 5] =
@@ -171,4 +171,12 @@ fn results_repeat_bit_for_bit_whichever_inputs_are_tracked() {
         assert_eq!(bits(&output), bits(&all[0]));
         assert_eq!(bits(gradients.get(&tensors[which]).unwrap()), bits(&all[1 + which]));
     }
+}
+
+#[test]
+fn a_lattice_is_surveyed_in_the_smallest_bindings() {
+    let mut limits = tiny_limits();
+    limits.binding_bytes = 1024;
+    let gpu = open(GpuOptions::new().limits(limits));
+    check(&[&gpu], Crf { iterations: 1, ..USUAL }, photo(&mut Random::new(3), [1, 8, 9]), 2);
 }
