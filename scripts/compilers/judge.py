@@ -54,6 +54,11 @@ def names(pattern: str, variant: str) -> bool:
     return set(pattern.split()) <= set(variant.split())
 
 
+def is_for_software(variant: str) -> bool:
+    """No card is given the kernels that share their loads."""
+    return names("subgroup_size=4", variant) or names("subgroup_size=8", variant)
+
+
 def without_layout(spirv: bytes, storage_class: str) -> bytes:
     """Drops the ArrayStride and Offset of the types in one storage class."""
     array, structure, pointer, decorate, member_decorate = 28, 30, 32, 71, 72
@@ -172,6 +177,7 @@ COMPILERS: dict[str, tuple[list[str], Callable[[list[Path]], list[Outcome]]]] = 
     "aco": (["spv"], partial(mesa, "radeon", "amdgpu", {"AMDGPU_GPU_ID": "navi31"})),
     "nak": (["spv"], partial(mesa, "nouveau", "nouveau", {"NOUVEAU_CHIPSET": "172"})),
 }
+CARDS = ["aco", "nak"]
 FIGURES = ["seconds", "Spilled VGPRs", "SLM Size"]
 
 
@@ -199,6 +205,7 @@ def check_compiler(check: str, excuses: list[Excuse], only: str) -> list[str]:
         for stem, variant in (line.split("\t") for line in index)
         for form in COMPILERS[check][0]
         if (file := WORK / f"shaders/{stem}.{form}").exists()
+        and not (check in CARDS and is_for_software(variant))
     }
     variants = {file: variant for file, variant in listed.items() if names(only, variant)}
     if not variants:

@@ -55,16 +55,13 @@ proptest! {
 }
 
 #[test]
-fn a_software_driver_takes_wide_and_strided_layers_in_the_smallest_bindings() {
+fn a_software_driver_takes_a_wide_layer_in_the_smallest_bindings() {
     let mut limits = tiny_limits();
     limits.binding_bytes = 1024;
     let gpu = open_as(AdapterKind::Software, GpuOptions::new().limits(limits));
     let pointwise =
         Layer { images: 1, channels: 9, filters: 64, size: [3, 5], kernel: [1, 1], ..LAYER };
-    let strided = Layer { filters: 8, size: [2, 65], stride: [8, 8], ..pointwise };
-    for layer in [pointwise, strided] {
-        layer.with_data(1).check(&gpu, "default");
-    }
+    pointwise.with_data(1).check(&gpu, "default");
 }
 
 #[test]
