@@ -6,7 +6,7 @@ use inbounds::{Gpu, Tensor};
 
 use crate::layers::random;
 use crate::table::{Row, Table};
-use crate::timing::{interleaved, on_device, seconds_per_call};
+use crate::timing::{interleaved, median, on_device, seconds_per_call};
 
 const LABELS: usize = 21;
 const SIDE: usize = 500;
@@ -69,16 +69,26 @@ pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
 
 /// Prints how the time and the peak memory of a forward pass grow with the pixels.
 pub fn scaling(gpu: &Gpu) -> Result<()> {
+    const COPIES: [[usize; 2]; 3] = [[1, 1], [2, 2], [2, 5]];
+    const ROUNDS: usize = 7;
     Loaded::new(gpu, [1, 1])?.compile()?;
+    // The sizes take turns, so that a change in the machine's speed touches all alike.
+    let mut measured = COPIES.map(|_| (Vec::new(), 0));
+    for _ in 0..ROUNDS {
+        for (copies, (samples, peak)) in COPIES.into_iter().zip(&mut measured) {
+            let loaded = Loaded::new(gpu, copies)?;
+            gpu.trim_memory()?;
+            gpu.reset_peak_memory();
+            let mut forward = on_device(gpu, || loaded.run(DenseCrf::new(), false));
+            samples.push(seconds_per_call(&mut forward, 1)?);
+            *peak = gpu.memory().peak;
+        }
+    }
     println!("| Image | Pixels | ms | µs for each pixel | Peak MiB | Bytes for each pixel |");
     println!("|---|--:|--:|--:|--:|--:|");
-    for copies @ [down, across] in [[1, 1], [2, 2], [2, 5]] {
-        let loaded = Loaded::new(gpu, copies)?;
-        gpu.trim_memory()?;
-        gpu.reset_peak_memory();
-        let mut forward = on_device(gpu, || loaded.run(DenseCrf::new(), false));
-        let seconds = seconds_per_call(&mut forward, 1)?;
-        let (bytes, pixels) = (gpu.memory().peak as f64, (down * across * SIDE * SIDE) as f64);
+    for ([down, across], (samples, peak)) in COPIES.into_iter().zip(measured) {
+        let (seconds, bytes) = (median(samples), peak as f64);
+        let pixels = (down * across * SIDE * SIDE) as f64;
         println!(
             "| {}×{} | {}× | {:.0} | {:.3} | {:.0} | {:.0} |",
             down * SIDE,
