@@ -1,6 +1,6 @@
 //! The list of all kernel variants, for `inbounds doctor`. Not part of the stable API.
 
-use crate::gpu::{Call, Kernel, Matrices, Policy};
+use crate::gpu::{Call, Kernel, Lanes, Matrices, Policy};
 use crate::{Gpu, Result};
 
 /// One variant of one of the library's kernels.
@@ -37,7 +37,10 @@ fn suits(kernel: &Kernel, policy: &Policy) -> bool {
     let is = |name, wanted: &dyn Fn(usize) -> bool| kernel.number(name).is_none_or(wanted);
     let matrices = kernel.number("side").zip(kernel.number("workgroup_size"));
     let matrices = matrices.map(|(side, workgroup_size)| Matrices { side, workgroup_size });
-    is("subgroup_size", &|size| size == 1 || size == policy.subgroup_size)
+    let Lanes { subgroup_size, in_place } = policy.lanes;
+    let has_lanes = is("subgroup_size", &|size| size == subgroup_size)
+        && is("in_place", &|own| own == usize::from(in_place));
+    (has_lanes || kernel.number("subgroup_size") == Some(1))
         && is("wide", &|wide| wide == usize::from(policy.wide_words))
         && is("coalesced", &|coalesced| coalesced == usize::from(policy.kernels.coalesced))
         && is("half", &|half| half == 0 || policy.half)

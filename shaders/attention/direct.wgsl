@@ -1,4 +1,5 @@
 {% include "attention/online.wgsl" %}
+{% include "shared/sums.wgsl" %}
 
 {% set quads = rows // 32 %}
 // The terms of a key, or the columns of a value, that one load of each lane brings.
@@ -48,9 +49,8 @@ fn main(
     {% for t in range(depth) %}
     var query{{ q }}_{{ t }} = ZEROS;
     {% endfor %}
-    // The last loop's index keeps these in a CPU's memory, where they change in place.
-    var sums{{ q }} = array<Floats, COLUMNS>();
 {% endfor %}
+{{ declare_sums(quads * columns) }}
 
     // Each round moves the terms up and loads the four before them, which keeps the code short.
     for (var remaining = div_ceil(p.depth, 4u); remaining > 0u; remaining--) {
@@ -115,7 +115,7 @@ fn main(
                 let value{{ k }} = {{ broadcast("values" ~ k, c) }};
         {% endfor %}
         {% for q in range(quads) %}
-                sums{{ q }}[{{ start + c }}] = {% for k in range(keys) | reverse %}fma(weights{{ q }}_{{ k }}, value{{ k }}, {% endfor %}sums{{ q }}[{{ start + c }}] * factor{{ q }}{{ ")" * keys }};
+                {{ sum((start + c) * quads + q) }} = {% for k in range(keys) | reverse %}fma(weights{{ q }}_{{ k }}, value{{ k }}, {% endfor %}{{ sum((start + c) * quads + q) }} * factor{{ q }}{{ ")" * keys }};
         {% endfor %}
             }
     {% endfor %}
@@ -129,7 +129,8 @@ fn main(
 {% endfor %}
     for (var i = 0u; i < own_columns; i++) {
 {% for q in range(quads) %}
-        finish(destination, rows{{ q }}, task.column + i, factors{{ q }}, sums{{ q }}[i]);
+        finish(destination, rows{{ q }}, task.column + i, factors{{ q }}, {{ sum_of_round("i", quads, q) }});
 {% endfor %}
+{{ next_round(quads * columns, quads) }}
     }
 }

@@ -2,7 +2,7 @@
 {% include "conv/masked.wgsl" %}
 {% include "conv/correlation.wgsl" %}
 {% include "conv/epilogue.wgsl" %}
-{% include "conv/sums.wgsl" %}
+{% include "shared/sums.wgsl" %}
 
 {% set tap_rows = 3 if rows > 1 else 1 %}
 {% set round_words = chunk * tap_rows * taps * block %}
@@ -135,7 +135,7 @@ fn main(
     } }
 
     let own_columns = min(PIXELS, p.columns.end - x);
-{% if subgroup_size > 1 %}
+{% if in_place %}
     let corner_place = locate(image, group, channel, vec2(x, y));
     let next_row = locate(image, group, channel, vec2(x, y + 1u)) - corner_place;
     let spacings = vec4(next_channel(), next_column());

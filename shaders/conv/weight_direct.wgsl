@@ -1,6 +1,6 @@
 {% include "conv/masked.wgsl" %}
 {% include "conv/weight_gradient.wgsl" %}
-{% include "conv/sums.wgsl" %}
+{% include "shared/sums.wgsl" %}
 
 {% set loads = block * round // subgroup_size %}
 const WORKGROUP_SIZE = {{ workgroup_size }}u;
@@ -64,7 +64,7 @@ fn main(
         {{ sum(k) }} = {% for u in range(round) | reverse %}fma(vec4({{ gradient_value(k * round + u) }}), quad{{ u }}, {% endfor %}{{ sum(k) }}{{ ")" * round }};
 {% endfor %}
     }
-{% if subgroup_size > 1 %}
+{% if in_place %}
     // The variable index that `sums.wgsl` asks for.
     own_sums[0].x = own_sums[p.sums.zero].x;
 {% endif %}

@@ -1,4 +1,5 @@
 {% include "product/operands.wgsl" %}
+{% include "shared/sums.wgsl" %}
 
 {% set quads = columns // 32 %}
 // The rows that one load of each lane brings.
@@ -77,8 +78,7 @@ fn main(
     let b_at{{ i }} = line_at(task.b, b_along_terms, column{{ i }}, p.columns.end);
 {% endfor %}
 
-    // The last loop's index keeps these in a CPU's memory, where they change in place.
-    var sums = array<vec4<f32>, {{ rows * quads }}>();
+{{ declare_sums(rows * quads) }}
     var term = task.start;
     // A software driver would run a loop that tests first once more.
     if term < end { loop {
@@ -105,8 +105,8 @@ fn main(
                 let factor{{ r }}_{{ k }} = vec4(subgroupBroadcast(a{{ r // band * words + r % words }}_{{ k }}, {{ r % band // words }}u));
         {% endfor %}
         {% for q in range(quads) %}
-            {% set sum = "sums[" ~ (r * quads + q) ~ "]" %}
-                {{ sum }} = {% for k in range(chunk) | reverse %}fma(factor{{ r }}_{{ k }}, quad{{ q }}_{{ k }}, {% endfor %}{{ sum }}{{ ")" * chunk }};
+            {% set own = sum(r * quads + q) %}
+                {{ own }} = {% for k in range(chunk) | reverse %}fma(factor{{ r }}_{{ k }}, quad{{ q }}_{{ k }}, {% endfor %}{{ own }}{{ ")" * chunk }};
         {% endfor %}
         {% if (r + 1) % subgroup_size == 0 %}
             }
@@ -131,8 +131,9 @@ fn main(
             if (i == 0u) | (epilogue.bias.row_stride != 0u) {
                 bias{{ q }} = bias_of(epilogue, task.row + i, columns{{ q }});
             }
-            finish_with(epilogue, task.row + i, columns{{ q }}, sums[i * {{ quads }}u + {{ q }}u], bias{{ q }});
+            finish_with(epilogue, task.row + i, columns{{ q }}, {{ sum_of_round("i", quads, q) }}, bias{{ q }});
         }
 {% endfor %}
+{{ next_round(rows * quads, quads) }}
     }
 }

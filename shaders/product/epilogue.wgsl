@@ -1,14 +1,7 @@
 // How a product's sums reach its output, as activation((scale * sum + bias) * gain + residual).
 
-{% include "shared/four.wgsl" %}
+{% include "shared/activation.wgsl" %}
 {% include "product/stack.wgsl" %}
-{% if smooth %}
-{% include "elementwise/gates.wgsl" %}
-{% endif %}
-
-{% for name in activations %}
-const {{ name }} = {{ loop.index }}u;
-{% endfor %}
 
 @group(0) @binding(2) var<storage, read> bias: array<f32>;
 @group(0) @binding(3) var<storage, read> gain: array<f32>;
@@ -43,25 +36,6 @@ fn epilogue_of(part: u32, batch: vec2<u32>) -> Epilogue {
     );
 }
 
-fn activated(x: Floats, activation: u32) -> Floats {
-{% if smooth %}
-    var gate = ONES;
-    if activation == HardSwish {
-        gate = saturate(x * (1.0 / 6.0) + 0.5);
-    } else if activation == Gelu {
-        gate = normal_cdf(x);
-    } else if (activation == Silu) | (activation >= GeluTanh) {
-        gate = sigmoid(select(x, gelu_logit(x), activation == GeluTanh));
-    }
-    return keep_nan(select(gated(x, gate), gate, activation == Sigmoid), x);
-{% else %}
-    if activation == Relu {
-        return select(x, ZEROS, (x <= ZEROS) & !are_nan(x));
-    }
-    return x;
-{% endif %}
-}
-
 // Four rising `columns`, of which the first is this launch's and stands in for any that are not.
 fn own_columns(epilogue: Epilogue, columns: vec4<u32>) -> vec4<u32> {
     return select(vec4(columns.x), columns, columns < vec4(epilogue.columns_end));
@@ -92,7 +66,7 @@ fn finish_with(epilogue: Epilogue, row: u32, columns: vec4<u32>, sums: vec4<f32>
             values {{ operator }}= vec4({{ name }}[i.x], {{ name }}[i.y], {{ name }}[i.z], {{ name }}[i.w]);
         }
 {% endfor %}
-        values = activated(values, epilogue.activation);
+        values = activate(values, epilogue.activation);
     }
     // Spare sums land on the first place, and its own sum then overwrites them.
     output[at.w] = values.w;

@@ -75,7 +75,7 @@ impl Call<'_> {
         pieces: &[Option<Piece<'_>>],
     ) -> Result<wgpu::BindGroup> {
         let shared = &self.gpu.0;
-        let entries: SmallVec<[_; MAX_BINDINGS]> = (pipeline.interface.bindings.iter().zip(pieces))
+        let entries: Vec<_> = (pipeline.interface.bindings.iter().zip(pieces))
             .zip(0..)
             .map(|((binding, piece), position)| wgpu::BindGroupEntry {
                 binding: binding.index,
@@ -88,6 +88,7 @@ impl Call<'_> {
                     ),
                 },
             })
+            .chain(shared.queue.submitter.slot_entries(pipeline))
             .collect();
         let descriptor =
             wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };

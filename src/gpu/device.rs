@@ -83,7 +83,7 @@ impl Gpu {
         let settings = Settings { kind, limits: options.limits, memory_bytes: planned, check };
         let policy = Policy::new(&info, Abilities::of(&device, adapter), settings);
         let hooks = Arc::new(Hooks::new()?);
-        let pipelines = Pipelines::new(&device, check, Arc::clone(&hooks))?;
+        let pipelines = Pipelines::new(&device, check, Arc::clone(&hooks));
         let (memory, timeout) = (Arc::new(Memory::new(budget)), options.chosen_timeout());
         let queue = Queue::new(&device, queue, &pipelines, &policy, &memory, timeout)?;
         static TOLD: AtomicBool = AtomicBool::new(false);

@@ -52,10 +52,7 @@ impl Description<'_> {
                 return Err(call.internal(format!("{} is smaller than its view", operand.name)));
             }
         }
-        let staging_bytes = match self.may_stage {
-            true => call.gpu.policy().scratch_bytes.min(call.gpu.limits().binding_bytes),
-            false => 0,
-        };
+        let staging_bytes = if self.may_stage { call.gpu.policy().bindable_bytes() } else { 0 };
         let executor = Executor { job: self, pipeline, wiring, cost };
         let whole = self.axes.iter().map(|axis| axis.span).collect();
         let launches =

@@ -1,10 +1,15 @@
 //! Shader reflection: the bindings and parameters that a kernel declares. The host finds both by
 //! name, so there is no layout to keep in step with the shader.
 
-use naga::{AddressSpace, ArraySize, GlobalVariable, Handle, Module, Type, TypeInner};
+use naga::{AddressSpace, ArraySize, Expression, GlobalVariable, Handle, Module, Type, TypeInner};
 
 /// The most bytes in a kernel's `Params`.
 pub(super) const PARAMS_BYTES: usize = 512;
+
+/// As in `shared/launch.wgsl`. They share the operands' group, since setting a second one would
+/// cost the host nearly as much as the dispatch.
+pub(super) const PARAMS_BINDING: u32 = 8;
+pub(super) const STATUS_BINDING: u32 = 9;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ScalarType {
@@ -17,7 +22,6 @@ pub(crate) enum ScalarType {
 #[derive(Clone)]
 pub(crate) struct Binding {
     pub name: String,
-    pub group: u32,
     pub index: u32,
     pub writable: bool,
     /// The type of its first number.
@@ -54,6 +58,16 @@ impl Interface {
     }
 }
 
+/// Whether any function of `module` touches the status words.
+pub(super) fn uses_status(module: &Module) -> bool {
+    let entries = module.entry_points.iter().map(|entry| &entry.function);
+    let functions = module.functions.iter().map(|(_, function)| function).chain(entries);
+    functions.flat_map(|function| function.expressions.iter()).any(|(_, expression)| {
+        matches!(*expression, Expression::GlobalVariable(global)
+            if module.global_variables[global].binding.is_some_and(|at| at.binding == STATUS_BINDING))
+    })
+}
+
 impl Binding {
     pub(super) fn of(module: &Module, global: &GlobalVariable) -> Option<Self> {
         let AddressSpace::Storage { access } = global.space else { return None };
@@ -66,7 +80,6 @@ impl Binding {
         let stride = is_open.then(|| words(module, last));
         Some(Self {
             name: global.name.clone()?,
-            group: place.group,
             index: place.binding,
             writable: access.contains(naga::StorageAccess::STORE),
             scalar: first_scalar(module, ty),

@@ -94,6 +94,10 @@ impl Kernel {
 
     /// Sets a constant, which the shader must use.
     pub fn with(mut self, name: &'static str, value: impl Into<Constant>) -> Self {
+        // A kernel with many constants is named at every call, and should allocate only once.
+        if self.constants.len() == self.constants.inline_size() {
+            self.constants.reserve_exact(8);
+        }
         self.constants.push((name, value.into()));
         self
     }

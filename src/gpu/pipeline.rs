@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::checker::{Checker, Instrument};
 use super::execute::copy_kernel;
 use super::hooks::Hooks;
-use super::interface::{Binding, Interface};
+use super::interface::{Binding, Interface, PARAMS_BINDING, STATUS_BINDING, uses_status};
 use super::limits::ALIGNMENT;
 use super::source::Source;
 use super::submit::seal_kernel;
@@ -23,9 +23,18 @@ pub(super) struct Pipeline {
     pub raw: wgpu::ComputePipeline,
     pub layout: wgpu::BindGroupLayout,
     pub interface: Interface,
+    uses_status: bool,
     /// Reads the checker's findings, if the kernel is instrumented.
     pub checker: Option<Arc<Checker>>,
     pub wirings: Mutex<Vec<Arc<Wiring>>>,
+}
+
+impl Pipeline {
+    /// The parameters, and then the status words. Those are bound only where they are used, since
+    /// they put a barrier between launches that share nothing else.
+    pub fn dynamic_bindings(&self) -> usize {
+        1 + usize::from(self.uses_status)
+    }
 }
 
 /// A kernel that is ready to compile.
@@ -39,8 +48,6 @@ pub(super) struct Shader {
 
 pub(super) struct Pipelines {
     device: wgpu::Device,
-    /// Group 1 of every kernel: its parameters and its status words.
-    pub launch_layout: wgpu::BindGroupLayout,
     check: bool,
     pub hooks: Arc<Hooks>,
     pub cache: Mutex<FastMap<Kernel, Arc<Pipeline>>>,
@@ -62,16 +69,9 @@ fn layout_entry(
 }
 
 impl Pipelines {
-    pub fn new(device: &wgpu::Device, check: bool, hooks: Arc<Hooks>) -> Result<Self> {
-        let entries = [
-            layout_entry(0, wgpu::BufferBindingType::Uniform, true),
-            layout_entry(1, wgpu::BufferBindingType::Storage { read_only: false }, true),
-        ];
-        let descriptor = wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries };
-        let launch_layout = guard::scoped(device, || device.create_bind_group_layout(&descriptor))
-            .map_err(|failure| Error::Internal { op: "Gpu::new", message: failure.to_string() })?;
+    pub fn new(device: &wgpu::Device, check: bool, hooks: Arc<Hooks>) -> Self {
         let (cache, copy) = Default::default();
-        Ok(Self { device: device.clone(), launch_layout, check, hooks, cache, copy })
+        Self { device: device.clone(), check, hooks, cache, copy }
     }
 
     pub fn get(&self, kernel: &Kernel) -> Result<Arc<Pipeline>> {
@@ -89,7 +89,7 @@ impl Pipelines {
             self.hooks.translate(kernel, |source| translate(kernel, source, self.check));
         let (module, checker) = translated.map_err(located)?;
         let mut interface = Interface::of(&module);
-        interface.bindings.retain(|binding| binding.group == 0);
+        interface.bindings.retain(|binding| binding.index != STATUS_BINDING);
         // A split job's bindings start at multiples of the alignment, where an element must too.
         let bytes = |binding: &Binding| 4 * binding.words_per_element() as u64;
         let is_odd = |binding: &&Binding| !ALIGNMENT.is_multiple_of(bytes(binding));
@@ -109,9 +109,12 @@ impl Pipelines {
     /// The caller holds the creation lock.
     pub fn compile(&self, name: String, shader: Shader) -> Result<Pipeline> {
         let Shader { module, interface, checker, trusted } = shader;
+        let uses_status = uses_status(&module);
+        let storage = |read_only| wgpu::BufferBindingType::Storage { read_only };
         let entries: Vec<_> = (interface.bindings.iter())
-            .map(|b| (b.index, wgpu::BufferBindingType::Storage { read_only: !b.writable }))
-            .map(|(index, ty)| layout_entry(index, ty, false))
+            .map(|binding| layout_entry(binding.index, storage(!binding.writable), false))
+            .chain([layout_entry(PARAMS_BINDING, wgpu::BufferBindingType::Uniform, true)])
+            .chain(uses_status.then(|| layout_entry(STATUS_BINDING, storage(false), true)))
             .collect();
 
         let device = &self.device;
@@ -124,7 +127,7 @@ impl Pipelines {
             });
             let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
                 label,
-                bind_group_layouts: &[Some(&layout), Some(&self.launch_layout)],
+                bind_group_layouts: &[Some(&layout)],
                 immediate_size: 0,
             });
             let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
@@ -145,7 +148,8 @@ impl Pipelines {
         .map_err(|failure| Error::Shader { kernel: name.clone(), message: failure.to_string() })?;
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let (id, checker) = (NEXT.fetch_add(1, Ordering::Relaxed), checker.map(Arc::new));
-        Ok(Pipeline { id, name, raw, layout, interface, checker, wirings: Mutex::default() })
+        let wirings = Mutex::default();
+        Ok(Pipeline { id, name, raw, layout, interface, uses_status, checker, wirings })
     }
 }
 

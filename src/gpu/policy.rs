@@ -2,7 +2,7 @@
 
 use super::abilities::{Abilities, Matrices};
 use super::limits::HARD_LOOP_STEPS;
-use super::{AdapterInfo, AdapterKind, Limits};
+use super::{AdapterInfo, AdapterKind, Lanes, Limits};
 
 /// How one device works. It follows from what the device is and from the options, and never from
 /// free memory or timing, so a plan built on it sums in the same order every time.
@@ -19,8 +19,7 @@ pub(crate) struct Policy {
     pub scratch_bytes: u64,
     /// Whether the driver holds up a submission until the one before has ended.
     pub submits_in_turn: bool,
-    /// The subgroup size over which a convolution broadcasts its weights: 8, 4, or 1 for none.
-    pub subgroup_size: usize,
+    pub lanes: Lanes,
     /// Whether kernels that are bound by memory move pairs of floats as 64-bit words.
     pub wide_words: bool,
     /// Whether the device has `f16`. A call asks `Gpu::uses_half`, which knows if it is allowed.
@@ -105,11 +104,12 @@ impl Policy {
     pub(super) fn new(adapter: &AdapterInfo, abilities: Abilities, settings: Settings) -> Self {
         let Settings { kind, memory_bytes, check, .. } = settings;
         // The checker holds every device to the cap, so that any of them shows a loop past it.
-        let is_capped = check || caps_loops(adapter);
+        let is_capped = check || is_old_lavapipe(adapter);
         let own = with_time_limits(adapter.limits, kind, is_capped);
         let is_cpu = kind == AdapterKind::Software;
-        // A GPU loads a value that all lanes need at no cost, so only a CPU gains by broadcasting.
         let subgroup_size = if is_cpu { abilities.subgroup_size } else { 1 };
+        // Mesa 22 and 25 take up to a minute to compile such a kernel, and 22 runs it slowly too.
+        let in_place = subgroup_size == 8 && is_lavapipe(adapter) && !is_old_lavapipe(adapter);
         let limits = own.lowered_to(settings.limits.unwrap_or(own));
         Self {
             limits,
@@ -118,18 +118,23 @@ impl Policy {
             memory_bytes,
             scratch_bytes: (memory_bytes / 16).clamp(1024, 64 << 20),
             submits_in_turn: is_lavapipe(adapter),
-            subgroup_size,
+            lanes: Lanes { subgroup_size, in_place },
             wide_words: subgroup_size == 8,
             half: abilities.half,
             matrices: abilities.matrices,
             kernels: if is_cpu { KernelChoices::CPU } else { KernelChoices::GPU },
         }
     }
+
+    /// The most scratch that one binding should take.
+    pub fn bindable_bytes(&self) -> u64 {
+        self.limits.binding_bytes.min(self.scratch_bytes)
+    }
 }
 
 /// The limits of `adapter`, whose own hold only its sizes so far.
 pub(super) fn limits_of(adapter: &AdapterInfo) -> Limits {
-    with_time_limits(adapter.limits, adapter.kind, caps_loops(adapter))
+    with_time_limits(adapter.limits, adapter.kind, is_old_lavapipe(adapter))
 }
 
 fn with_time_limits(sizes: Limits, kind: AdapterKind, is_capped: bool) -> Limits {
@@ -158,8 +163,8 @@ fn is_lavapipe(adapter: &AdapterInfo) -> bool {
     adapter.name.starts_with("llvmpipe")
 }
 
-/// Whether the driver may silently end long loops. Mesa 22's lavapipe does, and 26's does not.
-fn caps_loops(adapter: &AdapterInfo) -> bool {
+/// Such a driver may silently end long loops. Mesa 22's does, and 26's does not.
+fn is_old_lavapipe(adapter: &AdapterInfo) -> bool {
     let version = adapter.driver.split_once("Mesa ").and_then(|(_, rest)| rest.split_once('.'));
     let major = version.and_then(|(major, _)| major.parse::<u32>().ok());
     is_lavapipe(adapter) && major.is_none_or(|major| major < 26)
@@ -199,7 +204,8 @@ mod tests {
             assert_eq!(policy.submits_in_turn, in_turn, "{name}");
             assert_eq!(policy.limits.sum_terms, Limits::webgpu().sum_terms, "{name}");
             assert_eq!(policy.kernels == KernelChoices::CPU, kind == Software, "{name}");
-            assert_eq!(policy.subgroup_size > 1, kind == Software, "{name}");
+            assert_eq!(policy.lanes.broadcast(), kind == Software, "{name}");
+            assert_eq!(policy.lanes.in_place, driver.contains("Mesa 26"), "{name}");
         }
     }
 

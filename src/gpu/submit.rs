@@ -4,7 +4,7 @@ use std::mem::take;
 use std::sync::{Arc, OnceLock};
 
 use super::hooks::Hooks;
-use super::interface::PARAMS_BYTES;
+use super::interface::{PARAMS_BINDING, PARAMS_BYTES, STATUS_BINDING};
 use super::limits::ALIGNMENT;
 use super::memory::Buffer;
 use super::pipeline::{Pipeline, Pipelines};
@@ -111,7 +111,6 @@ pub(super) struct Submitter {
     pub most_dispatches: usize,
     params: wgpu::Buffer,
     status: wgpu::Buffer,
-    launch_group: wgpu::BindGroup,
     seal: Arc<Pipeline>,
     seal_group: wgpu::BindGroup,
     /// Bound in place of an empty operand: one to read, and one to write.
@@ -122,6 +121,19 @@ pub(super) struct Submitter {
 pub(super) fn range(buffer: &wgpu::Buffer, offset: u64, bytes: u64) -> wgpu::BindingResource<'_> {
     let size = wgpu::BufferSize::new(bytes);
     wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size })
+}
+
+/// One slot of each buffer. A dispatch moves them to its own by dynamic offsets.
+fn slot_entries<'a>(
+    params: &'a wgpu::Buffer,
+    status: &'a wgpu::Buffer,
+) -> [wgpu::BindGroupEntry<'a>; 2] {
+    [(PARAMS_BINDING, params, PARAMS_BYTES), (STATUS_BINDING, status, 4 * STATUS_WORDS)].map(
+        |(binding, buffer, bytes)| wgpu::BindGroupEntry {
+            binding,
+            resource: range(buffer, 0, bytes as u64),
+        },
+    )
 }
 
 impl Submitter {
@@ -139,25 +151,21 @@ impl Submitter {
             let mapped_at_creation = false;
             device.create_buffer(&wgpu::BufferDescriptor { label, size, usage, mapped_at_creation })
         };
-        let group = |layout, entries: &[wgpu::BindGroupEntry]| {
-            device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries })
-        };
         guard::scoped(device, || {
-            let (params_bytes, status_bytes) = (PARAMS_BYTES as u64, 4 * STATUS_WORDS as u64);
-            let params = buffer(slots * params_bytes, Usages::UNIFORM | Usages::COPY_DST);
+            let params = buffer(slots * PARAMS_BYTES as u64, Usages::UNIFORM | Usages::COPY_DST);
             let copied = Usages::COPY_SRC | Usages::COPY_DST;
             let status = buffer(slots * ALIGNMENT, Usages::STORAGE | copied);
-            let entries = [
-                wgpu::BindGroupEntry { binding: 0, resource: range(&params, 0, params_bytes) },
-                wgpu::BindGroupEntry { binding: 1, resource: range(&status, 0, status_bytes) },
-            ];
+            let seal_group = device.create_bind_group(&wgpu::BindGroupDescriptor {
+                label: None,
+                layout: &seal.layout,
+                entries: &slot_entries(&params, &status),
+            });
             let submitter = Self {
                 device: device.clone(),
                 queue,
                 most_dispatches: slots as usize - 1,
-                launch_group: group(&pipelines.launch_layout, &entries),
                 seal: Arc::clone(&seal),
-                seal_group: group(&seal.layout, &[]),
+                seal_group,
                 placeholders: [(); 2].map(|()| buffer(8 * ALIGNMENT, Usages::STORAGE)),
                 params,
                 status,
@@ -167,6 +175,14 @@ impl Submitter {
             (submitter, (0..BATCHES_IN_FLIGHT).map(report).collect())
         })
         .map_err(|failure| Error::NoAdapter { message: format!("the device failed: {failure}") })
+    }
+
+    /// What a bind group of `pipeline` holds beside its operands.
+    pub fn slot_entries(
+        &self,
+        pipeline: &Pipeline,
+    ) -> impl Iterator<Item = wgpu::BindGroupEntry<'_>> {
+        slot_entries(&self.params, &self.status).into_iter().take(pipeline.dynamic_bindings())
     }
 
     /// Leaves `open` empty. An error here means that the device is unusable: each command was
@@ -237,8 +253,8 @@ impl Submitter {
         let mut launch =
             |pipeline: &Pipeline, bindings, params: u32, slot: u32, [x, y, z]: [u32; 3]| {
                 pass.set_pipeline(&pipeline.raw);
-                pass.set_bind_group(0, bindings, &[]);
-                pass.set_bind_group(1, &self.launch_group, &[params, slot * ALIGNMENT as u32]);
+                let offsets = [params, slot * ALIGNMENT as u32];
+                pass.set_bind_group(0, bindings, &offsets[..pipeline.dynamic_bindings()]);
                 pass.dispatch_workgroups(x, y, z);
             };
         if self.hooks.kills_pass() {

@@ -41,7 +41,7 @@ impl Call<'_> {
 
     /// The longest piece of a tensor that one workgroup can be given, wherever it lies.
     pub(super) fn bindable_words(self) -> usize {
-        (self.gpu.limits().binding_bytes.min(self.gpu.policy().scratch_bytes) / 4) as usize
+        (self.gpu.policy().bindable_bytes() / 4) as usize
     }
 }
 

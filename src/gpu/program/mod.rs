@@ -12,7 +12,7 @@ pub(crate) use declarations::MAX_BINDINGS;
 
 use super::checker::{CUSTOM_STATUS, Instrument};
 use super::dispatch::Invocation;
-use super::interface::Interface;
+use super::interface::{Interface, PARAMS_BINDING};
 use super::limits::HARD_LOOP_STEPS;
 use super::pipeline::{Pipeline, Shader};
 use super::region::{Bound, Window};
@@ -70,7 +70,7 @@ impl Program {
         let mut interface = Interface::of(&module);
         // The runtime chooses where bindings go, whatever the source says.
         for (index, binding) in (0..).zip(&mut interface.bindings) {
-            (binding.group, binding.index) = (0, index);
+            binding.index = index;
         }
         let needs = limits::check(gpu, &module, &info, entry)?;
         Ok(Self {
@@ -102,7 +102,7 @@ impl Program {
             let name = global.name.as_deref().unwrap_or_default();
             if let Some(place) = global.binding.as_mut().filter(|_| name != CUSTOM_STATUS) {
                 let own = interface.bindings.iter().find(|binding| binding.name == name);
-                (place.group, place.binding) = own.map_or((1, 0), |own| (own.group, own.index));
+                (place.group, place.binding) = (0, own.map_or(PARAMS_BINDING, |own| own.index));
             }
         }
         Ok(Shader { module, interface, checker: Some(checker), trusted: false })

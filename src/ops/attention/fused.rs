@@ -37,7 +37,7 @@ pub(super) fn forward_by(
         }
 
         // A whole tile may be too much for a small binding, and is then cut where it must be.
-        let room = call.gpu.limits().binding_bytes.min(call.gpu.policy().scratch_bytes);
+        let room = call.gpu.policy().bindable_bytes();
         let granule = |len| if Cost::product([4, len, WIDEST]) <= room { len } else { 1 };
         let axes = [
             Axis::parallel("outer", outer),

@@ -3,7 +3,7 @@
 use super::matrix_check;
 use super::problem::{EmptyRows, Problem};
 use crate::Result;
-use crate::gpu::{Call, Cost, Kernel, Matrices};
+use crate::gpu::{Call, Cost, Kernel, Lanes, Matrices};
 use crate::ops::matrices;
 
 /// The columns of the values that one workgroup takes. Each such tile computes the scores again.
@@ -30,7 +30,7 @@ pub(super) struct Sizes {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Method {
     /// In registers, for a CPU, which loads so many `words` at once.
-    Direct { subgroup_size: usize, words: usize, depth: usize },
+    Direct { lanes: Lanes, words: usize, depth: usize },
     /// Through workgroup memory.
     Tiled { rows: usize, half: bool },
     /// The same, on cooperative matrices.
@@ -41,8 +41,9 @@ impl Method {
     pub const PLAIN_HALF: Self = Self::Tiled { rows: TILES[0], half: true };
 
     pub fn all() -> impl Iterator<Item = Self> {
-        let direct = [(4, 1), (8, 1), (8, 2)].into_iter().flat_map(|(subgroup_size, words)| {
-            DEPTHS.map(|depth| Self::Direct { subgroup_size, words, depth })
+        let direct = Lanes::SOFTWARE.into_iter().flat_map(|lanes| {
+            let of_words = move |words| DEPTHS.map(|depth| Self::Direct { lanes, words, depth });
+            (1..=lanes.widest_load()).flat_map(of_words)
         });
         let tiled = [false, true].into_iter().flat_map(Self::tiled);
         direct.chain(tiled).chain(matrices::all().map(Self::Matrix))
@@ -54,17 +55,17 @@ impl Method {
 
     /// Whether this device has a fused kernel for heads of these widths.
     pub fn takes(call: Call<'_>, problem: &Problem) -> bool {
-        let deepest = if call.gpu.policy().subgroup_size > 1 { DEPTHS[1] } else { WIDEST };
+        let deepest = if call.gpu.policy().lanes.broadcast() { DEPTHS[1] } else { WIDEST };
         (1..=deepest).contains(&problem.depth()) && problem.columns() <= WIDEST
     }
 
     /// Also compiles those that it would choose for other numbers of heads and rows.
     pub fn choose(call: Call<'_>, sizes: Sizes, lies_in_pairs: bool) -> Result<Self> {
         let policy = call.gpu.policy();
-        if policy.subgroup_size > 1 {
-            let words = if policy.wide_words && lies_in_pairs { 2 } else { 1 };
+        if policy.lanes.broadcast() {
+            let words = if lies_in_pairs { policy.lanes.widest_load() } else { 1 };
             let depth = DEPTHS[usize::from(sizes.depth > DEPTHS[0])];
-            return Ok(Self::Direct { subgroup_size: policy.subgroup_size, words, depth });
+            return Ok(Self::Direct { lanes: policy.lanes, words, depth });
         }
         let agrees = |matrices| matrix_check::agrees(call, matrices);
         if let Some(matrices) = matrices::checked(call, "attention", agrees)? {
@@ -107,11 +108,11 @@ impl Method {
 
     pub fn kernel(self) -> Kernel {
         let kernel = match self {
-            Self::Direct { subgroup_size, words, depth } => Kernel::new("attention/direct")
-                .with("subgroup_size", subgroup_size)
-                .with("words", words)
-                .with("depth", depth)
-                .with("keys", self.keys()),
+            Self::Direct { lanes, words, depth } => (lanes
+                .named_in(Kernel::new("attention/direct")))
+            .with("words", words)
+            .with("depth", depth)
+            .with("keys", self.keys()),
             // Each invocation has 4 rows. With 8, NAK spills and FXC takes too long.
             Self::Tiled { rows, half } => {
                 Kernel::new("attention/tiled").with("workgroup_size", 4 * rows).with("half", half)

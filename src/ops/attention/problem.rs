@@ -141,8 +141,10 @@ impl Problem {
     }
 
     /// `[.., L, last]`.
-    pub fn shape_with(&self, last: usize) -> Vec<usize> {
-        [&self.query.shape()[..=self.row_axis()], &[last]].concat()
+    pub fn shape_with(&self, last: usize) -> SmallVec<[usize; 6]> {
+        let mut shape = SmallVec::from_slice(self.query.shape());
+        shape[self.row_axis() + 1] = last;
+        shape
     }
 
     pub fn operands(&self) -> [Option<&Strided>; 4] {

@@ -8,6 +8,7 @@ use super::method::{
 };
 use super::{Geometry, winograd};
 use crate::Gpu;
+use crate::gpu::Lanes;
 use crate::ops::matrices;
 
 /// The two computations that all passes of a convolution come down to.
@@ -71,18 +72,18 @@ impl Problem {
     /// Every method that can solve this on `gpu`.
     pub fn candidates(&self, gpu: &Gpu) -> Vec<Method> {
         let Self { computation, geometry, winograd } = *self;
-        let blocks = |subgroup_size| match computation {
-            Correlation => direct_blocks(subgroup_size),
-            WeightGradient => weight_direct_blocks(subgroup_size),
+        let blocks = |lanes| match computation {
+            Correlation => direct_blocks(lanes),
+            WeightGradient => weight_direct_blocks(lanes),
         };
         let tiles = match computation {
             Correlation => TILES.to_vec(),
             WeightGradient => WEIGHT_TILES.map(|side| Tile { block: side, pixels: side }).to_vec(),
         };
-        let mut subgroup_sizes = vec![1, gpu.policy().subgroup_size];
-        subgroup_sizes.dedup();
-        let direct = subgroup_sizes.into_iter().flat_map(|subgroup_size| {
-            blocks(subgroup_size).iter().map(move |&block| Family::Direct { block, subgroup_size })
+        let mut all_lanes = vec![Lanes::APART, gpu.policy().lanes];
+        all_lanes.dedup();
+        let direct = all_lanes.into_iter().flat_map(|lanes| {
+            blocks(lanes).iter().map(move |&block| Family::Direct { block, lanes })
         });
         let families = direct.chain(tiles.into_iter().map(Family::Tiled));
         let mut methods: Vec<Method> = families.clone().map(Method::from).collect();
@@ -93,7 +94,7 @@ impl Problem {
     }
 
     pub fn heuristic(&self, gpu: &Gpu) -> Choice {
-        let (subgroup_size, choices) = (gpu.policy().subgroup_size, gpu.policy().kernels);
+        let (lanes, choices) = (gpu.policy().lanes, gpu.policy().kernels);
         let is_direct = choices.direct_convolution;
         let Self { computation, geometry, winograd } = *self;
         let half = half_families(gpu, computation).first().copied();
@@ -114,11 +115,10 @@ impl Problem {
                 }
             }
             WeightGradient => {
-                let block =
-                    best_block(weight_direct_blocks(subgroup_size), geometry.output_channels);
+                let block = best_block(weight_direct_blocks(lanes), geometry.output_channels);
                 let side = weight_tile(&geometry);
                 let (family, least_channels) = match is_direct {
-                    true => (Family::Direct { block, subgroup_size }, 64),
+                    true => (Family::Direct { block, lanes }, 64),
                     false => (Family::Tiled(Tile { block: side, pixels: side }), 96),
                 };
                 let exact = or_winograd([family; 2], &geometry, winograd, least_channels);
@@ -134,13 +134,13 @@ impl Problem {
 }
 
 fn direct(gpu: &Gpu, geometry: &Geometry, winograd: bool) -> Choice {
-    let subgroup_size = gpu.policy().subgroup_size;
+    let lanes = gpu.policy().lanes;
     // One step of the widest block cannot be cut, and may not fit small limits.
-    let has_room = gpu.limits().binding_bytes.min(gpu.policy().scratch_bytes) >= 1 << 16;
+    let has_room = gpu.policy().bindable_bytes() >= 1 << 16;
     let families = [geometry.taps == [1; 2], true].map(|is_pointwise| {
         let suits = |&&block: &&usize| (is_pointwise && has_room) || block != POINTWISE_BLOCK;
-        let blocks = direct_blocks(subgroup_size).iter().filter(suits);
-        Family::Direct { block: best_block(blocks, geometry.output_channels), subgroup_size }
+        let blocks = direct_blocks(lanes).iter().filter(suits);
+        Family::Direct { block: best_block(blocks, geometry.output_channels), lanes }
     });
     or_winograd(families, geometry, winograd, 64)
 }

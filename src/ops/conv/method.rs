@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Geometry;
-use crate::gpu::{Kernel, Matrices};
+use crate::gpu::{Kernel, Lanes, Matrices};
 
 /// Neighbouring taps of one row, which the direct kernel unrolls.
 #[derive(Clone, Copy)]
@@ -67,8 +67,8 @@ pub(super) const WEIGHT_TILES: [usize; 2] = [64, 128];
 /// A kernel family with its tile. `block` is the output channels that are computed together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
-    /// Each invocation keeps its own tile, and a subgroup of this size loads weights together.
-    Direct { block: usize, subgroup_size: usize },
+    /// Each invocation keeps its own tile, and a CPU's lanes load weights together.
+    Direct { block: usize, lanes: Lanes },
     /// Implicit GEMM through workgroup memory.
     Tiled(Tile),
     /// [`Family::Tiled`] with its operands in `f16`. A correlation's is on [`HALF_TILE`].
@@ -99,9 +99,9 @@ impl fmt::Display for Method {
             f.write_str("winograd-")?;
         }
         match self.family {
-            Family::Direct { block, subgroup_size: 1 } => write!(f, "direct-{block}"),
-            Family::Direct { block, subgroup_size } => {
-                write!(f, "direct-{block}-shared-{subgroup_size}")
+            Family::Direct { block, lanes: Lanes::APART } => write!(f, "direct-{block}"),
+            Family::Direct { block, lanes } => {
+                write!(f, "direct-{block}-shared-{}", lanes.subgroup_size)
             }
             Family::Tiled(Tile { block, pixels }) => write!(f, "tiled-{block}x{pixels}"),
             Family::Half => f.write_str("tiled-f16"),
@@ -133,13 +133,13 @@ pub(super) struct Variant {
 }
 
 /// The blocks of the direct kernel. A GPU takes it only for narrow layers, and needs fewer.
-pub(super) fn direct_blocks(subgroup_size: usize) -> &'static [usize] {
-    if subgroup_size == 8 { &[4, 8, 12, 16, 24, 32, POINTWISE_BLOCK] } else { &DIRECT_BLOCKS }
+pub(super) fn direct_blocks(lanes: Lanes) -> &'static [usize] {
+    if lanes.in_place { &[4, 8, 12, 16, 24, 32, POINTWISE_BLOCK] } else { &DIRECT_BLOCKS }
 }
 
 /// The blocks of the direct weight gradient. The widest does not fit a GPU's registers.
-pub(super) fn weight_direct_blocks(subgroup_size: usize) -> &'static [usize] {
-    &WEIGHT_DIRECT_BLOCKS[..if subgroup_size > 1 { 4 } else { 3 }]
+pub(super) fn weight_direct_blocks(lanes: Lanes) -> &'static [usize] {
+    &WEIGHT_DIRECT_BLOCKS[..if lanes.broadcast() { 4 } else { 3 }]
 }
 
 /// The side of a tiled weight gradient's tile.
@@ -148,16 +148,16 @@ pub(super) fn weight_tile(geometry: &Geometry) -> usize {
 }
 
 /// The runs that a direct kernel has. On a GPU, a step's weights must fit the scalar registers.
-pub(super) fn runs(block: usize, subgroup_size: usize) -> impl Iterator<Item = Run> {
-    RUNS.into_iter().filter(move |run| match subgroup_size {
+pub(super) fn runs(block: usize, lanes: Lanes) -> impl Iterator<Item = Run> {
+    RUNS.into_iter().filter(move |run| match lanes.subgroup_size {
         1 => run.taps * block <= 60,
         _ => run.taps == 1 || block != POINTWISE_BLOCK,
     })
 }
 
 /// A CPU runs a workgroup as one vector, so there it need be no wider.
-pub(super) fn direct_workgroup_size(subgroup_size: usize) -> usize {
-    if subgroup_size > 1 { 8 } else { 64 }
+pub(super) fn direct_workgroup_size(lanes: Lanes) -> usize {
+    if lanes.broadcast() { 8 } else { 64 }
 }
 
 /// The depthwise kernels' variant for `geometry`, if they have one.
@@ -174,12 +174,8 @@ pub(super) fn with_patch(kernel: Kernel, Patch { taps, stride }: Patch) -> Kerne
 
 impl Variant {
     /// A `tall` variant computes several rows of a 3×3 filter's outputs, which then have common inputs.
-    pub fn direct(
-        block: usize,
-        subgroup_size: usize,
-        Run { taps, stride }: Run,
-        tall: bool,
-    ) -> Self {
+    pub fn direct(block: usize, lanes: Lanes, Run { taps, stride }: Run, tall: bool) -> Self {
+        let subgroup_size = lanes.subgroup_size;
         let rows = if tall { 4 } else { 1 };
         // A GPU's sums must fit its registers; a CPU keeps them in its cache, and saves loads.
         let pixels = if subgroup_size == 8 || (block * rows <= 16 && rows == 1) { 8 } else { 4 };
@@ -192,20 +188,15 @@ impl Variant {
             (8, 5..) => (multiply_adds / (block * pixels * taps)).clamp(1, 4),
             _ => 1,
         };
-        let words = match subgroup_size {
-            1 => 4,
-            8 => 2,
-            _ => 1,
-        };
-        let patches = direct_workgroup_size(subgroup_size);
-        let kernel = Kernel::new("conv/direct")
+        let words = if lanes.broadcast() { lanes.widest_load() } else { 4 };
+        let patches = direct_workgroup_size(lanes);
+        let kernel = (lanes.named_in(Kernel::new("conv/direct")))
             .with("block", block)
             .with("rows", rows)
             .with("pixels", pixels)
             .with("chunk", chunk)
             .with("taps", taps)
             .with("stride", stride)
-            .with("subgroup_size", subgroup_size)
             .with("words", words)
             .with("workgroup_size", patches);
         let packing = Packing { block, chunk, taps, words_per_load: words };
@@ -248,22 +239,17 @@ impl Variant {
                 && geometry.stride[1] == stride
                 && geometry.dilation[1] == 1
         };
-        let direct = |block, subgroup_size| {
-            let run = runs(block, subgroup_size).find(fits).unwrap_or(Run { taps: 1, stride: 1 });
-            Self::direct(
-                block,
-                subgroup_size,
-                run,
-                block == DIRECT_BLOCKS[0] && geometry.is_plain_3x3(),
-            )
+        let direct = |block, lanes| {
+            let run = runs(block, lanes).find(fits).unwrap_or(Run { taps: 1, stride: 1 });
+            Self::direct(block, lanes, run, block == DIRECT_BLOCKS[0] && geometry.is_plain_3x3())
         };
         match (family, patch_of(geometry)) {
-            (Family::Direct { block, subgroup_size }, _) => direct(block, subgroup_size),
+            (Family::Direct { block, lanes }, _) => direct(block, lanes),
             (Family::Tiled(tile), _) => Self::tiled(tile, false),
             (Family::Half, _) => Self::tiled(HALF_TILE, true),
             (Family::Matrix(matrices), _) => Self::matrix(matrices),
             (Family::Depthwise, Some(patch)) => Self::depthwise(patch),
-            (Family::Depthwise, None) => direct(DIRECT_BLOCKS[0], 1),
+            (Family::Depthwise, None) => direct(DIRECT_BLOCKS[0], Lanes::APART),
         }
     }
 }

@@ -149,27 +149,28 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     use method::{DIRECT_BLOCKS, HALF_TILE, PATCHES, Run, TILES, Variant, WEIGHT_TILES};
     use weight_gradient::WeightVariant;
 
+    use crate::gpu::Lanes;
+
     let mut kernels = vec![filter::pack_kernel(false)];
     let [input, output, pack] = winograd::kernels(Activation::Identity);
     kernels.extend([input, pack]);
     kernels.extend(winograd_weight::kernels().into_iter().chain(split_sum::kernels()));
     // Those that end in the epilogue.
     let mut fusing = vec![phases::interleave_kernel(), output];
-    for subgroup_size in [1, 4, 8] {
+    for lanes in [Lanes::APART].into_iter().chain(Lanes::SOFTWARE) {
         fusing.push(
-            Variant::direct(DIRECT_BLOCKS[0], subgroup_size, Run { taps: 3, stride: 1 }, true)
-                .kernel,
+            Variant::direct(DIRECT_BLOCKS[0], lanes, Run { taps: 3, stride: 1 }, true).kernel,
         );
-        for &block in method::direct_blocks(subgroup_size) {
+        for &block in method::direct_blocks(lanes) {
             fusing.extend(
-                method::runs(block, subgroup_size)
-                    .map(|run| Variant::direct(block, subgroup_size, run, false).kernel),
+                method::runs(block, lanes)
+                    .map(|run| Variant::direct(block, lanes, run, false).kernel),
             );
         }
         kernels.extend(
-            method::weight_direct_blocks(subgroup_size)
+            method::weight_direct_blocks(lanes)
                 .iter()
-                .map(|&block| WeightVariant::direct(block, subgroup_size).kernel),
+                .map(|&block| WeightVariant::direct(block, lanes).kernel),
         );
     }
     fusing.extend(TILES.map(|tile| Variant::tiled(tile, false).kernel));

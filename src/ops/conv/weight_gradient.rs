@@ -8,7 +8,7 @@ use super::reach::{box_around, xy};
 use super::split_sum::{in_parts, parts_within_limit};
 use super::{Geometry, winograd_weight};
 use crate::Result;
-use crate::gpu::{Axis, Call, Cost, Kernel, Matrices, Span, Storage};
+use crate::gpu::{Axis, Call, Cost, Kernel, Lanes, Matrices, Span, Storage};
 use crate::ops::matrices;
 
 /// A weight gradient's kernel, and the channels and terms that one of its workgroups sums.
@@ -19,12 +19,11 @@ pub(super) struct WeightVariant {
 }
 
 impl WeightVariant {
-    pub fn direct(block: usize, subgroup_size: usize) -> Self {
-        let workgroup_size = direct_workgroup_size(subgroup_size);
-        let kernel = Kernel::new("conv/weight_direct")
+    pub fn direct(block: usize, lanes: Lanes) -> Self {
+        let workgroup_size = direct_workgroup_size(lanes);
+        let kernel = (lanes.named_in(Kernel::new("conv/weight_direct")))
             .with("block", block)
-            .with("round", if subgroup_size > 1 { 4 } else { 1 })
-            .with("subgroup_size", subgroup_size)
+            .with("round", if lanes.broadcast() { 4 } else { 1 })
             .with("workgroup_size", workgroup_size);
         Self { kernel, tile: Some([block, 4 * workgroup_size]) }
     }
@@ -47,12 +46,12 @@ impl WeightVariant {
 
     pub fn of(family: Family, geometry: &Geometry) -> Self {
         match (family, patch_of(geometry)) {
-            (Family::Direct { block, subgroup_size }, _) => Self::direct(block, subgroup_size),
+            (Family::Direct { block, lanes }, _) => Self::direct(block, lanes),
             (Family::Tiled(Tile { block, .. }), _) => Self::tiled(block, false),
             (Family::Half, _) => Self::tiled(weight_tile(geometry), true),
             (Family::Matrix(matrices), _) => Self::matrix(matrices),
             (Family::Depthwise, Some(patch)) => Self::depthwise(patch),
-            (Family::Depthwise, None) => Self::direct(WEIGHT_DIRECT_BLOCKS[0], 1),
+            (Family::Depthwise, None) => Self::direct(WEIGHT_DIRECT_BLOCKS[0], Lanes::APART),
         }
     }
 
@@ -117,7 +116,7 @@ pub(super) fn sum_products(
     let [block, term_block] = variant.tile.unwrap_or([1, terms]);
     // A whole tile of sums may be too much for a small binding, so it may be cut where it must.
     let tile_bytes = Cost::product([4, block.min(output_channels), term_block.min(terms)]);
-    let fits = tile_bytes <= call.gpu.limits().binding_bytes.min(call.gpu.policy().scratch_bytes);
+    let fits = tile_bytes <= call.gpu.policy().bindable_bytes();
     let axes = [
         Axis::parallel("groups", groups),
         Axis::parallel("parts", part_count),

@@ -1,14 +1,8 @@
 //! What a matrix product fuses: the host's side of `shaders/product/epilogue.wgsl`.
 
 use super::stack::Stack;
-use crate::gpu::{Job, Kernel, Span};
+use crate::gpu::{Job, Span};
 use crate::ops::{Activation, Strided};
-
-/// The variant of `kernel` that can apply `activation`. The smooth ones are slow to compile, so they
-/// have their own.
-pub(super) fn with_activation(kernel: Kernel, activation: Activation) -> Kernel {
-    kernel.with("smooth", activation.is_smooth()).with("activations", Activation::NAMES)
-}
 
 /// Makes a product `activation((scale * sum + bias) * gain + residual)`.
 #[derive(Clone, Copy)]

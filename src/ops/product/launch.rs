@@ -1,6 +1,6 @@
 //! The jobs of one stack of products.
 
-use super::epilogue::{Destination, with_activation};
+use super::epilogue::Destination;
 use super::method::{Method, Sizes};
 use super::stack::Stack;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span};
@@ -8,7 +8,7 @@ use crate::ops::Activation;
 use crate::{DType, Result, Tensor};
 
 pub(super) fn join_kernel(activation: Activation) -> Kernel {
-    with_activation(Kernel::new("product/join"), activation)
+    activation.fused_into(Kernel::new("product/join"))
 }
 
 /// `a` `[outer, inner, rows, depth]` and `b` `[outer, inner, columns, depth]`.
@@ -56,7 +56,7 @@ impl Factors {
         let part_depth = if parts == 1 { depth } else { depth.div_ceil(parts).next_multiple_of(2) };
         // A whole tile may be too much for small limits, and is then cut where it must be.
         let (limits, tile) = (call.gpu.limits(), method.tile());
-        let room = limits.binding_bytes.min(call.gpu.policy().scratch_bytes);
+        let room = call.gpu.policy().bindable_bytes();
         let least = method.cost(Sizes { batch: 1, rows: tile[0], columns: tile[1], depth: 2 });
         let fits = Cost::product([4, tile[0], tile[1]]) <= room && least.steps <= limits.loop_steps;
         let granules = if fits { tile } else { [2; 2] };

@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use super::epilogue::with_activation;
 use super::matrix_check;
 use crate::Result;
-use crate::gpu::{Call, Cost, Kernel, Matrices, hooks};
+use crate::gpu::{Call, Cost, Kernel, Lanes, Matrices, hooks};
 use crate::ops::Activation;
 use crate::ops::conv::parts_within_limit;
 use crate::ops::matrices;
@@ -32,7 +31,7 @@ pub(super) struct Sizes {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Method {
     /// Each invocation keeps its own sums, for a CPU, which loads so many `words` at once.
-    Direct { subgroup_size: usize, words: usize },
+    Direct { lanes: Lanes, words: usize },
     /// Square tiles in workgroup memory.
     Tiled { block: usize, half: bool },
     /// The same on cooperative matrices, in `f16`.
@@ -55,11 +54,15 @@ impl Method {
     pub const PLAIN: Self = Self::Tiled { block: BLOCKS[1], half: false };
 
     pub fn all() -> impl Iterator<Item = Self> {
-        let direct = [(4, 1), (8, 1), (8, 2)]
-            .map(|(subgroup_size, words)| Self::Direct { subgroup_size, words });
+        let direct = Lanes::SOFTWARE.into_iter().flat_map(Self::direct);
         let tiled = [false, true].map(|half| BLOCKS.map(|block| Self::Tiled { block, half }));
         let on_matrices = matrices::all().flat_map(Self::on_matrices);
-        direct.into_iter().chain(tiled.into_iter().flatten()).chain(on_matrices)
+        direct.chain(tiled.into_iter().flatten()).chain(on_matrices)
+    }
+
+    /// Those with the widest loads first.
+    fn direct(lanes: Lanes) -> impl Iterator<Item = Self> {
+        (1..=lanes.widest_load()).rev().map(move |words| Self::Direct { lanes, words })
     }
 
     /// A subgroup's sums take at most 16 matrices, which bounds the tile.
@@ -70,17 +73,15 @@ impl Method {
 
     /// All that this call may use at any size, the fastest on large matrices first.
     pub fn suited(call: Call<'_>) -> Result<Vec<Self>> {
-        let policy = call.gpu.policy();
-        let direct = |words| Self::Direct { subgroup_size: policy.subgroup_size, words };
+        let lanes = call.gpu.policy().lanes;
         let half = multiplies_in_half(call);
         let tiled = |block| Self::Tiled { block, half };
         let agrees = |matrices| matrix_check::agrees(call, matrices);
         let matrices = if half { matrices::checked(call, "matrix product", agrees)? } else { None };
         Ok(match matrices {
             Some(matrices) => Self::on_matrices(matrices).chain([tiled(BLOCKS[2])]).collect(),
-            None if policy.subgroup_size == 1 => BLOCKS.map(tiled).into(),
-            None if policy.wide_words => vec![direct(2), direct(1)],
-            None => vec![direct(1)],
+            None if lanes.broadcast() => Self::direct(lanes).collect(),
+            None => BLOCKS.map(tiled).into(),
         })
     }
 
@@ -111,9 +112,7 @@ impl Method {
     /// The rows and the columns that one workgroup computes.
     pub fn tile(self) -> [usize; 2] {
         match self {
-            // The drivers with narrower subgroups compile more slowly.
-            Self::Direct { subgroup_size: 8, .. } => [96, 64],
-            Self::Direct { .. } => [32, 64],
+            Self::Direct { lanes, .. } => [if lanes.in_place { 96 } else { 32 }, 64],
             Self::Tiled { block, .. } | Self::Matrix { block, .. } => [block; 2],
         }
     }
@@ -121,11 +120,10 @@ impl Method {
     pub fn kernel(self, activation: Activation) -> Kernel {
         let [rows, columns] = self.tile();
         let kernel = match self {
-            Self::Direct { subgroup_size, words } => Kernel::new("product/direct")
+            Self::Direct { lanes, words } => (lanes.named_in(Kernel::new("product/direct")))
                 .with("rows", rows)
                 .with("columns", columns)
-                .with("chunk", subgroup_size)
-                .with("subgroup_size", subgroup_size)
+                .with("chunk", lanes.subgroup_size)
                 .with("words", words),
             Self::Tiled { block, half } => {
                 Kernel::new("product/tiled").with("block", block).with("half", half)
@@ -134,7 +132,7 @@ impl Method {
                 matrices::kernel("product/matrix", matrices).with("block", block)
             }
         };
-        with_activation(kernel, activation)
+        activation.fused_into(kernel)
     }
 
     fn grid(self, sizes: Sizes) -> [usize; 3] {
@@ -166,8 +164,8 @@ impl Method {
         let each = sizes.depth as u64 + 2 * Cost::ACCESS;
         let work = self.padded_area(sizes).saturating_mul(sizes.batch as u64).saturating_mul(each);
         let steps = match self {
-            Self::Direct { subgroup_size, .. } => {
-                sizes.depth.div_ceil(subgroup_size) + sizes.rows.min(self.tile()[0]) + 3
+            Self::Direct { lanes, .. } => {
+                sizes.depth.div_ceil(lanes.subgroup_size) + sizes.rows.min(self.tile()[0]) + 3
             }
             Self::Tiled { .. } => sizes.depth.div_ceil(8) + 18,
             Self::Matrix { .. } => matrices::loop_steps(sizes.depth as u64) as usize,

@@ -126,7 +126,7 @@ fn multiply(
     };
     let (mut rows, mut columns) = (along(row_axis, B), along(column_axis, A));
     let mut batch = merged_batch(views);
-    batch.retain(|&outer| !(absorbs(&mut rows, outer, B) || absorbs(&mut columns, outer, A)));
+    batch.retain(|&mut outer| !(absorbs(&mut rows, outer, B) || absorbs(&mut columns, outer, A)));
 
     let depth = a.shape()[column_axis];
     let mut factors = [(A, &a, a.strides()[column_axis]), (B, &b, b.strides()[row_axis])];

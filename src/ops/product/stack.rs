@@ -3,6 +3,8 @@
 //! A kernel walks two batch axes, rows and columns. A job's operand is a box in a dense array, so
 //! each of the four is matched with a dimension of an array that the storage can be seen as.
 
+use smallvec::SmallVec;
+
 use crate::gpu::{Call, Job, Span, Storage};
 use crate::ops::Strided;
 use crate::{DType, Result, Tensor};
@@ -16,6 +18,8 @@ pub(in crate::ops) struct Dimension<const N: usize> {
     pub strides: [usize; N],
 }
 
+type Batch<const N: usize> = SmallVec<[Dimension<N>; 2]>;
+
 impl<const N: usize> Dimension<N> {
     const SINGLE: Self = Self { len: 1, strides: [0; N] };
 
@@ -27,11 +31,9 @@ impl<const N: usize> Dimension<N> {
 }
 
 /// The fewest axes that visit the batch of `views`, which have all but their last two in common.
-pub(in crate::ops) fn merged_batch<const N: usize>(
-    views: [Option<&Strided>; N],
-) -> Vec<Dimension<N>> {
+pub(in crate::ops) fn merged_batch<const N: usize>(views: [Option<&Strided>; N]) -> Batch<N> {
     let shape = views.iter().flatten().next().map_or(&[][..], |view| view.shape());
-    let mut batch: Vec<Dimension<N>> = Vec::new();
+    let mut batch = Batch::new();
     for (axis, &len) in shape.iter().enumerate().rev().skip(2).filter(|&(_, &len)| len != 1) {
         let outer = Dimension { len, strides: views.map(|v| v.map_or(0, |v| v.strides()[axis])) };
         match batch.iter_mut().find_map(|inner| Some((inner.within(outer)?, inner))) {
@@ -46,7 +48,7 @@ pub(in crate::ops) fn merged_batch<const N: usize>(
 /// Calls `run` with the two longest axes of `batch`, once for each position along the others. It
 /// also gets that position's offset in each operand.
 pub(in crate::ops) fn for_each_stack<const N: usize>(
-    mut batch: Vec<Dimension<N>>,
+    mut batch: Batch<N>,
     mut run: impl FnMut([Dimension<N>; 2], [usize; N]) -> Result<()>,
 ) -> Result<()> {
     batch.sort_by_key(|dimension| dimension.len);

@@ -122,7 +122,8 @@ impl Problem<'_> {
 
     fn variant(&self) -> Gather {
         let policy = self.call.gpu.policy();
-        let (narrow, broadcasts) = (policy.kernels.narrow_workgroups, policy.subgroup_size == 8);
+        let (narrow, broadcasts) =
+            (policy.kernels.narrow_workgroups, policy.lanes.subgroup_size == 8);
         Gather::new(self.method(), self.channel_group(), narrow, broadcasts)
     }
 

@@ -1,8 +1,7 @@
 //! Every kernel variant, whichever one the heuristic would choose.
 
-use std::collections::BTreeSet;
-
-use inbounds::internals::{compiled_kernels, kernel_sources, with_conv_method};
+use inbounds::internals::{compiled_kernels, with_conv_method};
+use inbounds::variants::Variant;
 
 use super::definition::{LAYER, Layer};
 use crate::support::{Random, gpu, gpus};
@@ -49,7 +48,6 @@ fn layers(random: &mut Random) -> Vec<Layer> {
 #[test]
 fn every_variant_matches_the_definition() {
     let mut random = Random::new(7);
-    let mut subgroups = BTreeSet::new();
     for (seed, layer) in layers(&mut random).into_iter().enumerate() {
         let case = layer.with_data(seed as u64);
         let ((), mut methods) = with_conv_method("", || case.check(gpu(), "default"));
@@ -57,9 +55,6 @@ fn every_variant_matches_the_definition() {
             methods.retain(|method| method == "depthwise");
         }
         for method in &methods {
-            subgroups.extend(
-                method.split_once("shared-").map(|(_, size)| format!("subgroup_size={size} ")),
-            );
             // Splitting is the same for all tiles of a family, so one of each is enough.
             let split = ["direct-12", "tiled-64x64", "depthwise"]
                 .iter()
@@ -70,17 +65,12 @@ fn every_variant_matches_the_definition() {
         }
     }
 
-    subgroups.insert("subgroup_size=1 ".into());
-    let runs_here = |name: &str| {
-        !name.contains("subgroup_size=") || subgroups.iter().any(|subgroup| name.contains(subgroup))
-    };
     // The f16 variants and the smooth activations have tests of their own.
-    let runs_here =
-        |name: &str| runs_here(name) && !name.contains("half=1") && !name.contains("smooth=1");
+    let is_plain = |name: &str| !name.contains("half=1") && !name.contains("smooth=1");
     let tested = compiled_kernels(gpu());
-    let listed = kernel_sources().unwrap().into_iter().map(|(name, _)| name);
-    let missed: Vec<_> = listed
-        .filter(|name| name.starts_with("conv/") && runs_here(name) && !tested.contains(name))
+    let listed = Variant::all_for(gpu());
+    let missed: Vec<_> = (listed.iter().map(Variant::name))
+        .filter(|name| name.starts_with("conv/") && is_plain(name) && !tested.contains(name))
         .collect();
     assert!(missed.is_empty(), "never run: {missed:#?}");
 }

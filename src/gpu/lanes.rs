@@ -1,0 +1,35 @@
+//! How the direct kernels use the lanes of a subgroup.
+
+use super::Kernel;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Lanes {
+    /// The lanes that load different factors and broadcast them: 8, 4, or 1 for none.
+    pub subgroup_size: usize,
+    /// Whether sums are kept in an array, which lets a tile be larger.
+    pub in_place: bool,
+}
+
+impl Lanes {
+    /// A GPU's, which loads a value that all lanes need at no cost.
+    pub const APART: Self = Self::broadcasting(1);
+    pub const SOFTWARE: [Self; 3] =
+        [Self::broadcasting(4), Self::broadcasting(8), Self { subgroup_size: 8, in_place: true }];
+
+    const fn broadcasting(subgroup_size: usize) -> Self {
+        Self { subgroup_size, in_place: false }
+    }
+
+    pub fn broadcast(self) -> bool {
+        self.subgroup_size > 1
+    }
+
+    /// The words that one load can bring.
+    pub fn widest_load(self) -> usize {
+        if self.subgroup_size == 8 { 2 } else { 1 }
+    }
+
+    pub fn named_in(self, kernel: Kernel) -> Kernel {
+        kernel.with("subgroup_size", self.subgroup_size).with("in_place", self.in_place)
+    }
+}
