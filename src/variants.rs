@@ -41,11 +41,11 @@ fn suits(kernel: &Kernel, policy: &Policy) -> bool {
     let has_lanes = is("subgroup_size", &|size| size == subgroup_size)
         && is("in_place", &|own| own == usize::from(in_place));
     (has_lanes || kernel.number("subgroup_size") == Some(1))
-        && is("wide", &|wide| wide == usize::from(policy.wide_words))
+        && is("wide", &|wide| wide == usize::from(policy.lanes.has_wide_words()))
         && is("coalesced", &|coalesced| coalesced == usize::from(policy.kernels.coalesced))
         && is("half", &|half| half == 0 || policy.half)
         && is("cooperative", &|_| matrices.is_some_and(|own| policy.matrices.contains(&own)))
-        && (kernel.label != Some("wide") || policy.wide_words)
+        && (kernel.label != Some("wide") || policy.lanes.has_wide_words())
         && (kernel.label != Some("narrow") || policy.kernels.narrow_workgroups)
 }
 

@@ -4,9 +4,9 @@
 
 {% if matrices %}
 // Beside cooperative matrices, naga's SPIR-V for an atomic in a buffer is not valid.
-@group(0) @binding(9) var<storage, read_write> {{ status }}: array<u32, 16>;
+@group(0) @binding(7) var<storage, read_write> {{ status }}: array<u32, 16>;
 {% elif custom %}
-@group(0) @binding(9) var<storage, read_write> {{ status }}: array<atomic<u32>, 16>;
+@group(0) @binding(7) var<storage, read_write> {{ status }}: array<atomic<u32>, 16>;
 {% endif %}
 
 {% macro status_word(word) -%}

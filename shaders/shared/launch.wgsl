@@ -22,10 +22,10 @@ struct Window {
     zero: u32,
 }
 
-// Each kernel declares its own `Params`; the host fills the members by name. The operands' bindings come before these two.
-@group(0) @binding(8) var<uniform> p: Params;
+// Each kernel declares its own `Params`; the host fills the members by name. Its operands have bindings 0 to 5.
+@group(0) @binding(6) var<uniform> p: Params;
 // Zero at the start of a launch. Words 0 to 7 are for the kernel's reports, the rest for the checker's.
-@group(0) @binding(9) var<storage, read_write> status: array<atomic<u32>, 16>;
+@group(0) @binding(7) var<storage, read_write> status: array<atomic<u32>, 16>;
 
 fn len(span: Span) -> u32 {
     return span.end - span.start;

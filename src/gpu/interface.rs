@@ -8,8 +8,8 @@ pub(super) const PARAMS_BYTES: usize = 512;
 
 /// As in `shared/launch.wgsl`. They share the operands' group, since setting a second one would
 /// cost the host nearly as much as the dispatch.
-pub(super) const PARAMS_BINDING: u32 = 8;
-pub(super) const STATUS_BINDING: u32 = 9;
+pub(super) const PARAMS_BINDING: u32 = 6;
+pub(super) const STATUS_BINDING: u32 = 7;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ScalarType {

@@ -12,21 +12,27 @@ pub(crate) struct Lanes {
 
 impl Lanes {
     /// A GPU's, which loads a value that all lanes need at no cost.
-    pub const APART: Self = Self::broadcasting(1);
+    pub const APART: Self = Self::of(1);
     pub const SOFTWARE: [Self; 3] =
-        [Self::broadcasting(4), Self::broadcasting(8), Self { subgroup_size: 8, in_place: true }];
+        [Self::of(4), Self::of(8), Self { subgroup_size: 8, in_place: true }];
 
-    const fn broadcasting(subgroup_size: usize) -> Self {
+    const fn of(subgroup_size: usize) -> Self {
         Self { subgroup_size, in_place: false }
     }
 
+    /// Whether they share what they load, as a CPU's do.
     pub fn broadcast(self) -> bool {
         self.subgroup_size > 1
     }
 
-    /// The words that one load can bring.
+    /// Whether kernels move pairs of floats as 64-bit words.
+    pub fn has_wide_words(self) -> bool {
+        self.subgroup_size == 8
+    }
+
+    /// The floats that one load can bring.
     pub fn widest_load(self) -> usize {
-        if self.subgroup_size == 8 { 2 } else { 1 }
+        1 + usize::from(self.has_wide_words())
     }
 
     pub fn named_in(self, kernel: Kernel) -> Kernel {

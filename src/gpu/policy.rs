@@ -20,8 +20,6 @@ pub(crate) struct Policy {
     /// Whether the driver holds up a submission until the one before has ended.
     pub submits_in_turn: bool,
     pub lanes: Lanes,
-    /// Whether kernels that are bound by memory move pairs of floats as 64-bit words.
-    pub wide_words: bool,
     /// Whether the device has `f16`. A call asks `Gpu::uses_half`, which knows if it is allowed.
     pub half: bool,
     /// The forms of the kernel on cooperative matrices, in the order in which to try them.
@@ -119,7 +117,6 @@ impl Policy {
             scratch_bytes: (memory_bytes / 16).clamp(1024, 64 << 20),
             submits_in_turn: is_lavapipe(adapter),
             lanes: Lanes { subgroup_size, in_place },
-            wide_words: subgroup_size == 8,
             half: abilities.half,
             matrices: abilities.matrices,
             kernels: if is_cpu { KernelChoices::CPU } else { KernelChoices::GPU },

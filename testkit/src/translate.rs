@@ -101,12 +101,12 @@ impl Kernel<'_> {
             }),
             ..Default::default()
         };
-        // The status words, at binding 9, have a dynamic offset.
+        // The status words, at binding 7, have a dynamic offset.
         let offsets = hlsl::OffsetsBindTarget { space: 0, register: 21, size: 1 };
         options.dynamic_storage_buffer_offsets_targets.insert(0, offsets);
         for (register, (binding, space)) in (0..).zip(self.buffers()) {
             let is_uniform = space == AddressSpace::Uniform;
-            let is_status = binding.binding == 9;
+            let is_status = binding.binding == 7;
             let target = hlsl::BindTarget {
                 register,
                 dynamic_storage_buffer_offsets_index: is_status.then_some(0),

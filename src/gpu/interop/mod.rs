@@ -42,7 +42,7 @@ fn shortfalls(limits: &wgpu::Limits) -> Vec<String> {
     }
     #[allow(clippy::useless_conversion, reason = "the limits are of several types")]
     let all = compare![
-        max_bind_groups >= 2,
+        max_bind_groups >= 1,
         max_bindings_per_bind_group >= 8,
         max_storage_buffers_per_shader_stage >= 8,
         max_uniform_buffers_per_shader_stage >= 1,

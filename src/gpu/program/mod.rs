@@ -12,7 +12,7 @@ pub(crate) use declarations::MAX_BINDINGS;
 
 use super::checker::{CUSTOM_STATUS, Instrument};
 use super::dispatch::Invocation;
-use super::interface::{Interface, PARAMS_BINDING};
+use super::interface::{Interface, PARAMS_BINDING, STATUS_BINDING};
 use super::limits::HARD_LOOP_STEPS;
 use super::pipeline::{Pipeline, Shader};
 use super::region::{Bound, Window};
@@ -69,7 +69,8 @@ impl Program {
         declarations::check(&module, source)?;
         let mut interface = Interface::of(&module);
         // The runtime chooses where bindings go, whatever the source says.
-        for (index, binding) in (0..).zip(&mut interface.bindings) {
+        let free = (0..).filter(|index| ![PARAMS_BINDING, STATUS_BINDING].contains(index));
+        for (index, binding) in free.zip(&mut interface.bindings) {
             binding.index = index;
         }
         let needs = limits::check(gpu, &module, &info, entry)?;

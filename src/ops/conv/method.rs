@@ -149,9 +149,9 @@ pub(super) fn weight_tile(geometry: &Geometry) -> usize {
 
 /// The runs that a direct kernel has. On a GPU, a step's weights must fit the scalar registers.
 pub(super) fn runs(block: usize, lanes: Lanes) -> impl Iterator<Item = Run> {
-    RUNS.into_iter().filter(move |run| match lanes.subgroup_size {
-        1 => run.taps * block <= 60,
-        _ => run.taps == 1 || block != POINTWISE_BLOCK,
+    RUNS.into_iter().filter(move |run| match lanes.broadcast() {
+        false => run.taps * block <= 60,
+        true => run.taps == 1 || block != POINTWISE_BLOCK,
     })
 }
 

@@ -18,7 +18,7 @@ fn variant(kernel: Kernel, coalesced: bool, wide: bool) -> Kernel {
 
 /// The variant of `kernel` that suits the device.
 pub(super) fn for_device(call: Call<'_>, kernel: Kernel) -> Kernel {
-    variant(kernel, call.is_coalesced(), call.gpu.policy().wide_words)
+    variant(kernel, call.is_coalesced(), call.gpu.policy().lanes.has_wide_words())
 }
 
 pub(super) fn variants(kernel: Kernel) -> [Kernel; 3] {

@@ -15,7 +15,7 @@ pub(crate) fn packed_weight(call: Call<'_>, weight: Strided) -> Result<Strided> 
     let is_transposed = weight.strides() == [1, depth] && depth * columns == base.len();
     let fits = (1..=policy.scratch_bytes).contains(&(4 * base.len() as u64));
     // Rows of odd length would not lie in pairs.
-    if !(policy.wide_words && is_transposed && fits && columns % 2 == 0) {
+    if !(policy.lanes.has_wide_words() && is_transposed && fits && columns % 2 == 0) {
         return Ok(weight);
     }
     call.expect("weight", base, DType::F32)?;

@@ -56,7 +56,10 @@ impl Problem<'_> {
     /// forward pass will keep its maxima.
     pub(super) fn packed(&self, input: &Tensor, argmax: bool) -> Result<Option<Packed>> {
         let (call, [_, channels, _, width]) = (self.call, self.map);
-        if !self.is_narrow_max() || !call.gpu.policy().wide_words || channels < GROUP / 2 {
+        if !self.is_narrow_max()
+            || !call.gpu.policy().lanes.has_wide_words()
+            || channels < GROUP / 2
+        {
             return Ok(None);
         }
         [pack_kernel(), forward_kernel(argmax)].iter().try_for_each(|own| call.prepare(own))?;
@@ -130,7 +133,8 @@ impl Problem<'_> {
         grad_input: &Tensor,
     ) -> Result<()> {
         let (call, [batch, channels, height, width]) = (self.call, self.map);
-        let words = if call.gpu.policy().wide_words && channels % 2 == 0 { 2 } else { 1 };
+        let words =
+            if call.gpu.policy().lanes.has_wide_words() && channels % 2 == 0 { 2 } else { 1 };
         let ([down, across], units) = (self.settings.output_size, channels / words);
         // Each row of an ROI's bins is one run, which is summed apart.
         let terms = |rois: usize, elements: usize| {

@@ -339,6 +339,22 @@ fn the_scores_are_never_held_whole() {
     CAUSAL.check(&[&gpu], &CAUSAL.inputs(&[&[50, 257], &[50, 257], &[50, 2]]));
 }
 
+/// The scores would take 512 MiB.
+#[test]
+#[ignore = "slow"]
+fn eight_heads_of_4096_tokens_fit_in_128_mib() {
+    let (shape, rows) = ([8, 4096, 64], [0, 1777, 4095]);
+    let gpu = open(GpuOptions::new().memory_budget(128 << 20));
+    let mut inputs = PLAIN.inputs(&[&shape[..]; 3]);
+    let output = Array::read(&PLAIN.apply(&PLAIN.upload(&gpu, &inputs)).unwrap());
+    let some_rows = |all: &Array| {
+        let value = |[head, row, i]: [usize; 3]| all.values[(head * 4096 + rows[row]) * 64 + i];
+        Array::new([8, 3, 64], indices([8, 3, 64]).map(value).collect())
+    };
+    inputs[0] = some_rows(&inputs[0]);
+    PLAIN.output(&inputs).assert_close(&some_rows(&output), "three queries of each head");
+}
+
 #[test]
 fn the_forward_pass_is_one_launch() {
     let setup = Setup { is_boolean: true, ..CAUSAL };

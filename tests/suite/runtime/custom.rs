@@ -49,6 +49,30 @@ fn tensors_and_parameters_arrive_by_name_at_any_size() {
     }
 }
 
+/// The runtime's own parameters and status words are at 6 and 7.
+#[test]
+fn a_kernel_may_have_seven_buffers_at_any_places() {
+    let source = "
+        @group(0) @binding(0) var<storage> a: f32;
+        @group(0) @binding(1) var<storage> b: f32;
+        @group(0) @binding(2) var<storage> c: f32;
+        @group(0) @binding(3) var<storage> d: f32;
+        @group(0) @binding(4) var<storage> e: f32;
+        @group(0) @binding(6) var<storage> f: f32;
+        @group(0) @binding(7) var<uniform> g: f32;
+        @group(0) @binding(8) var<storage, read_write> digits: f32;
+        @compute @workgroup_size(1)
+        fn main() { digits = a + 1e1 * b + 1e2 * c + 1e3 * d + 1e4 * e + 1e5 * f + 1e6 * g; }";
+    for gpu in [unchecked(), checking()] {
+        let kernel = Kernel::new(gpu, "digits", source).unwrap();
+        let inputs = [1f32, 2.0, 3.0, 4.0, 5.0, 6.0].map(|x| Tensor::full(gpu, [1], x).unwrap());
+        let named = ["a", "b", "c", "d", "e", "f"].into_iter().zip(&inputs);
+        let launch = named.fold(kernel.launch(1), |launch, (name, x)| launch.input(name, x));
+        let [digits] = launch.param("g", 7.0).output("digits", [1]).run().unwrap();
+        assert_eq!(digits.to_scalar::<f32>().unwrap(), 7_654_321.0);
+    }
+}
+
 /// No binding could start among such elements, so they must be bound whole or refused.
 #[test]
 fn elements_of_twelve_bytes_are_never_split() {

@@ -211,6 +211,8 @@ fn a_weak_device_and_a_foreign_queue_are_refused_and_low_limits_are_kept() {
         max_buffer_size: 40_000,
         max_storage_buffer_binding_size: 5000,
         max_compute_workgroups_per_dimension: 2,
+        max_bind_groups: 1,
+        max_bindings_per_bind_group: 8,
         ..Default::default()
     });
     let mixed = wgpu_31::share(&low.device, &weak.queue, GpuOptions::new());
