@@ -130,9 +130,9 @@ fn tensors_staging_scratch_packed_weights_and_the_pool_all_count() {
     drop(ops::smooth_l1(&image, &image, ops::SmoothL1::new()).unwrap());
     let memory = gpu.memory();
     assert!(memory.peak > 2 << 16, "its scratch counts");
-    assert_eq!(memory.in_use, 1 << 16);
-    // The pool also has what the call had let go of by its peak.
-    assert!(memory.pooled >= memory.peak - (1 << 16), "its scratch is kept: {memory:?}");
+    // A software driver's sum has let go of one small buffer by its peak.
+    let freed = if crate::support::policy() == inbounds::AdapterKind::Software { 256 } else { 0 };
+    assert_eq!((memory.in_use, memory.pooled), (1 << 16, memory.peak - (1 << 16) + freed));
 
     let weight = Tensor::zeros(&gpu, [4, 4, 3, 3]).unwrap();
     let tensors = held(&gpu);
