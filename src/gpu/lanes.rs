@@ -34,8 +34,10 @@ impl Lanes {
     pub fn widest_load(self) -> usize {
         1 + usize::from(self.has_wide_words())
     }
+}
 
-    pub fn named_in(self, kernel: Kernel) -> Kernel {
-        kernel.with("subgroup_size", self.subgroup_size).with("in_place", self.in_place)
+impl Kernel {
+    pub fn with_lanes(self, lanes: Lanes) -> Self {
+        self.with("subgroup_size", lanes.subgroup_size).with("in_place", lanes.in_place)
     }
 }

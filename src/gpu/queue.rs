@@ -19,6 +19,9 @@ use crate::sync::{Guard, lock};
 use crate::{Error, Result, notice};
 
 const BATCH_COMMANDS: usize = 512;
+/// wgpu takes three command buffers for each pass. It keeps those of the longest batch for good,
+/// and resets them all for every later one.
+const BATCH_PASSES: usize = 8;
 
 /// An idle device is given a batch of so many dispatches if that has this share of a submission's
 /// work, a billion multiply-adds on a card. It then works while the host prepares the rest.
@@ -179,6 +182,7 @@ impl Queue {
             let has_room = batch.dispatches
                 < if is_due { EARLY_DISPATCHES } else { self.submitter.most_dispatches }
                 && batch.commands.len() < BATCH_COMMANDS
+                && batch.passes < BATCH_PASSES
                 && total <= self.batch_work;
             if has_room || batch.commands.is_empty() {
                 batch.work = total;

@@ -57,6 +57,11 @@ impl Command {
             _ => None,
         }
     }
+
+    fn shares_pass_with(&self, next: &Self) -> bool {
+        matches!((self, next), (Self::Dispatch(..), Self::Dispatch(..)))
+            && self.stamps().map(Arc::as_ptr) == next.stamps().map(Arc::as_ptr)
+    }
 }
 
 /// A launch whose status words have to be read.
@@ -72,6 +77,7 @@ pub(super) struct PendingReport {
 pub(super) struct Batch {
     pub commands: Vec<Command>,
     pub dispatches: usize,
+    pub passes: usize,
     pub work: u64,
     pub pending_reports: Vec<PendingReport>,
     pub uploads: Vec<Buffer>,
@@ -87,7 +93,10 @@ impl Batch {
         let start = self.params.len().max(1).next_multiple_of(STEP);
         self.params.resize(start, 0);
         self.params.extend_from_slice(params);
-        self.commands.push(Command::Dispatch(dispatch, 4 * start as u32));
+        let command = Command::Dispatch(dispatch, 4 * start as u32);
+        let joins_pass = self.commands.last().is_some_and(|last| last.shares_pass_with(&command));
+        self.passes += usize::from(!joins_pass);
+        self.commands.push(command);
         self.dispatches += 1;
     }
 }
@@ -228,11 +237,7 @@ impl Submitter {
     /// Returns the number of sealed passes, which is at least one.
     fn encode(&self, encoder: &mut wgpu::CommandEncoder, commands: &[Command]) -> u32 {
         let (mut slot, mut passes) = (0, 0);
-        let both_dispatch = |a: &Command, b: &Command| {
-            matches!((a, b), (Command::Dispatch(..), Command::Dispatch(..)))
-                && a.stamps().map(Arc::as_ptr) == b.stamps().map(Arc::as_ptr)
-        };
-        for run in commands.chunk_by(both_dispatch) {
+        for run in commands.chunk_by(Command::shares_pass_with) {
             if let [Command::Transfer(Transfer { from, from_offset, to, to_offset, bytes })] = run {
                 encoder.copy_buffer_to_buffer(from, *from_offset, to, *to_offset, *bytes);
             } else {

@@ -108,11 +108,11 @@ impl Method {
 
     pub fn kernel(self) -> Kernel {
         let kernel = match self {
-            Self::Direct { lanes, words, depth } => (lanes
-                .named_in(Kernel::new("attention/direct")))
-            .with("words", words)
-            .with("depth", depth)
-            .with("keys", self.keys()),
+            Self::Direct { lanes, words, depth } => Kernel::new("attention/direct")
+                .with_lanes(lanes)
+                .with("words", words)
+                .with("depth", depth)
+                .with("keys", self.keys()),
             // Each invocation has 4 rows. With 8, NAK spills and FXC takes too long.
             Self::Tiled { rows, half } => {
                 Kernel::new("attention/tiled").with("workgroup_size", 4 * rows).with("half", half)

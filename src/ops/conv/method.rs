@@ -177,9 +177,9 @@ impl Variant {
     pub fn direct(block: usize, lanes: Lanes, Run { taps, stride }: Run, tall: bool) -> Self {
         let subgroup_size = lanes.subgroup_size;
         let rows = if tall { 4 } else { 1 };
-        // A GPU's sums must fit its registers; a CPU keeps them in its cache, and saves loads.
+        // A GPU's sums must fit its registers; a CPU's may overflow to its cache, which saves loads.
         let pixels = if subgroup_size == 8 || (block * rows <= 16 && rows == 1) { 8 } else { 4 };
-        // A step loads and stores every sum, so it takes as many terms as still compile quickly.
+        // On a CPU a step loads and stores those sums, so it takes as many terms as compile quickly.
         // The narrowest block serves groups of one or two channels, and most first layers have a
         // run at stride 1 and three channels. A longer chunk would mostly pad those.
         let multiply_adds = if stride > 1 { 2048 } else { 1024 };
@@ -190,7 +190,8 @@ impl Variant {
         };
         let words = if lanes.broadcast() { lanes.widest_load() } else { 4 };
         let patches = direct_workgroup_size(lanes);
-        let kernel = (lanes.named_in(Kernel::new("conv/direct")))
+        let kernel = Kernel::new("conv/direct")
+            .with_lanes(lanes)
             .with("block", block)
             .with("rows", rows)
             .with("pixels", pixels)

@@ -21,7 +21,8 @@ pub(super) struct WeightVariant {
 impl WeightVariant {
     pub fn direct(block: usize, lanes: Lanes) -> Self {
         let workgroup_size = direct_workgroup_size(lanes);
-        let kernel = (lanes.named_in(Kernel::new("conv/weight_direct")))
+        let kernel = Kernel::new("conv/weight_direct")
+            .with_lanes(lanes)
             .with("block", block)
             .with("round", if lanes.broadcast() { 4 } else { 1 })
             .with("workgroup_size", workgroup_size);

@@ -120,7 +120,8 @@ impl Method {
     pub fn kernel(self, activation: Activation) -> Kernel {
         let [rows, columns] = self.tile();
         let kernel = match self {
-            Self::Direct { lanes, words } => (lanes.named_in(Kernel::new("product/direct")))
+            Self::Direct { lanes, words } => Kernel::new("product/direct")
+                .with_lanes(lanes)
                 .with("rows", rows)
                 .with("columns", columns)
                 .with("chunk", lanes.subgroup_size)

@@ -1,6 +1,6 @@
 //! Moving data to and from the host.
 
-use inbounds::{DType, GpuOptions, Tensor, internals};
+use inbounds::{DType, GpuOptions, Tensor, internals, ops};
 
 use crate::support::{assert_refused, gpu, gpus, open};
 
@@ -49,4 +49,16 @@ fn staging_is_reused_and_a_large_read_is_one_submission() {
         counts.push(internals::counts(&gpu).buffers);
     }
     assert_eq!(counts, [counts[0]; 3]);
+}
+
+#[test]
+fn uploads_between_launches_end_a_batch_after_eight_passes() {
+    let gpu = open(GpuOptions::new().check(false));
+    let number = |value: i32| Tensor::from_slice(&gpu, [1], &[value]).unwrap();
+    let (mut sum, before) = (number(0), internals::submissions(&gpu));
+    for term in 1..=100 {
+        sum = ops::add(&sum, &number(term)).unwrap();
+    }
+    assert_eq!(sum.to_scalar::<i32>().unwrap(), 5050);
+    assert_eq!(internals::submissions(&gpu) - before, 100u64.div_ceil(8));
 }
