@@ -157,4 +157,8 @@ def onnx_entries(name: str, folder: Path) -> list[Entry]:
     params = {"model": str(folder / models.MODEL), "needs_cpu": name == models.FASTER_RCNN}
     task = Task("onnx", ROUND_TRIP, str(folder / models.INPUTS), params)
     want, scales = (np.concatenate(parts, None) for parts in (outputs, [*map(units, outputs)]))
-    return [Entry(side, task, want, 1e-3, scales) for side in (OURS, "onnxruntime")]
+    entries = [Entry(side, task, want, 1e-3, scales) for side in (OURS, "onnxruntime")]
+    if name == "resnet50" and (state := folder / models.STATE).is_file():
+        eager = replace(task, operator=name, params={"state": str(state)})
+        entries.append(Entry("torch", eager, want, 1e-3, scales))
+    return entries

@@ -24,8 +24,9 @@ def suitable_peers(suites: list[str]) -> list[str]:
     PyTorch is a download of gigabytes, so it comes only for `roi`, or where it can expect a GPU.
     """
     torch_has_gpu = sys.platform == "darwin" or shutil.which("nvidia-smi") is not None
-    usual = ["ncnn", "onnxruntime", "tinygrad", *(["torch"] if torch_has_gpu else [])]
-    special = {"roi": ["torch"], "crf": ["pydensecrf"], "onnx": ["onnxruntime"]}
+    on_gpu = ["torch"] if torch_has_gpu else []
+    usual = ["ncnn", "onnxruntime", "tinygrad", *on_gpu]
+    special = {"roi": ["torch"], "crf": ["pydensecrf"], "onnx": ["onnxruntime", *on_gpu]}
     return [peer for peer in PEERS if any(peer in special.get(name, usual) for name in suites)]
 
 

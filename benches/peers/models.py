@@ -5,6 +5,8 @@ from pathlib import Path
 FASTER_RCNN = "faster_rcnn"
 EXPORTS = ["text_detector", "yolo11n", "resnet50", "dinov2_small"]
 MODEL, INPUTS, OUTPUTS = "model.onnx", "case-0.inputs.safetensors", "case-0.outputs.safetensors"
+# The weights of torchvision's module, which only ResNet-50 has.
+STATE = "state.safetensors"
 
 
 def folders(exports: Path | None, faster_rcnn: Path | None) -> dict[str, Path]:

@@ -81,7 +81,7 @@ def measurements(results: Results) -> list[str]:
     parts += section(results, f"ROI forward and backward, {work}", ROI, columns)
     title = "Dense CRF of 21 labels at 500×500, 10 iterations, with upload and read-back"
     parts += section(results, title, CRF, against(results, CRF, ROUND_TRIP, "pydensecrf"))
-    columns = against(results, ONNX, ROUND_TRIP, "onnxruntime")
+    columns = against(results, ONNX, ROUND_TRIP, "onnxruntime", "torch")
     return parts + section(results, "ONNX models, with upload and read-back", ONNX, columns)
 
 

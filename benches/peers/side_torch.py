@@ -39,6 +39,8 @@ class Side:
 
     def load(self, task: Task) -> Work:
         host = {name: torch.from_numpy(array) for name, array in load_file(task.inputs).items()}
+        if task.operator == "resnet50":
+            return self.resnet50(task.params["state"], host["image"])
         tensors = {name: tensor.to(self.device) for name, tensor in host.items()}
         forward = partial(apply, task, tensors)
 
@@ -55,6 +57,12 @@ class Side:
         return self.resident(
             lambda: torch.autograd.grad(output, target, upstream, retain_graph=True)[0]
         )
+
+    def resnet50(self, state: str, image: torch.Tensor) -> Work:
+        model = torchvision.models.resnet50()
+        model.load_state_dict({key: torch.from_numpy(own) for key, own in load_file(state).items()})
+        forward = torch.inference_mode()(model.eval().to(self.device))
+        return Work(lambda: forward(image.to(self.device)).cpu(), torch.Tensor.numpy)
 
     def resident(self, compute: Callable[[], torch.Tensor]) -> Work:
         def run() -> torch.Tensor:

@@ -5,10 +5,11 @@ use inbounds::{Gpu, Tensor, ops};
 
 use crate::layers::{Layer, Pass, random};
 use crate::table::{Row, Table, gigaflops};
-use crate::timing::{interleaved, on_device, relative_error};
+use crate::timing::{interleaved_within, on_device, relative_error};
 
 /// The layer whose rate without Winograd's method is the yardstick.
 const CONVOLUTION: &str = "3x3-256";
+const SECONDS: f64 = 12.0;
 
 /// `batch` products of `[rows, depth]` by `[depth, columns]`.
 #[derive(Clone, Copy)]
@@ -48,33 +49,41 @@ pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
     let layer = Layer::all()?.into_iter().find(|layer| layer.name == CONVOLUTION);
     let layer = layer.context("layers.csv has lost a layer")?.on(gpu)?;
     let convolve = || layer.run_with(Pass::Forward, false);
-    let mut measure = |name: &str, products: usize, run: &dyn Fn() -> inbounds::Result<Tensor>| {
-        convolve()?.to_vec::<f32>()?;
-        let times = interleaved(&mut [on_device(gpu, run), on_device(gpu, convolve)])?;
-        let flops = 2 * products as u64;
-        // It is no rival, since it does other work, so its time is that of as many operations.
-        let at_its_rate = times[1] * flops as f64 / layer.layer.flops() as f64;
-        let row = Row::new(name, times[0]).rate(gigaflops(flops, times[0]));
-        table.print(row.against("direct 3×3, per operation", at_its_rate));
-        anyhow::Ok(())
-    };
+    // They all take turns, so that their rates can be compared.
+    let (mut rows, mut workloads) = (Vec::new(), Vec::new());
     for (name, product) in PRODUCTS.into_iter().filter(|(name, _)| crate::selected(name)) {
-        let Product { batch, rows, depth, columns, is_linear } = product;
+        let Product { batch, depth, columns, is_linear, .. } = product;
         let shape = if is_linear { vec![columns, depth] } else { vec![batch, depth, columns] };
-        let (a, b) = (random(gpu, &[batch, rows, depth], 1)?, random(gpu, &shape, 2)?);
-        let run = || if is_linear { ops::linear(&a, &b, None) } else { ops::matmul(&a, &b) };
-        let error = product.error([&a, &b, &run()?])?;
+        let (a, b) = (random(gpu, &[batch, product.rows, depth], 1)?, random(gpu, &shape, 2)?);
+        let run = move |a: &Tensor, b: &Tensor| {
+            if is_linear { ops::linear(a, b, None) } else { ops::matmul(a, b) }
+        };
+        let error = product.error([&a, &b, &run(&a, &b)?])?;
         ensure!(error <= 1e-4, "{name}: the result is off by {error:e}");
-        measure(name, batch * rows * depth * columns, &run)?;
+        rows.push((name, (2 * batch * product.rows * depth * columns) as u64));
+        workloads.push(on_device(gpu, move || run(&a, &b)));
     }
     for (name, [heads, tokens]) in ATTENTIONS.into_iter().filter(|(name, _)| crate::selected(name))
     {
         let operand = |seed| random(gpu, &[heads, tokens, HEAD_WIDTH], seed);
         let (query, key, value) = (operand(1)?, operand(2)?, operand(3)?);
-        let run = || ops::attention(&query, &key, &value, ops::Attention::new());
-        let error = attention_error([&query, &key, &value, &run()?])?;
+        let options = ops::Attention::new();
+        let result = ops::attention(&query, &key, &value, options)?;
+        let error = attention_error([&query, &key, &value, &result])?;
         ensure!(error <= 1e-4, "{name}: the result is off by {error:e}");
-        measure(name, 2 * heads * tokens * tokens * HEAD_WIDTH, &run)?;
+        rows.push((name, (4 * heads * tokens * tokens * HEAD_WIDTH) as u64));
+        workloads.push(on_device(gpu, move || ops::attention(&query, &key, &value, options)));
+    }
+    if rows.is_empty() {
+        return Ok(());
+    }
+    convolve()?.to_vec::<f32>()?;
+    rows.push(("conv2d 3x3-256, without Winograd", layer.layer.flops()));
+    workloads.push(on_device(gpu, convolve));
+    for ((name, flops), seconds) in
+        rows.into_iter().zip(interleaved_within(&mut workloads, SECONDS)?)
+    {
+        table.print(Row::new(name, seconds).rate(gigaflops(flops, seconds)));
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 """Runs the models that make_models.py wrote, and compares with onnxruntime's results."""
 
 import argparse
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,8 @@ from safetensors.numpy import load_file
 Tensors = dict[str, np.ndarray]
 # Of each output's largest value. float16 resolves only about one part in a thousand.
 TOLERANCES = {np.dtype(np.float32): 1e-3, np.dtype(np.float16): 1e-2}
+# Under a card's policy, with one for each convolution.
+MOST_LAUNCHES = {"dinov2_small": 180, "text_detector": 115, "yolo11n": 114}
 
 
 def errors(got: np.ndarray, want: np.ndarray) -> np.ndarray:
@@ -67,16 +70,22 @@ def compare(got: Tensors, want: Tensors) -> tuple[bool, str]:
     return error <= 1, f"error {error:.2g} of the tolerance{note}"
 
 
-def check(binary: Path, inputs: Path) -> tuple[bool, str]:
+def check(binary: Path, inputs: Path, most_launches: int | None) -> tuple[bool, str]:
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) / "outputs.safetensors"
         model = inputs.with_name("model.onnx")
         command = [binary, "run", model, "--inputs", inputs, "--out", out]
+        command += ["--profile"] if most_launches else []
         run = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
         if run.returncode != 0:
             return False, run.stderr.strip()
         want = load_file(inputs.with_name(inputs.name.replace(".inputs.", ".outputs.")))
-        return compare(load_file(out), want)
+        passed, detail = compare(load_file(out), want)
+    if most_launches:
+        (launches,) = map(int, re.findall(r"or (\d+) with one for each convolution", run.stdout))
+        passed &= launches <= most_launches
+        detail += f", {launches} launches of at most {most_launches}"
+    return passed, detail
 
 
 def main() -> None:
@@ -84,6 +93,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help="default: every model in the folder")
     parser.add_argument("--binary", type=Path, default=Path("inbounds"))
+    parser.add_argument("--launches", action="store_true", help="also check a card's launches")
     arguments = parser.parse_intermixed_args()
     failures = 0
     for name in arguments.names or ["*"]:
@@ -91,7 +101,8 @@ def main() -> None:
         if not cases:
             parser.error(f"no cases match {arguments.folder / name}; run make_models.py first")
         for inputs in cases:
-            passed, detail = check(arguments.binary, inputs)
+            most = MOST_LAUNCHES.get(inputs.parent.name) if arguments.launches else None
+            passed, detail = check(arguments.binary, inputs, most)
             failures += not passed
             case = f"{inputs.parent.name} {inputs.name.split('.')[0]}"
             print(f"{'ok    ' if passed else 'FAILED'} {case}: {detail}", flush=True)

@@ -13,6 +13,7 @@ import onnx
 import torch
 import torchvision
 from onnxruntime.transformers.float16 import convert_float_to_float16
+from safetensors.torch import save_file
 from torchvision.models import detection, segmentation
 
 Size = tuple[int, int]
@@ -54,6 +55,9 @@ def write_dense(
     names = {"input_names": ["image"], "output_names": ["out"]}
     options = {"verbose": False} if dynamo else {"dynamic_axes": axes, "opset_version": 17}
     torch.onnx.export(model, (photo[None],), path, dynamo=dynamo, **options, **names)
+    if isinstance(model, torchvision.models.ResNet):
+        # For PyTorch's side in benches/peers.
+        save_file(model.state_dict(), path.with_name("state.safetensors"))
 
 
 def write_detector(

@@ -133,7 +133,7 @@ impl Queue {
         reporters: Vec<Reporter>,
     ) -> Result<Status> {
         let caller = (!reporters.is_empty()).then(Caller::current);
-        let mut state = self.open_batch(work)?;
+        let mut state = self.open_batch(work, Some(&dispatch))?;
         let number = state.submitted() + 1;
         let batch = &mut state.open;
         batch.push_dispatch(dispatch, params);
@@ -147,7 +147,7 @@ impl Queue {
     }
 
     pub fn transfer(&self, transfer: Transfer, staging: Staging) -> Result<Status> {
-        let mut state = self.open_batch(transfer.bytes * BYTE_WORK)?;
+        let mut state = self.open_batch(transfer.bytes * BYTE_WORK, None)?;
         state.open.commands.push(Command::Transfer(transfer));
         match staging {
             Staging::Upload(buffer) => state.open.uploads.push(buffer),
@@ -171,8 +171,9 @@ impl Queue {
         batches.any(|batch| batch.retired.len() + batch.uploads.len() + batch.downloads.len() > 0)
     }
 
-    /// Locks the open batch with room for one more command, and counts that command's work.
-    fn open_batch(&self, work: u64) -> Result<Guard<'_, State>> {
+    /// Locks the open batch with room for one more command, which may be a `dispatch`, and counts
+    /// that command's work.
+    fn open_batch(&self, work: u64, dispatch: Option<&Dispatch>) -> Result<Guard<'_, State>> {
         loop {
             let mut state = self.live_state()?;
             let is_due =
@@ -182,7 +183,8 @@ impl Queue {
             let has_room = batch.dispatches
                 < if is_due { EARLY_DISPATCHES } else { self.submitter.most_dispatches }
                 && batch.commands.len() < BATCH_COMMANDS
-                && batch.passes < BATCH_PASSES
+                && (batch.passes < BATCH_PASSES
+                    || dispatch.is_none_or(|next| batch.continues_with(next)))
                 && total <= self.batch_work;
             if has_room || batch.commands.is_empty() {
                 batch.work = total;
@@ -254,7 +256,7 @@ impl Queue {
     /// are no batch too.
     #[cfg(feature = "wgpu-31")]
     pub fn mark(&self) -> Result<Status> {
-        let mut state = self.open_batch(0)?;
+        let mut state = self.open_batch(0, None)?;
         state.open.commands.push(Command::Mark);
         Ok(Status::new(state.submitted() + 1, None))
     }

@@ -58,9 +58,9 @@ impl Command {
         }
     }
 
-    fn shares_pass_with(&self, next: &Self) -> bool {
-        matches!((self, next), (Self::Dispatch(..), Self::Dispatch(..)))
-            && self.stamps().map(Arc::as_ptr) == next.stamps().map(Arc::as_ptr)
+    fn shares_pass_with(&self, next: &Dispatch) -> bool {
+        matches!(self, Self::Dispatch(..))
+            && self.stamps().map(Arc::as_ptr) == next.stamps.as_ref().map(Arc::as_ptr)
     }
 }
 
@@ -88,15 +88,18 @@ pub(super) struct Batch {
 }
 
 impl Batch {
+    /// Whether `next` would join its last pass.
+    pub fn continues_with(&self, next: &Dispatch) -> bool {
+        self.commands.last().is_some_and(|last| last.shares_pass_with(next))
+    }
+
     pub fn push_dispatch(&mut self, dispatch: Dispatch, params: &[u32]) {
         const STEP: usize = ALIGNMENT as usize / 4;
         let start = self.params.len().max(1).next_multiple_of(STEP);
         self.params.resize(start, 0);
         self.params.extend_from_slice(params);
-        let command = Command::Dispatch(dispatch, 4 * start as u32);
-        let joins_pass = self.commands.last().is_some_and(|last| last.shares_pass_with(&command));
-        self.passes += usize::from(!joins_pass);
-        self.commands.push(command);
+        self.passes += usize::from(!self.continues_with(&dispatch));
+        self.commands.push(Command::Dispatch(dispatch, 4 * start as u32));
         self.dispatches += 1;
     }
 }
@@ -237,7 +240,8 @@ impl Submitter {
     /// Returns the number of sealed passes, which is at least one.
     fn encode(&self, encoder: &mut wgpu::CommandEncoder, commands: &[Command]) -> u32 {
         let (mut slot, mut passes) = (0, 0);
-        for run in commands.chunk_by(Command::shares_pass_with) {
+        let share_a_pass = |a: &Command, b: &Command| matches!(b, Command::Dispatch(next, _) if a.shares_pass_with(next));
+        for run in commands.chunk_by(share_a_pass) {
             if let [Command::Transfer(Transfer { from, from_offset, to, to_offset, bytes })] = run {
                 encoder.copy_buffer_to_buffer(from, *from_offset, to, *to_offset, *bytes);
             } else {

@@ -9,7 +9,7 @@ use bytemuck::cast_slice;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use tempfile::{TempDir, tempdir};
-use testkit::onnx::{BOOL, FLOAT16, Graph, INT64};
+use testkit::onnx::{BOOL, FLOAT, FLOAT16, Graph, INT64};
 
 /// 1.0 and −2.0.
 const HALVES: [u16; 2] = [0x3c00, 0xc000];
@@ -64,6 +64,23 @@ fn outputs_go_by_the_model_s_own_names_and_types() {
     for arguments in ["inputs --out inputs", "inputs --out model.onnx", "out --out ./out"] {
         assert!(run(&folder, &format!("model.onnx --inputs {arguments}"), 1).contains("overwrite"));
     }
+}
+
+#[test]
+fn a_convolution_counts_as_one_launch_however_many_it_takes() {
+    let folder = tempdir().unwrap();
+    // So wide a 3×3 layer goes by Winograd's method, in several launches.
+    let graph = (Graph::new().input("x", FLOAT, &[1, 128, 34, 34]))
+        .floats("w", &[128, 128, 3, 3], &vec![0.5; 128 * 128 * 9])
+        .node("c = Conv x w")
+        .node("y = Softmax c");
+    fs::write(folder.path().join("model.onnx"), graph.output("y", FLOAT).model()).unwrap();
+    let zeros = vec![0; 4 * 128 * 34 * 34];
+    let x = TensorView::new(Dtype::F32, vec![1, 128, 34, 34], &zeros).unwrap();
+    safetensors::serialize_to_file([("x", x)], None, &folder.path().join("inputs")).unwrap();
+    let text = run(&folder, "model.onnx --inputs inputs --profile", 0);
+    assert!(text.contains(", or 2 with one for each convolution (1)"), "{text}");
+    assert!(!text.contains("launches: 2,"), "{text}");
 }
 
 #[test]

@@ -18,6 +18,8 @@ const RESIDUAL: usize = Convolution::RESIDUAL;
 
 /// The scales that may go into the weights. Outside these, some weights could vanish.
 const FOLDABLE: std::ops::RangeInclusive<f64> = 1e-18..=1024.0;
+/// The normal magnitudes of `f16`.
+const HALF_RANGE: [f64; 2] = [1.0 / 16_384.0, 65_504.0];
 
 pub(super) fn find(net: &mut Net<'_>, at: At) -> Result<()> {
     let (call, conv) = (net.call, net.step(at));
@@ -36,6 +38,7 @@ pub(super) fn find(net: &mut Net<'_>, at: At) -> Result<()> {
             last = next;
         }
         if last != at {
+            layer.needs_f32 = filters.needs_f32;
             layer.gain = filters.store(call, &mut sources)?;
         }
     }
@@ -71,6 +74,22 @@ struct Filters {
     /// The weight's axis of output channels.
     axis: usize,
     affine: Vec<[f64; 2]>,
+    needs_f32: bool,
+}
+
+/// The power of two that the kernel must still multiply by. With it, no weight grows: larger terms
+/// of both signs could overflow and make a NaN.
+fn gain_of(affine: &[[f64; 2]]) -> f64 {
+    let largest = affine.iter().fold(1.0, |most, [scale, _]| scale.abs().max(most));
+    f64::from((largest.ceil() as u32).next_power_of_two())
+}
+
+/// Whether `f16` holds a filter as well with its `scale` as without.
+fn stays_half(magnitudes: &[f64], scale: f64) -> bool {
+    let [least, most] = HALF_RANGE;
+    let lost: f64 = magnitudes.iter().filter(|&&own| own >= least && own * scale < least).sum();
+    lost <= magnitudes.iter().sum::<f64>() / 4096.0
+        && magnitudes.iter().all(|own| own * scale <= most)
 }
 
 impl Filters {
@@ -91,6 +110,7 @@ impl Filters {
             bias,
             axis,
             affine: vec![[1.0, 0.0]; channels[0]],
+            needs_f32: false,
         })
     }
 
@@ -111,11 +131,35 @@ impl Filters {
         let fits = |&[scale, shift]: &[f64; 2]| {
             (scale == 0.0 || FOLDABLE.contains(&scale.abs())) && (shift as f32).is_finite()
         };
-        let fits = affine.iter().all(fits);
-        if fits {
-            self.affine = affine;
+        if !affine.iter().all(fits) {
+            return Ok(false);
         }
-        Ok(fits)
+        if scale.iter().any(|&by| by != 1.0) {
+            let (filters, gain) = (self.magnitudes(call)?, gain_of(&affine));
+            let scaled = || {
+                let scales = affine.iter().map(|[scale, _]| scale.abs());
+                filters.iter().zip(scales).filter(|&(_, scale)| scale != 0.0)
+            };
+            // A weight that became zero would make a NaN of an infinite input.
+            let least = f64::from(f32::MIN_POSITIVE);
+            let vanishes = |own: f64, scale: f64| own >= least && own * scale / gain < least;
+            if scaled().any(|(filter, scale)| filter.iter().any(|&own| vanishes(own, scale))) {
+                return Ok(false);
+            }
+            self.needs_f32 = !scaled().all(|(filter, scale)| stays_half(filter, scale));
+        }
+        self.affine = affine;
+        Ok(true)
+    }
+
+    /// Those of each output channel's weights.
+    fn magnitudes(&self, call: Call<'_>) -> Result<Vec<Vec<f64>>> {
+        let run = self.weight.shape()[self.axis + 1..].iter().product();
+        let mut filters = vec![Vec::new(); self.affine.len()];
+        for (index, weights) in self.weight.reals(call)?.chunks(run).enumerate() {
+            filters[index % self.affine.len()].extend(weights.iter().map(|own| own.abs()));
+        }
+        Ok(filters)
     }
 
     /// Whether `value` varies along nothing but the output's channels.
@@ -126,12 +170,10 @@ impl Filters {
             && value.shape().iter().enumerate().all(fits)
     }
 
-    /// Gives the power of two that the kernel must still multiply by. With it, no weight grows:
-    /// larger terms of both signs could overflow and make a NaN.
+    /// Gives the gain.
     fn store(mut self, call: Call<'_>, sources: &mut [Source]) -> Result<f32> {
-        let largest = self.affine.iter().fold(1.0, |most, [scale, _]| scale.abs().max(most));
-        let gain = (largest.ceil() as u32).next_power_of_two() as f32;
-        self.affine.as_flattened_mut().iter_mut().for_each(|number| *number /= f64::from(gain));
+        let gain = gain_of(&self.affine);
+        self.affine.as_flattened_mut().iter_mut().for_each(|number| *number /= gain);
         // Both kinds of float are held as f32.
         let plain = |value: &Value| value.retyped(ElementType::F32);
         let constant = |value: Value| Source::Constant(value.retyped(self.weight.element_type()));
@@ -149,6 +191,6 @@ impl Filters {
             Some(bias) => ADD.apply(call, &MUL.apply(call, &plain(bias), &scale)?, &shift)?,
             None => shift,
         });
-        Ok(gain)
+        Ok(gain as f32)
     }
 }

@@ -4,10 +4,10 @@ use super::arithmetic::ADD;
 use super::prelude::*;
 use super::unary::activate;
 use super::window::{AutoPad, Side, Window};
-use crate::DType;
 use crate::ops::conv::{Layer, Tail};
 use crate::ops::part::Part;
 use crate::ops::{Activation, Conv2d, ConvTranspose2d};
+use crate::{DType, Precision};
 
 pub(super) const OPERATORS: &[Entry] = &[
     ("Conv", 2..=3, |node| Ok(Convolution::read(node, None)?.operator())),
@@ -28,6 +28,8 @@ pub(in crate::onnx) struct Convolution {
     transposed: Option<Transposed>,
     /// Multiplies the sums with their bias.
     pub gain: f32,
+    /// Whether a scale that went into its weights took them out of the range of `f16`.
+    pub needs_f32: bool,
     pub activation: Activation,
     /// Whether the residual is added after the activation, and not before.
     pub residual_is_last: bool,
@@ -66,6 +68,7 @@ impl Convolution {
             groups,
             transposed,
             gain: 1.0,
+            needs_f32: false,
             activation: Activation::Identity,
             residual_is_last: false,
         })
@@ -113,7 +116,12 @@ impl Convolution {
             return Ok(false);
         }
         let tail = self.tail(bias.as_ref(), residual);
-        layer.infer(call, input, &weight, tail, &place(&shape)?).map(|()| true)
+        let output = place(&shape)?;
+        self.in_precision(|| layer.infer(call, input, &weight, tail, &output)).map(|()| true)
+    }
+
+    fn in_precision<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.needs_f32 { Precision::F32.scope(work) } else { work() }
     }
 
     fn tail<'a>(&self, bias: Option<&'a Tensor>, residual: Option<&'a Part>) -> Tail<'a> {
@@ -145,7 +153,8 @@ impl Convolution {
         let planar = |Operands { input, weight }, axes| -> Result<Tensor> {
             let (call, layer) = self.layer(input.shape(), &weight, axes, inside)?;
             let output = call.output(&layer.output_shape(), DType::F32)?;
-            layer.infer(call, &Part::from(&input), &weight, tail, &Part::from(&output))?;
+            let [source, result] = [&input, &output].map(Part::from);
+            self.in_precision(|| layer.infer(call, &source, &weight, tail, &result))?;
             Ok(output)
         };
         let result = data.like(match axes[..] {

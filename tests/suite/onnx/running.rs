@@ -62,6 +62,34 @@ fn one_large_scale_costs_the_other_channels_no_digits_in_f16() {
     }
 }
 
+/// A convolution of 64 channels with equal weights, and then a `Mul`, on equal inputs.
+fn scaled_convolution(precision: Precision, input: f32, weight: f32, scale: f32) -> Vec<f32> {
+    let graph = (Graph::new().input("x", FLOAT, &[1, 64, 4, 4]))
+        .floats("w", &[64, 64, 1, 1], &[weight; 64 * 64])
+        .floats("scale", &[], &[scale]);
+    let bytes = graph.node("c = Conv x w").node("y = Mul c scale").output("y", FLOAT).model();
+    let gpu = card(GpuOptions::new());
+    let model = Model::from_bytes(&gpu, &bytes).unwrap().with_precision(precision);
+    y_of(&model, Tensor::full(&gpu, [1, 64, 4, 4], input).unwrap()).unwrap()
+}
+
+#[test]
+fn a_scale_takes_no_weight_out_of_the_range_of_f16() {
+    for (weight, scale) in [(100.0, 1000.0), (0.01, 1e-6), (-0.01, 1e-4), (100.0, -700.0)] {
+        let (y, want) = (scaled_convolution(Precision::F16, 1.0, weight, scale), weight * scale);
+        assert!(y.iter().all(|y| (y / (64.0 * want) - 1.0).abs() < 1e-3), "{want}: {}", y[0]);
+    }
+    // An ordinary scale leaves the layer in f16.
+    let y = scaled_convolution(Precision::F16, NEAR_ONE, 0.5, 0.25);
+    assert_eq!(y[0], 8.0 * rounded(&card(GpuOptions::new())));
+}
+
+#[test]
+fn a_scale_makes_no_weight_vanish_before_an_infinite_input() {
+    let y = scaled_convolution(Precision::F32, f32::INFINITY, 1e-30, 1e-17);
+    assert!(y.iter().all(|&y| y == f32::INFINITY), "{}", y[0]);
+}
+
 #[test]
 fn a_wrong_input_gets_the_names_types_and_shapes_expected() {
     let graph = Graph::new().input("x", FLOAT, &[-1, 2]).input("k", INT64, &[]);

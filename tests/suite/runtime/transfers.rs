@@ -55,10 +55,12 @@ fn staging_is_reused_and_a_large_read_is_one_submission() {
 fn uploads_between_launches_end_a_batch_after_eight_passes() {
     let gpu = open(GpuOptions::new().check(false));
     let number = |value: i32| Tensor::from_slice(&gpu, [1], &[value]).unwrap();
-    let (mut sum, before) = (number(0), internals::submissions(&gpu));
-    for term in 1..=100 {
-        sum = ops::add(&sum, &number(term)).unwrap();
+    for (passes, submissions) in [(8, 1), (9, 2), (100, 13)] {
+        let (mut sum, before) = (number(0), internals::submissions(&gpu));
+        for term in (1..=passes).map(number) {
+            sum = ops::add(&ops::add(&sum, &term).unwrap(), &term).unwrap();
+        }
+        assert_eq!(sum.to_scalar::<i32>().unwrap(), passes * (passes + 1));
+        assert_eq!(internals::submissions(&gpu) - before, submissions);
     }
-    assert_eq!(sum.to_scalar::<i32>().unwrap(), 5050);
-    assert_eq!(internals::submissions(&gpu) - before, 100u64.div_ceil(8));
 }
