@@ -93,7 +93,11 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help="default: every model in the folder")
     parser.add_argument("--binary", type=Path, default=Path("inbounds"))
-    parser.add_argument("--launches", action="store_true", help="also check a card's launches")
+    parser.add_argument(
+        "--launches",
+        action="store_true",
+        help="also count launches: on a card, or with `internals` and INBOUNDS_TEST_POLICY=card",
+    )
     arguments = parser.parse_intermixed_args()
     failures = 0
     for name in arguments.names or ["*"]:

@@ -18,6 +18,8 @@ const RESIDUAL: usize = Convolution::RESIDUAL;
 
 /// The scales that may go into the weights. Outside these, some weights could vanish.
 const FOLDABLE: std::ops::RangeInclusive<f64> = 1e-18..=1024.0;
+/// Added to any finite bias, this cannot overflow.
+const MOST_SHIFT: f64 = 1e30;
 /// The normal magnitudes of `f16`.
 const HALF_RANGE: [f64; 2] = [1.0 / 16_384.0, 65_504.0];
 
@@ -84,7 +86,7 @@ fn gain_of(affine: &[[f64; 2]]) -> f64 {
     f64::from((largest.ceil() as u32).next_power_of_two())
 }
 
-/// Whether `f16` holds a filter as well with its `scale` as without.
+/// Whether `f16` still holds a filter with its `scale`. Any trained one has a few weights near zero.
 fn stays_half(magnitudes: &[f64], scale: f64) -> bool {
     let [least, most] = HALF_RANGE;
     let lost: f64 = magnitudes.iter().filter(|&&own| own >= least && own * scale < least).sum();
@@ -129,7 +131,7 @@ impl Filters {
         let pairs = self.affine.iter().zip(scale.iter().cycle().zip(shift.iter().cycle()));
         let affine: Vec<_> = pairs.map(|([a, b], (by, plus))| [a * by, b * by + plus]).collect();
         let fits = |&[scale, shift]: &[f64; 2]| {
-            (scale == 0.0 || FOLDABLE.contains(&scale.abs())) && (shift as f32).is_finite()
+            (scale == 0.0 || FOLDABLE.contains(&scale.abs())) && shift.abs() <= MOST_SHIFT
         };
         if !affine.iter().all(fits) {
             return Ok(false);

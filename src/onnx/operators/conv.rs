@@ -237,9 +237,12 @@ impl Convolution {
     ) -> Result<(Call<'a>, Layer)> {
         let [rows, columns] = axes.map(|axis| axis.side);
         let (stride, dilation) = ([rows.stride, columns.stride], [rows.dilation, columns.dilation]);
+        // In place of an `f16` kernel, Winograd's method would spread a NaN further.
+        let winograd = !self.needs_f32 || weight.gpu().precision() == Precision::F32;
         if self.transposed.is_none() {
             let options = (Conv2d::new().stride(stride).dilation(dilation).groups(self.groups))
                 .padding([rows.before, columns.before, rows.after, columns.after])
+                .winograd(winograd)
                 .activation(activation);
             let call = Call::new("conv2d", weight.gpu());
             return Ok((call, Layer::conv(call, input, weight.shape(), options)?));
@@ -253,6 +256,7 @@ impl Convolution {
             .groups(self.groups))
         .padding([rows.before, columns.before, bottom, right])
         .output_padding(axes.map(|axis| end(axis).saturating_sub(uncropped_size(axis.side))))
+        .winograd(winograd)
         .activation(activation);
         let call = Call::new("conv_transpose2d", weight.gpu());
         Ok((call, Layer::transposed(call, input, weight.shape(), options)?))

@@ -85,6 +85,32 @@ fn a_scale_takes_no_weight_out_of_the_range_of_f16() {
 }
 
 #[test]
+fn one_filter_past_f16_keeps_a_layer_in_f32_in_a_join_and_in_a_replay() {
+    let mut scales = [1.0; 64];
+    scales[5] = 1000.0;
+    let gpu = card(GpuOptions::new());
+    let ones = Tensor::full(&gpu, [1, 64, 4, 4], 1.0f32).unwrap();
+    // The weights of one output channel lie together, or in a transposed layer 64 apart.
+    for (op, spacing) in [("Conv", 64), ("ConvTranspose", 1)] {
+        let weight = |at: usize| if at / spacing % 64 == 5 { 100.0 } else { 0.5 };
+        let graph = (Graph::new().input("x", FLOAT, &[1, 64, 4, 4]))
+            .floats("w", &[64, 64, 1, 1], &Vec::from_iter((0..64 * 64).map(weight)))
+            .floats("scales", &[64, 1, 1], &scales)
+            .node(format!("c = {op} x w").as_str())
+            .node("m = Mul c scales")
+            .node(node("y = Concat m x").int("axis", 1));
+        let model = Model::from_bytes(&gpu, &graph.output("y", FLOAT).model()).unwrap();
+        let model = model.with_precision(Precision::F16);
+        for _ in 0..4 {
+            let y = y_of::<f32>(&model, ones.clone()).unwrap();
+            for (channel, want) in [(4, 32.0), (5, 6.4e6), (64, 1.0)] {
+                assert!((y[16 * channel] / want - 1.0).abs() < 1e-5, "{op}: {}", y[16 * channel]);
+            }
+        }
+    }
+}
+
+#[test]
 fn a_scale_makes_no_weight_vanish_before_an_infinite_input() {
     let y = scaled_convolution(Precision::F32, f32::INFINITY, 1e-30, 1e-17);
     assert!(y.iter().all(|&y| y == f32::INFINITY), "{}", y[0]);
