@@ -6,6 +6,7 @@ mod control;
 mod exact;
 mod external;
 mod fixtures;
+mod folded_scales;
 mod fused_attention;
 mod fused_norms;
 mod fused_products;
