@@ -240,7 +240,10 @@ impl Submitter {
     /// Returns the number of sealed passes, which is at least one.
     fn encode(&self, encoder: &mut wgpu::CommandEncoder, commands: &[Command]) -> u32 {
         let (mut slot, mut passes) = (0, 0);
-        let share_a_pass = |a: &Command, b: &Command| matches!(b, Command::Dispatch(next, _) if a.shares_pass_with(next));
+        let share_a_pass = |a: &Command, b: &Command| match b {
+            Command::Dispatch(next, _) => a.shares_pass_with(next),
+            _ => false,
+        };
         for run in commands.chunk_by(share_a_pass) {
             if let [Command::Transfer(Transfer { from, from_offset, to, to_offset, bytes })] = run {
                 encoder.copy_buffer_to_buffer(from, *from_offset, to, *to_offset, *bytes);

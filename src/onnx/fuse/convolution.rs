@@ -9,19 +9,17 @@ use crate::Result;
 use crate::gpu::Call;
 use crate::onnx::graph::{Source, Step};
 use crate::onnx::operators::{ADD, Convolution, MUL, Role};
-use crate::onnx::{ElementType, Value};
+use crate::onnx::{ElementType, Value, f16};
 
 /// The inputs of a convolution's step.
 const WEIGHT: usize = 1;
 const BIAS: usize = 2;
 const RESIDUAL: usize = Convolution::RESIDUAL;
 
-/// The scales that may go into the weights. Outside these, some weights could vanish.
+/// The scales that may go into the weights. With the gain, each is still a normal `f32`.
 const FOLDABLE: std::ops::RangeInclusive<f64> = 1e-18..=1024.0;
 /// Added to any finite bias, this cannot overflow.
 const MOST_SHIFT: f64 = 1e30;
-/// The normal magnitudes of `f16`.
-const HALF_RANGE: [f64; 2] = [1.0 / 16_384.0, 65_504.0];
 
 pub(super) fn find(net: &mut Net<'_>, at: At) -> Result<()> {
     let (call, conv) = (net.call, net.step(at));
@@ -40,7 +38,7 @@ pub(super) fn find(net: &mut Net<'_>, at: At) -> Result<()> {
             last = next;
         }
         if last != at {
-            layer.needs_f32 = filters.needs_f32;
+            layer.needs_f32 = filters.needs_f32();
             layer.gain = filters.store(call, &mut sources)?;
         }
     }
@@ -76,7 +74,8 @@ struct Filters {
     /// The weight's axis of output channels.
     axis: usize,
     affine: Vec<[f64; 2]>,
-    needs_f32: bool,
+    /// Those of each output channel's weights. They are read when the first scale comes.
+    magnitudes: Vec<Vec<f64>>,
 }
 
 /// The power of two that the kernel must still multiply by. With it, no weight grows: larger terms
@@ -88,7 +87,7 @@ fn gain_of(affine: &[[f64; 2]]) -> f64 {
 
 /// Whether `f16` still holds a filter with its `scale`. Any trained one has a few weights near zero.
 fn stays_half(magnitudes: &[f64], scale: f64) -> bool {
-    let [least, most] = HALF_RANGE;
+    let [least, most] = [f16::MIN_POSITIVE, f16::MAX].map(f64::from);
     let lost: f64 = magnitudes.iter().filter(|&&own| own >= least && own * scale < least).sum();
     lost <= magnitudes.iter().sum::<f64>() / 4096.0
         && magnitudes.iter().all(|own| own * scale <= most)
@@ -112,7 +111,7 @@ impl Filters {
             bias,
             axis,
             affine: vec![[1.0, 0.0]; channels[0]],
-            needs_f32: false,
+            magnitudes: Vec::new(),
         })
     }
 
@@ -136,26 +135,32 @@ impl Filters {
         if !affine.iter().all(fits) {
             return Ok(false);
         }
-        if scale.iter().any(|&by| by != 1.0) {
-            let (filters, gain) = (self.magnitudes(call)?, gain_of(&affine));
-            let scaled = || {
-                let scales = affine.iter().map(|[scale, _]| scale.abs());
-                filters.iter().zip(scales).filter(|&(_, scale)| scale != 0.0)
-            };
-            // A weight that became zero would make a NaN of an infinite input.
-            let least = f64::from(f32::MIN_POSITIVE);
-            let vanishes = |own: f64, scale: f64| own >= least && own * scale / gain < least;
-            if scaled().any(|(filter, scale)| filter.iter().any(|&own| vanishes(own, scale))) {
-                return Ok(false);
-            }
-            self.needs_f32 = !scaled().all(|(filter, scale)| stays_half(filter, scale));
+        if self.magnitudes.is_empty() && scale.iter().any(|&by| by != 1.0) {
+            self.magnitudes = self.read_magnitudes(call)?;
+        }
+        // A weight that became zero would make a NaN of an infinite input.
+        let (least, gain) = (f64::from(f32::MIN_POSITIVE), gain_of(&affine));
+        let loses_weight = |(filter, scale): (&[f64], f64)| {
+            filter.iter().any(|&own| own >= least && own * scale / gain < least)
+        };
+        if self.scaled_by(&affine).any(loses_weight) {
+            return Ok(false);
         }
         self.affine = affine;
         Ok(true)
     }
 
-    /// Those of each output channel's weights.
-    fn magnitudes(&self, call: Call<'_>) -> Result<Vec<Vec<f64>>> {
+    fn needs_f32(&self) -> bool {
+        !self.scaled_by(&self.affine).all(|(filter, scale)| stays_half(filter, scale))
+    }
+
+    /// The magnitudes of each filter and of its scale, unless that is zero.
+    fn scaled_by(&self, affine: &[[f64; 2]]) -> impl Iterator<Item = (&[f64], f64)> {
+        let scales = affine.iter().map(|[scale, _]| scale.abs());
+        self.magnitudes.iter().map(Vec::as_slice).zip(scales).filter(|&(_, scale)| scale != 0.0)
+    }
+
+    fn read_magnitudes(&self, call: Call<'_>) -> Result<Vec<Vec<f64>>> {
         let run = self.weight.shape()[self.axis + 1..].iter().product();
         let mut filters = vec![Vec::new(); self.affine.len()];
         for (index, weights) in self.weight.reals(call)?.chunks(run).enumerate() {
