@@ -15,6 +15,7 @@ mod models;
 mod product;
 mod roi;
 mod rotated;
+mod sampling;
 mod sweep;
 mod table;
 mod throughput;
@@ -31,6 +32,7 @@ const PARTS: &[Part] = &[
     ("throughput", |gpu, _| throughput::run(gpu)),
     ("product", product::run),
     ("operators", operators),
+    ("sampling", sampling::run),
     ("crf", crf::run),
     ("models", models::run),
     ("host", host::run),

@@ -2,7 +2,7 @@
 
 /// The columns' titles and widths.
 const COLUMNS: [(&str, usize); 6] = [
-    ("Work", 42),
+    ("Work", 43),
     ("Time", 9),
     ("Rate or count", 16),
     ("Rival", 26),

@@ -43,6 +43,12 @@ fn bins_near(at: u32, among: Span, cells: Span, sharer: u32) -> Span {
 {% endif %}
 }
 
+// Those of this launch's bins that a plane may get a gradient from.
+fn bins_of(among: Span, own: u32) -> Span {
+    let ends = select(vec2(among.start, among.end), vec2(own, own + 1u), p.by_position != 0u);
+    return Span(ends.x, ends.y);
+}
+
 // One workgroup adds to one tile of CHANNELS channels, and one invocation to ROWS cells of a column.
 // It walks the bins that touch those, so neighbouring invocations read the same bin or the next. In a
 // narrow workgroup all walk the bins of the whole tile. The loops are short, and there test at their ends:
@@ -69,8 +75,8 @@ fn main(
     // A software driver loads a parameter again wherever it is named.
     let outputs = p.grad_output;
     let bins_window = p.bins;
-    let bin_rows = p.bin_rows;
-    let bin_columns = p.bin_columns;
+    let bin_rows = bins_of(p.bin_rows, corner.bin.x);
+    let bin_columns = bins_of(p.bin_columns, corner.bin.y);
     let map_size = p.map_size;
 
     // Channels past the end repeat the last one.
@@ -148,7 +154,7 @@ fn main(
     // Each round writes the first row's sums and moves the others up, which keeps the code short.
     let channel_stride = p.grad_input.strides.y;
     for (var row = y; row < min(y + ROWS, p.rows.end); row++) {
-        let at = at4(p.grad_input, corner.image, corner.channel, row, x);
+        let at = gradient_at(corner, corner.channel, row, x);
         if p.first == 0u {
 {% for c in range(channels) %}
             sum{{ c }}_0 += grad_input[at + min({{ c }}u, channels - 1u) * channel_stride];

@@ -11,6 +11,10 @@ struct Params {
     bins: Window,
     masks: Window,
     strip_cells: u32,
+    // Those of one plane. Where each bin has a plane, the first has `first_slot`.
+    plane_strips: u32,
+    by_position: u32,
+    first_slot: u32,
     by_image: u32,
     first: u32,
 }
@@ -36,13 +40,17 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if p.first == 0u {
         mask = masks[at];
     }
+    let plane = strip / p.plane_strips;
+    let start = (strip - plane * p.plane_strips) * p.strip_cells;
+    let all = vec2(p.slots.start, p.slots.end);
+    let slots = select(all, clamp(p.first_slot + plane + vec2(0u, 1u), all.xx, all.yy), p.by_position != 0u);
     let first_roi = p.block.start + 32u * word;
     for (var bit = 0u; bit < min(32u, p.block.end - first_roi); bit++) {
         let roi = first_roi + bit;
         if p.by_image == 0u || u32(rois[at2(p.rois, roi, 0u)]) == image {
-            for (var slot = p.slots.start; slot < p.slots.end; slot++) {
+            for (var slot = slots.x; slot < slots.y; slot++) {
                 let bin = bins[at2(p.bins, roi, slot)];
-                mask |= u32(overlaps(bin, strip * p.strip_cells, (strip + 1u) * p.strip_cells)) << bit;
+                mask |= u32(overlaps(bin, start, start + p.strip_cells)) << bit;
             }
         }
     }

@@ -19,6 +19,7 @@ struct Params {
     map_size: vec2<u32>,
     output_size: vec2<u32>,
     cached_groups: u32,
+    by_position: u32,
     first: u32,
 }
 
@@ -92,9 +93,10 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let left = max(across.start, p.columns.start);
     let right = min(across.end, p.columns.end);
 
+    let plane = p.by_position * (bin_row * p.output_size.y + bin_column);
     // Channels past the end read the last one again, and are not stored.
 {% for c in range(channels) %}
-    let plane{{ c }} = at4(p.input, image, min(channel + {{ c }}u, p.channels.end - 1u), 0u, 0u);
+    let plane{{ c }} = at5(p.input, image, min(channel + {{ c }}u, p.channels.end - 1u), plane, 0u, 0u);
 {% endfor %}
 
 {% if method == "max" %}
@@ -104,7 +106,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endfor %}
     for (var y = top; y < bottom; y++) {
         for (var x = left; x < right; x++) {
-            let offset = y * p.input.strides.z + x;
+            let offset = y * p.input.strides.w + x;
             let cell = (y << column_bits(p.map_size.y)) | x;
 {% for c in range(channels) %}
             let value{{ c }} = order_of(input[plane{{ c }} + offset]);
@@ -127,7 +129,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
             let column = tap(across, x, p.map_size.y);
             // A cell with no weight must not pass on a NaN.
             if column.weight > 0.0 {
-                let offset = y * p.input.strides.z + x;
+                let offset = y * p.input.strides.w + x;
 {% for c in range(channels) %}
                 row_sum{{ c }} += column.weight * input[plane{{ c }} + offset];
 {% endfor %}

@@ -19,6 +19,8 @@ struct Params {
     aligned: u32,
 {% else %}
     pad_ratio: Wide,
+    // Then a box ends before its second corner, and bins before the map's last cell.
+    by_position: u32,
 {% endif %}
     batch: u32,
 }
@@ -102,7 +104,7 @@ fn bin_between(low: Double, high: Double, index: u32, parts: u32, size: u32) -> 
     let scale = from_f64_bits(p.spatial_scale);
     let pad = times(plus(minus(high, low), ONE), from_f64_bits(p.pad_ratio));
     let a = round_half_away(times(minus(low, pad), scale));
-    let e = larger(round_half_away(times(plus(high, pad), scale)), a);
+    let e = larger(minus(round_half_away(times(plus(high, pad), scale)), from_u32(p.by_position)), a);
     let a_rest = minus(a, upper_half(a));
     let e_rest = minus(e, upper_half(e));
     var edges = vec2(0u);
@@ -113,7 +115,7 @@ fn bin_between(low: Double, high: Double, index: u32, parts: u32, size: u32) -> 
         let fine = plus(times(a_rest, after), times(e_rest, before));
         // Adding parts - 1 rounds the end up.
         let total = plus(plus(coarse, fine), from_u32(index + end * parts));
-        edges = vec2(edges.y, clamped_floor(over(total, from_u32(parts)), size));
+        edges = vec2(edges.y, clamped_floor(over(total, from_u32(parts)), size - min(size, p.by_position)));
     }
     return Bin(edges.x, edges.y);
 }

@@ -20,6 +20,7 @@ struct Params {
     // Height, then width.
     map_size: vec2<u32>,
     output_size: vec2<u32>,
+    by_position: u32,
     first: u32,
 {% if method == "rotated" %}
     lattices: Window,
@@ -45,12 +46,23 @@ struct Corner {
     channel: u32,
     top: u32,
     left: u32,
+    // The row and the column of the one bin that its plane belongs to, or else zeros.
+    bin: vec2<u32>,
 }
 
 fn corner_of(group: vec3<u32>) -> Corner {
     var index = group.z;
+    var bin = vec2(0u);
+    if p.by_position != 0u {
+        bin.y = take_from(&index, p.bin_columns);
+        bin.x = take_from(&index, p.bin_rows);
+    }
     let channel = p.channels.start + CHANNELS * take(&index, div_ceil(len(p.channels), CHANNELS));
-    return Corner(p.images.start + index, channel, p.rows.start + group.y * TILE, p.columns.start + group.x * TILE);
+    return Corner(p.images.start + index, channel, p.rows.start + group.y * TILE, p.columns.start + group.x * TILE, bin);
+}
+
+fn gradient_at(corner: Corner, channel: u32, y: u32, x: u32) -> u32 {
+    return at5(p.grad_input, corner.image, channel, corner.bin.x * p.output_size.y + corner.bin.y, y, x);
 }
 
 const NO_ROI = 0xffffffffu;
@@ -64,8 +76,9 @@ fn list_start() -> vec2<u32> {
 fn next_roi(place: ptr<function, vec2<u32>>, corner: Corner) -> u32 {
     var word = (*place).x;
     var mask = (*place).y;
+    let tile = corner.bin * ((p.map_size + TILE - 1u) / TILE) + vec2(corner.top, corner.left) / TILE;
     while (mask == 0u) & (p.block.start + 32u * word < p.roi_rows.end) {
-        let entry = lists[at4(p.lists, word, corner.image, corner.top / TILE, corner.left / TILE)];
+        let entry = lists[at4(p.lists, word, corner.image, tile.x, tile.y)];
         let first_roi = p.block.start + 32u * entry.x;
         mask = entry.y & (0xffffffffu << (max(p.roi_rows.start, first_roi) - first_roi));
         word = entry.x + 1u;

@@ -44,6 +44,7 @@ pub(crate) mod reduce;
 pub(crate) mod resize;
 mod roi;
 pub(crate) mod rotated;
+mod sampler;
 mod scan;
 mod size;
 mod softmax;
@@ -98,11 +99,16 @@ pub use reduce::{
 };
 pub use resize::{Resize, resize};
 pub use roi::{
-    PoolMode, RoiAlign, RoiAlignRotated, RoiPool, roi_align, roi_align_backward, roi_align_max,
-    roi_align_rotated, roi_align_rotated_backward, roi_pool, roi_pool_backward,
+    PoolMode, PsRoiAlign, PsRoiPool, RoiAlign, RoiAlignRotated, RoiPool, ps_roi_align, ps_roi_pool,
+    roi_align, roi_align_backward, roi_align_max, roi_align_rotated, roi_align_rotated_backward,
+    roi_pool, roi_pool_backward,
 };
 pub(crate) use rotated::IOU_WORK;
 pub use rotated::{AngleDirection, AngleUnit, Angles, box_iou, box_iou_rotated};
+pub use sampler::{
+    DeformConv2d, GridSample, SampleMode, SamplePadding, deform_conv2d, deformable_attention,
+    grid_sample,
+};
 pub use scan::cumsum;
 pub use size::{Padding, Size2d};
 pub use softmax::{log_softmax, softmax};
@@ -123,6 +129,7 @@ pub(crate) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels.extend(pool::kernels());
     kernels.extend(roi::kernels());
     kernels.extend(rotated::kernels());
+    kernels.extend(sampler::kernels());
     kernels.extend(nms::kernels());
     kernels.extend(crf::kernels());
     kernels.extend(scan::kernels());

@@ -82,12 +82,12 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     }
     if p.first == 0u {
 {% for c in range(channels) %}
-        sum{{ c }} += grad_input[at4(p.grad_input, corner.image, min(corner.channel + {{ c }}u, p.channels.end - 1u), cell.y, cell.x)];
+        sum{{ c }} += grad_input[gradient_at(corner, min(corner.channel + {{ c }}u, p.channels.end - 1u), cell.y, cell.x)];
 {% endfor %}
     }
 {% for c in range(channels) %}
     if corner.channel + {{ c }}u < p.channels.end {
-        grad_input[at4(p.grad_input, corner.image, corner.channel + {{ c }}u, cell.y, cell.x)] = sum{{ c }};
+        grad_input[gradient_at(corner, corner.channel + {{ c }}u, cell.y, cell.x)] = sum{{ c }};
     }
 {% endfor %}
 }

@@ -59,7 +59,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 
     // Channels past the end read the last one again, and are not stored.
 {% for c in range(channels) %}
-    let plane{{ c }} = at4(p.input, image, min(channel + {{ c }}u, p.channels.end - 1u), 0u, 0u);
+    let plane{{ c }} = at5(p.input, image, min(channel + {{ c }}u, p.channels.end - 1u), 0u, 0u, 0u);
     var sum{{ c }} = 0.0;
 {% endfor %}
     var row_start = place_of(lattice, down.start, across.start);
@@ -76,7 +76,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
             // A cell with no weight must not pass on a NaN.
 {% for tap in range(4) %}
             if weights[{{ tap }}] > 0.0 {
-                let cell = (sample.low.y + {{ tap // 2 }}u) * p.input.strides.z + sample.low.x + {{ tap % 2 }}u;
+                let cell = (sample.low.y + {{ tap // 2 }}u) * p.input.strides.w + sample.low.x + {{ tap % 2 }}u;
 {% for c in range(channels) %}
                 row_sum{{ c }} += weights[{{ tap }}] * input[plane{{ c }} + cell];
 {% endfor %}

@@ -51,14 +51,17 @@ impl Gather {
 
     fn cost(self, problem: &Problem<'_>, tile: [usize; 7]) -> Cost {
         let [images, channels, rows, columns, rois, down, across] = tile;
-        let (groups, words) = (channels.div_ceil(self.channels), rois / WORD + 2);
+        // Each bin that has a plane also has workgroups of its own.
+        let [planes, down, across] =
+            if problem.settings.by_position { [down * across, 1, 1] } else { [1, down, across] };
+        let (groups, words) = (planes * channels.div_ceil(self.channels), rois / WORD + 2);
         let [high, wide] = [rows, columns].map(|cells| cells.div_ceil(self.tile));
         let one_roi = match self.method {
             Method::Rotated => problem.rotated_gather_cost(tile, self.channels),
             _ => self.separable_cost([high, wide], [down, across]),
         };
         let [work, steps] = one_roi.map(|amount| amount.saturating_mul(rois as u64));
-        let cells = Cost::product([images, channels, rows, columns]);
+        let cells = Cost::product([images, channels, planes, rows, columns]);
         let work = work.saturating_mul(groups as u64).saturating_add(cells * Cost::ACCESS);
         let steps = steps.saturating_add((rois + words + self.tile + 4) as u64);
         // All bins of a tiny ROI add to one cell. The upright kernels sum each row of them apart.
@@ -88,7 +91,7 @@ impl Problem<'_> {
         let (call, shape) = (self.call, self.output_shape());
         call.expect_shape("grad_output", grad_output, &shape, "the output")?;
         grad_output.warn_if_tracked(call.op, "grad_output");
-        let grad_input = call.output(&self.map, DType::F32)?;
+        let grad_input = call.output(&self.input_shape(), DType::F32)?;
 
         let per_roi = shape[1..].iter().product::<usize>();
         let packed = match maxima {
@@ -142,27 +145,47 @@ impl Problem<'_> {
         let lists = self.lists(bins, side)?;
         // Under very low limits, a workgroup's whole tile would not fit one binding.
         let granule = gather.channels.min(self.call.bindable_words() / (side * side));
+        let of_bins = |name, len: usize| match self.settings.by_position {
+            true => Axis::parallel(name, len),
+            false => Axis::summed(name, len),
+        };
         let axes = [
             Axis::parallel("images", batch),
             Axis::parallel("channels", channels).granule(granule),
             Axis::parallel("rows", height).granule(side),
             Axis::parallel("columns", width).granule(side),
             Axis::summed("roi_rows", block).part_of(self.roi_count),
-            Axis::summed("bin_rows", self.settings.output_size[0]),
-            Axis::summed("bin_columns", self.settings.output_size[1]),
+            of_bins("bin_rows", self.settings.output_size[0]),
+            of_bins("bin_columns", self.settings.output_size[1]),
         ];
         let words =
             |rois: Span| Span::new(rois.start - block.start, rois.end - block.start).blocks(WORD);
         let pooled = |[_, c, _, _, rois, down, across]: [Span; 7]| [rois, c, down, across];
         let job = self.with_sizes(self.call.job(gather.kernel(), axes));
-        bins.read_by(job, |tile| tile[4])
+        let job = bins
+            .read_by(job, |tile| tile[4])
             .param("block", block)
-            .read("lists", &lists, self.list_dims(block, side), |[n, _, y, x, rois, ..]| {
-                [words(rois), n, y.blocks(side), x.blocks(side)]
-            })
+            .read(
+                "lists",
+                &lists,
+                self.list_dims(block, side),
+                |[n, _, y, x, rois, down, across]| {
+                    let tiles = |bins, cells: Span, size: usize| {
+                        self.in_planes([bins, cells.blocks(side)], size.div_ceil(side))
+                    };
+                    [words(rois), n, tiles(down, y, height), tiles(across, x, width)]
+                },
+            )
             .read("grad_output", grad_output.storage(), self.output_shape(), pooled)
-            .read("argmax", argmax, self.output_part(held.unwrap_or(block)), pooled)
-            .write("grad_input", grad_input.storage(), self.map, |[n, c, y, x, ..]| [n, c, y, x])
-            .run(|tile| gather.cost(self, tile.map(Span::len)))
+            .read("argmax", argmax, self.output_part(held.unwrap_or(block)), pooled);
+        let (storage, dims) = (grad_input.storage(), self.map_dims());
+        let cells =
+            |[n, c, y, x, _, down, across]: [Span; 7]| [n, c, self.planes_of([down, across]), y, x];
+        // The planes of a box of bins have others between them.
+        match self.settings.by_position {
+            true => job.update("grad_input", storage, dims, cells),
+            false => job.write("grad_input", storage, dims, cells),
+        }
+        .run(|tile| gather.cost(self, tile.map(Span::len)))
     }
 }

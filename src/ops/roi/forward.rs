@@ -47,7 +47,9 @@ impl Problem<'_> {
         let written = |[c, rois, down, across, ..]: [Span; 7]| [rois, c, down, across];
         bins.read_by(self.with_rois(self.with_sizes(job), |tile| tile[1]), |tile| tile[1])
             .param("cached_groups", self.cached_groups())
-            .read("input", input.storage(), self.map, |[c, .., n, y, x]| [n, c, y, x])
+            .read("input", input.storage(), self.map_dims(), |[c, _, down, across, n, y, x]| {
+                [n, c, self.planes_of([down, across]), y, x]
+            })
             .write("output", output, self.output_part(held), written)
             .write("argmax", argmax, self.output_part(held), written)
             .run(|tile| self.forward_cost(tile.map(Span::len)))
@@ -55,7 +57,7 @@ impl Problem<'_> {
 
     /// The groups of channels that all ROIs pass over together: see `shaders/roi/outputs.wgsl`.
     fn cached_groups(&self) -> usize {
-        let group_cells = self.map[2].saturating_mul(self.map[3]).max(1);
+        let group_cells = self.map_dims()[2..].iter().product::<usize>().max(1);
         1 << (CACHED_CELLS / self.channel_group() / group_cells).max(1).ilog2()
     }
 

@@ -18,9 +18,10 @@ pub(super) fn lists_kernel() -> Kernel {
 }
 
 impl Problem<'_> {
-    /// The images, and the rows and columns of tiles of this `side` in each.
+    /// The images, and the rows and columns of tiles of this `side` in the planes of a channel.
     fn tiles(&self, side: usize) -> [usize; 3] {
-        [self.map[0], self.map[2].div_ceil(side), self.map[3].div_ceil(side)]
+        let [down, across] = self.planes();
+        [self.map[0], down * self.map[2].div_ceil(side), across * self.map[3].div_ceil(side)]
     }
 
     /// The dimensions of the lists of the ROIs `block`: their words, and then the tiles.
@@ -75,6 +76,9 @@ impl Problem<'_> {
         self.with_rois(self.call.job(cull_kernel(self.method()), axes), rois)
             .param("block", block)
             .param("strip_cells", side)
+            .param("plane_strips", self.map[2 + axis].div_ceil(side))
+            .param("by_position", self.settings.by_position)
+            .param("first_slot", edges[axis])
             .param("by_image", by_image)
             .read("bins", &bins.storage, [block, slots], move |tile| [rois(tile), tile[3]])
             .write("masks", &masks, dims, |[words, images, strips, _]| [words, images, strips])

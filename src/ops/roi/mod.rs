@@ -10,13 +10,15 @@ mod invalid;
 mod lists;
 mod narrow;
 mod options;
+mod position_sensitive;
 mod problem;
 mod rotated;
 mod sampled_max;
 
 use bins::Purpose;
 use options::{Method, Settings};
-pub use options::{PoolMode, RoiAlign, RoiAlignRotated, RoiPool};
+pub use options::{PoolMode, PsRoiAlign, PsRoiPool, RoiAlign, RoiAlignRotated, RoiPool};
+pub use position_sensitive::{ps_roi_align, ps_roi_pool};
 use problem::Problem;
 pub use rotated::{roi_align_rotated, roi_align_rotated_backward};
 pub use sampled_max::roi_align_max;
@@ -112,7 +114,7 @@ fn pool(call: Call<'_>, input: &Tensor, rois: &Tensor, settings: Settings) -> Re
         output.storage().inherit(&bins.storage);
     }
 
-    let (op, map, rois) = (call.op, problem.map, rois.detached());
+    let (op, map, rois) = (call.op, problem.input_shape(), rois.detached());
     Ok(output.with_rule([Some(input)], move |gradient, _| {
         let problem = Problem::new(Call::new(op, gradient.gpu()), &map, &rois, settings)?;
         Ok([Some(problem.backward(gradient, argmax.as_ref().map(Maxima::Kept))?)])

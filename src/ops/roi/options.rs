@@ -53,6 +53,8 @@ pub(super) struct Settings {
     pub pad_ratio: f64,
     pub sampling_ratio: Option<usize>,
     pub aligned: bool,
+    /// Whether each bin has planes of its own in the map.
+    pub by_position: bool,
     /// Those of rotated ROIs.
     pub angles: Option<Angles>,
     pub strict: bool,
@@ -67,6 +69,7 @@ impl Settings {
             pad_ratio: 0.0,
             sampling_ratio: None,
             aligned: false,
+            by_position: false,
             angles: None,
             strict: false,
         }
@@ -166,6 +169,55 @@ impl RoiAlignRotated {
     }
 
     /// As [`RoiAlign::sampling_ratio`], from 1 to 128.
+    pub fn sampling_ratio(self, sampling_ratio: usize) -> Self {
+        Self(Settings { sampling_ratio: Some(sampling_ratio), ..self.0 })
+    }
+
+    /// As [`RoiPool::strict`].
+    pub fn strict(self, strict: bool) -> Self {
+        Self(Settings { strict, ..self.0 })
+    }
+}
+
+/// Options for [`ps_roi_pool`](super::ps_roi_pool).
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
+pub struct PsRoiPool(pub(super) Settings);
+
+impl PsRoiPool {
+    /// This many bins, down and across: 1 to 65,536 each.
+    pub fn new(output_size: impl Into<Size2d>) -> Self {
+        Self(Settings { by_position: true, ..Settings::new(Method::Average, output_size.into()) })
+    }
+
+    /// As [`RoiPool::spatial_scale`].
+    pub fn spatial_scale(self, spatial_scale: impl Into<f64>) -> Self {
+        Self(Settings { spatial_scale: spatial_scale.into(), ..self.0 })
+    }
+
+    /// As [`RoiPool::strict`].
+    pub fn strict(self, strict: bool) -> Self {
+        Self(Settings { strict, ..self.0 })
+    }
+}
+
+/// Options for [`ps_roi_align`](super::ps_roi_align).
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
+pub struct PsRoiAlign(pub(super) Settings);
+
+impl PsRoiAlign {
+    /// This many bins, down and across: 1 to 65,536 each.
+    pub fn new(output_size: impl Into<Size2d>) -> Self {
+        Self(Settings { by_position: true, ..RoiAlign::new(output_size).aligned(true).0 })
+    }
+
+    /// As [`RoiPool::spatial_scale`].
+    pub fn spatial_scale(self, spatial_scale: impl Into<f64>) -> Self {
+        Self(Settings { spatial_scale: spatial_scale.into(), ..self.0 })
+    }
+
+    /// As [`RoiAlign::sampling_ratio`].
     pub fn sampling_ratio(self, sampling_ratio: usize) -> Self {
         Self(Settings { sampling_ratio: Some(sampling_ratio), ..self.0 })
     }

@@ -18,7 +18,7 @@ const MAX_SAMPLED_SIDE: usize = 1 << 24;
 
 pub(super) struct Problem<'a> {
     pub call: Call<'a>,
-    /// The input's shape.
+    /// The input's shape, where the planes that bins have to themselves count as one channel.
     pub map: [usize; 4],
     pub rois: &'a Tensor,
     pub roi_count: usize,
@@ -32,7 +32,7 @@ impl<'a> Problem<'a> {
         rois: &'a Tensor,
         settings: Settings,
     ) -> Result<Self> {
-        let map = call.sizes("input", input_shape, ["N", "C", "H", "W"])?;
+        let mut map = call.sizes("input", input_shape, ["N", "C", "H", "W"])?;
         rois.warn_if_tracked(call.op, "rois");
         let columns = 1 + box_columns(settings.angles);
         let [roi_count, values] = call.dims("rois", rois, ["K", &columns.to_string()])?;
@@ -49,6 +49,15 @@ impl<'a> Problem<'a> {
                 "input {map:?} has a side past the limit of {MAX_SAMPLED_SIDE}; crop or shrink it"
             )));
         }
+        if settings.by_position {
+            let [down, across] = settings.output_size;
+            if map[1] % (down * across) != 0 {
+                return Err(call.bad_shape(format!(
+                    "input {map:?} must have as many channels for each of the {down}×{across} bins"
+                )));
+            }
+            map[1] /= down * across;
+        }
         let problem = Self { call, map, rois, roi_count, settings };
         if settings.method == Method::Rotated {
             problem.check_rotated_limits()?;
@@ -59,6 +68,37 @@ impl<'a> Problem<'a> {
 
     pub fn method(&self) -> Method {
         self.settings.method
+    }
+
+    /// The planes of one channel, down and across.
+    pub fn planes(&self) -> [usize; 2] {
+        if self.settings.by_position { self.settings.output_size } else { [1; 2] }
+    }
+
+    /// The map, with the planes of a channel apart.
+    pub fn map_dims(&self) -> [usize; 5] {
+        let ([batch, channels, height, width], [down, across]) = (self.map, self.planes());
+        [batch, channels, down * across, height, width]
+    }
+
+    /// The planes that these rows and columns of bins read.
+    pub fn planes_of(&self, bins: [Span; 2]) -> Span {
+        self.in_planes(bins, self.planes()[1])
+    }
+
+    /// From the first to the last of these `items` of these planes, where each has so `many`.
+    pub fn in_planes(&self, [planes, items]: [Span; 2], many: usize) -> Span {
+        match self.settings.by_position {
+            true => {
+                Span::new(planes.start * many + items.start, (planes.end - 1) * many + items.end)
+            }
+            false => Span::new(items.start.min(many - 1), items.end.min(many)),
+        }
+    }
+
+    pub fn input_shape(&self) -> [usize; 4] {
+        let [batch, channels, planes, height, width] = self.map_dims();
+        [batch, channels * planes, height, width]
     }
 
     pub fn output_shape(&self) -> [usize; 4] {
@@ -116,6 +156,7 @@ impl<'a> Problem<'a> {
     pub fn with_sizes<'j, const N: usize>(&self, job: Job<'j, N>) -> Job<'j, N> {
         job.param("map_size", [self.map[2], self.map[3]])
             .param("output_size", self.settings.output_size)
+            .param("by_position", self.settings.by_position)
             .param("slack", self.slack())
     }
 }

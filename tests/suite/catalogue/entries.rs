@@ -10,7 +10,7 @@ use super::{Entry, Sample, Size, losses, math};
 use crate::operators::box_losses::Form;
 use crate::operators::conv::definition::{LAYER, Layer};
 use crate::operators::nms::Scene;
-use crate::operators::roi::definition::{ADAPTIVE, Kind, MAX, Operator, random_rois};
+use crate::operators::roi::definition::{ADAPTIVE, AVERAGE, Kind, MAX, Operator, random_rois};
 use crate::operators::roi::sampled_max;
 use crate::operators::{batch_norm, crops, linear, norm, pool, prelu, softmax};
 use crate::runtime::frames;
@@ -137,6 +137,11 @@ pub const ENTRIES: &[Entry] = &[
     Entry("roi_align_max", roi_align_max),
     Entry("roi_pool_backward", roi_pool_backward),
     Entry("roi_align_backward", roi_align_backward),
+    Entry("ps_roi_pool", |random, size| super::sampler::by_position(AVERAGE, random, size)),
+    Entry("ps_roi_align", |random, size| super::sampler::by_position(ADAPTIVE, random, size)),
+    Entry("grid_sample", super::sampler::grid),
+    Entry("deformable_attention", super::sampler::attention),
+    Entry("deform_conv2d", super::sampler::convolution),
     Entry("nms", nms),
     Entry("box_iou", super::rotated::box_iou),
     Entry("box_iou_rotated", super::rotated::box_iou_rotated),

@@ -10,6 +10,7 @@ mod losses;
 mod math;
 mod nn;
 mod rotated;
+mod sampler;
 
 use std::sync::OnceLock;
 

@@ -27,6 +27,7 @@ pub mod resize;
 pub mod roi;
 pub mod rotated;
 mod rows;
+pub mod sampler;
 pub mod scatter;
 mod slice_gradients;
 pub mod softmax;

@@ -9,5 +9,6 @@ mod nms;
 mod nn;
 mod roi;
 mod rotated;
+mod sampler;
 mod soak;
 mod tuning;

@@ -9,6 +9,7 @@ mod report;
 mod results;
 mod rotated;
 mod run;
+mod sampling;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

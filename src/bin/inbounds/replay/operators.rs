@@ -7,7 +7,7 @@ use inbounds::Tensor;
 use inbounds::ops::{self, Conv2d, ConvTranspose2d, Nms, Overlap, PoolMode, RoiAlign, RoiPool};
 
 use super::params::Params;
-use super::rotated;
+use super::{rotated, sampling};
 
 /// A case's inputs on the device. Those that the operator requires are all there.
 pub type Inputs<'a> = BTreeMap<&'a str, Tensor>;
@@ -54,6 +54,27 @@ static OPERATORS: &[Operator] = &[
     ROI,
     Operator { name: "roi_align", adapter: roi_align, ..ROI },
     Operator { name: "roi_align_rotated", adapter: rotated::roi_align, ..ROI },
+    Operator { name: "ps_roi_pool", adapter: sampling::ps_roi_pool, ..ROI },
+    Operator { name: "ps_roi_align", adapter: sampling::ps_roi_align, ..ROI },
+    Operator {
+        name: "grid_sample",
+        required: &["input", "grid"],
+        adapter: sampling::grid_sample,
+        ..ROI
+    },
+    Operator {
+        name: "deform_conv2d",
+        required: &["input", "offset", "weight"],
+        optional: &["mask", "bias", "grad_output"],
+        adapter: sampling::deform_conv2d,
+        ..CONV
+    },
+    Operator {
+        name: "deformable_attention",
+        required: &["value", "locations", "weights"],
+        adapter: sampling::deformable_attention,
+        ..ROI
+    },
     NMS,
     Operator { name: "nms_rotated", adapter: rotated::nms, ..NMS },
     Operator {
@@ -182,6 +203,29 @@ pub fn pooling(
     })
 }
 
+/// An operator whose `gradients`, each named after an input, come from a backward pass.
+pub fn by_graph(
+    gradients: &'static [&'static str],
+    forward: impl Fn(&Inputs<'_>) -> inbounds::Result<Tensor> + 'static,
+) -> Call {
+    Box::new(move |inputs| {
+        let Some(grad) = inputs.get("grad_output") else {
+            return Ok(vec![("output", forward(inputs)?)]);
+        };
+        let (mut inputs, mut learnt) = (inputs.clone(), Vec::new());
+        for &name in gradients {
+            if let Some(input) = inputs.get_mut(name.trim_start_matches("grad_")) {
+                *input = input.tracked();
+                learnt.push((name, input.clone()));
+            }
+        }
+        let output = forward(&inputs)?;
+        let found = output.backward_with(grad)?;
+        let named = learnt.iter().filter_map(|(name, of)| Some((*name, found.get(of)?.clone())));
+        Ok([("output", output.detached())].into_iter().chain(named).collect())
+    })
+}
+
 fn dense_crf(params: &mut Params) -> Result<Call> {
     const GRADIENTS: [&str; 4] =
         ["grad_logits", "grad_spatial_weights", "grad_bilateral_weights", "grad_compatibility"];
@@ -190,20 +234,10 @@ fn dense_crf(params: &mut Params) -> Result<Call> {
         .theta_alpha(params.or("theta_alpha", 160.0)?)
         .theta_beta(params.or("theta_beta", 3.0)?)
         .theta_gamma(params.or("theta_gamma", 3.0)?);
-    Ok(Box::new(move |inputs| {
-        let grad = inputs.get("grad_output");
-        let learnt = GRADIENTS.map(|name| &inputs[name.trim_start_matches("grad_")]);
-        let learnt = learnt.map(if grad.is_some() { Tensor::tracked } else { Tensor::clone });
-        let [logits, spatial, bilateral, compatibility] = &learnt;
-        let output =
-            ops::dense_crf(logits, &inputs["image"], spatial, bilateral, compatibility, options)?;
-        let mut outputs = vec![("output", output.detached())];
-        if let Some(grad) = grad {
-            let gradients = output.backward_with(grad)?;
-            let named = GRADIENTS.into_iter().zip(&learnt);
-            outputs.extend(named.filter_map(|(name, of)| Some((name, gradients.get(of)?.clone()))));
-        }
-        Ok(outputs)
+    Ok(by_graph(&GRADIENTS, move |inputs| {
+        let [logits, spatial, bilateral, compatibility] =
+            GRADIENTS.map(|name| &inputs[name.trim_start_matches("grad_")]);
+        ops::dense_crf(logits, &inputs["image"], spatial, bilateral, compatibility, options)
     }))
 }
 

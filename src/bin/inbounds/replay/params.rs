@@ -131,6 +131,18 @@ impl<const N: usize> Param for [usize; N] {
     }
 }
 
+impl Param for Vec<[usize; 2]> {
+    const STAND_IN: Self = Vec::new();
+
+    fn expected() -> String {
+        "a list of pairs of whole numbers, none negative".into()
+    }
+
+    fn read(value: &Value) -> Result<Self, Fault> {
+        value.as_array().ok_or(Fault::WrongType)?.iter().map(Param::read).collect()
+    }
+}
+
 impl Param for f64 {
     const STAND_IN: Self = 0.0;
 

@@ -85,7 +85,7 @@ impl Operator {
     }
 
     /// The cells of one bin along `axis`, with their weights. A cell may come more than once.
-    fn taps(
+    pub fn taps(
         self,
         [low, high]: [f64; 2],
         axis: usize,

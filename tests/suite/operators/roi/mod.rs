@@ -1,5 +1,6 @@
 pub mod definition;
 mod faults;
+pub mod position_sensitive;
 pub mod sampled_max;
 
 use definition::{ADAPTIVE, AVERAGE, KINDS, Kind, MAX, Operator, random_rois, rows};
