@@ -1,5 +1,6 @@
-// Sums the sorted patches into the map's gradient. A crowded anchor takes each whole run of RUN
-// entries as one term, which an earlier launch has summed.
+// Sums the sorted patches into the map's gradient. A cell takes the entries of the four anchors
+// whose patches cover it. Where those are crowded, each whole run of RUN entries is one term, which
+// an earlier launch has summed.
 
 {% include "sampler/layout.wgsl" %}
 {% include "sampler/block.wgsl" %}
@@ -9,8 +10,8 @@ struct Params {
     images: Span,
     groups: Span,
     channels: Span,
-    rows: Span,
-    columns: Span,
+    // Runs or cells.
+    places: Span,
     block: Block,
     bounds: Window,
     order: Window,
@@ -19,39 +20,56 @@ struct Params {
     runs: Window,
 {% if into == "cells" %}
     gradient: Window,
+    // Whether earlier blocks have written the gradient.
+    adds: u32,
 {% endif %}
-    // Of the anchors' rows and columns, so that no two patches of a launch meet.
-    parity: vec2<u32>,
 }
 
 {% if into == "runs" %}
 // The sorted keys.
 @group(0) @binding(0) var<storage, read> bounds: array<u32>;
+@group(0) @binding(2) var<storage, read> shares: array<vec4<f32>>;
 @group(0) @binding(4) var<storage, read_write> runs: array<vec4<f32>>;
+alias Sum = vec4<f32>;
+alias Bits = vec4<u32>;
 {% elif into == "cells" %}
 @group(0) @binding(0) var<storage, read> bounds: array<vec2<u32>>;
-@group(0) @binding(4) var<storage, read> runs: array<vec4<f32>>;
+@group(0) @binding(2) var<storage, read> shares: array<f32>;
+@group(0) @binding(4) var<storage, read> runs: array<f32>;
 @group(0) @binding(5) var<storage, read_write> gradient: array<f32>;
+alias Sum = f32;
+alias Bits = u32;
 {% endif %}
 @group(0) @binding(1) var<storage, read> order: array<u32>;
-@group(0) @binding(2) var<storage, read> shares: array<vec4<f32>>;
 // The gradient of the results.
 @group(0) @binding(3) var<storage, read> values: array<f32>;
 
 const HELD = {{ held }}u;
 const RUN = {{ run }}u;
 
-// One invocation sums HELD channels of one run, which is its column, or of one anchor.
+fn running_sums(counts: vec4<u32>) -> vec4<u32> {
+    let pairs = counts + vec4(0u, counts.xyz);
+    return pairs + vec4(0u, 0u, pairs.xy);
+}
+
+// Where item `number` of four lists lies, and in which. They are cut at the running sums `ends`,
+// and each one's items are `shifts` further on.
+fn locate(number: u32, ends: vec4<u32>, shifts: vec4<u32>) -> vec2<u32> {
+    let is_past = vec3(number) >= ends.xyz;
+    let shift = select(select(shifts.x, shifts.y, is_past.x), select(shifts.z, shifts.w, is_past.z), is_past.y);
+    return vec2(number + shift, u32(is_past.x) + u32(is_past.y) + u32(is_past.z));
+}
+
+// One invocation sums HELD channels of one cell, or of one run for each cell of its patch.
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var index = id.x;
     let chunks = div_ceil(len(p.channels), HELD);
 {% if kind == "attention" %}
     let channel = p.channels.start + HELD * take(&index, chunks);
-{% endif %}
-    let column = take_from(&index, p.columns);
-    let row = take_from(&index, p.rows);
-{% if kind != "attention" %}
+    let place = take_from(&index, p.places);
+{% else %}
+    let place = take_from(&index, p.places);
     let channel = p.channels.start + HELD * take(&index, chunks);
 {% endif %}
     let group = take_from(&index, p.groups);
@@ -59,24 +77,34 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
     let image = p.images.start + index;
+    let own_bounds = at3(p.bounds, image, group, 0u);
 
-    // The entries that are taken one by one lie before and after `whole`.
 {% if into == "runs" %}
-    let entries = RUN * vec2(column, column + 1u);
-    let key = bounds[at3(p.bounds, image, group, entries.x)];
-    if (key != bounds[at3(p.bounds, image, group, entries.y - 1u)]) | (key == first_key(image, group) + p.block.cells) {
+    let key = bounds[own_bounds + RUN * place];
+    if (key != bounds[own_bounds + RUN * place + RUN - 1u]) | (key == first_key(image, group) + p.block.cells) {
         return;
     }
-    let whole = entries.yy;
+    let count = RUN;
 {% else %}
-    let corner = 2u * vec2(row, column) + p.parity;
-    let anchor = corner.x * p.sampling.map_size.y + corner.y;
-    let entries = bounds[at3(p.bounds, image, group, anchor)];
-    if entries.x == entries.y {
+    // At the start of a row, two of these end other rows, and their shares for this cell are 0.
+    let reaches = patch_cells(0u);
+    let exists = vec4(place) >= reaches;
+    let anchors = own_bounds + place - select(vec4(0u), reaches, exists);
+{% for corner in "xyzw" %}
+    let {{ corner }} = select(vec2(0u), bounds[anchors.{{ corner }}], exists.{{ corner }});
+{% endfor %}
+    let starts = vec4(x.x, y.x, z.x, w.x);
+    let ends = vec4(x.y, y.y, z.y, w.y);
+    if (p.adds != 0u) & all(starts == ends) {
         return;
     }
-    let first_whole = min(div_ceil(entries.x, RUN) * RUN, entries.y);
-    let whole = vec2(first_whole, max(entries.y / RUN * RUN, first_whole));
+    // The entries that are taken one by one lie before and after the whole runs.
+    let first_run = (starts + RUN - 1u) / RUN;
+    let run_counts = max(ends / RUN, first_run) - first_run;
+    let counts = ends - starts - RUN * run_counts;
+    let cuts = running_sums(counts);
+    let count = cuts.w;
+    let shifts = starts + counts - cuts;
 {% endif %}
 
     // Channels past the end repeat the last one.
@@ -84,28 +112,33 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let value_step = channel_step(p.values);
 {% for c in range(held) %}
     let channel{{ c }} = min(channel + {{ c }}u, last);
-    var sum{{ c }} = vec4(0.0);
+    var sum{{ c }} = Sum();
 {% endfor %}
     let block = p.block;
     let values_window = p.values;
     let sorted = at3(p.order, image, group, 0u);
     let unsorted = at3(p.shares, image, group, 0u);
     let first_entry = map_number(image, group) * block.entries;
-    let before = whole.x - entries.x;
-    let count = before + entries.y - whole.y;
     var number = 0u;
     // A software driver would run a loop that tests first once more.
     if count > 0u { loop {
-        let entry = order[sorted + number + select(whole.y - before, entries.x, number < before)] - first_entry;
-        let own = shares[unsorted + entry];
+{% if into == "runs" %}
+        let entry = order[sorted + RUN * place + number] - first_entry;
+        let share = shares[unsorted + entry];
+{% else %}
+        let found = locate(number, cuts, shifts);
+        let skipped = select(vec4(0u), RUN * run_counts, vec4(found.x) >= RUN * first_run);
+        let entry = order[sorted + locate(number, cuts, shifts + skipped).x] - first_entry;
+        let share = shares[unsorted + 4u * entry + found.y];
+{% endif %}
         // Exact, as a block is small, and faster than a division.
         let query = u32((f32(entry) + 0.5) * block.per_patch);
         let tap = (entry - query * block.patches) / PARTS;
         let at = value_at(values_window, Sample(image, group, block.first_query + query, block.first_tap + tap));
         // A NaN must not reach a cell with no weight.
-        let counts = (bitcast<vec4<u32>>(own) & vec4(0x7fffffffu ^ values_window.zero)) != vec4(0u);
+        let has_share = (bitcast<Bits>(share) & Bits(0x7fffffffu ^ values_window.zero)) != Bits();
 {% for c in range(held) %}
-        sum{{ c }} += own * select(vec4(0.0), vec4(values[at + channel{{ c }} * value_step]), counts);
+        sum{{ c }} += share * select(Sum(), Sum(values[at + channel{{ c }} * value_step]), has_share);
 {% endfor %}
         continuing {
             number++;
@@ -115,33 +148,32 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 
 {% if into == "runs" %}
 {% for c in range(held) %}
-    runs[at4(p.runs, image, group, column, channel{{ c }})] = sum{{ c }};
+    runs[at4(p.runs, image, group, place, channel{{ c }})] = sum{{ c }};
 {% endfor %}
 {% else %}
-    var run = whole.x / RUN;
-    if whole.x < whole.y { loop {
-        let at = at4(p.runs, image, group, run, 0u);
+    let run_cuts = running_sums(run_counts);
+    number = 0u;
+    if run_cuts.w > 0u { loop {
+        let found = locate(number, run_cuts, first_run + run_counts - run_cuts);
+        let at = at4(p.runs, image, group, found.x, found.y);
 {% for c in range(held) %}
-        sum{{ c }} += runs[at + channel{{ c }}];
+        sum{{ c }} += runs[at + 4u * channel{{ c }}];
 {% endfor %}
         continuing {
-            run++;
-            break if run >= whole.y / RUN;
+            number++;
+            break if number >= run_cuts.w;
         }
     } }
 
-    let at = cells_at(p.gradient, Sample(image, group, 0u, 0u), patch_cells(anchor));
+    let at = cells_at(p.gradient, Sample(image, group, 0u, 0u), vec4(place)).x;
     let step = channel_step(p.gradient);
-    let has_next = corner + 1u < p.sampling.map_size;
-{% for cell, is_on_map in [["x", "true"], ["y", "has_next.y"], ["z", "has_next.x"], ["w", "all(has_next)"]] %}
-    if {{ is_on_map }} {
-    {% for c in range(held) %}
-        let total{{ c }} = gradient[at.{{ cell }} + channel{{ c }} * step] + sum{{ c }}.{{ cell }};
-    {% endfor %}
-    {% for c in range(held) %}
-        gradient[at.{{ cell }} + channel{{ c }} * step] = total{{ c }};
-    {% endfor %}
+    if p.adds != 0u {
+{% for c in range(held) %}
+        sum{{ c }} += gradient[at + channel{{ c }} * step];
+{% endfor %}
     }
+{% for c in range(held) %}
+    gradient[at + channel{{ c }} * step] = sum{{ c }};
 {% endfor %}
 {% endif %}
 }

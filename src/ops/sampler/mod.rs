@@ -82,7 +82,7 @@ impl Sampler {
         let like = |tensor: &Tensor| call.output(tensor.shape(), DType::F32);
         let has_slopes = wanted[1] || wanted[2];
         Ok(Gradients {
-            map: wanted[0].then(|| call.filled(self.map.shape(), 0.0f32)).transpose()?,
+            map: wanted[0].then(|| like(&self.map)).transpose()?,
             positions: has_slopes.then(|| like(&self.positions)).transpose()?,
             weights: self.weights.as_ref().filter(|_| has_slopes).map(like).transpose()?,
         })

@@ -36,7 +36,8 @@ struct Block<'a> {
 }
 
 impl Sampler {
-    /// Adds the share of `samples` to `gradient`, which nothing else may hold yet.
+    /// Gives `gradient` the share of `samples`, which have all the taps on this map. It is added to
+    /// that of the queries before them.
     pub(super) fn spread(
         &self,
         call: Call<'_>,
@@ -59,8 +60,9 @@ impl Sampler {
                 // An image's bounds take about as much as a fifth of an entry for each cell.
                 let of_image = queries.len() * taps.len() + self.cells() / 5;
                 for images in parts(samples.images, room / of_image.max(1)) {
+                    let adds = queries.start > 0 || taps.start > samples.taps.start;
                     let samples = Samples { images, queries, taps, ..samples };
-                    Block { call, sampler: self, samples }.spread(upstream, gradient)?;
+                    Block { call, sampler: self, samples }.spread(upstream, gradient, adds)?;
                 }
             }
         }
@@ -146,73 +148,71 @@ impl Block<'_> {
         Ok(bounds)
     }
 
-    fn spread(self, upstream: Values<'_>, gradient: &Tensor) -> Result<()> {
+    /// Writes the block's share of `gradient`, or with `adds` adds it.
+    fn spread(self, upstream: Values<'_>, gradient: &Tensor, adds: bool) -> Result<()> {
         let (Self { call, sampler, samples }, entries) = (self, self.entries());
-        let ([height, width], held) = (sampler.map_size, sampler.channel_group(call));
-        let (sorted, shares) = self.sorted()?;
-        let (run_count, channels) = (entries / RUN, Span::all(sampler.channels));
-        let runs = call.scratch(4 * self.maps() * run_count * channels.len())?;
-        let run_dims = [samples.images, samples.groups, run_count.into(), channels];
-        let of_maps = |[images, groups, ..]: [Span; 5]| [images, groups, entries.into()];
-        let job =
-            |kernel: &Kernel, [rows, columns]: [usize; 2], parity: [usize; 2]| -> Job<'_, 5> {
-                let [images, groups, ..] = samples.axes();
-                let [own, rows, columns] =
-                    [("channels", channels.len()), ("rows", rows), ("columns", columns)]
-                        .map(|(name, len)| Axis::parallel(name, len));
-                let dims = sampler.value_box(upstream.held, channels);
-                (sampler.job(call, kernel.clone(), [images, groups, own, rows, columns]))
-                    .param("block", self.param())
-                    .param("parity", parity)
-                    .read("order", &sorted.order, self.dims(entries), of_maps)
-                    .read("shares", &shares, self.dims(entries), of_maps)
-                    .read(
-                        "values",
-                        upstream.tensor.storage(),
-                        dims,
-                        move |[images, groups, channels, ..]| {
-                            sampler.value_box(Samples { images, groups, ..samples }, channels)
-                        },
-                    )
-            };
-        // However the entries fall, each is read once.
-        let cost = |tile: [Span; 5], terms: usize| {
-            let [images, groups, channels, rows, columns] = tile.map(Span::len);
+        let (held, (sorted, shares)) = (sampler.channel_group(call), self.sorted()?);
+        let (run_count, channels) = (entries / RUN, sampler.channels);
+        let runs = call.scratch(4 * self.maps() * run_count * channels)?;
+        let of_maps =
+            |len: usize| move |[images, groups, ..]: [Span; 4]| [images, groups, len.into()];
+        // Sums into runs see the shares as vectors, and sums into cells as single `numbers`.
+        let job = |kernel: Kernel, places: usize, numbers: usize| -> Job<'_, 4> {
+            let [images, groups, ..] = samples.axes();
+            let axes = [
+                images,
+                groups,
+                Axis::parallel("channels", channels),
+                Axis::parallel("places", places),
+            ];
+            let dims = sampler.value_box(upstream.held, channels.into());
+            (sampler.job(call, kernel, axes))
+                .param("block", self.param())
+                .read("order", &sorted.order, self.dims(entries), of_maps(entries))
+                .read("shares", &shares, self.dims(numbers * entries), of_maps(numbers * entries))
+                .read(
+                    "values",
+                    upstream.tensor.storage(),
+                    dims,
+                    move |[images, groups, channels, _]| {
+                        sampler.value_box(Samples { images, groups, ..samples }, channels)
+                    },
+                )
+        };
+        // However the entries fall, each is read at most once for each cell of its patch.
+        let cost = |tile: [Span; 4], terms: usize| {
+            let [images, groups, channels, places] = tile.map(Span::len);
             let chunks = Cost::product([images, groups, channels.div_ceil(held)]);
-            let reads = entries.min(terms.saturating_mul(rows * columns)) * (held + 5);
+            let reads = (4 * entries).min(terms.saturating_mul(places)) * (held + 2);
             let cost =
-                Cost::flat(chunks * (rows * columns) as u64, 64, 8 * held as u64, terms as u64 + 2);
+                Cost::flat(chunks * places as u64, 64, 2 * held as u64 + 8, terms as u64 + 2);
             Cost { work: cost.work + chunks * reads as u64 * Cost::ACCESS, ..cost }
+        };
+        let run_dims = |numbers: usize| {
+            [samples.images, samples.groups, run_count.into(), (numbers * channels).into()]
         };
 
         let [into_runs, into_cells] = sum_kernels(sampler.layout(), held);
-        job(&into_runs, [1, run_count], [0; 2])
-            .read("bounds", &sorted.keys, self.dims(entries), of_maps)
-            .update("runs", &runs, run_dims, |[images, groups, channels, _, runs]| {
+        job(into_runs, run_count, 1)
+            .read("bounds", &sorted.keys, self.dims(entries), of_maps(entries))
+            .update("runs", &runs, run_dims(1), |[images, groups, channels, runs]| {
                 [images, groups, runs, channels]
             })
             .run(|tile| cost(tile, RUN))?;
-        let bounds = self.bounds(&sorted.keys)?;
-        for parity @ [top, left] in [[0, 0], [0, 1], [1, 0], [1, 1]] {
-            // From a tile's first anchor to its last, and so much further.
-            let cells = |[.., rows, columns]: [Span; 5], reach: usize| {
-                let anchor =
-                    |row: usize, column: usize| (2 * row + top) * width + 2 * column + left;
-                let last = anchor(rows.end - 1, columns.end - 1) + reach;
-                Span::new(anchor(rows.start, columns.start), sampler.cells().min(last + 1))
-            };
-            job(&into_cells, [(height + 1 - top) / 2, (width + 1 - left) / 2], parity)
-                .read("bounds", &bounds, self.dims(sampler.cells()), |tile| {
-                    [tile[0], tile[1], cells(tile, 0)]
-                })
-                .read("runs", &runs, run_dims, |[images, groups, channels, ..]| {
-                    [images, groups, run_count.into(), channels]
-                })
-                .update("gradient", gradient.storage(), sampler.map_dims(), |tile| {
-                    sampler.map_box([tile[0], tile[1], tile[2], cells(tile, width + 1)])
-                })
-                .run(|tile| cost(tile, entries.min(2 * RUN + run_count)))?;
+        let (bounds, reach) = (self.bounds(&sorted.keys)?, sampler.map_size[1] + 1);
+        let job = job(into_cells, sampler.cells(), 4)
+            .param("adds", adds)
+            .read("bounds", &bounds, self.dims(sampler.cells()), |[images, groups, _, cells]| {
+                [images, groups, Span::new(cells.start.saturating_sub(reach), cells.end)]
+            })
+            .read("runs", &runs, run_dims(4), |[images, groups, own, _]| {
+                [images, groups, run_count.into(), own.elements(4, 4 * channels)]
+            });
+        let (storage, dims) = (gradient.storage(), sampler.map_dims());
+        match adds {
+            true => job.update("gradient", storage, dims, |tile| sampler.map_box(tile)),
+            false => job.write("gradient", storage, dims, |tile| sampler.map_box(tile)),
         }
-        Ok(())
+        .run(|tile| cost(tile, (4 * entries).min(8 * RUN + run_count)))
     }
 }
