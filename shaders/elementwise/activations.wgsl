@@ -7,12 +7,6 @@ fn softsign(x: Floats) -> Floats {
     return with_sign(min(size / (1.0 + size), ONES), x);
 }
 
-// exp(x) - 1 for x up to 0. Near 0 the difference would lose its digits.
-fn exp_minus_one(x: Floats) -> Floats {
-    let tail = 1.0 / 24.0 + x * (1.0 / 120.0 + x * (1.0 / 720.0 + x / 5040.0));
-    return select(decay(x) - 1.0, x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * tail))), abs(x) < Floats(0.3));
-}
-
 fn compute_activations(code: u32, a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
     let a = floats(a_bits);
     let b = floats(b_bits);

@@ -22,10 +22,6 @@ fn relation(x: Floats, y: Floats) -> Words {
     return select(ordered, Words(3u), are_nan(x) | are_nan(y));
 }
 
-fn quotients(x: Floats, y: Floats) -> Floats {
-    return Floats({% for i in range(4) %}rounded_quotient(x[{{ i }}], y[{{ i }}], p.output.zero), {% endfor %});
-}
-
 fn compute_arithmetic(code: u32, a_bits: Words, b_bits: Words, c_bits: Words, d_bits: Words) -> Words {
     let a = floats(a_bits);
     let b = floats(b_bits);

@@ -51,7 +51,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
 {% for name in names %}{% set i = loop.index0 %}
     let line{{ i }} = line_in(p.{{ name }}, p.starts[{{ i }}], p.shifts[{{ i }}], strip.origin);
-    let varies{{ i }} = line{{ i }}.step != 0u;
+    let varies{{ i }} = (p.is_tensor[{{ i }}] != 0u) & (line{{ i }}.step != 0u);
     var value{{ i }} = Words(p.numbers[0][{{ i }}]);
     if (p.is_tensor[{{ i }}] != 0u) & !varies{{ i }} {
         value{{ i }} = Words({{ name }}[line{{ i }}.start]);

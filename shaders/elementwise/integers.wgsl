@@ -94,9 +94,6 @@ fn compute_integers(code: u32, a: Words, b: Words, c: Words, d: Words) -> Words 
         case OneHot: { bits = words(Floats(a == c)); failed = a >= b; }
         default: {}
     }
-    if any(failed) {
-        let first = firstTrailingBit(dot(Words(failed), Words(1u, 2u, 4u, 8u)));
-        report_operands(a[first & 3u], b[first & 3u]);
-    }
+    report_first(failed, a, b);
     return bits;
 }

@@ -44,3 +44,8 @@ fn exponential(x: Floats) -> Floats {
     return keep_nan(with_bits(power_of_e(held), INFINITIES, held > Floats(88.72283)), x);
 }
 
+// Near 0 the difference would lose its digits.
+fn exp_minus_one(x: Floats) -> Floats {
+    let tail = 1.0 / 24.0 + x * (1.0 / 120.0 + x * (1.0 / 720.0 + x / 5040.0));
+    return select(exponential(x) - 1.0, x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * tail))), abs(x) < Floats(0.3));
+}

@@ -18,3 +18,10 @@ fn report_operands(x: u32, y: u32) {
     }
 }
 
+// Reports the first of four pairs of operands that `failed`, if any did.
+fn report_first(failed: vec4<bool>, x: vec4<u32>, y: vec4<u32>) {
+    if any(failed) {
+        let first = firstTrailingBit(dot(vec4<u32>(failed), vec4(1u, 2u, 4u, 8u)));
+        report_operands(x[first & 3u], y[first & 3u]);
+    }
+}

@@ -80,6 +80,10 @@ fn sigmoid(x: Floats) -> Floats {
     return keep_nan(select(lower, 1.0 - lower, x > ZEROS), x);
 }
 
+fn quotients(x: Floats, y: Floats) -> Floats {
+    return Floats({% for i in range(4) %}rounded_quotient(x[{{ i }}], y[{{ i }}], p.output.zero), {% endfor %});
+}
+
 // `x * gate`, where a gate of 0 shuts out even an infinity.
 fn gated(x: Floats, gate: Floats) -> Floats {
     return select(x * gate, ZEROS, are_zero(gate));

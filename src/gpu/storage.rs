@@ -162,6 +162,16 @@ impl Storage {
         status.result().map(|()| ready)
     }
 
+    /// Waits until it is known whether a fault reaches this storage, and gives that.
+    #[allow(dead_code, reason = "only a model asks")]
+    pub fn wait(&self) -> Result<()> {
+        let status = self.status();
+        if !status.is_sound() {
+            self.body.gpu.0.queue.wait_for(status.batch())?;
+        }
+        status.result()
+    }
+
     /// Drops every cached copy of this storage.
     pub fn forget_derived(&self) {
         if let Some(derived) = self.body.derived.get() {

@@ -1,6 +1,6 @@
 //! From a file's graph to one that runs: builds the operators, and folds the constants.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::errors::{invalid, within};
 use super::file::{Folder, GraphDef, NodeDef};
@@ -8,6 +8,7 @@ use super::fuse::{Draft, Shapes, fuse};
 use super::graph::{Graph, Run, Source, Step};
 use super::node::Node;
 use super::operators::{self, Role, ShapeRule};
+use super::wide::Wide;
 use super::{Dim, Value};
 use crate::gpu::Call;
 use crate::{Error, Result};
@@ -15,7 +16,8 @@ use crate::{Error, Result};
 #[derive(Clone, Copy)]
 pub(super) struct Compiler<'a> {
     pub call: Call<'a>,
-    pub opset: i64,
+    /// The one in which all constants are folded.
+    pub run: &'a Run<'a>,
     pub folder: Option<&'a Folder>,
     /// A subgraph may never run, so its faults must wait until it does.
     pub is_main: bool,
@@ -45,7 +47,11 @@ impl<'a> Scope<'a> {
 
 impl Compiler<'_> {
     /// `captures` are the outer values that the graph will get after its own inputs.
-    pub fn compile(self, graph: &GraphDef, captures: &[(&str, &Source)]) -> Result<Graph> {
+    pub fn compile<'g>(
+        self,
+        graph: &'g GraphDef,
+        captures: &[(&'g str, &Source)],
+    ) -> Result<Graph> {
         let draft = Draft { steps: Vec::new(), slots: graph.inputs.len(), outputs: Vec::new() };
         let (mut scope, mut shapes) = (Scope { sources: HashMap::new(), draft }, Shapes::default());
         for &(name, source) in captures {
@@ -66,14 +72,28 @@ impl Compiler<'_> {
                 shapes.fix(slot, &shape);
             }
         }
-        let used: HashSet<_> = graph.reads().collect();
-        for tensor in graph.initializers.iter().filter(|tensor| used.contains(&*tensor.name)) {
-            let value = tensor.load(self.call, self.folder)?.placed(self.call)?;
-            scope.sources.insert(&tensor.name, Source::Constant(value));
-        }
+        // A weight is loaded for its first reader, and a constant is let go after its last.
+        let weights: HashMap<_, _> =
+            graph.initializers.iter().map(|tensor| (&*tensor.name, tensor)).collect();
+        let load = |scope: &mut Scope<'g>, name: &'g str| -> Result<()> {
+            if let Some(tensor) = weights.get(name).filter(|_| !scope.sources.contains_key(name)) {
+                let value = tensor.load(self.call, self.folder)?;
+                value.charge_to(self.call, &self.run.ledger)?;
+                scope.sources.insert(name, Source::Constant(value));
+            }
+            Ok(())
+        };
+        let mut reads_left = HashMap::<_, usize>::new();
+        graph.reads().for_each(|name| *reads_left.entry(name).or_default() += 1);
 
         for node in &graph.nodes {
+            node.reads().try_for_each(|name| load(&mut scope, name))?;
             let mut step = self.build(node, &scope).map_err(|error| within(node, error))?;
+            for name in node.reads() {
+                if *reads_left.entry(name).and_modify(|left| *left -= 1).or_default() == 0 {
+                    scope.sources.remove(name);
+                }
+            }
             if let Role::Identity = step.operator.role {
                 scope.sources.insert(&node.outputs[0], step.sources.swap_remove(0));
                 continue;
@@ -85,11 +105,13 @@ impl Compiler<'_> {
                     node.outputs
                         .iter()
                         .map(String::as_str)
-                        .zip(values.into_iter().map(Source::Constant)),
+                        .zip(values.into_iter().map(Source::Constant))
+                        .filter(|(name, _)| reads_left.contains_key(name)),
                 ),
                 None => scope.draft.steps.push(step),
             }
         }
+        graph.outputs.iter().try_for_each(|output| load(&mut scope, &output.name))?;
         let outputs = graph.outputs.iter().map(|output| scope.find(&output.name));
         let mut draft = Draft { outputs: outputs.collect::<Result<_>>()?, ..scope.draft };
         // Lets go of the weights that fusing is about to replace.
@@ -110,14 +132,17 @@ impl Compiler<'_> {
                 def.inputs
             )));
         }
-        let sources = def.reads().map(|name| scope.find(name)).collect::<Result<Vec<_>>>()?;
+        let mut sources = def.reads().map(|name| scope.find(name)).collect::<Result<Vec<_>>>()?;
         let mut node =
             Node::new(Self { call: Call::new(op, self.call.gpu), ..self }, def, &sources);
         let mut operator = build(&mut node)?;
         if let (None, [_]) = (&operator.shape, &def.outputs[..]) {
             operator.shape = ShapeRule::common(op);
         }
-        node.finish(&operator)?;
+        if operator.wide == Wide::Never {
+            operator.wide = Wide::common(op);
+        }
+        node.finish(&operator)?.into_iter().for_each(|input| sources[input] = Source::Absent);
         let (label, captures) = (def.to_string(), def.captures.len());
         Ok(Step { op, label, operator, sources, captures, targets: Vec::new() })
     }
@@ -128,9 +153,12 @@ impl Compiler<'_> {
         if step.reads().next().is_some() || matches!(step.operator.role, Role::Control) {
             return Ok(None);
         }
-        let results = step.evaluate(&Run::new(self.call.gpu), &[]).and_then(|values| {
-            values.into_iter().map(|value| value.placed(self.call)).collect::<Result<_>>()
-        });
+        let kept = |value: Value| {
+            let value = value.placed(self.call)?;
+            value.charge_to(self.call, &self.run.ledger).map(|()| value)
+        };
+        let results =
+            step.evaluate(self.run, &[]).and_then(|all| all.into_iter().map(kept).collect());
         match results {
             Ok(values) => Ok(Some(values)),
             Err(error @ Error::DeviceLost { .. }) => Err(error),

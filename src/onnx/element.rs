@@ -6,11 +6,14 @@ use std::ops::RangeInclusive;
 use half::f16;
 
 use super::errors::unsupported;
-use crate::Result;
+use crate::{DType, Result};
+
+/// The types that a model may have, by their names in ONNX.
+pub(super) const OFFERED: &str = "float, float16, double, int64, int32, int8, uint8 or bool";
 
 /// The type of a [`Value`](super::Value)'s elements, as the model declares it.
 ///
-/// On the device both kinds of float are `f32`, and all the others are `i32`.
+/// On the device all kinds of float are `f32`, and all the others are `i32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ElementType {
@@ -28,11 +31,20 @@ pub enum ElementType {
     U8,
     /// `bool`.
     Bool,
+    /// `f64`. It is held and computed as `f32`.
+    F64,
 }
 
 impl ElementType {
     /// From its number in ONNX's `TensorProto.DataType`.
     pub(super) fn from_code(code: i64) -> Result<Self> {
+        Self::named_by(code).map_err(|name| {
+            unsupported(format!("element type {name} is not supported; use {OFFERED}"))
+        })
+    }
+
+    /// The same, or else the name of a type that is not offered.
+    pub(super) fn named_by(code: i64) -> Result<Self, String> {
         let name = match code {
             1 => return Ok(Self::F32),
             2 => return Ok(Self::U8),
@@ -41,30 +53,37 @@ impl ElementType {
             7 => return Ok(Self::I64),
             9 => return Ok(Self::Bool),
             10 => return Ok(Self::F16),
+            11 => return Ok(Self::F64),
             4 => "uint16",
             5 => "int16",
             8 => "string",
-            11 => "double",
             12 => "uint32",
             13 => "uint64",
+            14 | 15 => "complex",
             16 => "bfloat16",
+            17..=20 | 24 => "float8",
+            21 => "uint4",
+            22 => "int4",
+            23 => "float4",
             _ => &format!("number {code}"),
         };
-        Err(unsupported(format!(
-            "element type {name} is not supported; \
-             use float, float16, int64, int32, int8, uint8 or bool"
-        )))
+        Err(name.into())
     }
 
-    /// Whether this is `F32` or `F16`.
+    /// Whether this is `F32`, `F16` or `F64`.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F16)
+        matches!(self, Self::F32 | Self::F16 | Self::F64)
+    }
+
+    /// What the device holds it as.
+    pub(super) fn dtype(self) -> DType {
+        if self.is_float() { DType::F32 } else { DType::I32 }
     }
 
     /// The size of one element in a file.
     pub(super) fn bytes(self) -> usize {
         match self {
-            Self::I64 => 8,
+            Self::I64 | Self::F64 => 8,
             Self::F32 | Self::I32 => 4,
             Self::F16 => 2,
             Self::I8 | Self::U8 | Self::Bool => 1,
@@ -78,7 +97,7 @@ impl ElementType {
             Self::U8 => 0..=u8::MAX.into(),
             Self::I8 => i8::MIN.into()..=i8::MAX.into(),
             Self::I32 => i32::MIN.into()..=i32::MAX.into(),
-            Self::I64 | Self::F32 | Self::F16 => i64::MIN..=i64::MAX,
+            Self::I64 | Self::F32 | Self::F16 | Self::F64 => i64::MIN..=i64::MAX,
         }
     }
 
@@ -86,6 +105,7 @@ impl ElementType {
         match self {
             Self::F32 => "f32",
             Self::F16 => "f16",
+            Self::F64 => "f64",
             Self::I64 => "i64",
             Self::I32 => "i32",
             Self::I8 => "i8",
@@ -156,6 +176,7 @@ scalars! {
     f32: F32, Floats, <[f32]>::to_vec, Some,
         fn as_floats(values: &mut [f32]) -> Option<&mut [f32]> { Some(values) };
     f16: F16, Floats, widened, |all: Vec<f32>| Some(all.into_iter().map(f16::from_f32).collect());
+    f64: F64, Floats, |all: &[f64]| all.iter().map(|&x| x as f32).collect(), |all: Vec<f32>| Some(widened(&all));
     i64: I64, Integers, <[i64]>::to_vec, Some;
     i32: I32, Integers, widened, narrowed;
     i8: I8, Integers, widened, narrowed;

@@ -2,10 +2,11 @@
 
 use std::cell::Cell;
 
-use super::Value;
 use super::errors::within;
 use super::inputs::Inputs;
+use super::ledger::Ledger;
 use super::operators::Operator;
+use super::{Value, wide};
 use crate::gpu::Call;
 use crate::{Gpu, Result};
 
@@ -68,7 +69,14 @@ impl Step {
     pub fn apply(&self, run: &Run<'_>, values: &[Option<&Value>]) -> Result<Vec<Value>> {
         let (own, captured) = values.split_at(values.len() - self.captures);
         let call = Call::new(self.op, run.gpu);
-        match self.operator.run(&Inputs { call, run, own, captured }) {
+        let results = wide::run(&self.operator, &Inputs { call, run, own, captured });
+        let charged = |results: Vec<Value>| {
+            results
+                .iter()
+                .try_for_each(|value| value.charge_to(call, &run.ledger))
+                .map(|()| results)
+        };
+        match results.and_then(charged) {
             Ok(results) if results.len() >= self.targets.len() => Ok(results),
             Ok(results) => Err(call.bad_argument(format!(
                 "{}: it names {} outputs, but has {}",
@@ -89,11 +97,33 @@ pub(super) struct Run<'a> {
     pub gpu: &'a Gpu,
     /// The rounds that all loops have made so far.
     pub rounds: Cell<usize>,
+    /// What the model's constants and this run's values take on the host.
+    pub ledger: Ledger,
+    /// Whether integers that might pass 32 bits are computed on the host.
+    pub is_exact: bool,
+    /// Whether the device has computed any such.
+    pub may_overflow: Cell<bool>,
 }
 
 impl<'a> Run<'a> {
     pub fn new(gpu: &'a Gpu) -> Self {
-        Self { gpu, rounds: Cell::new(0) }
+        Self::after(gpu, Ledger::default())
+    }
+
+    /// One that starts with what `ledger` counts.
+    pub fn after(gpu: &'a Gpu, ledger: Ledger) -> Self {
+        Self { gpu, rounds: Cell::new(0), ledger, is_exact: false, may_overflow: Cell::new(false) }
+    }
+
+    /// Counts so many more `rounds` of a loop.
+    pub fn count_rounds(&self, call: Call<'_>, rounds: usize) -> Result<()> {
+        self.rounds.set(self.rounds.get().saturating_add(rounds));
+        match self.rounds.get() > MAX_ROUNDS {
+            true => Err(call.too_large(format!(
+                "the loops of this run are past the limit of {MAX_ROUNDS} rounds"
+            ))),
+            false => Ok(()),
+        }
     }
 }
 

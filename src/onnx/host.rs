@@ -1,5 +1,7 @@
 //! Small values stay on the host, so that arithmetic on shapes never waits for the device.
 
+use std::cell::Cell;
+
 use super::element::Numbers;
 use super::{ElementType, Value};
 use crate::Result;
@@ -7,9 +9,32 @@ use crate::gpu::Call;
 
 /// The most elements that an operator reads or writes on the host.
 const HOST_ELEMENTS: usize = 1024;
+/// The same, for integers that the device cannot hold.
+pub(super) const MOST_WIDE: usize = 1 << 20;
+
+thread_local!(static ROOM: Cell<usize> = const { Cell::new(HOST_ELEMENTS) });
+
+/// Runs `work` with values of up to [`MOST_WIDE`] elements counting as small.
+pub(super) fn with_wide_room<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(usize);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            ROOM.set(self.0);
+        }
+    }
+    let _restore = Restore(ROOM.replace(MOST_WIDE));
+    work()
+}
+
+/// The `result` of a function of floats, if every device is sure to give the same. One may flush subnormal
+/// values, and a function may leave its case to the device by giving NaN.
+pub(super) fn as_on_device<const N: usize>(operands: [f32; N], result: f32) -> Option<f32> {
+    let is_plain = !result.is_nan() && !operands.iter().chain([&result]).any(|x| x.is_subnormal());
+    is_plain.then_some(result)
+}
 
 pub(super) fn is_small(shape: &[usize]) -> bool {
-    shape.iter().fold(1usize, |len, &size| len.saturating_mul(size.max(1))) <= HOST_ELEMENTS
+    shape.iter().fold(1usize, |len, &size| len.saturating_mul(size.max(1))) <= ROOM.get()
 }
 
 /// Whether an operator that makes a result of `shape` from `values` should do so on the host.
@@ -95,7 +120,19 @@ impl Value {
         })
     }
 
-    /// A model's input in the place where its steps will find it: the device, if it is large.
+    /// The same value on the host. Waits if it is on the device.
+    pub(super) fn fetched(&self, call: Call<'_>) -> Result<Self> {
+        match self.host() {
+            Some(_) => Ok(self.clone()),
+            None => Ok(Self::on_host(
+                self.element_type(),
+                self.shape(),
+                self.numbers(call.op)?.into_owned(),
+            )),
+        }
+    }
+
+    /// A value in the place where steps will find it: the device, if it is large.
     pub(super) fn admitted(self, call: Call<'_>) -> Result<Self> {
         match self.device().is_some() || is_small(self.shape()) {
             true => Ok(self),
@@ -105,18 +142,9 @@ impl Value {
 
     /// A constant in the place where it will be kept: the host if it is small, else the device.
     pub(super) fn placed(self, call: Call<'_>) -> Result<Self> {
-        let fits_device = |numbers: &Numbers| match numbers {
-            Numbers::Floats(_) => true,
-            Numbers::Integers(values) => values.iter().all(|&value| i32::try_from(value).is_ok()),
-        };
-        Ok(match (self.host(), is_small(self.shape())) {
-            (None, true) => Self::on_host(
-                self.element_type(),
-                self.shape(),
-                self.numbers(call.op)?.into_owned(),
-            ),
-            (numbers, false) if numbers.is_none_or(fits_device) => self.like(self.tensor(call)?),
-            _ => self,
-        })
+        match is_small(self.shape()) || self.is_wide() {
+            true => self.fetched(call),
+            false => Ok(self.like(self.tensor(call)?)),
+        }
     }
 }

@@ -6,9 +6,10 @@ use super::{ElementType, Value, host};
 use crate::gpu::Call;
 use crate::{Error, Result, Tensor};
 
-const MAX_LIST_LEN: usize = 1 << 16;
+pub(super) const MAX_LIST_LEN: usize = 1 << 16;
 
 /// The methods that give numbers wait for the device, if the input is there.
+#[derive(Clone, Copy)]
 pub(super) struct Inputs<'a> {
     pub call: Call<'a>,
     pub run: &'a Run<'a>,
@@ -39,6 +40,16 @@ impl<'a> Inputs<'a> {
         self.optional(index).map(|_| read(self, index)).transpose()
     }
 
+    /// An input of any kind of float, all of which the device holds alike.
+    pub fn floats(&self, index: usize) -> Result<Tensor> {
+        match self.value(index)?.element_type() {
+            element if element.is_float() => self.tensor(index),
+            element => {
+                Err(self.bad_type(format!("input {index} holds {element}, but must hold floats")))
+            }
+        }
+    }
+
     pub fn tensor(&self, index: usize) -> Result<Tensor> {
         self.value(index)?.tensor(self.call)
     }
@@ -55,11 +66,16 @@ impl<'a> Inputs<'a> {
     }
 
     pub fn integers(&self, index: usize) -> Result<Vec<i64>> {
-        let value = self.list(index)?;
+        self.integers_of(self.list(index)?)
+    }
+
+    /// The elements of an input of any size.
+    pub fn integers_of(&self, value: &Value) -> Result<Vec<i64>> {
         match value.numbers(self.call.op)?.into_owned() {
             Numbers::Integers(values) => Ok(values),
             Numbers::Floats(_) => Err(self.bad_type(format!(
-                "input {index} holds {}, but must hold integers",
+                "an input of shape {:?} holds {}, but must hold integers",
+                value.shape(),
                 value.element_type()
             ))),
         }

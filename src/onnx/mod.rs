@@ -19,20 +19,25 @@ mod fuse;
 mod graph;
 mod host;
 mod inputs;
+mod ledger;
 mod model;
 mod node;
 mod operators;
+mod options;
 mod plans;
 mod port;
 mod range_check;
 mod stored;
+mod support;
 mod value;
 mod view;
+mod wide;
 
 pub use element::{ElementType, Scalar};
 pub use half::f16;
 pub use model::{Model, Outputs};
 pub use operators::operators;
+pub use options::ModelOptions;
 pub use port::{Dim, Port};
 #[doc(hidden)]
 pub use stored::read_values;

@@ -10,17 +10,22 @@ use super::compile::Compiler;
 use super::errors::{invalid, within};
 use super::file::{self, Folder, ModelDef};
 use super::graph::{Graph, Run};
+use super::ledger::Ledger;
 use super::plans::Plans;
 use super::port::listed;
-use super::{Port, Value, operators};
+use super::{ModelOptions, Port, Value, support};
 use crate::gpu::Call;
 use crate::{Error, Gpu, Precision, Result};
 
-/// An ONNX model of opset 11 or later, with its weights on a device. Threads may share it.
+/// An ONNX model of opset 7 or later, with its weights on a device. Threads may share it.
 pub struct Model {
     graph: Graph,
     plans: Plans,
+    /// What its constants take on the host.
+    ledger: Ledger,
     inputs: Vec<Port>,
+    /// For each input that has a default: that, if a run may override it.
+    defaults: HashMap<String, Option<Value>>,
     outputs: Vec<Port>,
     metadata: BTreeMap<String, String>,
     gpu: Gpu,
@@ -35,28 +40,58 @@ impl Model {
     /// Reads and checks a model, folds its constants and uploads its weights. External data must
     /// lie in the model's folder or below it.
     pub fn open(gpu: &Gpu, path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(gpu, path, &ModelOptions::new())
+    }
+
+    /// Like [`open`](Self::open), with a choice of outputs, or of defaults to override.
+    pub fn open_with(gpu: &Gpu, path: impl AsRef<Path>, options: &ModelOptions) -> Result<Self> {
         let (call, path) = (Call::new("Model::open", gpu), path.as_ref());
         let unreadable = |message| Error::File { op: call.op, path: path.into(), message };
         let bytes = file::read(path).map_err(unreadable)?;
-        Self::load(call, bytes.into(), Some(&Folder::of(path)))
+        Self::load(call, bytes.into(), Some(&Folder::of(path)), options)
             .map_err(|error| within(path.display(), error))
     }
 
     /// Like [`open`](Self::open), for a model in memory, which can have no external data.
     pub fn from_bytes(gpu: &Gpu, bytes: &[u8]) -> Result<Self> {
-        Self::load(Call::new("Model::from_bytes", gpu), Bytes::copy_from_slice(bytes), None)
+        Self::from_bytes_with(gpu, bytes, &ModelOptions::new())
     }
 
-    fn load(call: Call<'_>, bytes: Bytes, folder: Option<&Folder>) -> Result<Self> {
-        let ModelDef { graph, opset, metadata } = ModelDef::parse(bytes)?;
-        let opset = operators::check_supported(&graph, opset)?;
+    /// Like [`open_with`](Self::open_with), for a model in memory.
+    pub fn from_bytes_with(gpu: &Gpu, bytes: &[u8], options: &ModelOptions) -> Result<Self> {
+        Self::load(
+            Call::new("Model::from_bytes", gpu),
+            Bytes::copy_from_slice(bytes),
+            None,
+            options,
+        )
+    }
+
+    fn load(
+        call: Call<'_>,
+        bytes: Bytes,
+        folder: Option<&Folder>,
+        options: &ModelOptions,
+    ) -> Result<Self> {
+        let ModelDef { graph, metadata } = ModelDef::parse(bytes, options)?;
+        support::check(&graph)?;
         let inputs = graph.inputs.iter().map(|input| input.port()).collect::<Result<_>>()?;
         let outputs = graph.outputs.iter().map(|output| output.port()).collect::<Result<_>>()?;
+        let mut defaults: HashMap<_, _> =
+            graph.fixed_inputs.iter().map(|name| (name.clone(), None)).collect();
+        for tensor in
+            graph.initializers.iter().filter(|tensor| options.overridden.contains(&tensor.name))
+        {
+            if graph.inputs.iter().any(|input| input.name == tensor.name) {
+                defaults.insert(tensor.name.clone(), Some(tensor.load(call, folder)?));
+            }
+        }
         // What is folded now serves runs of any precision.
-        let compile = || Compiler { call, opset, folder, is_main: true }.compile(&graph, &[]);
+        let run = &Run { is_exact: true, ..Run::new(call.gpu) };
+        let compile = || Compiler { call, run, folder, is_main: true }.compile(&graph, &[]);
         let graph = Precision::F32.scope(compile)?;
-        let (plans, gpu) = (Plans::default(), call.gpu.clone());
-        Ok(Self { graph, plans, inputs, outputs, metadata, gpu, precision: None })
+        let (plans, ledger, gpu) = (Plans::default(), run.ledger.fork(), call.gpu.clone());
+        Ok(Self { graph, plans, ledger, inputs, defaults, outputs, metadata, gpu, precision: None })
     }
 
     /// The same model, which runs in this precision, whatever its device's or its caller's is.
@@ -65,7 +100,7 @@ impl Model {
         Self { precision: Some(precision), ..self }
     }
 
-    /// What [`run`](Self::run) needs, in the model's order.
+    /// What [`run`](Self::run) needs, in the model's order, with the defaults that it may override.
     pub fn inputs(&self) -> &[Port] {
         &self.inputs
     }
@@ -88,8 +123,9 @@ impl Model {
     /// Runs the model on a [`Value`] or a [`Tensor`](crate::Tensor) for each of its inputs.
     ///
     /// An `f32` tensor serves for any float input, and an `i32` tensor for any other. This waits
-    /// for the device only where a shape or a branch depends on its results. Reading an output
-    /// waits for the rest, and reports the faults found on the way.
+    /// for the device only where a shape or a branch depends on its results, and to see whether
+    /// its `i64` arithmetic stayed within 32 bits. Reading an output waits for the rest, and reports
+    /// the faults found on the way.
     ///
     /// Launches are recorded, and replayed for inputs of the same shapes, as by a
     /// [`Plan`](crate::Plan).
@@ -102,8 +138,7 @@ impl Model {
             within(format_args!("the model's inputs are {}", listed(&self.inputs)), error)
         })?;
         let precision = self.precision.unwrap_or_else(|| self.gpu.precision());
-        let values =
-            precision.scope(|| self.plans.run(&self.graph, &Run::new(&self.gpu), arguments))?;
+        let values = precision.scope(|| self.compute(&arguments))?;
         let named =
             self.outputs.iter().zip(values).map(|(port, value)| match value.element_type() {
                 element if element == port.element => {
@@ -112,6 +147,28 @@ impl Model {
                 element => Err(invalid(format!("output {port} came out as {element}"))),
             });
         named.collect::<Result<_>>().map(Outputs)
+    }
+
+    /// Runs the graph, and again with the host's integers if those of the device overflowed.
+    fn compute(&self, arguments: &[Value]) -> Result<Vec<Value>> {
+        let call = Call::new("Model::run", &self.gpu);
+        let admitted =
+            || arguments.iter().map(|value| value.clone().admitted(call)).collect::<Result<_>>();
+        let run = Run::after(&self.gpu, self.ledger.fork());
+        let first = self.plans.run(&self.graph, &run, admitted()?);
+        if !run.may_overflow.get() {
+            return first;
+        }
+        let outputs = first.as_ref().map_err(Error::clone);
+        let outcome = outputs.and_then(|all| {
+            all.iter().filter_map(Value::device).try_for_each(|own| own.storage().wait())
+        });
+        if !matches!(outcome, Err(Error::InvalidData { .. })) {
+            return first;
+        }
+        let exact = Run { is_exact: true, ..Run::after(&self.gpu, self.ledger.fork()) };
+        // A fault of another kind stays with the outputs that it reached.
+        self.graph.run(&exact, admitted()?).or_else(|error| first.map_err(|_| error))
     }
 
     /// The given values in the order of the inputs.
@@ -123,13 +180,20 @@ impl Model {
             match values.get_mut(name.as_str()) {
                 Some(place @ None) => *place = Some(value),
                 Some(_) => return Err(call.bad_argument(format!("{name:?} is given twice"))),
+                None if self.defaults.contains_key(&name) => {
+                    return Err(call.bad_argument(format!(
+                        "{name:?} was loaded as a constant; name it in `ModelOptions::overridable`"
+                    )));
+                }
                 None => return Err(call.bad_argument(format!("{name:?} is none of them"))),
             }
         }
-        let argument = |port: &Port| match values.remove(port.name()).flatten() {
-            Some(value) => port.check_input(call, value)?.admitted(call),
-            None => Err(call.bad_argument(format!("{:?} is missing", port.name))),
-        };
+        let default = |port: &Port| self.defaults.get(port.name())?.clone();
+        let argument =
+            |port: &Port| match values.remove(port.name()).flatten().or_else(|| default(port)) {
+                Some(value) => port.check_input(call, value),
+                None => Err(call.bad_argument(format!("{:?} is missing", port.name))),
+            };
         self.inputs.iter().map(argument).collect()
     }
 }

@@ -18,6 +18,7 @@ pub(super) struct Node<'a> {
     def: &'a NodeDef,
     sources: &'a [Source],
     unread: Vec<&'a (String, Attribute)>,
+    released: Vec<usize>,
 }
 
 /// Defines a method that reads an attribute of one kind.
@@ -34,8 +35,8 @@ macro_rules! readers {
 
 impl<'a> Node<'a> {
     pub fn new(compiler: Compiler<'a>, def: &'a NodeDef, sources: &'a [Source]) -> Self {
-        let (Compiler { opset, call, .. }, unread) = (compiler, def.attributes.iter().collect());
-        Self { opset, call, compiler, def, sources, unread }
+        let (opset, unread) = (def.opset.unwrap_or_default(), def.attributes.iter().collect());
+        Self { opset, call: compiler.call, compiler, def, sources, unread, released: Vec::new() }
     }
 
     pub fn invalid(&self, message: impl Into<String>) -> Error {
@@ -65,6 +66,11 @@ impl<'a> Node<'a> {
         self.sources[..self.inputs()].get(input)?.constant()
     }
 
+    /// Lets go of a constant input, of which the operator keeps another form.
+    pub fn release(&mut self, input: usize) {
+        self.released.push(input);
+    }
+
     /// Whether an optional input is there.
     pub fn is_given(&self, input: usize) -> bool {
         !matches!(self.sources[..self.inputs()].get(input), None | Some(Source::Absent))
@@ -87,6 +93,7 @@ impl<'a> Node<'a> {
         text: Text -> String, "a string";
         ints: Ints -> Vec<i64>, "a list of integers";
         floats: Floats -> Vec<f32>, "a list of floats";
+        texts: Texts -> Vec<String>, "a list of strings";
     }
 
     /// A list of integers from 0 to 2³¹ − 1.
@@ -146,8 +153,8 @@ impl<'a> Node<'a> {
         Ok((Compiler { is_main: false, ..self.compiler }.compile(def, &captures)?, def))
     }
 
-    /// Checks that `operator` accounts for all of the node.
-    pub fn finish(self, operator: &Operator) -> Result<()> {
+    /// Checks that `operator` accounts for all of the node. Gives the inputs that were released.
+    pub fn finish(self, operator: &Operator) -> Result<Vec<usize>> {
         if !self.unread.is_empty() {
             let names: Vec<_> = self.unread.iter().map(|(name, _)| name).collect();
             return Err(super::errors::unsupported(format!(
@@ -159,6 +166,6 @@ impl<'a> Node<'a> {
         if !(1..=most).contains(&named) {
             return Err(invalid(format!("it names {named} outputs, but has from 1 to {most}")));
         }
-        Ok(())
+        Ok(self.released)
     }
 }

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 
 use super::element::Numbers;
 use super::graph::{Graph, MAX_ROUNDS, Run, Slot};
+use super::ledger::{Charge, Ledger};
 use super::{ElementType, Value};
 use crate::gpu::{Call, Recorder, Recording, Recordings};
 use crate::sync::lock;
@@ -18,7 +19,11 @@ use crate::{DType, Precision, Result, Tensor};
 const OP: &str = "Model::run";
 
 #[derive(Default)]
-pub(super) struct Plans(Mutex<Known>);
+pub(super) struct Plans {
+    known: Mutex<Known>,
+    /// What the recordings keep of values on the host.
+    ledger: Ledger,
+}
 
 #[derive(Default)]
 struct Known {
@@ -52,6 +57,8 @@ struct Recorded {
     outputs: Vec<Output>,
     /// Of its loops, which count toward the run's limit.
     rounds: usize,
+    may_overflow: bool,
+    _charge: Charge,
 }
 
 enum Output {
@@ -63,6 +70,7 @@ enum Output {
 struct Progress<'a> {
     graph: &'a Graph,
     run: &'a Run<'a>,
+    ledger: &'a Ledger,
     slots: Vec<Option<Value>>,
     /// For each slot, whether it is an input of the model or comes from a cut.
     varies: Vec<bool>,
@@ -78,7 +86,8 @@ impl Plans {
         let given = arguments.len();
         let slots = graph.slots_for(arguments);
         let varies = (0..slots.len()).map(|slot| slot < given).collect();
-        let (mut progress, mut next) = (Progress { graph, run, slots, varies }, 0);
+        let (mut progress, mut next) =
+            (Progress { graph, run, ledger: &self.ledger, slots, varies }, 0);
         while next < graph.steps.len() {
             let cut = match self.stretch_from(graph, next) {
                 None => graph.advance(run, next, &mut progress.slots).map(|()| next)?,
@@ -98,14 +107,14 @@ impl Plans {
 
     /// `None` if that step is a cut.
     fn stretch_from(&self, graph: &Graph, start: usize) -> Option<Arc<Stretch>> {
-        let Known { cuts, stretches } = &mut *lock(&self.0);
+        let Known { cuts, stretches } = &mut *lock(&self.known);
         let end = cuts.range(start..).next().map_or(graph.steps.len(), |&cut| cut);
         let new = || Arc::new(Stretch::new(graph, start..end));
         (end > start).then(|| Arc::clone(stretches.entry(start).or_insert_with(new)))
     }
 
     fn cut_at(&self, step: usize) -> usize {
-        let mut known = lock(&self.0);
+        let mut known = lock(&self.known);
         known.cuts.insert(step);
         let broken = known.stretches.extract_if(|_, stretch| stretch.steps.contains(&step));
         // They are freed without the lock.
@@ -200,10 +209,20 @@ impl Progress<'_> {
         }
         let values = || stretch.outputs.iter().flat_map(|&slot| &self.slots[slot]);
         let storages = values().filter_map(Value::device).map(Tensor::storage);
-        if let Some(recording) = recorder.finish(storages) {
+        let bits =
+            key.1.iter().filter_map(|signature| signature.bits.as_ref()).map(|bits| 8 * bits.len());
+        let bytes = bits.chain(values().map(Value::host_bytes)).sum();
+        if let Some(recording) = recorder.finish(storages)
+            && let Ok(_charge) = self.ledger.charge(Call::new(OP, self.run.gpu), bytes)
+        {
             let outputs = values().map(Output::of).collect();
             let rounds = self.run.rounds.get() - earlier_rounds;
-            stretch.recordings.insert(self.run.gpu, key, Recorded { recording, outputs, rounds });
+            let may_overflow = self.run.may_overflow.get();
+            stretch.recordings.insert(
+                self.run.gpu,
+                key,
+                Recorded { recording, outputs, rounds, may_overflow, _charge },
+            );
         }
         Ok(None)
     }
@@ -211,7 +230,7 @@ impl Progress<'_> {
     fn replay(
         &mut self,
         stretch: &Stretch,
-        Recorded { recording, outputs, rounds }: &Recorded,
+        Recorded { recording, outputs, rounds, may_overflow, .. }: &Recorded,
         tensors: Vec<(Slot, Tensor)>,
     ) -> Result<()> {
         let gpu = self.run.gpu;
@@ -225,6 +244,7 @@ impl Progress<'_> {
             };
         }
         self.run.rounds.set(self.run.rounds.get() + rounds);
+        self.run.may_overflow.set(self.run.may_overflow.get() || *may_overflow);
         stretch.spent.iter().for_each(|&slot| self.slots[slot] = None);
         Ok(())
     }

@@ -16,6 +16,7 @@ pub fn read_values(op: &'static str, file: &Reader) -> Result<Vec<(String, Value
             let halves = file.read(op, name)?.into_iter().map(f16::from_bits);
             Value::from_slice(shape, &Vec::from_iter(halves))
         }
+        Dtype::F64 => Value::from_slice(shape, &file.read::<f64>(op, name)?),
         Dtype::I64 => Value::from_slice(shape, &file.read::<i64>(op, name)?),
         Dtype::I32 => Value::from_slice(shape, &file.read::<i32>(op, name)?),
         Dtype::I8 => Value::from_slice(shape, &file.read::<i8>(op, name)?),
@@ -27,7 +28,7 @@ pub fn read_values(op: &'static str, file: &Reader) -> Result<Vec<(String, Value
         other => Err(file.error(
             op,
             format!(
-                "tensor {name:?}: it is {other}; save it as F32, F16, I64, I32, I8, U8 or BOOL"
+                "tensor {name:?}: it is {other}; save it as F32, F16, F64, I64, I32, I8, U8 or BOOL"
             ),
         )),
     };
@@ -41,6 +42,7 @@ impl Writable for Value {
         match self.element_type() {
             ElementType::F32 => Dtype::F32,
             ElementType::F16 => Dtype::F16,
+            ElementType::F64 => Dtype::F64,
             ElementType::I64 => Dtype::I64,
             ElementType::I32 => Dtype::I32,
             ElementType::I8 => Dtype::I8,
@@ -60,6 +62,7 @@ impl Writable for Value {
         Ok(Cow::Owned(match self.element_type() {
             ElementType::F32 => bytes_of::<f32>(self)?,
             ElementType::F16 => self.to_vec()?.into_iter().flat_map(f16::to_le_bytes).collect(),
+            ElementType::F64 => bytes_of::<f64>(self)?,
             ElementType::I64 => bytes_of::<i64>(self)?,
             ElementType::I32 => bytes_of::<i32>(self)?,
             ElementType::I8 => bytes_of::<i8>(self)?,

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::element::{Numbers, widened};
 use super::host::is_small;
+use super::ledger::{Charge, Ledger, VALUE_BYTES};
 use super::range_check::range_checked;
 use super::{ElementType, Scalar};
 use crate::gpu::Call;
@@ -26,12 +27,20 @@ pub struct Value {
 enum Place {
     /// The upload is kept, so that a constant goes up once and its packed copies stay cached.
     Host {
-        numbers: Arc<Numbers>,
+        held: Arc<Held>,
         uploaded: Arc<OnceLock<Tensor>>,
     },
     /// Many `u8`s from the caller, such as a photo. No step of a model sees this.
     Bytes(Arc<[u8]>),
     Device(Tensor),
+}
+
+/// Elements on the host.
+struct Held {
+    numbers: Numbers,
+    /// Whether one is an integer that the device cannot hold.
+    is_wide: bool,
+    charge: OnceLock<Charge>,
 }
 
 impl Value {
@@ -104,14 +113,23 @@ impl Value {
     pub fn to_tensor(&self, gpu: &Gpu) -> Result<Tensor> {
         self.note_observed();
         match &self.place {
-            Place::Host { numbers, .. } => self.upload(Call::new("Value::to_tensor", gpu), numbers),
+            Place::Host { held, .. } => {
+                self.upload(Call::new("Value::to_tensor", gpu), &held.numbers)
+            }
             Place::Bytes(bytes) => Tensor::from_u8(gpu, self.shape(), bytes, DType::I32),
             Place::Device(tensor) => tensor.to_gpu(gpu),
         }
     }
 
     pub(super) fn on_host(element: ElementType, shape: &[usize], numbers: Numbers) -> Self {
-        let place = Place::Host { numbers: Arc::new(numbers), uploaded: Arc::default() };
+        let is_wide = match &numbers {
+            Numbers::Integers(all) if element == ElementType::I64 => {
+                all.iter().any(|&x| x as i32 as i64 != x)
+            }
+            _ => false,
+        };
+        let held = Arc::new(Held { numbers, is_wide, charge: OnceLock::new() });
+        let place = Place::Host { held, uploaded: Arc::default() };
         Self { element, shape: shape.into(), place }
     }
 
@@ -149,6 +167,15 @@ impl Value {
         Self { element, ..self.clone() }
     }
 
+    /// A parameter of `data`, as its kind of float. Older opsets give every such one as `f32`.
+    pub(super) fn beside(self, data: &Self) -> Self {
+        if self.element.is_float() && data.element.is_float() {
+            Self { element: data.element, ..self }
+        } else {
+            self
+        }
+    }
+
     pub(super) fn rank(&self) -> usize {
         self.shape.len()
     }
@@ -156,12 +183,33 @@ impl Value {
     /// The elements, if they can be had without waiting.
     pub(super) fn host(&self) -> Option<&Numbers> {
         match &self.place {
-            Place::Host { numbers, .. } => {
+            Place::Host { held, .. } => {
                 self.note_observed();
-                Some(numbers)
+                Some(&held.numbers)
             }
             Place::Bytes(_) | Place::Device(_) => None,
         }
+    }
+
+    /// Whether it has an integer past 32 bits, and so must stay on the host.
+    pub(super) fn is_wide(&self) -> bool {
+        matches!(&self.place, Place::Host { held, .. } if held.is_wide)
+    }
+
+    /// About what it takes on the host.
+    pub(super) fn host_bytes(&self) -> usize {
+        let each = if self.element.is_float() { 4 } else { 8 };
+        VALUE_BYTES + if self.device().is_some() { 0 } else { each * self.len() }
+    }
+
+    /// Counts its elements in `ledger` while they live, if they are on the host and not yet counted.
+    pub(super) fn charge_to(&self, call: Call<'_>, ledger: &Ledger) -> Result<()> {
+        if let Place::Host { held, .. } = &self.place
+            && held.charge.get().is_none()
+        {
+            let _ = held.charge.set(ledger.charge(call, self.host_bytes())?);
+        }
+        Ok(())
     }
 
     /// The one element, if it is a float on the host.
@@ -184,7 +232,7 @@ impl Value {
     pub(super) fn numbers(&self, op: &'static str) -> Result<Cow<'_, Numbers>> {
         self.note_observed();
         Ok(match &self.place {
-            Place::Host { numbers, .. } => Cow::Borrowed(&**numbers),
+            Place::Host { held, .. } => Cow::Borrowed(&held.numbers),
             Place::Bytes(bytes) => Cow::Owned(Numbers::Integers(widened(bytes))),
             Place::Device(tensor) => Cow::Owned(match tensor.dtype() {
                 DType::F32 => Numbers::Floats(tensor.read_words(op)?),
@@ -205,8 +253,8 @@ impl Value {
     /// The same value in the same place, with `tensor` as its copy on the device.
     pub(super) fn backed_by(&self, tensor: Tensor) -> Self {
         let place = match &self.place {
-            Place::Host { numbers, .. } => {
-                Place::Host { numbers: Arc::clone(numbers), uploaded: Arc::new(tensor.into()) }
+            Place::Host { held, .. } => {
+                Place::Host { held: Arc::clone(held), uploaded: Arc::new(tensor.into()) }
             }
             Place::Bytes(_) | Place::Device(_) => Place::Device(tensor),
         };
@@ -225,10 +273,10 @@ impl Value {
         match &self.place {
             Place::Device(tensor) => Ok(tensor.clone()),
             Place::Bytes(_) => self.to_tensor(call.gpu),
-            Place::Host { numbers, uploaded } => match uploaded.get() {
+            Place::Host { held, uploaded } => match uploaded.get() {
                 Some(tensor) => tensor.reshape(self.shape()),
                 None => {
-                    let tensor = self.upload(call, numbers)?;
+                    let tensor = self.upload(call, &held.numbers)?;
                     uploaded.get_or_init(|| tensor).reshape(self.shape())
                 }
             },

@@ -2,22 +2,33 @@
 
 use super::Function;
 use super::elementwise::number_bits;
-use crate::gpu::Call;
-use crate::tensor::zeroed;
+use crate::gpu::{Call, Span};
 use crate::{DType, Gpu, Result, Tensor};
 
-/// The `len` elements of `dtype` whose bits `element` gives.
-fn tabulate(
+/// The most words that the host makes before it uploads them.
+const CHUNK: usize = 1 << 20;
+
+/// The `len` elements of `dtype` whose bits `element` gives, in order.
+pub(crate) fn tabulate(
     call: Call<'_>,
     len: usize,
     dtype: DType,
-    element: impl Fn(usize) -> u32,
+    mut element: impl FnMut(usize) -> u32,
 ) -> Result<Tensor> {
-    // The budget refuses a huge tensor before the host has made it.
-    drop(call.output(&[len], dtype)?);
-    let mut words: Vec<u32> = zeroed(call.op, len)?;
-    words.iter_mut().enumerate().for_each(|(index, word)| *word = element(index));
-    Ok(Tensor::over(call.gpu, &[len], dtype, call.upload(bytemuck::cast_slice(&words))?))
+    let mut upload = |part: Span| {
+        let words: Vec<_> = (part.start..part.end).map(&mut element).collect();
+        call.upload(bytemuck::cast_slice(&words))
+    };
+    if len <= CHUNK {
+        return Ok(Tensor::over(call.gpu, &[len], dtype, upload(len.into())?));
+    }
+    let (output, line) =
+        (call.output(&[len], dtype)?, |part| [1.into(), 1.into(), 1.into(), 1.into(), part]);
+    for part in (0..len).step_by(CHUNK).map(|start| Span::new(start, len.min(start + CHUNK))) {
+        let whole = output.storage().holding(line(len.into()));
+        call.copy_box(upload(part)?.holding(line(part)), whole, line(part))?;
+    }
+    Ok(output)
 }
 
 /// `len` consecutive integers, all of which fit.

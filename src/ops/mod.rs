@@ -71,6 +71,8 @@ pub use elementwise::{
     softsign, sqrt, sub, tanh,
 };
 pub(crate) use elementwise::{Binary, Function, Unary, broadcast_shape};
+#[allow(unused_imports, reason = "only ONNX models call it")]
+pub(crate) use generate::tabulate;
 pub use generate::{arange, one_hot};
 pub(crate) use index::Strided;
 pub use index::{

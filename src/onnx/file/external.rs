@@ -26,8 +26,14 @@ impl Folder {
         Self { path, store }
     }
 
-    /// The `len` bytes that a tensor's `external_data` points to.
-    pub(super) fn read(&self, entries: &[proto::Entry], len: u64) -> Result<Vec<u8>> {
+    /// The `len` bytes that a tensor's `external_data` points to. They are read only if they
+    /// are there, and the device has `room` for them.
+    pub(super) fn read(
+        &self,
+        entries: &[proto::Entry],
+        len: u64,
+        room: impl FnOnce() -> Result<()>,
+    ) -> Result<Vec<u8>> {
         let entry = |key: &str| entries.iter().find(|entry| entry.key == key);
         let number = |key, default| {
             let Some(value) = entry(key).map(|entry| text(&entry.value)) else {
@@ -53,6 +59,7 @@ impl Folder {
                  {present}; download or export it again"
             )));
         }
+        room()?;
         let mut bytes = zeroed(OP, len as usize)?;
         (file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut bytes)))
             .map_err(|error| fault(unreadable(error)))?;

@@ -1,10 +1,12 @@
 //! Reading a model's file into a graph whose structure is checked. No device is involved.
 
 mod external;
+mod functions;
 mod graph;
 mod order;
 mod proto;
 mod tensor;
+mod upgrade;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -14,7 +16,8 @@ pub(super) use external::Folder;
 pub(super) use graph::{Attribute, GraphDef, NodeDef};
 use prost::bytes::Bytes;
 
-use super::errors::invalid;
+use super::ModelOptions;
+use super::errors::{invalid, unsupported};
 use crate::Result;
 
 /// The format's own limit. Larger models keep their weights in external data.
@@ -22,15 +25,18 @@ const MAX_FILE_BYTES: u64 = i32::MAX as u64;
 
 pub(super) struct ModelDef {
     pub graph: GraphDef,
-    /// The version of the standard operators, if the model uses any.
-    pub opset: Option<i64>,
     pub metadata: BTreeMap<String, String>,
 }
 
 impl ModelDef {
-    pub fn parse(bytes: Bytes) -> Result<Self> {
+    pub fn parse(bytes: Bytes, options: &ModelOptions) -> Result<Self> {
         if let Some(what) = mistaken_for_a_model(&bytes) {
             return Err(invalid(what));
+        }
+        if bytes.get(4..8) == Some(b"ORTM") {
+            return Err(unsupported(
+                "it is in onnxruntime's own format; use the original ONNX file",
+            ));
         }
         let model: proto::Model = proto::decode(&bytes)?;
         let Some(graph) = model.graph.filter(|_| !model.opset_import.is_empty()) else {
@@ -39,19 +45,24 @@ impl ModelDef {
                  download or export it again",
             ));
         };
-        let standard = model.opset_import.iter().filter(|set| is_standard(&set.domain));
+        let functions = functions::Functions::parse(&model.functions)?;
+        let frame = functions.frame(standard_opset(&model.opset_import));
+        let graph = GraphDef::parse(proto::decode(&graph)?, &frame, Default::default(), options)?;
+        if let Some(name) = graph.free.first() {
+            return Err(invalid(format!("{name:?} is read, but nothing makes it")));
+        }
         let entries =
             model.metadata_props.iter().map(|entry| (text(&entry.key), text(&entry.value)));
-        Ok(Self {
-            graph: GraphDef::parse(&graph, 0)?,
-            opset: standard.map(|set| set.version).next_back(),
-            metadata: entries.collect(),
-        })
+        Ok(Self { graph, metadata: entries.collect() })
     }
 }
 
 fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
+}
+
+fn standard_opset(imports: &[proto::OperatorSet]) -> Option<i64> {
+    imports.iter().rfind(|set| is_standard(&set.domain)).map(|set| set.version)
 }
 
 fn text(bytes: &[u8]) -> String {
@@ -66,6 +77,19 @@ fn mistaken_for_a_model(bytes: &[u8]) -> Option<&'static str> {
         }
         _ if bytes.starts_with(b"version https://git-lfs") => {
             "it is a Git LFS pointer, not the model itself; run `git lfs pull`"
+        }
+        // A safetensors file starts with the length of its header, which is JSON.
+        [_, _, _, _, 0, 0, 0, 0, b'{', b'"', header @ ..] => {
+            const KEY: &[u8] = b"\"inbounds.version\"";
+            match header.windows(KEY.len()).take(1 << 20).any(|own| own == KEY) {
+                true => {
+                    "it is a checkpoint of this library, and not an ONNX model; give it to the \
+                     program that trained it, or open it with `nn::Checkpoint::open`"
+                }
+                false => {
+                    "it is a safetensors file, which has weights and no graph; export the model to ONNX"
+                }
+            }
         }
         _ => return None,
     })

@@ -8,6 +8,7 @@ use super::net::{At, Net};
 use crate::Result;
 use crate::gpu::Call;
 use crate::onnx::graph::{Source, Step};
+use crate::onnx::inputs::MAX_LIST_LEN;
 use crate::onnx::operators::{ADD, Convolution, MUL, Role};
 use crate::onnx::{ElementType, Value, f16};
 
@@ -18,6 +19,8 @@ const RESIDUAL: usize = Convolution::RESIDUAL;
 
 /// The scales that may go into the weights. With the gain, each is still a normal `f32`.
 const FOLDABLE: std::ops::RangeInclusive<f64> = 1e-18..=1024.0;
+/// A larger weight takes nothing in, since the host would have to read it.
+const MOST_WEIGHTS: usize = 1 << 23;
 /// Added to any finite bias, this cannot overflow.
 const MOST_SHIFT: f64 = 1e30;
 
@@ -75,7 +78,7 @@ struct Filters {
     axis: usize,
     affine: Vec<[f64; 2]>,
     /// Those of each output channel's weights. They are read when the first scale comes.
-    magnitudes: Vec<Vec<f64>>,
+    magnitudes: Vec<Vec<f32>>,
 }
 
 /// The power of two that the kernel must still multiply by. With it, no weight grows: larger terms
@@ -86,11 +89,11 @@ fn gain_of(affine: &[[f64; 2]]) -> f64 {
 }
 
 /// Whether `f16` still holds a filter with its `scale`. Any trained one has a few weights near zero.
-fn stays_half(magnitudes: &[f64], scale: f64) -> bool {
+fn stays_half(magnitudes: &[f32], scale: f64) -> bool {
+    let mut magnitudes = magnitudes.iter().map(|&own| f64::from(own));
     let [least, most] = [f16::MIN_POSITIVE, f16::MAX].map(f64::from);
-    let lost: f64 = magnitudes.iter().filter(|&&own| own >= least && own * scale < least).sum();
-    lost <= magnitudes.iter().sum::<f64>() / 4096.0
-        && magnitudes.iter().all(|own| own * scale <= most)
+    let lost: f64 = magnitudes.clone().filter(|&own| own >= least && own * scale < least).sum();
+    lost <= magnitudes.clone().sum::<f64>() / 4096.0 && magnitudes.all(|own| own * scale <= most)
 }
 
 impl Filters {
@@ -106,7 +109,8 @@ impl Filters {
             }
             _ => return None,
         };
-        (element.is_float() && weight.rank() >= 3 && !weight.is_empty()).then(|| Self {
+        let is_readable = (1..=MOST_WEIGHTS).contains(&weight.len()) && channels[0] <= MAX_LIST_LEN;
+        (element.is_float() && weight.rank() >= 3 && is_readable).then(|| Self {
             weight: weight.clone(),
             bias,
             axis,
@@ -136,12 +140,15 @@ impl Filters {
             return Ok(false);
         }
         if self.magnitudes.is_empty() && scale.iter().any(|&by| by != 1.0) {
-            self.magnitudes = self.read_magnitudes(call)?;
+            self.magnitudes = self.read_magnitudes()?;
         }
         // A weight that became zero would make a NaN of an infinite input.
         let (least, gain) = (f64::from(f32::MIN_POSITIVE), gain_of(&affine));
-        let loses_weight = |(filter, scale): (&[f64], f64)| {
-            filter.iter().any(|&own| own >= least && own * scale / gain < least)
+        let loses_weight = |(filter, scale): (&[f32], f64)| {
+            filter
+                .iter()
+                .map(|&own| f64::from(own))
+                .any(|own| own >= least && own * scale / gain < least)
         };
         if self.scaled_by(&affine).any(loses_weight) {
             return Ok(false);
@@ -155,15 +162,15 @@ impl Filters {
     }
 
     /// The magnitudes of each filter and of its scale, unless that is zero.
-    fn scaled_by(&self, affine: &[[f64; 2]]) -> impl Iterator<Item = (&[f64], f64)> {
+    fn scaled_by(&self, affine: &[[f64; 2]]) -> impl Iterator<Item = (&[f32], f64)> {
         let scales = affine.iter().map(|[scale, _]| scale.abs());
         self.magnitudes.iter().map(Vec::as_slice).zip(scales).filter(|&(_, scale)| scale != 0.0)
     }
 
-    fn read_magnitudes(&self, call: Call<'_>) -> Result<Vec<Vec<f64>>> {
+    fn read_magnitudes(&self) -> Result<Vec<Vec<f32>>> {
         let run = self.weight.shape()[self.axis + 1..].iter().product();
         let mut filters = vec![Vec::new(); self.affine.len()];
-        for (index, weights) in self.weight.reals(call)?.chunks(run).enumerate() {
+        for (index, weights) in self.weight.to_vec::<f32>()?.chunks(run).enumerate() {
             filters[index % self.affine.len()].extend(weights.iter().map(|own| own.abs()));
         }
         Ok(filters)
@@ -181,7 +188,7 @@ impl Filters {
     fn store(mut self, call: Call<'_>, sources: &mut [Source]) -> Result<f32> {
         let gain = gain_of(&self.affine);
         self.affine.as_flattened_mut().iter_mut().for_each(|number| *number /= gain);
-        // Both kinds of float are held as f32.
+        // All kinds of float are held as f32.
         let plain = |value: &Value| value.retyped(ElementType::F32);
         let constant = |value: Value| Source::Constant(value.retyped(self.weight.element_type()));
         let [scale, shift] = [0, 1].map(|side| {

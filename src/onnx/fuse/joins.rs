@@ -13,6 +13,7 @@ use super::channels::{Channels, joins_channels};
 use super::net::{At, Net};
 use super::parts::is_planar;
 use super::views::{Piece, is_view, origin};
+use crate::Result;
 use crate::gpu::Call;
 use crate::onnx::graph::{Slot, Source, Step};
 use crate::onnx::inputs::same_element_type;
@@ -21,7 +22,6 @@ use crate::onnx::view::Move;
 use crate::onnx::{ElementType, Value};
 use crate::ops::elementwise::copy_into;
 use crate::ops::part::Part;
-use crate::{DType, Result};
 
 /// Writes some channels of a joined tensor, and gives that tensor. Its step reads the tensor, unless
 /// it is the first, and then a value for each range.
@@ -62,10 +62,9 @@ impl Fill {
             }
             _ => return Err(unplanned()),
         };
-        let dtype = if element.is_float() { DType::F32 } else { DType::I32 };
         let joined = match joined {
             Some(joined) => joined,
-            None => Value::on_device(element, call.output(&whole, dtype)?),
+            None => Value::on_device(element, call.output(&whole, element.dtype())?),
         };
         same_element_type(call, [joined.element_type(), element])?;
         if joined.shape() != whole {

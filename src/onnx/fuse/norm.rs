@@ -6,6 +6,7 @@ use super::net::{At, Net};
 use super::region::Region;
 use crate::gpu::Call;
 use crate::onnx::graph::{Source, Step};
+use crate::onnx::inputs::MAX_LIST_LEN;
 use crate::onnx::operators::Role;
 use crate::onnx::{ElementType, Value};
 use crate::ops::normalize::{Formula, Lines};
@@ -178,6 +179,7 @@ pub(super) fn of_groups(net: &mut Net<'_>, at: At) -> Result<()> {
     let Role::InstanceNorm { epsilon } = step.operator.role else { return Ok(()) };
     let count = |input: usize, number: f64| {
         let value = step.sources[input].constant().filter(|value| value.rank() == 1)?;
+        let value = Some(value).filter(|value| value.len() <= MAX_LIST_LEN)?;
         let is_all = value.reals(call).ok()?.iter().all(|&each| each == number);
         (is_all && value.element_type().is_float()).then_some(value.len())
     };

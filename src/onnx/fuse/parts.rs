@@ -8,13 +8,13 @@ use super::joins::Fill;
 use super::net::{At, Net};
 use super::region::Region;
 use super::views::{Piece, Views, is_view, origin, slicing, views_before};
+use crate::Result;
 use crate::gpu::Call;
 use crate::onnx::graph::{Source, Step};
 use crate::onnx::inputs::same_element_type;
 use crate::onnx::operators::{Convolution, Role};
 use crate::onnx::{ElementType, Value};
 use crate::ops::part::Part;
-use crate::{DType, Result};
 
 /// A longer join is left as it is, since fusing takes time in the square of its members.
 const MOST_INPUTS: usize = 256;
@@ -150,8 +150,7 @@ impl Fused {
                     fill.place(call, region.get(joined).cloned(), 0, element, shape)?
                 }
                 None => {
-                    let dtype = if element.is_float() { DType::F32 } else { DType::I32 };
-                    let tensor = call.output(shape, dtype)?;
+                    let tensor = call.output(shape, element.dtype())?;
                     (Value::on_device(element, tensor.clone()), Part::from(&tensor))
                 }
             };

@@ -57,7 +57,8 @@ impl Region<'_> {
 /// One step that makes `targets`, as `members` would in their order. There is at least one.
 ///
 /// `fast` gives a value for each target, or `None` to leave the work to the members. So does an
-/// error that it finds in its arguments, which the member at fault can tell better.
+/// error that it finds in its arguments, which the member at fault can tell better, or an integer
+/// that the device cannot hold.
 pub(super) fn fused(
     members: Vec<Step>,
     targets: &[Slot],
@@ -79,7 +80,12 @@ pub(super) fn fused(
         match fast(&mut region) {
             Ok(Some(values)) => return Ok(values),
             Ok(None)
-            | Err(Error::Shape { .. } | Error::DType { .. } | Error::InvalidArgument { .. }) => {}
+            | Err(
+                Error::Shape { .. }
+                | Error::DType { .. }
+                | Error::InvalidArgument { .. }
+                | Error::TooLarge { .. },
+            ) => {}
             Err(error) => return Err(error),
         }
         region.inner.clear();

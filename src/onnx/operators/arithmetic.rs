@@ -4,7 +4,7 @@ use super::cast::cast;
 use super::prelude::*;
 use crate::DType;
 use crate::onnx::element::Numbers::{Floats, Integers};
-use crate::onnx::host::{broadcast_offsets, stay_on_host};
+use crate::onnx::host::{as_on_device, broadcast_offsets, stay_on_host};
 use crate::onnx::inputs::same_type;
 use crate::onnx::value::device_integer;
 use crate::ops::{Binary, Comparison, Function, broadcast_shape};
@@ -32,13 +32,13 @@ pub(super) const OPERATORS: &[Entry] = &[
     ("Mod", 2..=2, modulo),
     ("Pow", 2..=2, power),
     ("PRelu", 2..=2, |_| Pairwise::on_device(Binary::LeakyRelu).operator()),
-    ("Equal", 2..=2, |_| test!(Equal, ==).operator()),
+    ("Equal", 2..=2, |_| EQUAL.operator()),
     ("Less", 2..=2, |_| test!(Less, <).operator()),
     ("LessOrEqual", 2..=2, |_| test!(LessOrEqual, <=).operator()),
     ("Greater", 2..=2, |_| test!(Greater, >).operator()),
     ("GreaterOrEqual", 2..=2, |_| test!(GreaterOrEqual, >=).operator()),
     ("And", 2..=2, |_| Pairwise::on_integers(Binary::And, |a, b| Some(a & b)).operator()),
-    ("Or", 2..=2, |_| Pairwise::on_integers(Binary::Or, |a, b| Some(a | b)).operator()),
+    ("Or", 2..=2, |_| OR.operator()),
     ("Xor", 2..=2, |_| Pairwise::on_integers(Binary::Xor, |a, b| Some(a ^ b)).operator()),
 ];
 
@@ -67,6 +67,8 @@ pub(super) const MIN: Pairwise = Pairwise::new(
     |a, b| if a < b || a.is_nan() { a } else { b },
     |a, b| Some(a.min(b)),
 );
+pub(super) const OR: Pairwise = Pairwise::on_integers(Binary::Or, |a, b| Some(a | b));
+pub(super) const EQUAL: Pairwise = test!(Equal, ==);
 pub(super) const NOT_EQUAL: Pairwise = test!(NotEqual, !=);
 
 impl Pairwise {
@@ -78,7 +80,7 @@ impl Pairwise {
         Self { device, floats: Some(floats), integers: Some(integers) }
     }
 
-    fn on_integers(device: Binary, integers: fn(i64, i64) -> Option<i64>) -> Self {
+    const fn on_integers(device: Binary, integers: fn(i64, i64) -> Option<i64>) -> Self {
         Self { device, floats: None, integers: Some(integers) }
     }
 
@@ -107,13 +109,19 @@ impl Pairwise {
             let pairs = left.into_iter().zip(right);
             match (a.host(), b.host(), self.floats, self.integers) {
                 (Some(Floats(a)), Some(Floats(b)), Some(function), _) => {
-                    let results = pairs.map(|(i, j)| function(a[i], b[j]));
-                    return Ok(match is_test {
-                        true => {
-                            Value::of_integers(result, &shape, results.map(|x| x as i64).collect())
+                    let results =
+                        pairs.map(|(i, j)| as_on_device([a[i], b[j]], function(a[i], b[j])));
+                    match (results.collect::<Option<Vec<_>>>(), is_test) {
+                        (Some(all), true) => {
+                            return Ok(Value::of_integers(
+                                result,
+                                &shape,
+                                all.iter().map(|&x| x as i64).collect(),
+                            ));
                         }
-                        false => Value::of_floats(result, &shape, results.collect()),
-                    });
+                        (Some(all), false) => return Ok(Value::of_floats(result, &shape, all)),
+                        (None, _) => {}
+                    }
                 }
                 (Some(Integers(a)), Some(Integers(b)), _, Some(function)) => {
                     return Value::checked(
@@ -165,13 +173,17 @@ fn mean(_: &mut Node) -> Result<Operator> {
     }))
 }
 
+fn truncated(a: i64, b: i64) -> Option<i64> {
+    (b != 0).then(|| a.wrapping_rem(b))
+}
+
 fn modulo(node: &mut Node) -> Result<Operator> {
     let floored = |a: i64, b: i64| {
-        let rest = a.checked_rem(b)?;
+        let rest = truncated(a, b)?;
         Some(if rest != 0 && (rest < 0) != (b < 0) { rest + b } else { rest })
     };
     match node.flag("fmod", false)? {
-        true => Pairwise::on_integers(Binary::Fmod, i64::checked_rem).operator(),
+        true => Pairwise::on_integers(Binary::Fmod, truncated).operator(),
         false => Pairwise::on_integers(Binary::Mod, floored).operator(),
     }
 }
@@ -207,13 +219,6 @@ fn power_of_integers(call: Call<'_>, base: &Value, exponent: &Value) -> Result<V
         let powers = left.into_iter().zip(right).map(|(i, j)| real_power(a[i], b[j].into()));
         return Value::checked(call, base.element_type(), &shape, powers);
     }
-    // A base that the device cannot hold as an integer goes there as a float.
-    if matches!(base.host(), Some(Integers(all)) if all.iter().any(|&x| i32::try_from(x).is_err()))
-    {
-        let floats = cast(call, base, ElementType::F32)?.tensor(call)?;
-        let powers = Binary::Pow.apply(call.op, &floats, &exponent.tensor(call)?)?;
-        return cast(call, &Value::on_device(ElementType::F32, powers), base.element_type());
-    }
     let (bases, exponents) = (base.tensor(call)?, exponent.tensor(call)?);
     let rough = ops::pow(&ops::cast(&bases, DType::F32)?, &exponents)?;
     let powers = Function::RealPow.of(call, [&bases, &exponents, &rough].map(Into::into))?;
@@ -222,9 +227,12 @@ fn power_of_integers(call: Call<'_>, base: &Value, exponent: &Value) -> Result<V
 
 /// The exponent may be of another type than the base.
 fn power(_: &mut Node) -> Result<Operator> {
-    // In f64, a result that f32 holds comes out exactly, whatever the platform's last bit.
-    const POW: Pairwise =
-        Pairwise::new(Binary::Pow, |a, b| f64::from(a).powf(b.into()) as f32, whole_power);
+    // Only a result that f32 holds is sure to be the device's too.
+    const EXACT: fn(f32, f32) -> f32 = |a, b| match f64::from(a).powf(b.into()) {
+        power if f64::from(power as f32) == power => power as f32,
+        _ => f32::NAN,
+    };
+    const POW: Pairwise = Pairwise::new(Binary::Pow, EXACT, whole_power);
     Ok(Operator::single(|inputs| {
         let (call, base, exponent) = (inputs.call, inputs.value(0)?, inputs.value(1)?);
         let element = base.element_type();

@@ -25,7 +25,7 @@ fn cast_like(node: &mut Node) -> Result<Operator> {
 }
 
 /// These bear only on floats of 8 bits, which are refused.
-fn read_float8_options(node: &mut Node) -> Result<()> {
+pub(super) fn read_float8_options(node: &mut Node) -> Result<()> {
     node.int("saturate")?;
     node.text("round_mode").map(drop)
 }
@@ -34,7 +34,7 @@ fn read_float8_options(node: &mut Node) -> Result<()> {
 pub(super) fn cast(call: Call<'_>, value: &Value, to: ElementType) -> Result<Value> {
     let (from, shape) = (value.element_type(), value.shape());
     let widens = match (from.is_float(), to.is_float()) {
-        (true, true) => from == to || to == ElementType::F32,
+        (true, true) => from == to || to != ElementType::F16,
         (false, false) => {
             to.range().contains(from.range().start()) && to.range().contains(from.range().end())
         }

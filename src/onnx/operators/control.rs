@@ -2,9 +2,9 @@
 
 use super::layout::concatenated;
 use super::prelude::*;
-use crate::onnx::element::Numbers;
-use crate::onnx::graph::{Graph, MAX_ROUNDS};
-use crate::onnx::{Dim, Port};
+use crate::onnx::graph::Graph;
+use crate::onnx::ledger::VALUE_BYTES;
+use crate::onnx::{Dim, Port, wide};
 
 pub(super) const OPERATORS: &[Entry] = &[("If", 1..=1, branch), ("Loop", 0..=ANY, repeat)];
 
@@ -53,13 +53,10 @@ impl Loop {
         let mut carried = carried.collect::<Result<Vec<_>>>()?;
         let mut stacks = vec![Vec::new(); self.stacked.len()];
 
-        let mut round = 0;
+        let (mut round, mut charges) = (0, Vec::new());
         while go_on && round < rounds {
-            if inputs.run.rounds.replace(inputs.run.rounds.get() + 1) >= MAX_ROUNDS {
-                return Err(call.too_large(format!(
-                    "the loops of this run are past the limit of {MAX_ROUNDS} rounds"
-                )));
-            }
+            inputs.run.count_rounds(call, 1)?;
+            charges.push(inputs.run.ledger.charge(call, VALUE_BYTES * stacks.len())?);
             let counters = [(ElementType::I64, round), (ElementType::Bool, 1)]
                 .map(|(element, value)| Value::of_integers(element, &[], vec![value]));
             let arguments = counters.into_iter().chain(carried).collect();
@@ -68,19 +65,26 @@ impl Loop {
                 stack.push(value.reshaped(call, &[&[1], value.shape()].concat())?);
             }
             carried = results.split_off(1);
-            go_on = match &*results[0].numbers(call.op)? {
-                Numbers::Integers(condition) if condition.len() == 1 => condition[0] != 0,
-                _ => return Err(inputs.bad_type("the body's condition is not one bool".into())),
-            };
+            if results[0].len() != 1 || results[0].element_type().is_float() {
+                return Err(inputs.bad_type("the body's condition is not one bool".into()));
+            }
+            go_on = inputs.integers_of(&results[0])? != [0];
             round += 1;
         }
         for (stack, declared) in stacks.iter().zip(&self.stacked) {
             carried.push(match stack.is_empty() {
                 true => empty_stack(call, declared.as_ref())?,
-                false => concatenated(inputs, &stack.iter().collect::<Vec<_>>(), 0)?,
+                false => stacked(inputs, &stack.iter().collect::<Vec<_>>())?,
             });
         }
         Ok(carried)
+    }
+}
+
+fn stacked(inputs: &Inputs<'_>, rounds: &[&Value]) -> Result<Value> {
+    match rounds.iter().any(|value| value.is_wide()) {
+        true => wide::hosted(inputs, rounds, |all| concatenated(inputs, &Vec::from_iter(&all), 0)),
+        false => concatenated(inputs, rounds, 0),
     }
 }
 

@@ -24,8 +24,10 @@ const MAX_PLANES: usize = 1 << 20;
 #[derive(Clone)]
 pub(in crate::onnx) struct Convolution {
     window: Window,
-    groups: usize,
+    pub(super) groups: usize,
     transposed: Option<Transposed>,
+    /// Whether whole numbers must give whole sums, which Winograd's method does not.
+    is_exact: bool,
     /// Multiplies the sums with their bias.
     pub gain: f32,
     /// Whether a scale that went into its weights took them out of the range of `f16`.
@@ -67,11 +69,16 @@ impl Convolution {
             window,
             groups,
             transposed,
+            is_exact: false,
             gain: 1.0,
             needs_f32: false,
             activation: Activation::Identity,
             residual_is_last: false,
         })
+    }
+
+    pub(super) fn exact(node: &mut Node) -> Result<Self> {
+        Ok(Self { is_exact: true, ..Self::read(node, None)? })
     }
 
     pub fn operator(self) -> Operator {
@@ -128,7 +135,7 @@ impl Convolution {
         Tail { bias, gain: self.gain, residual, residual_is_last: self.residual_is_last }
     }
 
-    fn run(&self, inputs: &Inputs<'_>) -> Result<Value> {
+    pub(super) fn run(&self, inputs: &Inputs<'_>) -> Result<Value> {
         let (call, data) = (inputs.call, inputs.value(0)?);
         let (input, weight) = (inputs.tensor(0)?, inputs.tensor(1)?);
         let bias = inputs.if_given(2, Inputs::tensor)?;
@@ -238,7 +245,8 @@ impl Convolution {
         let [rows, columns] = axes.map(|axis| axis.side);
         let (stride, dilation) = ([rows.stride, columns.stride], [rows.dilation, columns.dilation]);
         // In place of an `f16` kernel, Winograd's method would spread a NaN further.
-        let winograd = !self.needs_f32 || weight.gpu().precision() == Precision::F32;
+        let winograd =
+            !self.is_exact && (!self.needs_f32 || weight.gpu().precision() == Precision::F32);
         if self.transposed.is_none() {
             let options = (Conv2d::new().stride(stride).dilation(dilation).groups(self.groups))
                 .padding([rows.before, columns.before, rows.after, columns.after])

@@ -1,7 +1,9 @@
 //! Operators that make a value from nothing but numbers.
 
 use super::prelude::*;
+use crate::DType;
 use crate::onnx::element::Numbers::{Floats, Integers};
+use crate::onnx::host::{self, MOST_WIDE, is_small, stay_on_host};
 use crate::onnx::value::device_integer;
 
 pub(super) const OPERATORS: &[Entry] = &[
@@ -10,7 +12,7 @@ pub(super) const OPERATORS: &[Entry] = &[
     ("Range", 3..=3, range),
 ];
 
-/// A range is made on the host, outside the device's budget.
+/// The host counts through a range.
 const MAX_RANGE_LEN: usize = 1 << 24;
 
 fn constant(node: &mut Node) -> Result<Operator> {
@@ -40,7 +42,8 @@ fn constant_of_shape(node: &mut Node) -> Result<Operator> {
 /// The one element of `value`, everywhere in `shape`.
 pub(super) fn filled(call: Call<'_>, shape: &[usize], value: &Value) -> Result<Value> {
     let len = call.element_count(shape)?;
-    if crate::onnx::host::stay_on_host(&[value], shape) {
+    let stays = || stay_on_host(&[value], shape);
+    if stays() || (value.is_wide() && host::with_wide_room(stays)) {
         return value.pick(call, shape, std::iter::repeat_n(0, len));
     }
     Ok(value.like(match &*value.numbers(call.op)? {
@@ -66,24 +69,51 @@ fn range(node: &mut Node) -> Result<Operator> {
             let all @ [start, limit, delta] = [inputs.real(0)?, inputs.real(1)?, inputs.real(2)?];
             // The difference is rounded to f32 first, as onnxruntime's is.
             let len = count(all, (f64::from((limit - start) as f32) / delta).ceil())?;
-            let values = (0..len).map(|index| (start + index as f64 * delta) as f32);
-            return Ok(Value::of_floats(element, &[len], values.collect()));
+            let value = |index| (start + index as f64 * delta) as f32;
+            return Ok(match is_small(&[len]) {
+                true => Value::of_floats(element, &[len], (0..len).map(value).collect()),
+                false => Value::on_device(
+                    element,
+                    ops::tabulate(call, len, DType::F32, |at| value(at).to_bits())?,
+                ),
+            });
         }
         let all = [inputs.integer(0)?, inputs.integer(1)?, inputs.integer(2)?];
         let [start, limit, delta] = all.map(i128::from);
         let steps = (limit - start + delta - delta.signum()).checked_div(delta).unwrap_or(0);
         let len = count(all.map(|value| value as f64), steps as f64)?;
-        let values = (0..len).map(|index| (start + index as i128 * delta) as i64);
-        Ok(Value::of_integers(element, &[len], values.collect()))
+        integer_range(call, element, all[0], all[2], len)
     }))
+}
+
+/// `len` integers, `delta` apart, all of which fit `element`.
+pub(super) fn integer_range(
+    call: Call<'_>,
+    element: ElementType,
+    start: i64,
+    delta: i64,
+    len: usize,
+) -> Result<Value> {
+    let value = |index: usize| start.wrapping_add(delta.wrapping_mul(index as i64));
+    let is_wide = [0, len.saturating_sub(1)].iter().any(|&end| i32::try_from(value(end)).is_err());
+    match (is_wide, len) {
+        (true, len) if len > MOST_WIDE => Err(call.too_large(format!(
+            "a range of {len} integers past 32 bits is past the limit of {MOST_WIDE}"
+        ))),
+        (false, len) if !is_small(&[len]) => Ok(Value::on_device(
+            element,
+            ops::tabulate(call, len, DType::I32, |at| value(at) as u32)?,
+        )),
+        _ => Ok(Value::of_integers(element, &[len], (0..len).map(value).collect())),
+    }
 }
 
 /// The type in which to compute, which can only be f32.
 pub(super) fn read_stash_type(node: &mut Node) -> Result<()> {
     match node.int("stash_type")? {
-        None | Some(1) => Ok(()),
+        None | Some(1 | 11) => Ok(()),
         Some(other) => {
-            Err(node.invalid(format!("stash_type is {other}, but must be 1, for float")))
+            Err(node.invalid(format!("stash_type is {other}, but must be that of float or double")))
         }
     }
 }

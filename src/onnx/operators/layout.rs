@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::prelude::*;
-use super::shape::MovedList;
 use crate::onnx::host::stay_on_host;
 use crate::onnx::view::Move;
 use crate::ops::broadcast_shape;
@@ -69,7 +68,6 @@ fn clamped(size: usize, ends: [i64; 2], step: i64) -> AxisSlice {
 
 fn split(node: &mut Node) -> Result<Operator> {
     let (axis, count) = (node.int("axis")?.unwrap_or(0), node.outputs().max(1));
-    let sizes = MovedList::read(node, "split", 13)?;
     let may_be_uneven = match node.count("num_outputs")? {
         Some(stated) if stated != count => {
             return Err(node.invalid(format!("num_outputs is {stated}, but it names {count}")));
@@ -79,11 +77,15 @@ fn split(node: &mut Node) -> Result<Operator> {
     Ok(Operator::view(count, move |inputs, shape| {
         let (call, axis) = (inputs.call, inputs.axis(axis, shape.len())?);
         let whole = shape[axis];
-        let sizes = sizes.get(inputs)?.filter(|sizes| !sizes.is_empty()).unwrap_or_else(|| {
-            let each = whole.div_ceil(count) as i64;
-            let last = if may_be_uneven { whole as i64 - each * (count as i64 - 1) } else { each };
-            std::iter::repeat_n(each, count - 1).chain([last]).collect()
-        });
+        let sizes = inputs
+            .if_given(1, Inputs::integers)?
+            .filter(|sizes| !sizes.is_empty())
+            .unwrap_or_else(|| {
+                let each = whole.div_ceil(count) as i64;
+                let last =
+                    if may_be_uneven { whole as i64 - each * (count as i64 - 1) } else { each };
+                std::iter::repeat_n(each, count - 1).chain([last]).collect()
+            });
         let total =
             sizes.iter().try_fold(0usize, |sum, &size| sum.checked_add(size.try_into().ok()?));
         if sizes.len() != count || total != Some(whole) {

@@ -18,7 +18,10 @@ pub(in crate::onnx) struct Gemm {
 fn matmul(_: &mut Node) -> Result<Operator> {
     let operator = Operator::single(|inputs| {
         let element = inputs.same_type(&inputs.all()?)?;
-        Ok(Value::on_device(element, product(&inputs.tensor(0)?, &inputs.tensor(1)?)?))
+        Ok(Value::on_device(
+            element,
+            with_vectors(&inputs.tensor(0)?, &inputs.tensor(1)?, ops::matmul)?,
+        ))
     });
     let gemm = Gemm { flips: [false; 2], alpha: 1.0, beta: 0.0 };
     Ok(operator.with_role(Role::Product(gemm)).with_shape(product_shape(gemm.flips)))
@@ -40,11 +43,15 @@ fn product_shape(flips: [bool; 2]) -> ShapeRule {
 }
 
 /// As in NumPy, a vector is a row on the left and a column on the right, and loses that axis again.
-fn product(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+pub(super) fn with_vectors(
+    a: &Tensor,
+    b: &Tensor,
+    multiply: impl FnOnce(&Tensor, &Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
     let [a_is_vector, b_is_vector] = [a, b].map(|tensor| tensor.shape().len() == 1);
     let a = if a_is_vector { &a.reshape([1, a.len()])? } else { a };
     let b = if b_is_vector { &b.reshape([b.len(), 1])? } else { b };
-    let product = ops::matmul(a, b)?;
+    let product = multiply(a, b)?;
     let mut shape = product.shape().to_vec();
     if a_is_vector {
         shape.remove(shape.len() - 2);
@@ -76,7 +83,7 @@ fn gemm(node: &mut Node) -> Result<Operator> {
             let bias = addend.take_if(|c| alpha == 1.0 && c.shape() == [rows]);
             ops::linear(&a, &b, bias.map(|bias| bias.tensor(call)).transpose()?.as_ref())?
         } else {
-            product(&a, &b)?
+            with_vectors(&a, &b, ops::matmul)?
         };
         let result = scaled(&Value::on_device(element, result), alpha)?;
         let Some(addend) = addend else { return Ok(result) };

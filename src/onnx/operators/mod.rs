@@ -1,20 +1,29 @@
 //! The ONNX operators. Each is one row in the table of its family's file.
 
+mod activations;
 mod arithmetic;
+mod attention;
 mod cast;
 mod control;
 mod conv;
+mod counting;
+mod dropout;
+mod einsum;
 mod gather;
 mod generate;
+mod integer_sums;
 mod layout;
 mod matrix;
 mod nms;
 mod normalize;
 mod pool;
+mod quantize;
 mod rearrange;
+mod recurrent;
 mod reduce;
 mod regions;
 mod resize;
+mod sampling;
 mod scatter;
 mod select;
 mod shape;
@@ -22,7 +31,6 @@ mod shape_rule;
 mod unary;
 mod window;
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -36,16 +44,16 @@ pub(super) use shape::{shape_value, whole_shape};
 pub(super) use shape_rule::ShapeRule;
 pub(super) use unary::{activation, gelu};
 
-use super::errors::{invalid, unsupported};
-use super::file::{GraphDef, NodeDef};
+use super::file::NodeDef;
 use super::fuse::Fill;
 use super::inputs::Inputs;
 use super::node::Node;
 use super::view::{Move, View};
+use super::wide::Wide;
 use super::{ElementType, Value};
+use crate::Result;
 use crate::ops::Activation;
 use crate::ops::elementwise::chain::Link;
-use crate::{Error, Result};
 
 /// What every family's file needs.
 mod prelude {
@@ -59,27 +67,34 @@ mod prelude {
 }
 
 const FAMILIES: &[&[Entry]] = &[
+    activations::OPERATORS,
     arithmetic::OPERATORS,
+    attention::OPERATORS,
     cast::OPERATORS,
     control::OPERATORS,
     conv::OPERATORS,
+    counting::OPERATORS,
+    dropout::OPERATORS,
+    einsum::OPERATORS,
     gather::OPERATORS,
     generate::OPERATORS,
+    integer_sums::OPERATORS,
     layout::OPERATORS,
     matrix::OPERATORS,
     normalize::OPERATORS,
     pool::OPERATORS,
-    reduce::OPERATORS,
+    quantize::OPERATORS,
     rearrange::OPERATORS,
+    recurrent::OPERATORS,
+    reduce::OPERATORS,
     regions::OPERATORS,
     resize::OPERATORS,
+    sampling::OPERATORS,
     scatter::OPERATORS,
     select::OPERATORS,
     shape::OPERATORS,
     unary::OPERATORS,
 ];
-
-const FIRST_OPSET: i64 = 11;
 
 /// An operator's name, how many inputs it takes, and what builds it from a node at load.
 pub(super) type Entry = (&'static str, RangeInclusive<usize>, fn(&mut Node) -> Result<Operator>);
@@ -98,6 +113,7 @@ pub(super) struct Operator {
     pub shape: Option<ShapeRule>,
     /// What it does to floats on the device, if that is one function of single elements.
     pub link: Option<Link>,
+    pub wide: Wide,
 }
 
 /// What the compiler must know of an operator to fold it or fuse it.
@@ -160,6 +176,7 @@ impl Operator {
             role: Role::Other,
             shape: None,
             link: None,
+            wide: Wide::Never,
         }
     }
 
@@ -178,7 +195,7 @@ impl Operator {
             let moves = view(inputs, data.shape())?.into_iter();
             moves.map(|each| each.apply(inputs.call, data)).collect()
         });
-        operator.with_role(role).with_shape(rule)
+        Self { wide: Wide::OnHost { data: 1 }, ..operator.with_role(role).with_shape(rule) }
     }
 
     pub fn with_shape(self, rule: ShapeRule) -> Self {
@@ -211,33 +228,4 @@ pub fn operators() -> Vec<&'static str> {
     let mut names: Vec<_> = entries().map(|entry| entry.0).collect();
     names.sort_unstable();
     names
-}
-
-/// Refuses a model with all its unsupported operators at once. Gives the opset.
-pub(super) fn check_supported(graph: &GraphDef, opset: Option<i64>) -> Result<i64> {
-    if let Some(old) = opset.filter(|&opset| opset < FIRST_OPSET) {
-        return Err(unsupported(format!(
-            "it is of opset {old}; export it with opset {FIRST_OPSET} or later, \
-             or convert it with Python's `onnx.version_converter`"
-        )));
-    }
-    let (mut unknown, mut graphs) = (BTreeMap::<&str, usize>::new(), vec![graph]);
-    while let Some(graph) = graphs.pop() {
-        for node in &graph.nodes {
-            if find(node).is_none() {
-                *unknown.entry(&node.op).or_default() += 1;
-            }
-            graphs.extend(node.subgraphs());
-        }
-    }
-    if unknown.is_empty() {
-        return opset.ok_or_else(|| invalid("it names no opset of the standard operators"));
-    }
-    let counted = unknown.iter().map(|(op, nodes)| format!("{} ({nodes}×)", op.escape_debug()));
-    let message = format!(
-        "it uses operators that are not supported: {}; export it with only those that \
-         `inbounds::onnx::operators()` lists",
-        counted.collect::<Vec<_>>().join(", ")
-    );
-    Err(Error::Unsupported { operators: unknown.into_keys().map(String::from).collect(), message })
 }

@@ -3,9 +3,10 @@
 use super::arithmetic::{ADD, DIV, MUL, SUB};
 use super::generate::read_stash_type;
 use super::prelude::*;
+use super::reduce::sum_of_magnitudes;
 use super::shape::as_matrix;
 use super::unary;
-use crate::ops::normalize::{Affine, Statistics, check_groups, values_per_channel};
+use crate::ops::normalize::{Affine, Formula, Lines, Statistics, check_groups, values_per_channel};
 use crate::ops::{Norm, Unary};
 
 pub(super) const OPERATORS: &[Entry] = &[
@@ -19,6 +20,9 @@ pub(super) const OPERATORS: &[Entry] = &[
         group_norm(node, Some(groups))
     }),
     ("LayerNormalization", 2..=3, layer_norm),
+    ("RMSNormalization", 2..=2, rms_norm),
+    ("LpNormalization", 1..=1, lp_norm),
+    ("LRN", 1..=1, local_response_norm),
 ];
 
 fn softmax(node: &mut Node, is_log: bool) -> Result<Operator> {
@@ -42,14 +46,6 @@ fn softmax(node: &mut Node, is_log: bool) -> Result<Operator> {
 
 fn epsilon(node: &mut Node) -> Result<f32> {
     Ok(node.float("epsilon")?.unwrap_or(1e-5))
-}
-
-/// The parameters of a layer may be f32 where its data is f16, and the device holds both alike.
-fn float_tensor(inputs: &Inputs<'_>, index: usize) -> Result<Tensor> {
-    match inputs.value(index)?.element_type() {
-        element if element.is_float() => inputs.tensor(index),
-        element => Err(inputs.bad_type(format!("input {index} holds {element}"))),
-    }
 }
 
 /// `output` in the shape and the type of the first input.
@@ -83,7 +79,12 @@ fn batch_norm(node: &mut Node) -> Result<Operator> {
             train_batch_norm(inputs, epsilon, momentum)
         }));
     }
-    let constant = |index| node.constant(index).filter(|value| value.element_type().is_float());
+    // Before opset 9, each cell of a channel could have parameters of its own.
+    let is_by_cell = node.opset < 9 && !node.flag("spatial", true)?;
+    let constant = |index| {
+        node.constant(index)
+            .filter(|value| value.element_type().is_float() && !(is_by_cell && value.rank() > 1))
+    };
     let role = match [1, 2, 3, 4].map(|at| constant(at).map(|x| x.retyped(ElementType::F32))) {
         [Some(a), Some(b), Some(c), Some(d)] => {
             let [scale, shift] = folded(node.call, [a, b, c, d], epsilon)?;
@@ -92,7 +93,7 @@ fn batch_norm(node: &mut Node) -> Result<Operator> {
         _ => Role::Other,
     };
     let operator = Operator::single(move |inputs| {
-        let [input, scale, shift, mean, variance] = batch_norm_inputs(inputs)?;
+        let [input, scale, shift, mean, variance] = batch_norm_inputs(inputs, is_by_cell)?;
         let affine = Affine { scale: &scale, shift: &shift, residual: None, has_relu: false };
         let statistics = Statistics { mean, variance, is_of_batch: false };
         like_data(inputs, statistics.normalize(inputs.call, &input, epsilon, affine)?)
@@ -101,17 +102,23 @@ fn batch_norm(node: &mut Node) -> Result<Operator> {
 }
 
 /// The data as `[N, C, ..]`, and the scale, the bias, the mean and the variance, which are `[C]`.
-fn batch_norm_inputs(inputs: &Inputs<'_>) -> Result<[Tensor; 5]> {
-    let (call, mut data) = (inputs.call, float_tensor(inputs, 0)?);
+fn batch_norm_inputs(inputs: &Inputs<'_>, is_by_cell: bool) -> Result<[Tensor; 5]> {
+    let (call, mut data) = (inputs.call, inputs.floats(0)?);
     if data.rank() < 2 {
         data = data.reshape([data.len(), 1])?;
     }
-    let what = format!("the channels of {:?}", data.shape());
+    let own_axes = if is_by_cell && inputs.value(1)?.rank() > 1 { data.rank() } else { 2 };
+    let (what, own) =
+        (format!("the channels of {:?}", data.shape()), data.shape()[1..own_axes].to_vec());
     let at = |index, name| {
-        let tensor = float_tensor(inputs, index)?;
-        call.expect_shape(name, &tensor, &data.shape()[1..2], &what).map(|()| tensor)
+        let tensor = inputs.floats(index)?;
+        call.expect_shape(name, &tensor, &own, &what)?;
+        tensor.reshape([tensor.len()])
     };
-    Ok([data.clone(), at(1, "scale")?, at(2, "bias")?, at(3, "mean")?, at(4, "variance")?])
+    let data = data.reshape(
+        [&data.shape()[..1], &[own.iter().product()], &data.shape()[own_axes..]].concat(),
+    )?;
+    Ok([data, at(1, "scale")?, at(2, "bias")?, at(3, "mean")?, at(4, "variance")?])
 }
 
 /// The statistics of `input` `[N, C, ..]` as a node reports them: those of no values are NaN.
@@ -125,7 +132,7 @@ fn batch_statistics(call: Call<'_>, input: &Tensor) -> Result<Statistics> {
 }
 
 fn train_batch_norm(inputs: &Inputs<'_>, epsilon: f32, momentum: f32) -> Result<Vec<Value>> {
-    let [input, scale, shift, mean, variance] = batch_norm_inputs(inputs)?;
+    let [input, scale, shift, mean, variance] = batch_norm_inputs(inputs, false)?;
     let affine = Affine { scale: &scale, shift: &shift, residual: None, has_relu: false };
     let batch = batch_statistics(inputs.call, &input)?;
     let running = |old: &Tensor, new: &Tensor| old.mul(momentum)?.add(&new.mul(1.0 - momentum)?);
@@ -141,7 +148,7 @@ fn group_norm(node: &mut Node, groups: Option<usize>) -> Result<Operator> {
     // Before opset 21, the parameters are one for each group.
     let (epsilon, scales_groups) = (epsilon(node)?, node.opset < 21);
     let operator = Operator::single(move |inputs| {
-        let at = |index| float_tensor(inputs, index);
+        let at = |index| inputs.floats(index);
         let (input, weight, bias) = (at(0)?, at(1)?, at(2)?);
         let options = Norm::new().weight(&weight).bias(&bias).epsilon(epsilon);
         let output = match (groups, input.shape()) {
@@ -163,8 +170,8 @@ fn layer_norm(node: &mut Node) -> Result<Operator> {
     let (axis, epsilon) = (node.int("axis")?.unwrap_or(-1), epsilon(node)?);
     let wants_statistics = node.wants(1) || node.wants(2);
     Ok(Operator::multiple(3, move |inputs| {
-        let (call, input) = (inputs.call, float_tensor(inputs, 0)?);
-        let (weight, bias) = (float_tensor(inputs, 1)?, inputs.if_given(2, float_tensor)?);
+        let (call, input) = (inputs.call, inputs.floats(0)?);
+        let (weight, bias) = (inputs.floats(1)?, inputs.if_given(2, Inputs::floats)?);
         let (rows, normalized) = input.shape().split_at(inputs.axis(axis, input.rank())?);
         let options = Norm::new().epsilon(epsilon);
         // The standard lets the parameters have any shape that broadcasts to the input's.
@@ -186,5 +193,68 @@ fn layer_norm(node: &mut Node) -> Result<Operator> {
             outputs.push(unary::apply(call, Unary::Reciprocal, &deviation)?);
         }
         Ok(outputs)
+    }))
+}
+
+fn rms_norm(node: &mut Node) -> Result<Operator> {
+    read_stash_type(node)?;
+    let (axis, epsilon) = (node.int("axis")?.unwrap_or(-1), epsilon(node)?);
+    Ok(Operator::single(move |inputs| {
+        let (call, input, weight) = (inputs.call, inputs.floats(0)?, inputs.floats(1)?);
+        let axis = inputs.axis(axis, input.rank())?;
+        let matrix = input.reshape(as_matrix(input.shape(), axis))?;
+        let (rows, len) = (matrix.shape()[0], matrix.shape()[1]);
+        let lines =
+            Lines { dims: [rows, 1, len, 1], cells: None, formula: Formula::RootMeanSquare };
+        let output = if lines.fits(call) && weight.shape() == &input.shape()[axis..] {
+            lines.normalize(call, &matrix, Norm::new().epsilon(epsilon).weight(&weight))?
+        } else {
+            let root = ops::sqrt(&ops::mean(&matrix.mul(&matrix)?, [1])?.add(epsilon)?)?;
+            matrix.div(&root.reshape([rows, 1])?)?.reshape(input.shape())?.mul(&weight)?
+        };
+        Ok(inputs.value(1)?.like(output.reshape(input.shape())?))
+    }))
+}
+
+/// A line of zeros stays so.
+fn lp_norm(node: &mut Node) -> Result<Operator> {
+    let (axis, p) = (node.int("axis")?.unwrap_or(-1), node.int("p")?.unwrap_or(2));
+    if !(1..=2).contains(&p) {
+        return Err(node.invalid(format!("p is {p}, but must be 1 or 2")));
+    }
+    Ok(Operator::single(move |inputs| {
+        let (call, input) = (inputs.call, inputs.floats(0)?);
+        let axis = inputs.axis(axis, input.rank())?;
+        let lengths = match p {
+            1 => sum_of_magnitudes(call, inputs.value(0)?, &[axis])?.tensor(call)?,
+            _ => ops::vector_norm(&input, [axis])?.unsqueeze(axis as isize)?,
+        };
+        let is_zero = ops::compare(&lengths, ops::Comparison::Equal, 0.0)?;
+        like_data(inputs, input.div(&ops::select(&is_zero, 1.0, &lengths)?)?)
+    }))
+}
+
+fn local_response_norm(node: &mut Node) -> Result<Operator> {
+    let size = node.count("size")?.ok_or_else(|| node.missing("size"))?;
+    let (alpha, beta) = (node.float("alpha")?.unwrap_or(1e-4), node.float("beta")?.unwrap_or(0.75));
+    let bias = node.float("bias")?.unwrap_or(1.0);
+    Ok(Operator::single(move |inputs| {
+        let (input, data) = (inputs.floats(0)?, inputs.value(0)?);
+        let &[images, channels, ref cells @ ..] = data.shape() else {
+            return Err(inputs
+                .call
+                .bad_shape(format!("X is {:?}, but must be [N, C, ..]", data.shape())));
+        };
+        if data.is_empty() {
+            return Ok(data.clone());
+        }
+        // The channels are the rows of a pool, whose window need reach no further than they do.
+        let input = input.reshape([images, 1, channels, cells.iter().product()])?;
+        let [before, after] = [(size - 1) / 2, size / 2].map(|reach| reach.min(channels - 1));
+        let window =
+            ops::Pool2d::new([before + 1 + after, 1]).stride(1).padding([before, 0, after, 0]);
+        let means = ops::avg_pool2d(&input.mul(&input)?, window.count_include_pad(true))?;
+        let share = f64::from(alpha) * (before + 1 + after) as f64 / size as f64;
+        like_data(inputs, input.div(&ops::pow(&means.mul(share)?.add(bias)?, beta)?)?)
     }))
 }

@@ -38,12 +38,12 @@ fn pad(node: &mut Node) -> Result<Operator> {
             amounts[axis] = [pads[number], pads[axes.len() + number]];
         }
         let mode = match (mode, inputs.optional(2).filter(|value| !value.is_empty())) {
-            (PadMode::Constant(_), Some(value)) => {
-                PadMode::Constant(match inputs.same_type(&[data, value])?.is_float() {
+            (PadMode::Constant(_), Some(value)) => PadMode::Constant(
+                match inputs.same_type(&[data, &value.clone().beside(data)])?.is_float() {
                     true => inputs.real(2)?,
                     false => device_integer(call, inputs.integer(2)?)?.into(),
-                })
-            }
+                },
+            ),
             _ => mode,
         };
         Ok(data.like(pad_or_cut(call, &inputs.tensor(0)?, amounts, mode)?))

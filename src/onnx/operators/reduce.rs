@@ -1,9 +1,8 @@
 //! Operators that reduce axes to one element.
 
-use super::arithmetic::{ADD, MAX, MIN, MUL, Pairwise};
+use super::arithmetic::{ADD, DIV, MAX, MIN, MUL, Pairwise};
 use super::generate::filled;
 use super::prelude::*;
-use super::shape::MovedList;
 use super::unary;
 use crate::onnx::element::Numbers::{Floats, Integers};
 use crate::onnx::host::{offsets, stay_on_host, strides};
@@ -11,32 +10,38 @@ use crate::ops::Unary;
 use crate::ops::reduce::{Extreme, Reduce};
 
 pub(super) const OPERATORS: &[Entry] = &[
-    ("ReduceSum", 1..=2, |node| {
-        with_axes(node, 13, |call, x, axes| reduce(call, Reduce::Sum, x, axes))
-    }),
+    ("ReduceSum", 1..=2, |node| plain(node, Reduce::Sum)),
     ("ReduceMean", 1..=2, |node| plain(node, Reduce::Mean)),
     ("ReduceProd", 1..=2, |node| plain(node, Reduce::Prod)),
     ("ReduceMax", 1..=2, |node| plain(node, Reduce::Max)),
     ("ReduceMin", 1..=2, |node| plain(node, Reduce::Min)),
-    ("ReduceSumSquare", 1..=2, |node| with_axes(node, 18, sum_of_squares)),
-    ("ReduceL1", 1..=2, |node| with_axes(node, 18, sum_of_magnitudes)),
-    ("ReduceL2", 1..=2, |node| with_axes(node, 18, length)),
+    ("ReduceSumSquare", 1..=2, |node| with_axes(node, sum_of_squares)),
+    ("ReduceL1", 1..=2, |node| with_axes(node, sum_of_magnitudes)),
+    ("ReduceL2", 1..=2, |node| with_axes(node, length)),
+    ("ReduceLogSum", 1..=2, |node| {
+        with_axes(node, |call, data, axes| {
+            unary::apply(call, Unary::Log, &reduce(call, Reduce::Sum, data, axes)?)
+        })
+    }),
+    ("ReduceLogSumExp", 1..=2, |node| {
+        with_axes(
+            node,
+            |call, data, axes| Ok(data.like(ops::logsumexp(&data.tensor(call)?, axes)?)),
+        )
+    }),
     ("ArgMax", 1..=1, |node| position(node, Extreme::Max)),
     ("ArgMin", 1..=1, |node| position(node, Extreme::Min)),
 ];
 
 fn plain(node: &mut Node, how: Reduce) -> Result<Operator> {
-    with_axes(node, 18, move |call, data, axes| reduce(call, how, data, axes))
+    with_axes(node, move |call, data, axes| reduce(call, how, data, axes))
 }
 
-/// The axes are an input from opset `since` on.
 fn with_axes(
     node: &mut Node,
-    since: i64,
     function: impl Fn(Call<'_>, &Value, &[usize]) -> Result<Value> + Send + Sync + 'static,
 ) -> Result<Operator> {
     let reduced = Reduced {
-        axes: MovedList::read(node, "axes", since)?,
         keeps_axes: node.flag("keepdims", true)?,
         none_means_none: node.flag("noop_with_empty_axes", false)?,
     };
@@ -58,14 +63,14 @@ fn with_axes(
 /// Which axes a node reduces.
 #[derive(Clone)]
 pub(in crate::onnx) struct Reduced {
-    axes: MovedList,
     pub keeps_axes: bool,
     none_means_none: bool,
 }
 
 impl Reduced {
     pub fn axes(&self, inputs: &Inputs<'_>, rank: usize) -> Result<Vec<usize>> {
-        let mut axes = inputs.axes(&self.axes.get(inputs)?.unwrap_or_default(), rank)?;
+        let mut axes =
+            inputs.axes(&inputs.if_given(1, Inputs::integers)?.unwrap_or_default(), rank)?;
         if axes.is_empty() && !self.none_means_none {
             axes.extend(0..rank);
         }
@@ -85,7 +90,12 @@ pub(super) fn reduce(call: Call<'_>, how: Reduce, data: &Value, axes: &[usize]) 
     let (least, most) = element.range().into_inner();
     let folding: Option<(Pairwise, f32, i64)> = match how {
         Reduce::Sum if !element.is_float() => Some((ADD, 0.0, 0)),
-        Reduce::Prod => Some((MUL, 1.0, 1)),
+        Reduce::Prod if !element.is_float() => Some((MUL, 1.0, 1)),
+        Reduce::Mean if !element.is_float() && stay_on_host(&[data], &shape) => {
+            let count = axes.iter().map(|&axis| data.shape()[axis]).product::<usize>();
+            let sums = reduce(call, Reduce::Sum, &data.retyped(ElementType::I64), axes)?;
+            return Ok(DIV.with_number(call, &sums, count as f32)?.retyped(element));
+        }
         Reduce::Max => Some((MAX, f32::NEG_INFINITY, least)),
         Reduce::Min => Some((MIN, f32::INFINITY, most)),
         _ => None,
@@ -123,8 +133,8 @@ fn sum_of_squares(call: Call<'_>, data: &Value, axes: &[usize]) -> Result<Value>
     reduce(call, Reduce::Sum, &MUL.apply(call, data, data)?, axes)
 }
 
-fn sum_of_magnitudes(call: Call<'_>, data: &Value, axes: &[usize]) -> Result<Value> {
-    reduce(call, Reduce::Sum, &unary::apply(call, Unary::Abs, data)?, axes)
+pub(super) fn sum_of_magnitudes(call: Call<'_>, data: &Value, axes: &[usize]) -> Result<Value> {
+    reduce(call, Reduce::Sum, &unary::ABS.apply(call, data)?, axes)
 }
 
 fn length(call: Call<'_>, data: &Value, axes: &[usize]) -> Result<Value> {

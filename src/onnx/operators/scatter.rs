@@ -2,11 +2,15 @@
 
 use super::gather::signed;
 use super::prelude::*;
+use crate::onnx::wide::Wide;
 use crate::ops::ScatterMode;
 use crate::ops::index::Selection;
 
-pub(super) const OPERATORS: &[Entry] =
-    &[("ScatterElements", 3..=3, scatter_elements), ("ScatterND", 3..=3, scatter_nd)];
+pub(super) const OPERATORS: &[Entry] = &[
+    ("Scatter", 3..=3, scatter_elements),
+    ("ScatterElements", 3..=3, scatter_elements),
+    ("ScatterND", 3..=3, scatter_nd),
+];
 
 const REDUCTIONS: &[(&str, ScatterMode)] = &[
     ("none", ScatterMode::Replace),
@@ -23,7 +27,7 @@ fn scatter(
     select: impl Fn(&Inputs<'_>, &Tensor, &Tensor) -> Result<Selection> + Send + Sync + 'static,
 ) -> Result<Operator> {
     let mode = node.choice("reduction", REDUCTIONS)?;
-    Ok(Operator::single(move |inputs| {
+    let operator = Operator::single(move |inputs| {
         let (call, data, updates) = (inputs.call, inputs.tensor(0)?, inputs.tensor(2)?);
         let element = inputs.same_type(&[inputs.value(0)?, inputs.value(2)?])?;
         let on_device = match (mode, element) {
@@ -39,7 +43,14 @@ fn scatter(
             ScatterMode::Add | ScatterMode::Multiply => Value::fitted(call, element, result),
             _ => Ok(Value::on_device(element, result)),
         }
-    }))
+    });
+    let wide = match mode {
+        ScatterMode::Replace | ScatterMode::Min | ScatterMode::Max => {
+            Wide::Ranked { data: &[0, 2], gives_values: true }
+        }
+        _ => Wide::Never,
+    };
+    Ok(Operator { wide, ..operator })
 }
 
 fn scatter_elements(node: &mut Node) -> Result<Operator> {

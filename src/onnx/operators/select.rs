@@ -37,7 +37,7 @@ fn gather(node: &mut Node) -> Result<Operator> {
         }
         let position = |index| position(inputs, data.shape(), axis, index);
         let positions =
-            inputs.integers(1)?.into_iter().map(position).collect::<Result<Vec<_>>>()?;
+            inputs.integers_of(indices)?.into_iter().map(position).collect::<Result<Vec<_>>>()?;
         if let [only] = positions[..] {
             return narrowed(call, data, axis, only..only + 1)?.reshaped(call, &shape);
         }
@@ -56,23 +56,31 @@ fn position(inputs: &Inputs<'_>, shape: &[usize], axis: usize, index: i64) -> Re
 
 fn choose(_: &mut Node) -> Result<Operator> {
     Ok(Operator::single(|inputs| {
-        let (call, condition, a, b) =
-            (inputs.call, inputs.value(0)?, inputs.value(1)?, inputs.value(2)?);
-        let element = inputs.same_type(&[a, b])?;
-        let shapes = [("condition", condition.shape()), ("X", a.shape()), ("Y", b.shape())];
-        let shape = broadcast_shape(call, &shapes)?;
-        if !inputs.stay_on_host(&[condition, a, b], &shape) {
-            let chosen = ops::select(&inputs.tensor(0)?, &inputs.tensor(1)?, &inputs.tensor(2)?)?;
-            return Ok(Value::on_device(element, chosen));
-        }
-        let truths = inputs.integers(0)?;
-        let [tests, firsts, seconds] = shapes.map(|(_, own)| broadcast_offsets(own, &shape));
-        let position = |at: usize| match truths[tests[at]] {
-            0 => a.len() + seconds[at],
-            _ => firsts[at],
-        };
-        Value::joined(call, element, &[a, b])?.pick(call, &shape, (0..tests.len()).map(position))
+        chosen(inputs, inputs.value(0)?, inputs.value(1)?, inputs.value(2)?)
     }))
+}
+
+/// `a` where `condition` holds, and else `b`.
+pub(super) fn chosen(
+    inputs: &Inputs<'_>,
+    condition: &Value,
+    a: &Value,
+    b: &Value,
+) -> Result<Value> {
+    let (call, element) = (inputs.call, inputs.same_type(&[a, b])?);
+    let shapes = [("condition", condition.shape()), ("X", a.shape()), ("Y", b.shape())];
+    let shape = broadcast_shape(call, &shapes)?;
+    if !inputs.stay_on_host(&[condition, a, b], &shape) {
+        let chosen = ops::select(&condition.tensor(call)?, &a.tensor(call)?, &b.tensor(call)?)?;
+        return Ok(Value::on_device(element, chosen));
+    }
+    let truths = inputs.integers_of(condition)?;
+    let [tests, firsts, seconds] = shapes.map(|(_, own)| broadcast_offsets(own, &shape));
+    let position = |at: usize| match truths[tests[at]] {
+        0 => a.len() + seconds[at],
+        _ => firsts[at],
+    };
+    Value::joined(call, element, &[a, b])?.pick(call, &shape, (0..tests.len()).map(position))
 }
 
 fn triangle(node: &mut Node) -> Result<Operator> {

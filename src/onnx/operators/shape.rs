@@ -13,27 +13,6 @@ pub(super) const OPERATORS: &[Entry] = &[
     ("Unsqueeze", 1..=2, unsqueeze),
 ];
 
-/// A list that older opsets give as an attribute, and newer ones as input 1.
-#[derive(Clone)]
-pub(super) struct MovedList(Option<Vec<i64>>);
-
-impl MovedList {
-    /// `since` is the first opset in which it is an input.
-    pub fn read(node: &mut Node, name: &str, since: i64) -> Result<Self> {
-        match node.opset < since {
-            true if node.inputs() > 1 => Err(node.invalid(format!(
-                "before opset {since}, {name} must be an attribute and not an input"
-            ))),
-            true => node.ints(name).map(Self),
-            false => Ok(Self(None)),
-        }
-    }
-
-    pub fn get(&self, inputs: &Inputs<'_>) -> Result<Option<Vec<i64>>> {
-        Ok(inputs.if_given(1, Inputs::integers)?.or_else(|| self.0.clone()))
-    }
-}
-
 fn identity(_: &mut Node) -> Result<Operator> {
     Ok(Operator::single(|inputs| inputs.value(0).cloned()).with_role(Role::Identity))
 }
@@ -128,10 +107,9 @@ pub(super) fn as_matrix(shape: &[usize], axis: usize) -> Vec<usize> {
     vec![shape[..axis].iter().product(), shape[axis..].iter().product()]
 }
 
-fn squeeze(node: &mut Node) -> Result<Operator> {
-    let axes = MovedList::read(node, "axes", 13)?;
+fn squeeze(_: &mut Node) -> Result<Operator> {
     reshaping(move |inputs, old| {
-        let axes = match axes.get(inputs)?.filter(|axes| !axes.is_empty()) {
+        let axes = match inputs.if_given(1, Inputs::integers)?.filter(|axes| !axes.is_empty()) {
             Some(axes) => inputs.axes(&axes, old.len())?,
             None => (0..old.len()).filter(|&axis| old[axis] == 1).collect(),
         };
@@ -143,11 +121,12 @@ fn squeeze(node: &mut Node) -> Result<Operator> {
     })
 }
 
-fn unsqueeze(node: &mut Node) -> Result<Operator> {
-    let axes = MovedList::read(node, "axes", 13)?;
+fn unsqueeze(_: &mut Node) -> Result<Operator> {
     reshaping(move |inputs, old| {
         let call = inputs.call;
-        let axes = axes.get(inputs)?.ok_or_else(|| call.bad_argument("it needs axes"))?;
+        let axes = inputs
+            .if_given(1, Inputs::integers)?
+            .ok_or_else(|| call.bad_argument("it needs axes"))?;
         let mut shape = vec![1; old.len() + axes.len()];
         call.element_count(&shape)?;
         let axes = inputs.axes(&axes, shape.len())?;

@@ -26,6 +26,7 @@ const KEEPING: &[&str] = &[
     "GroupNormalization",
     "InstanceNormalization",
     "LayerNormalization",
+    "RMSNormalization",
     "Softmax",
 ];
 
@@ -46,8 +47,12 @@ impl ShapeRule {
             }));
         }
         let is_unary = super::unary::OPERATORS.iter().any(|entry| entry.0 == op);
-        (is_unary || KEEPING.contains(&op))
-            .then(|| Self::new(1, |_, shapes| Ok(vec![shapes[0].to_vec()])))
+        (is_unary || KEEPING.contains(&op)).then(Self::keeping)
+    }
+
+    /// For one result that has the first input's shape.
+    pub fn keeping() -> Self {
+        Self::new(1, |_, shapes| Ok(vec![shapes[0].to_vec()]))
     }
 
     /// One shape for each output, from the `shapes` of the data.

@@ -3,21 +3,23 @@
 use super::arithmetic::{MAX, MIN, MUL};
 use super::prelude::*;
 use crate::onnx::element::Numbers::{Floats, Integers};
-use crate::onnx::host::stay_on_host;
+use crate::onnx::host::{as_on_device, stay_on_host};
 use crate::ops::{Activation, Binary, Unary};
 
 pub(super) const OPERATORS: &[Entry] = &[
-    ("Abs", 1..=1, |_| on_all(Unary::Abs, f32::abs, i64::checked_abs)),
-    ("Neg", 1..=1, |_| on_all(Unary::Neg, |x| -x, i64::checked_neg)),
-    ("Not", 1..=1, |_| operator(Unary::Not, None, Some(|x| Some((x == 0).into())))),
+    ("Abs", 1..=1, |_| ABS.operator()),
+    ("Neg", 1..=1, |_| {
+        Single { floats: Some(|x| -x), ..on_integers(Unary::Neg, i64::checked_neg) }.operator()
+    }),
+    ("Not", 1..=1, |_| on_integers(Unary::Not, |x| Some((x == 0).into())).operator()),
     ("Ceil", 1..=1, |_| on_floats(Unary::Ceil, f32::ceil)),
     ("Floor", 1..=1, |_| on_floats(Unary::Floor, f32::floor)),
     ("Round", 1..=1, |_| on_floats(Unary::Round, f32::round_ties_even)),
     ("Reciprocal", 1..=1, |_| on_floats(Unary::Reciprocal, f32::recip)),
     ("Sqrt", 1..=1, |_| on_floats(Unary::Sqrt, f32::sqrt)),
-    ("Exp", 1..=1, |_| on_floats(Unary::Exp, f32::exp)),
-    ("Log", 1..=1, |_| on_floats(Unary::Log, f32::ln)),
-    ("Sign", 1..=1, |_| on_device(Unary::Sign)),
+    ("Exp", 1..=1, |_| on_device(Unary::Exp)),
+    ("Log", 1..=1, |_| on_device(Unary::Log)),
+    ("Sign", 1..=1, |_| on_integers(Unary::Sign, |x| Some(x.signum())).operator()),
     ("Sin", 1..=1, |_| on_device(Unary::Sin)),
     ("Cos", 1..=1, |_| on_device(Unary::Cos)),
     ("Atan", 1..=1, |_| on_device(Unary::Atan)),
@@ -33,9 +35,7 @@ pub(super) const OPERATORS: &[Entry] = &[
     ("LeakyRelu", 1..=1, leaky_relu),
     ("Swish", 1..=1, swish),
     ("Mish", 1..=1, |_| on_device(Unary::Mish)),
-    ("Gelu", 1..=1, |node| {
-        node.choice("approximate", &[("none", false), ("tanh", true)]).map(gelu)
-    }),
+    ("Gelu", 1..=1, gelu_of),
     ("Softsign", 1..=1, |_| on_device(Unary::Softsign)),
     ("Clip", 1..=3, clip),
 ];
@@ -50,42 +50,51 @@ pub(super) fn apply(call: Call<'_>, function: Unary, value: &Value) -> Result<Va
     }
 }
 
-/// The functions that shapes pass through also have a form for the host.
-fn operator(
+/// A function of one number: on the device, and on the host where shapes may need it. The host has
+/// only those whose results are the same on every device.
+#[derive(Clone, Copy)]
+pub(super) struct Single {
     device: Unary,
     floats: Option<fn(f32) -> f32>,
     integers: Option<fn(i64) -> Option<i64>>,
-) -> Result<Operator> {
-    Ok(Operator::single(move |inputs| {
-        let (call, value) = (inputs.call, inputs.value(0)?);
+}
+
+pub(super) const ABS: Single =
+    Single { floats: Some(f32::abs), ..on_integers(Unary::Abs, i64::checked_abs) };
+
+impl Single {
+    pub fn apply(self, call: Call<'_>, value: &Value) -> Result<Value> {
         let (element, shape) = (value.element_type(), value.shape());
-        match (value.host().filter(|_| stay_on_host(&[value], shape)), floats, integers) {
+        match (value.host().filter(|_| stay_on_host(&[value], shape)), self.floats, self.integers) {
             (Some(Floats(all)), Some(function), _) => {
-                Ok(Value::of_floats(element, shape, all.iter().copied().map(function).collect()))
+                match all.iter().map(|&x| as_on_device([x], function(x))).collect() {
+                    Some(results) => Ok(Value::of_floats(element, shape, results)),
+                    None => apply(call, self.device, value),
+                }
             }
             (Some(Integers(all)), _, Some(function)) => {
                 Value::checked(call, element, shape, all.iter().copied().map(function))
             }
-            _ => apply(call, device, value),
+            _ => apply(call, self.device, value),
         }
-    })
-    .with_link(Link::Unary(device)))
+    }
+
+    fn operator(self) -> Result<Operator> {
+        let operator = Operator::single(move |inputs| self.apply(inputs.call, inputs.value(0)?));
+        Ok(operator.with_link(Link::Unary(self.device)))
+    }
 }
 
-fn on_device(device: Unary) -> Result<Operator> {
-    operator(device, None, None)
+pub(super) fn on_device(device: Unary) -> Result<Operator> {
+    Single { device, floats: None, integers: None }.operator()
 }
 
 fn on_floats(device: Unary, floats: fn(f32) -> f32) -> Result<Operator> {
-    operator(device, Some(floats), None)
+    Single { device, floats: Some(floats), integers: None }.operator()
 }
 
-fn on_all(
-    device: Unary,
-    floats: fn(f32) -> f32,
-    integers: fn(i64) -> Option<i64>,
-) -> Result<Operator> {
-    operator(device, Some(floats), Some(integers))
+const fn on_integers(device: Unary, integers: fn(i64) -> Option<i64>) -> Single {
+    Single { device, floats: None, integers: Some(integers) }
 }
 
 fn function_of(activation: Activation) -> Option<Unary> {
@@ -93,7 +102,11 @@ fn function_of(activation: Activation) -> Option<Unary> {
 }
 
 pub(super) fn activate(call: Call<'_>, activation: Activation, value: &Value) -> Result<Value> {
-    function_of(activation).map_or(Ok(value.clone()), |function| apply(call, function, value))
+    match function_of(activation) {
+        Some(Unary::Relu) if value.is_wide() => MAX.with_number(call, value, 0.0),
+        Some(function) => apply(call, function, value),
+        None => Ok(value.clone()),
+    }
 }
 
 /// A function that a convolution can also apply in its own kernel.
@@ -125,7 +138,7 @@ fn hard_sigmoid(node: &mut Node) -> Result<Operator> {
     Ok(on_device(Unary::HardSigmoid { slope: alpha, offset: beta })?.with_role(role))
 }
 
-fn swish(node: &mut Node) -> Result<Operator> {
+pub(super) fn swish(node: &mut Node) -> Result<Operator> {
     Ok(match node.float("alpha")?.unwrap_or(1.0) {
         1.0 => activation(Activation::Silu),
         alpha => Operator::single(move |inputs| {
@@ -133,6 +146,10 @@ fn swish(node: &mut Node) -> Result<Operator> {
             MUL.apply(call, x, &apply(call, Unary::Sigmoid, &MUL.with_number(call, x, alpha)?)?)
         }),
     })
+}
+
+pub(super) fn gelu_of(node: &mut Node) -> Result<Operator> {
+    node.choice("approximate", &[("none", false), ("tanh", true)]).map(gelu)
 }
 
 pub(in crate::onnx) fn gelu(by_tanh: bool) -> Operator {
@@ -162,7 +179,7 @@ fn clip(node: &mut Node) -> Result<Operator> {
         }
         [MAX, MIN].iter().zip(bounds).try_fold(data.clone(), |value, (function, bound)| match bound
         {
-            Some(bound) => function.apply(call, &value, &bound.reshaped(call, &[])?),
+            Some(bound) => function.apply(call, &value, &bound.reshaped(call, &[])?.beside(data)),
             None => Ok(value),
         })
     });

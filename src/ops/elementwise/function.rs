@@ -13,11 +13,12 @@ pub(super) struct Family {
 }
 
 macro_rules! families {
-    ($($file:literal => [$($(#[$lint:meta])* $function:ident),* $(,)?]),* $(,)?) => {
+    ($($file:literal => [$($function:ident),* $(,)?]),* $(,)?) => {
         /// A function of up to four inputs.
         #[derive(Clone, Copy, Debug, PartialEq)]
+        #[allow(dead_code, reason = "only ONNX models have some of them")]
         pub(crate) enum Function {
-            $($($(#[$lint])* $function,)*)*
+            $($($function,)*)*
             /// Every family has this one.
             Copy,
         }
@@ -43,7 +44,6 @@ families! {
         IntegerAdd, IntegerSub, IntegerMul, IntegerDiv, IntegerMinimum, IntegerMaximum, IntegerAbs,
         IntegerClamp, IntegerCompare, IntegerFmod, IntegerMod, IntegerPow,
         ToFloat, FromFloat, Logic, OneHot,
-        #[allow(dead_code, reason = "`pow` itself takes a base and an exponent of one type")]
         RealPow,
     ],
     "losses" => [Weighted, Counts, Logistic, LogisticSlope, SmoothL1, SmoothL1Slope],
@@ -58,6 +58,10 @@ families! {
     "special_gradients" => [
         AtanGradient, SinGradient, CosGradient, BaseGradient, ExponentGradient, ModulusGradient,
     ],
+    "circular" => [Tan, Asin, Acos],
+    "hyperbolic" => [Sinh, Cosh, Expm1, Asinh, Acosh, Atanh, Log1p],
+    "units" => [Selu, Celu, ThresholdedRelu, Shrink],
+    "quantized" => [Quantize, Dequantize, AddWhole],
     "reductions" => [
         IsZero, NonzeroOrOne, FactorGradient, PowerOfTwoBelow, ScaledSquare, NormGradient,
     ],
@@ -114,8 +118,10 @@ impl Function {
     /// The type of the result, where the values among the inputs have `dtype`.
     pub(super) fn result_type(self, dtype: DType) -> DType {
         match self {
-            Self::Compare | Self::FromFloat | Self::IsInf => DType::I32,
-            Self::ToFloat | Self::OneHot => DType::F32,
+            Self::Compare | Self::FromFloat | Self::IsInf | Self::Quantize | Self::AddWhole => {
+                DType::I32
+            }
+            Self::ToFloat | Self::OneHot | Self::Dequantize => DType::F32,
             _ => dtype,
         }
     }
@@ -135,15 +141,18 @@ impl Function {
         op: &'static str,
     ) -> Option<impl Fn(&[u32]) -> Result<()> + use<>> {
         let symbol = match self {
-            Self::IntegerAdd => "+",
+            Self::IntegerAdd | Self::AddWhole => "+",
             Self::IntegerSub => "-",
             Self::IntegerMul => "*",
             Self::IntegerDiv => "/",
             Self::IntegerFmod | Self::IntegerMod => "mod",
             Self::IntegerPow => "to the power of",
-            Self::IntegerAbs | Self::RealPow | Self::FromFloat | Self::OneHot | Self::Logistic => {
-                ""
-            }
+            Self::IntegerAbs
+            | Self::RealPow
+            | Self::FromFloat
+            | Self::OneHot
+            | Self::Logistic
+            | Self::Quantize => "",
             _ => return None,
         };
         Some(move |words: &[u32]| {
@@ -152,6 +161,11 @@ impl Function {
                 (Self::FromFloat, ..) => format!(
                     "{:?} does not fit i32; clamp the values, and replace any NaN",
                     f32::from_bits(words[1])
+                ),
+                (Self::Quantize, ..) => format!(
+                    "{:?} over the scale {:?} is NaN, which no integer stands for",
+                    f32::from_bits(words[1]),
+                    f32::from_bits(words[2])
                 ),
                 (Self::Logistic, ..) => format!(
                     "target {:?} is outside 0 to 1; correct it, or give it a weight of 0",

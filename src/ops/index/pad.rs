@@ -1,11 +1,12 @@
 //! Padding.
 
+use super::pick::pick_along;
 use super::strided::{View, copy};
-use super::{AxisPicks, AxisSlice, pick, strided_slice};
+use super::{AxisSlice, strided_slice};
 use crate::gpu::Call;
 use crate::ops::elementwise::number_bits;
-use crate::tensor::zeroed;
-use crate::{Result, Tensor};
+use crate::ops::generate::tabulate;
+use crate::{DType, Result, Tensor};
 
 /// What [`pad`] puts beyond the ends of an axis. The examples pad `1 2 3` by two on each side.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,18 +90,21 @@ pub(crate) fn pad_or_cut(
     }
     let before = |axis: usize| amounts[axis][0].clamp(0, shape[axis] as i64);
     if constant.is_none() && !is_empty {
-        // The budget refuses a huge result before the host has made its tables.
+        // The budget refuses a huge result before any work is done for it.
         drop(call.output(&shape, input.dtype())?);
-        let mut axes = Vec::new();
-        for axis in (0..old.len()).filter(|&axis| amounts[axis] != [0, 0]) {
+        // Those that shrink go first, so no step is larger than both the input and the result.
+        let mut axes: Vec<_> = (0..old.len()).filter(|&axis| amounts[axis] != [0, 0]).collect();
+        axes.sort_by_key(|&axis| shape[axis] > old[axis]);
+        return axes.into_iter().try_fold(input.clone(), |so_far, axis| {
             let AxisSlice { start, len, .. } = kept[axis];
-            let mut sources: Vec<u32> = zeroed(op, shape[axis])?;
-            for (source, position) in sources.iter_mut().zip(-before(axis)..) {
-                *source = (start as i64 + mode.source(position, len as i64)) as u32;
-            }
-            axes.push(AxisPicks { axis, sources });
-        }
-        return pick(call, input, axes);
+            let source = |at| start as i64 + mode.source(at as i64 - before(axis), len as i64);
+            pick_along(
+                call,
+                &so_far,
+                axis,
+                tabulate(call, shape[axis], DType::I32, |at| source(at) as u32)?,
+            )
+        });
     }
     let output = call.output(&shape, input.dtype())?;
     call.fill(output.storage(), constant.unwrap_or(0))?;

@@ -44,10 +44,19 @@ pub(crate) fn pick(call: Call<'_>, input: &Tensor, mut axes: Vec<AxisPicks>) -> 
     });
     axes.iter().try_fold(input.clone(), |so_far, AxisPicks { axis, sources }| {
         let rows = call.upload(bytemuck::cast_slice(sources))?;
-        let rows = Tensor::over(call.gpu, &[sources.len()], DType::I32, rows);
-        let mut shape = so_far.shape().to_vec();
-        let dims = around(&shape, *axis);
-        shape[*axis] = sources.len();
-        Selection { rows, dims, shape }.gather(call, &so_far)
+        pick_along(call, &so_far, *axis, Tensor::over(call.gpu, &[sources.len()], DType::I32, rows))
     })
+}
+
+/// `input` with `axis` replaced by its positions `rows`, which are all in range.
+pub(crate) fn pick_along(
+    call: Call<'_>,
+    input: &Tensor,
+    axis: usize,
+    rows: Tensor,
+) -> Result<Tensor> {
+    let mut shape = input.shape().to_vec();
+    let dims = around(&shape, axis);
+    shape[axis] = rows.len();
+    Selection { rows, dims, shape }.gather(call, input)
 }

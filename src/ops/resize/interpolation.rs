@@ -38,6 +38,15 @@ pub(crate) struct Interpolation {
 }
 
 impl Interpolation {
+    fn squeeze(self, scale: f64) -> f64 {
+        if self.antialias { scale.min(1.0) } else { 1.0 }
+    }
+
+    /// The cells that one output weighs, on an axis that grows by `scale`.
+    pub fn width(self, scale: f64) -> usize {
+        (2.0 * self.filter.radius() / self.squeeze(scale)).ceil() as usize
+    }
+
     /// For an axis that grows by `scale`, and has at least one input.
     pub fn taps(
         self,
@@ -46,10 +55,9 @@ impl Interpolation {
         scale: f64,
         position: impl Fn(usize) -> f64,
     ) -> Result<Taps> {
-        let Self { filter, antialias, inside_only } = self;
-        let squeeze = if antialias { scale.min(1.0) } else { 1.0 };
+        let Self { filter, inside_only, .. } = self;
+        let (squeeze, count) = (self.squeeze(scale), self.width(scale));
         let (radius, last) = (filter.radius() / squeeze, inputs as i64 - 1);
-        let count = (2.0 * radius).ceil() as usize;
         Taps::new(call, [inputs, outputs], count.min(inputs), |output, weights| {
             let position = position(output);
             let start = (position - radius).floor() as i64 + 1;

@@ -12,7 +12,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use inbounds::Profile;
 use inbounds::files::{Reader, Writable};
-use inbounds::onnx::{Model, Outputs, Value, read_values};
+use inbounds::onnx::{Model, ModelOptions, Outputs, Value, read_values};
 use shared::frame::Frame;
 use shared::output::PictureFile;
 use shared::yolo::Filter;
@@ -28,12 +28,16 @@ const SHOWN: usize = 6;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("source").args(["inputs", "image"]).required(true))]
 pub struct Arguments {
-    /// An ONNX model of opset 11 or later
+    /// An ONNX model of opset 7 or later
     #[arg(value_name = "MODEL.onnx")]
     model: PathBuf,
-    /// A tensor for each of the model's inputs, under its name and of its type
+    /// A tensor for each of the model's inputs, under its name and of its type. One for an input
+    /// that has a default overrides that
     #[arg(long, value_name = "FILE.safetensors")]
     inputs: Option<PathBuf>,
+    /// Compute only these outputs, or inner values whose types the model declares
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    outputs: Option<Vec<String>>,
     /// A JPEG or PNG for the model's only input
     #[arg(long, value_name = "PHOTO")]
     image: Option<PathBuf>,
@@ -65,7 +69,9 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     };
     let photo = arguments.image.as_deref().map(shared::photo::open).transpose()?;
     let gpu = arguments.device.open()?;
-    let model = Model::open(&gpu, &arguments.model)?;
+    let options = ModelOptions::new().overridable(inputs.iter().map(|(name, _)| name));
+    let options = arguments.outputs.iter().fold(options, ModelOptions::outputs);
+    let model = Model::open_with(&gpu, &arguments.model, &options)?;
     let mut scene = None;
     if let Some(photo) = photo {
         let ((name, value), frame) = arguments.preparation.input(&model, &photo)?;

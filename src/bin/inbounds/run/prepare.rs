@@ -107,7 +107,11 @@ impl Options {
                 let halves = self.normalise(&layout, bytes)?.into_iter().map(f16::from_f32);
                 Value::from_slice(shape, &Vec::from_iter(halves).repeat(copies))
             }
-            _ => bail!("--image gives f32, f16 or u8, but the input is {port}; use --inputs"),
+            ElementType::F64 => {
+                let doubles = self.normalise(&layout, bytes)?.into_iter().map(f64::from);
+                Value::from_slice(shape, &Vec::from_iter(doubles).repeat(copies))
+            }
+            _ => bail!("--image gives floats or u8, but the input is {port}; use --inputs"),
         };
         Ok(((port.name().into(), value?), frame))
     }

@@ -11,7 +11,10 @@ use crate::DType;
 use crate::ops::resize::{Filter, Interpolation, MAX_SIDE, check_resize, resample};
 use crate::ops::{PadMode, index};
 
-pub(super) const OPERATORS: &[Entry] = &[("Resize", 1..=4, resize)];
+pub(super) const OPERATORS: &[Entry] = &[
+    ("Resize", 1..=4, |node| if node.opset < 11 { by_scales(node) } else { resize(node) }),
+    ("Upsample", 2..=2, by_scales),
+];
 
 /// Picks the one scale of all axes from two, where the aspect ratio is kept.
 type AspectPolicy = Option<fn(f32, f32) -> f32>;
@@ -23,6 +26,17 @@ pub(in crate::onnx) struct Resize {
     policy: AspectPolicy,
     /// The value of what a crop takes from outside the input.
     outside: f32,
+    /// The number of that input. The sizes follow it.
+    scales: usize,
+}
+
+/// The form before opset 11, which onnxruntime reads like this.
+fn by_scales(node: &mut Node) -> Result<Operator> {
+    let linear = Interpolation { filter: Filter::Linear, antialias: false, inside_only: false };
+    let methods =
+        [("nearest", Method::Nearest(Rounding::ByScale)), ("linear", Method::Weighted(linear))];
+    let (method, coordinates) = (node.choice("mode", &methods)?, Coordinates::Asymmetric);
+    Ok(Resize { method, coordinates, axes: None, policy: None, outside: 0.0, scales: 1 }.operator())
 }
 
 fn resize(node: &mut Node) -> Result<Operator> {
@@ -44,14 +58,9 @@ fn resize(node: &mut Node) -> Result<Operator> {
         axes: node.ints("axes")?,
         policy: node.choice("keep_aspect_ratio_policy", &policies)?,
         outside: node.float("extrapolation_value")?.unwrap_or(0.0),
+        scales: 2,
     };
-    let resize = Arc::new(resize);
-    let (of_shapes, is_nearest) = (resize.clone(), matches!(resize.method, Method::Nearest(_)));
-    let role = if is_nearest { Role::Nearest(resize.clone()) } else { Role::Other };
-    let rule = ShapeRule::new(1, move |inputs, shapes| {
-        Ok(vec![resized_shape(shapes[0], &of_shapes.resized_axes(inputs, shapes[0])?)])
-    });
-    Ok(Operator::single(move |inputs| resize.run(inputs)).with_role(role).with_shape(rule))
+    Ok(resize.operator())
 }
 
 fn resized_shape(old: &[usize], resized_axes: &[(usize, ResizedAxis)]) -> Vec<usize> {
@@ -61,6 +70,16 @@ fn resized_shape(old: &[usize], resized_axes: &[(usize, ResizedAxis)]) -> Vec<us
 }
 
 impl Resize {
+    fn operator(self) -> Operator {
+        let resize = Arc::new(self);
+        let (of_shapes, is_nearest) = (resize.clone(), matches!(resize.method, Method::Nearest(_)));
+        let role = if is_nearest { Role::Nearest(resize.clone()) } else { Role::Other };
+        let rule = ShapeRule::new(1, move |inputs, shapes| {
+            Ok(vec![resized_shape(shapes[0], &of_shapes.resized_axes(inputs, shapes[0])?)])
+        });
+        Operator::single(move |inputs| resize.run(inputs)).with_role(role).with_shape(rule)
+    }
+
     /// What the inputs ask of each axis that they name.
     fn resized_axes(
         &self,
@@ -74,26 +93,25 @@ impl Resize {
         };
         let len = |index: usize| inputs.optional(index).map_or(0, Value::len);
         let is_crop = self.coordinates == Coordinates::Crop && len(1) > 0;
-        let (count, by_scales) = (axes.len(), len(2) > 0);
-        if len(2) + len(3) != count || len(2) * len(3) > 0 || (is_crop && len(1) != 2 * count) {
+        let (count, scales, sizes) = (axes.len(), len(self.scales), len(self.scales + 1));
+        if scales + sizes != count || scales * sizes > 0 || (is_crop && len(1) != 2 * count) {
             return Err(call.bad_shape(format!(
-                "roi, scales and sizes have {}, {} and {} numbers; give either scales or sizes, \
+                "roi, scales and sizes have {}, {scales} and {sizes} numbers; give either scales or sizes, \
                  with one for each of {count} axes, and for a crop two in roi",
-                len(1),
-                len(2),
-                len(3)
+                len(1)
             )));
         }
+        let by_scales = scales > 0;
         let floats = |index| Ok(inputs.reals(index)?.into_iter().map(|x| x as f32).collect());
         let from: Vec<_> = axes.iter().map(|&axis| old[axis]).collect();
         let (scales, sizes): (Vec<f32>, Vec<usize>) = if by_scales {
-            let scales: Vec<f32> = floats(2)?;
+            let scales: Vec<f32> = floats(self.scales)?;
             // An f32 cannot hold every length, so an axis that stays must not go through one.
             let size =
                 |n: usize, scale: f32| if scale == 1.0 { n } else { (scale * n as f32) as usize };
             from.iter().zip(scales).map(|(&n, scale)| (scale, size(n, scale))).unzip()
         } else {
-            self.fitted(&from, inputs.if_given(3, Inputs::sizes)?.unwrap_or_default())
+            self.fitted(&from, inputs.if_given(self.scales + 1, Inputs::sizes)?.unwrap_or_default())
         };
         let roi: Vec<f32> =
             if is_crop { floats(1)? } else { [0.0, 1.0].map(|x| vec![x; count]).concat() };
@@ -153,6 +171,11 @@ impl Resize {
         // The last axis is the slowest to work along, so where all else is equal it goes first.
         resized_axes.retain(|(_, resized)| !resized.is_identity());
         resized_axes.sort_by_key(|&(axis, _)| std::cmp::Reverse(axis));
+
+        // The budget and the host's limit refuse a huge result before its tables are made.
+        drop(call.output(&shape, input.dtype())?);
+        let words = resized_axes.iter().map(|(_, resized)| resized.table_words(self.method));
+        let _charge = inputs.run.ledger.charge(call, 4 * words.sum::<usize>())?;
 
         let mut margins = vec![[0; 2]; shape.len()];
         for (axis, resized) in &resized_axes {

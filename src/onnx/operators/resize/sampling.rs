@@ -37,6 +37,8 @@ pub(super) enum Rounding {
     HalfUp,
     Down,
     Up,
+    /// Up where the axis shrinks, and else down.
+    ByScale,
 }
 
 impl Rounding {
@@ -47,14 +49,15 @@ impl Rounding {
         ("ceil", Self::Up),
     ];
 
-    fn apply(self, position: f32) -> f32 {
+    fn apply(self, position: f32, scale: f32) -> f32 {
         /// A position this near to a half is meant to be one.
         const TIE: f32 = 1e-6;
         let (below, past_half) = (position.floor(), position - position.floor() - 0.5);
         match self {
             Self::HalfDown => below + f32::from(past_half > TIE),
             Self::HalfUp => below + f32::from(past_half >= -TIE),
-            Self::Down => below,
+            Self::ByScale if scale < 1.0 => position.ceil(),
+            Self::Down | Self::ByScale => below,
             Self::Up => position.ceil(),
         }
     }
@@ -88,7 +91,9 @@ impl ResizedAxis {
             Coordinates::AlignCorners | Coordinates::PytorchHalfPixel if self.to == 1 => 0.0,
             Coordinates::HalfPixel | Coordinates::PytorchHalfPixel => (x + 0.5) / self.scale - 0.5,
             Coordinates::HalfPixelSymmetric => {
-                from / 2.0 * (1.0 - to / (self.scale * from)) + (x + 0.5) / self.scale - 0.5
+                let offset = from / 2.0 * (1.0 - to / (self.scale * from));
+                // This one onnxruntime finishes in f64.
+                (f64::from(offset) + (f64::from(x) + 0.5) / f64::from(self.scale) - 0.5) as f32
             }
             Coordinates::TfHalfPixel => (x + 0.5) / self.scale,
             Coordinates::AlignCorners => x * (from - 1.0) / (to - 1.0),
@@ -110,9 +115,20 @@ impl ResizedAxis {
         first.zip(last).map_or(0..0, |(first, last)| first..last + 1)
     }
 
+    /// At least those of the table that the host makes.
+    pub fn table_words(&self, method: Method) -> usize {
+        match method {
+            Method::Nearest(_) => self.to,
+            Method::Weighted(interpolation) => {
+                self.to * (1 + interpolation.width(self.scale.into()).min(self.from))
+            }
+        }
+    }
+
     pub fn nearest(&self, rounding: Rounding) -> Vec<u32> {
-        let cell =
-            |output| (rounding.apply(self.position(output)) as u32).min(self.from as u32 - 1);
+        let cell = |output| {
+            (rounding.apply(self.position(output), self.scale) as u32).min(self.from as u32 - 1)
+        };
         self.inside().map(cell).collect()
     }
 
