@@ -107,6 +107,62 @@ def write_dinov2(dynamo: bool, path: Path, photo: torch.Tensor) -> None:
     torch.onnx.export(model, (photo[None],), path, dynamo=dynamo, **options, **names)
 
 
+class DetrOutputs(torch.nn.Module):
+    """A model of the DETR family, which gives only its class logits and its boxes or masks."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, image: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        found = self.model(image)
+        if "pred_boxes" in found:
+            return found.logits, found.pred_boxes
+        return found.class_queries_logits, found.masks_queries_logits
+
+
+def write_detr(
+    model: torch.nn.Module, dynamo: bool, dynamic: bool, path: Path, photo: torch.Tensor
+) -> None:
+    options: dict[str, Any] = {"input_names": ["image"], "output_names": ["logits", "regions"]}
+    if dynamo:
+        free = dict.fromkeys([2, 3], torch.export.Dim.DYNAMIC)
+        options |= {"dynamic_shapes": [free if dynamic else None], "external_data": False}
+    else:
+        axes = {"image": {2: "height", 3: "width"}} if dynamic else None
+        options |= {"dynamic_axes": axes, "opset_version": 17}
+    torch.onnx.export(model.eval(), (photo[None],), path, dynamo=dynamo, verbose=False, **options)
+
+
+def write_trained_detr(dynamo: bool, dynamic: bool, path: Path, photo: torch.Tensor) -> None:
+    """The trained model, which is downloaded from Hugging Face."""
+    from transformers import AutoModelForObjectDetection
+
+    model = AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50")
+    write_detr(DetrOutputs(model), dynamo, dynamic, path, photo)
+
+
+def write_rt_detr(path: Path, photo: torch.Tensor) -> None:
+    """RT-DETR with a ResNet-18, at its full size."""
+    import transformers
+
+    widths = [64, 128, 256, 512]
+    backbone = transformers.RTDetrResNetConfig(
+        layer_type="basic", depths=[2, 2, 2, 2], hidden_sizes=widths, out_indices=[2, 3, 4]
+    )
+    config = transformers.RTDetrConfig(
+        backbone_config=backbone,
+        encoder_in_channels=widths[1:],
+        hidden_expansion=0.5,
+        decoder_layers=3,
+        num_labels=80,
+        freeze_backbone_batch_norms=False,
+    )
+    model = DetrOutputs(transformers.RTDetrForObjectDetection(config))
+    calibrate(model, lambda: model(with_flips(photo)))
+    write_detr(model, False, False, path, photo)
+
+
 def copy_text_detector(path: Path, _photo: torch.Tensor) -> None:
     package = importlib.util.find_spec("rapidocr")
     if package is None or package.origin is None:
@@ -135,6 +191,11 @@ def all_exports() -> dict[str, Export]:
     exports["resnet50_f16"] = Export(partial(write_float16, exports["resnet50"]), [(224, 224)])
     exports["dinov2_small"] = Export(partial(write_dinov2, False), [(224, 224)])
     exports["dinov2_small_dynamo"] = Export(partial(write_dinov2, True), [(224, 224)])
+    exports["rt_detr_r18"] = Export(write_rt_detr, [(640, 640)])
+    for suffix, dynamo in (("", False), ("_dynamo", True)):
+        fixed, dynamic = (partial(write_trained_detr, dynamo, free) for free in (False, True))
+        exports[f"detr_resnet50{suffix}"] = Export(fixed, [(320, 416)])
+        exports[f"detr_resnet50{suffix}_dynamic"] = Export(dynamic, [(320, 416), (277, 301)])
 
     few = {"rpn_post_nms_top_n_test": 100, "box_detections_per_img": 20}
     found = ["boxes", "labels", "scores"]

@@ -16,6 +16,7 @@ from onnx import ValueInfoProto, helper
 from onnx.backend.test.case.test_case import TestCase
 
 # An operator, its inputs with None for those left out, its number of outputs and its attributes.
+# Among those, "opset" is the model's, which is otherwise 19.
 Node = tuple[str, list[np.ndarray | None], int, dict[str, Any]]
 Choice = TypeVar("Choice")
 random = np.random.default_rng(1)
@@ -121,11 +122,111 @@ def scatter() -> Node:
     return "ScatterElements", [floats(*shape), indices, floats(*smaller)], 1, attributes
 
 
-MAKERS: list[Callable[[], Node]] = [resize, resize, pool, roi_align, nms, pad, scatter]
+def old_resize() -> Node:
+    operator, opset = pick(("Upsample", 9), ("Resize", 10))
+    scales = random.uniform(1.4 if opset == 9 else 0.4, 3, 2)
+    # onnxruntime may skip a side whose size stays.
+    scales = np.where(abs(scales - 1) < 0.4, 0.5, scales)
+    inputs = [floats(2, 3, *sizes(2, 3, 30)), np.array([1, 1, *scales], np.float32)]
+    return operator, [*inputs], 1, {"mode": pick("nearest", "linear"), "opset": opset}
+
+
+def grid_sample() -> Node:
+    rank = pick(2, 2, 3)
+    attributes = {
+        "mode": pick(*["linear", "nearest", "cubic"][: 5 - rank]),
+        "padding_mode": pick("zeros", "border", "reflection"),
+        "align_corners": pick(0, 1),
+        "opset": 20,
+    }
+    inputs = [floats(2, 3, *sizes(rank, 2, 9)), 2.5 * floats(2, *sizes(rank, 1, 6), rank)]
+    return "GridSample", [*inputs], 1, attributes
+
+
+def recurrent() -> Node:
+    operator, gates, functions = pick(("RNN", 1, 1), ("GRU", 3, 2), ("LSTM", 4, 3))
+    direction, count = pick(("forward", 1), ("reverse", 1), ("bidirectional", 2))
+    (steps, batch, width, hidden), is_lstm = sizes(4, 1, 7), operator == "LSTM"
+    rows, state = gates * hidden, (count, batch, hidden)
+    inputs = [floats(steps, batch, width), floats(count, rows, width), floats(count, rows, hidden)]
+    lengths = np.array(sizes(batch, 1, steps + 1), np.int32)
+    optional = [floats(count, 2 * rows), lengths, floats(*state)]
+    optional += [floats(*state), floats(count, 3 * hidden)] if is_lstm else []
+    attributes: dict[str, Any] = {"hidden_size": hidden, "direction": direction}
+    attributes |= pick({}, {"clip": 0.7})
+    if operator != "RNN":
+        attributes["input_forget" if is_lstm else "linear_before_reset"] = pick(0, 1)
+    if pick(False, False, True):
+        known = ("Tanh", "Sigmoid", "Softsign", "HardSigmoid", "ScaledTanh", "Affine")
+        attributes["activations"] = [pick(*known) for _ in range(functions * count)]
+        numbers = [0.25] * (functions * count)
+        attributes |= {"activation_alpha": numbers, "activation_beta": numbers}
+    return operator, [*inputs, *(pick(None, own) for own in optional)], 2 + is_lstm, attributes
+
+
+def codes(dtype: type, *shape: int) -> np.ndarray:
+    limits = np.iinfo(dtype)
+    return np.asarray(random.integers(limits.min, limits.max + 1, shape), dtype)
+
+
+def quantize() -> Node:
+    shape, axis, dtype = sizes(3, 1, 9), pick(0, 1, -1), pick(np.uint8, np.int8)
+    block = pick(0, 0, 2, 3)
+    blocks = [*shape]
+    blocks[axis] = -(-shape[axis] // max(block, 1))
+    own = blocks if block else pick([], [shape[axis]])
+    parameters = [np.asarray(abs(floats(*own)) / 50 + 1e-3, np.float32), codes(dtype, *own)]
+    attributes = {"axis": axis, "block_size": block, "opset": 21}
+    nodes: list[Node] = [
+        ("QuantizeLinear", [floats(*shape), *parameters], 1, attributes),
+        ("DequantizeLinear", [codes(dtype, *shape), *parameters], 1, attributes),
+        ("DynamicQuantizeLinear", [floats(*shape) + pick(0, 2, -2)], 3, {}),
+    ]
+    return pick(*nodes)
+
+
+def integer_sums() -> Node:
+    """In unsigned bytes, whose products onnxruntime sums without saturating on any CPU."""
+    groups, depth, filters = pick(1, 2), pick(3, 40, 700), pick(1, 5)
+    operator, attributes = pick("MatMul", "Conv"), dict[str, Any]()
+    shapes = [[*pick([], [2]), 7, depth], [depth, filters]]
+    if operator == "Conv":
+        kernel, filters = sizes(pick(1, 2), 1, 4), groups * filters
+        shapes = [[2, groups * depth, *sizes(len(kernel), 5, 9)], [filters, depth, *kernel]]
+        attributes = {"group": groups, "pads": sizes(2 * len(kernel), 0, 2)}
+        attributes["strides"] = sizes(len(kernel), 1, 3)
+    (a, b), zeros = (codes(np.uint8, *own) for own in shapes), [codes(np.uint8) for _ in range(3)]
+    if pick(False, True):
+        return f"{operator}Integer", [a, b, *zeros[:2]], 1, attributes
+    scales = [np.asarray(abs(floats(*own)) + 0.1, np.float32) for own in ([], pick([], [filters]))]
+    inputs = [a, scales[0], zeros[0], b, scales[1], np.full(scales[1].shape, zeros[1])]
+    inputs += [np.array(300.0 * depth**0.5, np.float32), zeros[2]]
+    inputs += [np.array(sizes(filters, -9999, 9999), np.int32)] if operator == "Conv" else []
+    return f"QLinear{operator}", [*inputs], 1, attributes
+
+
+def einsum() -> Node:
+    lengths = dict(zip("abcde", sizes(5, 1, 5), strict=True))
+    terms = [
+        "".join(random.permutation([*lengths])[: pick(1, 2, 3, 4)]) for _ in range(pick(1, 2, 3))
+    ]
+    kept = [label for label in random.permutation([*lengths]) if label in "".join(terms)]
+    batch, ellipsis = pick(([], ""), ([2], "..."))
+    equation = ",".join(ellipsis + term for term in terms)
+    equation += pick("", f"->{ellipsis}{''.join(kept[: pick(0, 1, 2, 5)])}")
+    dtype = pick(np.float32, np.float32, np.int64)
+    inputs = [(2 * floats(*batch, *map(lengths.__getitem__, term))).astype(dtype) for term in terms]
+    return "Einsum", [*inputs], 1, {"equation": equation}
+
+
+MAKERS: list[Callable[[], Node]] = [resize, resize, pool, roi_align, nms, pad, scatter, old_resize]
+MAKERS += [grid_sample, recurrent, quantize, integer_sums, einsum]
 
 
 def case_of(number: int, node: Node) -> TestCase:
-    operator, inputs, outputs, attributes = node
+    operator, inputs, outputs, given = node
+    attributes = dict(given)
+    opset = helper.make_opsetid("", attributes.pop("opset", 19))
     names = ["" if value is None else f"x{index}" for index, value in enumerate(inputs)]
     feed = {name: value for name, value in zip(names, inputs, strict=True) if value is not None}
     results = [f"y{index}" for index in range(outputs)]
@@ -140,7 +241,7 @@ def case_of(number: int, node: Node) -> TestCase:
         [declared(*named) for named in feed.items()],
         [helper.make_empty_tensor_value_info(name) for name in results],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
+    model = helper.make_model(graph, opset_imports=[opset], ir_version=10)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     wanted = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
@@ -152,7 +253,7 @@ def case_of(number: int, node: Node) -> TestCase:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--count", type=int, default=2000)
     count = parser.parse_args().count
     onnxruntime.set_default_logger_severity(3)
     nodes = [MAKERS[number % len(MAKERS)]() for number in range(count)]
