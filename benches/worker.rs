@@ -4,6 +4,8 @@
 #[path = "../examples/common/resnet.rs"]
 #[allow(dead_code)]
 mod resnet;
+#[path = "worker/sampling.rs"]
+mod sampling;
 
 use std::collections::HashMap;
 use std::io::stdin;
@@ -72,7 +74,8 @@ type Work = Box<dyn Fn() -> Result<Output>>;
 
 enum Output {
     Host(Vec<f32>),
-    Device(Tensor),
+    /// Saved end to end.
+    Device(Vec<Tensor>),
 }
 
 struct Task {
@@ -95,7 +98,9 @@ impl Task {
     fn save(&self, path: &str) -> Result<()> {
         let values = match &self.last {
             Output::Host(values) => values,
-            Output::Device(tensor) => &tensor.to_vec()?,
+            Output::Device(parts) => {
+                &parts.iter().map(Tensor::to_vec).collect::<inbounds::Result<Vec<_>>>()?.concat()
+            }
         };
         Ok(std::fs::write(path, bytemuck::cast_slice(values))?)
     }
@@ -109,6 +114,11 @@ fn load(gpu: &Gpu, task: &Value) -> Result<Work> {
         "conv_transpose2d" => conv(gpu, &file, direction, params, true),
         "roi_pool" => roi_pool(gpu, &file, direction, params),
         "roi_align" => roi_align(gpu, &file, direction, params),
+        name @ ("grid_sample"
+        | "deform_conv2d"
+        | "deformable_attention"
+        | "ps_roi_align"
+        | "ps_roi_pool") => sampling::load(gpu, &file, name, direction, params),
         "dense_crf" => dense_crf(gpu, &file, params),
         #[cfg(feature = "onnx")]
         "onnx" => onnx(gpu, &file, params),
@@ -255,7 +265,7 @@ fn resident(compute: impl Fn() -> inbounds::Result<Tensor> + 'static) -> Result<
     Ok(Box::new(move || {
         let output = compute()?;
         output.gpu().synchronize()?;
-        Ok(Output::Device(output))
+        Ok(Output::Device(vec![output]))
     }))
 }
 

@@ -52,8 +52,10 @@ fn the_report_says_what_ran_and_on_which_driver() {
         assert_eq!(code, Some(status), "{report}");
         let row = format!("| Comparison with CUDA | {outcome} |");
         let found = "Vulkan driver: through `nvidia/icd-egl.json`";
-        let timed = ["timed host", "timed models", "timed product", "| Operators | finished |"];
-        for part in [&row, "ran doctor --full", found].into_iter().chain(timed) {
+        let timed = ["timed host", "timed models", "timed product", "timed sampling"];
+        for part in
+            [&row, "ran doctor --full", found, "| Operators | finished |"].into_iter().chain(timed)
+        {
             assert!(report.contains(part), "{part} is not in {report}");
         }
     }

@@ -1,5 +1,6 @@
 """What is measured: each case's inputs, its right results, and the sides that enter."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import ncnn_model
 import numpy as np
 import reference
 import resnet
+import sampling_inputs
+import sampling_reference
 from install import ROOT
 from layers import Layer
 from PIL import Image
@@ -20,6 +23,7 @@ from protocol import (
     ROUND_TRIP,
     WEIGHT_GRADIENT,
     WITHOUT_WINOGRAD,
+    Message,
     Task,
 )
 from safetensors.numpy import load_file, save_file
@@ -30,6 +34,23 @@ SEED = 1
 ROI_OPERATORS = {
     "roi_pool": (reference.roi_pool, (2, 512, 38, 63), 16),
     "roi_align": (reference.roi_align, (2, 256, 200, 304), 4),
+}
+# Each one's inputs and its definition.
+SAMPLING_OPERATORS: dict[
+    str,
+    tuple[
+        Callable[[np.random.Generator], sampling_inputs.Inputs],
+        Callable[[sampling_reference.Tensors, Message], sampling_reference.Passes],
+    ],
+] = {
+    "grid_sample": (sampling_inputs.grid_sample, sampling_reference.grid_sample),
+    "deform_conv2d": (sampling_inputs.deform_conv2d, sampling_reference.deform_conv2d),
+    "deformable_attention": (
+        sampling_inputs.deformable_attention,
+        sampling_reference.deformable_attention,
+    ),
+    "ps_roi_align": (sampling_inputs.r_fcn, sampling_reference.ps_roi_align),
+    "ps_roi_pool": (sampling_inputs.r_fcn, sampling_reference.ps_roi_pool),
 }
 
 
@@ -102,17 +123,13 @@ def resnet_entries(scratch: Path) -> list[Entry]:
 
 
 def roi_entries(operator: str, scratch: Path) -> list[Entry]:
-    """512 proposals with sides of 32 to 400 pixels, as many in each image."""
     define, shape, stride = ROI_OPERATORS[operator]
-    (images, channels, height, width), count = shape, 512
+    channels, count = shape[1], 512
     random = np.random.default_rng(SEED)
     params = {"bins": 7, "spatial_scale": 1 / stride, "sampling_ratio": 2}
     image = random.standard_normal(shape, np.float32)
     upstream = random.standard_normal((count, channels, 7, 7), np.float32)
-    sides = random.uniform(32, 400, (count, 2))
-    corners = random.uniform(0, stride * np.array([width - 1, height - 1]) - sides)
-    owners = np.arange(count) * images // count
-    rois = np.column_stack([owners, corners, corners + sides]).astype(np.float32)
+    rois = sampling_inputs.proposals(random, count, shape, stride)
 
     path = store({"input": image, "rois": rois, "grad_output": upstream}, scratch)
     output, gradient = define(image, rois, upstream, params)
@@ -122,6 +139,26 @@ def roi_entries(operator: str, scratch: Path) -> list[Entry]:
         for direction, want in wants.items()
         for side in (OURS, "torch")
     ]
+
+
+def sampling_entries(operator: str, scratch: Path) -> list[Entry]:
+    """The result of both passes is all gradients end to end, each judged by its own scale."""
+    make, define = SAMPLING_OPERATORS[operator]
+    tensors, params = make(np.random.default_rng(SEED))
+    output, gradients = define(tensors, params)
+    forward = Task(operator, FORWARD, store(tensors, scratch), params)
+    both = replace(forward, direction=BOTH_PASSES, params=params | {"tracked": list(gradients)})
+    parts = list(gradients.values())
+    want = np.concatenate(parts, None)
+    units = np.concatenate([np.full(part.size, np.abs(part).max(initial=1)) for part in parts])
+    entries = [Entry(side, forward, output) for side in (OURS, "torch")]
+    entries += [Entry(side, both, want, units=units) for side in (OURS, "torch")]
+    if operator == "deform_conv2d":
+        image, weight = tensors["input"], tensors["weight"]
+        plain = reference.Convolution(image.shape, weight.shape, params).forward(image, weight)
+        task = replace(forward, operator="conv2d", direction=WITHOUT_WINOGRAD)
+        entries.append(Entry(OURS, task, plain + tensors["bias"][:, None, None]))
+    return entries
 
 
 def crf_entries(scratch: Path) -> list[Entry]:
@@ -154,7 +191,7 @@ def onnx_entries(name: str, folder: Path) -> list[Entry]:
         largest = np.abs(output).max(axis, keepdims=True, initial=0)
         return np.broadcast_to(np.maximum(largest, 1), output.shape)
 
-    params = {"model": str(folder / models.MODEL), "needs_cpu": name == models.FASTER_RCNN}
+    params = {"model": str(folder / models.MODEL), "needs_cpu": name in models.NEED_CPU}
     task = Task("onnx", ROUND_TRIP, str(folder / models.INPUTS), params)
     want, scales = (np.concatenate(parts, None) for parts in (outputs, [*map(units, outputs)]))
     entries = [Entry(side, task, want, 1e-3, scales) for side in (OURS, "onnxruntime")]

@@ -5,9 +5,9 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
-from protocol import FORWARD, INPUT_GRADIENT, OURS, ROUND_TRIP
+from protocol import BOTH_PASSES, FORWARD, INPUT_GRADIENT, OURS, ROUND_TRIP
 from ratios import FORWARD_PEERS, GRADIENTS, Ratios, known, mean, speedups
-from results import CRF, LAYERS, ONNX, RESNET, ROI, Results
+from results import CRF, LAYERS, ONNX, RESNET, ROI, SAMPLING, Results
 
 AHEAD, BEHIND = "#2b6cb0", "#c05621"
 
@@ -33,6 +33,10 @@ def panels(results: Results) -> list[dict[str, Ratios]]:
     roi = {"ROI forward": FORWARD, "ROI backward": INPUT_GRADIENT}
     rows.append(
         {f"{n} over torchvision": speedups(results, ROI, d, "torch") for n, d in roi.items()}
+    )
+    passes = {"Sampling forward": FORWARD, "Sampling forward and backward": BOTH_PASSES}
+    rows.append(
+        {f"{n} over PyTorch": speedups(results, SAMPLING, d, "torch") for n, d in passes.items()}
     )
     rows.append({"Dense CRF over pydensecrf": speedups(results, CRF, ROUND_TRIP, "pydensecrf")})
     models = speedups(results, ONNX, ROUND_TRIP, "onnxruntime")

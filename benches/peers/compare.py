@@ -19,7 +19,7 @@ from install import PEERS
 from layers import read_layers
 from measure import Harness
 from protocol import OURS, SideError
-from results import CRF, LAYERS, ONNX, RESNET, ROI, Results, Timing
+from results import CRF, LAYERS, ONNX, RESNET, ROI, SAMPLING, Results, Timing
 
 RAW, TABLE, CHART = "results.json", "results.md", "results.png"
 
@@ -98,6 +98,11 @@ def comparisons(harness: Harness, options: Namespace) -> Iterator[list[Timing]]:
     if "roi" in options.suites:
         for operator in cases.ROI_OPERATORS:
             yield harness.compare(ROI, operator, cases.roi_entries(operator, harness.scratch))
+    if "sampling" in options.suites:
+        for operator in cases.SAMPLING_OPERATORS:
+            yield harness.compare(
+                SAMPLING, operator, cases.sampling_entries(operator, harness.scratch)
+            )
     if "crf" in options.suites:
         yield harness.compare(CRF, "dense_crf", cases.crf_entries(harness.scratch))
     if "onnx" in options.suites:

@@ -26,7 +26,12 @@ def suitable_peers(suites: list[str]) -> list[str]:
     torch_has_gpu = sys.platform == "darwin" or shutil.which("nvidia-smi") is not None
     on_gpu = ["torch"] if torch_has_gpu else []
     usual = ["ncnn", "onnxruntime", "tinygrad", *on_gpu]
-    special = {"roi": ["torch"], "crf": ["pydensecrf"], "onnx": ["onnxruntime", *on_gpu]}
+    special = {
+        "roi": ["torch"],
+        "sampling": on_gpu,
+        "crf": ["pydensecrf"],
+        "onnx": ["onnxruntime", *on_gpu],
+    }
     return [peer for peer in PEERS if any(peer in special.get(name, usual) for name in suites)]
 
 

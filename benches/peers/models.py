@@ -2,17 +2,19 @@
 
 from pathlib import Path
 
-FASTER_RCNN = "faster_rcnn"
-EXPORTS = ["text_detector", "yolo11n", "resnet50", "dinov2_small"]
+FASTER_RCNN, RT_DETR = "faster_rcnn", "rt_detr_r18"
+EXPORTS = ["text_detector", "yolo11n", "resnet50", "dinov2_small", RT_DETR]
+# Those in which onnxruntime may run nodes on the CPU, where its WebGPU provider lacks them.
+NEED_CPU = [FASTER_RCNN, RT_DETR]
 MODEL, INPUTS, OUTPUTS = "model.onnx", "case-0.inputs.safetensors", "case-0.outputs.safetensors"
 # The weights of torchvision's module, which only ResNet-50 has.
 STATE = "state.safetensors"
 
 
-def folders(exports: Path | None, faster_rcnn: Path | None) -> dict[str, Path]:
+def folders(exports: Path | None, faster_rcnn: Path | None, names: list[str]) -> dict[str, Path]:
     """Each model's folder, by name. Raises `FileNotFoundError` if a file is missing."""
     found = {FASTER_RCNN: faster_rcnn} if faster_rcnn else {}
-    found |= {name: exports / name for name in EXPORTS} if exports else {}
+    found |= {name: exports / name for name in names} if exports else {}
     for path in (folder / name for folder in found.values() for name in (MODEL, INPUTS, OUTPUTS)):
         if not path.is_file():
             raise FileNotFoundError(f"there is no {path}; scripts/onnx/make_models.py writes it")

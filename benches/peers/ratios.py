@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from models import EXPORTS, FASTER_RCNN
+from models import EXPORTS, FASTER_RCNN, RT_DETR
 from protocol import (
     BOTH_PASSES,
     FORWARD,
@@ -13,7 +13,7 @@ from protocol import (
     WEIGHT_GRADIENT,
     WITHOUT_WINOGRAD,
 )
-from results import COLD, CRF, LAYERS, ONNX, RESNET, ROI, WARM, Results
+from results import COLD, CRF, LAYERS, ONNX, RESNET, ROI, SAMPLING, WARM, Results
 
 FORWARD_PEERS = ("ncnn", "onnxruntime")
 GRADIENTS = {INPUT_GRADIENT: "Input gradient", WEIGHT_GRADIENT: "Weight gradient"}
@@ -42,6 +42,16 @@ def costs(results: Results, group: str, direction: str) -> Ratios:
     return {
         case: quotient(results.seconds(case, direction, OURS), results.seconds(case, forward, OURS))
         for case in results.cases(group)
+    }
+
+
+def over_plain(results: Results) -> Ratios:
+    """A deformable convolution's time over that of the plain one, without Winograd."""
+    return {
+        case: quotient(
+            results.seconds(case, FORWARD, OURS), results.seconds(case, WITHOUT_WINOGRAD, OURS)
+        )
+        for case in results.cases(SAMPLING)
     }
 
 
@@ -101,6 +111,11 @@ def targets(results: Results) -> list[Target]:
     found.append(Target("ROI backward: time over forward", roi, 3, at_most=True))
     roi = speedups(results, ROI, BOTH_PASSES, "torch")
     found.append(Target("ROI forward and backward: speed over torchvision", roi, 2))
+    work = "Deformable convolution: time over the plain one without Winograd"
+    found.append(Target(work, {"": over_plain(results).get("deform_conv2d")}, 2, at_most=True))
+    # That leaves 4× for the backward pass.
+    both = costs(results, SAMPLING, BOTH_PASSES)
+    found.append(Target("Sampling forward and backward: time over forward", both, 5, at_most=True))
     speeds = speedups(results, CRF, ROUND_TRIP, "pydensecrf")
     crf = {case: quotient(1, speed) for case, speed in speeds.items()}
     found.append(Target("Dense CRF: time over pydensecrf", crf, 3, at_most=True))
@@ -108,5 +123,7 @@ def targets(results: Results) -> list[Target]:
     speeds = speedups(results, ONNX, ROUND_TRIP, "onnxruntime")
     models = {name: speeds.get(name) for name in [FASTER_RCNN, *EXPORTS]}
     found.append(Target("ONNX models: speed over onnxruntime, every model", models, 2))
-    dinov2 = {"": speeds.get("dinov2_small")}
-    return [*found, Target("DINOv2: speed over onnxruntime, as an aim", dinov2, 5)]
+    return found + [
+        Target(f"{title}: speed over onnxruntime, as an aim", {"": speeds.get(name)}, 5)
+        for title, name in [("DINOv2", "dinov2_small"), ("RT-DETR", RT_DETR)]
+    ]

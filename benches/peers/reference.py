@@ -92,25 +92,28 @@ def roi_pool(
     return output, gradient.transpose(0, 3, 1, 2)
 
 
+def align_weights(
+    first: float, last: float, size: int, params: Message
+) -> tuple[np.ndarray, slice]:
+    """Along one axis, what each bin takes from each cell, and the cells that any bin touches."""
+    bins, ratio = params["bins"], params["sampling_ratio"]
+    centres = first + (np.arange(bins * ratio) + 0.5) * (last - first) / (bins * ratio)
+    samples = np.clip(centres * params["spatial_scale"] - 0.5, 0, size - 1)
+    tents = np.maximum(0, 1 - np.abs(samples[:, None] - np.arange(size)))
+    touched = slice(math.floor(samples[0]), math.ceil(samples[-1]) + 1)
+    return tents.reshape(bins, ratio, size).mean(axis=1)[:, touched], touched
+
+
 def roi_align(
     image: np.ndarray, rois: np.ndarray, upstream: np.ndarray, params: Message
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `roi_pool`, for the aligned form. Bilinear sampling is one matrix for each axis."""
-    bins, ratio = params["bins"], params["sampling_ratio"]
     cells = image.transpose(0, 2, 3, 1).astype(np.float64, order="C")
     output, gradient = np.zeros(upstream.shape), np.zeros(cells.shape)
 
-    def weights(first: float, last: float, size: int) -> tuple[np.ndarray, slice]:
-        """What each bin takes from each cell, and the cells that any bin touches."""
-        centres = first + (np.arange(bins * ratio) + 0.5) * (last - first) / (bins * ratio)
-        samples = np.clip(centres * params["spatial_scale"] - 0.5, 0, size - 1)
-        tents = np.maximum(0, 1 - np.abs(samples[:, None] - np.arange(size)))
-        touched = slice(math.floor(samples[0]), math.ceil(samples[-1]) + 1)
-        return tents.reshape(bins, ratio, size).mean(axis=1)[:, touched], touched
-
     for roi, (owner, x1, y1, x2, y2) in enumerate(rois.tolist()):
-        down, rows = weights(y1, y2, cells.shape[1])
-        across, columns = weights(x1, x2, cells.shape[2])
+        down, rows = align_weights(y1, y2, cells.shape[1], params)
+        across, columns = align_weights(x1, x2, cells.shape[2], params)
         pooled = np.tensordot(down, across @ cells[int(owner), rows, columns], 1)
         output[roi] = pooled.transpose(2, 0, 1)
         gradient[int(owner), rows, columns] += across.T @ np.tensordot(

@@ -4,8 +4,19 @@ from collections.abc import Callable, Sequence
 
 from layers import read_layers
 from protocol import BOTH_PASSES, FORWARD, INPUT_GRADIENT, OURS, ROUND_TRIP, WITHOUT_WINOGRAD
-from ratios import FORWARD_PEERS, GRADIENTS, Ratios, Target, costs, known, mean, speedups, targets
-from results import CRF, LAYERS, ONNX, RESNET, ROI, Results
+from ratios import (
+    FORWARD_PEERS,
+    GRADIENTS,
+    Ratios,
+    Target,
+    costs,
+    known,
+    mean,
+    over_plain,
+    speedups,
+    targets,
+)
+from results import CRF, LAYERS, ONNX, RESNET, ROI, SAMPLING, Results
 
 # A heading, each case's cell, and the cell under them.
 Column = tuple[str, Callable[[str], str], str]
@@ -79,6 +90,12 @@ def measurements(results: Results) -> list[str]:
     parts += section(results, f"ROI backward, {work}", ROI, columns)
     columns = against(results, ROI, BOTH_PASSES, "torch")
     parts += section(results, f"ROI forward and backward, {work}", ROI, columns)
+    columns = against(results, SAMPLING, FORWARD, "torch")
+    columns += ratio_column("Time over plain, no Winograd", over_plain(results))
+    parts += section(results, "Sampling forward", SAMPLING, columns)
+    columns = against(results, SAMPLING, BOTH_PASSES, "torch")
+    columns += ratio_column("Time over forward", costs(results, SAMPLING, BOTH_PASSES))
+    parts += section(results, "Sampling forward and backward", SAMPLING, columns)
     title = "Dense CRF of 21 labels at 500×500, 10 iterations, with upload and read-back"
     parts += section(results, title, CRF, against(results, CRF, ROUND_TRIP, "pydensecrf"))
     columns = against(results, ONNX, ROUND_TRIP, "onnxruntime", "torch")

@@ -10,7 +10,7 @@ import install
 import models
 from layers import read_layers
 
-SUITES = ["core", "systems", "resnet", "startup", "roi", "crf", "onnx"]
+SUITES = ["core", "systems", "resnet", "startup", "roi", "sampling", "crf", "onnx"]
 
 
 def positive(text: str) -> int:
@@ -29,6 +29,7 @@ def parse() -> argparse.Namespace:
         "--peers", nargs="*", choices=list(install.PEERS), help="default: all that suit the machine"
     )
     add("--models", type=Path, metavar="DIR", help="for onnx: what make_models.py has written")
+    add("--exports", nargs="+", choices=models.EXPORTS, help="those of --models (default: all)")
     add("--faster-rcnn", type=Path, metavar="DIR", help="for onnx: one from make_models.py --own")
     add("--rounds", type=positive, default=5, help="turns that each side takes (default: 5)")
     add("--timeout", type=positive, default=180, help="seconds to wait for a side (default: 180)")
@@ -38,8 +39,11 @@ def parse() -> argparse.Namespace:
     add("--worker", type=Path, help="a build of benches/worker.rs, to use instead of building one")
     add("--no-install", action="store_true", help="use this Python and its packages as they are")
     options = parser.parse_args()
+    if options.exports and not options.models:
+        parser.error("--exports needs --models")
     try:
-        options.models = models.folders(options.models, options.faster_rcnn)
+        exports = options.exports or models.EXPORTS
+        options.models = models.folders(options.models, options.faster_rcnn, exports)
     except FileNotFoundError as error:
         parser.error(str(error))
     if options.suites and "onnx" in options.suites and not options.models:

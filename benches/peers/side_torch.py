@@ -1,11 +1,13 @@
-"""PyTorch on MPS or CUDA in strict f32, and torchvision's ROI operators.
+"""PyTorch on MPS or CUDA in strict f32, and torchvision's operators.
 
-Against a software adapter, only those enter, with their native kernels on the same CPU.
+Against a software adapter, only ROI pool and ROI align enter, natively on the same CPU.
 """
 
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+import sampling_torch
 import torch
 import torchvision
 from adapters import index_by_name, rivals
@@ -42,6 +44,8 @@ class Side:
         if task.operator == "resnet50":
             return self.resnet50(task.params["state"], host["image"])
         tensors = {name: tensor.to(self.device) for name, tensor in host.items()}
+        if task.operator in sampling_torch.OPERATORS:
+            return self.sampling(task, tensors)
         forward = partial(apply, task, tensors)
 
         if task.direction == ROUND_TRIP:
@@ -57,6 +61,19 @@ class Side:
         return self.resident(
             lambda: torch.autograd.grad(output, target, upstream, retain_graph=True)[0]
         )
+
+    def sampling(self, task: Task, tensors: dict[str, torch.Tensor]) -> Work:
+        forward = partial(sampling_torch.OPERATORS[task.operator], tensors, task.params)
+        if task.direction == FORWARD:
+            return self.resident(forward)
+        leaves = [tensors[name].requires_grad_() for name in task.params["tracked"]]
+
+        def run() -> tuple[torch.Tensor, ...]:
+            gradients = torch.autograd.grad(forward(), leaves, tensors["grad_output"])
+            self.synchronize()
+            return gradients
+
+        return Work(run, lambda parts: np.concatenate([part.cpu().numpy() for part in parts], None))
 
     def resnet50(self, state: str, image: torch.Tensor) -> Work:
         model = torchvision.models.resnet50()

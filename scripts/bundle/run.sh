@@ -145,6 +145,7 @@ part "Matrix product" 40 env INBOUNDS_BENCH=product bin/speed --bench
 part "Dense CRF" 40 env INBOUNDS_BENCH=crf bin/speed --bench
 part "Comparison with CUDA" 180 env INBOUNDS_BENCH=cuda bin/speed --bench
 part Operators 150 env INBOUNDS_BENCH=operators bin/speed --bench
+part Sampling 60 env INBOUNDS_BENCH=sampling bin/speed --bench
 # The sweep takes the time that is left. It looks at the clock only between kernels.
 sweep=$((deadline - SECONDS - 40))
 part "Tile sweep" $deadline \
