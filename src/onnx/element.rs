@@ -31,7 +31,7 @@ pub enum ElementType {
     U8,
     /// `bool`.
     Bool,
-    /// `f64`. It is held and computed as `f32`.
+    /// `f64`. It is given, held, computed and read as `f32`.
     F64,
 }
 
@@ -172,11 +172,11 @@ macro_rules! scalars {
     )*};
 }
 
+// With `f64` among these, a caller's float literals would no longer be `f32`.
 scalars! {
     f32: F32, Floats, <[f32]>::to_vec, Some,
         fn as_floats(values: &mut [f32]) -> Option<&mut [f32]> { Some(values) };
     f16: F16, Floats, widened, |all: Vec<f32>| Some(all.into_iter().map(f16::from_f32).collect());
-    f64: F64, Floats, |all: &[f64]| all.iter().map(|&x| x as f32).collect(), |all: Vec<f32>| Some(widened(&all));
     i64: I64, Integers, <[i64]>::to_vec, Some;
     i32: I32, Integers, widened, narrowed;
     i8: I8, Integers, widened, narrowed;

@@ -59,6 +59,9 @@ impl Port {
             && element.is_float() == self.element.is_float();
         match value.device() {
             _ if element == self.element => Ok(value.without_upload()),
+            None if (element, self.element) == (ElementType::F32, ElementType::F64) => {
+                Ok(value.without_upload().retyped(self.element))
+            }
             Some(tensor) if stands_in => Value::fitted(call, self.element, tensor.clone()),
             _ => Err(Error::DType {
                 op: call.op,

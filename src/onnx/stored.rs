@@ -16,7 +16,10 @@ pub fn read_values(op: &'static str, file: &Reader) -> Result<Vec<(String, Value
             let halves = file.read(op, name)?.into_iter().map(f16::from_bits);
             Value::from_slice(shape, &Vec::from_iter(halves))
         }
-        Dtype::F64 => Value::from_slice(shape, &file.read::<f64>(op, name)?),
+        Dtype::F64 => {
+            let floats = file.read::<f64>(op, name)?.into_iter().map(|double| double as f32);
+            Ok(Value::of_floats(ElementType::F64, shape, floats.collect()))
+        }
         Dtype::I64 => Value::from_slice(shape, &file.read::<i64>(op, name)?),
         Dtype::I32 => Value::from_slice(shape, &file.read::<i32>(op, name)?),
         Dtype::I8 => Value::from_slice(shape, &file.read::<i8>(op, name)?),
@@ -62,7 +65,10 @@ impl Writable for Value {
         Ok(Cow::Owned(match self.element_type() {
             ElementType::F32 => bytes_of::<f32>(self)?,
             ElementType::F16 => self.to_vec()?.into_iter().flat_map(f16::to_le_bytes).collect(),
-            ElementType::F64 => bytes_of::<f64>(self)?,
+            ElementType::F64 => {
+                let doubles = self.to_vec::<f32>()?.into_iter().map(f64::from);
+                doubles.flat_map(f64::to_le_bytes).collect()
+            }
             ElementType::I64 => bytes_of::<i64>(self)?,
             ElementType::I32 => bytes_of::<i32>(self)?,
             ElementType::I8 => bytes_of::<i8>(self)?,

@@ -67,6 +67,18 @@ fn outputs_go_by_the_model_s_own_names_and_types() {
 }
 
 #[test]
+fn outputs_can_be_chosen_and_an_input_overrides_its_default() {
+    let folder = folder(Dtype::I64);
+    let graph = Graph::new().input("x", FLOAT16, &[-1]).input("count", INT64, &[]);
+    let graph =
+        graph.integers("count", &[], &[1]).node("twice = Add count count").node("y = Det x");
+    let model = graph.output("twice", INT64).output("y", FLOAT16).model();
+    fs::write(folder.path().join("model.onnx"), model).unwrap();
+    let text = run(&folder, "model.onnx --inputs inputs --outputs twice", 0);
+    assert!(text.contains(&format!("twice: i64 [] = [{}]", 1i64 << 41)), "{text}");
+}
+
+#[test]
 fn a_convolution_counts_as_one_launch_however_many_it_takes() {
     let folder = tempdir().unwrap();
     // So wide a 3×3 layer goes by Winograd's method, in several launches.
@@ -90,8 +102,8 @@ fn wrong_inputs_and_files_are_explained() {
         assert!(text.contains(words), "{text}");
     };
     says(Dtype::I32, "model.onnx --inputs inputs", "x: f16 [n], count: i64 []");
-    says(Dtype::F64, "model.onnx --inputs inputs", "\"count\": it is F64");
+    says(Dtype::U64, "model.onnx --inputs inputs", "\"count\": it is U64");
     says(Dtype::I64, "model.onnx --inputs model.onnx", "not a safetensors file");
-    says(Dtype::I64, "inputs --inputs inputs", "not an ONNX model");
+    says(Dtype::I64, "inputs --inputs inputs", "a safetensors file, which has weights");
     run(&folder(Dtype::I64), "model.onnx --inputs inputs --repeat 0", 2);
 }

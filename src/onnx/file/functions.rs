@@ -17,6 +17,8 @@ const MAX_CALL_DEPTH: usize = 32;
 /// What all calls together may expand to. Their inputs and outputs count as nodes.
 const MAX_NODES: usize = 1 << 17;
 const MAX_BYTES: usize = 16 << 20;
+/// What a name takes in memory, however short it is in the file.
+const NAME_BYTES: usize = 48;
 
 /// The functions of a file, and what calls of them have made so far.
 pub(super) struct Functions {
@@ -105,6 +107,9 @@ impl<'a> Frame<'a> {
             decode(bytes)?;
         if op_type.is_empty() {
             return Err(invalid(format!("node {name:?} has no operator")));
+        }
+        if !self.suffix.is_empty() {
+            self.functions.spend(0, NAME_BYTES * (input.len() + output.len() + attribute.len()))?;
         }
         let [inputs, outputs] =
             [input, output].map(|names| names.into_iter().map(|name| self.renamed(name)).collect());

@@ -18,6 +18,8 @@ struct Attention {
     softcap: f32,
     /// How far before and after its own place a query sees.
     reach: [Option<i32>; 2],
+    /// Whether a mask of one key serves for all. From opset 24, it hides the others.
+    spreads_mask: bool,
     /// The stage of the scores that is an output too: plain, capped, masked, or the weights.
     shown: Option<usize>,
 }
@@ -52,6 +54,7 @@ fn attention(node: &mut Node) -> Result<Operator> {
         scale: node.float("scale")?,
         softcap: node.float("softcap")?.unwrap_or(0.0),
         reach,
+        spreads_mask: node.opset < 24,
         shown: node.wants(3).then_some(stage),
     };
     Ok(Operator::multiple(4, move |inputs| attention.run(inputs)))
@@ -95,8 +98,12 @@ impl Attention {
                     "attn_mask {own:?} does not broadcast to the scores {shape:?}"
                 )));
             }
-            bias =
-                Some(ops::pad(&mask, [[0, keys - own[3]]], PadMode::Constant(f64::NEG_INFINITY))?);
+            bias = Some(match self.spreads_mask && own[3] == 1 {
+                true => mask.add(&Tensor::zeros(call.gpu, [keys])?)?,
+                false => {
+                    ops::pad(&mask, [[0, keys - own[3]]], PadMode::Constant(f64::NEG_INFINITY))?
+                }
+            });
         }
         let lengths = inputs
             .if_given(LENGTHS, Inputs::tensor)?

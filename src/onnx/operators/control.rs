@@ -22,6 +22,9 @@ fn branch(node: &mut Node) -> Result<Operator> {
 
 /// The body takes the round's number, the condition and the carried values. It gives the
 /// condition, the carried values, and values that are stacked over the rounds.
+/// The elements of a stack after which its rounds go to the device, to spare the host's limit.
+const STACKED_ON_HOST: usize = 1 << 17;
+
 struct Loop {
     body: Graph,
     carried: usize,
@@ -62,7 +65,9 @@ impl Loop {
             let arguments = counters.into_iter().chain(carried).collect();
             let mut results = inputs.run_graph(&self.body, arguments)?;
             for (stack, value) in stacks.iter_mut().zip(results.drain(1 + self.carried..)) {
-                stack.push(value.reshaped(call, &[&[1], value.shape()].concat())?);
+                let value = value.reshaped(call, &[&[1], value.shape()].concat())?;
+                let stays = value.is_wide() || stack.len() * value.len() < STACKED_ON_HOST;
+                stack.push(if stays { value } else { value.like(value.tensor(call)?) });
             }
             carried = results.split_off(1);
             if results[0].len() != 1 || results[0].element_type().is_float() {

@@ -53,6 +53,10 @@ fn running_sums(node: &mut Node) -> Result<Operator> {
 /// Whether `positions`, with a new `axis` of `len`, are `first` plus their place along it.
 fn is_at(call: Call<'_>, positions: &Value, axis: usize, first: i64, len: usize) -> Result<Value> {
     let (before, after) = positions.shape().split_at(axis);
+    if positions.is_empty() {
+        let shape = [before, &[len], after].concat();
+        return Value::joined(call, ElementType::Bool, &[])?.reshaped(call, &shape);
+    }
     let places = integer_range(call, ElementType::I64, first, 1, len)?;
     let places = places.reshaped(call, &[&[len][..], &vec![1; after.len()]].concat())?;
     EQUAL.apply(call, &positions.reshaped(call, &[before, &[1], after].concat())?, &places)

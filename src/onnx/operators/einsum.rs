@@ -78,7 +78,10 @@ fn run(inputs: &Inputs<'_>, terms: &[Vec<u8>], result: &[u8]) -> Result<Value> {
             *known = if *known == 1 { size } else { *known };
             [1, *known].contains(&size)
         };
-        if labels.len() != value.rank() || !labels.iter().zip(value.shape()).all(agrees) {
+        // Only between inputs does a size of 1 broadcast.
+        let own = || labels.iter().zip(value.shape());
+        let is_square = || own().all(|(a, size)| own().all(|(b, other)| a != b || size == other));
+        if labels.len() != value.rank() || !is_square() || !own().all(agrees) {
             let term = String::from_utf8_lossy(term).replace('.', "...");
             return Err(call.bad_shape(format!(
                 "{:?} does not fit the term {term:?} and the inputs before it",

@@ -22,6 +22,8 @@ pub(super) const OPERATORS: &[Entry] = &[
 ];
 
 const EXACT_TERMS: usize = 256;
+/// A kernel of more than [`EXACT_TERMS`] is held once for each so many.
+const MAX_TAPS: usize = 4096;
 
 /// Where a node has its inputs.
 #[derive(Clone, Copy)]
@@ -133,25 +135,24 @@ fn product(node: &mut Node, places: Places) -> Result<Operator> {
     Ok(Operator::single(move |inputs| {
         let (call, a) = (inputs.call, places.centred(inputs, 0, BY_ROW)?);
         let b = prepared.clone().map_or_else(|| prepare(inputs), Ok)?;
-        let sums = with_vectors(&a, &b, |a, b| {
-            let ([.., depth], [.., rows, _]) = (a.shape(), b.shape()) else {
-                return ops::matmul(a, b);
-            };
-            if depth != rows {
-                return ops::matmul(a, b);
-            }
+        let result = with_vectors(&a, &b, |a, b| {
             let term = |terms: Range<usize>| {
                 let left = Strided::from(a).slice(call, a.rank() - 1, terms.clone())?;
-                ops::product(
-                    call,
-                    &left,
-                    &Strided::from(b).slice(call, b.rank() - 2, terms)?,
-                    Epilogue::default(),
-                )
+                let right = Strided::from(b).slice(call, b.rank() - 2, terms)?;
+                ops::product(call, &left, &right, Epilogue::default())
             };
-            total(call, parts(*depth, EXACT_TERMS).map(term))
+            let sums = match (a.shape(), b.shape()) {
+                ([.., depth], [.., rows, _]) if depth == rows && !a.is_empty() && !b.is_empty() => {
+                    total(call, parts(*depth, EXACT_TERMS).map(term))
+                }
+                _ => total(call, [ops::matmul(a, b)].into_iter()),
+            };
+            places.finish(inputs, sums?, [BY_ROW, BY_COLUMN])?.tensor(call)
         })?;
-        places.finish(inputs, sums, [BY_ROW, BY_COLUMN])
+        Ok(match places.has_scales {
+            true => inputs.value(RESULT_ZERO)?.like(result),
+            false => Value::on_device(ElementType::I32, result),
+        })
     }))
 }
 
@@ -169,6 +170,13 @@ impl Filters {
                 .bad_shape(format!("the weight is {:?}, which is too few axes", weight.shape())));
         };
         let (taps, mut pieces) = (sides.iter().product::<usize>(), Vec::new());
+        if weight.is_empty() {
+            return Ok(Self { depth, pieces: vec![(0..depth, weight.clone().into())] });
+        }
+        if taps > MAX_TAPS {
+            return Err(call
+                .too_large(format!("a kernel of {sides:?} is past the limit of {MAX_TAPS} taps")));
+        }
         for channels in parts(depth, (EXACT_TERMS / taps.max(1)).max(1)) {
             let piece = ops::slice(weight, 1, channels.clone())?;
             if taps <= EXACT_TERMS {

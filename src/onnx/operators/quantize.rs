@@ -48,6 +48,7 @@ impl Granularity {
         }
         match self.block {
             0 => own.reshape([wanted, &vec![1; shape.len() - axis - 1]].concat()),
+            _ if own.is_empty() => Tensor::zeros(call.gpu, [])?.cast(own.dtype()),
             block => pick_along(
                 call,
                 &own,

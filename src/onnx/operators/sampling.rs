@@ -7,6 +7,9 @@ use crate::ops::{DeformConv2d, GridSample, SampleMode, SamplePadding};
 pub(super) const OPERATORS: &[Entry] =
     &[("GridSample", 2..=2, grid_sample), ("DeformConv", 3..=5, deform_conv)];
 
+/// The samples of a volume's planes that are held at once.
+const LINE_ELEMENTS: usize = 1 << 22;
+
 fn grid_sample(node: &mut Node) -> Result<Operator> {
     use SampleMode::{Bicubic, Bilinear, Nearest};
     use SamplePadding::{Border, Reflection, Zeros};
@@ -52,11 +55,18 @@ fn in_volume(call: Call<'_>, input: &Tensor, grid: &Tensor, options: GridSample)
         grid.reshape([images, 1, count, 3])?,
         input.reshape([images, channels * depth, height, width])?,
     );
-    let lines = ops::grid_sample(&stacked, &ops::slice(&grid, 3, ..2)?, options)?;
-    let lines =
-        ops::permute(&lines, [0, 3, 2, 1])?.reshape([images * count, channels, 1, depth])?;
-    let along = ops::pad(&ops::slice(&grid, 3, 2..)?, [[0, 1]], ops::PadMode::Constant(0.0))?;
-    let samples = ops::grid_sample(&lines, &along.reshape([images * count, 1, 1, 2])?, options)?;
+    let part = |first: usize, count: usize| {
+        let grid = ops::slice(&grid, 2, first..first + count)?;
+        let lines = ops::grid_sample(&stacked, &ops::slice(&grid, 3, ..2)?, options)?;
+        let lines =
+            ops::permute(&lines, [0, 3, 2, 1])?.reshape([images * count, channels, 1, depth])?;
+        let along = ops::pad(&ops::slice(&grid, 3, 2..)?, [[0, 1]], ops::PadMode::Constant(0.0))?;
+        ops::grid_sample(&lines, &along.reshape([images * count, 1, 1, 2])?, options)?
+            .reshape([images, count, channels])
+    };
+    let most = (LINE_ELEMENTS / (images * channels * depth).max(1)).max(1);
+    let parts = (0..count.max(1)).step_by(most).map(|first| part(first, most.min(count - first)));
+    let samples = ops::concat(parts.collect::<Result<Vec<_>>>()?, 1)?;
     ops::permute(&samples.reshape([images, planes, rows, columns, channels])?, [0, 4, 1, 2, 3])
 }
 

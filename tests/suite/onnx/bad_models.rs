@@ -21,15 +21,15 @@ fn one_error_lists_every_unsupported_operator_before_any_work() {
     let branch = || Graph::new().node("z = Det x").output("z", FLOAT);
     // Loading this weight would fail first, if loading came first.
     let graph = (with_x().constant(tensor("broken", FLOAT, &[5])).node("a = Add x broken"))
-        .node("b = LSTM a")
+        .node("b = DFT a")
         .node(Node(node("c = Relu b").0.bytes(7, "com.example")))
         .node(node("y = If c").graph("then_branch", branch()).graph("else_branch", branch()));
-    let words = ["Det (2×), LSTM (1×), com.example::Relu (1×)"];
+    let words = ["DFT (1×), Det (2×), com.example::Relu (1×)"];
     let Error::Unsupported { operators, .. } = refusal(load(graph.output("y", FLOAT)), &words)
     else {
         panic!("another kind of error")
     };
-    assert_eq!(operators, ["Det", "LSTM", "com.example::Relu"]);
+    assert_eq!(operators, ["DFT", "Det", "com.example::Relu"]);
 }
 
 #[test]
@@ -46,11 +46,19 @@ fn an_attribute_that_is_not_read_is_an_error() {
 }
 
 #[test]
-fn old_opsets_and_other_element_types_are_refused() {
-    let old = from_x_to_y("y = Relu x").model_of_opset(10).0;
-    assert_refused!(Model::from_bytes(gpu(), &old), Unsupported, ["opset 10", "11 or later"]);
-    assert_refused!(load(from_x_to_y(node("y = Cast x").int("to", 11))), Unsupported, ["double"]);
+fn operators_types_and_an_old_opset_are_refused_together() {
+    let graph = from_x_to_y("y = Det z").node(node("z = Cast x").int("to", 14));
+    let old = Model::from_bytes(gpu(), &graph.model_of_opset(6).0);
+    assert_refused!(old, Unsupported, ["Det", "complex", "opset 6", "7 or later"]);
     assert_refused!(load(Graph::new().input("x", 8, &[]).output("x", 8)), Unsupported, ["string"]);
+}
+
+#[test]
+fn onnxruntime_s_own_forms_and_a_checkpoint_are_recognised() {
+    let fused = from_x_to_y(Node(node("y = QLinearAdd x").0.bytes(7, "com.microsoft")));
+    assert_refused!(load(fused), Unsupported, ["onnxruntime", "original", "QDQ"]);
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/nn/version-1.safetensors");
+    assert_refused!(Model::open(gpu(), path), Model, ["checkpoint", "not an ONNX model"]);
 }
 
 #[test]

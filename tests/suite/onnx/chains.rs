@@ -96,3 +96,13 @@ fn an_error_in_a_chain_names_its_own_node() {
     let result = fused(&Nodes("n = Neg a; s = Add n b; y = Exp s"), &random(&[&[3], &[4]]));
     assert_refused!(result, Shape, ["Add", "[3]", "[4]"]);
 }
+
+#[test]
+fn a_number_on_the_host_joins_a_chain_of_one_element() {
+    let inputs = random(&[&[1], &[1]]);
+    let model = Nodes("s = Add a b; y = Mul s 3").load(gpu(), &inputs).unwrap();
+    let mut given = uploaded(gpu(), &inputs);
+    given[1].1 = super::floats(&inputs["b"]);
+    let want = inputs["a"].zip(&inputs["b"], |a, b| 3.0 * (a + b));
+    want.assert_close(&run(&model, &given).unwrap()["y"], "y");
+}

@@ -2,8 +2,8 @@
 
 use inbounds::onnx::{Scalar, Value};
 
-use super::builder::{FLOAT, Graph, INT64};
-use super::{load, on_device, read, vector};
+use super::builder::{FLOAT, Graph, INT32, INT64, node};
+use super::{load, on_device, read, run_node, vector};
 use crate::support::{assert_refused, gpu};
 
 /// `y` from `a` and `b` by `nodes`: first with the inputs on the host, and then on the device.
@@ -60,9 +60,9 @@ fn a_power_of_an_integer_keeps_all_its_digits() {
     for got in powers(&cases) {
         assert_eq!(got.unwrap(), want);
     }
-    let [on_host, on_device] = powers(&[(9, 19.5)]);
-    assert_eq!(on_host.unwrap(), [3i64.pow(39)]);
-    assert_refused!(on_device, InvalidData, ["9 to the power of 19.5"]);
+    for got in powers(&[(9, 19.5), (24_999_999, 0.5)]) {
+        assert_eq!(got.unwrap(), [3i64.pow(39), 4999]);
+    }
     for case in [(-4, 0.5), (0, -1.0), (2, 63.0), (2, 70.5)] {
         for got in powers(&[case]) {
             assert_refused!(got, InvalidData, ["Pow"]);
@@ -91,4 +91,22 @@ fn a_base_past_32_bits_may_have_many_exponents() {
     let model = load(graph.node("y = Pow base x").output("y", INT64)).unwrap();
     let outputs = model.run([("x", vector(&[0.5f32; 5000]))]).unwrap();
     assert_eq!(read::<i64>(&outputs, "y"), [100_000; 5000]);
+}
+
+#[test]
+fn a_product_of_bytes_sums_past_the_digits_of_f32() {
+    const TERMS: usize = 3001;
+    let bytes = |step: usize| Vec::from_iter((0..TERMS).map(|at| 255 - (at * step % 7) as u8));
+    let (a, b) = (bytes(1), bytes(3));
+    let want: i32 = a.iter().zip(&b).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum();
+    assert_ne!(want as f32 as i32, want);
+    for (op, shapes) in [
+        ("MatMulInteger", [&[1, TERMS][..], &[TERMS, 1]]),
+        ("ConvInteger", [&[1, TERMS, 1, 1], &[1, TERMS, 1, 1]]),
+    ] {
+        let inputs = [(shapes[0], &a), (shapes[1], &b)]
+            .map(|(shape, bytes)| Value::from_slice(shape, bytes).unwrap());
+        let y = run_node(node(&format!("y = {op} a b")), &inputs, INT32).unwrap();
+        assert_eq!(y.values, [f64::from(want)], "{op}");
+    }
 }

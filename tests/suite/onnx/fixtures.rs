@@ -9,7 +9,18 @@ use inbounds::onnx::{ElementType, Model, Value};
 use super::on_device;
 use crate::support::{gpu, gpus};
 
-pub const NAMES: [&str; 6] = ["forms-11", "forms-18", "convolutions", "detector", "half", "blocks"];
+pub const NAMES: [&str; 10] = [
+    "forms-11",
+    "forms-18",
+    "convolutions",
+    "detector",
+    "half",
+    "blocks",
+    "forms-9",
+    "quantized",
+    "recurrent",
+    "transformer",
+];
 
 fn path(name: &str, extension: &str) -> PathBuf {
     let folder = match name {

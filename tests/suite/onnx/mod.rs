@@ -3,22 +3,27 @@
 mod bad_models;
 mod chains;
 mod control;
+mod corners;
 mod exact;
 mod external;
 mod fixtures;
 mod folded_scales;
+mod functions_of_floats;
 mod fused_attention;
 mod fused_norms;
 mod fused_products;
 mod fusion;
+mod host_memory;
 mod indexing;
 mod joins;
+mod loading;
 mod norms;
 mod plans;
 mod regions;
 mod running;
 mod script;
 mod unfused;
+mod wide;
 mod windows;
 
 use inbounds::onnx::{ElementType, Model, Outputs, Scalar, Value};

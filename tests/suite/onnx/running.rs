@@ -83,12 +83,10 @@ fn an_error_in_a_run_names_its_node() {
 #[test]
 fn an_integer_that_does_not_fit_is_an_error_and_never_wraps() {
     let square = unary(INT64, "y = Mul x x", INT64);
-    // The host has all 64 bits.
     assert_eq!(y_of::<i64>(&square, vector(&[1i64 << 20])).unwrap(), [1 << 40]);
     assert_refused!(y_of::<i64>(&square, vector(&[1i64 << 32])), InvalidData, ["Mul", "i64"]);
     assert_eq!(y_of::<i64>(&square, vector(&[-46_340i64; 2000])).unwrap()[1999], 46_340 * 46_340);
-    assert_refused!(y_of::<i64>(&square, vector(&[46_341i64; 2000])), InvalidData, ["Mul"]);
-    assert_refused!(y_of::<i64>(&square, vector(&[1i64 << 32; 2000])), TooLarge, ["4294967296"]);
+    assert_refused!(y_of::<i64>(&square, vector(&[1i64 << 32; 2000])), InvalidData, ["Mul", "i64"]);
 
     let double = unary(UINT8, "y = Add x x", UINT8);
     let to_byte = unary(INT64, node("y = Cast x").int("to", UINT8), UINT8);

@@ -100,16 +100,12 @@ impl Options {
                 );
                 Value::from_slice(shape, &Vec::from_iter(bytes.map(|pair| pair.1)).repeat(copies))
             }
-            ElementType::F32 => {
+            ElementType::F32 | ElementType::F64 => {
                 Value::from_slice(shape, &self.normalise(&layout, bytes)?.repeat(copies))
             }
             ElementType::F16 => {
                 let halves = self.normalise(&layout, bytes)?.into_iter().map(f16::from_f32);
                 Value::from_slice(shape, &Vec::from_iter(halves).repeat(copies))
-            }
-            ElementType::F64 => {
-                let doubles = self.normalise(&layout, bytes)?.into_iter().map(f64::from);
-                Value::from_slice(shape, &Vec::from_iter(doubles).repeat(copies))
             }
             _ => bail!("--image gives floats or u8, but the input is {port}; use --inputs"),
         };

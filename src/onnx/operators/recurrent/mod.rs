@@ -162,6 +162,13 @@ impl Layer {
             outputs.push(output);
             states = next;
         }
+        if let Some(lengths) = &lengths {
+            // As in onnxruntime, an empty sequence ends in zeros.
+            let has_steps = ops::compare(lengths, Comparison::Greater, 0)?;
+            for state in &mut states {
+                *state = ops::select(&has_steps, &*state, 0.0)?;
+            }
+        }
         if is_backwards {
             outputs.reverse();
         }

@@ -4,6 +4,7 @@ mod convolution;
 #[cfg(feature = "onnx")]
 mod onnx;
 mod regions;
+mod sampling;
 mod tensors;
 mod training;
 
@@ -32,6 +33,7 @@ pub const REST: &[Check] = &[
     ("pools", tensors::pools),
     ("indexing", tensors::indexing),
     ("resizing", tensors::resizing),
+    ("sampling", sampling::midway),
     ("dense_crf", tensors::dense_crf),
     ("custom kernels", tensors::custom),
     ("rotated boxes", regions::rotated),
