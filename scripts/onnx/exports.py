@@ -121,6 +121,14 @@ class DetrOutputs(torch.nn.Module):
         return found.class_queries_logits, found.masks_queries_logits
 
 
+class PooledQueries(DetrOutputs):
+    """Each class's best logit and mean box, since rounding decides the order of tied queries."""
+
+    def forward(self, image: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        logits, boxes = super().forward(image)
+        return logits.amax(1), logits.transpose(1, 2).softmax(2) @ boxes
+
+
 def write_detr(
     model: torch.nn.Module, dynamo: bool, dynamic: bool, path: Path, photo: torch.Tensor
 ) -> None:
@@ -158,7 +166,7 @@ def write_rt_detr(path: Path, photo: torch.Tensor) -> None:
         num_labels=80,
         freeze_backbone_batch_norms=False,
     )
-    model = DetrOutputs(transformers.RTDetrForObjectDetection(config))
+    model = PooledQueries(transformers.RTDetrForObjectDetection(config))
     calibrate(model, lambda: model(with_flips(photo)))
     write_detr(model, False, False, path, photo)
 

@@ -21,6 +21,8 @@ DECODER = {"d_model": 32, "decoder_layers": 2, "decoder_attention_heads": 4, "nu
 DECODER |= {"decoder_ffn_dim": 64, "num_labels": 5}
 ENCODER = {"encoder_layers": 1, "encoder_attention_heads": 4, "encoder_ffn_dim": 64}
 HYBRID = ENCODER | {"encoder_hidden_dim": 32, "decoder_in_channels": [32, 32, 32]}
+# Frozen norms cannot be calibrated. The signal then fades, until rounding decides the result.
+HYBRID |= {"freeze_backbone_batch_norms": False}
 HGNET = {
     "stem_channels": [3, 16, 16],
     "stage_in_channels": [16, 16, 32, 48],

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime
+from fixture_families import OLD_FORMS, QUANTIZED, RECURRENT, TRANSFORMER
 from safetensors.numpy import save_file
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -160,7 +161,8 @@ def normal(*shape: int) -> np.ndarray:
 
 def write(name: str, opset: int, text: str, weights: Tensors, cases: dict[str, Tensors]) -> None:
     """The keys of `cases` are prefixes for the groups `inputs` and `outputs`."""
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : {opset}]>{text}')
+    imports = f'"" : {opset}' + (', "own" : 1' if "own." in text else "")
+    model = onnx.parser.parse_model(f"<ir_version: 8, opset_import: [{imports}]>{text}")
     model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in weights.items())
     folder = DOCTOR if name in ("convolutions", "detector") else FIXTURES
     (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
@@ -199,6 +201,28 @@ def main() -> None:
     weights = {"stem": normal(4, 2, 3, 3), "inner": normal(2, 2, 3, 3), "head": normal(1, 8, 1, 1)}
     weights = {name: value / 3 for name, value in weights.items()}
     write("blocks", 17, BLOCKS, weights, {"": {"image": normal(2, 2, 6, 10)}})
+
+    write("forms-9", 9, OLD_FORMS, {}, {"": {"x": normal(1, 2, 3, 5)}})
+
+    weights = {
+        "kernel": rng.integers(90, 150, (3, 4, 3, 3), np.uint8),
+        "matrix": rng.integers(90, 150, (6, 7), np.uint8),
+        "signed": rng.integers(-128, 128, (3, 4, 1, 1), np.int8),
+        "bias": rng.integers(-500, 500, 3, np.int32),
+    }
+    write("quantized", 17, QUANTIZED, weights, {"": {"x": normal(1, 4, 5, 6)}})
+
+    weights = {}
+    for gates, directions in ((1, 1), (3, 1), (4, 2)):
+        weights[f"w{gates}"] = normal(directions, 5 * gates, 3)
+        weights[f"r{gates}"] = normal(directions, 5 * gates, 5) / 2
+    weights |= {"b3": normal(1, 30), "b4": normal(2, 40)}
+    sequences = {"x": normal(3, 2, 3), "lengths": np.array([3, 2], np.int32)}
+    write("recurrent", 17, RECURRENT, weights, {"": sequences})
+
+    tokens = {"x": normal(1, 2, 3, 4), "grid": normal(1, 3, 5, 2) / 2}
+    tokens["labels"] = np.array([3, 0, -1, 9, 2])
+    write("transformer", 23, TRANSFORMER, {"gain": normal(4)}, {"": tokens})
 
 
 if __name__ == "__main__":
