@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import onnx
 import onnxruntime
+from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 Choice = TypeVar("Choice")
@@ -59,7 +60,7 @@ class Draw:
         )
         return self.pick(small, small, near_the_limit, near_the_limit, self.pick([1], [0, 3]))
 
-    def array(self, dtype: Any, shape: Shape) -> np.ndarray:
+    def array(self, dtype: DTypeLike, shape: Shape) -> np.ndarray:
         kind = np.dtype(dtype).kind
         if kind == "b":
             return np.asarray(self.random.random(shape) < 0.5)
@@ -77,12 +78,12 @@ class Builder:
         self.weights: dict[str, np.ndarray] = {}
         self.values: list[Value] = []
 
-    def constant(self, array: Any, dtype: Any = np.int64) -> Value:
+    def constant(self, array: ArrayLike, dtype: DTypeLike = np.int64) -> Value:
         value = Value(f"c{len(self.weights)}", np.asarray(array, dtype))
         self.weights[value.name] = value.array
         return value
 
-    def new(self, dtype: Any, shape: Shape, constant_share: float = 0.3) -> Value:
+    def new(self, dtype: DTypeLike, shape: Shape, constant_share: float = 0.3) -> Value:
         array = self.draw.array(dtype, shape)
         if self.draw.chance(constant_share):
             return self.constant(array, dtype)
@@ -90,7 +91,7 @@ class Builder:
         self.inputs[name] = array
         return Value(name, array)
 
-    def value(self, dtype: Any, suits: Callable[[Shape], bool] = lambda _: True) -> Value:
+    def value(self, dtype: DTypeLike, suits: Callable[[Shape], bool] = lambda _: True) -> Value:
         """Mostly the latest result that suits, so that chains form."""
         usable = [own for own in self.values if own.array.dtype == dtype and not own.is_disputed]
         if (found := [own for own in usable if suits(own.shape)]) and self.draw.chance(0.9):
@@ -100,7 +101,7 @@ class Builder:
                 return self.new(dtype, shape, 0.15)
         raise Unsuitable
 
-    def beside(self, value: Value, dtype: Any = None) -> Value:
+    def beside(self, value: Value, dtype: DTypeLike | None = None) -> Value:
         """Another operand, which broadcasts to `value`."""
         dtype = dtype or value.array.dtype
         if self.draw.chance(0.4):
@@ -108,7 +109,7 @@ class Builder:
         shape = [self.draw.pick(1, size) for size in value.shape]
         return self.new(dtype, shape[self.draw.between(0, len(shape)) :], 0.5)
 
-    def node(self, op: str, *inputs: Value | None, outputs: int = 1, **attributes: Any) -> Value:
+    def node(self, op: str, *inputs: Value | None, outputs: int = 1, **attributes: object) -> Value:
         """Adds the node if onnxruntime gives it a tame result, and returns its first."""
         given = [value for value in inputs if value]
         names = [f"v{len(self.nodes)}_{number}" for number in range(outputs)]

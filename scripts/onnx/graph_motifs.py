@@ -1,7 +1,6 @@
 """The runs of nodes that random graphs are made of."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from graph_builder import Builder, Value
@@ -127,7 +126,7 @@ def join(g: Builder) -> None:
     x, axis, _ = with_axis(g)
     others = np.delete(x.shape, axis).tolist()
 
-    def fits(shape: Any) -> bool:
+    def fits(shape: Sequence[int]) -> bool:
         return len(shape) == len(x.shape) and np.delete(shape, axis).tolist() == others
 
     parts = [g.value(x.array.dtype, fits) if g.draw.chance(0.7) else x for _ in range(2)]

@@ -1,4 +1,4 @@
-"""Exports the DETR family by both of PyTorch's exporters, with fixed and dynamic sizes, for check.py.
+"""Exports the DETR family for check.py: by both of PyTorch's exporters, at fixed and dynamic sizes.
 
 Each is shrunk, and has seeded random weights. The folders are as make_models.py writes them.
 """

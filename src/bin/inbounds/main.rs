@@ -23,7 +23,7 @@ enum Command {
     Replay(replay::Arguments),
     /// Run an ONNX model
     #[cfg(feature = "onnx")]
-    Run(run::Arguments),
+    Run(Box<run::Arguments>),
 }
 
 fn main() -> ExitCode {
