@@ -25,7 +25,7 @@ fn a_convolution_at_a_pyramids_finest_level_takes_less_memory_than_its_columns()
     let mut data = layer.data(&mut Random::new(2), map);
     // One filter has a gradient, so that the definition needs no other.
     let (pixels, terms) = (100 * 168, 256 * 9);
-    let is_first = |at: usize| at / pixels % 256 == 0;
+    let is_first = |at: usize| (at / pixels).is_multiple_of(256);
     (data[5].values.iter_mut().enumerate()).for_each(|(at, own)| *own *= f64::from(is_first(at)));
     let got = passes(&gpu, &data, |t| layer.forward(t));
 
