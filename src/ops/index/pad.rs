@@ -89,7 +89,12 @@ pub(crate) fn pad_or_cut(
         return strided_slice(call, input, kept);
     }
     let before = |axis: usize| amounts[axis][0].clamp(0, shape[axis] as i64);
-    if constant.is_none() && !is_empty {
+    if constant.is_none() {
+        if is_empty {
+            // The same kernel, with no table for an axis that may be huge.
+            let nothing = tabulate(call, 0, DType::I32, |_| 0)?;
+            return pick_along(call, input, old.len() - 1, nothing)?.reshape(shape);
+        }
         // The budget refuses a huge result before any work is done for it.
         drop(call.output(&shape, input.dtype())?);
         // Those that shrink go first, so no step is larger than both the input and the result.
