@@ -42,7 +42,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if index >= len(p.images) {
         return;
     }
-    var own = Sample(p.images.start + index, group, query, taps.start);
+    let first = Sample(p.images.start + index, group, query, taps.start);
     // Channels past the end repeat the last one.
     let last = p.channels.end - 1u;
     let step = channel_step(p.map);
@@ -55,7 +55,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var number = 0u;
     // A software driver would run a loop that tests first once more.
     if count > 0u { loop {
-        own.tap = taps.start + number / PARTS;
+        let own = Sample(first.image, group, query, taps.start + number / PARTS);
         let square = patch_of(own, number % PARTS);
         let cells = patch_cells(anchor_of(square));
         let held = clamp(cells, vec4(p.cells.start), vec4(p.cells.end - 1u));
@@ -74,7 +74,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         }
     } }
 
-    let to = value_at(p.values, own);
+    let to = value_at(p.values, first);
     let value_step = channel_step(p.values);
     if p.first == 0u {
 {% for c in range(held) %}

@@ -119,9 +119,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let sorted = at3(p.order, image, group, 0u);
     let unsorted = at3(p.shares, image, group, 0u);
     let first_entry = map_number(image, group) * block.entries;
-    var number = 0u;
-    // A software driver would run a loop that tests first once more.
-    if count > 0u { loop {
+    for (var number = 0u; number < count; number++) {
 {% if into == "runs" %}
         let entry = order[sorted + RUN * place + number] - first_entry;
         let share = shares[unsorted + entry];
@@ -140,11 +138,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% for c in range(held) %}
         sum{{ c }} += share * select(Sum(), Sum(values[at + channel{{ c }} * value_step]), has_share);
 {% endfor %}
-        continuing {
-            number++;
-            break if number >= count;
-        }
-    } }
+    }
 
 {% if into == "runs" %}
 {% for c in range(held) %}
@@ -152,17 +146,13 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endfor %}
 {% else %}
     let run_cuts = running_sums(run_counts);
-    number = 0u;
-    if run_cuts.w > 0u { loop {
+    // A software driver would run even a loop of no rounds once.
+    if run_cuts.w > 0u { for (var number = 0u; number < run_cuts.w; number++) {
         let found = locate(number, run_cuts, first_run + run_counts - run_cuts);
         let at = at4(p.runs, image, group, found.x, found.y);
 {% for c in range(held) %}
         sum{{ c }} += runs[at + 4u * channel{{ c }}];
 {% endfor %}
-        continuing {
-            number++;
-            break if number >= run_cuts.w;
-        }
     } }
 
     let at = cells_at(p.gradient, Sample(image, group, 0u, 0u), vec4(place)).x;
