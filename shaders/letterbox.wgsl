@@ -3,26 +3,41 @@ struct Params {
     columns: Span,
     frame: Window,
     output: Window,
+{% if has_levels %}
+    levels: Window,
+{% endif %}
     // Pairs are a height and a width. The frame is resized to `content`, which starts at `origin`.
     size: vec2<u32>,
+    // Where the frame starts in its buffer.
+    corner: vec2<u32>,
     content: vec2<u32>,
     origin: vec2<u32>,
     pixel_bytes: u32,
     // Where red, green and blue lie in a pixel.
     channels: vec3<u32>,
-    // The next three are in the frame's units, 0 to 255.
+    // This and the mean are in the frame's units, 0 to 255.
     fill: vec3<f32>,
+{% if has_levels %}
+    // The triangle filter's half width, in the frame's pixels, and that rounded up.
+    radius: vec2<f32>,
+    reach: vec2<u32>,
+    step: vec2<u32>,
+    is_grey: u32,
+{% else %}
     mean: vec3<f32>,
     inverse_std: vec3<f32>,
+{% endif %}
 }
 
 @group(0) @binding(0) var<storage, read> frame: array<u32>;
 @group(0) @binding(1) var<storage, read_write> output: array<f32>;
+{% if has_levels %}
+@group(0) @binding(2) var<storage, read> levels: array<f32>;
+{% endif %}
 
-// The two pixels that a position lies between, and the weight of the second.
+// A position between the pixels `next - 1` and `next`, and the weight of the second.
 struct Taps {
-    low: u32,
-    high: u32,
+    next: u32,
     weight: f32,
 }
 
@@ -30,10 +45,10 @@ struct Taps {
 // which stay exact where an f32 would not. The host's `taps` must agree with it.
 fn taps(i: u32, size: u32, content: u32) -> Taps {
     let whole = size / content;
-    let numerator = (whole + 1u) * content + (2u * i + 1u) * (size % content);
-    let next = i * whole + numerator / (2u * content);
-    let weight = f32(numerator % (2u * content)) / f32(2u * content);
-    return Taps(max(next, 1u) - 1u, min(next, size - 1u), weight);
+    let rest = size % content;
+    let numerator = (whole + 1u) * content + 2u * (i * rest % content) + rest;
+    let next = i * whole + i * rest / content + numerator / (2u * content);
+    return Taps(next, f32(numerator % (2u * content)) / f32(2u * content));
 }
 
 fn byte(row: u32, index: u32) -> f32 {
@@ -41,13 +56,41 @@ fn byte(row: u32, index: u32) -> f32 {
 }
 
 fn pixel(row: u32, column: u32) -> vec3<f32> {
-    let at = column * p.pixel_bytes + p.channels;
-    return vec3(byte(row, at.x), byte(row, at.y), byte(row, at.z));
+    let line = p.corner.x + row;
+    let at = (p.corner.y + column) * p.pixel_bytes + p.channels;
+    return vec3(byte(line, at.x), byte(line, at.y), byte(line, at.z));
 }
 
 fn along_row(row: u32, x: Taps) -> vec3<f32> {
-    return mix(pixel(row, x.low), pixel(row, x.high), x.weight);
+    return mix(pixel(row, max(x.next, 1u) - 1u), pixel(row, min(x.next, p.size.y - 1u)), x.weight);
 }
+
+fn bilinear(y: Taps, x: Taps) -> vec3<f32> {
+    let above = along_row(max(y.next, 1u) - 1u, x);
+    return mix(above, along_row(min(y.next, p.size.x - 1u), x), y.weight);
+}
+
+{% if has_levels %}
+fn triangle(index: u32, centre: Taps, radius: f32) -> f32 {
+    return max(1.0 - abs(f32(i32(index + 1u - centre.next)) - centre.weight) / radius, 0.0);
+}
+
+// Pixels beyond the frame do not count.
+fn smoothed(y: Taps, x: Taps) -> vec3<f32> {
+    let next = vec2(y.next, x.next);
+    let first = max(next, p.reach) - p.reach;
+    let end = min(next + p.reach, p.size);
+    var sum = vec4(0.0);
+    for (var row = first.x; row < end.x; row += p.step.x) {
+        var line = vec4(0.0);
+        for (var column = first.y; column < end.y; column += p.step.y) {
+            line += triangle(column, x, p.radius.y) * vec4(pixel(row, column), 1.0);
+        }
+        sum += triangle(row, y, p.radius.x) * line;
+    }
+    return sum.xyz / sum.w;
+}
+{% endif %}
 
 // One invocation computes the three channels of one output pixel.
 @compute @workgroup_size(128)
@@ -64,9 +107,30 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if all(cell < p.content) {
         let y = taps(cell.x, p.size.x, p.content.x);
         let x = taps(cell.y, p.size.y, p.content.y);
-        colour = mix(along_row(y.low, x), along_row(y.high, x), y.weight);
+{% if has_levels %}
+        if any(p.reach > vec2(1u)) {
+            colour = smoothed(y, x);
+        } else {
+            colour = bilinear(y, x);
+        }
+{% else %}
+        colour = bilinear(y, x);
+{% endif %}
     }
+{% if has_levels %}
+    var level = min(vec3<u32>(colour + 0.5), vec3(255u));
+    if p.is_grey != 0u {
+        // As in Pillow and OpenCV.
+        level = vec3((299u * level.x + 587u * level.y + 114u * level.z + 500u) / 1000u);
+    }
+    let value = vec3(
+        levels[at2(p.levels, 0u, level.x)],
+        levels[at2(p.levels, 1u, level.y)],
+        levels[at2(p.levels, 2u, level.z)],
+    );
+{% else %}
     let value = (colour - p.mean) * p.inverse_std;
+{% endif %}
     output[at3(p.output, 0u, row, column)] = value.r;
     output[at3(p.output, 1u, row, column)] = value.g;
     output[at3(p.output, 2u, row, column)] = value.b;

@@ -16,7 +16,7 @@
 //!
 //! [`nn`] trains models, and [`detection`] has anchors, matching and proposals. [`frame`] turns
 //! video frames into tensors, and [`custom`] runs your own WGSL. With the feature `onnx`, the
-//! module of that name runs ONNX models.
+//! module of that name runs ONNX models, and with `vision`, that one finds objects in photos.
 
 pub mod custom;
 pub mod detection;
@@ -39,6 +39,8 @@ mod sync;
 mod tensor;
 #[doc(hidden)]
 pub mod variants;
+#[cfg(feature = "vision")]
+pub mod vision;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu_31;
 

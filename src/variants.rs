@@ -25,7 +25,8 @@ impl Variant {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = Kernel> {
-    let bytes = [crate::frame::letterbox_kernel(), crate::tensor::widen_kernel()];
+    let frames = [false, true].map(crate::frame::letterbox_kernel);
+    let bytes = frames.into_iter().chain([crate::tensor::widen_kernel()]);
     let operators = crate::ops::kernels().into_iter().chain(crate::detection::kernels());
     #[cfg(feature = "onnx")]
     let operators = operators.chain(crate::onnx::kernels());

@@ -20,10 +20,9 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use image::RgbImage;
 use inbounds::Gpu;
+use inbounds::vision::{Canvas, Photo, PictureFile};
 
 use boxes::Corners;
-use common::draw::{self, Canvas};
-use common::output::PictureFile;
 use common::{notice, photo};
 use scene::{Pooling, Region, Scene};
 
@@ -80,9 +79,10 @@ fn run(arguments: &Arguments, stdout: &mut impl Write) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
         printed => printed.context("cannot write to standard output")?,
     }
-    let mut canvas = Canvas::new(photo);
+    let mut canvas = Canvas::new(&photo::from_image(photo)?)?;
     for (index, region) in regions.iter().enumerate() {
-        canvas.labelled_box(region.corners, &label(region), draw::colour(index));
+        canvas.rectangle(region.corners, Canvas::colour(index));
+        canvas.label(region.corners, &label(region), Canvas::colour(index));
     }
     picture_file.save(&canvas.finish())?;
     notice!("drew the boxes into {}", picture_file.path().display());
@@ -102,10 +102,11 @@ impl Arguments {
     }
 
     fn photo_and_boxes(&self) -> Result<(RgbImage, Vec<Corners>)> {
+        let astronaut = || Photo::from_bytes(ASTRONAUT).map(photo::to_image);
         let (photo, boxes) = match &self.photo {
             Some(path) => (photo::open(path)?, &self.boxes[..]),
-            None if self.boxes.is_empty() => (photo::decode(ASTRONAUT)?, &ASTRONAUT_BOXES[..]),
-            None => (photo::decode(ASTRONAUT)?, &self.boxes[..]),
+            None if self.boxes.is_empty() => (astronaut()?, &ASTRONAUT_BOXES[..]),
+            None => (astronaut()?, &self.boxes[..]),
         };
         let boxes = boxes.iter().map(|&corners| boxes::clip(corners, photo.dimensions()));
         let boxes = boxes.collect::<Result<_>>()?;

@@ -2,7 +2,6 @@
 
 #![allow(dead_code, reason = "each example uses a part")]
 
-pub mod draw;
 pub mod hub;
 pub mod output;
 pub mod photo;

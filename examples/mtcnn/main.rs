@@ -22,10 +22,10 @@ use std::sync::{RwLock, mpsc};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use image::RgbImage;
+use inbounds::vision::PictureFile;
 use inbounds::{Error, Gpu};
 
 use cascade::{Face, Mtcnn};
-use common::output::{PictureFile, picture_files};
 use common::{notice, photo};
 
 const WHERE_TO_GET_WEIGHTS: &str = "--weights must name a folder that holds det1.caffemodel, \
@@ -78,8 +78,10 @@ fn run(
     ensure!(!photos.is_empty(), "name at least one photo");
     let gpu = open_gpu()?;
     let mtcnn = Mtcnn::open(&gpu, weights)?;
-    let pictures =
-        out.as_ref().map(|folder| picture_files(folder, photos, ".faces.png")).transpose()?;
+    let pictures = out
+        .as_ref()
+        .map(|folder| PictureFile::for_each(folder, photos, ".faces.png"))
+        .transpose()?;
     let work = Work { mtcnn, photos, pictures, device: RwLock::new(()) };
 
     let mut failures = 0;
@@ -118,7 +120,7 @@ impl Work<'_> {
         let photo = photo::open(path)?;
         let faces = self.detect(&photo).with_context(|| path.display().to_string())?;
         if let Some(pictures) = &self.pictures {
-            pictures[index].save(&report::picture(photo, &faces))?;
+            pictures[index].save(&report::picture(photo, &faces)?)?;
         }
         Ok(faces)
     }

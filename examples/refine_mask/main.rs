@@ -17,9 +17,9 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use inbounds::ops::{self, RefineMask, RoughMask};
+use inbounds::vision::PictureFile;
 use inbounds::{Gpu, Tensor};
 
-use common::output::PictureFile;
 use common::{notice, photo};
 use rough::{Rough, UNKNOWN};
 

@@ -5,8 +5,9 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Span};
 use crate::ops::Size2d;
 use crate::{DType, Result, Tensor};
 
-/// The shader's exact positions take twice the square of a side in 31 bits.
 const MAX_SIDE: usize = 1 << 15;
+/// The most pixels along an axis that a smoothed cell weighs. Of more, it takes every n-th.
+const MOST_TAPS: usize = 128;
 
 /// Options for [`Frame::letterbox`].
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,6 +35,11 @@ impl Letterbox {
     pub fn normalize(self, mean: [f32; 3], std: [f32; 3]) -> Self {
         Self { mean, std, ..self }
     }
+
+    /// The mean and the inverse of the deviation, for pixels from 0 to 255.
+    fn in_levels(self) -> ([f32; 3], [f32; 3]) {
+        (self.mean.map(|mean| 255.0 * mean), self.std.map(|std| 1.0 / (255.0 * std)))
+    }
 }
 
 /// Where a frame lies in its letterboxed tensor.
@@ -42,11 +48,30 @@ pub struct Placement {
     // Each is a height and a width.
     frame: [usize; 2],
     content: [usize; 2],
-    origin: [usize; 2],
+    /// Negative where the output is cut from the content.
+    origin: [isize; 2],
+}
+
+/// What a whole-numbered pixel becomes, as if the resized frame had been stored in bytes first.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "vision"), allow(dead_code))]
+pub(crate) struct Levels<'a> {
+    /// `[3, 256]`: each output channel's value for each level.
+    pub table: &'a Tensor,
+    pub is_bgr: bool,
+    /// Every channel gets the luma.
+    pub is_grey: bool,
+    /// Antialiases what shrinks, as Pillow's bilinear filter does.
+    pub is_smooth: bool,
 }
 
 impl Placement {
-    fn new(frame: [usize; 2], output: [usize; 2]) -> Self {
+    /// A `frame` that is resized to `content`, of at most 65,535 a side, and put at `origin`.
+    pub(crate) fn at(frame: [usize; 2], content: [usize; 2], origin: [isize; 2]) -> Self {
+        Self { frame, content, origin }
+    }
+
+    fn centred(frame: [usize; 2], output: [usize; 2]) -> Self {
         let ([height, width], [rows, columns]) =
             (frame.map(|side| side as u64), output.map(|side| side as u64));
         // The scale, as a fraction, at which the frame just fits.
@@ -54,12 +79,12 @@ impl Placement {
             if rows * width <= columns * height { (rows, height) } else { (columns, width) };
         let content = [height, width].map(|side| ((2 * side * to + from) / (2 * from)).max(1));
         let content = content.map(|side| side as usize);
-        Self { frame, content, origin: [0, 1].map(|axis| (output[axis] - content[axis]) / 2) }
+        Self::at(frame, content, [0, 1].map(|axis| (output[axis] - content[axis]) as isize / 2))
     }
 
     /// The part of the tensor that the frame covers, as `[x1, y1, x2, y2]`. The rest is bars.
     pub fn content(&self) -> [usize; 4] {
-        let ([top, left], [height, width]) = (self.origin, self.content);
+        let ([top, left], [height, width]) = (self.origin.map(|at| at as usize), self.content);
         [left, top, left + width, top + height]
     }
 
@@ -81,8 +106,9 @@ impl Placement {
         [x1, y1, x2, y2]
     }
 
-    /// The frame's pixels that the output's `cells` along `axis` are made from.
-    fn taps(&self, axis: usize, cells: Span) -> Span {
+    /// The frame's pixels that the output's `cells` along `axis` are made from, by a filter that
+    /// takes `reach` of them on either side.
+    fn taps(&self, axis: usize, cells: Span, reach: usize) -> Span {
         let (size, content) = (self.frame[axis], self.content[axis]);
         let from_origin = |cell: usize| cell as i64 - self.origin[axis] as i64;
         let cells = Span::clipped(from_origin(cells.start), from_origin(cells.end), content);
@@ -91,12 +117,12 @@ impl Placement {
         }
         let (size64, content) = (size as i64, content as i64);
         let next = |cell: usize| ((2 * cell as i64 + 1) * size64 + content) / (2 * content);
-        Span::clipped(next(cells.start) - 1, next(cells.end - 1) + 1, size)
+        Span::clipped(next(cells.start) - reach as i64, next(cells.end - 1) + reach as i64, size)
     }
 }
 
-pub(crate) fn letterbox_kernel() -> Kernel {
-    Kernel::new("letterbox")
+pub(crate) fn letterbox_kernel(has_levels: bool) -> Kernel {
+    Kernel::new("letterbox").with("has_levels", has_levels)
 }
 
 impl Frame {
@@ -106,7 +132,7 @@ impl Frame {
     /// Resizing is bilinear between pixel centres with no antialiasing, as OpenCV's default is.
     pub fn letterbox(&self, options: Letterbox) -> Result<(Tensor, Placement)> {
         let call = Call::new("Frame::letterbox", &self.gpu);
-        let Letterbox { size: [height, width], fill, mean, std } = options;
+        let Letterbox { size: [height, width], mean, std, .. } = options;
         if height == 0 || width == 0 {
             return Err(call.bad_argument(format!("size [{height}, {width}] must be at least 1")));
         }
@@ -115,38 +141,83 @@ impl Frame {
                 "size [{height}, {width}] is past the limit of {MAX_SIDE} a side; use a smaller one"
             )));
         }
-        let (shift, inverse_std) = (mean.map(|m| 255.0 * m), std.map(|s| 1.0 / (255.0 * s)));
+        let (shift, inverse_std) = options.in_levels();
         if !(shift.iter().all(|m| m.is_finite()) && inverse_std.iter().all(|s| s.is_normal())) {
             return Err(call.bad_argument(format!(
                 "mean {mean:?} and std {std:?} must be finite, and std must not be zero"
             )));
         }
+        let placement = Placement::centred(self.layout.size, [height, width]);
+        Ok((self.place(call.op, placement, options, None)?, placement))
+    }
 
-        let (format, size) = (self.layout.format, self.layout.size);
-        let placement = Placement::new(size, [height, width]);
+    /// The frame at `placement` in a tensor `[1, 3, H, W]`. `levels` replace the normalisation.
+    pub(crate) fn place(
+        &self,
+        op: &'static str,
+        placement: Placement,
+        options: Letterbox,
+        levels: Option<Levels<'_>>,
+    ) -> Result<Tensor> {
+        let (call, &Self { corner, row_words, .. }) = (Call::new(op, &self.gpu), self);
+        let (format, size, [height, width]) = (self.layout.format, self.layout.size, options.size);
+        let is_smooth = levels.is_some_and(|levels| levels.is_smooth);
+        let shrinkage = [0, 1].map(|axis| size[axis] as f64 / placement.content[axis] as f64);
+        let radius = shrinkage.map(|factor| if is_smooth { factor.max(1.0) } else { 1.0 });
+        let reach = radius.map(|radius| radius.ceil() as usize);
+        // An odd step does not fall in with a pattern of every other pixel.
+        let step = reach.map(|reach| (2 * reach).div_ceil(MOST_TAPS) | 1);
+        let [down, across] = [0, 1].map(|axis| (2 * reach[axis]).div_ceil(step[axis]) as u64);
+        let mut channels = format.channels();
+        if levels.is_some_and(|levels| levels.is_bgr && !levels.is_grey) {
+            channels.reverse();
+        }
+
         let output = call.output(&[1, 3, height, width], DType::F32)?;
         let axes = [Axis::parallel("rows", height), Axis::parallel("columns", width)];
-        let words = [size[0], self.storage.words() / size[0]];
-        call.job(letterbox_kernel(), axes)
+        let words = [self.storage.words() / row_words, row_words];
+        let job = (call.job(letterbox_kernel(levels.is_some()), axes))
             .param("size", size)
+            .param("corner", corner)
             .param("content", placement.content)
-            .param("origin", placement.origin)
+            .param("origin", placement.origin.map(|at| at as u32))
             .param("pixel_bytes", format.bytes())
-            .param("channels", format.channels())
-            .param("fill", fill.map(f32::from))
-            .param("mean", shift)
-            .param("inverse_std", inverse_std)
-            .read("frame", &self.storage, words, |[rows, columns]| {
-                let Span { start, end } = placement.taps(1, columns);
-                let bytes = Span::new(start * format.bytes(), end * format.bytes());
-                [placement.taps(0, rows), bytes.blocks(4)]
+            .param("channels", channels)
+            .param("fill", options.fill.map(f32::from))
+            .read("frame", &self.storage, words, |tile| {
+                let [rows, columns] = [0, 1].map(|axis| {
+                    let Span { start, end } = placement.taps(axis, tile[axis], reach[axis]);
+                    let unit = [1, format.bytes()][axis];
+                    Span::new((corner[axis] + start) * unit, (corner[axis] + end) * unit)
+                });
+                [rows, columns.blocks(4)]
             })
             .write("output", output.storage(), [3, height, width], |[rows, columns]| {
                 [Span::all(3), rows, columns]
-            })
-            .run(|[rows, columns]| {
-                Cost::flat(Cost::product([rows.len(), columns.len()]), 128, 15, 0)
-            })?;
-        Ok((output, placement))
+            });
+        let job = match levels {
+            Some(Levels { table, is_grey, .. }) => {
+                call.expect("the model", table, DType::F32)?;
+                (job.param("radius", radius.map(|radius| radius as f32)))
+                    .param("reach", reach)
+                    .param("step", step)
+                    .param("is_grey", u32::from(is_grey))
+                    .read("levels", table.storage(), [3, 256], |_| [Span::all(3), Span::all(256)])
+            }
+            None => {
+                let (mean, inverse_std) = options.in_levels();
+                job.param("mean", mean).param("inverse_std", inverse_std)
+            }
+        };
+        job.run(|[rows, columns]| {
+            let steps = if reach == [1; 2] { 0 } else { down * (across + 2) + 1 };
+            Cost::flat(
+                Cost::product([rows.len(), columns.len()]),
+                128,
+                3 * down * across + 6,
+                steps,
+            )
+        })?;
+        Ok(output)
     }
 }

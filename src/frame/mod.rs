@@ -17,6 +17,8 @@ mod letterbox;
 
 use std::fmt;
 
+#[cfg(feature = "vision")]
+pub(crate) use letterbox::Levels;
 pub(crate) use letterbox::letterbox_kernel;
 pub use letterbox::{Letterbox, Placement};
 
@@ -103,6 +105,10 @@ pub struct Frame {
     storage: Storage,
     gpu: Gpu,
     layout: Layout,
+    /// The words of each row of `storage`.
+    row_words: usize,
+    /// The row and the column of `storage` at which a cropped frame starts.
+    corner: [usize; 2],
 }
 
 impl Frame {
@@ -146,7 +152,15 @@ impl Frame {
 
     /// A frame over `storage`, which is a whole number of words for each row.
     pub(crate) fn over(gpu: &Gpu, layout: Layout, storage: Storage) -> Self {
-        Self { storage, gpu: gpu.clone(), layout }
+        let row_words = storage.words() / layout.size[0];
+        Self { storage, gpu: gpu.clone(), layout, row_words, corner: [0; 2] }
+    }
+
+    /// The part of this `size` from this row and column on, which must lie inside. It is no copy.
+    #[cfg(feature = "vision")]
+    pub(crate) fn crop(&self, corner: [usize; 2], size: [usize; 2]) -> Self {
+        let corner = [0, 1].map(|axis| self.corner[axis] + corner[axis]);
+        Self { corner, layout: Layout { size, ..self.layout }, ..self.clone() }
     }
 
     /// `[height, width]`.

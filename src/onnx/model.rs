@@ -28,6 +28,9 @@ pub struct Model {
     defaults: HashMap<String, Option<Value>>,
     outputs: Vec<Port>,
     metadata: BTreeMap<String, String>,
+    /// Exporters name weights after their layers, which tells architectures apart.
+    #[cfg_attr(not(feature = "vision"), allow(dead_code))]
+    pub(crate) weight_names: Vec<String>,
     gpu: Gpu,
     precision: Option<Precision>,
 }
@@ -86,12 +89,24 @@ impl Model {
                 defaults.insert(tensor.name.clone(), Some(tensor.load(call, folder)?));
             }
         }
+        let weight_names = graph.initializers.iter().map(|tensor| tensor.name.clone()).collect();
         // What is folded now serves runs of any precision.
         let run = &Run { is_exact: true, ..Run::new(call.gpu) };
         let compile = || Compiler { call, run, folder, is_main: true }.compile(&graph, &[]);
         let graph = Precision::F32.scope(compile)?;
         let (plans, ledger, gpu) = (Plans::default(), run.ledger.fork(), call.gpu.clone());
-        Ok(Self { graph, plans, ledger, inputs, defaults, outputs, metadata, gpu, precision: None })
+        Ok(Self {
+            graph,
+            plans,
+            ledger,
+            inputs,
+            defaults,
+            outputs,
+            metadata,
+            weight_names,
+            gpu,
+            precision: None,
+        })
     }
 
     /// The same model, which runs in this precision, whatever its device's or its caller's is.

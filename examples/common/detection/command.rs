@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use inbounds::detection::Truth;
 use inbounds::nn::Parameters;
+use inbounds::vision::PictureFile;
 
 use super::data::{DataSet, Example, Source};
 use super::description::{Description, Pooling};
@@ -14,7 +15,6 @@ use super::network::Network;
 use super::scenes::Scenery;
 use super::score::Score;
 use super::{Detector, FullSize, boxes, report};
-use crate::common::output::picture_files;
 use crate::common::{notice, photo};
 use crate::training::arguments::{Arguments, Mode};
 use crate::training::run::{Defaults, Run};
@@ -82,7 +82,8 @@ pub fn score<D: Detector>(
     out: Option<&Path>,
 ) -> Result<Score> {
     let paths: Vec<_> = examples.iter().take(PICTURES).map(Example::path).collect();
-    let pictures = out.map_or(Ok(Vec::new()), |out| picture_files(out, &paths, PICTURE_ENDING))?;
+    let pictures =
+        out.map_or(Ok(Vec::new()), |out| PictureFile::for_each(out, &paths, PICTURE_ENDING))?;
     let (mut score, bar) = (Score::default(), progress::bar("scoring", examples.len()));
     for (index, example) in examples.iter().enumerate() {
         let photo = example.photo()?;
@@ -93,7 +94,7 @@ pub fn score<D: Detector>(
         score.add(&found, &example.objects, &overlaps);
         if let Some(file) = pictures.get(index) {
             let zoom = if matches!(example.source, Source::Scene(_)) { 3 } else { 1 };
-            file.save(&report::picture(photo, &found, &network.description.classes, zoom))?;
+            file.save(&report::picture(photo, &found, &network.description.classes, zoom)?)?;
         }
         bar.inc(1);
     }
@@ -123,14 +124,15 @@ fn predict<D: Detector>(
     stdout: &mut dyn Write,
 ) -> Result<()> {
     let Arguments { predict: paths, json, out, .. } = arguments;
-    let pictures =
-        out.as_ref().map_or(Ok(Vec::new()), |out| picture_files(out, paths, PICTURE_ENDING))?;
+    let pictures = out
+        .as_ref()
+        .map_or(Ok(Vec::new()), |out| PictureFile::for_each(out, paths, PICTURE_ENDING))?;
     let mut failures = 0;
     for (index, path) in paths.iter().enumerate() {
         let outcome = photo::open(path).and_then(|photo| {
             let found = network.detect(&photo).with_context(|| path.display().to_string())?;
             if let Some(file) = pictures.get(index) {
-                file.save(&report::picture(photo, &found, &network.description.classes, 1))?;
+                file.save(&report::picture(photo, &found, &network.description.classes, 1)?)?;
             }
             Ok(found)
         });

@@ -2,19 +2,19 @@
 
 use std::path::Path;
 
+use anyhow::Result;
 use image::RgbImage;
 use image::imageops::{self, FilterType};
 use inbounds::detection::BoxFormat;
+use inbounds::vision::{Canvas, Photo};
 use serde::Serialize;
 
 use super::boxes;
 use super::network::Found;
-use crate::common::draw::{self, Canvas};
+use crate::common::photo::from_image;
 
 /// Text and pictures leave out what scores less. JSON has everything.
 const SHOWN_SCORE: f32 = 0.5;
-/// Beyond this many boxes, labels would hide the photo. Colours still tell the classes apart.
-const MOST_LABELS: usize = 40;
 
 fn shown(found: &[Found]) -> Vec<&Found> {
     found.iter().filter(|found| found.score >= SHOWN_SCORE).collect()
@@ -64,17 +64,18 @@ pub fn json(photo: &Path, found: &[Found], format: BoxFormat) -> serde_json::Res
 }
 
 /// The photo with its detections, enlarged `zoom` times.
-pub fn picture(photo: RgbImage, found: &[Found], classes: &[String], zoom: u32) -> RgbImage {
+pub fn picture(photo: RgbImage, found: &[Found], classes: &[String], zoom: u32) -> Result<Photo> {
     let (width, height) = (zoom * photo.width(), zoom * photo.height());
     let photo =
         if zoom > 1 { imageops::resize(&photo, width, height, FilterType::Nearest) } else { photo };
-    let (mut canvas, found) = (Canvas::new(photo), shown(found));
+    let (mut canvas, found) = (Canvas::new(&from_image(photo)?)?, shown(found));
     for Found { class, outline, score } in &found {
         let corners =
             outline.scaled([zoom.into(); 2]).corners().map(|point| point.map(|value| value as f32));
-        let colour = draw::colour(classes.iter().position(|other| other == class).unwrap_or(0));
-        let label = (found.len() <= MOST_LABELS).then(|| format!("{class} {score:.2}"));
-        canvas.polygon(&corners, label.as_deref(), colour);
+        let colour = Canvas::colour(classes.iter().position(|other| other == class).unwrap_or(0));
+        canvas.polygon(&corners, colour);
+        let hull = outline.hull().map(|edge| edge as f32 * zoom as f32);
+        canvas.label(hull, &format!("{class} {score:.2}"), colour);
     }
-    canvas.finish()
+    Ok(canvas.finish())
 }

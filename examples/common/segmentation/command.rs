@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use inbounds::Tensor;
 use inbounds::nn::{Parameters, Pass};
+use inbounds::vision::PictureFile;
 
 use super::data::{DataSet, Example};
 use super::lesson::Lesson;
@@ -14,7 +15,6 @@ use super::mask::IGNORED;
 use super::model::{Description, Model, colours};
 use super::score::Confusion;
 use super::{Input, Segmenter, mask, report, scenes};
-use crate::common::output::picture_files;
 use crate::common::{notice, photo};
 use crate::training::arguments::{Arguments, Mode};
 use crate::training::run::{Defaults, Run};
@@ -71,7 +71,7 @@ pub fn score<S: Segmenter>(
 ) -> Result<()> {
     let paths: Vec<_> = examples.iter().take(PICTURES).map(Example::path).collect();
     let pictures =
-        out.map_or(Ok(Vec::new()), |out| picture_files(out, &paths, ".comparison.png"))?;
+        out.map_or(Ok(Vec::new()), |out| PictureFile::for_each(out, &paths, ".comparison.png"))?;
     let blank = || Confusion::new(&model.description.labels);
     let (mut own, mut baselines) = (blank(), BTreeMap::new());
     let bar = progress::bar("scoring", examples.len());
@@ -86,7 +86,7 @@ pub fn score<S: Segmenter>(
         let predicted = model.label_map(&logits, &photo)?;
         own.add(&truth, &predicted);
         if let Some(file) = pictures.get(index) {
-            file.save(&report::side_by_side(&photo, &truth, &predicted))?;
+            file.save(&report::side_by_side(&photo, &truth, &predicted)?)?;
         }
     }
     drop(bar);
@@ -134,7 +134,7 @@ fn predict<S: Segmenter>(
 ) -> Result<()> {
     let Arguments { predict: paths, json, out, .. } = arguments;
     let files = match out {
-        Some(out) => picture_files(out, paths, ".png")?,
+        Some(out) => PictureFile::for_each(out, paths, ".png")?,
         None => {
             notice!("with no --out, the label maps will not be saved");
             Vec::new()

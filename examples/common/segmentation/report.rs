@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
+use anyhow::Result;
 use image::{Rgb, RgbImage, imageops};
+use inbounds::vision::{Canvas, Photo};
 use serde_json::{Value, json};
 
 use super::data::areas;
 use super::mask::{LabelMap, voc_colour};
-use crate::common::draw::Canvas;
+use crate::common::photo::from_image;
 
 /// A photo is enlarged or shrunk by a whole factor, to a longer side within these.
 const PANEL_SIDES: [u32; 2] = [192, 1024];
@@ -15,7 +17,7 @@ const GAP: u32 = 4;
 const CAPTION: u32 = 20;
 
 /// The photo, the truth and the prediction, side by side.
-pub fn side_by_side(photo: &RgbImage, truth: &LabelMap, predicted: &LabelMap) -> RgbImage {
+pub fn side_by_side(photo: &RgbImage, truth: &LabelMap, predicted: &LabelMap) -> Result<Photo> {
     let longer = photo.width().max(photo.height());
     let (zoom, step) = (PANEL_SIDES[0].div_ceil(longer), longer.div_ceil(PANEL_SIDES[1]));
     let [width, height] = [photo.width(), photo.height()].map(|side| (side * zoom).div_ceil(step));
@@ -32,11 +34,11 @@ pub fn side_by_side(photo: &RgbImage, truth: &LabelMap, predicted: &LabelMap) ->
     for (index, panel) in (0..).zip(&panels) {
         imageops::replace(&mut sheet, panel, i64::from(index * pitch), CAPTION.into());
     }
-    let mut canvas = Canvas::new(sheet);
+    let mut canvas = Canvas::new(&from_image(sheet)?)?;
     for (index, caption) in (0..).zip(["photo", "truth", "prediction"]) {
         canvas.text([(index * pitch) as f32, 0.0], 0.0, caption);
     }
-    canvas.finish()
+    Ok(canvas.finish())
 }
 
 /// One line with the share of each label, and the `file` that the map went to.

@@ -1,17 +1,16 @@
 //! The loss of each step, as a picture.
 
-use image::{Rgb, RgbImage};
+use inbounds::Result;
+use inbounds::vision::{Canvas, Photo};
 
-use crate::common::draw::Canvas;
-
-const SIZE: [u32; 2] = [720, 400];
+const SIZE: [usize; 2] = [400, 720];
 /// Left, top, right and bottom of the area inside the axes.
 const FRAME: [f32; 4] = [64.0, 36.0, 690.0, 350.0];
-const GRID: Rgb<u8> = Rgb([225; 3]);
+const GRID: [u8; 3] = [225; 3];
 
 /// Plots `losses` and their running mean, on a logarithmic axis. Those that it cannot show, such as
 /// NaN, are marked in red at the top.
-pub fn losses(losses: &[f32]) -> RgbImage {
+pub fn losses(losses: &[f32]) -> Result<Photo> {
     let [left, top, right, bottom] = FRAME;
     let logs: Vec<_> = losses.iter().map(|loss| loss.clamp(1e-6, f32::INFINITY).log10()).collect();
     let finite = || logs.iter().copied().filter(|log| log.is_finite());
@@ -20,7 +19,7 @@ pub fn losses(losses: &[f32]) -> RgbImage {
     let x = |step: usize| left + (right - left) * step as f32 / losses.len().max(1) as f32;
     let y = |log: f32| bottom - (bottom - top) * (log - low) / (high - low);
 
-    let mut canvas = Canvas::new(RgbImage::from_pixel(SIZE[0], SIZE[1], Rgb([255; 3])));
+    let mut canvas = Canvas::new(&Photo::from_rgb(SIZE, vec![255; 3 * SIZE[0] * SIZE[1]])?)?;
     canvas.text([left, 8.0], 0.0, "loss");
     canvas.text([(left + right) / 2.0, bottom + 24.0], 0.5, "step");
     let mut taken = f32::INFINITY;
@@ -44,12 +43,12 @@ pub fn losses(losses: &[f32]) -> RgbImage {
     for (index, &log) in logs.iter().enumerate() {
         let (row, colour) =
             if log.is_finite() { (y(log), [160, 195, 235]) } else { (top, [220, 40, 40]) };
-        canvas.line([x(index + 1), row], [x(index + 1), row], 3.0, Rgb(colour));
+        canvas.line([x(index + 1), row], [x(index + 1), row], 3.0, colour);
         let near = &logs[index.saturating_sub(reach)..logs.len().min(index + reach + 1)];
         means.push([x(index + 1), y(near.iter().sum::<f32>() / near.len() as f32)]);
     }
-    means.windows(2).for_each(|pair| canvas.line(pair[0], pair[1], 2.0, Rgb([20, 70, 150])));
-    canvas.finish()
+    means.windows(2).for_each(|pair| canvas.line(pair[0], pair[1], 2.0, [20, 70, 150]));
+    Ok(canvas.finish())
 }
 
 /// 1, 2, 5, 10, 20 and so on, from ten to this power.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use inbounds::nn::{Checkpoint, Optimizer};
+use inbounds::vision::PictureFile;
 use serde::Serialize;
 
 use super::arguments::Arguments;
@@ -16,7 +17,6 @@ use super::fit::{Plan, Task, fit};
 use super::plot;
 use super::trained::{self, Trained};
 use crate::common::notice;
-use crate::common::output::PictureFile;
 
 pub const CHECKPOINT: &str = "checkpoint.safetensors";
 
@@ -54,7 +54,7 @@ impl<'a> Run<'a> {
             run.earlier = path.exists().then(|| Trained::open(&path, program)).transpose()?;
             std::fs::create_dir_all(out)
                 .with_context(|| format!("cannot make the folder {}", out.display()))?;
-            run.plot = Some(PictureFile::new(&out.join("loss.png"), &[path])?);
+            run.plot = Some(PictureFile::new(out.join("loss.png"), &[path])?);
         } else {
             notice!("with no --out, the model will not be saved");
         }
@@ -205,7 +205,7 @@ impl<'a> Run<'a> {
 
     fn plot(&self, losses: &[f32]) -> Result<()> {
         let file = self.plot.as_ref().filter(|_| !losses.is_empty());
-        file.map_or(Ok(()), |file| file.save(&plot::losses(losses)))
+        file.map_or(Ok(()), |file| Ok(file.save(&plot::losses(losses)?)?))
     }
 }
 

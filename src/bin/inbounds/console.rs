@@ -1,25 +1,24 @@
-//! Standard output.
+//! Standard output and standard error.
 
 use std::io::{ErrorKind, Write};
 
 use anyhow::{Context, Result};
+use inbounds::files::printable;
 
-/// Prints one line. Control characters, which names from files may hold, are spelled out.
+/// Prints one line. Control and direction characters, which names may hold, are spelled out.
 ///
 /// A closed pipe is no error: the work goes on, so the exit status and `--out` are still right.
 pub fn print_line(text: &str) -> Result<()> {
-    let mut line = String::with_capacity(text.len() + 1);
-    for character in text.chars() {
-        match character.is_control() {
-            // JSON's own escape, so that a line of JSON stays valid.
-            true => line.push_str(&format!("\\u{:04x}", u32::from(character))),
-            false => line.push(character),
-        }
-    }
-    match writeln!(std::io::stdout(), "{line}") {
+    match writeln!(std::io::stdout(), "{}", printable(text)) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
     }
+}
+
+/// Prints to standard error, with the same care. A message keeps its own lines.
+pub fn print_notice(text: &str) {
+    let lines = Vec::from_iter(text.split('\n').map(printable));
+    let _ = writeln!(std::io::stderr(), "{}", lines.join("\n"));
 }
 
 /// Prints one line, with the arguments of `format!`.

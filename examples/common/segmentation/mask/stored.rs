@@ -11,7 +11,8 @@ use image::GrayImage;
 use png::{BitDepth, ColorType};
 
 use crate::common::output::write_whole;
-use crate::common::photo::MAX_PIXELS;
+
+const MAX_PIXELS: u64 = inbounds::vision::Photo::MAX_PIXELS as u64;
 
 /// A pixel's one to four samples, and then zeros.
 pub type Value = [u16; 4];

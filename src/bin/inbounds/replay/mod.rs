@@ -2,7 +2,6 @@
 
 mod array;
 mod case;
-mod files;
 mod operators;
 mod params;
 mod report;
@@ -49,7 +48,9 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let out = arguments.out.as_deref();
-    let entries = files::find(&arguments.cases, out);
+    let entries = crate::search::find(&arguments.cases, out, ".safetensors file", &mut |path| {
+        path.extension().is_some_and(|end| end.eq_ignore_ascii_case("safetensors"))
+    });
     let cases = entries.iter().filter(|entry| entry.fault.is_none());
     let cases: Vec<_> = cases.map(|entry| entry.path.as_path()).collect();
     let targets = out.map(|folder| results::targets(folder, &cases)).transpose()?;

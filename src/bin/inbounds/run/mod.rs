@@ -1,8 +1,5 @@
 //! `inbounds run`: runs an ONNX model.
 
-mod layout;
-mod prepare;
-mod shared;
 mod show;
 
 use std::path::{Path, PathBuf};
@@ -10,16 +7,16 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use inbounds::Profile;
 use inbounds::files::{Reader, Writable};
-use inbounds::onnx::{Model, ModelOptions, Outputs, Value, read_values};
-use shared::frame::Frame;
-use shared::output::PictureFile;
-use shared::yolo::Filter;
-use show::Scene;
+use inbounds::onnx::{Model, ModelOptions, Outputs, Port, Value, read_values};
+use inbounds::ops::RotatedOverlap;
+use inbounds::vision::steps::Scene;
+use inbounds::vision::{Photo, PictureFile};
+use inbounds::{Error, Gpu, Profile};
 
-use crate::console::say;
+use crate::console::{print_notice, say};
 use crate::device::DeviceOptions;
+use crate::photo_flags::{Decoding, Preparation};
 use crate::result_file;
 
 /// The elements of each output that are printed.
@@ -33,12 +30,13 @@ pub struct Arguments {
     model: PathBuf,
     /// A tensor for each of the model's inputs, under its name and of its type. One for an input
     /// that has a default overrides that
-    #[arg(long, value_name = "FILE.safetensors")]
+    #[arg(long, value_name = "FILE.safetensors", conflicts_with = "preparation")]
     inputs: Option<PathBuf>,
     /// Compute only these outputs, or inner values whose types the model declares
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     outputs: Option<Vec<String>>,
-    /// A JPEG or PNG for the model's only input
+    /// A photo for the model's input. Unless options say otherwise, it is letterboxed for YOLO and
+    /// stretched for others, at its own size up to 1333, as RGB from 0 to 1
     #[arg(long, value_name = "PHOTO")]
     image: Option<PathBuf>,
     /// Write the outputs here, under their names and of their types
@@ -56,9 +54,12 @@ pub struct Arguments {
     #[command(flatten)]
     device: DeviceOptions,
     #[command(flatten, next_help_heading = "Options of --image")]
-    preparation: prepare::Options,
+    preparation: Preparation,
     #[command(flatten, next_help_heading = "Options of --draw")]
-    filter: Filter,
+    decoding: Decoding,
+    /// In NMS, compare oriented boxes as ultralytics does: as Gaussians, not by their exact overlap
+    #[arg(long)]
+    gaussian: bool,
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
@@ -67,19 +68,29 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         Some(path) => read_values("--inputs", &Reader::open("--inputs", path)?)?,
         None => Vec::new(),
     };
-    let photo = arguments.image.as_deref().map(shared::photo::open).transpose()?;
+    let open = |path| Photo::open_with(path, arguments.preparation.photo_options());
+    let photo = arguments.image.as_ref().map(open).transpose()?;
+    let overlap = if arguments.gaussian { RotatedOverlap::Gaussian } else { RotatedOverlap::Union };
+    let choices = arguments.preparation.options(&arguments.decoding).rotated_overlap(overlap);
     let gpu = arguments.device.open()?;
     let options = ModelOptions::new().overridable(inputs.iter().map(|(name, _)| name));
     let options = arguments.outputs.iter().fold(options, ModelOptions::outputs);
     let model = Model::open_with(&gpu, &arguments.model, &options)?;
     let mut scene = None;
     if let Some(photo) = photo {
-        let ((name, value), frame) = arguments.preparation.input(&model, &photo)?;
-        let [[width, height], [across, down]] = [frame.photo, frame.resized];
-        let given = format!("{name}: {} {:?}", value.element_type(), value.shape());
+        let [height, width] = photo.size();
+        let (own, values) =
+            Scene::prepare(&model, photo, &choices).map_err(|error| match error {
+                Error::Unsupported { message, .. } => anyhow::anyhow!("{message}; use --inputs"),
+                other => other.into(),
+            })?;
+        let ([down, across], (name, value)) = (own.resized(), &values[0]);
+        let port = model.inputs().iter().find(|port| port.name() == name);
+        let element = port.map_or(value.element_type(), Port::element_type);
+        let given = format!("{name}: {element} {:?}", value.shape());
         say!("input {given} holds the {width}x{height} photo at {across}x{down}")?;
-        inputs.push((name, value));
-        scene = Some(Scene { photo, frame });
+        inputs.extend(values);
+        scene = Some(own);
     }
     let run = || model.run(inputs.iter().map(|(name, value)| (name, value)));
 
@@ -89,12 +100,23 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     if let Some(out) = &arguments.out {
         result_file::write(out, outputs.iter())?;
+        if out
+            .extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("json") || end.eq_ignore_ascii_case("csv"))
+        {
+            print_notice(&format!(
+                "{} holds safetensors, whatever its name says; for the objects in a photo's \
+                 pixels, use `inbounds predict --json` or `--csv`",
+                out.display()
+            ));
+        }
     }
     // If there is nothing to draw, the rest is still done.
     let drawn = picture_file.map_or(Ok(()), |file| {
-        let scene = scene.map_or_else(|| scene_of(&inputs), Ok)?;
-        let (picture, words) = show::show(scene, &model, &outputs, &arguments.filter)?;
-        file.save(&picture)?;
+        let scene = scene.map_or_else(|| scene_of(&gpu, &inputs), Ok)?;
+        let prediction = show::decode(&scene, &model, &outputs, &choices)?;
+        file.save(&prediction.draw(&scene.photo)?)?;
+        let words = show::words(&prediction, &scene.photo, arguments.decoding.min_score);
         say!("{} shows {words}", file.path().display())
     });
     drop(outputs);
@@ -146,7 +168,7 @@ fn check_targets(arguments: &Arguments) -> Result<Option<PictureFile>> {
         ensure!(!sources.iter().copied().any(is_out), "--out would overwrite the inputs");
         ensure!(!draw.iter().any(is_out), "--out and --draw name the same file");
     }
-    draw.as_deref().map(|path| PictureFile::new(path, &sources)).transpose()
+    Ok(draw.as_deref().map(|path| PictureFile::new(path, &sources)).transpose()?)
 }
 
 /// With links followed, as far as the path exists.
@@ -157,21 +179,11 @@ fn real_path(path: &Path) -> PathBuf {
 }
 
 /// With no photo, the largest input that looks like one stands in.
-fn scene_of(inputs: &[(String, Value)]) -> Result<Scene> {
-    let pictures = inputs.iter().filter_map(|(_, value)| layout::picture_in(value).transpose());
-    let photo = (pictures.collect::<Result<Vec<_>>>()?.into_iter())
-        .max_by_key(|picture| picture.len())
-        .context("--draw has nothing to draw on, since no input has the shape of a photo")?;
-    let size = photo.dimensions().into();
-    Ok(Scene { photo, frame: Frame::new(size, size, size)? })
-}
-
-/// The elements of a value of any type.
-fn reals(value: &Value) -> Result<Vec<f32>> {
-    Ok(match value.element_type().is_float() {
-        true => value.to_vec()?,
-        false => value.to_vec::<i64>()?.into_iter().map(|integer| integer as f32).collect(),
-    })
+fn scene_of(gpu: &Gpu, inputs: &[(String, Value)]) -> Result<Scene> {
+    let scenes = inputs.iter().filter_map(|(_, value)| Scene::in_input(gpu, value).transpose());
+    (scenes.collect::<inbounds::Result<Vec<_>>>()?.into_iter())
+        .max_by_key(|scene| scene.photo.pixels().len())
+        .context("--draw has nothing to draw on, since no input has the shape of a photo")
 }
 
 /// Brings every output to the host.

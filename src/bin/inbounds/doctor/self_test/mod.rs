@@ -1,7 +1,6 @@
 //! Calls whose right results are known: by their definition, or by construction.
 
 mod convolution;
-#[cfg(feature = "onnx")]
 mod onnx;
 mod regions;
 mod sampling;
@@ -41,7 +40,6 @@ pub const REST: &[Check] = &[
     ("losses", training::losses),
     ("layers", training::layers),
     ("optimisers", training::optimisers),
-    #[cfg(feature = "onnx")]
     ("onnx", onnx::models),
 ];
 

@@ -1,41 +1,46 @@
-//! From the paths on the command line to case files.
+//! From the paths on the command line to the files that it works on.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// A case file, or a path that should have led to some.
+/// A file, or a path that should have led to some.
 pub struct Entry {
     pub path: PathBuf,
     pub fault: Option<String>,
 }
 
-/// The files among `paths`, and those under its folders in sorted order. The folder `out` is not
-/// entered on the way, since it holds results.
-pub fn find(paths: &[PathBuf], out: Option<&Path>) -> Vec<Entry> {
+/// The files among `paths`, and in sorted order those under its folders that are of the `kind`
+/// that `is_wanted`. The folder `out` is not entered on the way, since it holds results.
+pub fn find(
+    paths: &[PathBuf],
+    out: Option<&Path>,
+    kind: &str,
+    is_wanted: &mut dyn FnMut(&Path) -> bool,
+) -> Vec<Entry> {
     let out = out.and_then(|folder| folder.canonicalize().ok());
-    let mut search = Search { out, ancestors: Vec::new(), entries: Vec::new() };
+    let mut search = Search { out, is_wanted, ancestors: Vec::new(), entries: Vec::new() };
     for path in paths {
         let before = search.entries.len();
         search.visit(path);
         if search.entries.len() == before {
-            let fault = Some("this folder holds no .safetensors file".into());
+            let fault = Some(format!("this folder holds no {kind}"));
             search.entries.push(Entry { path: path.clone(), fault });
         }
     }
     search.entries
 }
 
-struct Search {
+struct Search<'a> {
+    is_wanted: &'a mut dyn FnMut(&Path) -> bool,
     out: Option<PathBuf>,
     /// The real paths of the folders being searched, outermost first.
     ancestors: Vec<PathBuf>,
     entries: Vec<Entry>,
 }
 
-impl Search {
+impl Search<'_> {
     fn visit(&mut self, path: &Path) {
-        let is_wanted = self.ancestors.is_empty()
-            || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("safetensors"));
+        let is_wanted = self.ancestors.is_empty() || !path.is_dir() && (self.is_wanted)(path);
         let fault = match path.metadata() {
             Ok(kind) if kind.is_dir() => match self.enter(path) {
                 Ok(()) => return,

@@ -3,44 +3,55 @@
 use std::collections::BTreeMap;
 
 /// Any part may be missing, as other exporters write none.
-pub struct Metadata {
+pub(super) struct Metadata {
     pub names: BTreeMap<usize, String>,
     /// Such as `detect`, `obb`, `segment` or `pose`.
     pub task: Option<String>,
     /// The last layer, such as `Detect`.
     pub head: String,
-    /// The width and height that the model was exported for.
-    pub size: Option<[u32; 2]>,
+    /// The height and width that the model was exported for.
+    pub size: Option<[usize; 2]>,
     /// Each side of the input must be a multiple of this.
-    pub stride: u32,
+    pub stride: usize,
     /// The model holds its own NMS, or needs none.
     pub is_end_to_end: bool,
+    /// Its own NMS was traced for this many images, and finds nothing in any more.
+    pub largest_batch: Option<usize>,
+    /// The keypoints of an object, and the numbers of each.
+    pub keypoints: Option<[usize; 2]>,
 }
 
 impl Metadata {
     pub fn new(entries: &BTreeMap<String, String>) -> Self {
         let text = |key: &str| entries.get(key).map_or("", String::as_str);
-        let sizes = |key| -> Vec<u32> {
+        let sizes = |key| -> Vec<usize> {
             let words = text(key).split(['[', '(', ',', ')', ']']);
-            words.filter_map(|word| word.trim().parse::<u16>().ok()).map(u32::from).collect()
+            words.filter_map(|word| word.trim().parse::<u16>().ok()).map(usize::from).collect()
         };
+        let has_nms = text("args").contains("'nms': True");
         Self {
             names: names(text("names")).unwrap_or_default(),
             task: entries.get("task").cloned(),
             head: text("head").into(),
             size: match sizes("imgsz")[..] {
-                [height, width] => Some([width, height]),
+                [height, width] => Some([height, width]),
                 [side] => Some([side, side]),
                 _ => None,
             },
             stride: sizes("stride").into_iter().max().unwrap_or(32).max(1),
-            is_end_to_end: text("end2end") == "True" || text("args").contains("'nms': True"),
+            is_end_to_end: text("end2end") == "True" || has_nms,
+            largest_batch: has_nms.then(|| sizes("batch").first().map_or(1, |&size| size.max(1))),
+            keypoints: sizes("kpt_shape").try_into().ok(),
         }
     }
 
-    /// The name of a class, or else its number.
-    pub fn name(&self, class: usize) -> String {
-        self.names.get(&class).cloned().unwrap_or_else(|| class.to_string())
+    /// Whether ultralytics wrote it.
+    pub fn is_yolo(&self) -> bool {
+        self.size.is_some() && !self.has_task("classify")
+    }
+
+    pub fn has_task(&self, task: &str) -> bool {
+        self.task.as_deref() == Some(task)
     }
 }
 
@@ -98,4 +109,26 @@ fn escaped(rest: &mut std::str::Chars<'_>) -> Option<u32> {
         itself => return Some(itself.into()),
     };
     (0..digits).try_fold(0, |code, _| Some(code * 16 + rest.next()?.to_digit(16)?))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn names_are_read_as_python_and_json_write_them() {
+        let names = |text| {
+            let names = super::names(text).unwrap_or_default();
+            [0, 1, 2].map(|class| names.get(&class).cloned().unwrap_or(class.to_string()))
+        };
+        let python = r#"{0: 'a, 1: {b}', 2: 'it\'s "\\\t\xa0\u200b\U000e0001" é猫🐈'}"#;
+        assert_eq!(names(python), ["a, 1: {b}", "1", "it's \"\\\t\u{a0}\u{200b}\u{e0001}\" é猫🐈"]);
+        assert_eq!(
+            names("{\r\n \"1\": \"\\ud83d\\udc08\",\r\n \"0\": \"\"\r\n}\r\n"),
+            ["", "🐈", "2"]
+        );
+        assert_eq!(names(r#"['a', "b's",]"#), ["a", "b's", "2"]);
+        for damaged in ["", "{", "{0: 'a}", "{0: 'a' 1: 'b'}", r"{0: '\xé'}", r"{0: '\Uffffffff'}"]
+        {
+            assert_eq!(names(damaged), ["0", "1", "2"], "{damaged}");
+        }
+    }
 }

@@ -1,0 +1,70 @@
+//! Finds objects in photos with an ONNX model, such as YOLO11.
+//!
+//!     cargo run --release --features vision --example detect -- yolo11n.onnx photo.jpg
+
+use std::io::{Write, stderr, stdout};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use inbounds::Gpu;
+use inbounds::ops::RotatedOverlap;
+use inbounds::vision::{Photo, PictureFile, Predictor, PredictorOptions};
+
+/// Finds objects in photos.
+#[derive(Parser)]
+#[command(name = "detect")]
+struct Arguments {
+    /// A detector, such as ultralytics exports
+    #[arg(value_name = "MODEL.onnx")]
+    model: PathBuf,
+    /// JPEG, PNG, WebP, BMP or TIFF files
+    #[arg(value_name = "PHOTO", required = true)]
+    photos: Vec<PathBuf>,
+    /// Draw the boxes into DIR/NAME.boxes.png
+    #[arg(long, value_name = "DIR", default_value = "detections")]
+    out: PathBuf,
+    /// Keep boxes that score above this
+    #[arg(long, value_name = "SCORE", default_value_t = 0.25)]
+    min_score: f32,
+    /// In NMS, drop a box that overlaps a better one of its class by more than this
+    #[arg(long, value_name = "OVERLAP", default_value_t = 0.7)]
+    iou: f32,
+    /// Keep at most this many boxes
+    #[arg(long, value_name = "N", default_value_t = 300)]
+    max_boxes: usize,
+    /// In NMS, compare oriented boxes as ultralytics does: as Gaussians, not by their exact overlap
+    #[arg(long)]
+    gaussian: bool,
+}
+
+fn main() -> Result<()> {
+    let Arguments { model, photos, out, min_score, iou, max_boxes, gaussian } = Arguments::parse();
+    let overlap = if gaussian { RotatedOverlap::Gaussian } else { RotatedOverlap::Union };
+    let options = PredictorOptions::new().min_score(min_score).iou(iou).max_objects(max_boxes);
+    let model = Predictor::open_with(&Gpu::new()?, model, &options.rotated_overlap(overlap))?;
+
+    let mut failures = 0;
+    for (path, picture) in photos.iter().zip(PictureFile::for_each(out, &photos, ".boxes.png")?) {
+        if let Err(error) = detect(&model, path, &picture) {
+            let _ = writeln!(stderr(), "error: {error:#}");
+            failures += 1;
+        }
+    }
+    ensure!(failures == 0, "{failures} of {} photos failed", photos.len());
+    Ok(())
+}
+
+fn detect(model: &Predictor, path: &Path, picture: &PictureFile) -> Result<()> {
+    let photo = Photo::open(path)?;
+    let found = model.predict(&photo).with_context(|| path.display().to_string())?;
+    picture.save(&found.draw(&photo)?)?;
+
+    // Unlike `println!`, this lets the work go on after a pipe has closed.
+    let (count, drawn) = (found.objects().len(), picture.path().display());
+    let _ = writeln!(stdout(), "{}: {count} found, drawn in {drawn}", path.display());
+    for object in found.objects() {
+        let _ = writeln!(stdout(), "  {object}");
+    }
+    Ok(())
+}

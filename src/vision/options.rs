@@ -1,0 +1,189 @@
+//! What the user may choose of a predictor.
+
+use super::Form;
+use crate::ops::{RotatedOverlap, Size2d};
+use crate::{Error, Result};
+
+/// The longest side of a model's input. The letterbox's exact positions need its square in 32 bits.
+pub(super) const MAX_SIDE: usize = u16::MAX as usize;
+const SMALLEST_TILE: usize = 16;
+
+/// How a photo fills a model's input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fit {
+    /// It keeps its proportions, in the middle of a border of grey 114.
+    Letterbox,
+    /// As [`Letterbox`](Self::Letterbox), in the top left corner.
+    Pad,
+    /// Each side is resized by itself.
+    Stretch,
+    /// It keeps its proportions and covers the input, which is cut from its middle.
+    Crop,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Size {
+    Longest(usize),
+    Exact([usize; 2]),
+}
+
+/// Options of [`Predictor::open_with`](super::Predictor::open_with). What is left alone is as is
+/// usual for the model's [`Form`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct PredictorOptions {
+    pub(super) form: Option<Form>,
+    pub(super) names: Option<Vec<String>>,
+    pub(super) min_score: Option<f32>,
+    pub(super) iou: Option<f32>,
+    pub(super) max_objects: Option<usize>,
+    pub(super) rotated_overlap: Option<RotatedOverlap>,
+    pub(super) tile: Option<usize>,
+    pub(super) tile_overlap: Option<usize>,
+    pub(super) size: Option<Size>,
+    pub(super) multiple: Option<usize>,
+    pub(super) fit: Option<Fit>,
+    pub(super) scale: Option<f64>,
+    pub(super) mean: Option<Vec<f64>>,
+    pub(super) std: Option<Vec<f64>>,
+    pub(super) bgr: Option<bool>,
+    pub(super) channels_last: bool,
+}
+
+impl PredictorOptions {
+    /// All as usual.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// What the outputs mean, where their shapes and the model's metadata do not tell.
+    pub fn form(self, form: Form) -> Self {
+        Self { form: Some(form), ..self }
+    }
+
+    /// The names of the classes from 0 on, in place of those in the metadata. A class whose name is
+    /// missing or empty goes by its number.
+    pub fn names(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { names: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Keeps the objects that score above this. The default is 0.25 for boxes, and otherwise 0.
+    pub fn min_score(self, score: f32) -> Self {
+        Self { min_score: Some(score), ..self }
+    }
+
+    /// NMS drops a box that overlaps a better one of its class by more than this. The default is
+    /// 0.45 for YOLOv5 and YOLOX, and otherwise 0.7. A model with its own NMS ignores it.
+    pub fn iou(self, threshold: f32) -> Self {
+        Self { iou: Some(threshold), ..self }
+    }
+
+    /// Keeps at most this many objects. The default is 300 boxes in each tile, 5 of a classifier's
+    /// classes, and all of a map's.
+    pub fn max_objects(self, count: usize) -> Self {
+        Self { max_objects: Some(count), ..self }
+    }
+
+    /// How NMS compares oriented boxes. The default is ultralytics' way: as Gaussians, by Fast NMS.
+    pub fn rotated_overlap(self, overlap: RotatedOverlap) -> Self {
+        Self { rotated_overlap: Some(overlap), ..self }
+    }
+
+    /// Cuts a photo into overlapping squares of this side, each prepared as a photo of its own, and
+    /// merges their detections. It is for forms with boxes.
+    pub fn tile(self, side: usize) -> Self {
+        Self { tile: Some(side), ..self }
+    }
+
+    /// The pixels that neighbouring tiles share: by default a fifth of their side. An object no
+    /// larger than this is whole in one of them.
+    pub fn tile_overlap(self, pixels: usize) -> Self {
+        Self { tile_overlap: Some(pixels), ..self }
+    }
+
+    /// The input's `[height, width]`, where the model leaves them free.
+    pub fn size(self, size: impl Into<Size2d>) -> Self {
+        Self { size: Some(Size::Exact(size.into().0)), ..self }
+    }
+
+    /// In place of [`size`](Self::size): the input's longest side, before it is rounded.
+    pub fn longest_side(self, side: usize) -> Self {
+        Self { size: Some(Size::Longest(side)), ..self }
+    }
+
+    /// Rounds the sides that follow the photo's proportions to a multiple of this.
+    pub fn multiple(self, pixels: usize) -> Self {
+        Self { multiple: Some(pixels), ..self }
+    }
+
+    /// How the photo fills the input.
+    pub fn fit(self, fit: Fit) -> Self {
+        Self { fit: Some(fit), ..self }
+    }
+
+    /// Multiplies the pixels, which are from 0 to 255, by this.
+    pub fn scale(self, factor: f64) -> Self {
+        Self { scale: Some(factor), ..self }
+    }
+
+    /// Then subtracts this: one number, or one for each channel in the input's order.
+    pub fn mean(self, mean: impl AsRef<[f64]>) -> Self {
+        Self { mean: Some(mean.as_ref().into()), ..self }
+    }
+
+    /// Then divides by this: one number, or one for each channel in the input's order.
+    pub fn std(self, std: impl AsRef<[f64]>) -> Self {
+        Self { std: Some(std.as_ref().into()), ..self }
+    }
+
+    /// Whether the model takes blue, green, red.
+    pub fn bgr(self, is_bgr: bool) -> Self {
+        Self { bgr: Some(is_bgr), ..self }
+    }
+
+    /// The channels come after the height and width, where the input's shape does not tell.
+    pub fn channels_last(self, are_last: bool) -> Self {
+        Self { channels_last: are_last, ..self }
+    }
+
+    /// The side of a tile, and the overlap.
+    pub(super) fn tiles(&self) -> Option<[usize; 2]> {
+        self.tile.map(|side| [side, self.tile_overlap.unwrap_or(side / 5)])
+    }
+
+    /// Checks what can be checked with no model.
+    pub(super) fn check(&self) -> Result<()> {
+        let sides = match self.size {
+            Some(Size::Longest(side)) => [side; 2],
+            Some(Size::Exact(sides)) => sides,
+            None => [1; 2],
+        };
+        let is_fraction = |value: Option<f32>| value.is_none_or(|at| (0.0..=1.0).contains(&at));
+        let mut numbers = self.mean.iter().chain(&self.std).flatten().chain(&self.scale);
+        let fault = match self.tiles() {
+            Some([side, _]) if side < SMALLEST_TILE => {
+                format!("a tile's side is {side}, but must be at least {SMALLEST_TILE}")
+            }
+            Some([side, overlap]) if overlap >= side => {
+                format!("tiles of {side} pixels cannot overlap by {overlap}")
+            }
+            None if self.tile_overlap.is_some() => "an overlap needs the side of a tile".into(),
+            _ if !is_fraction(self.min_score) => "the least score must be from 0 to 1".into(),
+            _ if !is_fraction(self.iou) => "the IoU threshold must be from 0 to 1".into(),
+            _ if sides.iter().chain(&self.multiple).any(|side| !(1..=MAX_SIDE).contains(side)) => {
+                format!("the input's sides, and their multiple, must be from 1 to {MAX_SIDE}")
+            }
+            _ if !numbers.all(|number| number.is_finite()) => {
+                "the scale, the mean and the std must be finite".into()
+            }
+            _ if self.std.iter().flatten().any(|&std| std == 0.0) => "the std cannot be 0".into(),
+            _ => return Ok(()),
+        };
+        Err(bad_option(fault))
+    }
+}
+
+pub(super) fn bad_option(message: String) -> Error {
+    Error::InvalidArgument { op: "Predictor::open", message }
+}

@@ -1,0 +1,144 @@
+//! Saving pictures whole, and never over an input.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use image::codecs::jpeg::JpegEncoder;
+use image::codecs::png::PngEncoder;
+use image::{ExtendedColorType, ImageEncoder};
+
+use super::{Fault, Photo};
+use crate::files::AtomicFile;
+use crate::vision::ValueMap;
+use crate::{Error, Result};
+
+/// A place for a picture, checked before the work that draws it.
+#[derive(Clone, Debug)]
+pub struct PictureFile {
+    path: PathBuf,
+}
+
+impl PictureFile {
+    /// Checks that `path` can be written, and is none of `inputs` under any name.
+    pub fn new(path: impl AsRef<Path>, inputs: &[impl AsRef<Path>]) -> Result<Self> {
+        let path = path.as_ref();
+        let check = || -> Result<(), Fault> {
+            if path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator) {
+                Err("it names a directory, not a file")?;
+            }
+            let mut inputs = inputs.iter().flat_map(|input| input.as_ref().canonicalize());
+            match path.canonicalize() {
+                Ok(real) if inputs.any(|input| input == real) => Err("it is also an input")?,
+                Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error)?,
+                _ if is_device(path) => Ok(()),
+                _ => replacement(path).map(drop),
+            }
+        };
+        check().map_err(|fault| unwritable(path, &fault))?;
+        Ok(Self { path: path.into() })
+    }
+
+    /// A file in `folder`, which is made, for each of `photos`: its stem and then `ending`. Where
+    /// that name is another photo's, or is itself one of the photos, `-2` and so on go between them.
+    pub fn for_each(
+        folder: impl AsRef<Path>,
+        photos: &[impl AsRef<Path>],
+        ending: &str,
+    ) -> Result<Vec<Self>> {
+        let folder = folder.as_ref();
+        let made = std::fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
+        let real = (made.and_then(|real| tempfile::tempfile_in(&real).map(|_| real)))
+            .map_err(|error| unwritable(folder, &error))?;
+        // Links are followed, and case is ignored as some file systems do.
+        let identity = |path: &Path| {
+            let path = path.canonicalize().or_else(|_| std::path::absolute(path));
+            path.unwrap_or_default().to_string_lossy().to_lowercase()
+        };
+        let mut taken: HashSet<_> = photos.iter().map(|photo| identity(photo.as_ref())).collect();
+        // So that thousands of photos of one name do not each count from 1.
+        let mut numbers = std::collections::HashMap::new();
+        let mut file = |photo: &Path| {
+            let stem = photo.file_stem().unwrap_or_default();
+            let number = numbers.entry(stem.to_owned()).or_insert(0);
+            loop {
+                *number += 1;
+                let mut name = stem.to_owned();
+                name.push(if *number == 1 { String::new() } else { format!("-{number}") });
+                name.push(ending);
+                if taken.insert(identity(&real.join(&name))) {
+                    return Self { path: folder.join(name) };
+                }
+            }
+        };
+        Ok(photos.iter().map(|photo| file(photo.as_ref())).collect())
+    }
+
+    /// Where the picture goes.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// As [`Photo::save`].
+    pub fn save(&self, picture: &Photo) -> Result<()> {
+        save(&self.path, picture)
+    }
+
+    /// Saves a map as a PNG of 16-bit grey, whose black and white are the ends of its
+    /// [range](ValueMap::range).
+    pub fn save_map(&self, map: &ValueMap) -> Result<()> {
+        let levels = Vec::from_iter(map.fractions().map(|value| (value * 65535.0 + 0.5) as u16));
+        let (bytes, [height, width]) = (bytemuck::cast_slice(&levels), sides(map.size()));
+        write(&self.path, |file| {
+            PngEncoder::new(file).write_image(bytes, width, height, ExtendedColorType::L16)
+        })
+    }
+}
+
+pub fn save(path: &Path, photo: &Photo) -> Result<()> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let ([height, width], kind) = (sides(photo.size), ExtendedColorType::Rgb8);
+    write(path, |file| match extension.to_str() {
+        Some("jpg" | "jpeg") => {
+            JpegEncoder::new_with_quality(file, 90).write_image(&photo.pixels, width, height, kind)
+        }
+        _ => PngEncoder::new(file).write_image(&photo.pixels, width, height, kind),
+    })
+}
+
+fn sides(size: [usize; 2]) -> [u32; 2] {
+    size.map(|side| side as u32)
+}
+
+fn write(path: &Path, encode: impl FnOnce(&mut dyn Write) -> image::ImageResult<()>) -> Result<()> {
+    let fill = |file: &File| -> Result<(), Fault> {
+        let mut writer = BufWriter::new(file);
+        encode(&mut writer)?;
+        Ok(writer.flush()?)
+    };
+    let written = match is_device(path) {
+        true => File::create(path).map_err(Into::into).and_then(|file| fill(&file)),
+        false => replacement(path).and_then(|file| {
+            fill(file.file())?;
+            Ok(file.commit()?)
+        }),
+    };
+    written.map_err(|fault| unwritable(path, &fault))
+}
+
+fn replacement(path: &Path) -> Result<AtomicFile, Fault> {
+    if path.metadata().is_ok_and(|old| old.permissions().readonly()) {
+        Err("it is read-only")?;
+    }
+    Ok(AtomicFile::new(path)?)
+}
+
+/// Such as `/dev/null`, which a rename would replace.
+fn is_device(path: &Path) -> bool {
+    path.metadata().is_ok_and(|kind| !kind.is_file() && !kind.is_dir())
+}
+
+fn unwritable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
+    Error::File { op: "saving a picture", path: path.into(), message: cause.to_string() }
+}
