@@ -1,4 +1,4 @@
-"""Sets the first and last layers of a seeded model, so that its answers vary as a trained one's do."""
+"""Sets a seeded model's first and last layers, so that its answers vary as a trained one's do."""
 
 from collections.abc import Callable
 from functools import partial
