@@ -22,6 +22,7 @@ struct Params {
     radius: vec2<f32>,
     reach: vec2<u32>,
     step: vec2<u32>,
+    is_fixed_point: u32,
     is_grey: u32,
 {% else %}
     mean: vec3<f32>,
@@ -61,22 +62,32 @@ fn pixel(row: u32, column: u32) -> vec3<f32> {
     return vec3(byte(line, at.x), byte(line, at.y), byte(line, at.z));
 }
 
-fn along_row(row: u32, x: Taps) -> vec3<f32> {
-    return mix(pixel(row, max(x.next, 1u) - 1u), pixel(row, min(x.next, p.size.y - 1u)), x.weight);
-}
-
-fn bilinear(y: Taps, x: Taps) -> vec3<f32> {
-    let above = along_row(max(y.next, 1u) - 1u, x);
-    return mix(above, along_row(min(y.next, p.size.x - 1u), x), y.weight);
+// The two pixels, of `size`, that a position lies between.
+fn neighbours(position: Taps, size: u32) -> vec2<u32> {
+    return vec2(max(position.next, 1u) - 1u, min(position.next, size - 1u));
 }
 
 {% if has_levels %}
+// One row's share of a level, in quarters. Weights have 11 bits, and every step rounds down.
+fn share(row: u32, x: Taps, row_weight: u32) -> vec3<u32> {
+    let columns = neighbours(x, p.size.y);
+    let weight = u32(round(x.weight * 2048.0));
+    let left = vec3<u32>(pixel(row, columns.x)) * (2048u - weight);
+    return (left + vec3<u32>(pixel(row, columns.y)) * weight) / 16u * row_weight / 65536u;
+}
+
+fn fixed_point(y: Taps, x: Taps) -> vec3<f32> {
+    let rows = neighbours(y, p.size.x);
+    let weight = u32(round(y.weight * 2048.0));
+    return vec3<f32>((share(rows.x, x, 2048u - weight) + share(rows.y, x, weight) + 2u) / 4u);
+}
+
 fn triangle(index: u32, centre: Taps, radius: f32) -> f32 {
     return max(1.0 - abs(f32(i32(index + 1u - centre.next)) - centre.weight) / radius, 0.0);
 }
 
-// Pixels beyond the frame do not count.
-fn smoothed(y: Taps, x: Taps) -> vec3<f32> {
+// Along each row, to whole levels, and then down. Pixels beyond the frame do not count.
+fn separable(y: Taps, x: Taps) -> vec3<f32> {
     let next = vec2(y.next, x.next);
     let first = max(next, p.reach) - p.reach;
     let end = min(next + p.reach, p.size);
@@ -86,9 +97,14 @@ fn smoothed(y: Taps, x: Taps) -> vec3<f32> {
         for (var column = first.y; column < end.y; column += p.step.y) {
             line += triangle(column, x, p.radius.y) * vec4(pixel(row, column), 1.0);
         }
-        sum += triangle(row, y, p.radius.x) * line;
+        sum += triangle(row, y, p.radius.x) * vec4(floor(line.xyz / line.w + 0.5), 1.0);
     }
     return sum.xyz / sum.w;
+}
+{% else %}
+fn along_row(row: u32, x: Taps) -> vec3<f32> {
+    let columns = neighbours(x, p.size.y);
+    return mix(pixel(row, columns.x), pixel(row, columns.y), x.weight);
 }
 {% endif %}
 
@@ -108,13 +124,14 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         let y = taps(cell.x, p.size.x, p.content.x);
         let x = taps(cell.y, p.size.y, p.content.y);
 {% if has_levels %}
-        if any(p.reach > vec2(1u)) {
-            colour = smoothed(y, x);
+        if p.is_fixed_point != 0u {
+            colour = fixed_point(y, x);
         } else {
-            colour = bilinear(y, x);
+            colour = separable(y, x);
         }
 {% else %}
-        colour = bilinear(y, x);
+        let rows = neighbours(y, p.size.x);
+        colour = mix(along_row(rows.x, x), along_row(rows.y, x), y.weight);
 {% endif %}
     }
 {% if has_levels %}

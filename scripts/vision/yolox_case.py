@@ -1,4 +1,4 @@
-"""A seeded YOLOX, exported and decoded as in its makers' ONNX Runtime demo."""
+"""A seeded YOLOX, exported with its grid undecoded, and decoded by its makers' own functions."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ def write_yolox(folder: Path) -> None:
     # Imported here, since installing it needs a compiler and the other cases do without.
     from yolox.data.data_augment import preproc
     from yolox.models import YOLOPAFPN, YOLOX, YOLOXHead
-    from yolox.utils import demo_postprocess, multiclass_nms
+    from yolox.utils import demo_postprocess, postprocess
 
     photos = write_photos(folder, SIZE, padded=True)
     images, ratios = zip(*(preproc(cv2.imread(str(path)), SIZE) for path in photos), strict=True)
@@ -32,10 +32,9 @@ def write_yolox(folder: Path) -> None:
     shape_heads(rules, lambda: model(batch))
     answers = {}
     for photo, ratio, raw in zip(photos, ratios, model(batch).numpy(), strict=True):
-        rows = demo_postprocess(raw[None], SIZE)[0]
-        boxes = np.c_[rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2] / ratio
-        kept = multiclass_nms(boxes, rows[:, 4:5] * rows[:, 5:], 0.45, FLOOR, class_agnostic=False)
-        answers[photo] = detections(clipped(kept[:, :4], photo), kept[:, 5].astype(int), kept[:, 4])
+        (kept,) = postprocess(torch.from_numpy(demo_postprocess(raw[None], SIZE)), 80, FLOOR, 0.45)
+        boxes, scores = clipped(kept[:, :4] / ratio, photo), kept[:, 4] * kept[:, 5]
+        answers[photo] = detections(boxes, kept[:, 6].int().tolist(), scores)
     names = {"input_names": ["images"], "output_names": ["output"]}
     path = folder / "model.onnx"
     torch.onnx.export(model, (batch[:1],), path, dynamo=False, opset_version=11, **names)

@@ -61,8 +61,19 @@ pub(crate) struct Levels<'a> {
     pub is_bgr: bool,
     /// Every channel gets the luma.
     pub is_grey: bool,
-    /// Antialiases what shrinks, as Pillow's bilinear filter does.
-    pub is_smooth: bool,
+    pub resizer: Resizer,
+}
+
+/// Whose bilinear resize of bytes to follow. Each rounds in its own way, and networks notice.
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(feature = "vision"), allow(dead_code))]
+pub(crate) enum Resizer {
+    /// In fixed point.
+    OpenCv,
+    /// Rounds after each axis, and smooths what shrinks.
+    Pillow,
+    /// Rounds after each axis.
+    Torch,
 }
 
 impl Placement {
@@ -161,7 +172,7 @@ impl Frame {
     ) -> Result<Tensor> {
         let (call, &Self { corner, row_words, .. }) = (Call::new(op, &self.gpu), self);
         let (format, size, [height, width]) = (self.layout.format, self.layout.size, options.size);
-        let is_smooth = levels.is_some_and(|levels| levels.is_smooth);
+        let is_smooth = levels.is_some_and(|levels| levels.resizer == Resizer::Pillow);
         let shrinkage = [0, 1].map(|axis| size[axis] as f64 / placement.content[axis] as f64);
         let radius = shrinkage.map(|factor| if is_smooth { factor.max(1.0) } else { 1.0 });
         let reach = radius.map(|radius| radius.ceil() as usize);
@@ -196,11 +207,12 @@ impl Frame {
                 [Span::all(3), rows, columns]
             });
         let job = match levels {
-            Some(Levels { table, is_grey, .. }) => {
+            Some(Levels { table, is_grey, resizer, .. }) => {
                 call.expect("the model", table, DType::F32)?;
                 (job.param("radius", radius.map(|radius| radius as f32)))
                     .param("reach", reach)
                     .param("step", step)
+                    .param("is_fixed_point", u32::from(resizer == Resizer::OpenCv))
                     .param("is_grey", u32::from(is_grey))
                     .read("levels", table.storage(), [3, 256], |_| [Span::all(3), Span::all(256)])
             }
@@ -210,7 +222,7 @@ impl Frame {
             }
         };
         job.run(|[rows, columns]| {
-            let steps = if reach == [1; 2] { 0 } else { down * (across + 2) + 1 };
+            let steps = if levels.is_none() { 0 } else { down * (across + 2) + 1 };
             Cost::flat(
                 Cost::product([rows.len(), columns.len()]),
                 128,

@@ -17,10 +17,10 @@ mod letterbox;
 
 use std::fmt;
 
-#[cfg(feature = "vision")]
-pub(crate) use letterbox::Levels;
 pub(crate) use letterbox::letterbox_kernel;
 pub use letterbox::{Letterbox, Placement};
+#[cfg(feature = "vision")]
+pub(crate) use letterbox::{Levels, Resizer};
 
 use crate::gpu::{Call, Storage};
 use crate::ops::Size2d;

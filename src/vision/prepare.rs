@@ -7,7 +7,7 @@ use super::metadata::Metadata;
 use super::options::{MAX_SIDE, Size, bad_option};
 use super::view::{Region, View};
 use super::{Fit, Form, OP, PredictorOptions, Source};
-use crate::frame::{Frame, Layout, Letterbox, Levels, PixelFormat, Placement};
+use crate::frame::{Frame, Layout, Letterbox, Levels, PixelFormat, Placement, Resizer};
 use crate::{Error, Gpu, Result, Tensor};
 
 const IMAGENET: [[f64; 3]; 2] = [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]];
@@ -47,34 +47,35 @@ enum Sizing {
 struct Usual {
     sizing: Sizing,
     fit: Fit,
-    /// Pillow smooths what it shrinks, and OpenCV does not.
-    is_smooth: bool,
+    resizer: Resizer,
     is_imagenet: bool,
 }
 
 impl Usual {
     fn of(form: Option<Form>, metadata: &Metadata) -> Self {
         use Form::*;
+        use Resizer::*;
         let square = |side| Sizing::Exact(metadata.size.unwrap_or([side; 2]));
         let within = |side| Sizing::Within(metadata.size.unwrap_or([side; 2]));
         let own = metadata.size.map_or(Sizing::Own, Sizing::Within);
         let is_yolo = metadata.is_yolo();
-        let (sizing, fit, is_smooth, is_imagenet) = match form {
+        let (sizing, fit, resizer, is_imagenet) = match form {
             Some(Yolo | YoloOriented | YoloMasks | YoloKeypoints | YoloV5) => {
-                (within(640), Fit::Letterbox, false, false)
+                (within(640), Fit::Letterbox, OpenCv, false)
             }
-            Some(Yolox) => (square(640), Fit::Pad, false, false),
-            Some(Detr | DeformableDetr) => (Sizing::Detr, Fit::Stretch, true, true),
-            Some(RtDetr) => (square(640), Fit::Stretch, !is_yolo, false),
+            Some(Yolox) => (square(640), Fit::Pad, OpenCv, false),
+            Some(Detr | DeformableDetr) => (Sizing::Detr, Fit::Stretch, Pillow, true),
+            Some(RtDetr) if is_yolo => (square(640), Fit::Stretch, OpenCv, false),
+            Some(RtDetr) => (square(640), Fit::Stretch, Pillow, false),
             // A multiple of each of its sizes' windows.
-            Some(RfDetr) => (square(672), Fit::Stretch, true, true),
-            Some(Classifier) => (square(224), Fit::Crop, true, !metadata.has_task("classify")),
-            Some(Depth) if is_yolo => (square(640), Fit::Stretch, false, false),
-            _ if is_yolo => (own, Fit::Letterbox, false, false),
-            Some(ClassMap | Matte | Depth) => (own, Fit::Stretch, true, true),
-            Some(List) | None => (own, Fit::Stretch, true, false),
+            Some(RfDetr) => (square(672), Fit::Stretch, Torch, true),
+            Some(Classifier) => (square(224), Fit::Crop, Pillow, !metadata.has_task("classify")),
+            Some(Depth) if is_yolo => (square(640), Fit::Stretch, OpenCv, false),
+            _ if is_yolo => (own, Fit::Letterbox, OpenCv, false),
+            Some(ClassMap | Matte | Depth) => (own, Fit::Stretch, Pillow, true),
+            Some(List) | None => (own, Fit::Stretch, Pillow, false),
         };
-        Self { sizing, fit, is_smooth, is_imagenet }
+        Self { sizing, fit, resizer, is_imagenet }
     }
 }
 
@@ -85,7 +86,7 @@ pub(super) struct Preparation {
     sides: [Option<usize>; 2],
     sizing: Sizing,
     multiple: usize,
-    is_smooth: bool,
+    resizer: Resizer,
     /// How much of the photo's shorter side a crop keeps.
     kept: f64,
     /// The normalisation of each level, worked out in f64.
@@ -133,7 +134,7 @@ impl Preparation {
             table: Tensor::from_slice(gpu, [3, 256], &normalization.table())?,
             multiple: options.multiple.unwrap_or(if pads { 1 } else { metadata.stride }),
             kept: if usual.fit == Fit::Crop && usual.is_imagenet { 0.875 } else { 1.0 },
-            is_smooth: usual.is_smooth,
+            resizer: usual.resizer,
             normalization,
             fit,
             sides,
@@ -215,7 +216,7 @@ impl Preparation {
             table: &self.table,
             is_bgr: self.normalization.bgr,
             is_grey: self.normalization.mean.len() == 1,
-            is_smooth: self.is_smooth,
+            resizer: self.resizer,
         };
         frame.place(OP, view.placement, Letterbox::new(view.input), Some(levels))
     }

@@ -9,7 +9,7 @@ use super::prepare::Preparation;
 use super::view::{Region, View};
 use super::{Photo, Prediction, PredictorOptions};
 use crate::frame::Placement;
-use crate::onnx::{Model, Outputs, Value};
+use crate::onnx::{ElementType, Model, Outputs, Value, f16};
 use crate::{DType, Gpu, Result, ops};
 
 /// A photo, and where it lies in a model's input.
@@ -34,6 +34,7 @@ impl Scene {
         let view = preparation.view(photo.size(), Region::whole(photo.size()))?;
         let mut inputs = input.arguments(model, &[preparation.picture((&photo).into(), &view)?])?;
         inputs.sort_by_key(|(name, _)| name != input.port.name());
+        inputs[0].1 = on_host(&inputs[0].1, input.port.element_type())?;
         Ok((Self { photo, view, batch: input.layout.batch.unwrap_or(1) }, inputs))
     }
 
@@ -97,6 +98,22 @@ impl Scene {
         let mut prediction = head.decode(&image)?;
         Names::new(metadata, options, &head).finish(&mut prediction, options);
         Ok(prediction)
+    }
+}
+
+/// In the input's own type, as `--inputs` would give it, so that `--repeat` times its upload too.
+fn on_host(picture: &Value, element: ElementType) -> Result<Value> {
+    let shape = picture.shape();
+    match element {
+        ElementType::U8 => Value::from_slice(
+            shape,
+            &Vec::from_iter(picture.to_vec::<i32>()?.into_iter().map(|level| level as u8)),
+        ),
+        ElementType::F16 => Value::from_slice(
+            shape,
+            &Vec::from_iter(picture.to_vec()?.into_iter().map(f16::from_f32)),
+        ),
+        _ => Value::from_slice(shape, &picture.to_vec::<f32>()?),
     }
 }
 

@@ -134,6 +134,36 @@ impl Graph {
     }
 
     pub fn model(self) -> Vec<u8> {
-        self.model_of_opset(17).0
+        self.model_with(&[])
     }
+
+    pub fn model_with(self, metadata: &[(&str, &str)]) -> Vec<u8> {
+        let add = |model: Message, &(key, value): &(&str, &str)| model.bytes(14, entry(key, value));
+        metadata.iter().fold(self.model_of_opset(17), add).0
+    }
+}
+
+/// A detector whose classes are red, green and blue. Each has the box around the pixels in which
+/// its channel is brightest, that channel as its mask, and its peak as its score.
+pub fn colour_detector(input: &[i64]) -> Graph {
+    let mut graph = (Graph::new().input("x", FLOAT, input).integers("one", &[], &[1]))
+        .integers("classes", &[3], &[0, 1, 2])
+        .node(node("across = ReduceMax x").ints("axes", &[2]).int("keepdims", 0))
+        .node(node("down = ReduceMax x").ints("axes", &[3]).int("keepdims", 0));
+    for side in ["across", "down"] {
+        let last = node(&format!("{side}_last = ArgMax {side}")).int("select_last_index", 1);
+        graph = (graph.node(node(&format!("{side}_start = ArgMax {side}")).int("axis", 2)))
+            .node(last.int("axis", 2))
+            .node(&*format!("{side}_end = Add {side}_last one"));
+    }
+    (graph.node(node("edges = Concat across_start down_start across_end down_end").int("axis", 2)))
+        .node(node("boxes = Cast edges").int("to", FLOAT))
+        .node(node("scores = ReduceMax down").ints("axes", &[2]).int("keepdims", 0))
+        .node("shape = Shape scores")
+        .node("labels = Expand classes shape")
+        .node("masks = Identity x")
+        .output("boxes", FLOAT)
+        .output("scores", FLOAT)
+        .output("labels", INT64)
+        .output("masks", FLOAT)
 }

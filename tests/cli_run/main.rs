@@ -1,6 +1,7 @@
-//! `inbounds run`, run as a user runs it.
+//! `inbounds run` and `inbounds predict`, run as a user runs them.
 
 mod photos;
+mod predict;
 
 use std::fs;
 use std::process::Command;

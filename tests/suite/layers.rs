@@ -26,7 +26,8 @@ fn lines_with(folder: &str, words: &[&str]) -> Vec<String> {
 
 #[test]
 fn no_layer_imports_one_above_it() {
-    let above_ops = ["nn", "detection", "onnx", "methods", "custom", "frame", "internals"];
+    let above_ops =
+        ["nn", "detection", "onnx", "methods", "custom", "frame", "vision", "internals"];
     for (folder, also) in [
         ("src/gpu", &["ops", "tensor", "Tensor", "DType"][..]),
         ("src/tensor", &["ops"]),
@@ -50,5 +51,12 @@ fn operators_have_no_feature_conditions() {
 fn test_hooks_are_in_one_place() {
     let mut lines = lines_with("src", &["internals"]);
     lines.retain(|line| !["src/gpu/hooks/", "src/lib.rs"].iter().any(|own| line.starts_with(own)));
+    assert_eq!(lines, [""; 0]);
+}
+
+#[test]
+fn the_program_includes_nothing_by_its_path() {
+    let mut lines = lines_with("src", &["path"]);
+    lines.retain(|line| line.contains("#[path"));
     assert_eq!(lines, [""; 0]);
 }

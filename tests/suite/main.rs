@@ -14,4 +14,5 @@ mod runtime;
 mod shaders;
 mod slow;
 mod support;
+mod vision;
 mod weights;

@@ -3,7 +3,6 @@
 mod download;
 mod job;
 mod photos;
-mod pictures;
 
 /// Asserts that `result` is an error that says `words`.
 #[track_caller]

@@ -16,6 +16,7 @@ const LARGEST_PATCH: usize = 16;
 pub struct Map {
     output: usize,
     grid: Grid,
+    is_ultralytics: bool,
 }
 
 /// How an output is stored.
@@ -87,7 +88,11 @@ pub fn read(evidence: &Evidence<'_>) -> Result<Option<Head>> {
             form,
             batched,
             classes,
-            decoder: Decoder::Map(Map { output: at, grid }),
+            decoder: Decoder::Map(Map {
+                output: at,
+                grid,
+                is_ultralytics: evidence.metadata.is_yolo(),
+            }),
         }));
     }
     Ok(None)
@@ -104,30 +109,54 @@ impl Map {
         if !matches!(*planes.shape(), [channels, (1..), (1..)] if channels == self.grid.channels) {
             return Err(image.changed());
         }
+        let covered = self.covered(image, [planes.shape()[2], planes.shape()[1]]);
         let mut prediction = Prediction::new(image.head.form, image.view.photo, Vec::new());
         match image.head.form {
-            Form::ClassMap => classify(image, &planes, &mut prediction)?,
-            _ => measure(image, planes, &mut prediction)?,
+            Form::ClassMap => classify(image, &planes, covered, &mut prediction)?,
+            _ => measure(image, planes, covered, &mut prediction)?,
         }
         prediction.objects.retain(|object| object.score > image.min_score());
         Ok(prediction)
     }
+
+    /// The box of the photo that a map of this width and height covers. ultralytics lines up the
+    /// corners of a depth, and picks labels at the pixels' top left corners.
+    fn covered(&self, image: &Image<'_>, cells: [usize; 2]) -> [f32; 4] {
+        let whole = image.view.whole_input();
+        let lined_up = |edge: usize| {
+            let (length, cells) = (whole[edge % 2 + 2] - whole[edge % 2], cells[edge % 2].max(2));
+            let excess = ((length - 1.0) / (cells - 1) as f32 - 1.0) / 2.0;
+            whole[edge] + if edge < 2 { -excess } else { excess }
+        };
+        match image.head.form {
+            _ if !self.is_ultralytics || !image.is_smooth => whole,
+            Form::Depth => [0, 1, 2, 3].map(lined_up),
+            Form::ClassMap if self.grid.channels == 1 => whole.map(|edge| edge + 0.499),
+            _ => whole,
+        }
+    }
 }
 
-fn classify(image: &Image<'_>, planes: &Tensor, prediction: &mut Prediction) -> Result<()> {
+fn classify(
+    image: &Image<'_>,
+    planes: &Tensor,
+    covered: [f32; 4],
+    prediction: &mut Prediction,
+) -> Result<()> {
     if extremes(planes)?[0].is_nan() {
         warn_of_nan();
     }
     let (labels, scores): (Vec<i32>, Vec<f32>) = match planes.shape()[0] {
-        1 => {
-            (image.sample_all(planes, false, |labels| ops::cast(&labels, DType::I32))?, Vec::new())
-        }
+        1 => (
+            image.sample_all(planes, covered, false, |labels| ops::cast(&labels, DType::I32))?,
+            Vec::new(),
+        ),
         _ => {
             let best = ops::max(&probabilities(planes)?, [0])?;
             let best = best.reshape([1, planes.shape()[1], planes.shape()[2]])?;
-            let labels =
-                image.sample_all(planes, image.is_smooth, |block| ops::argmax(&block, 0))?;
-            (labels, image.sample_all(&best, image.is_smooth, Ok)?)
+            let labels = image
+                .sample_all(planes, covered, image.is_smooth, |block| ops::argmax(&block, 0))?;
+            (labels, image.sample_all(&best, covered, image.is_smooth, Ok)?)
         }
     };
     let labels: Vec<u32> = bytemuck::allocation::cast_vec(labels);
@@ -137,7 +166,12 @@ fn classify(image: &Image<'_>, planes: &Tensor, prediction: &mut Prediction) -> 
     Ok(())
 }
 
-fn measure(image: &Image<'_>, planes: Tensor, prediction: &mut Prediction) -> Result<()> {
+fn measure(
+    image: &Image<'_>,
+    planes: Tensor,
+    covered: [f32; 4],
+    prediction: &mut Prediction,
+) -> Result<()> {
     let (is_matte, size) = (image.head.form == Form::Matte, image.view.photo);
     let [least, most] = extremes(&planes)?;
     if least.is_nan() {
@@ -148,7 +182,7 @@ fn measure(image: &Image<'_>, planes: Tensor, prediction: &mut Prediction) -> Re
         return Err(image.misread("they run past 1, and none is negative", &FORMS[1..]));
     }
     let reduce = |block| if was_logits { ops::sigmoid(&block) } else { Ok(block) };
-    let values: Vec<f32> = image.sample_all(&planes, image.is_smooth, reduce)?;
+    let values: Vec<f32> = image.sample_all(&planes, covered, image.is_smooth, reduce)?;
     let mut range = [0.0, 1.0];
     if is_matte {
         prediction.objects = regions(size, |at| (values[at] > 0.5).then_some(0), |at| values[at]);

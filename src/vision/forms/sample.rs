@@ -65,14 +65,15 @@ impl Image<'_> {
         Ok(())
     }
 
-    /// As [`sample`](Self::sample), for planes that cover the input, over all the photo's rows.
+    /// As [`sample`](Self::sample), for planes that cover this box, over all the photo's rows.
     pub(super) fn sample_all<T: Element + bytemuck::Pod>(
         &self,
         planes: &Tensor,
+        [x1, y1, x2, y2]: [f32; 4],
         is_smooth: bool,
         reduce: impl Fn(Tensor) -> Result<Tensor>,
     ) -> Result<Vec<T>> {
-        let ([x1, y1, x2, y2], [height, width]) = (self.view.whole_input(), self.view.photo);
+        let [height, width] = self.view.photo;
         let sides = [
             Side { covered: [y1, y2], pixels: 0..height },
             Side { covered: [x1, x2], pixels: 0..width },

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use inbounds::files::{Reader, Writable};
-use inbounds::onnx::{Model, ModelOptions, Outputs, Port, Value, read_values};
+use inbounds::onnx::{Model, ModelOptions, Outputs, Value, read_values};
 use inbounds::ops::RotatedOverlap;
 use inbounds::vision::steps::Scene;
 use inbounds::vision::{Photo, PictureFile};
@@ -85,9 +85,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
                 other => other.into(),
             })?;
         let ([down, across], (name, value)) = (own.resized(), &values[0]);
-        let port = model.inputs().iter().find(|port| port.name() == name);
-        let element = port.map_or(value.element_type(), Port::element_type);
-        let given = format!("{name}: {element} {:?}", value.shape());
+        let given = format!("{name}: {} {:?}", value.element_type(), value.shape());
         say!("input {given} holds the {width}x{height} photo at {across}x{down}")?;
         inputs.extend(values);
         scene = Some(own);

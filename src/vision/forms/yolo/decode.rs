@@ -131,26 +131,25 @@ impl Yolo {
             sides = ops::mul(&ops::exp(&sides)?, &strides)?;
         }
         let table = ops::concat([&centres, &sides, &part(of_extra)?], 1)?;
-        let mut kept = match image.head.form {
+        let kept = match image.head.form {
             Form::RtDetr => Vec::from_iter(0..anchors.len()),
             _ => self.suppress(image, &table, &scores, &labels)?,
         };
-        kept.truncate(image.max_objects());
 
-        let labels = labels.to_vec::<i32>()?;
-        let numbers = image.pick(&table, 0, &kept)?.to_vec::<f32>()?;
-        let rows = kept.iter().zip(numbers.chunks(4 + self.extra.len()));
-        let rows = rows.filter(|(_, row)| row.iter().all(|number| number.is_finite()));
-        let rows = Vec::from_iter(rows.map(|(&at, row)| Row {
-            class: labels[at] as usize,
-            score: scores[at],
-            numbers: std::array::from_fn(|column| row[column]),
-            extra: row[4..].to_vec(),
-        }));
-        if rows.len() < kept.len() || kept.is_empty() && image.max_objects() > 0 {
+        let (labels, numbers) = (labels.to_vec::<i32>()?, table.to_vec::<f32>()?);
+        let rows = Vec::from_iter(numbers.chunks(4 + self.extra.len()));
+        let is_finite = |numbers: &[f32]| numbers.iter().all(|number| number.is_finite());
+        if !is_finite(&numbers) {
             warn_of_nan();
         }
-        Ok(rows)
+        let row = |at: usize| Row {
+            class: labels[at] as usize,
+            score: scores[at],
+            numbers: std::array::from_fn(|column| rows[at][column]),
+            extra: rows[at][4..].to_vec(),
+        };
+        let kept = kept.into_iter().filter(|&at| is_finite(rows[at]));
+        Ok(kept.take(image.max_objects()).map(row).collect())
     }
 
     /// The rows of `table` that NMS keeps, best first.
