@@ -62,7 +62,7 @@ impl Canvas {
             .ok_or_else(|| Error::TooLarge { op: OP, message: format!("{photo:?} is too wide") })?;
         let side = ((height * width) as f32).sqrt().min(2.0 * height.min(width) as f32);
         let (stroke, (shapes, obstacles, labels)) =
-            ((side / 320.0).round().max(1.0), Default::default());
+            ((side / 320.0).ceil(), Default::default());
         Ok(Self { pixmap, stroke, shapes, obstacles, labels })
     }
 
