@@ -33,7 +33,7 @@ const ASTRONAUT_BOXES: [Corners; 2] = [[355.0, 0.0, 470.0, 285.0], [275.0, 340.0
 #[derive(Parser)]
 #[command(name = "classify_regions")]
 struct Arguments {
-    /// A JPEG or a PNG [default: a photo of an astronaut, with two boxes]
+    /// A JPEG, PNG, WebP, BMP or TIFF [default: a photo of an astronaut, with two boxes]
     photo: Option<PathBuf>,
 
     /// A box in the upright photo's pixels; repeat it for more [default: propose some]

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use image::RgbImage;
 use image::imageops::{self, FilterType};
 use inbounds::vision::Photo;
 
 pub fn open(path: &Path) -> Result<RgbImage> {
-    Ok(to_image(Photo::open(path)?))
+    Ok(to_image(Photo::open(path).context("cannot read the photo")?))
 }
 
 pub fn to_image(photo: Photo) -> RgbImage {

@@ -36,7 +36,7 @@ const WHERE_TO_GET_WEIGHTS: &str = "--weights must name a folder that holds det1
 #[derive(Parser)]
 #[command(name = "mtcnn", after_help = WHERE_TO_GET_WEIGHTS)]
 struct Arguments {
-    /// JPEG or PNG files
+    /// JPEG, PNG, WebP, BMP or TIFF files
     #[arg(value_name = "PHOTO")]
     photos: Vec<PathBuf>,
 

@@ -27,7 +27,7 @@ use rough::{Rough, UNKNOWN};
 #[derive(Parser)]
 #[command(name = "refine_mask")]
 struct Command {
-    /// A JPEG or PNG file
+    /// A JPEG, PNG, WebP, BMP or TIFF file
     photo: PathBuf,
 
     /// A palette, grey or RGB PNG of the photo's size. Each of its values is a class

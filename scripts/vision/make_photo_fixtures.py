@@ -25,6 +25,13 @@ def write_formats(folder: Path) -> None:
     tifffile.imwrite(folder / "big.tif", quarters, bigtiff=True, **zipped)
     planes = quarters.transpose(2, 0, 1)
     tifffile.imwrite(folder / "planes.tif", planes, photometric="rgb", **zipped)
+    tifffile.imwrite(
+        folder / "planar-tiles.tif", planes, photometric="rgb", tile=(48, 48), **zipped
+    )
+    tifffile.imwrite(folder / "wide.tif", quarters * np.uint32(0x01010101), **zipped)
+    faint = np.array([[[0, 20, 51, 51]]], np.uint8)
+    tifffile.imwrite(folder / "premultiplied.tif", faint, photometric="rgb", extrasamples=[1])
+    tifffile.imwrite(folder / "bands.tif", faint[..., :2], planarconfig="contig", extrasamples=[0])
     tifffile.imwrite(folder / "signed.tif", np.array([[-1000, 0, 1550]], np.int16))
     tifffile.imwrite(folder / "float.tif", np.array([[0, 0.4, 1]], np.float32))
     Image.fromarray(np.array([[[9, 255], [0, 0]]], np.uint8)).save(folder / "alpha.tif")

@@ -47,9 +47,9 @@ impl Letterbox {
 pub struct Placement {
     // Each is a height and a width.
     frame: [usize; 2],
-    content: [usize; 2],
+    pub(super) content: [usize; 2],
     /// Negative where the output is cut from the content.
-    origin: [isize; 2],
+    pub(super) origin: [isize; 2],
 }
 
 /// What a whole-numbered pixel becomes, as if the resized frame had been stored in bytes first.
@@ -117,9 +117,16 @@ impl Placement {
         [x1, y1, x2, y2]
     }
 
+    /// Half the filter's height and width, in the frame's pixels.
+    pub(super) fn radius(&self, levels: Option<Levels<'_>>) -> [f64; 2] {
+        let is_smooth = levels.is_some_and(|levels| levels.resizer == Resizer::Pillow);
+        let shrinkage = [0, 1].map(|axis| self.frame[axis] as f64 / self.content[axis] as f64);
+        shrinkage.map(|factor| if is_smooth { factor.max(1.0) } else { 1.0 })
+    }
+
     /// The frame's pixels that the output's `cells` along `axis` are made from, by a filter that
     /// takes `reach` of them on either side.
-    fn taps(&self, axis: usize, cells: Span, reach: usize) -> Span {
+    pub(super) fn taps(&self, axis: usize, cells: Span, reach: usize) -> Span {
         let (size, content) = (self.frame[axis], self.content[axis]);
         let from_origin = |cell: usize| cell as i64 - self.origin[axis] as i64;
         let cells = Span::clipped(from_origin(cells.start), from_origin(cells.end), content);
@@ -172,9 +179,7 @@ impl Frame {
     ) -> Result<Tensor> {
         let (call, &Self { corner, row_words, .. }) = (Call::new(op, &self.gpu), self);
         let (format, size, [height, width]) = (self.layout.format, self.layout.size, options.size);
-        let is_smooth = levels.is_some_and(|levels| levels.resizer == Resizer::Pillow);
-        let shrinkage = [0, 1].map(|axis| size[axis] as f64 / placement.content[axis] as f64);
-        let radius = shrinkage.map(|factor| if is_smooth { factor.max(1.0) } else { 1.0 });
+        let radius = placement.radius(levels);
         let reach = radius.map(|radius| radius.ceil() as usize);
         // An odd step does not fall in with a pattern of every other pixel.
         let step = reach.map(|reach| (2 * reach).div_ceil(MOST_TAPS) | 1);
@@ -189,7 +194,7 @@ impl Frame {
         let words = [self.storage.words() / row_words, row_words];
         let job = (call.job(letterbox_kernel(levels.is_some()), axes))
             .param("size", size)
-            .param("corner", corner)
+            .param("corner", corner.map(|at| at as u32))
             .param("content", placement.content)
             .param("origin", placement.origin.map(|at| at as u32))
             .param("pixel_bytes", format.bytes())
@@ -198,8 +203,12 @@ impl Frame {
             .read("frame", &self.storage, words, |tile| {
                 let [rows, columns] = [0, 1].map(|axis| {
                     let Span { start, end } = placement.taps(axis, tile[axis], reach[axis]);
+                    if start == end {
+                        return Span::all(0);
+                    }
                     let unit = [1, format.bytes()][axis];
-                    Span::new((corner[axis] + start) * unit, (corner[axis] + end) * unit)
+                    let [start, end] = [start, end].map(|at| corner[axis].wrapping_add(at) * unit);
+                    Span::new(start, end)
                 });
                 [rows, columns.blocks(4)]
             })

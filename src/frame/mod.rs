@@ -13,6 +13,8 @@
 //! # Ok::<(), inbounds::Error>(())
 //! ```
 
+#[cfg(feature = "vision")]
+mod bands;
 mod letterbox;
 
 use std::fmt;
@@ -107,7 +109,8 @@ pub struct Frame {
     layout: Layout,
     /// The words of each row of `storage`.
     row_words: usize,
-    /// The row and the column of `storage` at which a cropped frame starts.
+    /// The row and the column of `storage` at which the frame starts. It wraps below zero where
+    /// `storage` has only a later band of the frame.
     corner: [usize; 2],
 }
 

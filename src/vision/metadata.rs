@@ -26,7 +26,8 @@ impl Metadata {
         let text = |key: &str| entries.get(key).map_or("", String::as_str);
         let sizes = |key| -> Vec<usize> {
             let words = text(key).split(['[', '(', ',', ')', ']']);
-            words.filter_map(|word| word.trim().parse::<u16>().ok()).map(usize::from).collect()
+            let sizes = words.filter_map(|word| word.trim().parse::<u16>().ok());
+            sizes.filter(|&size| size > 0).map(usize::from).collect()
         };
         let has_nms = text("args").contains("'nms': True");
         Self {
@@ -38,9 +39,9 @@ impl Metadata {
                 [side] => Some([side, side]),
                 _ => None,
             },
-            stride: sizes("stride").into_iter().max().unwrap_or(32).max(1),
+            stride: sizes("stride").into_iter().max().unwrap_or(32),
             is_end_to_end: text("end2end") == "True" || has_nms,
-            largest_batch: has_nms.then(|| sizes("batch").first().map_or(1, |&size| size.max(1))),
+            largest_batch: has_nms.then(|| sizes("batch").first().copied().unwrap_or(1)),
             keypoints: sizes("kpt_shape").try_into().ok(),
         }
     }

@@ -35,6 +35,7 @@ pub(super) enum Size {
 pub struct PredictorOptions {
     pub(super) form: Option<Form>,
     pub(super) names: Option<Vec<String>>,
+    pub(super) keypoints: Option<[usize; 2]>,
     pub(super) min_score: Option<f32>,
     pub(super) iou: Option<f32>,
     pub(super) max_objects: Option<usize>,
@@ -68,6 +69,12 @@ impl PredictorOptions {
         Self { names: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
 
+    /// For a YOLO with no metadata: the keypoints of an object, and the numbers of each, which are
+    /// 3 with a score, or 2.
+    pub fn keypoints(self, count: usize, numbers: usize) -> Self {
+        Self { keypoints: Some([count, numbers]), ..self }
+    }
+
     /// Keeps the objects that score above this. The default is 0.25 for boxes, and otherwise 0.
     pub fn min_score(self, score: f32) -> Self {
         Self { min_score: Some(score), ..self }
@@ -96,8 +103,8 @@ impl PredictorOptions {
         Self { tile: Some(side), ..self }
     }
 
-    /// The pixels that neighbouring tiles share: by default a fifth of their side. An object no
-    /// larger than this is whole in one of them.
+    /// The pixels that neighbouring tiles share: by default a fifth of their side, and at most
+    /// three quarters. An object no larger than this is whole in one of them.
     pub fn tile_overlap(self, pixels: usize) -> Self {
         Self { tile_overlap: Some(pixels), ..self }
     }
@@ -165,10 +172,15 @@ impl PredictorOptions {
             Some([side, _]) if side < SMALLEST_TILE => {
                 format!("a tile's side is {side}, but must be at least {SMALLEST_TILE}")
             }
-            Some([side, overlap]) if overlap >= side => {
-                format!("tiles of {side} pixels cannot overlap by {overlap}")
+            Some([side, overlap]) if overlap > side - side / 4 => {
+                format!(
+                    "tiles of {side} pixels cannot overlap by {overlap}, which is over three quarters"
+                )
             }
             None if self.tile_overlap.is_some() => "an overlap needs the side of a tile".into(),
+            _ if !matches!(self.keypoints, None | Some([1..=MAX_SIDE, 2 | 3])) => {
+                "an object needs a keypoint, and a keypoint 2 or 3 numbers".into()
+            }
             _ if !is_fraction(self.min_score) => "the least score must be from 0 to 1".into(),
             _ if !is_fraction(self.iou) => "the IoU threshold must be from 0 to 1".into(),
             _ if sides.iter().chain(&self.multiple).any(|side| !(1..=MAX_SIDE).contains(side)) => {

@@ -29,6 +29,11 @@ impl Prediction {
         Self { form, size, objects, classes: None, values: None }
     }
 
+    /// The photo's `[height, width]`.
+    pub fn size(&self) -> [usize; 2] {
+        self.size
+    }
+
     /// The objects, by falling score.
     ///
     /// A classifier gives its best classes. A class map gives each class that it has, with its
@@ -37,7 +42,8 @@ impl Prediction {
         &self.objects
     }
 
-    /// The class of each pixel of the photo, row by row, if the form is [`Form::ClassMap`].
+    /// The class of each pixel of the photo, row by row, if the form is [`Form::ClassMap`]. A
+    /// negative label wraps, so −1 is `u32::MAX`, and makes no object.
     pub fn class_map(&self) -> Option<&[u32]> {
         self.classes.as_deref()
     }

@@ -234,15 +234,7 @@ fn read_head(
     };
     check_input(size)?;
     let (batch, run) = (input.layout.batch.unwrap_or(1), &|| trial().map(|(_, outputs)| outputs));
-    Head::read(&Evidence {
-        model,
-        metadata,
-        chosen: options.form,
-        outputs,
-        batch,
-        input: size,
-        run,
-    })
+    Head::read(&Evidence { model, metadata, options, outputs, batch, input: size, run })
 }
 
 /// The names of the classes.

@@ -85,6 +85,8 @@ pub(super) struct Preparation {
     /// The input's height and width, where they do not follow the photo.
     sides: [Option<usize>; 2],
     sizing: Sizing,
+    /// What a free side may grow to, beside a fixed one.
+    longest: usize,
     multiple: usize,
     resizer: Resizer,
     /// How much of the photo's shorter side a crop keeps.
@@ -113,15 +115,16 @@ impl Preparation {
             (None, sizing) => (fixed, sizing),
         };
         let is_allowed = match options.size {
-            Some(Size::Longest(side)) => {
-                fixed.into_iter().flatten().max().is_none_or(|n| n == side)
-            }
+            Some(Size::Longest(side)) => match fixed {
+                [Some(height), Some(width)] => height.max(width) == side,
+                _ => fixed.into_iter().flatten().all(|own| own <= side),
+            },
             _ => (0..2).all(|axis| fixed[axis].is_none() || fixed[axis] == sides[axis]),
         };
         if !is_allowed {
             let [height, width] = fixed.map(|side| side.map_or("any".into(), |n| n.to_string()));
             let message = format!("the model's width is {width} and its height {height}");
-            return Err(bad_option(message + "; give no size"));
+            return Err(bad_option(message + "; drop `--size`, or the option of that name"));
         }
         let fit = options.fit.unwrap_or(usual.fit);
         if fit == Fit::Crop && form.is_some_and(Form::is_map) {
@@ -129,11 +132,18 @@ impl Preparation {
         }
         // DETR takes any size, and a model with no batch axis is torchvision's, and pads by itself.
         let pads = matches!(usual.sizing, Sizing::Detr) || !input.layout.has_batch_axis;
+        // The likes of MNIST and CIFAR are shown whole.
+        let is_thumbnail = sides.into_iter().flatten().any(|side| side <= 64);
         let normalization = Normalization::new(input, form, usual.is_imagenet, options)?;
         Ok(Self {
             table: Tensor::from_slice(gpu, [3, 256], &normalization.table())?,
             multiple: options.multiple.unwrap_or(if pads { 1 } else { metadata.stride }),
-            kept: if usual.fit == Fit::Crop && usual.is_imagenet { 0.875 } else { 1.0 },
+            kept: if usual.fit == Fit::Crop && usual.is_imagenet && !is_thumbnail {
+                0.875
+            } else {
+                1.0
+            },
+            longest: if let Some(Size::Longest(side)) = options.size { side } else { MAX_SIDE },
             resizer: usual.resizer,
             normalization,
             fit,
@@ -152,7 +162,7 @@ impl Preparation {
         let Self { sides, fit, multiple, .. } = *self;
         let size = region.size;
         let scaled = match self.sizing {
-            _ if sides != [None; 2] => fitted(size, sides.map(|side| side.unwrap_or(MAX_SIDE))),
+            _ if sides != [None; 2] => fitted(size, sides.map(|side| side.unwrap_or(self.longest))),
             Sizing::Exact(bounds) | Sizing::Within(bounds) => fitted(size, bounds),
             Sizing::Own => fitted(size, size.map(|side| side.min(LONGEST_SIDE))),
             Sizing::Detr => detr_size(size),
@@ -168,7 +178,7 @@ impl Preparation {
             Fit::Letterbox => scaled,
             // YOLOX rounds down.
             Fit::Pad => {
-                let factor = factor(size, sides.map(|side| side.unwrap_or(MAX_SIDE)), f64::min);
+                let factor = factor(size, sides.map(|side| side.unwrap_or(self.longest)), f64::min);
                 let down = |axis: usize| ((size[axis] as f64 * factor) as usize).max(1);
                 [0, 1].map(|axis| down(axis).min(scaled[axis]))
             }
@@ -202,23 +212,26 @@ impl Preparation {
     /// The `[1, 3, H, W]` that `view` shows of `source`.
     pub fn picture(&self, source: Source<'_>, view: &View) -> Result<Tensor> {
         let Region { corner, size } = view.region;
-        let frame = match source {
-            Source::Frame(frame) => frame.crop(corner, size),
-            // Only the region goes up, so a tiled photo need not fit on the device.
-            Source::Photo(photo) => {
-                let stride = 3 * photo.size()[1];
-                let layout = Layout::new(PixelFormat::Rgb, size).row_stride(stride);
-                let bytes = &photo.pixels()[corner[0] * stride + 3 * corner[1]..];
-                Frame::from_bytes(self.table.gpu(), bytes, layout)?
-            }
-        };
         let levels = Levels {
             table: &self.table,
             is_bgr: self.normalization.bgr,
             is_grey: self.normalization.mean.len() == 1,
             resizer: self.resizer,
         };
-        frame.place(OP, view.placement, Letterbox::new(view.input), Some(levels))
+        match source {
+            Source::Frame(frame) => frame.crop(corner, size).place(
+                OP,
+                view.placement,
+                Letterbox::new(view.input),
+                Some(levels),
+            ),
+            Source::Photo(photo) => {
+                let stride = 3 * photo.size()[1];
+                let layout = Layout::new(PixelFormat::Rgb, size).row_stride(stride);
+                let bytes = &photo.pixels()[corner[0] * stride + 3 * corner[1]..];
+                Frame::place_bytes(OP, (bytes, layout), view.placement, view.input, levels)
+            }
+        }
     }
 }
 

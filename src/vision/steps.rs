@@ -80,7 +80,7 @@ impl Scene {
         let head = Head::read(&Evidence {
             model,
             metadata: &metadata,
-            chosen: options.form,
+            options,
             outputs: Output::all_of(outputs),
             batch,
             input: view.input,

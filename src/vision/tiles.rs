@@ -33,21 +33,15 @@ pub(super) fn cover(photo: [usize; 2], [side, overlap]: [usize; 2]) -> Result<Ve
 /// An object, as one tile saw it.
 struct Sighting {
     object: Object,
-    tile: usize,
-    is_cut: bool,
+    tile: Region,
 }
 
 /// One object for each that several tiles saw. `found` is in the order of [`cover`].
 pub(super) fn merge(photo: [usize; 2], found: Vec<(Region, Vec<Object>)>) -> Vec<Object> {
     let (mut sightings, mut tiles) = (Vec::new(), Vec::new());
-    for (tile, (region, objects)) in found.into_iter().enumerate() {
+    for (region, objects) in found {
         tiles.push((region.bounds(), sightings.len()..sightings.len() + objects.len()));
-        let sighting = |object: Object| Sighting {
-            is_cut: is_cut(object.bounds, region, photo),
-            object,
-            tile,
-        };
-        sightings.extend(objects.into_iter().map(sighting));
+        sightings.extend(objects.into_iter().map(|object| Sighting { object, tile: region }));
     }
 
     let mut pairs = Vec::new();
@@ -91,26 +85,36 @@ pub(super) fn merge(photo: [usize; 2], found: Vec<(Region, Vec<Object>)>) -> Vec
     }
     groups
         .iter()
-        .filter_map(|group| joined(group.iter().map(|&member| &sightings[member])))
+        .filter_map(|group| joined(group.iter().map(|&member| &sightings[member]), photo))
         .collect()
 }
 
-/// Whether a box reaches an edge of its tile beyond which the photo goes on.
-fn is_cut(bounds: [f32; 4], tile: Region, photo: [usize; 2]) -> bool {
-    let (edges, limits) = (tile.bounds(), Region::whole(photo).bounds());
-    let margin = (MARGIN * tile.size[0].max(tile.size[1]) as f32).max(2.0);
-    (0..4).any(|at| edges[at] != limits[at] && (bounds[at] - edges[at]).abs() < margin)
+impl Sighting {
+    /// Whether it reaches an edge of its tile beyond which the photo goes on, or the box around
+    /// `all` its sightings passes one.
+    fn is_cut(&self, all: [f32; 4], photo: [usize; 2]) -> bool {
+        let (edges, limits) = (self.tile.bounds(), Region::whole(photo).bounds());
+        let margin = (MARGIN * self.tile.size[0].max(self.tile.size[1]) as f32).max(2.0);
+        let is_near = |at: usize| (self.object.bounds[at] - edges[at]).abs() < margin;
+        union(all, edges) != edges || (0..4).any(|at| edges[at] != limits[at] && is_near(at))
+    }
 }
 
 /// The best of the whole sightings, or else all the pieces together.
-fn joined<'a>(group: impl Iterator<Item = &'a Sighting> + Clone) -> Option<Object> {
+fn joined<'a>(
+    group: impl Iterator<Item = &'a Sighting> + Clone,
+    photo: [usize; 2],
+) -> Option<Object> {
+    let all = group.clone().map(|one| one.object.bounds).reduce(union)?;
     let better = |a: &&Sighting, b: &&Sighting| {
-        b.is_cut.cmp(&a.is_cut).then(a.object.score.total_cmp(&b.object.score))
+        b.is_cut(all, photo)
+            .cmp(&a.is_cut(all, photo))
+            .then(a.object.score.total_cmp(&b.object.score))
     };
     let best = group.clone().max_by(better)?;
     let mut whole = best.object.clone();
     for Sighting { object: piece, .. } in
-        group.filter(|other| best.is_cut && other.tile != best.tile)
+        group.filter(|other| best.is_cut(all, photo) && other.tile != best.tile)
     {
         whole.bounds = union(whole.bounds, piece.bounds);
         if let (Some(mask), Some(other)) = (&mut whole.mask, &piece.mask) {

@@ -126,9 +126,12 @@ fn a_folder_goes_on_past_a_bad_photo_and_loses_no_picture() {
             );
             assert_eq!(photos, ["in/a.JPG", "in/c", "in/sub/a.png"]);
             assert!(lines.iter().all(|line| parsed(line)["detections"][0]["box"][2] == 20.0));
-            for words in
-                ["b.jpg: it is neither", "1 of 4 photos failed", "passed over: 1", "labels.txt"]
-            {
+            for words in [
+                "b.jpg: it is neither",
+                "1 of 4 photos failed",
+                "passed over",
+                "a.png is drawn in a-2",
+            ] {
                 assert!(notices.contains(words), "{notices}");
             }
         }

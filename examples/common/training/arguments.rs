@@ -34,7 +34,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", conflicts_with_all = TRAINING_ONLY)]
     pub checkpoint: Option<PathBuf>,
 
-    /// JPEG or PNG files to use the model on
+    /// JPEG, PNG, WebP, BMP or TIFF files to use the model on
     #[arg(long, value_name = "PHOTO", num_args = 1.., requires = "checkpoint")]
     #[arg(conflicts_with_all = ["data", "split", "full_size"], conflicts_with_all = TRAINING_ONLY)]
     pub predict: Vec<PathBuf>,

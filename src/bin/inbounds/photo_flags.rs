@@ -1,6 +1,10 @@
 //! The flags that `predict` and `run` share: how a photo is read and prepared, and what is kept.
 
-use inbounds::vision::{self, Form, PhotoOptions, PredictorOptions};
+use std::path::Path;
+
+use anyhow::anyhow;
+use inbounds::Error;
+use inbounds::vision::{self, Form, Photo, PhotoOptions, PredictorOptions};
 
 #[derive(clap::Args)]
 #[group(id = "preparation", multiple = true)]
@@ -44,8 +48,11 @@ pub struct Decoding {
     /// What the outputs mean, where they do not tell: yolo, yolo-oriented, yolo-masks,
     /// yolo-keypoints, yolo-v5, yolox, detr, deformable-detr, rt-detr, rf-detr, list, class-map,
     /// matte, depth or classifier
-    #[arg(long)]
+    #[arg(long, value_parser = |text: &str| text.parse::<Form>().map_err(plain))]
     form: Option<Form>,
+    /// For a YOLO with no metadata: the keypoints of an object, and the numbers of each
+    #[arg(long, value_name = "17x3", value_parser = keypoints)]
+    keypoints: Option<[usize; 2]>,
     /// Keep what scores above this [default: 0.25 for boxes, or else 0]
     #[arg(long, value_name = "SCORE", value_parser = fraction)]
     pub min_score: Option<f32>,
@@ -94,6 +101,13 @@ fn number(text: &str) -> Result<f64, &'static str> {
     value.ok_or("write a number, such as 0.5, or a fraction, such as 1/255")
 }
 
+fn keypoints(text: &str) -> Result<[usize; 2], &'static str> {
+    match size(text) {
+        Ok(Size::Exact([numbers @ (2 | 3), count])) => Ok([count, numbers]),
+        _ => Err("write COUNTx3 for keypoints with a score, or COUNTx2"),
+    }
+}
+
 fn fraction(text: &str) -> Result<f32, &'static str> {
     text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("it must be from 0 to 1")
 }
@@ -107,8 +121,13 @@ fn range(text: &str) -> Result<PhotoOptions, &'static str> {
 }
 
 impl Preparation {
-    pub fn photo_options(&self) -> PhotoOptions {
-        self.range.unwrap_or_default()
+    pub fn open(&self, path: &Path) -> anyhow::Result<Photo> {
+        Photo::open_with(path, self.range.unwrap_or_default()).map_err(|error| match error {
+            Error::File { message, .. } => {
+                anyhow!("cannot read the photo {}: {message}", path.display())
+            }
+            other => other.into(),
+        })
     }
 
     pub fn options(&self, decoding: &Decoding) -> PredictorOptions {
@@ -131,9 +150,20 @@ impl Preparation {
         options = given(options, self.std.as_ref(), PredictorOptions::std);
         options = given(options, (self.bgr || self.rgb).then_some(self.bgr), PredictorOptions::bgr);
         options = given(options, decoding.form, PredictorOptions::form);
+        options = given(options, decoding.keypoints, |own, [count, numbers]| {
+            own.keypoints(count, numbers)
+        });
         options = given(options, decoding.min_score, PredictorOptions::min_score);
         options = given(options, decoding.iou, PredictorOptions::iou);
         given(options, decoding.max_objects, PredictorOptions::max_objects)
+    }
+}
+
+/// An error about a flag, without the name of the library's function.
+pub fn plain(error: Error) -> anyhow::Error {
+    match error {
+        Error::InvalidArgument { message, .. } => anyhow!(message),
+        other => other.into(),
     }
 }
 

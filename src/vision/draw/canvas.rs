@@ -14,6 +14,10 @@ use crate::vision::{Mask, Photo};
 use crate::{Error, Result};
 
 const OP: &str = "Canvas::new";
+pub const COLOURS: [u32; 12] = [
+    0xffd60a, 0x40dcff, 0x78f064, 0xff8cdc, 0xffa046, 0xbeafff, 0xff6464, 0x28c8a0, 0xf5f5f5,
+    0x5a96ff, 0xb4b43c, 0xd26eff,
+];
 const BLACK: [u8; 3] = [0; 3];
 /// In pixels.
 const USUAL_TEXT: f32 = 13.0;
@@ -61,17 +65,12 @@ impl Canvas {
         let pixmap = pixmap
             .ok_or_else(|| Error::TooLarge { op: OP, message: format!("{photo:?} is too wide") })?;
         let side = ((height * width) as f32).sqrt().min(2.0 * height.min(width) as f32);
-        let (stroke, (shapes, obstacles, labels)) =
-            ((side / 320.0).ceil(), Default::default());
+        let (stroke, (shapes, obstacles, labels)) = ((side / 320.0).ceil(), Default::default());
         Ok(Self { pixmap, stroke, shapes, obstacles, labels })
     }
 
     /// One of twelve colours that are easy to tell apart, and light enough to carry black text.
     pub fn colour(index: usize) -> [u8; 3] {
-        const COLOURS: [u32; 12] = [
-            0xffd60a, 0x40dcff, 0x78f064, 0xff8cdc, 0xffa046, 0xbeafff, 0xff6464, 0x28c8a0,
-            0xf5f5f5, 0x5a96ff, 0xb4b43c, 0xd26eff,
-        ];
         let [_, red, green, blue] = COLOURS[index % COLOURS.len()].to_be_bytes();
         [red, green, blue]
     }

@@ -4,6 +4,7 @@ mod canvas;
 mod labels;
 mod text;
 
+use canvas::COLOURS;
 pub use canvas::Canvas;
 
 use super::{Form, Mask, Object, Photo, Prediction, ValueMap};
@@ -78,7 +79,7 @@ fn draw_boxes(canvas: &mut Canvas, objects: &[Object]) {
         }
         (0..points.len())
             .filter_map(seen)
-            .for_each(|point| canvas.dot(point, Canvas::colour(object.class % 1000 + 1)));
+            .for_each(|point| canvas.dot(point, Canvas::colour(object.class % COLOURS.len() + 1)));
     }
     for object in objects {
         // An oriented box has its label at its highest corner.
@@ -96,13 +97,21 @@ fn draw_classes(canvas: &mut Canvas, objects: &[Object]) {
         .filter(|object| object.class != 0)
         .filter_map(|object| Some((object, object.mask()?)));
     let mut masks = Vec::from_iter(masks);
-    // There are few colours, so the largest classes get different ones.
     masks.sort_by_cached_key(|(_, mask)| std::cmp::Reverse(mask.area()));
-    for (rank, (object, mask)) in masks.into_iter().enumerate() {
+    let mut taken = Vec::new();
+    for (object, mask) in masks {
+        // There are few colours, so a class gives way to a larger one that has its own.
+        let own = Canvas::colour(object.class);
+        let mut colours =
+            (0..COLOURS.len()).map(|step| Canvas::colour(object.class % COLOURS.len() + step));
+        let colour = colours
+            .find(|colour| !taken.contains(colour))
+            .inspect(|&free| taken.push(free))
+            .unwrap_or(own);
         let (name, [x, y]) = (texts(object).1, middle(mask));
         let share = 100.0 * mask.area() as f64 / (mask.size()[0] * mask.size()[1]) as f64;
-        canvas.tint(mask, Canvas::colour(rank));
-        canvas.label_or([x, y, x, y], format!("{name} ({share:.1}%)"), name, Canvas::colour(rank));
+        canvas.tint(mask, colour);
+        canvas.label_or([x, y, x, y], format!("{name} ({share:.1}%)"), name, colour);
     }
 }
 

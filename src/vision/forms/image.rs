@@ -118,11 +118,9 @@ pub(super) fn is_score(value: f32) -> bool {
     (-0.001..=1.001).contains(&value) || value.is_nan()
 }
 
-/// The probabilities along the first axis of `scores`, which are those already, or else logits.
+/// The probabilities along the first axis of `scores`, which are logits unless all are from 0 to 1.
 pub(super) fn probabilities(scores: &Tensor) -> Result<Tensor> {
-    let sums_to_one =
-        |sums| extremes(&sums).map(|ends| ends.iter().all(|sum| (sum - 1.0).abs() < 0.01));
-    match extremes(scores)?[0] >= 0.0 && sums_to_one(ops::sum(scores, [0])?)? {
+    match extremes(scores)?.iter().all(|end| (0.0..=1.001).contains(end)) {
         true => Ok(scores.clone()),
         false => ops::softmax(scores, 0),
     }

@@ -1,10 +1,11 @@
 //! Boxes, scores, labels, masks and keypoints in outputs of their own, as torchvision gives them.
 //! They are told by their shapes and types, since many exports number their outputs.
 
+use super::image::is_score;
 use super::masks::Planes;
 use super::{Decoder, Evidence, Head, Image, Output};
-use crate::Result;
-use crate::vision::{Form, Object};
+use crate::vision::{Form, OP, Object};
+use crate::{Error, Result};
 
 /// A mask of another size than the input, with no side above this, covers only its box.
 const LARGEST_BOX_MASK: usize = 112;
@@ -23,11 +24,11 @@ pub struct List {
 
 pub fn read(evidence: &Evidence<'_>) -> Result<Option<Head>> {
     let mut all = (0..evidence.outputs.len()).filter(|_| evidence.allows(&[Form::List]));
-    Ok(all.find_map(|boxes| around(boxes, evidence)))
+    all.find_map(|boxes| around(boxes, evidence)).transpose()
 }
 
 /// `None` unless that output has the shape of boxes, and another has scores for them.
-fn around(boxes: usize, evidence: &Evidence<'_>) -> Option<Head> {
+fn around(boxes: usize, evidence: &Evidence<'_>) -> Option<Result<Head>> {
     let outputs = &evidence.outputs;
     let rows = outputs[boxes].shape.strip_suffix(&[4])?;
     let batched = match *rows {
@@ -49,6 +50,16 @@ fn around(boxes: usize, evidence: &Evidence<'_>) -> Option<Head> {
     let is_free = |output: &Output| !is_label(output) && !output.is_named(&["logits"]);
     let scores = column(&|output| output.is_named(&["score", "conf"]))
         .or_else(|| column(&|output| is_free(output) && output.element.is_float()))?;
+    // TensorFlow Lite numbers its outputs, has floats for labels, and runs its boxes y first.
+    let is_rival = |output: &Output| {
+        is_free(output) && output.element.is_float() && output.name != outputs[scores].name
+    };
+    if evidence.options.form.is_none()
+        && !outputs[scores].is_named(&["score", "conf"])
+        && column(&is_rival).is_some()
+    {
+        return Some(Err(evidence.ambiguous(&[Form::List])));
+    }
     let labels = (column(&is_label).filter(|&labels| labels != scores))
         .or_else(|| column(&|output| !output.element.is_float()));
     let masks = find(&|rest, output| match *rest {
@@ -64,7 +75,7 @@ fn around(boxes: usize, evidence: &Evidence<'_>) -> Option<Head> {
     });
     let is_tensorflow = outputs[boxes].name.starts_with("detection_boxes");
     let list = List { boxes, is_tensorflow, scores, labels, masks, keypoints, keypoint_logits };
-    Some(Head { form: Form::List, batched, classes: None, decoder: Decoder::List(list) })
+    Some(Ok(Head { form: Form::List, batched, classes: None, decoder: Decoder::List(list) }))
 }
 
 impl List {
@@ -75,6 +86,12 @@ impl List {
         let (boxes, count) = (boxes.as_chunks::<4>().0, scores.len());
         if boxes.len() != count || labels.len() != count {
             return Err(image.changed());
+        }
+        if let Some(score) = scores.iter().find(|&&score| score > 0.0 && !is_score(score)) {
+            let message = format!(
+                "the output that was taken for a list's scores holds {score}, which is past 1"
+            );
+            return Err(Error::InvalidData { op: OP, message });
         }
         // Boxes that all lie within the first two pixels are meant as fractions of the input.
         let are_fractions = !boxes.as_flattened().iter().any(|&edge| edge > 2.0);

@@ -13,7 +13,7 @@ pub(super) use self::image::Image;
 use super::input::unsupported;
 use super::metadata::Metadata;
 use super::options::bad_option;
-use super::{Form, Prediction};
+use super::{Form, Prediction, PredictorOptions};
 use crate::onnx::{ElementType, Model, Outputs};
 use crate::{Error, Result, Tensor};
 
@@ -28,7 +28,7 @@ pub(super) struct Output {
 pub(super) struct Evidence<'a> {
     pub model: &'a Model,
     pub metadata: &'a Metadata,
-    pub chosen: Option<Form>,
+    pub options: &'a PredictorOptions,
     /// For this many pictures of this height and width.
     pub outputs: Vec<Output>,
     pub batch: usize,
@@ -78,7 +78,7 @@ impl Evidence<'_> {
 
     /// Whether the user's choice, if any, is one of `forms`.
     fn allows(&self, forms: &[Form]) -> bool {
-        self.chosen.is_none_or(|form| forms.contains(&form))
+        self.options.form.is_none_or(|form| forms.contains(&form))
     }
 
     fn values(&self, output: usize) -> Result<Tensor> {
@@ -105,7 +105,7 @@ impl Head {
         let found = readers.iter().find_map(|read| read(evidence).transpose());
         found.unwrap_or_else(|| {
             let outputs = evidence.listed();
-            Err(match evidence.chosen {
+            Err(match evidence.options.form {
                 Some(form) => {
                     bad_option(format!("the outputs ({outputs}) do not fit the form {form}"))
                 }

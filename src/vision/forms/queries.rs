@@ -34,7 +34,7 @@ pub fn read(evidence: &Evidence<'_>) -> Result<Option<Head>> {
         })
     };
     let Some((logits, output)) = beside(3) else { return Ok(None) };
-    let form = match evidence.chosen {
+    let form = match evidence.options.form {
         Some(form) => form,
         None if name == "dets" => Form::RfDetr,
         None => architecture(evidence, logits)?,

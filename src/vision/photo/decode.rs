@@ -15,11 +15,12 @@ use super::{Fault, Photo, Range, check_size, jpeg, tiff};
 pub const SIGNATURE: u64 = 64;
 const FORMATS: &str = "WebP, BMP or TIFF";
 
-/// Whether a file has a photo's extension, or starts as one of the formats does.
+/// Whether a file has a photo's extension, or starts as one of the formats does. A pipe is none,
+/// since reading it may never end.
 #[doc(hidden)]
 pub fn is_photo(path: &Path) -> bool {
     let mut start = Vec::new();
-    ImageFormat::from_path(path).is_ok_and(is_known)
+    ImageFormat::from_path(path).is_ok_and(is_known) && (path.is_file() || !path.exists())
         || path.is_file()
             && File::open(path)
                 .and_then(|file| file.take(SIGNATURE).read_to_end(&mut start))
@@ -47,7 +48,7 @@ pub fn format_of(bytes: &[u8]) -> Result<ImageFormat, Fault> {
 }
 
 pub fn decode(bytes: &[u8], range: Range, warn: &dyn Fn(&str)) -> Result<Photo, Fault> {
-    let (format, levels) = (format_of(bytes)?, Levels { range, warn });
+    let (format, levels) = (format_of(bytes)?, Levels { range, warn, is_premultiplied: false });
     let stored = catch_unwind(AssertUnwindSafe(|| stored(bytes, format, &levels)));
     let (pixels, orientation) = stored.map_err(|_| "it is damaged")??;
     let mut photo = DynamicImage::from(pixels);
@@ -62,8 +63,11 @@ fn stored(
     format: ImageFormat,
     levels: &Levels<'_>,
 ) -> Result<(RgbImage, Orientation), Fault> {
+    let mut has_all_scans = true;
     match format {
-        ImageFormat::Jpeg if !jpeg::has_end(bytes) => Err("the JPEG is truncated")?,
+        ImageFormat::Jpeg => {
+            has_all_scans = jpeg::has_all_scans(bytes).ok_or("the JPEG is truncated")?
+        }
         ImageFormat::Tiff => {
             if let Some(found) = tiff::decode(bytes, levels)? {
                 return Ok(found);
@@ -82,8 +86,8 @@ fn stored(
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     let strictly = (format == ImageFormat::Jpeg).then(|| jpeg::decode_strictly(bytes));
     let pixels = match strictly {
-        Some(Ok(pixels)) => pixels,
-        Some(Err(_)) => {
+        Some(Ok(pixels)) if has_all_scans => pixels,
+        Some(_) => {
             let pixels = rgb(DynamicImage::from_decoder(decoder)?, levels)?;
             (levels.warn)("the JPEG's data ends early or is damaged, so a part is filled in");
             pixels
@@ -97,12 +101,10 @@ fn stored(
 fn rgb(image: DynamicImage, levels: &Levels<'_>) -> Result<Vec<u8>, Fault> {
     let channels = image.color().channel_count().into();
     if let Some(flat) = image.as_flat_samples_u16() {
-        levels.of_deep(flat.samples, channels, f64::from, [0.0, 65535.0])
+        levels.of_deep(flat.samples, channels, f64::from, 65535.0)
     } else if let Some(flat) = image.as_flat_samples_f32() {
-        levels.of_deep(flat.samples, channels, f64::from, [0.0, 1.0])
-    } else if image.color().has_alpha() {
-        super::levels::opaque(image.as_bytes(), channels, |sample, _| sample)
+        levels.of_deep(flat.samples, channels, f64::from, 1.0)
     } else {
-        Ok(image.into_rgb8().into_raw())
+        levels.of_bytes(image.into_bytes(), channels)
     }
 }

@@ -1,6 +1,6 @@
 //! Saving pictures whole, and never over an input.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -48,6 +48,9 @@ impl PictureFile {
         ending: &str,
     ) -> Result<Vec<Self>> {
         let folder = folder.as_ref();
+        if folder.is_file() {
+            return Err(unwritable(folder, &"it is a file, but the pictures need a folder"));
+        }
         let made = std::fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
         let real = (made.and_then(|real| tempfile::tempfile_in(&real).map(|_| real)))
             .map_err(|error| unwritable(folder, &error))?;
@@ -57,22 +60,27 @@ impl PictureFile {
             path.unwrap_or_default().to_string_lossy().to_lowercase()
         };
         let mut taken: HashSet<_> = photos.iter().map(|photo| identity(photo.as_ref())).collect();
-        // So that thousands of photos of one name do not each count from 1.
-        let mut numbers = std::collections::HashMap::new();
-        let mut file = |photo: &Path| {
-            let stem = photo.file_stem().unwrap_or_default();
-            let number = numbers.entry(stem.to_owned()).or_insert(0);
-            loop {
-                *number += 1;
-                let mut name = stem.to_owned();
-                name.push(if *number == 1 { String::new() } else { format!("-{number}") });
-                name.push(ending);
-                if taken.insert(identity(&real.join(&name))) {
-                    return Self { path: folder.join(name) };
-                }
-            }
+        let mut free = |photo: &Path, number: usize| {
+            let mut name = photo.file_stem().unwrap_or_default().to_owned();
+            name.push(if number == 1 { String::new() } else { format!("-{number}") });
+            name.push(ending);
+            taken.insert(identity(&real.join(&name))).then(|| Self { path: folder.join(name) })
         };
-        Ok(photos.iter().map(|photo| file(photo.as_ref())).collect())
+        // Plain names go first, so that no picture gets one that belongs to another photo.
+        let plain = Vec::from_iter(photos.iter().map(|photo| free(photo.as_ref(), 1)));
+        // So that thousands of photos of one name do not each count from 2.
+        let mut numbers = HashMap::new();
+        let files =
+            photos.iter().map(AsRef::as_ref).zip(plain).map(|(photo, mut file): (&Path, _)| {
+                let number = numbers.entry(photo.file_stem()).or_insert(1);
+                loop {
+                    match file {
+                        Some(file) => return file,
+                        None => (*number, file) = (*number + 1, free(photo, *number + 1)),
+                    }
+                }
+            });
+        Ok(files.collect())
     }
 
     /// Where the picture goes.

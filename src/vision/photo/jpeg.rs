@@ -18,20 +18,48 @@ pub fn decode_strictly(bytes: &[u8]) -> Result<Vec<u8>, DecodeErrors> {
     decoder.decode()
 }
 
-/// Whether an end marker follows the start of the pixels.
-pub fn has_end(bytes: &[u8]) -> bool {
+/// Whether its scans give every coefficient of every component in full, which those of a
+/// progressive JPEG that ends early do not. `None` if no end marker follows them.
+pub fn has_all_scans(bytes: &[u8]) -> Option<bool> {
     const START_OF_SCAN: u8 = 0xda;
-    const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
-    let mut rest = bytes;
+    const END_OF_IMAGE: u8 = 0xd9;
+    // Each component's id, and a bit for each coefficient that it lacks.
+    let (mut rest, mut missing) = (bytes, Vec::<(u8, u64)>::new());
+    let (mut is_progressive, mut has_scans) = (false, false);
     loop {
-        rest = match *rest {
-            [] => return false,
-            [0xff, START_OF_SCAN, ..] => return rest.windows(2).any(|pair| pair == END_OF_IMAGE),
-            // A segment is skipped whole, since it may hold a thumbnail with markers of its own.
-            [0xff, 0xc0..=0xcf | 0xdb..=0xfe, high, low, ..] => {
-                rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default()
+        rest = &rest[rest.iter().position(|&byte| byte == 0xff)?..];
+        let (marker, segment) = match *rest {
+            [_, END_OF_IMAGE, ..] if has_scans => {
+                return Some(missing.iter().all(|own| own.1 == 0));
             }
-            _ => &rest[1..],
+            // A segment is skipped whole, since it may hold a thumbnail with markers of its own.
+            [_, marker @ (0xc0..=0xcf | 0xda..=0xfe), high, low, ..] => (
+                marker,
+                rest.get(4..2 + usize::from(u16::from_be_bytes([high, low]))).unwrap_or_default(),
+            ),
+            _ => (0, &[][..]),
         };
+        match (marker, segment) {
+            (0xc0..=0xc2, [_, _, _, _, _, _, components @ ..]) => {
+                missing = components.chunks(3).map(|component| (component[0], u64::MAX)).collect();
+                is_progressive = marker == 0xc2;
+            }
+            (START_OF_SCAN, &[_, ref components @ .., first, last, bits]) => {
+                let band =
+                    (first..=last.min(63)).fold(0, |band, coefficient| band | 1 << coefficient);
+                let given = if !is_progressive {
+                    u64::MAX
+                } else if bits & 15 == 0 {
+                    band
+                } else {
+                    0
+                };
+                let is_in_scan = |id: u8| components.chunks(2).any(|component| component[0] == id);
+                missing.iter_mut().filter(|own| is_in_scan(own.0)).for_each(|own| own.1 &= !given);
+                has_scans = true;
+            }
+            _ => {}
+        }
+        rest = &rest[if segment.is_empty() { 1 } else { 4 + segment.len() }..];
     }
 }

@@ -80,10 +80,12 @@ fn masks_have_pycocotools_codes() {
 fn one_channel_is_a_matte_or_a_depth() {
     let unit = Random::new(2).array([1, 16, 16]).map(|value| value.sin().abs());
     let sigmoid = |logit: f64| 1.0 / (1.0 + (-logit).exp());
-    let cases: [(_, _, _, &dyn Fn(f64) -> f64); 4] = [
+    let cases: [(_, _, _, &dyn Fn(f64) -> f64); 6] = [
         ("y", unit.clone(), Form::Matte, &|value| value),
         ("y", unit.map(|value| 9.0 * value - 4.0), Form::Matte, &sigmoid),
         ("y", unit.map(|value| 9.0 * value), Form::Depth, &|value| value),
+        ("y", unit.map(|value| 1.1 * value - 0.05), Form::Matte, &|value| value.clamp(0.0, 1.0)),
+        ("y", unit.map(|value| 9.0 * value - 0.1), Form::Depth, &|value| value),
         ("predicted_depth", unit.map(|value| value - 0.5), Form::Depth, &|value| value),
     ];
     for (name, planes, form, meaning) in cases {
@@ -123,4 +125,25 @@ fn a_photo_longer_than_a_block_has_all_its_pixels() {
         open_on(gpu(), &model, &[], &usual()).unwrap().predict(&painted([2, 8800], |_, _| [0; 3]));
     let want = Vec::from_iter(indices([2, 8800]).map(|[y, x]| (8 * y + x / 1100) as u32));
     assert!(found.unwrap().class_map() == Some(&want));
+}
+
+#[test]
+fn a_map_of_whole_patches_covers_only_those() {
+    let edge = Vec::from_iter(indices([60, 60]).map(|[_, x]| f32::from(x >= 50)));
+    let found = predict(&constants(&[("y", &[1, 60, 60], &edge)]), &[], usual()).unwrap();
+    assert_eq!(found.objects()[0].bounds(), [100.0, 0.0, 128.0, 64.0]);
+}
+
+#[test]
+fn what_only_looks_like_a_map_is_refused() {
+    let levels = constants(&[("a", &[1, 6, 8, 8], &[0.0; 384]), ("b", &[1, 6, 4, 4], &[0.0; 96])]);
+    assert_refused!(open(&levels, usual()), Unsupported, ["[1, 6, 8, 8]"]);
+    // Past 1 for the blank picture, and negative for the black photo.
+    let logits = (Graph::new().input("x", FLOAT, &[1, 1, 64, 64]).floats("gain", &[], &[20.0]))
+        .floats("bias", &[], &[-4.0])
+        .node("scaled = Mul x gain")
+        .node("y = Add scaled bias")
+        .output("y", FLOAT);
+    assert_refused!(predict(&logits, &[], usual()), InvalidData, ["negative", "matte, depth"]);
+    assert!(predict(&logits, &[], usual().form(Form::Matte)).unwrap().objects().is_empty());
 }

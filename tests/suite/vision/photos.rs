@@ -17,7 +17,7 @@ const COLOURS: [[u8; 3]; 4] = [[220, 30, 30], [30, 200, 60], [40, 60, 210], [230
 const FORMATS: [ImageFormat; 5] =
     [ImageFormat::Png, ImageFormat::Jpeg, ImageFormat::WebP, ImageFormat::Bmp, ImageFormat::Tiff];
 /// [`quarters`] as Pillow and tifffile save it, in ways that the `image` crate cannot.
-const OTHERS: [&str; 8] = [
+const OTHERS: [&str; 9] = [
     "cmyk.jpg",
     "progressive.jpg",
     "lossy.webp",
@@ -26,6 +26,7 @@ const OTHERS: [&str; 8] = [
     "jpeg.tif",
     "big.tif",
     "planes.tif",
+    "wide.tif",
 ];
 const CMYK: &[u8] = include_bytes!("files/cmyk.jpg");
 const PROGRESSIVE: &[u8] = include_bytes!("files/progressive.jpg");
@@ -165,8 +166,15 @@ fn every_format_reads_with_no_warning() {
 #[test]
 fn a_jpeg_that_ends_early_is_read_with_a_warning() {
     let noise = image::open(file("opencv-45x31.png")).unwrap();
-    for whole in [encoded(noise, ImageFormat::Jpeg), CMYK.to_vec()] {
-        let early = [&whole[..whole.len() - 12], &[0xff, 0xd9]].concat();
+    let last_scan = PROGRESSIVE.windows(2).rposition(|marker| marker == [0xff, 0xda]).unwrap();
+    let cuts = [
+        (&*encoded(noise, ImageFormat::Jpeg), 12),
+        (CMYK, 12),
+        (PROGRESSIVE, PROGRESSIVE.len() - last_scan),
+    ]
+    .map(|(whole, lost)| whole[..whole.len() - lost].to_vec());
+    for cut in cuts {
+        let early = [cut, vec![0xff, 0xd9]].concat();
         let (photo, warnings) = with_warnings(|| decode(&early));
         assert!(
             photo.is_ok() && warnings.len() == 1 && warnings[0].contains("ends early"),
@@ -198,7 +206,7 @@ fn a_deep_image_takes_a_range_and_warns_where_it_needs_one() {
     }
     let [signed, float] =
         ["signed.tif", "float.tif"].map(|name| std::fs::read(file(name)).unwrap());
-    assert!(read(&signed, usual).1.contains("--range -1000,1550"));
+    assert!(read(&signed, usual).1.contains("from -1000.0 to 1550.0"));
     assert_eq!(read(&signed, usual.range(-1000, 1550)), quiet([0, 100, 255]));
     assert_eq!(read(&float, usual), quiet([0, 102, 255]));
 }
@@ -208,4 +216,24 @@ fn pixels_must_fill_their_size() {
     assert_refused!(Photo::from_rgb([2, 2], vec![0; 11]), Shape, ["12 bytes"]);
     assert_refused!(Photo::from_rgb([0, 2], vec![]), Shape, ["2x0"]);
     assert_refused!(Photo::from_rgb([usize::MAX; 2], vec![]), Shape, ["250000000"]);
+}
+
+#[test]
+fn a_tiff_s_other_bands_are_alpha_only_where_it_says_so() {
+    assert_eq!(Photo::open(file("premultiplied.tif")).unwrap().pixels(), [204, 224, 255]);
+    assert_refused!(Photo::open(file("bands.tif")), File, ["2 bands", "save it as"]);
+    assert_refused!(Photo::open(file("planar-tiles.tif")), File, ["stored apart"]);
+}
+
+#[test]
+fn twelve_bits_are_noticed_past_a_hot_pixel_and_may_have_alpha() {
+    let pixel = |x, _| image::Rgba([if x == 0 { 65535u16 } else { 819 }, 0, 0, 65535]);
+    let hot = encoded(image::ImageBuffer::from_fn(999, 1, pixel), ImageFormat::Png);
+    assert!(with_warnings(|| decode(&hot)).1.concat().contains("--range 0,1023"));
+    let opaque = image::ImageBuffer::from_pixel(1, 1, image::Rgba([819u16, 0, 0, 4095]));
+    let photo = Photo::from_bytes_with(
+        &encoded(opaque, ImageFormat::Png),
+        PhotoOptions::new().range(0, 4095),
+    );
+    assert_eq!(photo.unwrap().pixels(), [51, 0, 0]);
 }

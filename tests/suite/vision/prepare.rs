@@ -1,12 +1,14 @@
 //! What a model is given.
 
+use inbounds::GpuOptions;
+use inbounds::frame::{Frame, Layout, PixelFormat};
 use inbounds::onnx::Model;
 use inbounds::vision::steps::Scene;
 use inbounds::vision::{Fit, Form, Photo, PredictorOptions};
 use testkit::onnx::{FLOAT, Graph, UINT8, node};
 
 use super::{Metadata, constants, file, lines, open, open_on, painted, usual};
-use crate::support::{assert_refused, gpu, gpus};
+use crate::support::{self, assert_refused, gpu, gpus};
 
 const YOLO: Metadata<'_> = &[("imgsz", "[64, 64]")];
 
@@ -138,6 +140,7 @@ fn options_that_make_no_sense_are_refused() {
         (usual().iou(1.5), "IoU"),
         (usual().size([64, 32]), "width is 64"),
         (usual().longest_side(usize::MAX), "65535"),
+        (usual().keypoints(17, 4), "2 or 3"),
         (usual().multiple(0), "multiple"),
         (usual().std([0.0]), "cannot be 0"),
         (usual().mean([0.0; 2]), "2 numbers"),
@@ -160,4 +163,41 @@ fn options_that_make_no_sense_are_refused() {
         TooLarge,
         ["60000x60000"]
     );
+}
+
+#[test]
+fn a_photo_larger_than_the_budget_goes_up_in_bands() {
+    let first_channel =
+        (Graph::new().input("x", FLOAT, &[1, 3, 40, 30]).integers("zero", &[], &[0]))
+            .node(node("y = Gather x zero").int("axis", 1));
+    let row = |y: usize| [(y * y % 251) as u8; 3].repeat(4000);
+    let photo = Photo::from_rgb([3400, 4000], Vec::from_iter((0..3400).map(row)).concat()).unwrap();
+    let frame =
+        Frame::from_bytes(gpu(), photo.pixels(), Layout::new(PixelFormat::Rgb, photo.size()))
+            .unwrap();
+    // Its scores are the rows of its input.
+    let model = (first_channel.integers("shape", &[2], &[1, -1]).node("scores = Reshape y shape"))
+        .output("scores", FLOAT);
+    let small = support::open(GpuOptions::new().memory_budget(32 << 20));
+    for fit in [Fit::Letterbox, Fit::Crop] {
+        let options = usual().fit(fit).mean([0.0]).std([1.0]).max_objects(1200);
+        let whole = open(&model, options.clone()).unwrap().predict(&frame).unwrap();
+        assert_eq!(open_on(&small, &model, &[], &options).unwrap().predict(&photo), Ok(whole));
+    }
+}
+
+#[test]
+fn a_size_bounds_the_free_side_and_a_size_of_zero_is_ignored() {
+    let shape = |sides: [i64; 2], metadata, options| {
+        let graph =
+            Graph::new().input("x", FLOAT, &[1, 3, sides[0], sides[1]]).node("y = Identity x");
+        let model =
+            Model::from_bytes(gpu(), &graph.output("y", FLOAT).model_with(metadata)).unwrap();
+        let inputs =
+            Scene::prepare(&model, painted([200, 400], |_, _| [0; 3]), &options).unwrap().1;
+        inputs[0].1.shape()[2..].to_vec()
+    };
+    assert_eq!(shape([64, -1], &[], usual()), [64, 128]);
+    assert_eq!(shape([64, -1], &[], usual().longest_side(96)), [64, 96]);
+    assert_eq!(shape([-1, -1], &[("imgsz", "[0, 0]"), ("stride", "0")], usual()), [192, 416]);
 }

@@ -128,3 +128,16 @@ fn a_classifier_gives_logits_or_probabilities() {
     );
     assert_refused!(open(&model, usual().tile(64)), InvalidArgument, ["tiles", "classifier"]);
 }
+
+#[test]
+fn scores_are_not_guessed() {
+    let lite = constants(&[
+        ("0", &[1, 1, 4], &BOXES[..4]),
+        ("1", &[1, 1], &[17.0]),
+        ("2", &[1, 1], &[0.9]),
+    ]);
+    assert_refused!(open(&lite, usual()), InvalidArgument, ["more than one reading"]);
+    assert_refused!(predict(&lite, &[], usual().form(Form::List)), InvalidData, ["holds 17"]);
+    let labels = predict(&constants(&[("y", &[1, 3], &[0.99, 0.0, 0.98])]), &[], usual()).unwrap();
+    assert_eq!(Vec::from_iter(labels.objects().iter().map(|object| object.score())), [0.99, 0.98]);
+}

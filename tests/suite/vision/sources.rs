@@ -2,7 +2,7 @@
 
 use inbounds::frame::{Frame, Layout, PixelFormat};
 use inbounds::vision::{Photo, Source};
-use testkit::onnx::colour_detector;
+use testkit::onnx::{FLOAT, colour_detector};
 
 use super::{lines, open, open_on, painted, usual};
 use crate::support::{assert_refused, gpu, gpus, indices, on_threads};
@@ -86,8 +86,25 @@ fn tiles_keep_apart_what_lies_apart_and_have_a_limit() {
     let want = [0, 70, 140].map(|x| format!("{x}.0,0.0,{}.0,9.0  1.000  0", x + 9));
     assert_eq!(lines(&tiled(64, 16).predict(&photo).unwrap()), want);
     assert_refused!(
-        tiled(16, 15).predict(&painted([200, 200], |_, _| [0; 3])),
+        tiled(16, 12).predict(&painted([600, 600], |_, _| [0; 3])),
         TooLarge,
-        ["34225 tiles"]
+        ["21609 tiles"]
+    );
+}
+
+#[test]
+fn a_piece_that_stops_short_of_its_tile_s_edge_is_not_taken_for_the_whole() {
+    let inset = (colour_detector(&FREE).floats("inset", &[4], &[4.0, 4.0, -4.0, -4.0]))
+        .node("tight = Add boxes inset")
+        .output("tight", FLOAT);
+    let options = inbounds::onnx::ModelOptions::new().outputs(["tight", "scores", "labels"]);
+    let model = inbounds::onnx::Model::from_bytes_with(gpu(), &inset.model(), &options).unwrap();
+    let predictor =
+        inbounds::vision::Predictor::new(model, &usual().tile(128).tile_overlap(64)).unwrap();
+    let found =
+        predictor.predict(&scene([128, 192], [[90, 9, 140, 50], [20, 60, 170, 99], [0; 4]]));
+    assert_eq!(
+        lines(&found.unwrap()),
+        ["94.0,13.0,136.0,46.0  1.000  0", "24.0,64.0,166.0,95.0  0.800  1"]
     );
 }

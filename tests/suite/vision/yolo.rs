@@ -95,6 +95,9 @@ fn tables_get_no_second_nms() {
         found(&fractions, &[("head", "RTDETRDecoder")]),
         ["32.0,8.0,96.0,24.0  0.500  7"; 2]
     );
+    let older = table(&[0.5, 0.25, 0.5, 0.25, 0.1, 0.5, 0.2]);
+    let metadata = [("task", "detect"), ("names", "['a', 'b', 'c']")];
+    assert_eq!(found(&older, &metadata), ["32.0,8.0,96.0,24.0  0.500  b"; 2]);
     assert_refused!(
         predict(&fractions, &[], usual()),
         InvalidData,
@@ -110,15 +113,21 @@ fn keypoints_are_in_the_photo() {
     let chosen = usual().form(Form::YoloKeypoints);
     for found in [
         predict(&raw, &[pose, ("kpt_shape", "[2, 3]")], usual()),
-        predict(&raw, &[], chosen.clone()),
+        predict(&raw, &[], chosen.clone().names(["0"])),
+        predict(&raw, &[], usual().keypoints(2, 3)),
         predict(&table, &[pose, ("end2end", "True")], usual()),
-        predict(&table, &[], chosen),
+        predict(&table, &[], chosen.clone()),
     ] {
         let found = found.unwrap();
         assert_eq!(lines(&found)[0], "20.0,28.0,60.0,56.0  0.900  0");
         assert_eq!(found.objects()[0].keypoints(), [[60.0, 8.0, 0.75], [128.0, 0.0, 0.25]]);
     }
     assert_refused!(predict(&raw, &[], usual()), InvalidData, ["--form", "yolo-keypoints"]);
+    assert_refused!(predict(&raw, &[], chosen.clone()), InvalidArgument, ["--keypoints"]);
+    let pairs = self::table(&[10.0, 30.0, 30.0, 44.0, 0.9, 0.0, 30.0, 20.0, 9.0, 20.0, 7.0, 20.0]);
+    assert_refused!(predict(&pairs, &[], chosen), InvalidData, ["--keypoints"]);
+    let found = predict(&pairs, &[], usual().keypoints(3, 2)).unwrap();
+    assert_eq!(found.objects()[0].keypoints()[2], [14.0, 8.0, 1.0]);
 }
 
 #[test]
@@ -159,11 +168,15 @@ fn rows_with_an_objectness_may_be_offsets_or_pixels() {
     };
     let (offsets, pixels) =
         ([0.5, 0.25, 0.0, 0.5f32.ln(), 0.5, 0.2, 0.8], [40.0, 20.0, 16.0, 8.0, 0.5, 0.2, 0.8]);
-    for yolox in [model(ANCHORS, offsets, 0.5), model(ANCHORS, pixels, 32.0)] {
-        assert_eq!(found(&yolox, &[]), ["64.0,32.0,96.0,48.0  0.400  1"]);
-        let said = open(&yolox, usual()).unwrap().to_string();
-        assert_eq!(said, "yolox, 2 classes; pad to 64x64; BGR, scale 1, mean 0, std 1");
-    }
+    let (raw, decoded) = (model(ANCHORS, offsets, 0.5), model(ANCHORS, pixels, 32.0));
+    let chosen = |form| lines(&predict(&decoded, &[], usual().form(form)).unwrap());
+    assert_eq!(found(&raw, &[]), ["64.0,32.0,96.0,48.0  0.400  1"]);
+    let said = open(&raw, usual()).unwrap().to_string();
+    assert_eq!(said, "yolox, 2 classes; pad to 64x64; BGR, scale 1, mean 0, std 1");
+    // Boxes in pixels may also be those of a transposed YOLOv8.
+    assert_refused!(open(&decoded, usual()), InvalidArgument, ["yolox, yolo-v5, yolo"]);
+    assert_eq!(chosen(Form::Yolox), ["64.0,32.0,96.0,48.0  0.400  1"]);
+    assert_eq!(chosen(Form::Yolo), ["64.0,0.0,96.0,16.0  0.800  2"]);
     assert_eq!(found(&model(3 * ANCHORS, pixels, 32.0), &[]), ["64.0,0.0,96.0,16.0  0.400  1"]);
 }
 

@@ -11,14 +11,12 @@ use std::thread::{self, Scope};
 
 use anyhow::{Result, anyhow, ensure};
 use inbounds::ops::RotatedOverlap;
-use inbounds::vision::{
-    self, Form, Photo, PhotoOptions, PictureFile, Prediction, Predictor, PredictorOptions,
-};
+use inbounds::vision::{self, Form, Photo, PictureFile, Prediction, Predictor, PredictorOptions};
 use report::Format;
 
 use crate::console::{print_line, print_notice};
 use crate::device::DeviceOptions;
-use crate::photo_flags::{Decoding, Preparation, given};
+use crate::photo_flags::{Decoding, Preparation, given, plain};
 use crate::search::{self, Entry};
 
 const PICTURE_ENDING: &str = ".detections.png";
@@ -77,9 +75,11 @@ struct Files {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    progress::take_notices();
     let options = arguments.options()?;
     let entries = arguments.find_photos();
-    let predictor = Predictor::open_with(&arguments.device.open()?, &arguments.model, &options)?;
+    let predictor = Predictor::open_with(&arguments.device.open()?, &arguments.model, &options)
+        .map_err(plain)?;
     print_notice(&format!("{}: {predictor}", arguments.model.display()));
     let files = arguments.files(&entries, predictor.form())?;
     let format = match (arguments.json, arguments.csv) {
@@ -91,7 +91,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 
     // Decoding, the device and drawing each work on another photo.
     let failures = thread::scope(|scope| {
-        let photos = decode_ahead(scope, &entries, arguments.preparation.photo_options());
+        let photos = decode_ahead(scope, &entries, &arguments.preparation);
         let (sender, outcomes) = sync_channel(0);
         scope.spawn(|| predict(&predictor, &entries, photos, sender));
         report(&entries, outcomes, &files, format)
@@ -115,25 +115,22 @@ impl Arguments {
     }
 
     fn find_photos(&self) -> Vec<Entry> {
-        let out = self.out.as_ref().and_then(|out| out.canonicalize().ok());
-        // Where --out is the photos' own folder, an earlier run's pictures lie among them.
         let is_ours = |path: &Path| {
             [PICTURE_ENDING, VALUES_ENDING].iter().any(|end| path.to_string_lossy().ends_with(end))
-                && out.is_some()
-                && path.parent().and_then(|folder| folder.canonicalize().ok()) == out
         };
         let (mut others, mut first) = (0, None);
         let entries = search::find(&self.photos, self.out.as_deref(), "photo", &mut |path| {
-            let is_photo = vision::is_photo(path);
+            let is_photo = !is_ours(path) && vision::is_photo(path);
             if !is_photo {
                 others += 1;
                 first.get_or_insert_with(|| path.to_owned());
             }
-            is_photo && !is_ours(path)
+            is_photo
         });
         if let Some(first) = first {
             print_notice(&format!(
-                "files that are no JPEG, PNG, WebP, BMP or TIFF are passed over: {others}, such as {first:?}"
+                "files that are no JPEG, PNG, WebP, BMP or TIFF, or are this command's own \
+                 pictures, are passed over: {others}, such as {first:?}"
             ));
         }
         entries
@@ -146,10 +143,14 @@ impl Arguments {
             out.map_or(Ok(Vec::new()), |out| PictureFile::for_each(out, &photos, ending))
         };
         let has_values = matches!(form, Form::Matte | Form::Depth);
-        Ok(Files {
-            pictures: ending_in(PICTURE_ENDING, true)?,
-            values: ending_in(VALUES_ENDING, has_values)?,
-        })
+        let pictures = ending_in(PICTURE_ENDING, true)?;
+        for (photo, picture) in photos.iter().zip(&pictures) {
+            let name = picture.path().file_name().unwrap_or_default();
+            if name.len() != photo.file_stem().unwrap_or_default().len() + PICTURE_ENDING.len() {
+                progress::notice(&format!("{} is drawn in {}", photo.display(), name.display()));
+            }
+        }
+        Ok(Files { pictures, values: ending_in(VALUES_ENDING, has_values)? })
     }
 }
 
@@ -157,17 +158,12 @@ impl Arguments {
 fn decode_ahead<'scope>(
     scope: &'scope Scope<'scope, '_>,
     entries: &'scope [Entry],
-    options: PhotoOptions,
+    preparation: &'scope Preparation,
 ) -> impl Iterator<Item = Result<Photo>> + Send + 'scope {
     let threads = thread::available_parallelism().map_or(1, usize::from).min(DECODERS);
     let open = move |Entry { path, fault }: &Entry| match fault {
         Some(fault) => Err(anyhow!("{}: {fault}", path.display())),
-        None => Photo::open_with(path, options).map_err(|error| match error {
-            inbounds::Error::File { message, .. } => {
-                anyhow!("cannot read the photo {}: {message}", path.display())
-            }
-            other => other.into(),
-        }),
+        None => preparation.open(path),
     };
     let start = |first: usize| {
         let (sender, photos) = sync_channel(0);

@@ -19,10 +19,14 @@ pub fn start(photos: usize) -> &'static ProgressBar {
         BAR.set_draw_target(ProgressDrawTarget::stderr());
         BAR.tick();
     }
+    &BAR
+}
+
+/// Has the library's warnings go through [`notice`].
+pub fn take_notices() {
     if log::set_logger(&Notices).is_ok() {
         log::set_max_level(log::LevelFilter::Warn);
     }
-    &BAR
 }
 
 /// One line, whatever a file's name in it holds.

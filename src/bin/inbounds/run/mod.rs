@@ -10,13 +10,13 @@ use anyhow::{Context, Result, ensure};
 use inbounds::files::{Reader, Writable};
 use inbounds::onnx::{Model, ModelOptions, Outputs, Value, read_values};
 use inbounds::ops::RotatedOverlap;
+use inbounds::vision::PictureFile;
 use inbounds::vision::steps::Scene;
-use inbounds::vision::{Photo, PictureFile};
 use inbounds::{Error, Gpu, Profile};
 
 use crate::console::{print_notice, say};
 use crate::device::DeviceOptions;
-use crate::photo_flags::{Decoding, Preparation};
+use crate::photo_flags::{Decoding, Preparation, plain};
 use crate::result_file;
 
 /// The elements of each output that are printed.
@@ -68,8 +68,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         Some(path) => read_values("--inputs", &Reader::open("--inputs", path)?)?,
         None => Vec::new(),
     };
-    let open = |path| Photo::open_with(path, arguments.preparation.photo_options());
-    let photo = arguments.image.as_ref().map(open).transpose()?;
+    let photo =
+        arguments.image.as_ref().map(|path| arguments.preparation.open(path)).transpose()?;
     let overlap = if arguments.gaussian { RotatedOverlap::Gaussian } else { RotatedOverlap::Union };
     let choices = arguments.preparation.options(&arguments.decoding).rotated_overlap(overlap);
     let gpu = arguments.device.open()?;
@@ -82,7 +82,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         let (own, values) =
             Scene::prepare(&model, photo, &choices).map_err(|error| match error {
                 Error::Unsupported { message, .. } => anyhow::anyhow!("{message}; use --inputs"),
-                other => other.into(),
+                other => plain(other),
             })?;
         let ([down, across], (name, value)) = (own.resized(), &values[0]);
         let given = format!("{name}: {} {:?}", value.element_type(), value.shape());

@@ -15,6 +15,13 @@ pub fn decode(
     options: &PredictorOptions,
 ) -> Result<Prediction> {
     let cause = match scene.decode(model, outputs, options) {
+        // Whatever its name says, this can be shown as a probability.
+        Ok(found)
+            if reading(&found).0 == Form::Depth
+                && found.value_map().is_some_and(|map| map.range()[1] <= 1.001) =>
+        {
+            return Ok(scene.decode(model, outputs, &options.clone().form(Form::Matte))?);
+        }
         // Any output passes for these, and their models need a normalisation that is not ours.
         Ok(found) if matches!(reading(&found).0, Form::Depth | Form::Classifier) => {
             let each = outputs.iter().map(|(name, value)| {
@@ -26,7 +33,7 @@ pub fn decode(
             )
         }
         Err(inbounds::Error::Unsupported { message, .. }) => message,
-        other => return Ok(other?),
+        other => return other.map_err(crate::photo_flags::plain),
     };
     bail!("--draw knows no form for these outputs, so it wrote no picture: {cause}")
 }

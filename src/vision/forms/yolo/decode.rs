@@ -1,13 +1,13 @@
 //! From YOLO's output to objects: the threshold, NMS, and what follows the scores.
 
-use super::{Extra, Layout, Yolo, strides};
+use super::{Extra, KEYPOINTS, Layout, Yolo, are_offsets, strides};
 use crate::ops::{self, AngleDirection, AngleUnit, Angles, Nms, NmsRotated, RotatedOverlap};
 use crate::vision::forms::Image;
 use crate::vision::forms::image::{is_score, warn_of_nan};
 use crate::vision::forms::masks::Planes;
 use crate::vision::object::{corners_of, edges_of, hull};
-use crate::vision::{Form, Object};
-use crate::{Result, Tensor};
+use crate::vision::{Form, OP, Object};
+use crate::{Error, Result, Tensor};
 
 const ANGLES: Angles = Angles::new(AngleUnit::Radians, AngleDirection::Clockwise);
 /// The masks that are on the device at a time.
@@ -39,6 +39,14 @@ impl Yolo {
         if are_fractions && !rows.is_empty() && form != Form::RtDetr && image.options.form.is_none()
         {
             return Err(image.misread("their boxes are fractions of the input", &[Form::RtDetr]));
+        }
+        let mut thirds = rows.iter().flat_map(|row| row.extra.iter().skip(2).step_by(3));
+        if matches!(self.extra, Extra::Keypoints { numbers: 3, .. })
+            && !thirds.all(|&score| is_score(score))
+        {
+            let message =
+                format!("keypoints' scores are not from 0 to 1, so it is unclear {KEYPOINTS}");
+            return Err(Error::InvalidData { op: OP, message });
         }
         let objects = Vec::from_iter(rows.iter().map(|row| self.object(image, row)));
         match self.extra {
@@ -161,7 +169,7 @@ impl Yolo {
         labels: &Tensor,
     ) -> Result<Vec<usize>> {
         let scores = Tensor::from_slice(image.gpu, [scores.len()], scores)?;
-        let usual = if matches!(self.layout, Layout::Rows { .. }) { 0.45 } else { 0.7 };
+        let usual = if matches!(image.head.form, Form::YoloV5 | Form::Yolox) { 0.45 } else { 0.7 };
         let (iou, part) =
             (image.options.iou.unwrap_or(usual), |columns| ops::slice(table, 1, columns));
         let kept = if self.extra == Extra::Angle {
@@ -181,9 +189,7 @@ impl Yolo {
 /// The column, row and stride of each of YOLOX's `anchors`, unless the model has applied them.
 fn cells_of(image: &Image<'_>, output: &Tensor, anchors: &[usize]) -> Result<Option<Tensor>> {
     let [height, width] = image.view.input;
-    // Offsets stay near their cells, while pixels spread over the input.
-    let centres = ops::mean_all(&ops::slice(output, 1, 0..2)?)?.to_scalar::<f32>()?;
-    if centres > (height + width) as f32 / 16.0 {
+    if !are_offsets(output, 1)? {
         return Ok(None);
     }
     let strides = strides(image.view.input, output.shape()[0]).ok_or_else(|| image.changed())?;

@@ -1,102 +1,12 @@
-//! Outputs with a value for each place of the input: class scores, labels, a matte or a depth.
+//! From a map to the photo's pixels, and to an object for each of its classes.
 
 use std::collections::BTreeMap;
 
-use super::image::{extremes, is_score, probabilities, warn_of_nan};
-use super::{Decoder, Evidence, Head, Image, Output};
+use super::{FORMS, LARGEST_PATCH, Map, Reading};
+use crate::vision::forms::Image;
+use crate::vision::forms::image::{extremes, probabilities, warn_of_nan};
 use crate::vision::{Form, Mask, Object, Prediction, ValueMap};
 use crate::{DType, Result, Tensor, ops};
-
-const FORMS: [Form; 3] = [Form::ClassMap, Form::Matte, Form::Depth];
-/// A coarser output is taken for features.
-const LARGEST_STRIDE: usize = 8;
-/// A transformer's map may lack what is left of the input after its patches.
-const LARGEST_PATCH: usize = 16;
-
-pub struct Map {
-    output: usize,
-    grid: Grid,
-    is_ultralytics: bool,
-}
-
-/// How an output is stored.
-#[derive(Clone, Copy)]
-pub struct Grid {
-    has_batch_axis: bool,
-    channels: usize,
-    channels_last: bool,
-}
-
-impl Grid {
-    /// `None` unless two of the last three axes follow the input's height and width.
-    pub fn of(output: &Output, evidence: &Evidence<'_>) -> Option<Self> {
-        let (has_batch_axis, [a, b, c]) = match output.shape[..] {
-            _ if output.shape.contains(&0) => return None,
-            [b, c] => (false, [1, b, c]),
-            [batch, b, c] if batch == evidence.batch => (true, [1, b, c]),
-            [a, b, c] => (false, [a, b, c]),
-            [_, a, b, c] => (true, [a, b, c]),
-            _ => return None,
-        };
-        let covers = |size: [usize; 2]| {
-            let all = |fits: &dyn Fn(usize, usize) -> bool| {
-                (0..2).all(|axis| fits(size[axis], evidence.input[axis]))
-            };
-            (1..=LARGEST_STRIDE)
-                .any(|stride| all(&|own, input| (own * stride).abs_diff(input) < stride))
-                || all(&|own, input| own.abs_diff(input) < LARGEST_PATCH.min(input / 8))
-        };
-        let first = Self { has_batch_axis, channels: a, channels_last: false };
-        match (covers([b, c]), covers([a, b])) {
-            (true, _) => Some(first),
-            (_, true) => Some(Self { has_batch_axis, channels: c, channels_last: true }),
-            // The user may know of a coarser map.
-            _ => (evidence.chosen.is_some_and(Form::is_map) && output.shape.len() > 2)
-                .then_some(first),
-        }
-    }
-}
-
-pub fn read(evidence: &Evidence<'_>) -> Result<Option<Head>> {
-    let outputs = evidence.outputs.iter().enumerate().filter(|_| evidence.allows(&FORMS));
-    for (at, output) in outputs {
-        let Some(grid) = Grid::of(output, evidence) else { continue };
-        let is_float = output.element.is_float();
-        // Mask2Former's planes are its queries', which another output classifies.
-        let are_queries = |(_, other): (usize, &Output)| {
-            matches!(other.shape[..], [_, queries, _] if queries == grid.channels)
-                && Grid::of(other, evidence).is_none()
-        };
-        let form = match evidence.chosen {
-            _ if grid.channels > 1 && !is_float => continue,
-            Some(Form::Matte | Form::Depth) if grid.channels > 1 => continue,
-            Some(form) => form,
-            None if grid.channels > 1 && evidence.floats().any(are_queries) => continue,
-            None if grid.channels > 1 || !is_float => Form::ClassMap,
-            None if evidence.metadata.has_task("depth") || output.is_named(&["depth", "disp"]) => {
-                Form::Depth
-            }
-            None if evidence.metadata.task.is_some() => Form::Matte,
-            None => match extremes(&evidence.values(at)?)? {
-                [least, most] if least > -0.001 && !is_score(most) => Form::Depth,
-                _ => Form::Matte,
-            },
-        };
-        let (batched, classes) =
-            (grid.has_batch_axis.then_some(at), Some(grid.channels).filter(|&n| n > 1));
-        return Ok(Some(Head {
-            form,
-            batched,
-            classes,
-            decoder: Decoder::Map(Map {
-                output: at,
-                grid,
-                is_ultralytics: evidence.metadata.is_yolo(),
-            }),
-        }));
-    }
-    Ok(None)
-}
 
 impl Map {
     pub fn decode(&self, image: &Image<'_>) -> Result<Prediction> {
@@ -113,7 +23,7 @@ impl Map {
         let mut prediction = Prediction::new(image.head.form, image.view.photo, Vec::new());
         match image.head.form {
             Form::ClassMap => classify(image, &planes, covered, &mut prediction)?,
-            _ => measure(image, planes, covered, &mut prediction)?,
+            _ => measure(image, planes, covered, self.is_guess, &mut prediction)?,
         }
         prediction.objects.retain(|object| object.score > image.min_score());
         Ok(prediction)
@@ -122,7 +32,12 @@ impl Map {
     /// The box of the photo that a map of this width and height covers. ultralytics lines up the
     /// corners of a depth, and picks labels at the pixels' top left corners.
     fn covered(&self, image: &Image<'_>, cells: [usize; 2]) -> [f32; 4] {
-        let whole = image.view.whole_input();
+        let [height, width] = image.view.input;
+        let extent = |input: usize, cells: usize| match input.checked_sub(cells) {
+            Some(rest) if rest < LARGEST_PATCH.min(input / 8) => cells as f32,
+            _ => input as f32,
+        };
+        let whole = image.view.edges([0.0, 0.0, extent(width, cells[0]), extent(height, cells[1])]);
         let lined_up = |edge: usize| {
             let (length, cells) = (whole[edge % 2 + 2] - whole[edge % 2], cells[edge % 2].max(2));
             let excess = ((length - 1.0) / (cells - 1) as f32 - 1.0) / 2.0;
@@ -161,7 +76,11 @@ fn classify(
     };
     let labels: Vec<u32> = bytemuck::allocation::cast_vec(labels);
     let score = |at: usize| scores.get(at).copied().unwrap_or(1.0);
-    prediction.objects = regions(image.view.photo, |at| Some(labels[at]), score);
+    prediction.objects = regions(
+        image.view.photo,
+        |at| Some(labels[at]).filter(|label| label.cast_signed() >= 0),
+        score,
+    );
     prediction.classes = Some(labels);
     Ok(())
 }
@@ -170,18 +89,30 @@ fn measure(
     image: &Image<'_>,
     planes: Tensor,
     covered: [f32; 4],
+    is_guess: bool,
     prediction: &mut Prediction,
 ) -> Result<()> {
     let (is_matte, size) = (image.head.form == Form::Matte, image.view.photo);
-    let [least, most] = extremes(&planes)?;
-    if least.is_nan() {
+    let ends = extremes(&planes)?;
+    if ends[0].is_nan() {
         warn_of_nan();
     }
-    let was_logits = is_matte && !(is_score(least) && is_score(most));
-    if was_logits && least > -0.001 && image.options.form.is_none() {
-        return Err(image.misread("they run past 1, and none is negative", &FORMS[1..]));
+    let reading = Reading::of(ends);
+    match reading {
+        Reading::Amounts if is_matte && is_guess => {
+            return Err(image.misread("they run past 1, and none is negative", &FORMS[1..]));
+        }
+        Reading::Logits if !is_matte && is_guess => {
+            return Err(image.misread("some are negative", &FORMS[1..]));
+        }
+        _ => {}
     }
-    let reduce = |block| if was_logits { ops::sigmoid(&block) } else { Ok(block) };
+    let was_logits = is_matte && reading != Reading::Probabilities;
+    let reduce = |block| match is_matte {
+        true if was_logits => ops::sigmoid(&block),
+        true => ops::clamp(&block, 0.0, 1.0),
+        false => Ok(block),
+    };
     let values: Vec<f32> = image.sample_all(&planes, covered, image.is_smooth, reduce)?;
     let mut range = [0.0, 1.0];
     if is_matte {
