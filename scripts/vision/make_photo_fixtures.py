@@ -40,6 +40,7 @@ def write_formats(folder: Path) -> None:
 def write_resized(folder: Path) -> None:
     noise = np.random.default_rng(1).integers(0, 256, (17, 29, 3), np.uint8)
     Image.fromarray(noise).save(folder / "noise.png")
+    Image.fromarray(noise).save(folder / "noise.jpg", quality=95, progressive=True)
     for size in SIZES:
         name = "x".join(map(str, size))
         Image.fromarray(cv2.resize(noise, size)).save(folder / f"opencv-{name}.png")

@@ -4,6 +4,7 @@
 use super::image::is_score;
 use super::masks::Planes;
 use super::{Decoder, Evidence, Head, Image, Output};
+use crate::vision::options::bad_option;
 use crate::vision::{Form, OP, Object};
 use crate::{Error, Result};
 
@@ -58,7 +59,10 @@ fn around(boxes: usize, evidence: &Evidence<'_>) -> Option<Result<Head>> {
         && !outputs[scores].is_named(&["score", "conf"])
         && column(&is_rival).is_some()
     {
-        return Some(Err(evidence.ambiguous(&[Form::List])));
+        let (listed, choice) = (evidence.listed(), Form::choice(&[Form::List]));
+        return Some(Err(bad_option(format!(
+            "two of the outputs ({listed}) may be the scores; name them, or to take the first, {choice}"
+        ))));
     }
     let labels = (column(&is_label).filter(|&labels| labels != scores))
         .or_else(|| column(&|output| !output.element.is_float()));

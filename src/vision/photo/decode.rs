@@ -63,17 +63,10 @@ fn stored(
     format: ImageFormat,
     levels: &Levels<'_>,
 ) -> Result<(RgbImage, Orientation), Fault> {
-    let mut has_all_scans = true;
-    match format {
-        ImageFormat::Jpeg => {
-            has_all_scans = jpeg::has_all_scans(bytes).ok_or("the JPEG is truncated")?
-        }
-        ImageFormat::Tiff => {
-            if let Some(found) = tiff::decode(bytes, levels)? {
-                return Ok(found);
-            }
-        }
-        _ => {}
+    if format == ImageFormat::Tiff
+        && let Some(found) = tiff::decode(bytes, levels)?
+    {
+        return Ok(found);
     }
     let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
     let mut limits = Limits::default();
@@ -84,10 +77,10 @@ fn stored(
     check_size([height as usize, width as usize])?;
     // Viewers show a photo whose EXIF data is damaged as it is stored.
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
-    let strictly = (format == ImageFormat::Jpeg).then(|| jpeg::decode_strictly(bytes));
-    let pixels = match strictly {
-        Some(Ok(pixels)) if has_all_scans => pixels,
-        Some(_) => {
+    let whole = (format == ImageFormat::Jpeg).then(|| jpeg::decode_whole(bytes)).transpose()?;
+    let pixels = match whole {
+        Some(Some(pixels)) => pixels,
+        Some(None) => {
             let pixels = rgb(DynamicImage::from_decoder(decoder)?, levels)?;
             (levels.warn)("the JPEG's data ends early or is damaged, so a part is filled in");
             pixels

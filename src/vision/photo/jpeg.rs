@@ -6,31 +6,60 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-/// The RGB pixels, unless their data is damaged. Flaws in the headers, which many cameras' files
-/// have, do not count.
-pub fn decode_strictly(bytes: &[u8]) -> Result<Vec<u8>, DecodeErrors> {
+use super::Fault;
+
+/// Data for a decoder to run into, if it reads past the end of the last scan.
+const FILLER: [u8; 64] = [0x55; 64];
+
+/// What a JPEG's markers tell.
+struct Scans {
+    /// Where the end marker is, if there is one.
+    end: Option<usize>,
+    is_progressive: bool,
+    /// They give every coefficient of every component in full.
+    are_complete: bool,
+}
+
+/// The RGB pixels, or `None` if their data ends early or is damaged. A file that also lacks its end
+/// marker is an error, since it was cut short.
+pub fn decode_whole(bytes: &[u8]) -> Result<Option<Vec<u8>>, Fault> {
+    let Scans { end, is_progressive, are_complete } = scans(bytes);
+    let ending =
+        |filler: &[u8]| [&bytes[..end.unwrap_or(bytes.len())], filler, &[0xff, 0xd9]].concat();
+    let pixels = are_complete.then(|| decode(&ending(&[]), true).ok()).flatten();
+    // Even the strict decoder does not notice where a progressive scan ends early.
+    let pixels = pixels.filter(|own| {
+        !is_progressive || decode(&ending(&FILLER), false).is_ok_and(|other| other == *own)
+    });
+    if pixels.is_none() && end.is_none() {
+        Err("the JPEG is truncated")?;
+    }
+    Ok(pixels)
+}
+
+/// Flaws in the headers, which many cameras' files have, never count.
+fn decode(bytes: &[u8], is_strict: bool) -> Result<Vec<u8>, DecodeErrors> {
     let options = (DecoderOptions::default().set_max_width(usize::MAX).set_max_height(usize::MAX))
         .jpeg_set_out_colorspace(ColorSpace::RGB);
     let mut decoder =
         JpegDecoder::new_with_options(ZCursor::new(bytes), options.set_strict_mode(false));
     decoder.decode_headers()?;
-    decoder.set_options(decoder.options().set_strict_mode(true));
+    decoder.set_options(decoder.options().set_strict_mode(is_strict));
     decoder.decode()
 }
 
-/// Whether its scans give every coefficient of every component in full, which those of a
-/// progressive JPEG that ends early do not. `None` if no end marker follows them.
-pub fn has_all_scans(bytes: &[u8]) -> Option<bool> {
+fn scans(bytes: &[u8]) -> Scans {
     const START_OF_SCAN: u8 = 0xda;
     const END_OF_IMAGE: u8 = 0xd9;
     // Each component's id, and a bit for each coefficient that it lacks.
     let (mut rest, mut missing) = (bytes, Vec::<(u8, u64)>::new());
     let (mut is_progressive, mut has_scans) = (false, false);
-    loop {
-        rest = &rest[rest.iter().position(|&byte| byte == 0xff)?..];
+    let end = loop {
+        let Some(next) = rest.iter().position(|&byte| byte == 0xff) else { break None };
+        rest = &rest[next..];
         let (marker, segment) = match *rest {
             [_, END_OF_IMAGE, ..] if has_scans => {
-                return Some(missing.iter().all(|own| own.1 == 0));
+                break Some(bytes.len() - rest.len());
             }
             // A segment is skipped whole, since it may hold a thumbnail with markers of its own.
             [_, marker @ (0xc0..=0xcf | 0xda..=0xfe), high, low, ..] => (
@@ -61,5 +90,6 @@ pub fn has_all_scans(bytes: &[u8]) -> Option<bool> {
             _ => {}
         }
         rest = &rest[if segment.is_empty() { 1 } else { 4 + segment.len() }..];
-    }
+    };
+    Scans { end, is_progressive, are_complete: missing.iter().all(|own| own.1 == 0) }
 }

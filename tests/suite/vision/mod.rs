@@ -20,7 +20,7 @@ use crate::support::{gpu, gpus};
 
 type Metadata<'a> = &'a [(&'a str, &'a str)];
 
-/// Written by `scripts/vision/make_photo_fixtures.py`, or for the JPEGs by Pillow.
+/// Written by `scripts/vision/make_photo_fixtures.py`, but for two JPEGs from Pillow.
 fn file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/suite/vision/files").join(name)
 }

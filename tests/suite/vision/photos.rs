@@ -69,7 +69,9 @@ fn every_pixel_format_reads_as_rgb() {
     }
     let fading = RgbaImage::from_fn(3, 1, |x, _| Rgba([0, 100, 255, [0, 51, 255][x as usize]]));
     assert_eq!(through_png(fading.into()).into_raw(), [255, 255, 255, 204, 224, 255, 0, 100, 255]);
-    for jpeg in [CMYK, PROGRESSIVE, &[PROGRESSIVE, b"a phone's trailer"].concat()] {
+    for jpeg in
+        [CMYK, PROGRESSIVE, &[PROGRESSIVE, b"a phone's trailer"].concat(), &CMYK[..CMYK.len() - 2]]
+    {
         assert_quarters(&decode(jpeg).unwrap(), [0, 1, 2, 3]);
     }
 }
@@ -171,6 +173,7 @@ fn a_jpeg_that_ends_early_is_read_with_a_warning() {
         (&*encoded(noise, ImageFormat::Jpeg), 12),
         (CMYK, 12),
         (PROGRESSIVE, PROGRESSIVE.len() - last_scan),
+        (&std::fs::read(file("noise.jpg")).unwrap(), 40),
     ]
     .map(|(whole, lost)| whole[..whole.len() - lost].to_vec());
     for cut in cuts {

@@ -136,7 +136,7 @@ fn scores_are_not_guessed() {
         ("1", &[1, 1], &[17.0]),
         ("2", &[1, 1], &[0.9]),
     ]);
-    assert_refused!(open(&lite, usual()), InvalidArgument, ["more than one reading"]);
+    assert_refused!(open(&lite, usual()), InvalidArgument, ["may be the scores"]);
     assert_refused!(predict(&lite, &[], usual().form(Form::List)), InvalidData, ["holds 17"]);
     let labels = predict(&constants(&[("y", &[1, 3], &[0.99, 0.0, 0.98])]), &[], usual()).unwrap();
     assert_eq!(Vec::from_iter(labels.objects().iter().map(|object| object.score())), [0.99, 0.98]);
