@@ -10,6 +10,7 @@ use super::labels::{self, Label, Obstacles, Placed};
 use super::text;
 use crate::error::zeroed;
 use crate::files::printable;
+use crate::vision::object::area;
 use crate::vision::{Mask, Photo};
 use crate::{Error, Result};
 
@@ -21,6 +22,8 @@ pub const COLOURS: [u32; 12] = [
 const BLACK: [u8; 3] = [0; 3];
 /// In pixels.
 const USUAL_TEXT: f32 = 13.0;
+/// The labels beyond which a picture is crowded.
+const CROWD: usize = 12;
 /// How far outside the picture a point may be. The rasteriser works in fixed point.
 const FAR: f32 = 1e4;
 
@@ -150,7 +153,7 @@ impl Canvas {
     }
 
     /// Writes `text` beside or inside a box, at a place where it covers no other label, no line,
-    /// and at most a third of any box. Only the first label of a text may go under lines. One that
+    /// and at most a third of any box. Only the first label of a colour may go under lines. One that
     /// finds no such place is left out, and so are all beyond a fifth of the picture.
     pub fn label(&mut self, bounds: [f32; 4], text: &str, colour: [u8; 3]) {
         self.label_or(bounds, text.into(), text.into(), colour);
@@ -198,8 +201,9 @@ impl Canvas {
 
     /// The picture, which has the photo's size.
     pub fn finish(mut self) -> Photo {
+        let size = self.text_size();
         let all = std::mem::take(&mut self.labels);
-        labels::place(&all, &self.obstacles, self.room(), self.text_size())
+        labels::place(&all, &self.obstacles, self.room(), size)
             .iter()
             .for_each(|label| self.write(label));
         for (shape, colour) in std::mem::take(&mut self.shapes) {
@@ -223,8 +227,12 @@ impl Canvas {
         Photo { size, pixels }
     }
 
+    /// It suits the photo, or in a crowd the middling box.
     fn text_size(&self) -> f32 {
-        (7.0 * self.stroke).max(USUAL_TEXT)
+        let mut areas = Vec::from_iter(self.labels.iter().map(|label| area(label.around)));
+        areas.sort_by(f32::total_cmp);
+        let side = if areas.len() > CROWD { areas[areas.len() / 2].sqrt() } else { f32::MAX };
+        (7.0 * self.stroke).min(side / 6.0).max(USUAL_TEXT)
     }
 
     fn write(&mut self, label: &Placed<'_>) {

@@ -22,6 +22,13 @@ pub struct Label {
     pub colour: [u8; 3],
 }
 
+impl Label {
+    /// Only its colour tells the class of a label with no short form.
+    fn class(&self) -> ([u8; 3], Option<&str>) {
+        (self.colour, (self.short != self.long).then_some(&self.short))
+    }
+}
+
 pub struct Placed<'a> {
     pub area: [f32; 4],
     pub text: &'a str,
@@ -44,10 +51,10 @@ pub fn place<'a>(
     room: [f32; 2],
     size: f32,
 ) -> Vec<Placed<'a>> {
-    // The first of each name goes ahead of all others, so that every colour is explained.
+    // The first of each class goes ahead of all others, so that every colour is explained.
     let mut names = HashSet::new();
     let mut ordered =
-        Vec::from_iter(labels.iter().map(|label| (!names.insert(&label.short), label)));
+        Vec::from_iter(labels.iter().map(|label| (!names.insert(label.class()), label)));
     ordered.sort_by_key(|&(is_repeat, _)| is_repeat);
 
     let (small, picture) = ((0.75 * size).max(SMALLEST_TEXT), room[0] * room[1]);
@@ -114,8 +121,11 @@ fn places([x1, y1, x2, y2]: [f32; 4], [width, height]: [f32; 2], room: [f32; 2])
     let middle = [(x1 + x2 - width) / 2.0; 2];
     let rows = [
         (outside, y1.floor() - height),
+        // A slanted line reaches beyond the box of its ends.
+        (outside, y1 - inset - height),
         (inside, y1 + inset),
         (outside, y2.ceil()),
+        (outside, y2 + inset),
         (inside, y2 - inset - height),
         (middle, (y1 + y2 - height) / 2.0),
     ];

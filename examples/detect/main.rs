@@ -2,8 +2,12 @@
 //!
 //!     cargo run --release --features vision --example detect -- yolo11n.onnx photo.jpg
 
+#[cfg(test)]
+mod tests;
+
 use std::io::{Write, stderr, stdout};
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -38,33 +42,43 @@ struct Arguments {
     gaussian: bool,
 }
 
-fn main() -> Result<()> {
-    let Arguments { model, photos, out, min_score, iou, max_boxes, gaussian } = Arguments::parse();
+fn main() -> ExitCode {
+    let outcome = run(Arguments::parse(), &mut stdout());
+    outcome.inspect_err(complain).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run(arguments: Arguments, report: &mut impl Write) -> Result<()> {
+    let Arguments { model, photos, out, min_score, iou, max_boxes, gaussian } = arguments;
     let overlap = if gaussian { RotatedOverlap::Gaussian } else { RotatedOverlap::Union };
     let options = PredictorOptions::new().min_score(min_score).iou(iou).max_objects(max_boxes);
     let model = Predictor::open_with(&Gpu::new()?, model, &options.rotated_overlap(overlap))?;
 
-    let mut failures = 0;
-    for (path, picture) in photos.iter().zip(PictureFile::for_each(out, &photos, ".boxes.png")?) {
-        if let Err(error) = detect(&model, path, &picture) {
-            let _ = writeln!(stderr(), "error: {error:#}");
-            failures += 1;
-        }
-    }
+    let jobs = photos.iter().zip(PictureFile::for_each(out, &photos, ".boxes.png")?);
+    let errors = jobs.filter_map(|(path, picture)| detect(&model, path, &picture, report).err());
+    let failures = errors.inspect(complain).count();
     ensure!(failures == 0, "{failures} of {} photos failed", photos.len());
     Ok(())
 }
 
-fn detect(model: &Predictor, path: &Path, picture: &PictureFile) -> Result<()> {
+fn detect(
+    model: &Predictor,
+    path: &Path,
+    picture: &PictureFile,
+    report: &mut impl Write,
+) -> Result<()> {
     let photo = Photo::open(path)?;
     let found = model.predict(&photo).with_context(|| path.display().to_string())?;
     picture.save(&found.draw(&photo)?)?;
 
     // Unlike `println!`, this lets the work go on after a pipe has closed.
     let (count, drawn) = (found.objects().len(), picture.path().display());
-    let _ = writeln!(stdout(), "{}: {count} found, drawn in {drawn}", path.display());
+    let _ = writeln!(report, "{}: {count} found, drawn in {drawn}", path.display());
     for object in found.objects() {
-        let _ = writeln!(stdout(), "  {object}");
+        let _ = writeln!(report, "  {object}");
     }
     Ok(())
+}
+
+fn complain(error: &anyhow::Error) {
+    let _ = writeln!(stderr(), "error: {error:#}");
 }
