@@ -32,9 +32,10 @@ class Limits:
 # Both sides give the network the same numbers, so only float32's rounding and that of the printed
 # digits remain. A mask's edge moves only where its logit is all but zero.
 TIGHT = Limits(box=0.1, score=0.002, keypoint=0.1, mask=0.01, map=0.001, strays=0)
-# OpenCV and Pillow round a resized photo to whole levels, each in its own way, and float16 rounds
+# A resized photo differs from OpenCV's or Pillow's by one level in a few pixels, and float16 rounds
 # as coarsely. Seeded networks amplify that, and it can change which of two boxes NMS keeps.
-LOOSE = Limits(box=2.0, score=0.05, keypoint=2.0, mask=0.1, map=0.03, strays=0.15)
+# ultralytics also interpolates a mask twice.
+LOOSE = Limits(box=1.0, score=0.025, keypoint=1.0, mask=0.1, map=0.003, strays=0.05)
 SHOWN = ["box", "score", "keypoint", "map"]
 
 

@@ -22,6 +22,8 @@ mod forms;
 mod input;
 mod mask;
 mod metadata;
+mod names;
+mod normalization;
 mod object;
 mod options;
 mod photo;
@@ -31,11 +33,13 @@ mod prepare;
 #[doc(hidden)]
 pub mod steps;
 mod tiles;
+mod trial;
 mod view;
 
 pub use draw::Canvas;
 pub use form::Form;
 pub use mask::Mask;
+pub use normalization::Normalization;
 pub use object::Object;
 pub use options::{Fit, PredictorOptions};
 #[doc(hidden)]
@@ -43,7 +47,6 @@ pub use photo::is_photo;
 pub use photo::{Photo, PhotoOptions, PictureFile};
 pub use prediction::{Prediction, ValueMap};
 pub use predictor::{Predictor, Source};
-pub use prepare::Normalization;
 
 /// The name under which a prediction's errors come.
 const OP: &str = "Predictor::predict";

@@ -1,20 +1,20 @@
 //! A model with all that goes before and after it.
 
-use std::cell::OnceCell;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use super::forms::{Evidence, Head, Image, Output};
-use super::input::{Input, sizes_of};
+use super::forms::{Head, Image};
+use super::input::Input;
 use super::metadata::Metadata;
-use super::options::{Size, bad_option};
-use super::prepare::{Preparation, check_input};
+use super::names::Names;
+use super::options::bad_option;
+use super::prepare::Preparation;
+use super::trial::read_head;
 use super::view::{Region, View};
 use super::{Form, Normalization, Photo, Prediction, PredictorOptions, tiles};
 use crate::frame::Frame;
-use crate::onnx::{Model, Outputs, Port};
-use crate::{Gpu, Result, Tensor, notice};
+use crate::onnx::{Model, Outputs};
+use crate::{Gpu, Result};
 
 /// The most pictures in one run of a model whose batch is free.
 const FREE_BATCH: usize = 8;
@@ -192,74 +192,6 @@ impl Predictor {
             head.decode(&Image { gpu, head, options, outputs, index, view, is_smooth: true })
         };
         batch.iter().enumerate().map(decode).collect()
-    }
-}
-
-/// Reads the outputs' declared shapes, or else those of a run.
-fn read_head(
-    model: &Model,
-    input: &Input,
-    metadata: &Metadata,
-    options: &PredictorOptions,
-) -> Result<Head> {
-    let given = options.size.map(|size| match size {
-        Size::Exact(size) => size,
-        Size::Longest(side) => [side.next_multiple_of(metadata.stride); 2],
-    });
-    // Many models that declare free sides work only at the size that they were traced at.
-    let sizes = given.or(metadata.size).map_or(vec![[224; 2], [640; 2]], |size| vec![size]);
-    let sizes =
-        sizes.iter().map(|size| [0, 1].map(|axis| input.layout.sides[axis].unwrap_or(size[axis])));
-    let run = |size @ [height, width]: [usize; 2]| {
-        check_input(size)?;
-        let grey: f32 = if input.takes_bytes() { 114.0 } else { 0.45 };
-        let blank = Tensor::full(model.gpu(), [1, 3, height, width], grey)?;
-        Ok((size, model.run(input.arguments(model, &[blank])?)?))
-    };
-    let tried = OnceCell::new();
-    let trial = || {
-        let mut sizes = Vec::from_iter(sizes.clone());
-        sizes.dedup();
-        let again = |first: Result<_>, &size| first.or_else(|error| run(size).map_err(|_| error));
-        tried.get_or_init(|| sizes[1..].iter().fold(run(sizes[0]), again)).clone()
-    };
-    let declared = |port: &Port| {
-        let shape = sizes_of(port)?.into_iter().collect::<Option<_>>()?;
-        Some(Output { name: port.name().into(), shape, element: port.element_type() })
-    };
-    let (size, outputs) = match (input.layout.sides, model.outputs().iter().map(declared).collect())
-    {
-        ([Some(height), Some(width)], Some(outputs)) => ([height, width], outputs),
-        _ => trial().map(|(size, outputs)| (size, Output::all_of(&outputs)))?,
-    };
-    check_input(size)?;
-    let (batch, run) = (input.layout.batch.unwrap_or(1), &|| trial().map(|(_, outputs)| outputs));
-    Head::read(&Evidence { model, metadata, options, outputs, batch, input: size, run })
-}
-
-/// The names of the classes.
-pub(super) struct Names(BTreeMap<usize, String>);
-
-impl Names {
-    pub fn new(metadata: Metadata, options: &PredictorOptions, head: &Head) -> Self {
-        let Some(names) = &options.names else { return Self(metadata.names) };
-        if let Some(classes) = head.classes.filter(|&classes| classes != names.len()) {
-            let count = names.len();
-            notice::warn(format_args!(
-                "{count} names were given for the model's {classes} classes"
-            ));
-        }
-        Self(names.iter().cloned().enumerate().collect())
-    }
-
-    /// Sorts the objects, keeps as many as were asked for, and names them.
-    pub fn finish(&self, prediction: &mut Prediction, options: &PredictorOptions) {
-        prediction.objects.sort_by(|a, b| b.score.total_cmp(&a.score));
-        prediction.objects.truncate(options.max_objects.unwrap_or(usize::MAX));
-        for object in &mut prediction.objects {
-            let name = self.0.get(&object.class).filter(|name| !name.is_empty());
-            object.name = name.cloned().unwrap_or_else(|| object.class.to_string());
-        }
     }
 }
 

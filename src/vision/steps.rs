@@ -4,7 +4,7 @@
 use super::forms::{Evidence, Head, Image, Output};
 use super::input::{Input, Layout};
 use super::metadata::Metadata;
-use super::predictor::Names;
+use super::names::Names;
 use super::prepare::Preparation;
 use super::view::{Region, View};
 use super::{Photo, Prediction, PredictorOptions};
