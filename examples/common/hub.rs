@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use inbounds::files::write_whole;
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::notice;
-use super::output::write_whole;
 
 /// One version of one file, with what it takes to tell that a copy is whole.
 pub struct HubFile<'a> {
@@ -69,9 +69,11 @@ impl Hub {
         notice!("downloading {repository} ({} MB) to {}", file.bytes / 1_000_000, path.display());
         // It stays in memory until it is verified, so an interruption leaves nothing behind.
         let bytes = self.download(&url, file).with_context(|| format!("cannot download {url}"))?;
-        match write_whole(&path, |writer| Ok(writer.write_all(&bytes)?)) {
+        match write_whole(&path, |writer| writer.write_all(&bytes)) {
             // On Windows, the rename fails if another process has just put its own copy there.
-            Err(error) if !is_cached() => Err(error),
+            Err(error) if !is_cached() => {
+                Err(error).context(format!("cannot write {}", path.display()))
+            }
             _ => Ok(path),
         }
     }

@@ -3,7 +3,6 @@
 #![allow(dead_code, reason = "each example uses a part")]
 
 pub mod hub;
-pub mod output;
 pub mod photo;
 pub mod pretrained;
 pub mod resnet;

@@ -53,7 +53,7 @@ fn run(arguments: Arguments, report: &mut impl Write) -> Result<()> {
     let options = PredictorOptions::new().min_score(min_score).iou(iou).max_objects(max_boxes);
     let model = Predictor::open_with(&Gpu::new()?, model, &options.rotated_overlap(overlap))?;
 
-    let jobs = photos.iter().zip(PictureFile::for_each(out, &photos, ".boxes.png")?);
+    let jobs = photos.iter().zip(PictureFile::in_folder(out, &photos, ".boxes.png")?);
     let errors = jobs.filter_map(|(path, picture)| detect(&model, path, &picture, report).err());
     let failures = errors.inspect(complain).count();
     ensure!(failures == 0, "{failures} of {} photos failed", photos.len());

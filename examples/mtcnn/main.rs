@@ -80,7 +80,7 @@ fn run(
     let mtcnn = Mtcnn::open(&gpu, weights)?;
     let pictures = out
         .as_ref()
-        .map(|folder| PictureFile::for_each(folder, photos, ".faces.png"))
+        .map(|folder| PictureFile::in_folder(folder, photos, ".faces.png"))
         .transpose()?;
     let work = Work { mtcnn, photos, pictures, device: RwLock::new(()) };
 

@@ -1,7 +1,7 @@
 //! Replacing a file so that, whenever the process dies, it is the old one or the new one.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use fs4::{FileExt, TryLockError};
@@ -21,6 +21,19 @@ impl AtomicFile {
     /// Starts a new version of `path`, and removes the unfinished ones that killed processes left.
     /// A link stays a link, and the permissions stay as they are.
     pub fn new(path: &Path) -> io::Result<Self> {
+        Self::start(path, remove_abandoned)
+    }
+
+    /// As [`new`](Self::new), for one of many files in a folder, which it does not list. It
+    /// spares a read-only file.
+    pub fn among_many(path: &Path) -> io::Result<Self> {
+        if path.metadata().is_ok_and(|old| old.permissions().readonly()) {
+            return Err(io::Error::other("it is read-only"));
+        }
+        Self::start(path, |_, _| {})
+    }
+
+    fn start(path: &Path, tidy: fn(&Path, &str)) -> io::Result<Self> {
         let target = std::path::absolute(follow_links(path))?;
         let old = target.metadata().ok();
         let is_replaceable = old.as_ref().is_none_or(fs::Metadata::is_file);
@@ -34,7 +47,7 @@ impl AtomicFile {
         }
         // The name itself may be too long to add to.
         let prefix = format!(".inbounds-{:08x}-", crc32fast::hash(name.as_encoded_bytes()));
-        remove_abandoned(folder, &prefix);
+        tidy(folder, &prefix);
         // Unlike `tempfile_in`, this gives the permissions of any new file.
         let file = (tempfile::Builder::new().prefix(&prefix).suffix(SUFFIX))
             .make_in(folder, create_locked)?;
@@ -64,6 +77,29 @@ impl AtomicFile {
         }
         Ok(())
     }
+}
+
+/// Has `write` fill `path`, which no reader sees until it is whole.
+pub fn write_whole<E: From<io::Error>>(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> Result<(), E>,
+) -> Result<(), E> {
+    let fill = |file: &File| -> Result<(), E> {
+        let mut writer = BufWriter::new(file);
+        write(&mut writer)?;
+        Ok(writer.flush()?)
+    };
+    if is_device(path) {
+        return fill(&File::create(path)?);
+    }
+    let file = AtomicFile::among_many(path)?;
+    fill(file.file())?;
+    Ok(file.commit()?)
+}
+
+/// Such as `/dev/null`, which a rename would replace.
+pub(crate) fn is_device(path: &Path) -> bool {
+    path.metadata().is_ok_and(|kind| !kind.is_file() && !kind.is_dir())
 }
 
 /// What a symbolic link points to, even if that does not exist yet.

@@ -83,7 +83,7 @@ pub fn score<D: Detector>(
 ) -> Result<Score> {
     let paths: Vec<_> = examples.iter().take(PICTURES).map(Example::path).collect();
     let pictures =
-        out.map_or(Ok(Vec::new()), |out| PictureFile::for_each(out, &paths, PICTURE_ENDING))?;
+        out.map_or(Ok(Vec::new()), |out| PictureFile::in_folder(out, &paths, PICTURE_ENDING))?;
     let (mut score, bar) = (Score::default(), progress::bar("scoring", examples.len()));
     for (index, example) in examples.iter().enumerate() {
         let photo = example.photo()?;
@@ -126,7 +126,7 @@ fn predict<D: Detector>(
     let Arguments { predict: paths, json, out, .. } = arguments;
     let pictures = out
         .as_ref()
-        .map_or(Ok(Vec::new()), |out| PictureFile::for_each(out, paths, PICTURE_ENDING))?;
+        .map_or(Ok(Vec::new()), |out| PictureFile::in_folder(out, paths, PICTURE_ENDING))?;
     let mut failures = 0;
     for (index, path) in paths.iter().enumerate() {
         let outcome = photo::open(path).and_then(|photo| {

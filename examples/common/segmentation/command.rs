@@ -71,7 +71,7 @@ pub fn score<S: Segmenter>(
 ) -> Result<()> {
     let paths: Vec<_> = examples.iter().take(PICTURES).map(Example::path).collect();
     let pictures =
-        out.map_or(Ok(Vec::new()), |out| PictureFile::for_each(out, &paths, ".comparison.png"))?;
+        out.map_or(Ok(Vec::new()), |out| PictureFile::in_folder(out, &paths, ".comparison.png"))?;
     let blank = || Confusion::new(&model.description.labels);
     let (mut own, mut baselines) = (blank(), BTreeMap::new());
     let bar = progress::bar("scoring", examples.len());
@@ -134,7 +134,7 @@ fn predict<S: Segmenter>(
 ) -> Result<()> {
     let Arguments { predict: paths, json, out, .. } = arguments;
     let files = match out {
-        Some(out) => PictureFile::for_each(out, paths, ".png")?,
+        Some(out) => PictureFile::in_folder(out, paths, ".png")?,
         None => {
             notice!("with no --out, the label maps will not be saved");
             Vec::new()

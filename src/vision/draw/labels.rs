@@ -63,7 +63,7 @@ pub fn place<'a>(
     {
         let [width, height] = measure(long, size);
         let [x1, y1, x2, y2] = *around;
-        let near = obstacles.near([x1 - width, y1 - height, x2 + width, y2 + height]);
+        let near = obstacles.near([x1 - width, y1 - 2.0 * height, x2 + width, y2 + 2.0 * height]);
         let find = |(text, size, may_cross): (&'a str, f32, bool)| {
             let sides = measure(text, size);
             let fits = sides[0] <= room[0]

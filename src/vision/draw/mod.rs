@@ -25,7 +25,7 @@ const RAMP: [[f32; 3]; 4] =
     [[15.0, 10.0, 60.0], [140.0, 40.0, 130.0], [245.0, 125.0, 60.0], [255.0, 250.0, 190.0]];
 
 impl Prediction {
-    /// `photo`, which it was made from, with what was found. A class has one colour. Labels that
+    /// `photo`, which it was made from, with what was found. Labels that
     /// would hide other boxes are shortened or left out, as [`Canvas::label`] says.
     ///
     /// A class map's class 0 is not tinted, and a depth replaces the photo.

@@ -1,6 +1,6 @@
 //! Scores of classes for the whole photo.
 
-use super::image::probabilities;
+use super::image::{extremes, probabilities};
 use super::{Decoder, Evidence, Head, Image};
 use crate::Result;
 use crate::vision::view::Region;
@@ -26,7 +26,7 @@ pub fn read(evidence: &Evidence<'_>) -> Result<Option<Head>> {
 
 pub fn decode(image: &Image<'_>) -> Result<Vec<Object>> {
     let scores = image.tensor(0)?;
-    let scores = probabilities(&scores.reshape([scores.len()])?)?;
+    let scores = probabilities(&scores.reshape([scores.len()])?, extremes(&scores)?)?;
     let (scores, whole) = (scores.to_vec::<f32>()?, Region::whole(image.view.photo).bounds());
     let best = image.best(&scores, |_| &[]).into_iter();
     Ok(best.map(|class| Object::new(class, scores[class], whole)).collect())

@@ -118,9 +118,10 @@ pub(super) fn is_score(value: f32) -> bool {
     (-0.001..=1.001).contains(&value) || value.is_nan()
 }
 
-/// The probabilities along the first axis of `scores`, which are logits unless all are from 0 to 1.
-pub(super) fn probabilities(scores: &Tensor) -> Result<Tensor> {
-    match extremes(scores)?.iter().all(|end| (0.0..=1.001).contains(end)) {
+/// The probabilities along the first axis of `scores`, which are logits unless their
+/// [`extremes`] are from 0 to 1.
+pub(super) fn probabilities(scores: &Tensor, ends: [f32; 2]) -> Result<Tensor> {
+    match ends.iter().all(|end| (0.0..=1.001).contains(end)) {
         true => Ok(scores.clone()),
         false => ops::softmax(scores, 0),
     }

@@ -1,6 +1,5 @@
 //! The DETR family: logits and a box for each query. A box is cx, cy, w, h in fractions of the input.
 
-use super::image::is_score;
 use super::masks::Planes;
 use super::{Decoder, Evidence, Head, Image, Output};
 use crate::vision::object::edges_of;
@@ -96,10 +95,7 @@ impl Queries {
         let (boxes, view) = (boxes.as_chunks::<4>().0, &image.view);
         let best = image.best(&scores, |at| &boxes[query_and_class(at).0]);
         // RF-DETR's boxes are not held to the input, so only those far outside it tell.
-        if best
-            .iter()
-            .any(|&at| boxes[query_and_class(at).0].iter().any(|&x| !is_score(x.abs() / 4.0)))
-        {
+        if best.iter().any(|&at| boxes[query_and_class(at).0].iter().any(|&x| x.abs() > 4.0)) {
             return Err(image.misread("their boxes are no fractions of the input", &[Form::List]));
         }
         let masks = self.masks.filter(|_| !best.is_empty());

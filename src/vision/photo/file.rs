@@ -1,8 +1,7 @@
 //! Saving pictures whole, and never over an input.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use image::codecs::jpeg::JpegEncoder;
@@ -10,7 +9,7 @@ use image::codecs::png::PngEncoder;
 use image::{ExtendedColorType, ImageEncoder};
 
 use super::{Fault, Photo};
-use crate::files::AtomicFile;
+use crate::files::{AtomicFile, is_device, write_whole};
 use crate::vision::ValueMap;
 use crate::{Error, Result};
 
@@ -33,7 +32,7 @@ impl PictureFile {
                 Ok(real) if inputs.any(|input| input == real) => Err("it is also an input")?,
                 Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error)?,
                 _ if is_device(path) => Ok(()),
-                _ => replacement(path).map(drop),
+                _ => Ok(AtomicFile::among_many(path).map(drop)?),
             }
         };
         check().map_err(|fault| unwritable(path, &fault))?;
@@ -42,7 +41,7 @@ impl PictureFile {
 
     /// A file in `folder`, which is made, for each of `photos`: its stem and then `ending`. Where
     /// that name is another photo's, or is itself one of the photos, `-2` and so on go between them.
-    pub fn for_each(
+    pub fn in_folder(
         folder: impl AsRef<Path>,
         photos: &[impl AsRef<Path>],
         ending: &str,
@@ -120,31 +119,8 @@ fn sides(size: [usize; 2]) -> [u32; 2] {
 }
 
 fn write(path: &Path, encode: impl FnOnce(&mut dyn Write) -> image::ImageResult<()>) -> Result<()> {
-    let fill = |file: &File| -> Result<(), Fault> {
-        let mut writer = BufWriter::new(file);
-        encode(&mut writer)?;
-        Ok(writer.flush()?)
-    };
-    let written = match is_device(path) {
-        true => File::create(path).map_err(Into::into).and_then(|file| fill(&file)),
-        false => replacement(path).and_then(|file| {
-            fill(file.file())?;
-            Ok(file.commit()?)
-        }),
-    };
-    written.map_err(|fault| unwritable(path, &fault))
-}
-
-fn replacement(path: &Path) -> Result<AtomicFile, Fault> {
-    if path.metadata().is_ok_and(|old| old.permissions().readonly()) {
-        Err("it is read-only")?;
-    }
-    Ok(AtomicFile::new(path)?)
-}
-
-/// Such as `/dev/null`, which a rename would replace.
-fn is_device(path: &Path) -> bool {
-    path.metadata().is_ok_and(|kind| !kind.is_file() && !kind.is_dir())
+    write_whole(path, |file| encode(file).map_err(Fault::from))
+        .map_err(|fault| unwritable(path, &fault))
 }
 
 fn unwritable(path: &Path, cause: &dyn std::fmt::Display) -> Error {

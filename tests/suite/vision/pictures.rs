@@ -118,7 +118,7 @@ fn a_picture_is_saved_whole_and_never_over_an_input() {
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 2);
 
     let photos = ["photo.png", "a/photo.jpg", "b/PHOTO.jpg", "photo-3.jpg"].map(place);
-    let files = PictureFile::for_each(folder.path(), &photos, ".png").unwrap();
+    let files = PictureFile::in_folder(folder.path(), &photos, ".png").unwrap();
     let want = ["photo-2.png", "photo-4.png", "PHOTO-5.png", "photo-3.png"].map(place);
     assert_eq!(Vec::from_iter(files.iter().map(PictureFile::path)), want);
 

@@ -8,9 +8,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use image::GrayImage;
+use inbounds::files::write_whole;
 use png::{BitDepth, ColorType};
-
-use crate::common::output::write_whole;
 
 const MAX_PIXELS: u64 = inbounds::vision::Photo::MAX_PIXELS as u64;
 
@@ -129,7 +128,7 @@ impl Stored {
                 format.write(row, column, self.values[usize::from(pixel)]);
             }
         }
-        write_whole(path, |file| {
+        write_whole(path, |file| -> Result<()> {
             let mut encoder = png::Encoder::new(file, *width, *height);
             encoder.set_color(format.kind);
             encoder.set_depth(format.depth);
@@ -143,5 +142,6 @@ impl Stored {
             writer.write_image_data(&bytes)?;
             Ok(writer.finish()?)
         })
+        .with_context(|| format!("cannot write {}", path.display()))
     }
 }

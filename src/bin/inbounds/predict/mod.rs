@@ -140,7 +140,7 @@ impl Arguments {
         let photos = Vec::from_iter(entries.iter().map(|entry| &entry.path));
         let ending_in = |ending, is_wanted: bool| {
             let out = self.out.as_ref().filter(|_| is_wanted);
-            out.map_or(Ok(Vec::new()), |out| PictureFile::for_each(out, &photos, ending))
+            out.map_or(Ok(Vec::new()), |out| PictureFile::in_folder(out, &photos, ending))
         };
         let has_values = matches!(form, Form::Matte | Form::Depth);
         let pictures = ending_in(PICTURE_ENDING, true)?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{FORMS, LARGEST_PATCH, Map, Reading};
+use super::{FORMS, Map, Reading, is_under_a_patch};
 use crate::vision::forms::Image;
 use crate::vision::forms::image::{extremes, probabilities, warn_of_nan};
 use crate::vision::{Form, Mask, Object, Prediction, ValueMap};
@@ -19,11 +19,15 @@ impl Map {
         if !matches!(*planes.shape(), [channels, (1..), (1..)] if channels == self.grid.channels) {
             return Err(image.changed());
         }
+        let ends = extremes(&planes)?;
+        if ends[0].is_nan() {
+            warn_of_nan();
+        }
         let covered = self.covered(image, [planes.shape()[2], planes.shape()[1]]);
         let mut prediction = Prediction::new(image.head.form, image.view.photo, Vec::new());
         match image.head.form {
-            Form::ClassMap => classify(image, &planes, covered, &mut prediction)?,
-            _ => measure(image, planes, covered, self.is_guess, &mut prediction)?,
+            Form::ClassMap => classify(image, &planes, covered, ends, &mut prediction)?,
+            _ => measure(image, planes, covered, ends, self.is_guess, &mut prediction)?,
         }
         prediction.objects.retain(|object| object.score > image.min_score());
         Ok(prediction)
@@ -34,7 +38,7 @@ impl Map {
     fn covered(&self, image: &Image<'_>, cells: [usize; 2]) -> [f32; 4] {
         let [height, width] = image.view.input;
         let extent = |input: usize, cells: usize| match input.checked_sub(cells) {
-            Some(rest) if rest < LARGEST_PATCH.min(input / 8) => cells as f32,
+            Some(rest) if is_under_a_patch(rest, input) => cells as f32,
             _ => input as f32,
         };
         let whole = image.view.edges([0.0, 0.0, extent(width, cells[0]), extent(height, cells[1])]);
@@ -56,18 +60,16 @@ fn classify(
     image: &Image<'_>,
     planes: &Tensor,
     covered: [f32; 4],
+    ends: [f32; 2],
     prediction: &mut Prediction,
 ) -> Result<()> {
-    if extremes(planes)?[0].is_nan() {
-        warn_of_nan();
-    }
     let (labels, scores): (Vec<i32>, Vec<f32>) = match planes.shape()[0] {
         1 => (
             image.sample_all(planes, covered, false, |labels| ops::cast(&labels, DType::I32))?,
             Vec::new(),
         ),
         _ => {
-            let best = ops::max(&probabilities(planes)?, [0])?;
+            let best = ops::max(&probabilities(planes, ends)?, [0])?;
             let best = best.reshape([1, planes.shape()[1], planes.shape()[2]])?;
             let labels = image
                 .sample_all(planes, covered, image.is_smooth, |block| ops::argmax(&block, 0))?;
@@ -89,14 +91,11 @@ fn measure(
     image: &Image<'_>,
     planes: Tensor,
     covered: [f32; 4],
+    ends: [f32; 2],
     is_guess: bool,
     prediction: &mut Prediction,
 ) -> Result<()> {
     let (is_matte, size) = (image.head.form == Form::Matte, image.view.photo);
-    let ends = extremes(&planes)?;
-    if ends[0].is_nan() {
-        warn_of_nan();
-    }
     let reading = Reading::of(ends);
     match reading {
         Reading::Amounts if is_matte && is_guess => {

@@ -10,7 +10,6 @@ use crate::vision::Form;
 const FORMS: [Form; 3] = [Form::ClassMap, Form::Matte, Form::Depth];
 /// A coarser output is taken for features.
 const LARGEST_STRIDE: usize = 8;
-/// A transformer's map may lack what is left of the input after its patches.
 const LARGEST_PATCH: usize = 16;
 
 pub struct Map {
@@ -65,7 +64,7 @@ impl Grid {
             };
             (1..=LARGEST_STRIDE)
                 .any(|stride| all(&|own, input| (own * stride).abs_diff(input) < stride))
-                || all(&|own, input| own.abs_diff(input) < LARGEST_PATCH.min(input / 8))
+                || all(&|own, input| is_under_a_patch(own.abs_diff(input), input))
         };
         let first = Self { has_batch_axis, channels: a, channels_last: false };
         match (covers([b, c]), covers([a, b])) {
@@ -76,6 +75,11 @@ impl Grid {
                 .then_some(first),
         }
     }
+}
+
+/// A transformer's map may lack the `rest` that its patches leave of the `input`'s side.
+fn is_under_a_patch(rest: usize, input: usize) -> bool {
+    rest < LARGEST_PATCH.min(input / 8)
 }
 
 pub fn read(evidence: &Evidence<'_>) -> Result<Option<Head>> {

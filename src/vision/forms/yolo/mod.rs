@@ -93,7 +93,7 @@ fn of_output(
 ) -> Result<Option<Head>> {
     let Evidence { metadata, input, .. } = *evidence;
     let (stated, named) = (stated(evidence), metadata.names.len());
-    // Prototypes are a quarter of the input's size. A raw level of anchors has a fifth axis.
+    // Any output of rank 4 holds prototypes. A raw level of anchors has a fifth axis.
     let masks = evidence.floats().find_map(|(prototypes, other)| match other.shape[..] {
         [_, count @ (1..), (1..), (1..)] => Some(Extra::Masks { prototypes, count }),
         _ => None,
@@ -131,18 +131,17 @@ fn of_output(
         None => return Ok(None),
     };
 
+    let plain_rows =
+        (Layout::Rows { classes: columns.saturating_sub(4), has_objectness: false }, Extra::None);
     let reading = match form {
         Form::Yolox | Form::YoloV5 => {
             let classes = columns.saturating_sub(5 + coefficients);
             Some((Layout::Rows { classes, has_objectness: true }, masks.unwrap_or(Extra::None)))
         }
         Form::RtDetr if columns == 6 => Some((Layout::Table, Extra::None)),
-        Form::RtDetr | Form::Yolo
-            if form == Form::RtDetr || is_anchors(rows) && columns > 6 && !is_anchors(columns) =>
-        {
-            let classes = columns.saturating_sub(4);
-            Some((Layout::Rows { classes, has_objectness: false }, Extra::None))
-        }
+        Form::RtDetr => Some(plain_rows),
+        // A transposed export.
+        Form::Yolo if is_anchors(rows) && columns > 6 && !is_anchors(columns) => Some(plain_rows),
         _ if ULTRALYTICS.contains(&form) => ultralytics(evidence, form, [rows, columns], masks),
         _ => None,
     };
