@@ -159,6 +159,16 @@ pub(crate) fn zeroed<T: bytemuck::Pod>(op: &'static str, len: usize) -> Result<V
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory { op, requested })
 }
 
+/// The one of `all` that prints as `text`, in any case, and with `_` for `-`.
+pub(crate) fn one_of<T: Copy + fmt::Display>(op: &'static str, text: &str, all: &[T]) -> Result<T> {
+    let names = Vec::from_iter(all.iter().map(T::to_string));
+    let found = names.iter().position(|name| name.eq_ignore_ascii_case(&text.replace('_', "-")));
+    found.map(|index| all[index]).ok_or_else(|| Error::InvalidArgument {
+        op,
+        message: format!("{text:?} is none of {}", names.join(", ")),
+    })
+}
+
 /// What was given to [`Error::custom`], to which it dereferences. Only clones are equal.
 #[derive(Clone)]
 pub struct CustomError(Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>);

@@ -16,9 +16,12 @@
 //!
 //! [`nn`] trains models, and [`detection`] has anchors, matching and proposals. [`frame`] turns
 //! video frames into tensors, and [`custom`] runs your own WGSL. With the feature `onnx`, the
-//! module of that name runs ONNX models, and with `vision`, that one finds objects in photos.
+//! module of that name runs ONNX models, and with `vision`, that one finds objects in photos. With
+//! `train`, `data` reads labelled photos, and `train` fits one of the [`models`] to them.
 
 pub mod custom;
+#[cfg(feature = "train")]
+pub mod data;
 pub mod detection;
 mod error;
 #[doc(hidden)]
@@ -29,6 +32,7 @@ mod gpu;
 #[doc(hidden)]
 pub mod internals;
 mod methods;
+pub mod models;
 pub mod nn;
 mod notice;
 #[cfg(feature = "onnx")]
@@ -37,6 +41,8 @@ pub mod ops;
 mod plan;
 mod sync;
 mod tensor;
+#[cfg(feature = "train")]
+pub mod train;
 #[doc(hidden)]
 pub mod variants;
 #[cfg(feature = "vision")]

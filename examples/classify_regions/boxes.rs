@@ -2,8 +2,6 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::common::notice;
-
 /// x1, y1, x2, y2, in pixels from the top left corner of the upright photo.
 pub type Corners = [f32; 4];
 

@@ -3,10 +3,17 @@
 //!
 //!     cargo run --release --example classify_regions -- photo.jpg --box 40,30,260,200
 
+/// As `eprintln!`, which would panic on a closed pipe.
+macro_rules! notice {
+    ($($argument:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stderr(), $($argument)*);
+    }};
+}
+
 mod boxes;
-#[path = "../common/mod.rs"]
-mod common;
 mod model;
+mod photo;
 mod proposals;
 mod scene;
 #[cfg(test)]
@@ -23,7 +30,6 @@ use inbounds::Gpu;
 use inbounds::vision::{Canvas, Photo, PictureFile};
 
 use boxes::Corners;
-use common::{notice, photo};
 use scene::{Pooling, Region, Scene};
 
 const ASTRONAUT: &[u8] = include_bytes!("../assets/astronaut.png");
@@ -69,7 +75,7 @@ fn run(arguments: &Arguments, stdout: &mut impl Write) -> Result<()> {
     let picture_file = arguments.picture_file()?;
     let (photo, boxes) = arguments.photo_and_boxes()?;
     let gpu = Gpu::new()?;
-    let network = model::load(&gpu, arguments.weights.as_deref())?;
+    let network = model::ResNet18::load(&gpu, arguments.weights.as_deref())?;
 
     let scene = Scene::new(&gpu, &network, &photo, arguments.roi)?;
     let regions =

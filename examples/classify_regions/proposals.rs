@@ -8,7 +8,7 @@ use inbounds::ops::{self, Nms, RoiAlign};
 use inbounds::{Gpu, Tensor};
 
 use crate::boxes::Corners;
-use crate::common::resnet::{CLASSES, TRUNK_STRIDE};
+use crate::model::{CLASSES, TRUNK_STRIDE};
 use crate::scene::{self, Region, Scene};
 
 /// The sides of the windows, as shares of the photo's.

@@ -6,8 +6,8 @@ use inbounds::ops::{self, RoiAlign, RoiPool};
 use inbounds::{Error, Gpu, Tensor};
 
 use crate::boxes::Corners;
-use crate::common::resnet::{CLASSES, ResNet18, TRUNK_STRIDE};
-use crate::common::{notice, photo};
+use crate::model::{CLASSES, ResNet18, TRUNK_STRIDE};
+use crate::photo;
 
 /// ImageNet's statistics, for values in 0..=255.
 const MEAN: [f32; 3] = [0.485 * 255.0, 0.456 * 255.0, 0.406 * 255.0];

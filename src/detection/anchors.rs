@@ -17,6 +17,7 @@ pub struct Anchors {
     ratios: Vec<f64>,
     turns: Vec<f64>,
     format: BoxFormat,
+    is_rounded: bool,
 }
 
 impl Anchors {
@@ -30,6 +31,7 @@ impl Anchors {
             ratios: ratios.into(),
             turns: vec![0.0],
             format: BoxFormat::Upright,
+            is_rounded: false,
         }
     }
 
@@ -41,6 +43,12 @@ impl Anchors {
     /// Puts the centre of cell `i` at `(i + offset) * stride`. The default is 0.5.
     pub fn offset(self, offset: impl Into<f64>) -> Self {
         Self { offset: offset.into(), ..self }
+    }
+
+    /// Rounds half of each side to whole pixels, as torchvision does.
+    #[cfg(feature = "train")]
+    pub(crate) fn rounded(self) -> Self {
+        Self { is_rounded: true, ..self }
     }
 
     /// The number of anchors in one cell, `A`.
@@ -82,7 +90,10 @@ impl Anchors {
         let mut values = Vec::new();
         for size in &self.sizes {
             for ratio in &self.ratios {
-                let (w, h) = (size / ratio.sqrt(), size * ratio.sqrt());
+                let even = |side: f64| {
+                    if self.is_rounded { 2.0 * (side / 2.0).round_ties_even() } else { side }
+                };
+                let (w, h) = (even(size / ratio.sqrt()), even(size * ratio.sqrt()));
                 if self.format == BoxFormat::Upright {
                     values.extend([x - w / 2.0, y - h / 2.0, x + w / 2.0, y + h / 2.0]);
                 } else {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use fs4::{FileExt, TryLockError};
@@ -21,21 +21,25 @@ impl FileLock {
     pub fn acquire(path: PathBuf) -> io::Result<Self> {
         let start = Instant::now();
         while start.elapsed() < TIMEOUT {
-            let file = match File::options().read(true).append(true).create(true).open(&path) {
-                // It may be another user's.
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                    File::open(&path).map_err(|_| error)?
-                }
-                file => file?,
-            };
-            let is_busy = matches!(FileExt::try_lock(&file), Err(TryLockError::WouldBlock));
-            if !is_busy && is_still_at(&file, &path) {
-                return Ok(Self { file, path });
+            if let Some(lock) = Self::try_acquire(&path)? {
+                return Ok(lock);
             }
-            drop(file);
             std::thread::sleep(Duration::from_millis(5));
         }
         Err(io::Error::other(format!("another process keeps {} locked", path.display())))
+    }
+
+    /// The lock, unless another has it.
+    pub fn try_acquire(path: &Path) -> io::Result<Option<Self>> {
+        let file = match File::options().read(true).append(true).create(true).open(path) {
+            // It may be another user's.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                File::open(path).map_err(|_| error)?
+            }
+            file => file?,
+        };
+        let is_busy = matches!(FileExt::try_lock(&file), Err(TryLockError::WouldBlock));
+        Ok((!is_busy && is_still_at(&file, path)).then(|| Self { file, path: path.into() }))
     }
 }
 
@@ -51,14 +55,14 @@ impl Drop for FileLock {
 
 /// False if the last holder removed `file` between our opening it and our locking it.
 #[cfg(unix)]
-fn is_still_at(file: &File, path: &std::path::Path) -> bool {
+fn is_still_at(file: &File, path: &Path) -> bool {
     use std::os::unix::fs::MetadataExt;
     matches!((file.metadata(), path.metadata()), (Ok(open), Ok(named)) if open.ino() == named.ino())
 }
 
 /// Here the file is never removed, since Rust cannot tell it from its successor.
 #[cfg(not(unix))]
-fn is_still_at(_: &File, _: &std::path::Path) -> bool {
+fn is_still_at(_: &File, _: &Path) -> bool {
     true
 }
 

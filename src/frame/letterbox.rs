@@ -13,7 +13,7 @@ const MOST_TAPS: usize = 128;
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct Letterbox {
-    size: [usize; 2],
+    pub(super) size: [usize; 2],
     fill: [u8; 3],
     mean: [f32; 3],
     std: [f32; 3],

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::error::one_of;
 use crate::{Error, Result};
 
 /// What a model's outputs mean. It also decides how photos are usually prepared.
@@ -66,7 +67,7 @@ impl Form {
         matches!(self, Self::ClassMap | Self::Matte | Self::Depth)
     }
 
-    pub(super) fn has_boxes(self) -> bool {
+    pub(crate) fn has_boxes(self) -> bool {
         !self.is_map() && self != Self::Classifier
     }
 
@@ -87,10 +88,6 @@ impl FromStr for Form {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let found = NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text));
-        found.map(|&(form, _)| form).ok_or_else(|| {
-            let message = format!("{text:?} is none of {}", NAMES.map(|(_, name)| name).join(", "));
-            Error::InvalidArgument { op: "Form::from_str", message }
-        })
+        one_of("Form::from_str", text, &NAMES.map(|(form, _)| form))
     }
 }

@@ -1,6 +1,6 @@
 //! Photos in, objects out.
 //!
-//! A [`Predictor`] prepares a [`Photo`] or a [`Frame`](crate::frame::Frame) for an ONNX model, runs
+//! A [`Predictor`] prepares a [`Photo`] or a [`Frame`](crate::frame::Frame) for a model, runs
 //! that, and reads its outputs. The [`Prediction`] is in the photo's own pixels.
 //!
 //! ```no_run
@@ -17,6 +17,7 @@
 //! spans `i` to `i + 1`.
 
 mod draw;
+mod exported;
 mod form;
 mod forms;
 mod input;
@@ -32,9 +33,11 @@ mod predictor;
 mod prepare;
 #[doc(hidden)]
 pub mod steps;
-mod tiles;
+pub(crate) mod tiles;
+#[cfg(feature = "train")]
+pub(crate) mod trained;
 mod trial;
-mod view;
+pub(crate) mod view;
 
 pub use draw::Canvas;
 pub use form::Form;

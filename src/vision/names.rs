@@ -2,18 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use super::forms::Head;
-use super::metadata::Metadata;
 use super::{Prediction, PredictorOptions};
 use crate::notice;
 
 /// The names of the classes.
-pub(super) struct Names(BTreeMap<usize, String>);
+pub(super) struct Names(pub BTreeMap<usize, String>);
 
 impl Names {
-    pub fn new(metadata: Metadata, options: &PredictorOptions, head: &Head) -> Self {
-        let Some(names) = &options.names else { return Self(metadata.names) };
-        if let Some(classes) = head.classes.filter(|&classes| classes != names.len()) {
+    /// The model's `own`, unless the options have others.
+    pub fn new(
+        own: BTreeMap<usize, String>,
+        classes: Option<usize>,
+        options: &PredictorOptions,
+    ) -> Self {
+        let Some(names) = &options.names else { return Self(own) };
+        if let Some(classes) = classes.filter(|&classes| classes != names.len()) {
             let count = names.len();
             notice::warn(format_args!(
                 "{count} names were given for the model's {classes} classes"

@@ -36,7 +36,7 @@ pub struct PredictorOptions {
     pub(super) form: Option<Form>,
     pub(super) names: Option<Vec<String>>,
     pub(super) keypoints: Option<[usize; 2]>,
-    pub(super) min_score: Option<f32>,
+    pub(crate) min_score: Option<f32>,
     pub(super) iou: Option<f32>,
     pub(super) max_objects: Option<usize>,
     pub(super) rotated_overlap: Option<RotatedOverlap>,
@@ -157,6 +157,15 @@ impl PredictorOptions {
     /// The side of a tile, and the overlap.
     pub(super) fn tiles(&self) -> Option<[usize; 2]> {
         self.tile.map(|side| [side, self.tile_overlap.unwrap_or(side / 5)])
+    }
+
+    pub(super) fn check_tiles(&self, form: Form) -> Result<()> {
+        match self.tile.is_some() && !form.has_boxes() {
+            true => {
+                Err(bad_option(format!("tiles are for boxes, but this model's form is {form}")))
+            }
+            false => Ok(()),
+        }
     }
 
     /// Checks what can be checked with no model.

@@ -42,6 +42,11 @@ impl Prediction {
         &self.objects
     }
 
+    /// Keeps only the objects for which `keep` is true, as before drawing them.
+    pub fn retain(&mut self, keep: impl FnMut(&Object) -> bool) {
+        self.objects.retain(keep);
+    }
+
     /// The class of each pixel of the photo, row by row, if the form is [`Form::ClassMap`]. A
     /// negative label wraps, so −1 is `u32::MAX`, and makes no object.
     pub fn class_map(&self) -> Option<&[u32]> {

@@ -3,21 +3,16 @@
 use std::fmt;
 use std::path::Path;
 
-use super::forms::{Head, Image};
-use super::input::Input;
+use super::exported::Exported;
 use super::metadata::Metadata;
 use super::names::Names;
-use super::options::bad_option;
-use super::prepare::Preparation;
-use super::trial::read_head;
-use super::view::{Region, View};
+#[cfg(feature = "train")]
+use super::trained::Trained;
+use super::view::Region;
 use super::{Form, Normalization, Photo, Prediction, PredictorOptions, tiles};
 use crate::frame::Frame;
-use crate::onnx::{Model, Outputs};
+use crate::onnx::Model;
 use crate::{Gpu, Result};
-
-/// The most pictures in one run of a model whose batch is free.
-const FREE_BATCH: usize = 8;
 
 /// What a [`Predictor`] takes: a `&Photo`, or a `&Frame` that is on its device.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +37,7 @@ impl<'a> From<&'a Frame> for Source<'a> {
 }
 
 impl Source<'_> {
-    fn size(self) -> [usize; 2] {
+    pub(super) fn size(self) -> [usize; 2] {
         match self {
             Self::Photo(photo) => photo.size(),
             Self::Frame(frame) => frame.size(),
@@ -50,23 +45,28 @@ impl Source<'_> {
     }
 }
 
-/// Finds objects, masks, maps or classes in photos, with an ONNX model. Threads may share it.
+/// Finds objects, masks, maps or classes in photos, with an ONNX model or, given the feature `train`,
+/// a checkpoint. Threads may share it.
 ///
 /// It prints as its form, and how it prepares a photo.
 pub struct Predictor {
-    model: Model,
-    input: Input,
-    head: Head,
-    preparation: Preparation,
+    backend: Backend,
     names: Names,
     options: PredictorOptions,
-    /// The most pictures in one run.
-    batch: usize,
+}
+
+enum Backend {
+    Exported(Box<Exported>),
+    #[cfg(feature = "train")]
+    Trained(Box<Trained>),
 }
 
 impl Predictor {
     /// Loads a model, and tells its [`Form`] from its outputs and its metadata. That may take a run
     /// on a blank picture. Where the outputs have two readings, the error says how to choose.
+    ///
+    /// With the feature `train` it also takes what training saves, and a state dict of
+    /// torchvision's `fasterrcnn_resnet50_fpn` as safetensors. A detector's classes count from 1.
     pub fn open(gpu: &Gpu, path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(gpu, path, &PredictorOptions::new())
     }
@@ -78,44 +78,57 @@ impl Predictor {
         options: &PredictorOptions,
     ) -> Result<Self> {
         options.check()?;
+        #[cfg(feature = "train")]
+        if crate::models::file::is_safetensors(path.as_ref()) {
+            return Ok(Self::of_trained(Trained::open(gpu, path.as_ref(), options)?, options));
+        }
         Self::new(Model::open(gpu, path)?, options)
     }
 
     /// Like [`open_with`](Self::open_with), for a model that is loaded.
     pub fn new(model: Model, options: &PredictorOptions) -> Result<Self> {
         options.check()?;
-        let (input, metadata) =
-            (Input::of(&model, options.channels_last)?, Metadata::new(model.metadata()));
-        let head = read_head(&model, &input, &metadata, options)?;
-        let form = head.form;
-        if options.tile.is_some() && !form.has_boxes() {
-            return Err(bad_option(format!(
-                "tiles are for boxes, but this model's form is {form}"
-            )));
-        }
-        let preparation = Preparation::new(model.gpu(), &input, Some(form), &metadata, options)?;
-        let batch = match head.batched {
-            Some(_) => input.layout.batch.or(metadata.largest_batch).unwrap_or(FREE_BATCH),
-            None => 1,
-        };
-        let names = Names::new(metadata, options, &head);
-        Ok(Self { model, input, head, preparation, names, options: options.clone(), batch })
+        let metadata = Metadata::new(model.metadata());
+        let model = Exported::new(model, &metadata, options)?;
+        let names = Names::new(metadata.names, model.head.classes, options);
+        Ok(Self { backend: Backend::Exported(model.into()), names, options: options.clone() })
     }
 
-    /// How the outputs are read.
+    /// How the outputs are read. A checkpoint's is [`Form::List`] or [`Form::ClassMap`].
     pub fn form(&self) -> Form {
-        self.head.form
+        match &self.backend {
+            Backend::Exported(model) => model.head.form,
+            #[cfg(feature = "train")]
+            Backend::Trained(model) => model.form(),
+        }
+    }
+
+    /// Whether its objects have [`corners`](super::Object::corners).
+    pub fn is_oriented(&self) -> bool {
+        match &self.backend {
+            Backend::Exported(model) => model.head.form == Form::YoloOriented,
+            #[cfg(feature = "train")]
+            Backend::Trained(model) => model.task() == crate::data::Task::OrientedBoxes,
+        }
     }
 
     /// What becomes of a photo's pixels. A model's file does not say, so this is what is usual for
     /// its form, unless the options changed it.
     pub fn normalization(&self) -> &Normalization {
-        &self.preparation.normalization
+        match &self.backend {
+            Backend::Exported(model) => &model.preparation.normalization,
+            #[cfg(feature = "train")]
+            Backend::Trained(model) => &model.normalization,
+        }
     }
 
     /// The photos that the model takes at once, if it fixes their number. Fewer take as long.
     pub fn fixed_batch(&self) -> Option<usize> {
-        self.input.layout.batch.map(|_| self.batch)
+        match &self.backend {
+            Backend::Exported(model) => model.fixed_batch(),
+            #[cfg(feature = "train")]
+            Backend::Trained(_) => None,
+        }
     }
 
     /// What the model finds in a photo or a frame. This waits for the device.
@@ -129,25 +142,30 @@ impl Predictor {
         &self,
         sources: impl IntoIterator<Item = impl Into<Source<'a>>>,
     ) -> Result<Vec<Prediction>> {
+        self.predict_with(sources.into_iter().map(Into::into).collect(), &self.options)
+    }
+
+    fn predict_with(
+        &self,
+        sources: Vec<Source<'_>>,
+        options: &PredictorOptions,
+    ) -> Result<Vec<Prediction>> {
         let (mut pictures, mut photos) = (Vec::new(), Vec::new());
         for source in sources {
-            let source: Source<'_> = source.into();
-            let size = source.size();
-            let regions = match self.options.tiles() {
-                Some(tiles) => tiles::cover(size, tiles)?,
-                None => vec![Region::whole(size)],
+            let regions = match (options.tiles(), &self.backend) {
+                (Some(tiles), _) => tiles::cover(source.size(), tiles)?,
+                #[cfg(feature = "train")]
+                (None, Backend::Trained(model)) => model.framing.regions(source.size())?,
+                (None, _) => vec![Region::whole(source.size())],
             };
-            for &region in &regions {
-                pictures.push((source, self.preparation.view(size, region)?));
-            }
+            pictures.extend(regions.iter().map(|&region| (source, region)));
             photos.push(regions);
         }
-        let mut found = Vec::new();
-        for alike in pictures.chunk_by(|(_, a), (_, b)| a.input == b.input) {
-            for batch in alike.chunks(self.batch) {
-                found.extend(self.run(batch)?);
-            }
-        }
+        let found = match &self.backend {
+            Backend::Exported(model) => model.predict(&pictures, options)?,
+            #[cfg(feature = "train")]
+            Backend::Trained(model) => model.predict(&pictures, options)?,
+        };
 
         let mut found = found.into_iter();
         let of_photo = |regions: Vec<Region>| {
@@ -156,56 +174,65 @@ impl Predictor {
                 [first, _, ..] => {
                     let (size, objects) = (first.size, parts.into_iter().map(|part| part.objects));
                     let objects = tiles::merge(size, regions.into_iter().zip(objects).collect());
-                    Prediction::new(self.head.form, size, objects)
+                    Prediction::new(self.form(), size, objects)
                 }
                 _ => parts.swap_remove(0),
             };
-            self.names.finish(&mut prediction, &self.options);
+            self.names.finish(&mut prediction, options);
             prediction
         };
         Ok(photos.into_iter().map(of_photo).collect())
     }
+}
 
-    fn run(&self, batch: &[(Source<'_>, View)]) -> Result<Vec<Prediction>> {
-        let Self { model, input, head, options, .. } = self;
-        let outputs = || {
-            let pictures =
-                batch.iter().map(|(source, view)| self.preparation.picture(*source, view));
-            model.run(input.arguments(model, &pictures.collect::<Result<Vec<_>>>()?)?)
-        };
-        let holds_all = |outputs: &Outputs| {
-            let batched = head.batched.and_then(|output| outputs.iter().nth(output));
-            batched.is_some_and(|(_, value)| value.shape().first() >= Some(&batch.len()))
-        };
-        // A model may declare a free batch, and yet have been traced for one picture.
-        let outputs = match outputs() {
-            outputs if batch.len() == 1 => outputs?,
-            Ok(outputs) if holds_all(&outputs) => outputs,
-            failed => {
-                drop(failed);
-                let singly = batch.chunks(1).map(|one| self.run(one));
-                return Ok(singly.collect::<Result<Vec<_>>>()?.concat());
-            }
-        };
-        let decode = |(index, &(_, view)): (usize, &(_, View))| {
-            let (gpu, outputs) = (model.gpu(), &outputs);
-            head.decode(&Image { gpu, head, options, outputs, index, view, is_smooth: true })
-        };
-        batch.iter().enumerate().map(decode).collect()
+#[cfg(feature = "train")]
+impl Predictor {
+    /// Which model a checkpoint holds. An ONNX model has none.
+    pub fn config(&self) -> Option<&crate::models::ModelConfig> {
+        self.trained().map(|model| model.network.config())
+    }
+
+    pub(crate) fn of_trained(model: Trained, options: &PredictorOptions) -> Self {
+        let (own, count) = model.names();
+        let names = Names::new(own, Some(count), options);
+        Self { backend: Backend::Trained(model.into()), names, options: options.clone() }
+    }
+
+    pub(crate) fn trained(&self) -> Option<&Trained> {
+        match &self.backend {
+            Backend::Trained(model) => Some(model),
+            Backend::Exported(_) => None,
+        }
+    }
+
+    /// The names that it has for its classes, and how many of those there are, where that is known.
+    pub(crate) fn classes(&self) -> (&std::collections::BTreeMap<usize, String>, Option<usize>) {
+        let count =
+            if let Backend::Exported(model) = &self.backend { model.head.classes } else { None };
+        (&self.names.0, count)
+    }
+
+    /// For a score, which needs the faint boxes too: down to `given`, or its own limit, or `usual`.
+    pub(crate) fn predict_faint(
+        &self,
+        photos: &[Photo],
+        given: Option<f32>,
+        usual: f32,
+    ) -> Result<Vec<Prediction>> {
+        let options =
+            self.options.clone().min_score(given.or(self.options.min_score).unwrap_or(usual));
+        options.check()?;
+        self.predict_with(photos.iter().map(Source::Photo).collect(), &options)
     }
 }
 
-/// As `yolo, 80 classes; letterbox to 640x640; RGB, scale 1/255, mean 0, std 1`.
 impl fmt::Display for Predictor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let classes = self.head.classes.map_or(String::new(), |count| {
-            format!(", {count} class{}", if count == 1 { "" } else { "es" })
-        });
-        let fit = match self.preparation.size() {
-            Some([height, width]) => format!("{:?} to {width}x{height}", self.preparation.fit),
-            None => format!("{:?} to a size that follows the photo", self.preparation.fit),
-        };
-        write!(f, "{}{classes}; {}; {}", self.head.form, fit.to_lowercase(), self.normalization())
+        match &self.backend {
+            Backend::Exported(model) => model.fmt(f),
+            #[cfg(feature = "train")]
+            Backend::Trained(model) => model.fmt(f),
+        }
     }
 }
 

@@ -194,26 +194,32 @@ impl Preparation {
 
     /// The `[1, 3, H, W]` that `view` shows of `source`.
     pub fn picture(&self, source: Source<'_>, view: &View) -> Result<Tensor> {
-        let Region { corner, size } = view.region;
         let levels = Levels {
             table: &self.table,
             is_bgr: self.normalization.bgr,
             is_grey: self.normalization.mean.len() == 1,
             resizer: self.resizer,
         };
-        match source {
-            Source::Frame(frame) => frame.crop(corner, size).place(
-                OP,
-                view.placement,
-                Letterbox::new(view.input),
-                Some(levels),
-            ),
-            Source::Photo(photo) => {
-                let stride = 3 * photo.size()[1];
-                let layout = Layout::new(PixelFormat::Rgb, size).row_stride(stride);
-                let bytes = &photo.pixels()[corner[0] * stride + 3 * corner[1]..];
-                Frame::place_bytes(OP, (bytes, layout), view.placement, view.input, levels)
-            }
+        place(self.table.gpu(), source, view, Letterbox::new(view.input), Some(levels))
+    }
+}
+
+/// `view` of `source`, with the `levels`, or else as `options` normalise it.
+pub(super) fn place(
+    gpu: &Gpu,
+    source: Source<'_>,
+    view: &View,
+    options: Letterbox,
+    levels: Option<Levels<'_>>,
+) -> Result<Tensor> {
+    let Region { corner, size } = view.region;
+    match source {
+        Source::Frame(frame) => frame.crop(corner, size).place(OP, view.placement, options, levels),
+        Source::Photo(photo) => {
+            let stride = 3 * photo.size()[1];
+            let layout = Layout::new(PixelFormat::Rgb, size).row_stride(stride);
+            let bytes = &photo.pixels()[corner[0] * stride + 3 * corner[1]..];
+            Frame::place_bytes(OP, gpu, (bytes, layout), view.placement, options, levels)
         }
     }
 }

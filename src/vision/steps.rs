@@ -96,7 +96,7 @@ impl Scene {
             is_smooth: false,
         };
         let mut prediction = head.decode(&image)?;
-        Names::new(metadata, options, &head).finish(&mut prediction, options);
+        Names::new(metadata.names, head.classes, options).finish(&mut prediction, options);
         Ok(prediction)
     }
 }

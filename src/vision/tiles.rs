@@ -12,7 +12,7 @@ const MARGIN: f32 = 0.005;
 const SAME: f32 = 0.5;
 
 /// Tiles of one size that cover a photo, row by row. The last of a row ends at the photo's edge.
-pub(super) fn cover(photo: [usize; 2], [side, overlap]: [usize; 2]) -> Result<Vec<Region>> {
+pub(crate) fn cover(photo: [usize; 2], [side, overlap]: [usize; 2]) -> Result<Vec<Region>> {
     let (lasts, step) = (photo.map(|length| length.saturating_sub(side)), side - overlap);
     let count: usize = lasts.iter().map(|last| last.div_ceil(step) + 1).product();
     if count > MOST_TILES {

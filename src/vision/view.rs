@@ -5,7 +5,7 @@ use crate::frame::Placement;
 
 /// A rectangle of a photo's pixels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Region {
+pub(crate) struct Region {
     /// The first row and column.
     pub corner: [usize; 2],
     pub size: [usize; 2],

@@ -1,6 +1,5 @@
 //! Tests of this example, and of what the examples share.
 
-mod download;
 mod job;
 mod photos;
 

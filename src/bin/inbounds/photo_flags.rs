@@ -1,4 +1,4 @@
-//! The flags that `predict` and `run` share: how a photo is read and prepared, and what is kept.
+//! The flags that `predict`, `eval` and `run` share: how a photo is read and prepared, and what is kept.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ pub struct Preparation {
     /// The values of a photo of over 8 bits that become black and white, such as 0,4095. `auto`
     /// takes its own least and greatest [default: all of its type's, or 0,1 for floats]
     #[arg(long, value_name = "LOW,HIGH|auto", value_parser = range, allow_hyphen_values = true)]
-    range: Option<PhotoOptions>,
+    pub range: Option<PhotoOptions>,
     /// The input's size, as WIDTHxHEIGHT or as its longest side, where the model leaves it free
     #[arg(long, value_name = "WxH|N", value_parser = size)]
     size: Option<Size>,
@@ -48,7 +48,7 @@ pub struct Decoding {
     /// What the outputs mean, where they do not tell: yolo, yolo-oriented, yolo-masks,
     /// yolo-keypoints, yolo-v5, yolox, detr, deformable-detr, rt-detr, rf-detr, list, class-map,
     /// matte, depth or classifier
-    #[arg(long, value_parser = |text: &str| text.parse::<Form>().map_err(plain))]
+    #[arg(long, value_parser = crate::data_flags::parse::<Form>)]
     form: Option<Form>,
     /// For a YOLO with no metadata: the keypoints of an object, and the numbers of each
     #[arg(long, value_name = "17x3", value_parser = keypoints)]
@@ -163,6 +163,9 @@ impl Preparation {
 pub fn plain(error: Error) -> anyhow::Error {
     match error {
         Error::InvalidArgument { message, .. } => anyhow!(message),
+        Error::File { op: "Dataset::open" | "train", path, message, .. } => {
+            anyhow!("{}: {message}", path.display())
+        }
         other => other.into(),
     }
 }

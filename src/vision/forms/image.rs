@@ -1,6 +1,7 @@
 //! One picture's share of a run's outputs.
 
 use super::Head;
+use super::sample::Sampler;
 use crate::gpu::Call;
 use crate::onnx::Outputs;
 use crate::vision::view::View;
@@ -25,6 +26,10 @@ pub(in crate::vision) struct Image<'a> {
 impl Image<'_> {
     pub(super) fn call(&self) -> Call<'_> {
         Call::new(OP, self.gpu)
+    }
+
+    pub(super) fn sampler(&self) -> Sampler<'_> {
+        Sampler { call: self.call(), photo: self.view.photo }
     }
 
     /// Its part of an output, as `f32` with no batch axis.

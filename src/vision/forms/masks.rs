@@ -55,7 +55,7 @@ impl<'a> Planes<'a> {
         let Some(sides) = side(0).zip(side(1)) else { return Ok(mask) };
         let (values, reduce) =
             (ops::permute(&values, [0, 2, 1])?, |block| above(&block, self.threshold));
-        image.sample(
+        image.sampler().sample(
             &values,
             sides.into(),
             image.is_smooth,

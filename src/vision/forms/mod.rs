@@ -10,6 +10,8 @@ mod sample;
 mod yolo;
 
 pub(super) use self::image::Image;
+pub(super) use self::maps::classify;
+pub(super) use self::sample::Sampler;
 use super::input::unsupported;
 use super::metadata::Metadata;
 use super::options::bad_option;

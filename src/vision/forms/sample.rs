@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Image;
+use crate::gpu::Call;
 use crate::ops::resize::{Filter, Interpolation, resample};
 use crate::{Element, Result, Tensor, ops};
 
@@ -20,11 +20,17 @@ pub struct Side {
     pub pixels: Range<usize>,
 }
 
-impl Image<'_> {
+/// Enlarges planes for a photo of this size.
+pub struct Sampler<'a> {
+    pub call: Call<'a>,
+    pub photo: [usize; 2],
+}
+
+impl Sampler<'_> {
     /// Samples `planes` `[C, A, B]` at the centres of the pixels, and lets `reduce` make one value
     /// of each pixel's `C`. `take` gets them in order, with the first pixel's place on both axes, in
     /// pieces that each lie on one line.
-    pub(super) fn sample<T: Element>(
+    pub fn sample<T: Element>(
         &self,
         planes: &Tensor,
         sides: [Side; 2],
@@ -32,7 +38,9 @@ impl Image<'_> {
         reduce: impl Fn(Tensor) -> Result<Tensor>,
         mut take: impl FnMut([usize; 2], &[T]),
     ) -> Result<()> {
-        let &[channels @ (1..), (1..), (1..)] = planes.shape() else { return Err(self.changed()) };
+        let &[channels @ (1..), (1..), (1..)] = planes.shape() else {
+            return Err(self.call.bad_shape("for this photo, the model gave an empty map"));
+        };
         let pixels = (BLOCK / channels).max(1);
         let along = sides[1].pixels.len().clamp(1, pixels);
         let parts = |axis: usize, length: usize| {
@@ -50,12 +58,9 @@ impl Image<'_> {
                         let cell = if is_smooth { cell - 0.5 } else { cell.floor() };
                         cell.max(0.0).min((cells - 1) as f64)
                     };
-                    Ok((
-                        1 + axis,
-                        BILINEAR.taps(self.call(), [cells, wanted.len()], 1.0, position)?,
-                    ))
+                    Ok((1 + axis, BILINEAR.taps(self.call, [cells, wanted.len()], 1.0, position)?))
                 };
-                let block = resample(self.call(), planes, vec![taps(0, &lines)?, taps(1, &part)?])?;
+                let block = resample(self.call, planes, vec![taps(0, &lines)?, taps(1, &part)?])?;
                 let values = reduce(block)?.to_vec::<T>()?;
                 for (line, values) in lines.clone().zip(values.chunks(part.len())) {
                     take([line, part.start], values);
@@ -66,19 +71,19 @@ impl Image<'_> {
     }
 
     /// As [`sample`](Self::sample), for planes that cover this box, over all the photo's rows.
-    pub(super) fn sample_all<T: Element + bytemuck::Pod>(
+    pub fn sample_all<T: Element + bytemuck::Pod>(
         &self,
         planes: &Tensor,
         [x1, y1, x2, y2]: [f32; 4],
         is_smooth: bool,
         reduce: impl Fn(Tensor) -> Result<Tensor>,
     ) -> Result<Vec<T>> {
-        let [height, width] = self.view.photo;
+        let [height, width] = self.photo;
         let sides = [
             Side { covered: [y1, y2], pixels: 0..height },
             Side { covered: [x1, x2], pixels: 0..width },
         ];
-        let mut all = crate::error::zeroed(self.call().op, height * width)?;
+        let mut all = crate::error::zeroed(self.call.op, height * width)?;
         self.sample(planes, sides, is_smooth, reduce, |[y, x], values: &[T]| {
             all[y * width + x..][..values.len()].copy_from_slice(values);
         })?;

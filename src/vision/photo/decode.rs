@@ -57,6 +57,26 @@ pub fn decode(bytes: &[u8], range: Range, warn: &dyn Fn(&str)) -> Result<Photo, 
     Ok(Photo { size, pixels: photo.into_bytes() })
 }
 
+#[cfg(feature = "train")]
+pub fn size(bytes: &[u8]) -> Result<[usize; 2], Fault> {
+    let format = format_of(bytes)?;
+    let stated = || {
+        let mut decoder =
+            ImageReader::with_format(Cursor::new(bytes), format).into_decoder().ok()?;
+        let (width, height) = decoder.dimensions();
+        use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
+        let is_turned = matches!(
+            decoder.orientation(),
+            Ok(Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH)
+        );
+        Some(if is_turned { [width, height] } else { [height, width] }.map(|side| side as usize))
+    };
+    match catch_unwind(stated) {
+        Ok(Some(size)) => check_size(size).map(|()| size),
+        _ => Ok(decode(bytes, Range::OfType, &|_| {})?.size),
+    }
+}
+
 /// The pixels in the file's order, and how to turn them.
 fn stored(
     bytes: &[u8],

@@ -101,6 +101,19 @@ impl PictureFile {
             PngEncoder::new(file).write_image(bytes, width, height, ExtendedColorType::L16)
         })
     }
+
+    /// Saves a [class map](crate::vision::Prediction::class_map) as a PNG whose palette is Pascal
+    /// VOC's, and whose indices are the classes. Those must be below 256.
+    #[cfg(feature = "train")]
+    pub fn save_class_map(&self, prediction: &crate::vision::Prediction) -> Result<()> {
+        let classes = prediction.class_map().filter(|map| map.iter().all(|&class| class < 256));
+        let classes = classes.ok_or_else(|| {
+            unwritable(&self.path, &"it takes a class map with classes below 256")
+        })?;
+        let labels = classes.iter().map(|&class| class as u8);
+        let stored = crate::data::masks::stored::Stored::of_labels(prediction.size(), labels);
+        stored.save(&self.path).map_err(|error| unwritable(&self.path, &error))
+    }
 }
 
 pub fn save(path: &Path, photo: &Photo) -> Result<()> {

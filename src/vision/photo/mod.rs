@@ -131,6 +131,23 @@ impl Photo {
     }
 }
 
+#[cfg(feature = "train")]
+impl Photo {
+    /// The size that [`open`](Self::open) would give, from the header where that tells.
+    pub(crate) fn size_of(path: &Path) -> Result<[usize; 2], Fault> {
+        decode::size(&read(path)?)
+    }
+
+    pub(crate) fn into_image(self) -> image::RgbImage {
+        let [height, width] = self.size.map(|side| side as u32);
+        image::RgbImage::from_raw(width, height, self.pixels).unwrap_or_default()
+    }
+
+    pub(crate) fn from_image(image: image::RgbImage) -> Result<Self> {
+        Self::from_rgb([image.height(), image.width()].map(|side| side as usize), image.into_raw())
+    }
+}
+
 impl PhotoOptions {
     fn checked(self, op: &'static str) -> Result<Range> {
         match self.range {

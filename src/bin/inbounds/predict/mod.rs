@@ -1,7 +1,5 @@
 //! `inbounds predict`: finds objects in photos.
 
-mod names;
-mod progress;
 mod report;
 
 use std::path::{Path, PathBuf};
@@ -18,6 +16,7 @@ use crate::console::{print_line, print_notice};
 use crate::device::DeviceOptions;
 use crate::photo_flags::{Decoding, Preparation, given, plain};
 use crate::search::{self, Entry};
+use crate::{names, progress};
 
 const PICTURE_ENDING: &str = ".detections.png";
 const VALUES_ENDING: &str = ".values.png";
@@ -26,8 +25,7 @@ const DECODERS: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A detector, a segmenter, a depth model or a classifier
-    #[arg(value_name = "MODEL.onnx")]
+    /// A checkpoint of `inbounds train`, or a detector, segmenter, depth model or classifier as ONNX
     model: PathBuf,
     /// JPEG, PNG, WebP, BMP or TIFF files, or folders to search for them
     #[arg(value_name = "PHOTO|FOLDER", required = true)]
@@ -42,6 +40,15 @@ pub struct Arguments {
     /// DIR/NAME.values.png
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    device: DeviceOptions,
+    #[command(flatten)]
+    flags: ModelFlags,
+}
+
+/// How a model is used, which `eval` shares.
+#[derive(clap::Args)]
+pub struct ModelFlags {
     /// The names of the classes, one to a line, from label 0
     #[arg(long, value_name = "FILE")]
     names: Option<PathBuf>,
@@ -56,13 +63,11 @@ pub struct Arguments {
     /// What neighbouring tiles share; best the size of the largest object [default: a fifth]
     #[arg(long, value_name = "PIXELS", requires = "tile")]
     tile_overlap: Option<usize>,
-    #[command(flatten)]
-    device: DeviceOptions,
     #[command(
         flatten,
         next_help_heading = "Preparing photos (the defaults are what is usual for the form)"
     )]
-    preparation: Preparation,
+    pub preparation: Preparation,
 }
 
 /// A photo and what was found in it, or why not.
@@ -76,7 +81,7 @@ struct Files {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     progress::take_notices();
-    let options = arguments.options()?;
+    let options = arguments.flags.options()?;
     let entries = arguments.find_photos();
     let predictor = Predictor::open_with(&arguments.device.open()?, &arguments.model, &options)
         .map_err(plain)?;
@@ -84,14 +89,14 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let files = arguments.files(&entries, predictor.form())?;
     let format = match (arguments.json, arguments.csv) {
         (true, _) => Format::Json,
-        (_, true) => Format::Csv { is_oriented: predictor.form() == Form::YoloOriented },
+        (_, true) => Format::Csv { is_oriented: predictor.is_oriented() },
         _ => Format::Text,
     };
     format.header().iter().try_for_each(|line| print_line(line))?;
 
     // Decoding, the device and drawing each work on another photo.
     let failures = thread::scope(|scope| {
-        let photos = decode_ahead(scope, &entries, &arguments.preparation);
+        let photos = decode_ahead(scope, &entries, &arguments.flags.preparation);
         let (sender, outcomes) = sync_channel(0);
         scope.spawn(|| predict(&predictor, &entries, photos, sender));
         report(&entries, outcomes, &files, format)
@@ -100,8 +105,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-impl Arguments {
-    fn options(&self) -> Result<PredictorOptions> {
+impl ModelFlags {
+    pub fn options(&self) -> Result<PredictorOptions> {
         let mut options = self.preparation.options(&self.decoding);
         let exact = self.exact_overlap.then_some(RotatedOverlap::Union);
         options = given(options, exact, PredictorOptions::rotated_overlap);
@@ -113,7 +118,9 @@ impl Arguments {
             PredictorOptions::names,
         ))
     }
+}
 
+impl Arguments {
     fn find_photos(&self) -> Vec<Entry> {
         let is_ours = |path: &Path| {
             [PICTURE_ENDING, VALUES_ENDING].iter().any(|end| path.to_string_lossy().ends_with(end))

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{FORMS, Map, Reading, is_under_a_patch};
-use crate::vision::forms::Image;
 use crate::vision::forms::image::{extremes, probabilities, warn_of_nan};
+use crate::vision::forms::{Image, Sampler};
 use crate::vision::{Form, Mask, Object, Prediction, ValueMap};
 use crate::{DType, Result, Tensor, ops};
 
@@ -19,15 +19,17 @@ impl Map {
         if !matches!(*planes.shape(), [channels, (1..), (1..)] if channels == self.grid.channels) {
             return Err(image.changed());
         }
-        let ends = extremes(&planes)?;
-        if ends[0].is_nan() {
-            warn_of_nan();
-        }
         let covered = self.covered(image, [planes.shape()[2], planes.shape()[1]]);
         let mut prediction = Prediction::new(image.head.form, image.view.photo, Vec::new());
         match image.head.form {
-            Form::ClassMap => classify(image, &planes, covered, ends, &mut prediction)?,
-            _ => measure(image, planes, covered, ends, self.is_guess, &mut prediction)?,
+            Form::ClassMap => classify(
+                &image.sampler(),
+                &planes,
+                (covered, image.is_smooth),
+                |class| class,
+                &mut prediction,
+            )?,
+            _ => measure(image, planes, covered, self.is_guess, &mut prediction)?,
         }
         prediction.objects.retain(|object| object.score > image.min_score());
         Ok(prediction)
@@ -56,30 +58,33 @@ impl Map {
     }
 }
 
-fn classify(
-    image: &Image<'_>,
+/// Fills in `prediction` from a plane of labels, or from a plane of scores for each class. `label`
+/// renumbers the classes.
+pub fn classify(
+    sampler: &Sampler<'_>,
     planes: &Tensor,
-    covered: [f32; 4],
-    ends: [f32; 2],
+    (covered, is_smooth): ([f32; 4], bool),
+    label: impl Fn(u32) -> u32,
     prediction: &mut Prediction,
 ) -> Result<()> {
+    let ends = checked_extremes(planes)?;
     let (labels, scores): (Vec<i32>, Vec<f32>) = match planes.shape()[0] {
         1 => (
-            image.sample_all(planes, covered, false, |labels| ops::cast(&labels, DType::I32))?,
+            sampler.sample_all(planes, covered, false, |labels| ops::cast(&labels, DType::I32))?,
             Vec::new(),
         ),
         _ => {
             let best = ops::max(&probabilities(planes, ends)?, [0])?;
             let best = best.reshape([1, planes.shape()[1], planes.shape()[2]])?;
-            let labels = image
-                .sample_all(planes, covered, image.is_smooth, |block| ops::argmax(&block, 0))?;
-            (labels, image.sample_all(&best, covered, image.is_smooth, Ok)?)
+            let labels =
+                sampler.sample_all(planes, covered, is_smooth, |block| ops::argmax(&block, 0))?;
+            (labels, sampler.sample_all(&best, covered, is_smooth, Ok)?)
         }
     };
-    let labels: Vec<u32> = bytemuck::allocation::cast_vec(labels);
+    let labels = Vec::from_iter(labels.into_iter().map(|class| label(class.cast_unsigned())));
     let score = |at: usize| scores.get(at).copied().unwrap_or(1.0);
     prediction.objects = regions(
-        image.view.photo,
+        sampler.photo,
         |at| Some(labels[at]).filter(|label| label.cast_signed() >= 0),
         score,
     );
@@ -91,12 +96,11 @@ fn measure(
     image: &Image<'_>,
     planes: Tensor,
     covered: [f32; 4],
-    ends: [f32; 2],
     is_guess: bool,
     prediction: &mut Prediction,
 ) -> Result<()> {
     let (is_matte, size) = (image.head.form == Form::Matte, image.view.photo);
-    let reading = Reading::of(ends);
+    let reading = Reading::of(checked_extremes(&planes)?);
     match reading {
         Reading::Amounts if is_matte && is_guess => {
             return Err(image.misread("they run past 1, and none is negative", &FORMS[1..]));
@@ -112,7 +116,7 @@ fn measure(
         true => ops::clamp(&block, 0.0, 1.0),
         false => Ok(block),
     };
-    let values: Vec<f32> = image.sample_all(&planes, covered, image.is_smooth, reduce)?;
+    let values: Vec<f32> = image.sampler().sample_all(&planes, covered, image.is_smooth, reduce)?;
     let mut range = [0.0, 1.0];
     if is_matte {
         prediction.objects = regions(size, |at| (values[at] > 0.5).then_some(0), |at| values[at]);
@@ -122,6 +126,14 @@ fn measure(
     }
     prediction.values = Some(ValueMap { size, values, range, was_logits });
     Ok(())
+}
+
+fn checked_extremes(planes: &Tensor) -> Result<[f32; 2]> {
+    extremes(planes).inspect(|ends| {
+        if ends[0].is_nan() {
+            warn_of_nan();
+        }
+    })
 }
 
 /// An object for each label that a pixel has, with the mean of its pixels' scores.

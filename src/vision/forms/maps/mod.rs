@@ -2,6 +2,8 @@
 
 mod decode;
 
+pub use decode::classify;
+
 use super::image::extremes;
 use super::{Decoder, Evidence, Head, Output};
 use crate::Result;

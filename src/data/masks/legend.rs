@@ -1,0 +1,132 @@
+//! What the values of a data set's masks stand for.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use png::ColorType;
+
+use super::stored::Stored;
+use super::{IGNORED, voc_colour};
+use crate::data::files::Files;
+use crate::data::text;
+
+/// In the order in which they are preferred.
+const FILES: [&str; 9] = [
+    "labelmap.txt",
+    "label_colors.txt",
+    "class_dict.csv",
+    "colormap.txt",
+    "_classes.csv",
+    "classes.csv",
+    "class_names.txt",
+    "classes.txt",
+    "labels.txt",
+];
+
+#[derive(Debug, Default)]
+pub struct Legend {
+    pub names: BTreeMap<u8, String>,
+    /// With none, a mask's values are its labels.
+    pub colours: BTreeMap<[u8; 3], u8>,
+}
+
+impl Legend {
+    pub fn find(files: &Files) -> Result<Self> {
+        let found =
+            FILES.iter().find_map(|&wanted| files.unpaired(move |name| name == wanted).next());
+        found.map_or(Ok(Self::default()), |path| text::parse(path, Self::parse))
+    }
+
+    /// A line has a name, and a colour or a label or neither.
+    fn parse(text: &str) -> Result<Self> {
+        let lines = text::lines(text).filter(|(line, _)| *line != "__ignore__");
+        let mut rows = Vec::from_iter(lines.map(|(line, number)| (row(line), number)));
+        // A table's header has no numbers.
+        if rows.iter().any(|((_, numbers), _)| !numbers.is_empty()) && rows[0].0.1.is_empty() {
+            rows.remove(0);
+        }
+        ensure!(rows.len() <= 256, "it has {} classes, but masks may have 256", rows.len());
+        let mut legend = Self::default();
+        for (index, ((name, numbers), line)) in (0..=255).zip(rows) {
+            let bytes: Option<Vec<u8>> =
+                numbers.iter().map(|&number| number.try_into().ok()).collect();
+            let (label, colour) = match bytes.as_deref() {
+                Some([]) => (index, None),
+                Some(&[label]) => (label, None),
+                Some(&[red, green, blue]) => (index, Some([red, green, blue])),
+                Some(&[label, red, green, blue]) => (label, Some([red, green, blue])),
+                _ => anyhow::bail!(
+                    "line {line} is not a name with a label or a colour, from 0 to 255"
+                ),
+            };
+            let is_new = colour.is_none_or(|colour| legend.colours.insert(colour, label).is_none());
+            ensure!(
+                is_new,
+                "line {line} gives a second class the colour {:?}",
+                colour.unwrap_or_default()
+            );
+            legend.names.insert(label, text::decoded(&name)?.into());
+        }
+        Ok(legend)
+    }
+
+    /// The label of each of a mask's values.
+    pub fn labels(&self, stored: &Stored) -> Result<Vec<u8>> {
+        if self.colours.is_empty() {
+            return stored.labels();
+        }
+        let colours = stored.bytes();
+        let label = |colour: &[u8; 3]| {
+            let is_void = [[255; 3], voc_colour(IGNORED)].contains(colour);
+            self.colours.get(colour).copied().or(is_void.then_some(IGNORED))
+        };
+        let Some(unknown) = colours.iter().position(|colour| label(colour).is_none()) else {
+            return Ok(colours.iter().filter_map(label).collect());
+        };
+        // CVAT writes its colour map beside plain labels too.
+        let is_plain = stored.format.kind == ColorType::Indexed
+            || colours.iter().all(|&[r, g, b]| r == g && g == b);
+        let is_named = |labels: &Vec<u8>| {
+            labels.iter().all(|label| *label == IGNORED || self.names.contains_key(label))
+        };
+        stored.labels().ok().filter(|labels| is_plain && is_named(labels)).with_context(|| {
+            format!(
+                "{} has the colour {:?}, which the colour map lacks",
+                stored.first_with(unknown),
+                colours[unknown]
+            )
+        })
+    }
+}
+
+/// A line's name and its numbers.
+fn row(line: &str) -> (String, Vec<u32>) {
+    let fields = |text: &'_ str, at: &[char]| {
+        Vec::from_iter(text.split(at).map(|field| field.trim().trim_matches('"').to_owned()))
+    };
+    // CVAT's `name:red,green,blue:parts:actions`, whose name may be a number.
+    if let [name, colour, ..] = &fields(line, &[':'])[..]
+        && let Ok(numbers) = fields(colour, &[','])
+            .iter()
+            .filter(|field| !field.is_empty())
+            .map(|field| field.parse())
+            .collect()
+    {
+        return (name.clone(), numbers);
+    }
+    let is_table = line.contains([',', ';', '\t']);
+    let all = fields(line, if is_table { &[',', ';', '\t'] } else { &[' '] });
+    let (mut numbers, words): (Vec<_>, Vec<_>) = all
+        .iter()
+        .filter(|field| !field.is_empty())
+        .partition(|field| field.parse::<u32>().is_ok());
+    // A name such as `class 1` keeps its number.
+    if !is_table && numbers.len() < 3 {
+        return (line.into(), Vec::new());
+    }
+    let name = match words[..] {
+        [] if numbers.len() % 2 == 0 => numbers.pop().cloned().unwrap_or_default(),
+        _ => Vec::from_iter(words.into_iter().map(String::as_str)).join(" "),
+    };
+    (name, numbers.iter().filter_map(|field| field.parse().ok()).collect())
+}

@@ -1,0 +1,79 @@
+//! What is unusual in a data set, and what became of it.
+
+use std::fmt;
+use std::path::Path;
+
+/// One kind of thing that a data set's owner may not expect. It prints as a line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Oddity {
+    /// A name that stays the same, such as `swapped-corners`.
+    pub kind: &'static str,
+    /// What they are, and what became of them.
+    pub description: &'static str,
+    /// How many there are.
+    pub count: usize,
+    /// The first of them: a file or a name.
+    pub example: String,
+}
+
+impl fmt::Display for Oddity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}, such as {}", self.description, self.count, self.example)
+    }
+}
+
+/// A name and a description.
+pub type Kind = [&'static str; 2];
+
+pub const BACKGROUND: Kind = ["photo-without-labels", "photos without labels, taken as background"];
+pub const UNLABELLED: Kind = ["photo-left-out", "photos that no labels cover, left out"];
+pub const NO_PHOTO: Kind = ["labels-without-photo", "labels whose photo is missing, left out"];
+pub const LISTED_MISSING: Kind =
+    ["listed-but-missing", "photos that a split names, but are missing"];
+pub const UNLISTED: Kind = ["in-no-split", "photos in no split, which are not trained on"];
+pub const OVERLAP: Kind = ["in-two-splits", "photos in train and in another split, not trained on"];
+pub const SAME_SPLIT: Kind =
+    ["same-as-train", "splits that hold all of train, and so are not used"];
+pub const UNREADABLE: Kind =
+    ["other-photo-format", "photos that are no JPEG, PNG, WebP, BMP or TIFF, left out"];
+pub const TWIN: Kind = ["same-name", "photos with the name of another beside them, left out"];
+pub const SECOND_LABELS: Kind = ["labelled-twice", "second labels for a photo, left out"];
+pub const PASSED_OVER: Kind =
+    ["file-passed-over", "label files or pictures of another kind, left out"];
+pub const WRONG_SIZE: Kind =
+    ["other-size", "labels that state another size than their photo's, used as they are"];
+pub const SWAPPED: Kind = ["swapped-corners", "boxes with swapped corners, which are sorted"];
+pub const NO_AREA: Kind = ["no-area", "shapes with no area, left out"];
+pub const OUTSIDE: Kind = ["outside-photo", "shapes outside their photo, left out"];
+pub const OVER_EDGE: Kind = ["over-the-edge", "boxes that reach past their photo's edge, kept"];
+pub const REPEATED: Kind = ["repeated-box", "boxes that repeat another of their photo, kept"];
+pub const DIFFICULT: Kind = ["difficult", "difficult objects, trained on but not scored"];
+pub const CROWD: Kind = ["crowd", "crowds, which a detector neither trains on nor has to find"];
+pub const FILLED_BOX: Kind = ["box-as-polygon", "boxes with no polygon, painted whole"];
+pub const SPELLING: Kind =
+    ["class-spelling", "class names merged with one that differs only in case or spaces"];
+pub const UNUSED_CLASS: Kind = ["empty-class", "classes with no object, left out"];
+pub const UNNAMED: Kind =
+    ["unnamed-class", "classes that no file names, which go by their numbers or colours"];
+pub const WHITE_IS_CLASS: Kind =
+    ["black-and-white", "masks of only 0 and 255, where 255 is a class"];
+pub const IGNORED_PIXELS: Kind = ["ignored-pixels", "masks with pixels of 255, which are ignored"];
+
+#[derive(Default)]
+pub struct Oddities(pub Vec<Oddity>);
+
+impl Oddities {
+    pub fn add(&mut self, [kind, description]: Kind, example: impl fmt::Display) {
+        match self.0.iter_mut().find(|known| known.kind == kind) {
+            Some(known) => known.count += 1,
+            None => {
+                self.0.push(Oddity { kind, description, count: 1, example: example.to_string() })
+            }
+        }
+    }
+
+    pub fn add_file(&mut self, kind: Kind, file: &Path) {
+        self.add(kind, file.display());
+    }
+}

@@ -1,0 +1,51 @@
+//! The ResNets' weights, trained on ImageNet.
+
+use std::path::PathBuf;
+
+use super::Trunk;
+use super::hub::{Hub, HubFile};
+use crate::{Error, Result};
+
+const FILES: [HubFile<'static>; 3] = [
+    HubFile {
+        repository: "timm/resnet18.a1_in1k",
+        revision: "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        name: "model.safetensors",
+        bytes: 46_807_446,
+        sha256: "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    },
+    HubFile {
+        repository: "timm/resnet34.a1_in1k",
+        revision: "0e8757122c4c09b15fb9300c0fd09b3fe89e28bf",
+        name: "model.safetensors",
+        bytes: 87_278_522,
+        sha256: "829a220f9529d2b1ffdc8719d3273463001e0daf411eaf1916865d9db62c0ed2",
+    },
+    HubFile {
+        repository: "timm/resnet50.a1_in1k",
+        revision: "767268603ca0cb0bfe326fa87277f19c419566ef",
+        name: "model.safetensors",
+        bytes: 102_469_840,
+        sha256: "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+    },
+];
+
+impl Trunk {
+    /// The file of its weights from ImageNet, timm's `a1_in1k`, with the classifier as `fc`.
+    ///
+    /// It is downloaded from the Hugging Face hub once, and checked against its digest at every
+    /// call. `progress` is told the bytes so far and in all. `HF_HOME`, `HF_HUB_CACHE`, `HF_TOKEN`,
+    /// `HF_HUB_OFFLINE`, `HF_ENDPOINT` and the usual proxy variables apply.
+    pub fn pretrained(self, mut progress: impl FnMut(u64, u64)) -> Result<PathBuf> {
+        let file @ HubFile { repository, name, .. } = &FILES[self as usize];
+        let hub = Hub::from_variables(|name| std::env::var_os(name));
+        hub.and_then(|hub| hub.fetch(file, &mut progress)).map_err(|error| Error::File {
+            op: "Trunk::pretrained",
+            path: repository.into(),
+            message: format!(
+                "{error:#}\nWith no network here, copy {name} from \
+                 https://huggingface.co/{repository} by other means, and pass it as --weights FILE."
+            ),
+        })
+    }
+}
