@@ -4,7 +4,10 @@
 //! use inbounds::train::{EvalOptions, Event, TrainOptions, evaluate, train};
 //! use inbounds::vision::Photo;
 //!
-//! let print = |event: Event<'_>| Ok(event.line().iter().for_each(|line| eprintln!("{line}")));
+//! let print = |event: Event<'_>| {
+//!     event.line().inspect(|line| eprintln!("{line}"));
+//!     Ok(())
+//! };
 //! let model = train(&inbounds::Gpu::new()?, &TrainOptions::new().data("photos").out("run"), print)?;
 //! println!("{}", evaluate(&model, &EvalOptions::new(), print)?);
 //! println!("{:?}", model.predict(&Photo::open("new.jpg")?)?.objects());

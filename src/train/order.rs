@@ -42,3 +42,23 @@ pub fn draws(seed: u64, [step, steps]: [usize; 2], batch: usize, examples: usize
     });
     passes.collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_epoch_has_every_example_once_whatever_the_batch() {
+        let run = |seed, batch| {
+            let all = (0..21 / batch).flat_map(|step| draws(seed, [step, 21 / batch], batch, 7));
+            Vec::from_iter(all.map(|draw| (draw.index, draw.seed)))
+        };
+        let all = run(5, 3);
+        assert!(all == run(5, 1) && all == run(5, 21) && all != run(6, 3));
+        let mut epochs = Vec::from_iter(all.chunks(7).map(|epoch| Vec::from_iter(epoch.iter().map(|draw| draw.0))));
+        assert_ne!(epochs[0], epochs[1]);
+        epochs.iter_mut().for_each(|epoch| epoch.sort());
+        assert_eq!(epochs, [[0, 1, 2, 3, 4, 5, 6]; 3]);
+        assert_eq!(std::collections::HashSet::<_>::from_iter(all.iter().map(|draw| draw.1)).len(), 21);
+    }
+}

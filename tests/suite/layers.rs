@@ -27,7 +27,7 @@ fn lines_with(folder: &str, words: &[&str]) -> Vec<String> {
 #[test]
 fn no_layer_imports_one_above_it() {
     let above_ops =
-        ["nn", "detection", "onnx", "methods", "custom", "frame", "vision", "internals"];
+        ["nn", "detection", "onnx", "methods", "custom", "frame", "vision", "models", "data", "train", "internals"];
     for (folder, also) in [
         ("src/gpu", &["ops", "tensor", "Tensor", "DType"][..]),
         ("src/tensor", &["ops"]),
@@ -55,8 +55,18 @@ fn test_hooks_are_in_one_place() {
 }
 
 #[test]
-fn the_program_includes_nothing_by_its_path() {
-    let mut lines = lines_with("src", &["path"]);
-    lines.retain(|line| line.contains("#[path"));
-    assert_eq!(lines, [""; 0]);
+fn nothing_is_included_by_its_path() {
+    for folder in ["src", "examples", "benches", "testkit", "tests"] {
+        let mut lines = lines_with(folder, &["path"]);
+        lines.retain(|line| line.contains(concat!("#[", "path")));
+        assert_eq!(lines, [""; 0]);
+    }
+}
+
+#[test]
+fn the_systems_examples_are_short_enough_to_copy() {
+    for name in ["faster_rcnn", "mscnn", "rrpn", "fcn", "crf_rnn", "mtcnn"] {
+        let path = format!("{}/examples/{name}.rs", env!("CARGO_MANIFEST_DIR"));
+        assert!(std::fs::read_to_string(path).unwrap().lines().count() < 150, "{name}");
+    }
 }

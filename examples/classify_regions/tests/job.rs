@@ -6,14 +6,15 @@ use std::path::Path;
 use anyhow::Result;
 use clap::Parser;
 use image::{Rgb, RgbImage};
+use inbounds::models::{ResNet, Trunk};
+use inbounds::nn::{Linear, Parameters};
 use inbounds::{Gpu, GpuOptions, Tensor};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
 use super::assert_fails;
-use crate::common::photo;
-use crate::common::resnet::ResNet18;
-use crate::{Arguments, model, proposals, run, scene};
+use crate::model::ResNet18;
+use crate::{Arguments, model, photo, proposals, run, scene};
 
 type Tensors = BTreeMap<String, (Vec<usize>, Vec<f32>)>;
 
@@ -22,17 +23,18 @@ fn untrained(gpu: &Gpu) -> Tensors {
     let mut random = fastrand::Rng::with_seed(18);
     let pool: Vec<f32> = (0..10_007).map(|_| 2.0 * random.f32() - 1.0).collect();
     let mut tensors = Tensors::new();
-    let network = ResNet18::new(|name, shape| {
+    let parameters = Parameters::new(gpu, 0);
+    ResNet::new(&parameters, Trunk::ResNet18).unwrap();
+    Linear::builder(512, 1000).build(&parameters.scope("fc")).unwrap();
+    for (name, parameter) in parameters.all() {
+        let shape = parameter.value().shape().to_vec();
         let len: usize = shape.iter().product();
         let is_factor = shape.len() == 1 && (name.ends_with("var") || name.ends_with("weight"));
         let spread = if shape.len() == 1 { 0.1 } else { 2.0 / ((len / shape[0]) as f32).sqrt() };
         let cycle: Vec<_> = pool.iter().map(|x| f32::from(is_factor) + spread * x).collect();
         let values = cycle.repeat(len.div_ceil(cycle.len()))[..len].to_vec();
-        let tensor = Tensor::from_slice(gpu, shape, &values);
-        tensors.insert(name.into(), (shape.into(), values));
-        tensor
-    });
-    network.unwrap();
+        tensors.insert(name, (shape, values));
+    }
     tensors
 }
 
@@ -94,9 +96,10 @@ fn the_job_runs_on_a_users_weights_and_refuses_another_networks() {
 
     tensors.insert("layer1.2.conv1.weight".into(), (vec![1], vec![0.0]));
     save(&tensors, &weights);
-    assert_fails(model::load(&gpu, Some(&weights)), "also has \"layer1.2.conv1.weight\"");
-    save(&[("conv1.weight".into(), (vec![1], vec![0.0]))].into(), &weights);
-    assert_fails(model::load(&gpu, Some(&weights)), "[1], not [64, 3, 7, 7]");
+    assert_fails(ResNet18::load(&gpu, Some(&weights)), "also has \"layer1.2.conv1.weight\"");
+    tensors.insert("conv1.weight".into(), (vec![1], vec![0.0]));
+    save(&tensors, &weights);
+    assert_fails(ResNet18::load(&gpu, Some(&weights)), "[64, 3, 7, 7]");
 }
 
 #[test]

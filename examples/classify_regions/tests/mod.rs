@@ -1,4 +1,4 @@
-//! Tests of this example, and of what the examples share.
+//! Tests of this example.
 
 mod job;
 mod photos;

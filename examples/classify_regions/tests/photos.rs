@@ -2,7 +2,7 @@
 
 use image::{Rgb, RgbImage};
 
-use crate::common::photo;
+use crate::photo;
 use crate::scene::trunk_size;
 
 #[test]

@@ -2,14 +2,13 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use tempfile::tempdir;
 
-use super::assert_fails;
-use crate::common::hub::{Hub, HubFile};
+use super::{Hub, HubFile};
 
 /// The three bytes `abc`, whose digest is the standard's first example.
 const FILE: HubFile<'static> = HubFile {
@@ -23,8 +22,27 @@ const WHOLE: &str = "200 OK\r\nContent-Length: 3\r\n\r\nabc";
 /// The server sends what comes before this, and then stays silent.
 const STALL: char = '…';
 
-/// A hub that gives these answers, one per connection, and then the first line of each request.
-fn serve(cache: &Path, answers: &'static [&str]) -> (Hub, JoinHandle<Vec<String>>) {
+/// A hub that gives these answers, one per connection, and then the lines of each request.
+fn serve(cache: &Path, answers: &'static [&str]) -> (Hub, JoinHandle<Vec<Vec<String>>>) {
+    let (endpoint, server) = listen(answers);
+    (hub(&[("HF_ENDPOINT", &endpoint), ("INBOUNDS_CACHE_DIR", cache.to_str().unwrap())]), server)
+}
+
+fn hub(variables: &[(&str, &str)]) -> Hub {
+    Hub::from_variables(|name| variables.iter().find(|own| own.0 == name).map(|own| own.1.into())).unwrap()
+}
+
+fn fetch(hub: &Hub) -> anyhow::Result<PathBuf> {
+    hub.fetch(&FILE, &mut |done, total| assert!(done <= total && total == 3))
+}
+
+#[track_caller]
+fn assert_fails(result: anyhow::Result<PathBuf>, words: &str) {
+    let error = format!("{:#}", result.unwrap_err());
+    assert!(error.contains(words), "{error}");
+}
+
+fn listen(answers: &'static [&str]) -> (String, JoinHandle<Vec<Vec<String>>>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let endpoint = format!("http://{}/", listener.local_addr().unwrap());
     let server = thread::spawn(move || {
@@ -37,11 +55,11 @@ fn serve(cache: &Path, answers: &'static [&str]) -> (Hub, JoinHandle<Vec<String>
             if answer.ends_with(STALL) {
                 let _ = stream.read(&mut [0]);
             }
-            request[0].clone()
+            request
         };
         answers.iter().map(answer).collect()
     });
-    (Hub { endpoint, proxy: None, cache: cache.into(), patience: Duration::from_secs(30) }, server)
+    (endpoint, server)
 }
 
 fn cached_files(cache: &Path) -> usize {
@@ -54,12 +72,13 @@ fn a_file_is_fetched_once_and_again_only_if_damaged() {
         "302 Found\r\nLocation: /cdn\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
     let cache = tempdir().unwrap();
     let (hub, server) = serve(cache.path(), &[MOVED, WHOLE, WHOLE]);
-    let path = hub.fetch(&FILE).unwrap();
-    assert_eq!(hub.fetch(&FILE).unwrap(), path);
+    let path = fetch(&hub).unwrap();
+    assert_eq!(fetch(&hub).unwrap(), path);
     std::fs::write(&path, "abd").unwrap();
-    assert_eq!(std::fs::read(hub.fetch(&FILE).unwrap()).unwrap(), b"abc");
+    assert_eq!(std::fs::read(fetch(&hub).unwrap()).unwrap(), b"abc");
     let request = "GET /owner/model/resolve/v1/weights HTTP/1.1";
-    assert_eq!(server.join().unwrap(), [request, "GET /cdn HTTP/1.1", request]);
+    let first_lines = Vec::from_iter(server.join().unwrap().into_iter().map(|lines| lines[0].clone()));
+    assert_eq!(first_lines, [request, "GET /cdn HTTP/1.1", request]);
 }
 
 #[test]
@@ -81,7 +100,7 @@ fn a_broken_download_leaves_nothing_in_the_cache() {
         // Not even the damaged copy that was there before.
         std::fs::create_dir_all(cache.path().join("owner/model/v1")).unwrap();
         std::fs::write(cache.path().join("owner/model/v1/weights"), "a").unwrap();
-        assert_fails(hub.fetch(&FILE), words);
+        assert_fails(fetch(&hub), words);
         assert_eq!(cached_files(cache.path()), 0);
         server.join().unwrap();
     }
@@ -93,8 +112,32 @@ fn fetches_at_once_all_get_the_whole_file() {
     let (hub, _server) = serve(cache.path(), &[WHOLE; 8]);
     thread::scope(|scope| {
         for _ in 0..8 {
-            scope.spawn(|| assert_eq!(std::fs::read(hub.fetch(&FILE).unwrap()).unwrap(), b"abc"));
+            scope.spawn(|| assert_eq!(std::fs::read(fetch(&hub).unwrap()).unwrap(), b"abc"));
         }
     });
     assert_eq!(cached_files(cache.path()), 1);
+}
+
+#[test]
+fn hf_home_is_laid_out_as_the_hub_does_and_offline_asks_no_server() {
+    let (home, (endpoint, server)) = (tempdir().unwrap(), listen(&[WHOLE]));
+    let online = [("HF_HOME", home.path().to_str().unwrap()), ("HF_ENDPOINT", &endpoint), ("HF_TOKEN", "secret")];
+    let offline = hub(&[&online[..], &[("HF_HUB_OFFLINE", "1")]].concat());
+    assert_fails(fetch(&offline), "HF_HUB_OFFLINE is set");
+    let path = fetch(&hub(&online)).unwrap();
+    assert_eq!(path, home.path().join("hub/models--owner--model/snapshots/v1/weights"));
+    assert_eq!(fetch(&offline).unwrap(), path);
+    assert!(server.join().unwrap()[0].iter().any(|line| line.eq_ignore_ascii_case("authorization: Bearer secret")));
+}
+
+#[test]
+fn the_proxy_of_the_scheme_is_used_but_for_its_exceptions() {
+    let (cache, (endpoint, server)) = (tempdir().unwrap(), listen(&[WHOLE]));
+    let (proxy, asked) = listen(&["502 Bad Gateway\r\nContent-Length: 0\r\n\r\n"]);
+    let cache = ("HF_HOME", cache.path().to_str().unwrap());
+    let variables = [cache, ("HF_ENDPOINT", &endpoint), ("HTTP_PROXY", &proxy), ("ALL_PROXY", &endpoint)];
+    assert_fails(fetch(&hub(&variables)), "502");
+    assert!(asked.join().unwrap()[0][0].contains(endpoint.trim_start_matches("http://").trim_end_matches('/')));
+    fetch(&hub(&[&variables[..], &[("NO_PROXY", "localhost, 127.0.0.1")]].concat())).unwrap();
+    assert!(server.join().unwrap()[0][0].starts_with("GET /owner"));
 }

@@ -1,5 +1,8 @@
 //! The training photos, as a network learns from them.
 
+#[cfg(test)]
+mod tests;
+
 use image::imageops;
 
 use super::augmentation::{Augmentation, Change};
