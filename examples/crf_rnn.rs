@@ -104,6 +104,9 @@ fn main() -> Result<()> {
 
 /// A photo that fails does not stop the others.
 fn predict_all(model: &Predictor, Arguments { predict, out, json, .. }: &Arguments) -> Result<()> {
+    if out.is_none() {
+        let _ = writeln!(stderr(), "with no --out, the label maps will not be saved");
+    }
     let files = out.as_ref().map(|out| PictureFile::in_folder(out, predict, ".png"));
     let (files, mut failures) = (files.transpose()?.unwrap_or_default(), 0);
     for (index, path) in predict.iter().enumerate() {

@@ -26,12 +26,14 @@ pub fn name_key(name: &str) -> String {
     if key.chars().count() == 1 { key } else { key.to_lowercase() }
 }
 
+type BySpelling = HashMap<Arc<str>, usize>;
+
 /// The classes, and the one of each spelling. Those that were `declared` come first, in order.
 pub fn merge<'a>(
     declared: &[(Arc<str>, Option<usize>)],
     used: impl Iterator<Item = &'a Arc<str>>,
     oddities: &mut Oddities,
-) -> Result<(Vec<Class>, HashMap<Arc<str>, usize>)> {
+) -> Result<(Vec<Class>, BySpelling)> {
     let mut uses = BTreeMap::<_, usize>::new();
     used.for_each(|name| *uses.entry(name.clone()).or_default() += 1);
     let (mut classes, mut by_key, mut by_spelling) =

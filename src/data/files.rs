@@ -1,133 +1,93 @@
-//! The files under a data set's folder, and which photo a label file or a name stands for.
+//! A data set's files, and which photo a label file or a name stands for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use walkdir::{DirEntry, WalkDir};
+use anyhow::Result;
 
-use super::oddities::{self, Oddities};
-use super::splits;
+use super::oddities::Oddities;
+use super::paths::{self, extension, nearness, stem, without_extension, without_suffix};
+use super::{formats, splits, walk};
 
-const MOST_FILES: usize = 2_000_000;
-const PHOTOS: [&str; 9] = ["jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "tif", "tiff"];
-const OTHER_PHOTOS: [&str; 11] =
-    ["heic", "heif", "avif", "gif", "jxl", "jp2", "dng", "ppm", "pgm", "tga", "dcm"];
-const TEXTS: [&str; 8] = ["xml", "txt", "json", "yaml", "yml", "names", "labels", "csv"];
-/// What training and `inbounds predict` draw.
-const OWN_PICTURES: [&str; 3] = [".detections.png", ".comparison.png", ".values.png"];
-/// Words in the names of folders that tell what kind of files they hold, and not of what.
-const PHOTO_WORDS: [&str; 7] =
-    ["images", "image", "img", "imgs", "jpegimages", "photos", "pictures"];
-const LABEL_WORDS: [&str; 9] =
-    ["labeltxt", "annfiles", "xml", "xmls", "json", "jsons", "txt", "txts", "labelme"];
-/// The same for masks. They also end a mask's own name, as in `a_mask.png`.
-const MASK_WORDS: [&str; 16] = [
-    "mask",
-    "masks",
-    "label",
-    "labels",
-    "annotation",
-    "annotations",
-    "ann",
-    "annot",
-    "gt",
-    "groundtruth",
-    "seg",
-    "segmentation",
-    "segmentations",
-    "trimaps",
-    "truth",
-    "matte",
-];
+/// Photos, as their places in [`Files::photos`], by a text in lower case.
+type Index = HashMap<String, Vec<usize>>;
 
+#[derive(Default)]
 pub struct Files {
     pub root: PathBuf,
     pub photos: Vec<PathBuf>,
     /// With the photo of each, if it has one.
     pub masks: Vec<(PathBuf, Option<usize>)>,
     pub texts: Vec<(PathBuf, Option<usize>)>,
-    /// The photos of each stem, in lower case.
-    by_stem: HashMap<String, Vec<usize>>,
-    /// The same, after the folders that are not named for a kind of file.
-    by_place: HashMap<String, Vec<usize>>,
+    /// By their stems: alone, after their [`paths::place`], and after their own folder's name.
+    by_stem: Index,
+    by_place: Index,
+    by_folder: Index,
+    /// Where there are photos.
+    places: HashSet<String>,
+    folder_names: HashSet<String>,
+    splits: HashSet<&'static str>,
+    /// How many folders hold all the pictures, one within the other.
+    wrappers: usize,
 }
 
 impl Files {
     pub fn under(root: &Path, oddities: &mut Oddities) -> Result<Self> {
-        let (mut pictures, mut texts) = (Vec::new(), Vec::new());
-        let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-        for (count, entry) in
-            walk.filter_entry(|entry| entry.depth() == 0 || is_wanted(entry)).enumerate()
-        {
-            ensure!(count <= MOST_FILES, "it holds more than the limit of {MOST_FILES} files");
-            let path = match entry {
-                Ok(entry) if entry.file_type().is_file() => entry.into_path(),
-                Ok(_) => continue,
-                Err(error) if error.loop_ancestor().is_some() => continue,
-                // A broken link matters only if it is to a photo or to labels, whose reader says so.
-                Err(error) => match error.path().filter(|path| path.is_symlink() && !path.is_dir())
-                {
-                    Some(path) if !is_hidden(path) => path.to_owned(),
-                    Some(_) => continue,
-                    None => return Err(error).context("cannot list a folder"),
-                },
-            };
-            let is_drawing = |name: &String| {
-                name.starts_with("segmentationobject") || name.ends_with("visualization")
-            };
-            match extension(&path).as_str() {
-                ending if TEXTS.contains(&ending) => texts.push(path),
-                ending if OTHER_PHOTOS.contains(&ending) => {
-                    oddities.add_file(oddities::UNREADABLE, &path)
-                }
-                ending if !PHOTOS.contains(&ending) => {}
-                _ if folders(root, &path).iter().any(is_drawing) => {
-                    oddities.add_file(oddities::PASSED_OVER, &path)
-                }
-                _ => pictures.push(path),
-            }
-        }
-        let (maybe_masks, photos): (Vec<_>, Vec<_>) = pictures.into_iter().partition(|path| {
-            without_mask_word(&stem(path)).is_some()
-                || folders(root, path).iter().any(|name| holds_masks(name))
-        });
-        let (masks, by_stem, by_place) = Default::default();
-        let mut files = Self {
-            root: root.into(),
-            photos: Vec::new(),
-            masks,
-            texts: Vec::new(),
-            by_stem,
-            by_place,
+        let [pictures, texts] = walk::pictures_and_texts(root, oddities)?;
+        let shared = pictures
+            .first()
+            .zip(pictures.last())
+            .map(|(first, last)| nearness(first.parent().unwrap_or(root), last));
+        let wrappers = shared.unwrap_or(0).saturating_sub(root.iter().count());
+        let mut files = Self { root: root.into(), wrappers, ..Self::default() };
+        files.sort_out(pictures, &texts);
+        // `test.txt` may be a list, whatever `test.jpg` is.
+        let is_shared = |path: &Path| {
+            let stem = stem(path).to_lowercase();
+            (splits::in_name(&stem).is_some() || ["classes", "labels"].contains(&&*stem))
+                && !formats::is_of_one_photo(path)
         };
-        photos.into_iter().for_each(|path| files.add_photo(path));
-        files.sort_out_masks(maybe_masks);
-        files.texts = texts
-            .into_iter()
-            .map(|path| (files.partner(&path, &stem(&path)), path))
-            .map(|(photo, path)| (path, photo))
-            .collect();
+        let pair = |path: PathBuf| {
+            let photo = files.partner(&path, &stem(&path)).filter(|_| !is_shared(&path));
+            (path, photo)
+        };
+        files.texts = texts.into_iter().map(pair).collect();
         Ok(files)
     }
 
-    /// A picture that is named like a mask is a photo after all, unless such pictures have photos.
-    fn sort_out_masks(&mut self, pictures: Vec<PathBuf>) {
+    /// Tells photos from masks. A picture that is named like a mask is a photo after all if it has
+    /// labels of its own, or unless such pictures have photos.
+    fn sort_out(&mut self, pictures: Vec<PathBuf>, texts: &[PathBuf]) {
+        let beside: HashSet<_> = texts.iter().map(|path| path.with_extension("")).collect();
+        let anywhere: HashSet<_> = texts.iter().map(|path| stem(path)).collect();
         // A folder called `face_masks` may hold photos and their masks alike.
-        let (named, placed): (Vec<_>, Vec<_>) =
-            pictures.into_iter().partition(|path| without_mask_word(&stem(path)).is_some());
+        let (mut placed, mut named) = (Vec::new(), Vec::new());
+        for path in pictures {
+            let stem = stem(&path);
+            if without_suffix(&stem).is_some_and(|(_, is_mask)| is_mask)
+                && !anywhere.contains(&stem)
+            {
+                named.push(path);
+            } else if paths::is_among_masks(&self.folders(&path))
+                && !beside.contains(&path.with_extension(""))
+            {
+                placed.push(path);
+            } else {
+                self.add_photo(path);
+            }
+        }
+        // A mask that is no PNG is one only if it has a photo. Its reader then says what to do.
         let (placed, photos): (Vec<_>, Vec<_>) = placed.into_iter().partition(|path| {
-            let is_among_photos = folders(&self.root, path)
-                .last()
-                .is_some_and(|name| has_word(name, &PHOTO_WORDS) && !holds_masks(name));
-            extension(path) == "png" && !is_among_photos
-                || self.partner(path, &stem(path)).is_some()
+            extension(path) == "png" || self.partner(path, &stem(path)).is_some()
         });
         photos.into_iter().for_each(|path| self.add_photo(path));
         for group in [placed, named] {
             let partner = |path: &PathBuf| {
                 let stem = stem(path);
-                self.partner(path, &stem).or_else(|| self.partner(path, without_mask_word(&stem)?))
+                let bare = without_suffix(&stem).filter(|(rest, is_mask)| {
+                    *is_mask || !stem[rest.len()..].contains(char::is_numeric)
+                });
+                self.partner(path, &stem).or_else(|| self.partner(path, bare?.0))
             };
             let partners = Vec::from_iter(group.iter().map(partner));
             let has_pairs = partners.iter().any(Option::is_some);
@@ -141,58 +101,74 @@ impl Files {
     }
 
     fn add_photo(&mut self, path: PathBuf) {
-        let (stem, index) = (stem(&path), self.photos.len());
-        self.by_place.entry(self.place(&path, &stem)).or_default().push(index);
-        self.by_stem.entry(stem.to_lowercase()).or_default().push(index);
+        let (stem, place, index) =
+            (stem(&path).to_lowercase(), self.place(&path), self.photos.len());
+        let folder = self.folders(&path).pop().unwrap_or_default();
+        self.by_place.entry(format!("{place}{stem}")).or_default().push(index);
+        self.by_folder.entry(format!("{folder}/{stem}")).or_default().push(index);
+        self.by_stem.entry(stem).or_default().push(index);
+        self.places.insert(place);
+        self.folder_names.insert(folder);
+        self.splits.extend(self.split_of(&path));
         self.photos.push(path);
     }
 
-    fn place(&self, path: &Path, stem: &str) -> String {
-        let mut words = Vec::from_iter(folders(&self.root, path).iter().flat_map(|name| {
-            let is_kind = |word: &&str| {
-                holds_masks(word) || PHOTO_WORDS.contains(word) || LABEL_WORDS.contains(word)
-            };
-            Vec::from_iter(
-                name.split(['_', '-', ' ']).filter(|word| !is_kind(word)).map(String::from),
-            )
-        }));
-        words.push(stem.to_lowercase());
-        words.join("/")
+    pub fn folders(&self, path: &Path) -> Vec<String> {
+        paths::folders(&self.root, path)
+    }
+
+    fn place(&self, path: &Path) -> String {
+        paths::place(&self.folders(path))
     }
 
     /// The photo that a file of labels is named after: the one in the same place, or else the only
-    /// one of that name in its split.
+    /// one of that name in its split. Labels in a place that has photos are for those, or those below.
     fn partner(&self, path: &Path, stem: &str) -> Option<usize> {
-        let bare = without_extension(stem);
-        if let Some(photos) = self.by_place.get(&self.place(path, bare)) {
+        let (bare, place) = (without_extension(stem).to_lowercase(), self.place(path));
+        if let Some(photos) = self.by_place.get(&format!("{place}{bare}")) {
             let rank = |&&index: &&usize| {
                 let photo = &self.photos[index];
-                let is_named =
-                    |name: Option<&std::ffi::OsStr>| name.is_some_and(|name| name == stem);
                 (
-                    !is_named(photo.file_name()),
-                    !is_named(photo.file_stem()),
+                    paths::name(photo) != stem,
+                    paths::stem(photo) != stem,
                     photo.parent() != path.parent(),
                 )
             };
             return photos.iter().min_by_key(rank).copied();
         }
-        let own = self.split_of(path);
-        let same_stem = self.by_stem.get(&bare.to_lowercase())?.iter();
-        let mut photos = same_stem.filter(|&&index| {
-            own.zip(self.split_of(&self.photos[index])).is_none_or(|(a, b)| a == b)
+        let (own, is_bound) = (self.split_of(path), self.places.contains(&place));
+        let mut photos = self.by_stem.get(&bare)?.iter().filter(|&&index| {
+            let photo = &self.photos[index];
+            own.zip(self.split_of(photo)).is_none_or(|(a, b)| a == b)
+                && (!is_bound || self.place(photo).starts_with(&place))
         });
         photos.next().copied().filter(|_| photos.next().is_none())
+    }
+
+    /// Of two label files for one photo, that with the lesser counts.
+    pub fn distance(&self, labels: &Path, photo: usize) -> (bool, usize) {
+        let place = self.place(labels);
+        (place != self.place(&self.photos[photo]), place.matches('/').count())
     }
 
     /// The photo that `name` in the file `from` stands for. It may be a stem, or a path on another
     /// machine. Of several, that whose path ends most like it wins, and then the nearest.
     pub fn named(&self, name: &str, from: &Path) -> Option<usize> {
         let parts = Vec::from_iter(name.rsplit(['/', '\\']));
-        let photos = [without_extension(parts[0]), parts[0]]
-            .iter()
-            .find_map(|stem| self.by_stem.get(&stem.to_lowercase()))?;
-        let split = splits::in_name(&stem(from).to_lowercase()).or(self.split_of(from));
+        // With `left/1.jpg` missing, `right/1.jpg` must not stand in for it.
+        let folder = parts
+            .get(1)
+            .map(|name| name.to_lowercase())
+            .filter(|name| self.folder_names.contains(name));
+        let spellings = [without_extension(parts[0]), parts[0]].map(str::to_lowercase);
+        let photos = spellings
+            .into_iter()
+            .flat_map(|stem| [stem.clone(), stem.replace("%20", " ")])
+            .find_map(|stem| match &folder {
+                Some(folder) => self.by_folder.get(&format!("{folder}/{stem}")),
+                None => self.by_stem.get(&stem),
+            })?;
+        let own = splits::in_name(&stem(from).to_lowercase()).or(self.split_of(from));
         let rank = |&&index: &&usize| {
             let photo = &self.photos[index];
             let ends = photo
@@ -201,96 +177,44 @@ impl Files {
                 .zip(&parts)
                 .skip(1)
                 .take_while(|(own, part)| own.eq_ignore_ascii_case(part));
-            let is_exact = photo.file_name().is_some_and(|own| own == parts[0]);
-            let is_in_split = split.is_some() && self.split_of(photo) == split;
-            (ends.count(), is_in_split, nearness(photo, from), is_exact, std::cmp::Reverse(index))
+            let is_in_split = own.is_some() && self.split_of(photo) == own;
+            (
+                ends.count(),
+                is_in_split,
+                nearness(photo, from),
+                paths::name(photo) == parts[0],
+                std::cmp::Reverse(index),
+            )
         };
         let best = *if let [only] = &photos[..] { only } else { photos.iter().max_by_key(rank)? };
-        // With `val/1.jpg` missing, `train/1.jpg` must not stand in for it.
+        // Nor must another split's, if this one has a folder.
         let stated =
             parts[1..].iter().take(2).find_map(|part| splits::in_name(&part.to_lowercase()));
-        let beside = self.split_of(from).filter(|_| stated.is_none());
-        stated
-            .or(beside)
-            .zip(self.split_of(&self.photos[best]))
-            .is_none_or(|(a, b)| a == b)
-            .then_some(best)
+        let wanted = stated.or(own).filter(|split| self.splits.contains(split));
+        wanted.zip(self.split_of(&self.photos[best])).is_none_or(|(a, b)| a == b).then_some(best)
     }
 
     /// The other photos that have its place and its stem.
     pub fn twins(&self, index: usize) -> impl Iterator<Item = usize> {
         let path = &self.photos[index];
-        let alike =
-            self.by_place.get(&self.place(path, &stem(path))).into_iter().flatten().copied();
-        alike.filter(move |&other| other != index)
+        let alike = self.by_place.get(&(self.place(path) + &stem(path).to_lowercase()));
+        alike.into_iter().flatten().copied().filter(move |&other| other != index)
     }
 
-    /// The split that a file's folders name.
+    /// The split that a file's innermost folder is called, or else has in its name. A folder around
+    /// all the pictures, such as `blood test`, must be called just that.
     pub fn split_of(&self, path: &Path) -> Option<&'static str> {
-        folders(&self.root, path).iter().find_map(|name| splits::in_name(name))
+        let folders = self.folders(path);
+        let called = folders.iter().rev().find_map(|name| splits::called(name));
+        called.or_else(|| {
+            folders.iter().skip(self.wrappers).rev().find_map(|name| splits::in_name(name))
+        })
     }
 
     /// The text files that are no photo's, and whose names, in lower case, `fit`.
     pub fn unpaired(&self, fits: impl Fn(&str) -> bool) -> impl Iterator<Item = &Path> {
         let unpaired =
             self.texts.iter().filter(|(_, photo)| photo.is_none()).map(|(path, _)| path.as_path());
-        unpaired.filter(move |path| fits(&name(path).to_lowercase()))
+        unpaired.filter(move |path| fits(&paths::name(path).to_lowercase()))
     }
-}
-
-/// Hidden files, such as the `._` twins that macOS leaves, are not. Nor are the folders of runs.
-fn is_wanted(entry: &DirEntry) -> bool {
-    let (path, name) = (entry.path(), name(entry.path()));
-    let is_run = || {
-        ["checkpoint.safetensors", "weights/last.pt"].iter().any(|file| path.join(file).is_file())
-    };
-    let is_own = name == "loss.png" || OWN_PICTURES.iter().any(|ending| name.ends_with(ending));
-    !(is_hidden(path) || name == "__MACOSX" || is_own || entry.file_type().is_dir() && is_run())
-}
-
-fn is_hidden(path: &Path) -> bool {
-    name(path).starts_with('.')
-}
-
-fn holds_masks(folder: &str) -> bool {
-    folder.starts_with("segmentationclass") || has_word(folder, &MASK_WORDS)
-}
-
-fn has_word(name: &str, words: &[&str]) -> bool {
-    name.split(|c: char| !c.is_alphabetic()).any(|word| words.contains(&word))
-}
-
-fn without_mask_word(stem: &str) -> Option<&str> {
-    let (rest, word) = stem.rsplit_once(['_', '-', '.'])?;
-    MASK_WORDS.contains(&&*word.to_lowercase()).then_some(rest)
-}
-
-/// Without a photo's extension.
-fn without_extension(name: &str) -> &str {
-    let is_photo = |ending: &str| PHOTOS.contains(&&*ending.to_lowercase());
-    name.rsplit_once('.').filter(|(_, ending)| is_photo(ending)).map_or(name, |(stem, _)| stem)
-}
-
-/// How many of their first folders two paths share.
-pub fn nearness(a: &Path, b: &Path) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| a == b).count()
-}
-
-/// The folders between `root` and a file, in lower case.
-pub fn folders(root: &Path, path: &Path) -> Vec<String> {
-    let between = path.parent().and_then(|parent| parent.strip_prefix(root).ok());
-    between.into_iter().flatten().map(|name| name.to_string_lossy().to_lowercase()).collect()
-}
-
-fn name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into()
-}
-
-pub fn stem(path: &Path) -> String {
-    path.file_stem().unwrap_or_default().to_string_lossy().into()
-}
-
-/// In lower case.
-pub fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }

@@ -20,10 +20,12 @@ mod oddities;
 mod options;
 pub(crate) mod outline;
 pub(crate) mod parallel;
+mod paths;
 mod read;
 pub(crate) mod sample;
 mod splits;
 mod text;
+mod walk;
 
 pub use classes::Class;
 pub use dataset::Dataset;

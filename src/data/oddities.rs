@@ -31,13 +31,22 @@ pub const UNLABELLED: Kind = ["photo-left-out", "photos that no labels cover, le
 pub const NO_PHOTO: Kind = ["labels-without-photo", "labels whose photo is missing, left out"];
 pub const LISTED_MISSING: Kind =
     ["listed-but-missing", "photos that a split names, but are missing"];
+pub const NO_SPLIT: Kind = ["split-missing", "splits of data.yaml whose folder or list is missing"];
+pub const LINKED: Kind = ["linked-twice", "second links to one photo, left out"];
+pub const EXTRA_NUMBERS: Kind =
+    ["extra-numbers", "label files with keypoints or a last confidence, which are not used"];
+pub const SAME_NAME: Kind = ["same-class-name", "classes merged with another of the same name"];
+pub const OTHER_PALETTE: Kind = [
+    "other-palette",
+    "masks whose indices have other colours than in the first; the indices count",
+];
 pub const UNLISTED: Kind = ["in-no-split", "photos in no split, which are not trained on"];
 pub const OVERLAP: Kind = ["in-two-splits", "photos in train and in another split, not trained on"];
 pub const SAME_SPLIT: Kind =
     ["same-as-train", "splits that hold all of train, and so are not used"];
 pub const UNREADABLE: Kind =
     ["other-photo-format", "photos that are no JPEG, PNG, WebP, BMP or TIFF, left out"];
-pub const TWIN: Kind = ["same-name", "photos with the name of another beside them, left out"];
+pub const TWIN: Kind = ["same-photo-name", "photos with the name of another beside them, left out"];
 pub const SECOND_LABELS: Kind = ["labelled-twice", "second labels for a photo, left out"];
 pub const PASSED_OVER: Kind =
     ["file-passed-over", "label files or pictures of another kind, left out"];
@@ -70,6 +79,14 @@ impl Oddities {
             None => {
                 self.0.push(Oddity { kind, description, count: 1, example: example.to_string() })
             }
+        }
+    }
+
+    /// One for each name that has come before.
+    pub fn add_repeats(&mut self, kind: Kind, names: impl Iterator<Item = impl AsRef<str>>) {
+        let mut seen = std::collections::HashSet::new();
+        for name in names.filter(|name| !seen.insert(name.as_ref().to_owned())) {
+            self.add(kind, format_args!("{:?}", name.as_ref()));
         }
     }
 

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::files::{self, Files};
+use super::files::Files;
 use super::formats::yaml::DataYaml;
 use super::formats::{self, Entry, objects};
 use super::oddities::{self, Oddities};
+use super::paths;
 use super::splits::{self, Splits};
 use super::{DataOptions, Dataset, Format, Task, masks, parallel};
 use crate::vision::Photo;
@@ -33,6 +34,16 @@ pub fn dataset(path: &Path, options: &DataOptions) -> Result<Dataset> {
         splits::implied(&files, photo, labels, format, wanted.as_deref())
     };
     add_backgrounds(&files, format, &stated, &mut labels.entries, &mut oddities);
+    // A photo must not be both trained on and scored, under two names.
+    let mut real = HashSet::new();
+    labels.entries.retain(|entry| {
+        let path = &files.photos[entry.photo];
+        let is_new = path.canonicalize().map_or(true, |path| real.insert(path));
+        if !is_new {
+            oddities.add_file(oddities::LINKED, path);
+        }
+        is_new
+    });
     let places = Vec::from_iter(
         labels
             .entries
@@ -72,8 +83,8 @@ fn files_at(path: &Path, oddities: &mut Oddities) -> Result<(Files, Option<PathB
     let file = std::path::absolute(path)?;
     let folder = file.parent().context("it is in no folder")?.canonicalize()?;
     let file = folder.join(file.file_name().unwrap_or_default());
-    let root = match files::extension(&file).as_str() {
-        "yaml" | "yml" => DataYaml::read(&file)?.root(),
+    let root = match paths::extension(&file).as_str() {
+        "yaml" | "yml" => DataYaml::read(&file)?.root()?,
         // COCO keeps its labels in a folder beside those of the photos.
         "json" if Files::under(&folder, &mut Oddities::default())?.photos.is_empty() => {
             folder.parent().unwrap_or(&folder).into()
@@ -97,13 +108,13 @@ fn add_backgrounds(
     let labelled: HashSet<_> = entries.iter().map(|entry| entry.photo).collect();
     let folders: HashSet<_> = labelled.iter().map(|&photo| files.photos[photo].parent()).collect();
     let bare = Vec::from_iter(
-        stated.values().filter(|photos| !photos.iter().any(|photo| labelled.contains(photo))),
+        stated.values().filter(|photos| !photos.keys().any(|photo| labelled.contains(photo))),
     );
     for (photo, path) in
         files.photos.iter().enumerate().filter(|(photo, _)| !labelled.contains(photo))
     {
-        let is_covered =
-            folders.contains(&path.parent()) && !bare.iter().any(|split| split.contains(&photo));
+        let is_covered = folders.contains(&path.parent())
+            && !bare.iter().any(|split| split.contains_key(&photo));
         if files.twins(photo).any(|twin| labelled.contains(&twin)) {
             oddities.add_file(oddities::TWIN, path);
         } else if is_covered && !matches!(format, Format::Coco | Format::Masks) {
@@ -115,7 +126,10 @@ fn add_backgrounds(
     }
     // COCO's order is that of its ids, by which pycocotools breaks ties.
     if format != Format::Coco {
-        entries.sort_by_key(|entry| &files.photos[entry.photo]);
+        entries.sort_by_key(|entry| {
+            let path = &files.photos[entry.photo];
+            (path.parent(), path.file_stem())
+        });
     }
 }
 

@@ -5,13 +5,15 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::files::{self, Files};
+use super::files::Files;
 use super::formats::yaml::DataYaml;
 use super::oddities::{self, Oddities};
+use super::paths;
 use super::{Format, text};
 
-/// The photos of each split, as their places in [`Files::photos`].
-pub type Splits = BTreeMap<String, BTreeSet<usize>>;
+/// Photos, as their places in [`Files::photos`], each with its line in a list.
+type Listed = BTreeMap<usize, usize>;
+pub type Splits = BTreeMap<String, Listed>;
 
 /// The split that a word stands for.
 fn of_word(word: &str) -> Option<&'static str> {
@@ -22,6 +24,11 @@ fn of_word(word: &str) -> Option<&'static str> {
         "test" | "testing" => Some("test"),
         _ => None,
     }
+}
+
+/// As `val` for `val2017`. `name` is in lower case.
+pub fn called(name: &str) -> Option<&'static str> {
+    of_word(name.trim_end_matches(char::is_numeric))
 }
 
 /// As `val` in `instances_val2017`. `name` is in lower case, and names one split or none.
@@ -45,18 +52,23 @@ pub fn stated(
     oddities: &mut Oddities,
 ) -> Result<Splits> {
     let mut splits = Splits::new();
-    for (name, place) in yaml.into_iter().flat_map(DataYaml::splits) {
+    for (name, stated, place) in yaml.into_iter().flat_map(DataYaml::splits) {
+        let Some(place) = place else {
+            oddities.add(oddities::NO_SPLIT, format_args!("{name}: {stated}"));
+            continue;
+        };
         let inside =
             (0..files.photos.len()).filter(|&index| files.photos[index].starts_with(&place));
-        let photos =
-            if place.is_file() { listed(files, &place, oddities)? } else { inside.collect() };
+        let photos = if place.is_file() {
+            listed(files, &place, oddities)?
+        } else {
+            inside.map(|photo| (photo, 0)).collect()
+        };
         splits.entry(name).or_default().extend(photos);
     }
     let name_of = |list: &Path| {
-        let name = usual_name(&files::stem(list));
-        Some(name.clone())
-            .filter(|_| Some(&*name) == wanted)
-            .or(of_word(name.trim_end_matches(char::is_numeric)).map(String::from))
+        let name = usual_name(&paths::stem(list));
+        Some(name.clone()).filter(|_| Some(&*name) == wanted).or(called(&name).map(String::from))
     };
     let mut lists = Vec::from_iter(
         files
@@ -65,8 +77,7 @@ pub fn stated(
     );
     // Pascal VOC has lists for each of its challenges.
     let own = if format == Format::Masks { "segmentation" } else { "main" };
-    let is_own =
-        |list: &Path| files::folders(&files.root, list).last().is_some_and(|name| name == own);
+    let is_own = |list: &Path| files.folders(list).last().is_some_and(|name| name == own);
     if lists.iter().any(|(_, list)| is_own(list)) {
         lists.retain(|(name, list)| {
             is_own(list) || Some(&**name) == wanted && of_word(name).is_none()
@@ -80,19 +91,21 @@ pub fn stated(
     Ok(splits)
 }
 
-/// A line may go on after the photo's name, with its mask's or with a class.
-fn listed(files: &Files, list: &Path, oddities: &mut Oddities) -> Result<BTreeSet<usize>> {
+/// A line may go on after the photo's name, with its mask's or with one of VOC's flags.
+fn listed(files: &Files, list: &Path, oddities: &mut Oddities) -> Result<Listed> {
     text::parse(list, |text| {
-        let mut photos = BTreeSet::new();
-        for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
-            let first = text::decoded(line)?.split_whitespace().next().unwrap_or(line);
+        let mut photos = Listed::new();
+        for (line, number) in
+            text.lines().map(str::trim).zip(0..).filter(|(line, _)| !line.is_empty())
+        {
+            let (first, rest) = text::decoded(line)?.split_once([' ', '\t']).unwrap_or((line, ""));
+            let name = if paths::without_extension(first) == first { line } else { first };
+            let is_flagged = ["-1", "0", "1"].contains(&rest.trim());
             match files
-                .named(first, list)
-                .filter(|_| first.contains('.'))
-                .or(files.named(line, list))
-                .or(files.named(first, list))
+                .named(name, list)
+                .or_else(|| files.named(first, list).filter(|_| is_flagged))
             {
-                Some(photo) => _ = photos.insert(photo),
+                Some(photo) => _ = photos.entry(photo).or_insert(number),
                 None => oddities.add(
                     oddities::LISTED_MISSING,
                     format_args!("{:?} in {}", text::excerpt(line), list.display()),
@@ -111,22 +124,18 @@ pub fn implied(
     format: Format,
     wanted: Option<&str>,
 ) -> Option<String> {
-    let mut names = Vec::from_iter(
-        labels.filter(|_| format == Format::Coco).map(|file| files::stem(file).to_lowercase()),
-    );
-    names.extend(
-        labels
-            .into_iter()
-            .chain([&*files.photos[photo]])
-            .flat_map(|path| files::folders(&files.root, path)),
-    );
+    let paths = || labels.into_iter().chain([&*files.photos[photo]]);
+    let own =
+        labels.filter(|_| format == Format::Coco).map(|file| paths::stem(file).to_lowercase());
     let is_wanted = |wanted: &&str| {
-        names
-            .iter()
-            .any(|name| name == wanted || name.split(['_', '.']).any(|word| word == *wanted))
+        let mut names = own.clone().into_iter().chain(paths().flat_map(|path| files.folders(path)));
+        names.any(|name| name == *wanted || name.split(['_', '.']).any(|word| word == *wanted))
     };
     let unusual = wanted.filter(|name| of_word(name).is_none()).filter(is_wanted);
-    unusual.or_else(|| names.iter().find_map(|name| in_name(name))).map(String::from)
+    let usual = || {
+        own.as_deref().and_then(in_name).or_else(|| paths().find_map(|path| files.split_of(path)))
+    };
+    unusual.or(usual).map(String::from)
 }
 
 /// Puts each sample into its splits, so that `train` shares none with another. Each comes with its
@@ -137,10 +146,10 @@ pub fn assign(
     samples: &[(usize, Option<String>)],
     oddities: &mut Oddities,
 ) -> Vec<(String, Vec<usize>)> {
-    let (mut splits, mut rest) = (Splits::new(), BTreeSet::new());
+    let (mut splits, mut rest) = (BTreeMap::<String, BTreeSet<_>>::new(), BTreeSet::new());
     for (index, (photo, implied)) in samples.iter().enumerate() {
         let mut names = Vec::from_iter(
-            stated.iter().filter(|(_, all)| all.contains(photo)).map(|(name, _)| name),
+            stated.iter().filter(|(_, all)| all.contains_key(photo)).map(|(name, _)| name),
         );
         if names.is_empty() {
             names.extend(implied.iter().filter(|&name| !stated.contains_key(name)));
@@ -181,8 +190,10 @@ pub fn assign(
     all.extend(
         both.map(|both| ("trainval".into(), both)).into_iter().chain([("unlisted".into(), rest)]),
     );
-    all.into_iter()
-        .filter(|(_, own)| !own.is_empty())
-        .map(|(name, own)| (name, own.into_iter().collect()))
-        .collect()
+    let in_order = |(name, own): (String, BTreeSet<usize>)| {
+        let (list, mut own) = (stated.get(&name).or(stated.get("trainval")), Vec::from_iter(own));
+        own.sort_by_key(|&index| list.and_then(|list| list.get(&samples[index].0)));
+        (name, own)
+    };
+    all.into_iter().filter(|(_, own)| !own.is_empty()).map(in_order).collect()
 }

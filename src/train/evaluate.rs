@@ -93,9 +93,6 @@ pub fn evaluate(
         }
         _ => return Err(renamed(bad_option("the model needs --data to be scored on"))),
     };
-    let is_own = path.as_ref().is_none_or(|path| {
-        selection::is_same(path, entries.and_then(|all| all.get("--data")).map(Path::new))
-    });
     if options.data.is_some() {
         listener.note(&dataset)?;
     }
@@ -107,13 +104,10 @@ pub fn evaluate(
         .or(usual.into_iter().find(|name| dataset.split(name).is_some()))
     {
         Some(name) => selection::named(&dataset, name).map_err(renamed)?,
-        None => {
-            let (training, held_out) = selection::for_training(&dataset);
-            let is_own = is_own
-                || entries.and_then(|all| all.get("training set"))
-                    == Some(&selection::fingerprint(&dataset, &training));
-            if is_own { held_out } else { selection::named(&dataset, "all")? }
+        None if selection::is_own(&dataset, entries) => {
+            selection::for_training(&dataset, entries).1
         }
+        None => selection::named(&dataset, "all")?,
     };
     let scorer = Scorer::new(model, &dataset).map_err(renamed)?;
     scorer.notes().iter().try_for_each(|note| listener.note(note))?;

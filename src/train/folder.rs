@@ -44,7 +44,10 @@ impl Folder {
         match (last.exists(), best.exists()) {
             (true, _) if resume => return Ok((folder, Some(ModelFile::open(OP, &last)?))),
             (true, _) => {
-                return Err(error(&last, "it exists; add --resume, or choose another --out".into()));
+                return Err(error(
+                    &last,
+                    "it exists; add --resume, or choose another --out".into(),
+                ));
             }
             (false, true) => {
                 return Err(error(

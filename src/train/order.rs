@@ -55,10 +55,15 @@ mod tests {
         };
         let all = run(5, 3);
         assert!(all == run(5, 1) && all == run(5, 21) && all != run(6, 3));
-        let mut epochs = Vec::from_iter(all.chunks(7).map(|epoch| Vec::from_iter(epoch.iter().map(|draw| draw.0))));
+        let mut epochs = Vec::from_iter(
+            all.chunks(7).map(|epoch| Vec::from_iter(epoch.iter().map(|draw| draw.0))),
+        );
         assert_ne!(epochs[0], epochs[1]);
         epochs.iter_mut().for_each(|epoch| epoch.sort());
         assert_eq!(epochs, [[0, 1, 2, 3, 4, 5, 6]; 3]);
-        assert_eq!(std::collections::HashSet::<_>::from_iter(all.iter().map(|draw| draw.1)).len(), 21);
+        assert_eq!(
+            std::collections::HashSet::<_>::from_iter(all.iter().map(|draw| draw.1)).len(),
+            21
+        );
     }
 }

@@ -21,7 +21,7 @@ use crate::{Gpu, Result};
 
 /// Trains a model, and gives it with its last weights. `on_event` hears how it goes.
 ///
-/// It validates on `val`, or else on every fifth photo, which it then does not train on. On one
+/// It validates on `val`, or else on about a fifth of the photos, which it then does not train on. On one
 /// device, the same options and data give the same weights, bit for bit.
 pub fn train(
     gpu: &Gpu,
@@ -46,7 +46,8 @@ pub fn train(
     let (dataset, mut entries) =
         open_data(options, architecture, start.as_ref(), earlier.as_ref(), listener)?;
     let has_data = entries.contains_key("--data");
-    let (training, validation) = selection::for_training(&dataset);
+    let (training, validation) =
+        selection::for_training(&dataset, earlier.as_ref().map(ModelFile::entries));
     if training.is_empty() {
         return Err(bad_option(
             "the data set has no photo to train on: all are in its other splits",
@@ -61,6 +62,7 @@ pub fn train(
     };
     let classes = model_classes(&description, &dataset)?;
     entries.extend(entries_of(&description));
+    entries.extend([selection::trace(&training, earlier.as_ref().map(ModelFile::entries))]);
     entries.insert("training set".into(), selection::fingerprint(&dataset, &training));
 
     let mut settings = Settings::new(earlier.as_ref(), entries);
@@ -155,6 +157,7 @@ fn open_data(
         if reading.split.is_some() || options.trunk.is_some() || options.weights.is_some() {
             return Err(bad_option("--split, --trunk and --weights need --data"));
         }
+        listener.note("with no --data, it trains on generated scenes")?;
         let architecture = architecture.or(start.map(|own| own.architecture));
         return Ok((
             scenes::dataset(architecture.unwrap_or(Architecture::FasterRcnn)),

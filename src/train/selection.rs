@@ -1,14 +1,18 @@
 //! Which photos are trained on, validated on and scored.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
 use super::bad_option;
+use super::order::derive_seed;
 use crate::Result;
 use crate::data::sample::Source;
 use crate::data::{DataOptions, Dataset, Sample};
 use crate::models::file::Entries;
+
+const PHOTOS: &str = "training photos";
 
 /// A split's name and its photos.
 pub type Split<'a> = (String, Vec<&'a Sample>);
@@ -28,28 +32,76 @@ pub fn place(
     (given.map(PathBuf::from).or(own), reading)
 }
 
-pub fn is_same(path: &Path, other: Option<&Path>) -> bool {
+fn is_same(path: &Path, other: Option<&Path>) -> bool {
     path.canonicalize()
         .is_ok_and(|path| other.and_then(|other| other.canonicalize().ok()) == Some(path))
 }
 
-/// What is trained on, and what is validated on: `val`, or else every fifth photo.
-pub fn for_training(dataset: &Dataset) -> (Vec<&Sample>, Split<'_>) {
+/// What is trained on, and what is validated on: `val`, or else about a fifth of the photos.
+///
+/// Their names choose those, so that the others may come and go. A run of version 1, by its
+/// `entries`, held out every fifth, and none if it had a test split.
+pub fn for_training<'a>(
+    dataset: &'a Dataset,
+    entries: Option<&Entries>,
+) -> (Vec<&'a Sample>, Split<'a>) {
     let own = dataset.splits().map(|(name, _)| name).find(|name| ["train", "all"].contains(name));
     let training = own.and_then(|name| dataset.split(name)).unwrap_or_default();
-    match dataset.split("val") {
-        Some(validation) => (training, ("val".into(), validation)),
-        None if training.len() == 1 => (training.clone(), ("train".into(), training)),
-        None => {
-            let part = |is_held: bool| {
-                (0..)
-                    .zip(&training)
-                    .filter(move |(index, _)| (index % 5 == 0) == is_held)
-                    .map(|(_, &sample)| sample)
-            };
-            (part(false).collect(), ("held-out".into(), part(true).collect()))
-        }
+    let is_by_order = is_held_by_order(entries);
+    if let Some(validation) = dataset.split("val") {
+        return (training, ("val".into(), validation));
     }
+    if training.len() == 1 || is_by_order && dataset.split("test").is_some() {
+        return (training.clone(), ("train".into(), training.into_iter().step_by(5).collect()));
+    }
+    let hashes = Vec::from_iter(training.iter().map(|sample| name_hash(sample)));
+    let mut is_held = Vec::from_iter(
+        (0..)
+            .zip(&hashes)
+            .map(|(index, &hash)| if is_by_order { index % 5 == 0 } else { hash < u64::MAX / 5 }),
+    );
+    // A handful of photos may all fall on one side.
+    if !is_held.contains(&true) || !is_held.contains(&false) {
+        let least = (0..hashes.len()).min_by_key(|&index| hashes[index]);
+        is_held = (0..hashes.len()).map(|index| Some(index) == least).collect();
+    }
+    let part = |wanted: bool| {
+        training
+            .iter()
+            .zip(&is_held)
+            .filter(move |(_, own)| **own == wanted)
+            .map(|(&sample, _)| sample)
+    };
+    (part(false).collect(), ("held-out".into(), part(true).collect()))
+}
+
+fn is_held_by_order(entries: Option<&Entries>) -> bool {
+    entries.is_some_and(|all| {
+        all.contains_key("example") || all.get(PHOTOS).is_some_and(String::is_empty)
+    })
+}
+
+fn name_hash(sample: &Sample) -> u64 {
+    let name = sample.path.file_name().unwrap_or_default().to_string_lossy();
+    derive_seed(crc32fast::hash(name.as_bytes()).into(), 0)
+}
+
+/// The entry by which [`is_own`] knows the `training` photos: a few of their names' hashes.
+pub fn trace(training: &[&Sample], earlier: Option<&Entries>) -> (String, String) {
+    let hashes: BTreeSet<_> = training.iter().map(|sample| name_hash(sample)).collect();
+    let few = hashes.iter().take(if is_held_by_order(earlier) { 0 } else { 8 });
+    (PHOTOS.into(), Vec::from_iter(few.map(u64::to_string)).join(" "))
+}
+
+/// Whether the run of `entries` may have trained on this data set, wherever that is now.
+pub fn is_own(dataset: &Dataset, entries: Option<&Entries>) -> bool {
+    let present: BTreeSet<_> =
+        dataset.samples.iter().map(|sample| name_hash(sample).to_string()).collect();
+    let traces = Vec::from_iter(
+        entries.and_then(|all| all.get(PHOTOS)).into_iter().flat_map(|all| all.split(' ')),
+    );
+    is_held_by_order(entries)
+        || 2 * traces.iter().filter(|&&hash| present.contains(hash)).count() > traces.len()
 }
 
 pub fn named<'a>(dataset: &'a Dataset, name: &str) -> Result<Split<'a>> {

@@ -115,7 +115,9 @@ impl<'a> Settings<'a> {
             Form::Pyramid => &["conv1", "layer1", "layer2", "layer3", "layer4"],
             Form::Pretrained => &["conv1", "layer1", "layer2", "layer3"],
             _ if given.trainable_stages.is_some() => {
-                return Err(bad_option("--trainable-stages needs a ResNet, which this model lacks"));
+                return Err(bad_option(
+                    "--trainable-stages needs a ResNet, which this model lacks",
+                ));
             }
             _ => return Ok(&[]),
         };

@@ -26,8 +26,19 @@ fn lines_with(folder: &str, words: &[&str]) -> Vec<String> {
 
 #[test]
 fn no_layer_imports_one_above_it() {
-    let above_ops =
-        ["nn", "detection", "onnx", "methods", "custom", "frame", "vision", "models", "data", "train", "internals"];
+    let above_ops = [
+        "nn",
+        "detection",
+        "onnx",
+        "methods",
+        "custom",
+        "frame",
+        "vision",
+        "models",
+        "data",
+        "train",
+        "internals",
+    ];
     for (folder, also) in [
         ("src/gpu", &["ops", "tensor", "Tensor", "DType"][..]),
         ("src/tensor", &["ops"]),

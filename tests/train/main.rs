@@ -28,7 +28,10 @@ fn fixture(name: &str) -> PathBuf {
 #[track_caller]
 fn assert_fails<T>(result: inbounds::Result<T>, words: &[&str]) {
     let Err(error) = result else { panic!("it succeeded, but should say {words:?}") };
-    assert!(words.iter().all(|word| error.to_string().contains(word)), "{error} does not say {words:?}");
+    assert!(
+        words.iter().all(|word| error.to_string().contains(word)),
+        "{error} does not say {words:?}"
+    );
 }
 
 /// Writes a file and the folders above it.
@@ -68,12 +71,16 @@ fn blocks(root: &Path) -> PathBuf {
     for (number, split) in (0..).zip(["train"; 5].into_iter().chain(["val", "test"])) {
         let size @ [width, height] = [64, 48 + 8 * (number % 2)];
         let blocks = [[2 + number, 4, 28, 30 + number], [34, 20 - number, 60, 44]];
-        let is_in = |[x1, y1, x2, y2]: [u32; 4], x, y| (x1..x2).contains(&x) && (y1..y2).contains(&y);
-        let colour = |x, y| [200 * u8::from(is_in(blocks[0], x, y)), 40, 200 * u8::from(is_in(blocks[1], x, y))];
+        let is_in =
+            |[x1, y1, x2, y2]: [u32; 4], x, y| (x1..x2).contains(&x) && (y1..y2).contains(&y);
+        let colour = |x, y| {
+            [200 * u8::from(is_in(blocks[0], x, y)), 40, 200 * u8::from(is_in(blocks[1], x, y))]
+        };
         write(root, &format!("blocks/images/{split}/{number}.png"), png_of(size, colour));
         let lines = (0..).zip(blocks).map(|(class, [x1, y1, x2, y2])| {
             let corners = [[x1, y1], [x1 + 1, y1], [x2, y1], [x2, y2], [x1, y2]];
-            let corners = corners.map(|[x, y]| format!("{} {}", x as f32 / width as f32, y as f32 / height as f32));
+            let corners = corners
+                .map(|[x, y]| format!("{} {}", x as f32 / width as f32, y as f32 / height as f32));
             format!("{class} {}\n", corners.join(" "))
         });
         write(root, &format!("blocks/labels/{split}/{number}.txt"), lines.collect::<String>());
@@ -110,7 +117,11 @@ fn weight(file: &Path, name: &str) -> Vec<f32> {
 /// Runs a program in `folder`, asserts its exit status, and gives its standard output and error.
 #[track_caller]
 fn execute(program: &Path, folder: &Path, words: &str, status: i32) -> [String; 2] {
-    let output = std::process::Command::new(program).current_dir(folder).args(words.split_whitespace()).output().unwrap();
+    let output = std::process::Command::new(program)
+        .current_dir(folder)
+        .args(words.split_whitespace())
+        .output()
+        .unwrap();
     let texts = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert_eq!(output.status.code(), Some(status), "{words}: {texts:#?}");
     texts

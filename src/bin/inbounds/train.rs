@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use inbounds::models::{Architecture, Trunk};
 use inbounds::train::{Event, Flips, TrainOptions, train};
 
@@ -87,6 +87,13 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     progress::take_notices();
+    let checkpoint = arguments.out.join("checkpoint.safetensors");
+    let can_start = arguments.data.is_some() || checkpoint.exists();
+    ensure!(
+        can_start,
+        "{} does not exist; name the labelled photos to start a run",
+        checkpoint.display()
+    );
     let mut last = None;
     let outcome = train(&arguments.device.open()?, &arguments.options(), |event| {
         if let Event::Validated { scores, .. } = event {
@@ -96,7 +103,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     });
     progress::clear();
     outcome.map_err(plain)?;
-    say!("the last weights are in {}", arguments.out.join("checkpoint.safetensors").display())?;
+    say!("the last weights are in {}", checkpoint.display())?;
     if let Some(scores) = last {
         say!("the best are in {}", arguments.out.join("best.safetensors").display())?;
         say!("the last weights on {} photos ({}):", scores.photos, scores.split)?;

@@ -1,6 +1,6 @@
 //! COCO's JSON, read as a stream. Polygons are kept only where they are needed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::BufReader;
 use std::path::Path;
 use std::sync::Arc;
@@ -12,10 +12,11 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use super::{Entry, Label, Labels, Shape, class_name};
-use crate::data::files::{self, Files};
+use crate::data::files::Files;
 use crate::data::masks::paint::Region;
 use crate::data::oddities::{self, Oddities};
 use crate::data::outline::{self, Outline};
+use crate::data::paths;
 use crate::data::text::{self, LARGEST_COORDINATE};
 use crate::data::{Task, splits};
 
@@ -118,7 +119,7 @@ pub fn read(
     oddities: &mut Oddities,
 ) -> Result<Labels> {
     // COCO's own folder also has captions and keypoints of the same photos.
-    let stem = |path: &Path| files::stem(path).to_lowercase();
+    let stem = |path: &Path| paths::stem(path).to_lowercase();
     let is_instances = |path: &&Path| stem(path).starts_with("instances");
     if paths.iter().any(is_instances) {
         paths
@@ -201,6 +202,10 @@ impl Reader<'_> {
             let size = side(width).zip(side(height)).map(Into::into);
             entries.push(Entry { photo, file: Some(source.clone()), size, ..Entry::default() });
         }
+        // Roboflow lists a category with no objects, which may have a real one's name.
+        let used: BTreeSet<_> = file.annotations.iter().map(|stated| &stated.category_id).collect();
+        self.oddities
+            .add_repeats(oddities::SAME_NAME, used.into_iter().filter_map(|id| classes.get(id)));
         for (stated, number) in file.annotations.into_iter().zip(1..) {
             let Stated { image_id, category_id, .. } = &stated;
             let class = classes.get(category_id).with_context(|| {

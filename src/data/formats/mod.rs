@@ -8,17 +8,18 @@ mod voc;
 pub mod yaml;
 mod yolo;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
 use self::yaml::DataYaml;
-use super::files::{self, Files};
+use super::files::Files;
 use super::masks::paint::Region;
 use super::oddities::{self, Oddities};
 use super::outline::{self, Point};
+use super::paths;
 use super::{DataOptions, Format, Task, parallel, text};
 
 /// How many files of a folder may fail to tell its format.
@@ -44,6 +45,8 @@ pub struct Entry {
     pub size: Option<[f64; 2]>,
     /// The coordinates are fractions of the photo's sides.
     pub is_relative: bool,
+    /// Its lines have numbers that are not used.
+    pub has_extras: bool,
     pub labels: Vec<Label>,
 }
 
@@ -96,8 +99,8 @@ pub fn recognise<'a>(
     options: &DataOptions,
     oddities: &mut Oddities,
 ) -> Result<(Format, Vec<LabelFile<'a>>)> {
-    let mut found = candidates(files);
-    match given.map(|file| (file, files::extension(file) == "json")) {
+    let mut found = candidates(files, oddities);
+    match given.map(|file| (file, paths::extension(file) == "json")) {
         Some((file, true)) => found = BTreeMap::from([(Format::Coco, vec![(file, None)])]),
         Some(_) if found.contains_key(&Format::Yolo) && options.format.is_none() => {
             found.retain(|&format, _| format == Format::Yolo)
@@ -111,8 +114,15 @@ pub fn recognise<'a>(
     let all = Vec::from_iter(found.keys().copied());
     if all.is_empty() {
         ensure!(!files.photos.is_empty(), "it holds no JPEG, PNG, WebP, BMP or TIFF photos");
+        let likely = files
+            .texts
+            .iter()
+            .min_by_key(|(path, photo)| (photo.is_none(), paths::extension(path) == "txt"));
+        let other = likely.map_or(String::new(), |(path, _)| {
+            format!("; {} is in no format that is read", path.display())
+        });
         bail!(
-            "it holds {} photos, but no labels for them. Export COCO JSON; or YOLO, Pascal VOC, DOTA, \
+            "it holds {} photos, but no labels for them{other}. Export COCO JSON; or YOLO, Pascal VOC, DOTA, \
              LabelMe or PNG masks, with a file named after each photo",
             files.photos.len()
         );
@@ -142,23 +152,40 @@ pub fn recognise<'a>(
     Ok((format, own))
 }
 
+/// The format of a photo's own label file, from its `start`.
+fn sniff(extension: &str, start: &str) -> Option<Format> {
+    match extension {
+        "xml" => Some(Format::Voc),
+        "json" => ["\"shapes\"", "\"imageData\""]
+            .iter()
+            .any(|key| start.contains(key))
+            .then_some(Format::LabelMe),
+        "txt" if yolo::fits(start) => Some(Format::Yolo),
+        "txt" => dota::fits(start).then_some(Format::Dota),
+        _ => None,
+    }
+}
+
+/// Whether a file may be one photo's labels.
+pub fn is_of_one_photo(path: &Path) -> bool {
+    let start = text::start(path);
+    dota::is_blank(&start) || sniff(&paths::extension(path), &start).is_some()
+}
+
 /// The label files of each format. The files of one kind in one folder have one format.
-fn candidates(files: &Files) -> BTreeMap<Format, Vec<LabelFile<'_>>> {
+fn candidates<'a>(
+    files: &'a Files,
+    oddities: &mut Oddities,
+) -> BTreeMap<Format, Vec<LabelFile<'a>>> {
     let mut groups = BTreeMap::<_, Vec<LabelFile<'_>>>::new();
     for (path, photo) in &files.texts {
-        groups.entry((path.parent(), files::extension(path))).or_default().push((path, *photo));
+        groups.entry((path.parent(), paths::extension(path))).or_default().push((path, *photo));
     }
     let (mut found, mut blank) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
     for ((_, extension), group) in groups {
         let paired =
             || group.iter().filter(|(_, photo)| photo.is_some()).map(|(path, _)| text::start(path));
-        let sniff = |start: &str| match extension.as_str() {
-            "xml" => Some(Format::Voc),
-            "json" => start.contains("\"shapes\"").then_some(Format::LabelMe),
-            "txt" if yolo::fits(start) => Some(Format::Yolo),
-            "txt" => dota::fits(start).then_some(Format::Dota),
-            _ => None,
-        };
+        let sniff = |start: &str| sniff(&extension, start);
         let format = paired()
             .filter(|start| extension != "txt" || !start.trim().is_empty())
             .take(TRIES)
@@ -172,7 +199,10 @@ fn candidates(files: &Files) -> BTreeMap<Format, Vec<LabelFile<'_>>> {
             None if extension == "txt" && paired().all(|start| dota::is_blank(&start)) => {
                 blank.extend(group.iter().filter(|(_, photo)| photo.is_some()));
             }
-            None => {}
+            None => {
+                let paired = group.iter().filter(|(_, photo)| photo.is_some());
+                paired.for_each(|(path, _)| oddities.add_file(oddities::PASSED_OVER, path));
+            }
         }
         let is_coco = |(path, photo): &&LabelFile<'_>| {
             extension == "json" && photo.is_none() && coco::fits(&text::start(path))
@@ -211,13 +241,13 @@ pub fn read(
             oddities,
         );
     }
-    let (mut pairs, mut taken) = (Vec::new(), HashMap::new());
-    for &(file, photo) in label_files {
+    let (mut pairs, mut taken) = (Vec::new(), HashSet::new());
+    let mut label_files = label_files.to_vec();
+    label_files.sort_by_cached_key(|&(file, photo)| photo.map(|photo| files.distance(file, photo)));
+    for (file, photo) in label_files {
         match photo {
             None => oddities.add_file(oddities::NO_PHOTO, file),
-            Some(photo) if taken.insert(photo, file).is_some() => {
-                oddities.add_file(oddities::SECOND_LABELS, file)
-            }
+            Some(photo) if !taken.insert(photo) => oddities.add_file(oddities::SECOND_LABELS, file),
             Some(photo) => pairs.push((file, photo)),
         }
     }

@@ -46,7 +46,7 @@ pub fn samples(
 
     let mut samples = Vec::with_capacity(entries.len());
     for (entry, &size) in entries.into_iter().zip(sizes) {
-        let Entry { photo, file, size: stated, is_relative, labels } = entry;
+        let Entry { photo, file, size: stated, is_relative, has_extras, labels } = entry;
         let (path, [height, width]) = (files.photos[photo].clone(), size.map(|side| side as f64));
         // COCO's one file would not tell which photo is meant.
         let named = file
@@ -58,6 +58,7 @@ pub fn samples(
             }
             is_so
         };
+        note(oddities::EXTRA_NUMBERS, has_extras);
         note(oddities::WRONG_SIZE, stated.is_some_and(|stated| stated != [width, height]));
         let (mut annotations, mut unusable) = (Vec::with_capacity(labels.len()), Vec::new());
         let (mut regions, mut seen) = (Vec::new(), HashSet::new());

@@ -8,8 +8,9 @@ use anyhow::{Context, Result, bail};
 
 use super::yaml::DataYaml;
 use super::{Entry, Label, Labels, Shape, class_name};
-use crate::data::files::{Files, nearness};
+use crate::data::files::Files;
 use crate::data::oddities::{self, Oddities};
+use crate::data::paths::nearness;
 use crate::data::text;
 
 /// A box may reach past its photo, but one of pixels soon passes this.
@@ -75,6 +76,8 @@ pub fn parse(text: &str, names: &Names, file: &Path) -> Result<Entry> {
     Ok(Entry {
         labels: text::lines(text).map(label).collect::<Result<_>>()?,
         is_relative: true,
+        has_extras: names.has_keypoints
+            || text::lines(text).any(|(line, _)| line.split_whitespace().count() % 2 == 0),
         ..Entry::default()
     })
 }
@@ -90,6 +93,13 @@ fn label(line: &str, names: &Names, file: &Path) -> Result<Label> {
             text::excerpt(line)
         ),
     };
+    // No fraction is 2, but that is how a keypoint says that it can be seen.
+    if !names.has_keypoints
+        && rest.len() % 3 == 1
+        && rest.iter().skip(6).step_by(3).any(|&flag| flag == 2.0)
+    {
+        bail!("it seems to have keypoints; add their `kpt_shape` to data.yaml");
+    }
     // A last odd number is a model's confidence.
     let rest = &rest[..if names.has_keypoints { 4 } else { rest.len() / 2 * 2 }];
     if rest.iter().any(|value| value.abs() > LARGEST_FRACTION) {
@@ -113,6 +123,10 @@ pub fn finish(labels: &mut Labels, names: &Names, oddities: &mut Oddities) {
     let all = || labels.entries.iter().flat_map(|entry| &entry.labels);
     let listed = names.lists.iter().flat_map(|(_, names)| names);
     labels.declared = listed.map(|(&index, name)| (name.clone(), Some(index))).collect();
+    names
+        .lists
+        .iter()
+        .for_each(|(_, list)| oddities.add_repeats(oddities::SAME_NAME, list.values()));
     if names.lists.is_empty() {
         for index in all().filter_map(|label| label.class.parse().ok()).collect::<BTreeSet<usize>>()
         {

@@ -23,18 +23,59 @@ const FILES: [&str; 9] = [
     "labels.txt",
 ];
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Legend {
     pub names: BTreeMap<u8, String>,
     /// With none, a mask's values are its labels.
     pub colours: BTreeMap<[u8; 3], u8>,
+    /// Only the names' order gives their labels.
+    is_list: bool,
 }
 
 impl Legend {
     pub fn find(files: &Files) -> Result<Self> {
-        let found =
-            FILES.iter().find_map(|&wanted| files.unpaired(move |name| name == wanted).next());
-        found.map_or(Ok(Self::default()), |path| text::parse(path, Self::parse))
+        let of_name = |&wanted: &&str| Vec::from_iter(files.unpaired(|name| name == wanted));
+        let paths = FILES.iter().map(of_name).find(|paths| !paths.is_empty()).unwrap_or_default();
+        let Some((first, others)) = paths.split_first() else { return Ok(Self::default()) };
+        let legend = text::parse(first, Self::parse)?;
+        for other in others {
+            let agrees = text::parse(other, Self::parse)? == legend;
+            ensure!(
+                agrees,
+                "{} and {} name the classes differently",
+                first.display(),
+                other.display()
+            );
+        }
+        Ok(legend)
+    }
+
+    pub fn of_colours(colours: impl IntoIterator<Item = [u8; 3]>) -> Self {
+        Self { colours: colours.into_iter().zip(0..=255).collect(), ..Self::default() }
+    }
+
+    /// A list may leave out the background: then it has one name too few for the masks' labels.
+    pub fn fit_to(&mut self, labels: &[u8]) {
+        let has_background =
+            self.names.values().any(|name| name.to_lowercase().contains("background"));
+        let count = self.names.len();
+        let last = labels.iter().rfind(|&&label| label != IGNORED || labels.len() == 2);
+        let last = last.map_or(0, |&label| if label == IGNORED { 1 } else { usize::from(label) });
+        if self.is_list && !has_background && last == count {
+            self.names = (0..=255)
+                .zip(
+                    ["background".into()]
+                        .into_iter()
+                        .chain(std::mem::take(&mut self.names).into_values()),
+                )
+                .collect();
+        }
+        if labels == [0, IGNORED]
+            && self.names.len() == 2
+            && let Some(name) = self.names.remove(&1)
+        {
+            self.names.insert(IGNORED, name);
+        }
     }
 
     /// A line has a name, and a colour or a label or neither.
@@ -42,11 +83,17 @@ impl Legend {
         let lines = text::lines(text).filter(|(line, _)| *line != "__ignore__");
         let mut rows = Vec::from_iter(lines.map(|(line, number)| (row(line), number)));
         // A table's header has no numbers.
-        if rows.iter().any(|((_, numbers), _)| !numbers.is_empty()) && rows[0].0.1.is_empty() {
+        let has_numbers = rows.iter().any(|((_, numbers), _)| !numbers.is_empty());
+        let is_header = |(name, numbers): &(String, Vec<u32>)| {
+            numbers.is_empty()
+                && (has_numbers
+                    || ["name", "class", "label", "class_name"].contains(&&*name.to_lowercase()))
+        };
+        if rows.first().is_some_and(|(row, _)| is_header(row)) {
             rows.remove(0);
         }
         ensure!(rows.len() <= 256, "it has {} classes, but masks may have 256", rows.len());
-        let mut legend = Self::default();
+        let mut legend = Self { is_list: !has_numbers && !rows.is_empty(), ..Self::default() };
         for (index, ((name, numbers), line)) in (0..=255).zip(rows) {
             let bytes: Option<Vec<u8>> =
                 numbers.iter().map(|&number| number.try_into().ok()).collect();
@@ -114,8 +161,15 @@ fn row(line: &str) -> (String, Vec<u32>) {
     {
         return (name.clone(), numbers);
     }
-    let is_table = line.contains([',', ';', '\t']);
-    let all = fields(line, if is_table { &[',', ';', '\t'] } else { &[' '] });
+    if let Some((label, name)) =
+        line.split_once(':').and_then(|(label, name)| Some((label.trim().parse().ok()?, name)))
+    {
+        return (name.trim().into(), vec![label]);
+    }
+    let starts_with_colour =
+        line.split_whitespace().take_while(|word| word.parse::<u8>().is_ok()).count() >= 3;
+    let is_table = line.contains([',', ';', '\t']) && !starts_with_colour;
+    let all = fields(line, if is_table { &[',', ';', '\t'] } else { &[' ', '\t'] });
     let (mut numbers, words): (Vec<_>, Vec<_>) = all
         .iter()
         .filter(|field| !field.is_empty())

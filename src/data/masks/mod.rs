@@ -40,6 +40,27 @@ struct Contents {
     areas: Vec<usize>,
     colours: Vec<[u8; 3]>,
     labels: Option<Vec<u8>>,
+    is_indexed: bool,
+}
+
+impl Contents {
+    fn values(&self) -> impl Iterator<Item = ([u8; 3], u8)> {
+        self.colours.iter().copied().zip(self.labels.iter().flatten().copied())
+    }
+}
+
+/// Whether a mask has colours that are no labels, or one colour is two labels in two masks, as
+/// after an optimiser has renumbered their palettes.
+fn need_colours(masks: &[Contents]) -> bool {
+    let is_told_by_colour =
+        |mask: &Contents| BTreeSet::from_iter(&mask.colours).len() == mask.colours.len();
+    let mut labels = BTreeMap::new();
+    masks.iter().any(|mask| mask.labels.is_none())
+        || masks.iter().all(is_told_by_colour)
+            && masks
+                .iter()
+                .flat_map(Contents::values)
+                .any(|(colour, label)| *labels.entry(colour).or_insert(label) != label)
 }
 
 /// Reads every mask through. `sizes` are those of the entries' photos.
@@ -58,7 +79,15 @@ pub(super) fn samples(
         contents(mask, &legend, photo, size)
             .with_context(|| format!("cannot read the mask {}", mask.display()))
     })?;
-    let is_by_colour = contents.iter().any(|mask| mask.labels.is_none());
+    let is_by_colour = legend.colours.is_empty() && need_colours(&contents);
+    let mut palette = BTreeMap::new();
+    for (mask, pair) in
+        contents.iter().zip(&pairs).filter(|(mask, _)| mask.is_indexed && !is_by_colour)
+    {
+        if mask.values().any(|(colour, label)| *palette.entry(label).or_insert(colour) != colour) {
+            oddities.add_file(oddities::OTHER_PALETTE, pair.0);
+        }
+    }
     if is_by_colour {
         let colours: BTreeSet<_> =
             contents.iter().flat_map(|mask| &mask.colours).copied().collect();
@@ -67,13 +96,12 @@ pub(super) fn samples(
             "its masks have {} colours; save them with no smoothing, or add a labelmap.txt",
             colours.len()
         );
-        legend.colours = colours.into_iter().zip(0..).collect();
         // A list of names does not say which colour is which.
-        legend.names.clear();
+        legend = Legend::of_colours(colours);
     }
 
     let (mut totals, mut all_areas) = (BTreeMap::<u8, [usize; 2]>::new(), Vec::new());
-    for Contents { areas, colours, labels } in contents {
+    for Contents { areas, colours, labels, .. } in contents {
         let by_colour = || colours.iter().map(|colour| legend.colours[colour]).collect();
         let mut own = BTreeMap::<u8, usize>::new();
         for (label, area) in
@@ -97,12 +125,7 @@ pub(super) fn samples(
         "its masks are black and white with soft edges, and each grey would be a class; threshold them to 0 and 255"
     );
     let is_binary = totals.keys().eq(&[0, IGNORED]);
-    if is_binary
-        && legend.names.len() == 2
-        && let Some(name) = legend.names.remove(&1)
-    {
-        legend.names.insert(IGNORED, name);
-    }
+    legend.fit_to(&Vec::from_iter(totals.keys().copied()));
     let with_white = pairs
         .iter()
         .zip(&all_areas)
@@ -138,7 +161,12 @@ fn contents(mask: &Path, legend: &Legend, photo: &Path, size: [usize; 2]) -> Res
         }
         labels => Some(labels?),
     };
-    Ok(Contents { areas, colours: stored.bytes(), labels })
+    Ok(Contents {
+        areas,
+        colours: stored.bytes(),
+        labels,
+        is_indexed: stored.format.kind == png::ColorType::Indexed,
+    })
 }
 
 /// `totals` has the masks and the pixels of each label.

@@ -29,7 +29,8 @@ fn serve(cache: &Path, answers: &'static [&str]) -> (Hub, JoinHandle<Vec<Vec<Str
 }
 
 fn hub(variables: &[(&str, &str)]) -> Hub {
-    Hub::from_variables(|name| variables.iter().find(|own| own.0 == name).map(|own| own.1.into())).unwrap()
+    Hub::from_variables(|name| variables.iter().find(|own| own.0 == name).map(|own| own.1.into()))
+        .unwrap()
 }
 
 fn fetch(hub: &Hub) -> anyhow::Result<PathBuf> {
@@ -77,7 +78,8 @@ fn a_file_is_fetched_once_and_again_only_if_damaged() {
     std::fs::write(&path, "abd").unwrap();
     assert_eq!(std::fs::read(fetch(&hub).unwrap()).unwrap(), b"abc");
     let request = "GET /owner/model/resolve/v1/weights HTTP/1.1";
-    let first_lines = Vec::from_iter(server.join().unwrap().into_iter().map(|lines| lines[0].clone()));
+    let first_lines =
+        Vec::from_iter(server.join().unwrap().into_iter().map(|lines| lines[0].clone()));
     assert_eq!(first_lines, [request, "GET /cdn HTTP/1.1", request]);
 }
 
@@ -121,13 +123,21 @@ fn fetches_at_once_all_get_the_whole_file() {
 #[test]
 fn hf_home_is_laid_out_as_the_hub_does_and_offline_asks_no_server() {
     let (home, (endpoint, server)) = (tempdir().unwrap(), listen(&[WHOLE]));
-    let online = [("HF_HOME", home.path().to_str().unwrap()), ("HF_ENDPOINT", &endpoint), ("HF_TOKEN", "secret")];
+    let online = [
+        ("HF_HOME", home.path().to_str().unwrap()),
+        ("HF_ENDPOINT", &endpoint),
+        ("HF_TOKEN", "secret"),
+    ];
     let offline = hub(&[&online[..], &[("HF_HUB_OFFLINE", "1")]].concat());
     assert_fails(fetch(&offline), "HF_HUB_OFFLINE is set");
     let path = fetch(&hub(&online)).unwrap();
     assert_eq!(path, home.path().join("hub/models--owner--model/snapshots/v1/weights"));
     assert_eq!(fetch(&offline).unwrap(), path);
-    assert!(server.join().unwrap()[0].iter().any(|line| line.eq_ignore_ascii_case("authorization: Bearer secret")));
+    assert!(
+        server.join().unwrap()[0]
+            .iter()
+            .any(|line| line.eq_ignore_ascii_case("authorization: Bearer secret"))
+    );
 }
 
 #[test]
@@ -135,9 +145,13 @@ fn the_proxy_of_the_scheme_is_used_but_for_its_exceptions() {
     let (cache, (endpoint, server)) = (tempdir().unwrap(), listen(&[WHOLE]));
     let (proxy, asked) = listen(&["502 Bad Gateway\r\nContent-Length: 0\r\n\r\n"]);
     let cache = ("HF_HOME", cache.path().to_str().unwrap());
-    let variables = [cache, ("HF_ENDPOINT", &endpoint), ("HTTP_PROXY", &proxy), ("ALL_PROXY", &endpoint)];
+    let variables =
+        [cache, ("HF_ENDPOINT", &endpoint), ("HTTP_PROXY", &proxy), ("ALL_PROXY", &endpoint)];
     assert_fails(fetch(&hub(&variables)), "502");
-    assert!(asked.join().unwrap()[0][0].contains(endpoint.trim_start_matches("http://").trim_end_matches('/')));
+    assert!(
+        asked.join().unwrap()[0][0]
+            .contains(endpoint.trim_start_matches("http://").trim_end_matches('/'))
+    );
     fetch(&hub(&[&variables[..], &[("NO_PROXY", "localhost, 127.0.0.1")]].concat())).unwrap();
     assert!(server.join().unwrap()[0][0].starts_with("GET /owner"));
 }

@@ -11,10 +11,13 @@ use crate::{assert_fails, png, write, xml};
 fn folder(names: &str) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     for word in names.split_whitespace() {
-        let (name, own) = word.split_once('=').map_or((word, None), |(name, own)| (name, Some(own)));
+        let (name, own) =
+            word.split_once('=').map_or((word, None), |(name, own)| (name, Some(own)));
         let contents = match (name.rsplit('.').next().unwrap(), own) {
             ("json", Some(photos)) => {
-                let images = (0..).zip(photos.split('|')).map(|(id, name)| serde_json::json!({ "id": id, "file_name": name }));
+                let images = (0..)
+                    .zip(photos.split('|'))
+                    .map(|(id, name)| serde_json::json!({ "id": id, "file_name": name }));
                 serde_json::json!({ "images": Vec::from_iter(images), "categories": [], "annotations": [] }).to_string().into()
             }
             (_, Some(own)) => own.replace('|', "\n").replace('~', " ").into(),
@@ -32,7 +35,11 @@ fn folder(names: &str) -> TempDir {
 fn splits(path: &Path, options: DataOptions) -> String {
     let dataset = Dataset::open_with(path, &options).unwrap();
     let split = |(name, _)| {
-        let stems = dataset.split(name).unwrap().into_iter().map(|sample| sample.path().file_stem().unwrap().to_str().unwrap());
+        let stems = dataset
+            .split(name)
+            .unwrap()
+            .into_iter()
+            .map(|sample| sample.path().file_stem().unwrap().to_str().unwrap());
         format!("{name}: {}", Vec::from_iter(stems).join(" "))
     };
     let odd = oddities(&dataset).into_iter().map(|(kind, count)| format!("{count} {kind}"));
@@ -59,7 +66,7 @@ fn each_tools_layout_is_read() {
             "Roboflow's YOLO",
             "data.yaml=train:~../train/images|val:~../valid/images|test:~../test/images|names:~[cat] README.roboflow.txt=Hello \
              train/images/a.jpg train/labels/a.txt valid/images/a.jpg valid/labels/a.txt=",
-            "train: a, val: a",
+            "train: a, val: a, 1 split-missing",
         ),
         (
             "ultralytics",
@@ -100,11 +107,15 @@ fn each_tools_layout_is_read() {
             "annotations/instances_Train.json=a.jpg|b.jpg annotations/instances_Validation.json=b.jpg images/a.jpg images/b.jpg",
             "train: a, val: b, 1 labelled-twice",
         ),
-        ("Label Studio's COCO", "result.json=../../label-studio/upload/1/a.jpg images/a.jpg", "all: a"),
+        (
+            "Label Studio's COCO",
+            "result.json=../../label-studio/upload/1/a.jpg images/a.jpg",
+            "all: a",
+        ),
         (
             "labelImg, with a run inside",
-            "a.jpg a.png a.xml b.webp b.xml c.heic __MACOSX/a.jpg run/checkpoint.safetensors run/x.png a.detections.png",
-            "all: a b, 1 other-photo-format, 1 same-name",
+            "a.jpg a.png a.xml b.webp b.xml c.heic __MACOSX/a.jpg run/checkpoint.safetensors run/loss.png run/a.detections.png",
+            "all: a b, 1 other-photo-format, 1 same-photo-name",
         ),
         (
             "frames of several videos",
@@ -116,6 +127,62 @@ fn each_tools_layout_is_read() {
         let folder = folder(names);
         assert_eq!(splits(folder.path(), DataOptions::new()), expected, "{tool}");
     }
+}
+
+#[test]
+fn no_label_strays_to_another_photo_and_no_photo_to_another_split() {
+    for (names, expected) in [
+        (
+            "my~test.v1/train/a.jpg my~test.v1/train/a.xml my~test.v1/valid/b.jpg my~test.v1/valid/b.xml",
+            "train: a, val: b",
+        ),
+        ("training/images/val/a.jpg training/labels/val/a.xml", "val: a"),
+        ("blood~test/a.jpg blood~test/a.xml", "all: a"),
+        (
+            "images/day/a.jpg images/night/b.jpg labels/night/a.xml labels/night/b.xml",
+            "all: b, 1 labels-without-photo, 1 photo-left-out",
+        ),
+        ("images/a.jpg backup/a.xml=damaged labels/a.xml", "all: a, 1 labelled-twice"),
+        (
+            "all.json=one/a.jpg|one/b.jpg one/a.jpg two/b.jpg",
+            "all: a, 1 labels-without-photo, 1 photo-left-out",
+        ),
+        (
+            "x_val.json=a.jpg|b.jpg x_train.json=b.jpg val/a.jpg train/b.jpg",
+            "train: b, val: a, 1 labels-without-photo",
+        ),
+        (
+            "a.jpg a.xml b.jpg b.xml test.jpg test.txt=b",
+            "train: a test, test: b, 1 photo-without-labels",
+        ),
+        (
+            "c.jpg c.xml v1.0.jpg v1.0.xml v1.0~b.jpg v1.0~b.xml val.txt=c~3|v1.0~b",
+            "train: c v1.0, val: v1.0 b, 1 listed-but-missing",
+        ),
+        ("a.jpg a.xml b.jpg b.xml train.txt=b|a", "train: b a"),
+        (
+            "mask/a.png mask/a.xml bare/a.png bare/a.xml p.jpg p.xml p_mask.jpg p_mask.xml",
+            "all: p p_mask a a",
+        ),
+        (
+            "train/a.jpg train/a.xml val/b.jpg val/b.txt=A~caption.",
+            "train: a, 1 file-passed-over, 1 photo-left-out",
+        ),
+    ] {
+        assert_eq!(splits(folder(names).path(), DataOptions::new()), expected, "{names}");
+    }
+    let two = folder(
+        "cats/data.yaml=names:~[cat] cats/a.jpg cats/a.txt dogs/data.yaml=names:~[dog] dogs/b.jpg dogs/b.txt",
+    );
+    assert_fails(Dataset::open(two.path()), &["two data sets", "cats", "dogs"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_photo_with_two_links_counts_once() {
+    let folder = folder("train/a.jpg train/a.xml");
+    std::os::unix::fs::symlink("train", folder.path().join("val")).unwrap();
+    assert_eq!(splits(folder.path(), DataOptions::new()), "train: a, 1 linked-twice");
 }
 
 #[test]
@@ -132,14 +199,19 @@ fn a_yaml_or_a_json_file_may_stand_for_the_folder() {
 #[test]
 fn a_split_of_any_name_is_kept_out_of_train() {
     let lists = folder("a.jpg a.xml b.jpg b.xml train.txt=a|b mine.txt=b");
-    assert_eq!(splits(lists.path(), DataOptions::new().split("mine")), "train: a, mine: b, 1 in-two-splits");
+    assert_eq!(
+        splits(lists.path(), DataOptions::new().split("mine")),
+        "train: a, mine: b, 1 in-two-splits"
+    );
     let folders = folder("train/a.jpg train/a.xml dev/b.jpg dev/b.xml");
     assert_eq!(splits(folders.path(), DataOptions::new().split("dev")), "train: a, dev: b");
 }
 
 #[test]
 fn what_is_no_data_set_says_why() {
-    let folder = folder("photos/a.jpg photos/a.txt=A~caption. broken/a.jpg=text broken/a.xml set.zip notes/x.txt");
+    let folder = folder(
+        "photos/a.jpg photos/a.txt=A~caption. broken/a.jpg=text broken/a.xml set.zip notes/x.txt",
+    );
     for (name, words) in [
         ("photos", "1 photos, but no labels"),
         ("broken", "a.jpg: it is neither a JPEG"),
@@ -154,10 +226,16 @@ fn what_is_no_data_set_says_why() {
 #[test]
 fn fractions_are_of_the_photo_once_it_is_upright() {
     let (folder, mut jpeg) = (folder("a.txt classes.txt=cat"), Vec::new());
-    image::RgbImage::new(60, 40).write_to(&mut std::io::Cursor::new(&mut jpeg), image::ImageFormat::Jpeg).unwrap();
-    let exif = b"\xff\xe1\0\x22Exif\0\0MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
+    image::RgbImage::new(60, 40)
+        .write_to(&mut std::io::Cursor::new(&mut jpeg), image::ImageFormat::Jpeg)
+        .unwrap();
+    let exif =
+        b"\xff\xe1\0\x22Exif\0\0MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
     write(folder.path(), "a.jpg", [&jpeg[..2], exif, &jpeg[2..]].concat());
     let dataset = Dataset::open(folder.path()).unwrap();
     let sample = &dataset.samples()[0];
-    assert_eq!((sample.photo().unwrap().size(), sample.annotations()[0].bounds()), ([60, 40], [16.0, 24.0, 24.0, 36.0]));
+    assert_eq!(
+        (sample.photo().unwrap().size(), sample.annotations()[0].bounds()),
+        ([60, 40], [16.0, 24.0, 24.0, 36.0])
+    );
 }

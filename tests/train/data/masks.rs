@@ -29,47 +29,119 @@ fn names(mask: &[u8], legend: Option<(&str, &str)>) -> inbounds::Result<[String;
 
 #[test]
 fn colour_maps_and_lists_name_the_classes() {
-    let cvat = ("labelmap.txt", "# label:color_rgb:parts:actions\r\nbackground:0,0,0::\r\n7:51,221,255::\r\nred cell:250,50,83::\r\n");
+    let cvat = (
+        "labelmap.txt",
+        "# label:color_rgb:parts:actions\r\nbackground:0,0,0::\r\n7:51,221,255::\r\nred cell:250,50,83::\r\n",
+    );
     let (coloured, plain) = (stripes(&[BLACK, PINK, SKY]), greys(&[0, 2, 1]));
     for (mask, legend) in [
         (&coloured, cvat),
         (&plain, cvat),
-        (&coloured, ("class_dict.csv", "name,r,g,b\nred cell,250,50,83\nbackground, 0, 0, 0\n7,51,221,255")),
+        (
+            &coloured,
+            ("class_dict.csv", "name,r,g,b\nred cell,250,50,83\nbackground, 0, 0, 0\n7,51,221,255"),
+        ),
         (&coloured, ("label_colors.txt", "0 0 0 background\n250 50 83 red cell\n51 221 255 7")),
         (&plain, ("_classes.csv", "\u{feff}Pixel Value, Class\n0, background\n2, red cell\n1, 7")),
+        (&coloured, ("label_colors.txt", "0 0 0\tbackground\n250 50 83\tred cell\n51 221 255\t7")),
+        (&plain, ("classes.csv", "name\n7\nred cell")),
+        (&plain, ("classes.txt", "0: background\n2: red cell\n1: 7 cells")),
         (&plain, ("class_names.txt", "__ignore__\nbackground\n7\nred cell\n")),
     ] {
-        assert_eq!(names(mask, Some(legend)).unwrap(), ["background", "red cell", "7"], "{legend:?}");
+        assert_eq!(
+            names(mask, Some(legend)).unwrap().map(|name| name.replace(" cells", "")),
+            ["background", "red cell", "7"],
+            "{legend:?}"
+        );
     }
-    assert_fails(names(&stripes(&[BLACK, PINK, [9, 99, 9]]), Some(cvat)), &["a_mask.png", "x 40, y 0", "[9, 99, 9]", "colour map"]);
+    assert_fails(
+        names(&stripes(&[BLACK, PINK, [9, 99, 9]]), Some(cvat)),
+        &["a_mask.png", "x 40, y 0", "[9, 99, 9]", "colour map"],
+    );
 }
 
 #[test]
 fn with_no_list_values_or_colours_are_the_classes() {
-    assert_eq!(names(&stripes(&[BLACK, PINK, SKY]), None).unwrap(), ["#000000", "#fa3253", "#33ddff"]);
+    assert_eq!(
+        names(&stripes(&[BLACK, PINK, SKY]), None).unwrap(),
+        ["#000000", "#fa3253", "#33ddff"]
+    );
     assert_eq!(names(&greys(&[0, 38, 255]), None).unwrap(), ["0", "38", "ignored"]);
     assert_eq!(names(&greys(&[0, 0, 255]), None).unwrap(), ["0", "0", "255"]);
     let soft = [[0, 20, 50, 90, 120, 150, 170, 190, 240, 0], [255; 10]].concat();
     assert_fails(names(&greys(&soft), None), &["soft edges", "threshold"]);
-    assert_fails(names(&png_of([60, 40], |x, y| [x as u8, y as u8, 200]), None), &["a_mask.png", "no smoothing"]);
-    assert_fails(names(&png_of([40, 60], |_, _| BLACK), None), &["a_mask.png", "40x60", "a.jpg is 60x40", "EXIF"]);
+    assert_fails(
+        names(&png_of([60, 40], |x, y| [x as u8, y as u8, 200]), None),
+        &["a_mask.png", "no smoothing"],
+    );
+    assert_fails(
+        names(&png_of([40, 60], |_, _| BLACK), None),
+        &["a_mask.png", "40x60", "a.jpg is 60x40", "EXIF"],
+    );
+}
+
+#[test]
+fn one_colour_is_one_class_in_every_mask() {
+    let (first, second) = (greys(&[0, 128]), greys(&[0, 128, 3]));
+    let dataset = open(
+        &[("a.jpg", b""), ("b.jpg", b""), ("masks/a.png", &first), ("masks/b.png", &second)],
+        DataOptions::new(),
+    )
+    .unwrap();
+    assert_eq!(Vec::from_iter(dataset.classes().iter().map(|class| class.count)), [2, 1, 2]);
 }
 
 #[test]
 fn masks_lie_in_a_folder_of_their_own_or_have_a_suffix() {
     let mask = greys(&[0, 1]);
     for (photos, masks, others) in [
-        (["JPEGImages/a.jpg", "JPEGImages/b.jpg"], ["SegmentationClass/a.png", "SegmentationClass/c.png"], &["SegmentationObject/a.png"][..]),
-        (["train/images/a.png", "train/images/b.png"], ["train/masks/a.png", "train/masks/c.png"], &[]),
-        (["img_dir/train/a.png", "img_dir/train/b.png"], ["ann_dir/train/a.png", "ann_dir/val/b.png"], &[]),
-        (["train_images/a.jpg", "train_images/b.jpg"], ["train_masks/a_mask.png", "train_masks/c_mask.png"], &[]),
-        (["face_masks/a.png", "face_masks/b.png"], ["face_masks/a-label.png", "face_masks/c-label.png"], &[]),
+        (
+            ["JPEGImages/a.jpg", "JPEGImages/b.jpg"],
+            ["SegmentationClass/a.png", "SegmentationClass/c.png"],
+            &["SegmentationObject/a.png"][..],
+        ),
+        (
+            ["train/images/a.png", "train/images/b.png"],
+            ["train/masks/a.png", "train/masks/c.png"],
+            &[],
+        ),
+        (
+            ["img_dir/train/a.png", "img_dir/train/b.png"],
+            ["ann_dir/train/a.png", "ann_dir/val/b.png"],
+            &[],
+        ),
+        (
+            ["train_images/a.jpg", "train_images/b.jpg"],
+            ["train_masks/a_mask.png", "train_masks/c_mask.png"],
+            &[],
+        ),
+        (
+            ["seg/images/x/a.png", "seg/images/x/b.png"],
+            ["seg/masks/x/a.png", "seg/masks/x/c.png"],
+            &[],
+        ),
+        (["train/a.png", "train/b.png"], ["trainannot/a_L.png", "trainannot/c_L.png"], &[]),
+        (
+            ["face_masks/a.png", "face_masks/b.png"],
+            ["face_masks/a-label.png", "face_masks/c-label.png"],
+            &[],
+        ),
     ] {
-        let files = photos.iter().chain(others).map(|name| (*name, &b""[..])).chain(masks.map(|name| (name, &mask[..])));
+        let files = photos
+            .iter()
+            .chain(others)
+            .map(|name| (*name, &b""[..]))
+            .chain(masks.map(|name| (name, &mask[..])));
         let dataset = open(&Vec::from_iter(files), DataOptions::new()).unwrap();
-        assert!(dataset.samples().len() == 1 && dataset.samples()[0].path().ends_with(photos[0]), "{photos:?}");
+        assert!(
+            dataset.samples().len() == 1 && dataset.samples()[0].path().ends_with(photos[0]),
+            "{photos:?}"
+        );
         let odd = oddities(&dataset);
-        assert!(odd.contains(&("labels-without-photo", 1)) && odd.contains(&("photo-left-out", 1)), "{photos:?}: {odd:?}");
+        assert!(
+            odd.contains(&("labels-without-photo", 1)) && odd.contains(&("photo-left-out", 1)),
+            "{photos:?}: {odd:?}"
+        );
     }
 }
 
@@ -77,7 +149,11 @@ fn masks_lie_in_a_folder_of_their_own_or_have_a_suffix() {
 fn in_a_rough_mask_white_is_unknown_only_beside_two_labels() {
     let folder = tempfile::tempdir().unwrap();
     let classes = |labels: &[u8], keep_255| {
-        write(folder.path(), "rough.png", png_of([labels.len() as u32, 1], |x, _| [labels[x as usize]; 3]));
+        write(
+            folder.path(),
+            "rough.png",
+            png_of([labels.len() as u32, 1], |x, _| [labels[x as usize]; 3]),
+        );
         RoughMaskFile::open(folder.path().join("rough.png"), keep_255).unwrap().classes().to_vec()
     };
     assert_eq!(classes(&[255, 0], false), [1, 0]);

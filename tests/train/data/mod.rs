@@ -25,7 +25,8 @@ fn open(files: &[(&str, &[u8])], options: DataOptions) -> inbounds::Result<Datas
 
 /// Each kind and its count, sorted.
 fn oddities(dataset: &Dataset) -> Vec<(&str, usize)> {
-    let mut all = Vec::from_iter(dataset.oddities().iter().map(|oddity| (oddity.kind, oddity.count)));
+    let mut all =
+        Vec::from_iter(dataset.oddities().iter().map(|oddity| (oddity.kind, oddity.count)));
     all.sort();
     all
 }

@@ -11,9 +11,13 @@ fn noise(size: [usize; 2]) -> Photo {
 #[test]
 fn the_smallest_face_fills_its_photo_and_smaller_photos_have_none() {
     let mtcnn = Mtcnn::open(&GPU, weights(0.0).path()).unwrap();
-    let [one, thin, dot] = [[20, 20], [300, 19], [1, 1]].map(|size| mtcnn.detect(&noise(size)).unwrap());
+    let [one, thin, dot] =
+        [[20, 20], [300, 19], [1, 1]].map(|size| mtcnn.detect(&noise(size)).unwrap());
     assert_eq!((one.len(), thin.len(), dot.len()), (1, 0, 0));
-    assert!(one[0].corners == [1.0, 1.0, 20.0, 20.0] && (one[0].score - 0.880797).abs() < 1e-6, "{one:?}");
+    assert!(
+        one[0].corners == [1.0, 1.0, 20.0, 20.0] && (one[0].score - 0.880797).abs() < 1e-6,
+        "{one:?}"
+    );
     let landmarks = one[0].landmarks.map(|point| point.map(|at| (at * 100.0).round() / 100.0));
     assert_eq!(landmarks, [[0.0, 10.0], [2.0, 12.0], [4.0, 14.0], [6.0, 16.0], [8.0, 18.0]]);
     let drawn = Face::draw(&one, &noise([20, 20])).unwrap();
@@ -26,7 +30,10 @@ fn threads_change_nothing() {
     let photos = [61, 20, 47, 33, 24, 38].map(|width| noise([30, width]));
     let alone = photos.each_ref().map(|photo| mtcnn.detect(photo).unwrap());
     let together = std::thread::scope(|scope| {
-        photos.each_ref().map(|photo| scope.spawn(move || mtcnn.detect(photo).unwrap())).map(|own| own.join().unwrap())
+        photos
+            .each_ref()
+            .map(|photo| scope.spawn(move || mtcnn.detect(photo).unwrap()))
+            .map(|own| own.join().unwrap())
     });
     assert!(alone == together && alone.iter().all(|faces| !faces.is_empty()));
 }

@@ -9,9 +9,9 @@ use std::sync::LazyLock;
 use prost::Message;
 use tempfile::TempDir;
 
-use crate::Gpu;
 use super::caffe::{Blob, Layer, Model, Shape};
 use super::networks::{Design, O_NET, P_NET, R_NET, Step};
+use crate::Gpu;
 
 static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::new().unwrap());
 
