@@ -135,7 +135,7 @@ pub fn implied(
     let usual = || {
         own.as_deref().and_then(in_name).or_else(|| paths().find_map(|path| files.split_of(path)))
     };
-    unusual.or(usual).map(String::from)
+    unusual.or_else(usual).map(String::from)
 }
 
 /// Puts each sample into its splits, so that `train` shares none with another. Each comes with its

@@ -179,6 +179,8 @@ fn row(line: &str) -> (String, Vec<u32>) {
         return (line.into(), Vec::new());
     }
     let name = match words[..] {
+        // A number for a name comes before a colour in a table, and otherwise last.
+        [] if is_table && numbers.len() == 4 => numbers.remove(0).clone(),
         [] if numbers.len() % 2 == 0 => numbers.pop().cloned().unwrap_or_default(),
         _ => Vec::from_iter(words.into_iter().map(String::as_str)).join(" "),
     };

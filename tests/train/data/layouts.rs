@@ -192,7 +192,7 @@ fn a_yaml_or_a_json_file_may_stand_for_the_folder() {
          sets/x/images/b/2.jpg sets/x/labels/b/2.txt sets/x/annotations/all.json=2.jpg sets/y/3.jpg",
     );
     let read = |name| splits(&folder.path().join(name), DataOptions::new());
-    assert_eq!(read("configs/set.yaml"), "train: 1, val: 2, 1 file-passed-over");
+    assert_eq!(read("configs/set.yaml"), "train: 1, val: 2");
     assert_eq!(read("sets/x/annotations/all.json"), "all: 2, 1 photo-left-out");
 }
 

@@ -1,7 +1,7 @@
 use inbounds::data::{DataOptions, Dataset, RoughMaskFile};
 
 use super::{folder, oddities, open};
-use crate::{assert_fails, png_of, write};
+use crate::{assert_fails, png_of};
 
 const BLACK: [u8; 3] = [0; 3];
 const PINK: [u8; 3] = [250, 50, 83];
@@ -149,11 +149,8 @@ fn masks_lie_in_a_folder_of_their_own_or_have_a_suffix() {
 fn in_a_rough_mask_white_is_unknown_only_beside_two_labels() {
     let folder = tempfile::tempdir().unwrap();
     let classes = |labels: &[u8], keep_255| {
-        write(
-            folder.path(),
-            "rough.png",
-            png_of([labels.len() as u32, 1], |x, _| [labels[x as usize]; 3]),
-        );
+        let mask = image::GrayImage::from_raw(labels.len() as u32, 1, labels.into()).unwrap();
+        mask.save(folder.path().join("rough.png")).unwrap();
         RoughMaskFile::open(folder.path().join("rough.png"), keep_255).unwrap().classes().to_vec()
     };
     assert_eq!(classes(&[255, 0], false), [1, 0]);
