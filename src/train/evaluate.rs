@@ -67,7 +67,7 @@ impl EvalOptions {
 /// Scores a detector or a segmenter, from a checkpoint or from ONNX. `on_event` hears how it goes.
 ///
 /// Classes are matched by name. Where the model or the data set has none they go by number, and a
-/// note says how.
+/// note says how. A data set with no numbers either is an error.
 pub fn evaluate(
     model: &Predictor,
     options: &EvalOptions,

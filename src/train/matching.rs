@@ -42,6 +42,13 @@ impl Matching {
                 "the model's classes, such as {own:?}, are none of the data set's, such as {others:?}"
             )));
         }
+        if dataset.classes.len() > 1 && dataset.classes.iter().all(|class| class.id.is_none()) {
+            return Err(bad_option(format!(
+                "the model has no names for its classes, and {} has no numbers for them; give \
+                 `--names` or `PredictorOptions::names`, from label 0",
+                dataset.format
+            )));
+        }
         Ok(Self { classes: by_number(count, form, dataset), is_guess: true })
     }
 

@@ -105,7 +105,18 @@ fn eval_takes_onnx_with_or_without_names() {
     write(root, "model.onnx", graph.model());
     write(root, "set/a.png", png(60, 40));
     write(root, "set/a.xml", xml(&[("cat", [0, 0, 20, 20]), ("dog", [30, 0, 50, 20])]));
-    let [line, notes] = inbounds(root, "eval model.onnx set --json", 0);
+    assert!(
+        inbounds(root, "eval model.onnx set", 1)[1]
+            .contains("voc has no numbers for them; give `--names`")
+    );
+    write(root, "yolo/a.png", png(60, 40));
+    write(
+        root,
+        "yolo/a.txt",
+        "0 0.166666666667 0.25 0.333333333333 0.5\n1 0.666666666667 0.25 0.333333333333 0.5",
+    );
+    write(root, "yolo/classes.txt", "cat\ndog");
+    let [line, notes] = inbounds(root, "eval model.onnx yolo --json", 0);
     let line: Value = line.parse().unwrap();
     // The dog is found second, with an IoU of 0.825, which passes seven of the ten thresholds.
     assert!(
@@ -118,6 +129,6 @@ fn eval_takes_onnx_with_or_without_names() {
         inbounds(root, "eval model.onnx set --names names", 0)[0].ends_with("mAP@0.5 0.0000\n")
     );
     assert!(
-        inbounds(root, "eval model.onnx set --min-score 0.5", 0)[0].ends_with("mAP@0.5 0.5000\n")
+        inbounds(root, "eval model.onnx yolo --min-score 0.5", 0)[0].ends_with("mAP@0.5 0.5000\n")
     );
 }

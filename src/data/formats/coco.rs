@@ -34,6 +34,7 @@ struct File<S> {
 #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[serde(untagged, expecting = "an id must be a whole number or a text")]
 enum Id {
+    #[serde(deserialize_with = "whole")]
     Number(i64),
     Text(Box<str>),
 }
@@ -87,6 +88,16 @@ enum Segmentation {
     Polygon(Vec<f64>),
     Counts { counts: Vec<u32>, size: [u32; 2] },
     Code { counts: String, size: [u32; 2] },
+}
+
+/// pandas writes 1 as `1.0`.
+fn whole<'a, D: serde::Deserializer<'a>>(from: D) -> Result<i64, D::Error> {
+    let number = serde_json::Number::deserialize(from)?;
+    let of_float = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 1e15);
+    number
+        .as_i64()
+        .or(of_float.map(|float| float as i64))
+        .ok_or_else(|| serde::de::Error::custom("no whole number"))
 }
 
 impl std::fmt::Display for Id {

@@ -1,12 +1,12 @@
 //! LabelMe's JSON file for each photo.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Entry, Label, Shape, class_name};
 use crate::data::outline::{self, Point, turn};
-use crate::data::text::LARGEST_COORDINATE;
+use crate::data::text::{self, LARGEST_COORDINATE};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -45,7 +45,8 @@ fn label(Drawn { label, points, shape_type, difficult }: Drawn) -> Result<Label>
         "a point is past 10⁷"
     );
     let class = class_name(&label)?;
-    let label = match (shape_type.as_deref().unwrap_or("polygon"), &points[..]) {
+    let kind = shape_type.map_or("polygon".into(), |kind| kind.trim().to_lowercase());
+    let label = match (kind.as_str(), &points[..]) {
         // It keeps the corners in the order in which they were drawn, so that is no oddity.
         ("rectangle" | "mask", _) => Label::of_box(class, outline::hull(&points)),
         ("circle", &[[x, y], [u, v]]) => {
@@ -55,8 +56,14 @@ fn label(Drawn { label, points, shape_type, difficult }: Drawn) -> Result<Label>
         }
         ("rotation" | "oriented_rectangle", _) => Label::of_points(class, Shape::Oriented, points),
         ("polygon", [_, _, _, ..]) => Label::of_points(class, Shape::Polygon, points),
-        // Points and lines have no area.
-        _ => Label::of_box(class, [0.0; 4]),
+        ("polygon" | "point" | "points" | "line" | "linestrip", _) => {
+            Label::of_box(class, [0.0; 4])
+        }
+        _ => bail!(
+            "{:?} with {} points is no shape that is read",
+            text::excerpt(&kind),
+            points.len()
+        ),
     };
     Ok(Label { is_difficult: difficult == Some(true), ..label })
 }

@@ -148,9 +148,14 @@ impl Legend {
 
 /// A line's name and its numbers.
 fn row(line: &str) -> (String, Vec<u32>) {
-    let fields = |text: &'_ str, at: &[char]| {
-        Vec::from_iter(text.split(at).map(|field| field.trim().trim_matches('"').to_owned()))
+    let field = |text: &str| {
+        let text = text.trim().trim_matches('"');
+        text.strip_suffix(".0")
+            .filter(|whole| whole.parse::<u32>().is_ok())
+            .unwrap_or(text)
+            .to_owned()
     };
+    let fields = |text: &str, at: &[char]| Vec::from_iter(text.split(at).map(field));
     // CVAT's `name:red,green,blue:parts:actions`, whose name may be a number.
     if let [name, colour, ..] = &fields(line, &[':'])[..]
         && let Ok(numbers) = fields(colour, &[','])

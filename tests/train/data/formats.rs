@@ -6,7 +6,7 @@ use crate::{assert_fails, xml};
 const COCO: &str = r#"{"images": [{"id": 9, "file_name": "images\\a.png", "width": 60, "height": 40}],
     "categories": [{"id": 0, "name": "things"}, {"id": 5, "name": "café"}, {"id": 7, "name": "no"}],
     "annotations": [
-        {"image_id": 9, "category_id": 5, "bbox": [6, 4, 24, 16], "segmentation": [[6, 4, 30, 4, 6, 20]]},
+        {"image_id": 9.0, "category_id": 5, "bbox": [6, 4, 24, 16], "segmentation": [[6, 4, 30, 4, 6, 20]]},
         {"image_id": 9, "category_id": 7, "bbox": [30.0, 20, 15, 10], "iscrowd": false, "segmentation": []}]}"#;
 const LABELME: &str = r#"{"version": "5", "imageData": null, "shapes": [
     {"label": "café", "points": [[30, 20], [6, 4]], "shape_type": "rectangle"},
@@ -265,6 +265,7 @@ fn damage_is_named_with_its_file_and_place() {
         ("a.txt", "0 .5 .5 .1 .1 .5 .5 2 .4 .4 1", "seems to have keypoints"),
         ("a.txt", "0 30 20 10 10", "seems to be in pixels"),
         ("a.txt", "0 .5 .5 .1 .1\n-1 .5 .5 .1 .1", "line 2"),
+        ("a.json", &LABELME.replace("polygon", "cuboid"), "shape 2: \"cuboid\""),
         ("a.json", &LABELME[..90], "a.json: EOF"),
         ("all.json", &COCO[..200], "all.json: EOF"),
         ("all.json", &COCO.replace("y_id\": 7", "y_id\": 8"), "annotation 2 has the category 8"),

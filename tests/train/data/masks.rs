@@ -39,7 +39,10 @@ fn colour_maps_and_lists_name_the_classes() {
         (&plain, cvat),
         (
             &coloured,
-            ("class_dict.csv", "name,r,g,b\nred cell,250,50,83\nbackground, 0, 0, 0\n7,51,221,255"),
+            (
+                "class_dict.csv",
+                "name,r,g,b\nred cell,250.0,50,83\nbackground, 0, 0, 0\n7,51,221,255",
+            ),
         ),
         (&coloured, ("label_colors.txt", "0 0 0 background\n250 50 83 red cell\n51 221 255 7")),
         (&plain, ("_classes.csv", "\u{feff}Pixel Value, Class\n0, background\n2, red cell\n1, 7")),
