@@ -37,7 +37,9 @@ def load(path: Path) -> tuple[detection.FasterRCNN, list[str]]:
     }
     labels = len(description["classes"]) + 1
     if description["trunk"] == "resnet50":
-        model = detection.fasterrcnn_resnet50_fpn(weights_backbone=None, num_classes=labels, **sizes)
+        model = detection.fasterrcnn_resnet50_fpn(
+            weights_backbone=None, num_classes=labels, **sizes
+        )
     else:
         trunk = torchvision.models.get_model(description["trunk"], norm_layer=FrozenBatchNorm2d)
         stages = {f"layer{index + 1}": str(index) for index in range(4)}
@@ -67,7 +69,8 @@ def export(model: detection.FasterRCNN, classes: list[str], path: Path) -> None:
         str(path),
         input_names=["image"],
         output_names=outputs,
-        dynamic_axes={"image": {1: "height", 2: "width"}} | {name: {0: "found"} for name in outputs},
+        dynamic_axes={"image": {1: "height", 2: "width"}}
+        | {name: {0: "found"} for name in outputs},
         opset_version=17,
         dynamo=False,
     )

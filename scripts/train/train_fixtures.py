@@ -31,7 +31,9 @@ def coco() -> dict[str, Any]:
     found: list[list[float]] = []
     for image in ids[1:]:
         for _ in range(rng.randrange(12)):
-            width, height = (rng.choice([0, 12, 24, 32, 32, 50, 80, 96, 96, 130, 170]) for _ in "wh")
+            width, height = (
+                rng.choice([0, 12, 24, 32, 32, 50, 80, 96, 96, 130, 170]) for _ in "wh"
+            )
             box = [rng.randrange(130), rng.randrange(130), width, height]
             category, is_crowd = rng.choice(categories[:3]), rng.random() < 0.15
             area = width * height * rng.choice([1, 0.7])
@@ -60,12 +62,14 @@ def coco() -> dict[str, Any]:
 
 
 def torchvision() -> dict[str, Any]:
-    """Each weight repeats one list of values, from a start of its own, so a test can make it too."""
-    model = fasterrcnn_resnet50_fpn(weights_backbone=None, num_classes=4, min_size=SIDE, max_size=SIDE)
+    """Each weight repeats one list of values from a start of its own, so a test can make it."""
+    model = fasterrcnn_resnet50_fpn(
+        weights_backbone=None, num_classes=4, min_size=SIDE, max_size=SIDE
+    )
     squares = np.arange(10_007, dtype=np.int64) ** 2
     pool = (squares * 7919 % 10_007 / 5003 - 1).astype(np.float32)
     gains = {"bbox_pred": 0.4, "cls_score": 4.0, "conv3": 0.7}
-    tensors = {}
+    tensors: dict[str, Any] = {}
     for name, tensor in sorted(model.state_dict().items()):
         if name.endswith("num_batches_tracked"):
             continue

@@ -54,25 +54,21 @@ pub fn for_training<'a>(
     if training.len() == 1 || is_by_order && dataset.split("test").is_some() {
         return (training.clone(), ("train".into(), training.into_iter().step_by(5).collect()));
     }
-    let hashes = Vec::from_iter(training.iter().map(|sample| name_hash(sample)));
-    let mut is_held = Vec::from_iter(
-        (0..)
-            .zip(&hashes)
-            .map(|(index, &hash)| if is_by_order { index % 5 == 0 } else { hash < u64::MAX / 5 }),
-    );
-    // A handful of photos may all fall on one side.
-    if !is_held.contains(&true) || !is_held.contains(&false) {
-        let least = (0..hashes.len()).min_by_key(|&index| hashes[index]);
-        is_held = (0..hashes.len()).map(|index| Some(index) == least).collect();
-    }
-    let part = |wanted: bool| {
-        training
-            .iter()
-            .zip(&is_held)
-            .filter(move |(_, own)| **own == wanted)
-            .map(|(&sample, _)| sample)
+    let mut ranked = Vec::from_iter(training.iter().map(|sample| name_hash(sample)).zip(0..));
+    ranked.sort_unstable();
+    // Of a handful of photos, none or most may fall below the line.
+    let below = ranked.partition_point(|&(hash, _)| hash < u64::MAX / 5);
+    let held: BTreeSet<usize> = match is_by_order {
+        true => (0..training.len()).step_by(5).collect(),
+        false => {
+            ranked.iter().take(below.min(training.len() / 3).max(1)).map(|own| own.1).collect()
+        }
     };
-    (part(false).collect(), ("held-out".into(), part(true).collect()))
+    let part = |is_held: bool| {
+        let places = (0..training.len()).filter(|index| held.contains(index) == is_held);
+        Vec::from_iter(places.map(|index| training[index]))
+    };
+    (part(false), ("held-out".into(), part(true)))
 }
 
 fn is_held_by_order(entries: Option<&Entries>) -> bool {

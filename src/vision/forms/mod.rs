@@ -10,6 +10,7 @@ mod sample;
 mod yolo;
 
 pub(super) use self::image::Image;
+#[cfg(feature = "train")]
 pub(super) use self::maps::classify;
 pub(super) use self::sample::Sampler;
 use super::input::unsupported;

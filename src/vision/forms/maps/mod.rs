@@ -2,6 +2,7 @@
 
 mod decode;
 
+#[cfg(feature = "train")]
 pub use decode::classify;
 
 use super::image::extremes;
