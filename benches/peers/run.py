@@ -36,7 +36,7 @@ def parse() -> argparse.Namespace:
     home = install.ROOT / "target" / "peers"
     add("--out", type=Path, default=home / "results", help="default: target/peers/results")
     add("--venv", type=Path, default=home / "venv", help="default: target/peers/venv")
-    add("--worker", type=Path, help="a build of benches/worker/main.rs, to use instead of building one")
+    add("--worker", type=Path, help="a build of benches/worker, to use instead of building one")
     add("--no-install", action="store_true", help="use this Python and its packages as they are")
     options = parser.parse_args()
     if options.exports and not options.models:
