@@ -7,9 +7,9 @@ use super::event::Listener;
 use super::matching::Matching;
 use super::scores::{Found, boxes::BoxTally, maps::MapTally};
 use super::selection::{self, Split};
-use super::{Event, Scores, bad_option, pictures, scenes};
+use super::{Event, Scores, pictures, scenes};
 use crate::data::outline::Outline;
-use crate::data::{DataOptions, Dataset, Sample, Task, parallel};
+use crate::data::{DataOptions, Dataset, Task, parallel};
 use crate::models::config;
 use crate::vision::{Form, Object, PictureFile, Prediction, Predictor};
 use crate::{Error, Result};
@@ -79,9 +79,9 @@ pub fn evaluate(
         _ if model.is_oriented() => Task::OrientedBoxes,
         form if form.has_boxes() => Task::Boxes,
         form => {
-            return Err(renamed(bad_option(format!(
+            return Err(refusal(format!(
                 "a score needs boxes or a class map, but this model's form is {form}"
-            ))));
+            )));
         }
     };
     let entries = model.trained().map(|own| &own.entries);
@@ -91,7 +91,7 @@ pub fn evaluate(
         (None, Some(own)) if own.0.form == config::Form::Small && reading.split.is_none() => {
             scenes::dataset(own.architecture())
         }
-        _ => return Err(renamed(bad_option("the model needs --data to be scored on"))),
+        _ => return Err(refusal("the model needs --data to be scored on")),
     };
     if options.data.is_some() {
         listener.note(&dataset)?;
@@ -111,31 +111,32 @@ pub fn evaluate(
     };
     let scorer = Scorer::new(model, &dataset).map_err(renamed)?;
     scorer.notes().iter().try_for_each(|note| listener.note(note))?;
-    let objects = split.1.iter().flat_map(|sample| &sample.annotations);
-    if task != Task::ClassMaps
-        && objects.clone().all(|object| object.is_crowd || object.is_difficult)
-    {
-        return Err(renamed(bad_option(format!(
+    let mut objects = split.1.iter().flat_map(|sample| &sample.annotations);
+    if task != Task::ClassMaps && objects.all(|object| object.is_crowd || object.is_difficult) {
+        return Err(refusal(format!(
             "the {} split has no object to score; choose another --split",
             split.0
-        ))));
+        )));
     }
     listener.note(format_args!("scoring {} photos ({})", split.1.len(), split.0))?;
     let scores = scorer.score(&split, options.min_score, options.out.as_deref(), listener)?;
     match scores.classes.is_empty() {
-        true => Err(renamed(bad_option(format!(
+        true => Err(refusal(format!(
             "every pixel of the {} split is ignored; choose another --split",
             split.0
-        )))),
+        ))),
         false => Ok(scores),
     }
 }
 
+fn refusal(message: impl Into<String>) -> Error {
+    Error::InvalidArgument { op: "evaluate", message: message.into() }
+}
+
+/// An error of the parts that training shares, under this function's name.
 fn renamed(error: Error) -> Error {
     match error {
-        Error::InvalidArgument { message, .. } => {
-            Error::InvalidArgument { op: "evaluate", message }
-        }
+        Error::InvalidArgument { message, .. } => refusal(message),
         other => other,
     }
 }
@@ -222,12 +223,7 @@ impl<'a> Scorer<'a> {
                     let found = self.found(&prediction);
                     boxes.add(sample, &found);
                     file.map_or(Ok(()), |file| {
-                        file.save(&pictures::of_boxes(
-                            photo,
-                            Sample::annotations(sample),
-                            &found,
-                            classes,
-                        )?)
+                        file.save(&pictures::of_boxes(photo, &sample.annotations, &found, classes)?)
                     })?;
                 }
                 done += 1;

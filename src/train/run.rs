@@ -200,7 +200,10 @@ fn model_classes<'a>(
     let names = numbers.iter().copied().zip(description.classes.clone()).collect();
     let matching =
         Matching::new(&names, None, if is_map { Form::ClassMap } else { Form::List }, dataset)?;
-    let place = |class: usize| numbers.iter().position(|&own| Some(own) == matching.number(class));
+    let place = |class: usize| {
+        let number = matching.number(class)?;
+        numbers.iter().position(|&own| own == number)
+    };
     let classes = Vec::from_iter(dataset.classes.iter().zip((0..).map(place)));
     match classes.iter().find(|(class, place)| {
         class.count > 0 && place.is_none() && (!is_map || class.id.is_some())

@@ -36,7 +36,7 @@ pub struct PredictorOptions {
     pub(super) form: Option<Form>,
     pub(super) names: Option<Vec<String>>,
     pub(super) keypoints: Option<[usize; 2]>,
-    pub(crate) min_score: Option<f32>,
+    pub(super) min_score: Option<f32>,
     pub(super) iou: Option<f32>,
     pub(super) max_objects: Option<usize>,
     pub(super) rotated_overlap: Option<RotatedOverlap>,
