@@ -19,6 +19,9 @@
 //! module of that name runs ONNX models, and with `vision`, that one finds objects in photos. With
 //! `train`, `data` reads labelled photos, and `train` fits one of the [`models`] to them.
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 pub mod custom;
 #[cfg(feature = "train")]
 pub mod data;

@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests/suite/onnx/fixtures"
 # `inbounds doctor` embeds two of the models.
-DOCTOR = ROOT / "src/bin/inbounds/doctor/self_test/models"
+DOCTOR = ROOT / "src/cli/doctor/self_test/models"
 Tensors = dict[str, np.ndarray]
 rng = np.random.default_rng(7)
 

@@ -24,7 +24,7 @@ pub const NAMES: [&str; 10] = [
 
 fn path(name: &str, extension: &str) -> PathBuf {
     let folder = match name {
-        "convolutions" | "detector" => "src/bin/inbounds/doctor/self_test/models",
+        "convolutions" | "detector" => "src/cli/doctor/self_test/models",
         _ => "tests/suite/onnx/fixtures",
     };
     [env!("CARGO_MANIFEST_DIR"), folder, &format!("{name}.{extension}")].iter().collect()
