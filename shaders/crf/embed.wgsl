@@ -11,10 +11,12 @@ struct Params {
     keys: Window,
     weights: Window,
     // Each feature's factor: a mantissa of 64 bits, and the power of two of its top bit.
-    scales: array<vec4<u32>, 5>,
+    scales: array<vec4<u32>, 16>,
     // What a step in each term of a key adds to this word: see `Packing` in embedding.rs.
-    units: array<vec4<u32>, 2>,
+    units: array<vec4<u32>, 5>,
     origin: u32,
+    // 2 where the column and the row come before the channels, and else 0.
+    first_channel: u32,
     writes_weights: u32,
 }
 
@@ -70,10 +72,16 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     let n = p.images.start + index;
 
-    let g0 = scaled(bitcast<u32>(f32(x)), p.scales[0]);
-    let g1 = scaled(bitcast<u32>(f32(y)), p.scales[1]);
-{% for i in range(2, dimensions) %}
-    let g{{ i }} = scaled(image[at4(p.image, n, {{ i - 2 }}u, y, x)], p.scales[{{ i }}]);
+{% for i in range(dimensions) %}
+{% if i < 2 %}
+    var feature{{ i }} = bitcast<u32>(f32({{ "x" if i == 0 else "y" }}));
+    if p.first_channel == 0u {
+        feature{{ i }} = image[at4(p.image, n, {{ i }}u, y, x)];
+    }
+{% else %}
+    let feature{{ i }} = image[at4(p.image, n, {{ i }}u - p.first_channel, y, x)];
+{% endif %}
+    let g{{ i }} = scaled(feature{{ i }}, p.scales[{{ i }}]);
 {% endfor %}
 
     var later = Wide();
@@ -95,7 +103,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endfor %}
 
     for (var k = 0; k < CORNERS; k++) {
-        var key = p.origin + u32(k) * p.units[0][0] + n * p.units[1][2];
+        var key = p.origin + u32(k) * p.units[0][0] + n * p.units[4][3];
         var weight = f32(k == 0);
         let falling = (CORNERS - k) % CORNERS;
 {% for j in range(dimensions + 1) %}

@@ -7,9 +7,10 @@ struct Params {
     behind: Window,
     // For each word of a key: what a step along this axis adds, and what is added besides if
     // the step takes the remainder from 0 to its highest value.
-    step: array<vec4<u32>, 2>,
-    wrap: array<vec4<u32>, 2>,
+    step: array<vec4<u32>, 5>,
+    wrap: array<vec4<u32>, 5>,
     words: u32,
+    remainder_mask: u32,
     // The most keys that can have the same top word.
     most_alike: u32,
 }
@@ -27,7 +28,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if vertex >= p.vertices.end {
         return;
     }
-    let wraps = (keys[at2(p.keys, vertex, 0u)] & 7u) == 0u;
+    let wraps = (keys[at2(p.keys, vertex, 0u)] & p.remainder_mask) == 0u;
     let top = p.words - 1u;
     let wanted_top = word_ahead(vertex, wraps, top);
 

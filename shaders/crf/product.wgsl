@@ -6,7 +6,6 @@ struct Params {
     right: Window,
     output: Window,
     transposes: vec2<u32>,
-    labels: u32,
     first: u32,
 }
 
@@ -18,7 +17,7 @@ fn element(window: Window, is_transposed: u32, row: u32, column: u32) -> u32 {
     return select(at2(window, row, column), at2(window, column, row), is_transposed != 0u);
 }
 
-// One invocation computes one element of minus the product of two matrices, or zero as padding.
+// One invocation computes one element of the product of two matrices.
 @compute @workgroup_size(256)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var index = id.x;
@@ -31,11 +30,9 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if p.first == 0u {
         sum = output[at2(p.output, row, column)];
     }
-    if max(row, column) < p.labels {
-        for (var k = p.terms.start; k < p.terms.end; k++) {
-            let a = left[element(p.left, p.transposes.x, row, k)];
-            sum -= a * right[element(p.right, p.transposes.y, k, column)];
-        }
+    for (var k = p.terms.start; k < p.terms.end; k++) {
+        let a = left[element(p.left, p.transposes.x, row, k)];
+        sum += a * right[element(p.right, p.transposes.y, k, column)];
     }
     output[at2(p.output, row, column)] = sum;
 }

@@ -6,6 +6,8 @@ struct Params {
     pixels: Span,
     shard: Span,
     group: Span,
+    // At most {{ corners }} of the corners. Other launches add the rest.
+    corners: Span,
     corner_vertices: Window,
     corner_weights: Window,
     totals: Window,
@@ -26,6 +28,8 @@ struct Params {
 @group(0) @binding(4) var<storage, read> base: array<Quad>;
 @group(0) @binding(5) var<storage, read_write> output: array<Quad>;
 
+const NO_VERTEX = 0xffffffffu;
+
 // One invocation interpolates one pixel between its corners, for its part of the quads.
 @compute @workgroup_size(128)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
@@ -39,8 +43,9 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         scale /= totals[at1(p.totals, pixel)];
     }
 {% for k in range(corners) %}
-    let vertex{{ k }} = corner_vertices[at2(p.corner_vertices, pixel, {{ k }}u)];
-    let weight{{ k }} = scale * corner_weights[at2(p.corner_weights, pixel, {{ k }}u)];
+    let corner{{ k }} = min(p.corners.start + {{ k }}u, p.corners.end - 1u);
+    let vertex{{ k }} = corner_vertices[at2(p.corner_vertices, pixel, corner{{ k }})] | select(NO_VERTEX, 0u, {{ k }}u < len(p.corners));
+    let weight{{ k }} = scale * corner_weights[at2(p.corner_weights, pixel, corner{{ k }})];
 {% endfor %}
     for (var quad = part.quad; quad < p.group.end; quad += part.spacing) {
         var sum = vec4(0.0);

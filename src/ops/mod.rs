@@ -61,7 +61,10 @@ pub use conv::{
     conv_transpose2d_backward_weight, conv2d, conv2d_backward_bias, conv2d_backward_input,
     conv2d_backward_weight,
 };
-pub use crf::{DenseCrf, RefineMask, RefinedMask, RoughMask, dense_crf, refine_mask};
+pub use crf::{
+    CrfKernel, CrfNormalization, DenseCrf, MeanField, RefineMask, RefinedMask, RoughMask,
+    dense_crf, refine_mask,
+};
 pub use crops::resized_crops;
 pub use elementwise::{
     Activation, Comparison, Operand, abs, add, atan, cast, ceil, clamp, compare, cos, div, elu,

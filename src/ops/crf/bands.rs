@@ -8,11 +8,12 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 
 /// Rows are looked at in this many parts, so there are no more bands.
 const PARTS: usize = 64;
-/// The rows that a survey takes together. With six columns each, they fit the smallest binding.
+/// The most rows that a survey takes together, and the most words, which fit the smallest binding.
 const RUN: usize = 32;
+const RUN_WORDS: usize = 192;
 
 pub(super) fn kernel() -> Kernel {
-    Kernel::new("crf/reach").with("run", RUN)
+    Kernel::new("crf/reach")
 }
 
 /// Some rows of a kernel's output, and the rows of the indexed array that they read.
@@ -82,18 +83,20 @@ pub(super) fn survey(
     dims @ [len, _]: [usize; 2],
     columns: usize,
 ) -> Result<impl Fn(Span) -> Span + use<>> {
-    let (runs, steps) = (len.div_ceil(RUN), (RUN * (columns + 2)) as u64 + 1);
+    let run = (RUN_WORDS / columns).min(RUN);
+    let (runs, steps) = (len.div_ceil(run), (run * (columns + 2)) as u64 + 1);
     let found = call.scratch(2 * runs)?;
     call.job(kernel(), [Axis::parallel("runs", runs)])
+        .param("run", run)
         .param("len", len)
         .param("columns", columns)
-        .read("indices", indices, dims, |[runs]| [runs.elements(RUN, len), columns.into()])
+        .read("indices", indices, dims, |[runs]| [runs.elements(run, len), columns.into()])
         .write("ranges", &found, [runs], |tile| tile)
         .run(|[runs]| Cost::flat(runs.len() as u64, 64, steps, steps))?;
     let mut ranges = vec![[0u32; 2]; runs];
     call.download(&found, bytemuck::cast_slice_mut(&mut ranges))?;
     Ok(move |rows: Span| {
-        let Span { start, end } = rows.blocks(RUN);
+        let Span { start, end } = rows.blocks(run);
         let spans = ranges[start..end].iter().map(|&[a, b]| Span::new(a as usize, b as usize));
         spans.fold(Span::default(), hull)
     })

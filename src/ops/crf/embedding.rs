@@ -6,19 +6,20 @@
 
 use std::array::from_fn;
 
-use super::{DenseCrf, Slab};
+use super::Slab;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::{Result, Tensor};
 
 /// From here down, no pixel reaches another, so all thetas in pixels give the same result.
-const ISOLATING_THETA: f64 = 1.0 / 16.0;
-/// The most that a colour may be in units of `theta_beta`, for coordinates to fit 31 bits.
-const MAX_COLOUR: f64 = (1 << 28) as f64;
+pub(super) const ISOLATING_THETA: f64 = 1.0 / 16.0;
+/// The scales of more would not fit a kernel's parameters.
+pub(super) const MAX_FEATURES: usize = 16;
 
-/// The terms are the remainder, five quotients and the image.
-const TERMS: usize = 7;
+/// The terms are the remainder, the quotients and, last of all, the image. They fill whole `vec4`s,
+/// and a key has no more words than this.
+pub(super) const TERMS: usize = (MAX_FEATURES + 2).next_multiple_of(4);
 const REMAINDER: usize = 0;
-const IMAGE: usize = 6;
+const IMAGE: usize = TERMS - 1;
 /// How far a quotient of a vertex or of its missing neighbour may lie from its pixel's. The
 /// simplex's first corner, its others and their neighbours each lie one step further.
 const REACH: i64 = 3;
@@ -33,8 +34,13 @@ struct Feature {
     range: [f64; 2],
 }
 
-/// The features of one filter: column and row, and perhaps three colours.
-pub(super) struct Embedding(Vec<Feature>);
+/// The features of one filter: perhaps the column and the row, and then any channels.
+pub(super) struct Embedding {
+    features: Vec<Feature>,
+    has_place: bool,
+    /// `[N, C, H, W]`.
+    channels: Option<Tensor>,
+}
 
 struct KeyField {
     multiples: [i32; TERMS],
@@ -51,56 +57,43 @@ impl KeyField {
 /// One word of a packed key: `origin`, plus each term times its unit, wrapping.
 #[derive(Default)]
 pub(super) struct Packing {
-    units: [u32; 8],
+    units: [u32; TERMS],
     origin: u32,
     pub bits: usize,
 }
 
 impl Embedding {
-    /// The spatial and the bilateral one, for images of `size` whose colours lie in `colours`.
-    pub fn both(
-        call: Call<'_>,
-        options: DenseCrf,
+    /// For images of `size`, from the thetas of the `place`, and each channel's theta and range.
+    pub fn new(
+        place: Option<[f64; 2]>,
         [height, width]: [usize; 2],
-        colours: [f64; 2],
-    ) -> Result<[Self; 2]> {
-        let DenseCrf { theta_alpha, theta_beta, theta_gamma, .. } = options;
-        let theta_beta = if theta_alpha > ISOLATING_THETA { theta_beta } else { f64::INFINITY };
-        let largest = colours[1].max(-colours[0]);
-        if largest / theta_beta > MAX_COLOUR {
-            return Err(call.too_large(format!(
-                "image has a value of size {:?}, and theta_beta is {theta_beta:?}, but their ratio \
-                 must be at most 2^28; use colours from 0 to 255, or a larger theta_beta",
-                largest as f32
-            )));
-        }
-        let place = |theta: f64| {
-            [width, height].map(|side| (theta.max(ISOLATING_THETA), [0.0, side as f64]))
-        };
-        let bilateral = [&place(theta_alpha)[..], &[(theta_beta, colours); 3]].concat();
-        Ok([Self::new(&place(theta_gamma)), Self::new(&bilateral)])
-    }
-
-    /// From each feature's theta and range.
-    fn new(features: &[(f64, [f64; 2])]) -> Self {
-        let inverse_std_dev = (features.len() + 1) as f64 * (2.0f64 / 3.0).sqrt();
-        let feature = |(i, &(theta, range)): (usize, &(f64, [f64; 2]))| {
+        channels: Option<Tensor>,
+        thetas: &[f64],
+        ranges: &[[f64; 2]],
+    ) -> Self {
+        let sides = place.into_iter().flatten().zip([width, height]);
+        let sides = sides.map(|(theta, side)| (theta.max(ISOLATING_THETA), [0.0, side as f64]));
+        let all: Vec<_> = sides.chain(thetas.iter().copied().zip(ranges.iter().copied())).collect();
+        let inverse_std_dev = (all.len() + 1) as f64 * (2.0f64 / 3.0).sqrt();
+        let feature = |(i, (theta, range)): (usize, (f64, [f64; 2]))| {
             let factor = inverse_std_dev / (((i + 1) * (i + 2)) as f64).sqrt();
             Feature { scale: factor / theta, range: range.map(|end| end / theta * factor) }
         };
-        Self(features.iter().enumerate().map(feature).collect())
+        let features = all.into_iter().enumerate().map(feature).collect();
+        Self { features, has_place: place.is_some(), channels }
     }
 
     /// The corners of a simplex, which are also the axes of the blur.
     pub fn corners(&self) -> usize {
-        self.0.len() + 1
+        self.features.len() + 1
     }
 
     /// The least and the greatest quotient of a coordinate, in any vertex or missing neighbour.
     fn quotients(&self, coordinate: usize) -> [i64; 2] {
         let quotient = |end: usize| {
-            let later: f64 = self.0[coordinate..].iter().map(|feature| feature.range[end]).sum();
-            let own = coordinate as f64 * self.0[coordinate - 1].range[1 - end];
+            let later: f64 =
+                self.features[coordinate..].iter().map(|feature| feature.range[end]).sum();
+            let own = coordinate as f64 * self.features[coordinate - 1].range[1 - end];
             (later - own) / self.corners() as f64
         };
         [quotient(0).floor() as i64 - REACH, quotient(1).ceil() as i64 + REACH]
@@ -108,23 +101,32 @@ impl Embedding {
 
     /// The fields of a key, most significant first.
     ///
-    /// The vertices are numbered by row and column before colour. Those that are worked on together
-    /// then share pixels, which stay in the cache however large the image is.
+    /// The vertices are numbered by the first two features before the others: by row and column
+    /// before colour. Those that are worked on together then share pixels, which stay in the cache
+    /// however large the image is.
     fn fields(&self, images: Span) -> Vec<KeyField> {
-        // With q₀ = −remainder − Σq, the colours cancel in q₀ − q₁ and in q₀ + q₁ − 2q₂.
-        let place = |multiples, feature: usize, factor: f64, quotients: i64| {
-            let greatest = factor * self.0[feature].range[1] / self.corners() as f64;
-            let margin = quotients * (REACH + 1);
-            KeyField { multiples, range: [-margin, greatest.ceil() as i64 + margin] }
+        // With q₀ = −remainder − Σq, all other features cancel in q₀ − q₁ and in q₀ + q₁ − 2q₂.
+        let leading = |feature: usize| {
+            let multiple = |term| match term {
+                REMAINDER => -1,
+                _ if term <= feature || term >= self.corners() => 0,
+                _ if term == feature + 1 => -2 - feature as i32,
+                _ => -1,
+            };
+            let factor = ((feature + 1) * (feature + 2)) as f64 / self.corners() as f64;
+            let [least, greatest] = self.features[feature].range.map(|end| factor * end);
+            let margin = 2 * (feature as i64 + 1) * (REACH + 1);
+            let range = [least.floor() as i64 - margin, greatest.ceil() as i64 + margin];
+            KeyField { multiples: from_fn(multiple), range }
         };
-        let mut fields = vec![
-            KeyField::of_term(IMAGE, [images.start as i64, images.end as i64 - 1]),
-            place([-1, 0, -3, -1, -1, -1, 0], 1, 6.0, 4),
-            place([-1, -2, -1, -1, -1, -1, 0], 0, 2.0, 2),
-        ];
-        let colours = (3..self.corners()).rev();
-        fields.extend(colours.map(|term| KeyField::of_term(term, self.quotients(term))));
-        fields.push(KeyField::of_term(REMAINDER, [0, 7]));
+        let mut fields =
+            vec![KeyField::of_term(IMAGE, [images.start as i64, images.end as i64 - 1])];
+        // Where channels are coordinates, the first usually changes most slowly, as a row does.
+        let first_two = if self.has_place { [1, 0] } else { [0, 1] };
+        fields.extend(first_two.into_iter().filter(|&i| i < self.features.len()).map(leading));
+        let others = (3..self.corners()).rev();
+        fields.extend(others.map(|term| KeyField::of_term(term, self.quotients(term))));
+        fields.push(KeyField::of_term(REMAINDER, [0, remainder_mask(self.corners()) as i64]));
         fields
     }
 
@@ -153,30 +155,37 @@ impl Embedding {
     pub fn embed(
         &self,
         call: Call<'_>,
-        image: &Tensor,
         slab: Slab,
         packing: &Packing,
         weights: Option<&Storage>,
     ) -> Result<Storage> {
         let ([height, width], corners) = (slab.size, Span::all(self.corners()));
         let keys = call.scratch(slab.pixels() * corners.len())?;
-        let scales: [[u32; 4]; 5] =
-            from_fn(|i| self.0.get(i).map_or([0; 4], |feature| mantissa_and_power(feature.scale)));
+        let scales: [[u32; 4]; MAX_FEATURES] = from_fn(|i| {
+            self.features.get(i).map_or([0; 4], |feature| mantissa_and_power(feature.scale))
+        });
         let axes = [("images", slab.images), ("rows", height.into()), ("columns", width.into())];
         let dims = [slab.images, height.into(), width.into(), corners];
         let of_pixels = |[images, rows, columns]: [Span; 3]| [images, rows, columns, corners];
-        let colours = (self.0.len() > 2).then(|| image.storage());
-        call.job(kernel(self.0.len()), axes.map(|(name, span)| Axis::parallel(name, span)))
+        let first_channel: usize = if self.has_place { 2 } else { 0 };
+        let channels = self.features.len() - first_channel;
+        let image = self.channels.as_ref().filter(|_| channels > 0).map(Tensor::storage);
+        let (accesses, steps) = (11 * corners.len() as u64, corners.len() as u64 + 1);
+        call.job(kernel(self.features.len()), axes.map(|(name, span)| Axis::parallel(name, span)))
             .param("scales", scales)
+            .param("first_channel", first_channel)
             .param("units", packing.units)
             .param("origin", packing.origin)
             .param("writes_weights", weights.is_some())
-            .read("image", colours, [slab.batch, 3, height, width], |[images, rows, columns]| {
-                [images, Span::all(3), rows, columns]
-            })
+            .read(
+                "image",
+                image,
+                [slab.batch, channels, height, width],
+                |[images, rows, columns]| [images, Span::all(channels), rows, columns],
+            )
             .write("keys", &keys, dims, of_pixels)
             .write("weights", weights, dims, of_pixels)
-            .run(|tile| Cost::flat(Cost::product(tile.map(Span::len)), 64, 64, 7))?;
+            .run(|tile| Cost::flat(Cost::product(tile.map(Span::len)), 64, accesses, steps))?;
         Ok(keys)
     }
 }
@@ -193,6 +202,11 @@ impl Packing {
         let borrowed = self.units[REMAINDER].wrapping_mul(corners as u32);
         self.units[1..corners].iter().fold(borrowed, |sum, &unit| sum.wrapping_sub(unit))
     }
+}
+
+/// The bits of a key's lowest word that hold its remainder.
+pub(super) fn remainder_mask(corners: usize) -> usize {
+    corners.next_power_of_two() - 1
 }
 
 /// A scale as `shaders/crf/embed.wgsl` takes it. Zero becomes 2⁻¹⁰²³, which does as well.

@@ -1,33 +1,39 @@
 //! Filtering a field on a lattice: splat, blur and slice.
 
 use super::bands::{Band, Indexed, hull, survey};
-use super::both;
 use super::field::Field;
 use super::lattice::{Lattice, RUN};
 use super::matrices::{Product, mix};
 use super::quads::{for_device, held};
 use super::splat::{self, Splat};
+use super::{CrfNormalization, both};
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
-use crate::{Result, Tensor};
+use crate::ops::elementwise::Function;
+use crate::{DType, Result, Tensor};
+
+/// The corners that one launch of a slice takes: for a place alone, and for more features.
+const FEW_CORNERS: usize = 3;
+const MOST_CORNERS: usize = 6;
 
 fn blur_kernel() -> Kernel {
     Kernel::new("crf/blur")
 }
 
 fn slice_kernel(corners: usize) -> Kernel {
+    let corners = if corners <= FEW_CORNERS { FEW_CORNERS } else { MOST_CORNERS };
     Kernel::new("crf/slice").with("corners", corners)
 }
 
 pub(super) fn kernels() -> [Kernel; 5] {
-    [splat::kernel(true), splat::kernel(false), blur_kernel(), slice_kernel(3), slice_kernel(6)]
+    let [few, most] = [FEW_CORNERS, MOST_CORNERS].map(slice_kernel);
+    [splat::kernel(true), splat::kernel(false), blur_kernel(), few, most]
 }
 
 /// What a filtered row is multiplied by.
-#[derive(Clone, Copy)]
-pub(super) enum Weight<'a> {
+pub(super) enum Weight {
     Number(f32),
     /// As [`mix`] takes it.
-    Matrix(&'a Tensor),
+    Matrix(Tensor),
 }
 
 /// What a filter's result is added to.
@@ -42,7 +48,9 @@ pub(super) enum Onto<'a> {
 #[derive(Clone, Copy)]
 struct Pass<'a> {
     is_transposed: bool,
-    totals: Option<&'a Storage>,
+    /// What pixels are divided by, before the splat and after the slice.
+    before: Option<&'a Storage>,
+    after: Option<&'a Storage>,
     /// Of the vertices' values, which must be in one group.
     product: Option<Product<'a>>,
     factor: f32,
@@ -52,32 +60,49 @@ struct Pass<'a> {
 impl Pass<'_> {
     const PLAIN: Self = Self {
         is_transposed: false,
-        totals: None,
+        before: None,
+        after: None,
         product: None,
         factor: 1.0,
         onto: Onto::Nothing,
     };
 }
 
-/// The weighted mean `K(x) / K(1)`, where `K` is a lattice's splat, blur and slice.
+/// A lattice's splat, blur and slice `K`, normalised.
 pub(super) struct Filter {
     route: Route,
-    /// `K(1)` at each pixel.
-    totals: Storage,
+    /// What pixels are divided by, before `K` and after it.
+    before: Option<Tensor>,
+    after: Option<Tensor>,
+    gain: f32,
 }
 
 impl Filter {
     /// For fields of so many `labels`.
-    pub fn new(call: Call<'_>, lattice: Lattice, labels: usize) -> Result<Self> {
-        let (slab, pixels) = (lattice.slab, lattice.slab.pixels());
+    pub fn new(
+        call: Call<'_>,
+        lattice: Lattice,
+        normalization: CrfNormalization,
+        labels: usize,
+    ) -> Result<Self> {
+        let features = lattice.corners as i32 - 1;
         let route = Route::new(call, lattice, labels.div_ceil(4))?;
-        let [ones, sums] = both(|_| Field::new(call, slab, 1))?;
-        call.fill(&ones.storage, 1f32.to_bits())?;
-        route.run(call, Pass::PLAIN, &ones, &sums)?;
-        let totals = call.scratch(pixels)?;
-        let [quads, column] = [4, 1].map(|width| [1, 1, 1, pixels, width].map(Span::all));
-        call.copy_box(sums.storage.holding(quads), totals.holding(column), column)?;
-        Ok(Self { route, totals })
+        // The gain cancels in any quotient.
+        let (before, after, gain) = match normalization {
+            CrfNormalization::None => (None, None, 1.0 / (1.0 + 0.5f32.powi(features))),
+            CrfNormalization::Before => (Some(route.totals(call)?), None, 1.0),
+            CrfNormalization::After => (None, Some(route.totals(call)?), 1.0),
+            CrfNormalization::Symmetric => {
+                let roots = Function::Sqrt.of(call, [(&route.totals(call)?).into()])?;
+                (Some(roots.clone()), Some(roots), 1.0)
+            }
+        };
+        Ok(Self { route, before, after, gain })
+    }
+
+    fn pass<'a>(&'a self, factor: f32, onto: Onto<'a>) -> Pass<'a> {
+        let [before, after] = [&self.before, &self.after].map(|t| t.as_ref().map(Tensor::storage));
+        Pass { before, after, factor: self.gain * factor, onto, ..Pass::PLAIN }
     }
 
     /// Adds the filtered `probabilities` times `weight` `onto` something, to give `output`.
@@ -85,14 +110,14 @@ impl Filter {
         &self,
         call: Call<'_>,
         probabilities: &Field,
-        weight: Weight<'_>,
+        weight: &Weight,
         onto: Onto<'_>,
         output: &Field,
     ) -> Result<()> {
-        let (route, pass) = (&self.route, Pass { totals: Some(&self.totals), onto, ..Pass::PLAIN });
+        let route = &self.route;
         let matrix = match weight {
             Weight::Number(factor) => {
-                return route.run(call, Pass { factor, ..pass }, probabilities, output);
+                return route.run(call, self.pass(*factor, onto), probabilities, output);
             }
             Weight::Matrix(matrix) => matrix,
         };
@@ -100,7 +125,7 @@ impl Filter {
         // sum every pixel, and each axis of the blur doubles that, so it is scaled not to overflow.
         let Lattice { slab, corners, .. } = route.lattice;
         let factor = ((slab.cells().next_power_of_two() as u64) << corners) as f32;
-        let (product, pass) = (Product { matrix, scale: 1.0 / factor }, Pass { factor, ..pass });
+        let (product, pass) = (Product { matrix, scale: 1.0 / factor }, self.pass(factor, onto));
         if has_few_vertices(&route.lattice) {
             return route.run(call, Pass { product: Some(product), ..pass }, probabilities, output);
         }
@@ -109,11 +134,18 @@ impl Filter {
         route.run(call, pass, &mixed, output)
     }
 
-    /// The transposed filter of `input`.
-    pub fn transposed(&self, call: Call<'_>, input: &Field) -> Result<Field> {
-        let output = Field::new(call, input.slab, input.labels)?;
-        let pass = Pass { is_transposed: true, totals: Some(&self.totals), ..Pass::PLAIN };
-        self.route.run(call, pass, input, &output).map(|()| output)
+    /// Adds the transposed filter of `input` times `factor` `onto` something, to give `output`.
+    pub fn add_transposed(
+        &self,
+        call: Call<'_>,
+        input: &Field,
+        factor: f32,
+        onto: Onto<'_>,
+        output: &Field,
+    ) -> Result<()> {
+        let pass = self.pass(factor, onto);
+        let pass = Pass { is_transposed: true, before: pass.after, after: pass.before, ..pass };
+        self.route.run(call, pass, input, output)
     }
 }
 
@@ -136,7 +168,7 @@ impl Route {
     fn new(call: Call<'_>, lattice: Lattice, quads: usize) -> Result<Self> {
         let (vertices, pixels, corners) =
             (lattice.vertices, lattice.slab.pixels(), lattice.corners);
-        // A lattice may have six vertices for each pixel. Where they outnumber the pixels, their
+        // Each corner of each pixel may be a vertex. Where they outnumber the pixels, their
         // values are held for a group of quads at a time.
         let room =
             (call.gpu.policy().memory_bytes / 8).min(call.gpu.limits().binding_bytes) as usize;
@@ -163,19 +195,29 @@ impl Route {
         Ok(Self { lattice, group_quads, splat, blur_bands, slice_bands })
     }
 
+    /// `K(1)` at each pixel.
+    fn totals(&self, call: Call<'_>) -> Result<Tensor> {
+        let (slab, pixels) = (self.lattice.slab, self.lattice.slab.pixels());
+        let [ones, sums] = both(|_| Field::new(call, slab, 1))?;
+        call.fill(&ones.storage, 1f32.to_bits())?;
+        self.run(call, Pass::PLAIN, &ones, &sums)?;
+        let totals = call.output(&[pixels], DType::F32)?;
+        let [quads, column] = [4, 1].map(|width| [1, 1, 1, pixels, width].map(Span::all));
+        call.copy_box(sums.storage.holding(quads), totals.storage().holding(column), column)?;
+        Ok(totals)
+    }
+
     fn run(&self, call: Call<'_>, pass: Pass<'_>, input: &Field, output: &Field) -> Result<()> {
         let (lattice, quads) = (&self.lattice, input.quads());
         let size = self.group_quads.min(quads);
         let [mut values, mut spare] = both(|_| call.scratch(4 * size * lattice.vertices))?;
         let mut axes: Vec<_> = lattice.neighbours.iter().zip(&self.blur_bands).collect();
-        let (mut before, mut after) = (None, pass.totals);
         if pass.is_transposed {
             axes.reverse();
-            std::mem::swap(&mut before, &mut after);
         }
         for start in (0..quads).step_by(size) {
             let group = Group { call, lattice, quads: Span::new(start, quads.min(start + size)) };
-            self.splat.apply(group, input, before, &values)?;
+            self.splat.apply(group, input, pass.before, &values)?;
             for &(neighbours, bands) in &axes {
                 bands.iter().try_for_each(|&band| group.blur(band, neighbours, &values, &spare))?;
                 std::mem::swap(&mut values, &mut spare);
@@ -185,7 +227,11 @@ impl Route {
                 std::mem::swap(&mut values, &mut spare);
             }
             for &band in &self.slice_bands {
-                group.slice(band, &values, Pass { totals: after, ..pass }, output)?;
+                for first in (0..lattice.corners).step_by(MOST_CORNERS) {
+                    let corners = Span::new(first, lattice.corners.min(first + MOST_CORNERS));
+                    let onto = if first == 0 { pass.onto } else { Onto::Output };
+                    group.slice(band, corners, &values, Pass { onto, ..pass }, output)?;
+                }
             }
         }
         Ok(())
@@ -228,7 +274,14 @@ impl Group<'_> {
             .run(|[vertices, _]| self.cost(vertices, 17 * vertices.len(), held(self.call)))
     }
 
-    fn slice(self, band: Band, values: &Storage, pass: Pass<'_>, output: &Field) -> Result<()> {
+    fn slice(
+        self,
+        band: Band,
+        taken: Span,
+        values: &Storage,
+        pass: Pass<'_>,
+        output: &Field,
+    ) -> Result<()> {
         let (&Lattice { vertices, corners, slab, .. }, quads) = (self.lattice, self.quads);
         let (pixels, dims) = (slab.pixels(), output.dims());
         let base = if let Onto::Base(base) = pass.onto { Some(&base.storage) } else { None };
@@ -236,21 +289,22 @@ impl Group<'_> {
         let of_corners = |[pixels, _]: [Span; 2]| [pixels, corners.into()];
         let own = |[pixels, _]: [Span; 2]| [pixels, quads];
         let axes = [Axis::parallel("pixels", band.rows), Axis::summed("shard", band.reach)];
-        let job = (self.call.job(for_device(self.call, slice_kernel(corners)), axes))
+        let job = (self.call.job(for_device(self.call, slice_kernel(taken.len())), axes))
+            .param("corners", taken)
             .param("group", quads)
             .param("factor", pass.factor)
-            .param("normalises", pass.totals.is_some())
+            .param("normalises", pass.after.is_some())
             .param("has_base", base.is_some())
             .param("adds", adds)
             .read("corner_vertices", &self.lattice.corner_vertices, [pixels, corners], of_corners)
             .read("corner_weights", &self.lattice.corner_weights, [pixels, corners], of_corners)
-            .read("totals", pass.totals, [pixels], |[pixels, _]| [pixels])
+            .read("totals", pass.after, [pixels], |[pixels, _]| [pixels])
             .read("values", values, [vertices.into(), quads], |[_, shard]| [shard, quads])
             .read("base", base, dims, own);
         match adds {
             true => job.update("output", &output.storage, dims, own),
             false => job.write("output", &output.storage, dims, own),
         }
-        .run(|[pixels, _]| self.cost(pixels, 5 * (corners + 2) * pixels.len(), held(self.call)))
+        .run(|[pixels, _]| self.cost(pixels, 5 * (taken.len() + 2) * pixels.len(), held(self.call)))
     }
 }

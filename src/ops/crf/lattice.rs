@@ -5,12 +5,12 @@
 
 use std::array::from_fn;
 
-use super::embedding::{Embedding, Packing};
+use super::embedding::{Embedding, Packing, TERMS, remainder_mask};
 use super::{Slab, both};
+use crate::Result;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::ops::scan::{Scan, exclusive_scan};
 use crate::ops::sort::{Sorted, stable_sort_by_low_bits};
-use crate::{Result, Tensor};
 
 /// The terms that the splat adds up at each level of its tree. A power of two.
 pub(super) const RUN: usize = 64;
@@ -44,18 +44,13 @@ pub(super) struct Lattice {
 }
 
 impl Lattice {
-    /// The lattice of one slab of `image`. Waits to learn the number of vertices.
-    pub fn build(
-        call: Call<'_>,
-        embedding: &Embedding,
-        image: &Tensor,
-        slab: Slab,
-    ) -> Result<Self> {
+    /// The lattice of one slab. Waits to learn the number of vertices.
+    pub fn build(call: Call<'_>, embedding: &Embedding, slab: Slab) -> Result<Self> {
         let (corners, packings) = (embedding.corners(), embedding.packings(slab.images));
         kernels().iter().try_for_each(|kernel| call.prepare(kernel))?;
         let corner_weights = call.scratch(slab.pixels() * corners)?;
         let words = packings.iter().enumerate().map(|(word, packing)| {
-            embedding.embed(call, image, slab, packing, (word == 0).then_some(&corner_weights))
+            embedding.embed(call, slab, packing, (word == 0).then_some(&corner_weights))
         });
         let (words, order) = sort(call, words.collect::<Result<_>>()?, &packings)?;
 
@@ -200,7 +195,7 @@ fn neighbours(
         call.fill(&missing, u32::MAX).map(|()| missing)
     })?;
     let lower_bits: usize = packings[..words - 1].iter().map(|packing| packing.bits).sum();
-    let each_word = |change: &dyn Fn(&Packing) -> u32| -> [u32; 8] {
+    let each_word = |change: &dyn Fn(&Packing) -> u32| -> [u32; TERMS] {
         from_fn(|word| packings.get(word).map_or(0, change))
     };
     let steps = (vertices.max(1).ilog2() as u64 + 2) * (words as u64 + 2);
@@ -208,6 +203,7 @@ fn neighbours(
         .param("step", each_word(&|packing| packing.step(axis)))
         .param("wrap", each_word(&|packing| packing.wrap(corners)))
         .param("words", words)
+        .param("remainder_mask", remainder_mask(corners))
         .param("most_alike", 1usize << lower_bits.min(31))
         .read("keys", keys, [vertices, words], |[vertices, _]| [vertices, words.into()])
         .read("candidates", keys, [vertices, words], |[_, shard]| [shard, words.into()])

@@ -11,8 +11,8 @@ use crate::{DType, Result, Tensor};
 const ROWS: usize = 4;
 const QUADS: usize = 3;
 
-pub(super) fn kernels() -> [Kernel; 2] {
-    [Kernel::new("crf/product"), Kernel::new("crf/outer")]
+pub(super) fn kernels() -> [Kernel; 3] {
+    [Kernel::new("crf/product"), Kernel::new("crf/negated"), Kernel::new("crf/outer")]
 }
 
 pub(super) fn mix_kernel() -> Kernel {
@@ -26,31 +26,67 @@ pub(super) enum Factor<'a> {
     Transposed(&'a Tensor),
 }
 
-/// Minus the product of two matrices over `labels`, padded with zeros to `[side, side]`.
-pub(super) fn negated_product(
+impl<'a> Factor<'a> {
+    fn matrix(self) -> &'a Tensor {
+        let (Self::Plain(matrix) | Self::Transposed(matrix)) = self;
+        matrix
+    }
+
+    fn is_transposed(self) -> bool {
+        matches!(self, Self::Transposed(_))
+    }
+
+    /// The box of its matrix that holds these rows and columns of it.
+    fn part(self, [rows, columns]: [Span; 2]) -> [Span; 2] {
+        if self.is_transposed() { [columns, rows] } else { [rows, columns] }
+    }
+}
+
+/// Minus a matrix over `labels`, padded with zeros to `[side, side]`.
+pub(super) fn negated(
     call: Call<'_>,
-    factors: [Factor<'_>; 2],
+    factor: Factor<'_>,
     labels: usize,
     side: usize,
 ) -> Result<Tensor> {
-    let ([kernel, ..], output) = (kernels(), call.output(&[side, side], DType::F32)?);
-    let [left, right] = factors.map(|(Factor::Plain(matrix) | Factor::Transposed(matrix))| matrix);
-    let transposes = factors.map(|factor| matches!(factor, Factor::Transposed(_)));
-    let part = |factor: usize, spans: [Span; 2]| {
-        let [rows, columns] = spans.map(|span| span.elements(1, labels));
-        if transposes[factor] { [columns, rows] } else { [rows, columns] }
-    };
+    let ([_, kernel, _], output) = (kernels(), call.output(&[side, side], DType::F32)?);
+    let matrix = factor.matrix();
+    call.job(kernel, [Axis::parallel("rows", side), Axis::parallel("columns", side)])
+        .param("transposes", factor.is_transposed())
+        .param("labels", labels)
+        .read("matrix", matrix.storage(), [matrix.shape()[0]; 2], |tile| {
+            factor.part(tile.map(|span| span.elements(1, labels)))
+        })
+        .write("output", output.storage(), [side, side], |tile| tile)
+        .run(|tile| Cost::flat(Cost::product(tile.map(Span::len)), 256, 2, 0))?;
+    Ok(output)
+}
+
+/// The product of two `[L, L]` matrices, with its gradient. Unlike `matmul` it is always in `f32`.
+pub(super) fn tracked_product(call: Call<'_>, left: &Tensor, right: &Tensor) -> Result<Tensor> {
+    use Factor::{Plain, Transposed};
+    let (op, [a, b]) = (call.op, [left, right].map(Tensor::detached));
+    let output = product(call, [Plain(&a), Plain(&b)])?;
+    Ok(output.with_rule([Some(left), Some(right)], move |gradient, wanted| {
+        let call = Call::new(op, gradient.gpu());
+        let factors = [[Plain(gradient), Transposed(&b)], [Transposed(&a), Plain(gradient)]];
+        both(|i| wanted[i].then(|| product(call, factors[i])).transpose())
+    }))
+}
+
+fn product(call: Call<'_>, factors @ [left, right]: [Factor<'_>; 2]) -> Result<Tensor> {
+    let labels = left.matrix().shape()[0];
+    let ([kernel, ..], output) = (kernels(), call.output(&[labels; 2], DType::F32)?);
     let axes = [
-        Axis::parallel("rows", side),
-        Axis::parallel("columns", side),
+        Axis::parallel("rows", labels),
+        Axis::parallel("columns", labels),
         Axis::summed("terms", labels),
     ];
     call.job(kernel, axes)
-        .param("transposes", transposes)
-        .param("labels", labels)
-        .read("left", left.storage(), [left.shape()[0]; 2], |[i, _, k]| part(0, [i, k]))
-        .read("right", right.storage(), [right.shape()[0]; 2], |[_, j, k]| part(1, [k, j]))
-        .write("output", output.storage(), [side, side], |[rows, columns, _]| [rows, columns])
+        .param("transposes", factors.map(Factor::is_transposed))
+        .read("left", left.matrix().storage(), [labels; 2], |[i, _, k]| left.part([i, k]))
+        .read("right", right.matrix().storage(), [labels; 2], |[_, j, k]| right.part([k, j]))
+        .write("output", output.storage(), [labels; 2], |[rows, columns, _]| [rows, columns])
         .run(|[rows, columns, terms]| {
             let terms = terms.len() as u64;
             let invocations = Cost::product([rows.len(), columns.len()]);
@@ -106,11 +142,11 @@ pub(super) fn mix(
     })
 }
 
-/// For both filters, the sum over pixels of the outer products of two fields' rows.
+/// The sum over pixels of the outer products of two fields' rows.
 ///
 /// Each run of pixels has a sum of its own until the end, which keeps the order fixed.
 pub(super) struct OuterSums {
-    sums: [Storage; 2],
+    sums: Storage,
     side: usize,
     run: usize,
     runs: usize,
@@ -123,14 +159,12 @@ impl OuterSums {
         // So long that the sums take less room than a field.
         let run = (4 * side).max(128);
         let runs = slabs.map(|slab| slab.pixels().div_ceil(run)).max().unwrap_or(1);
-        let sums = both(|_| {
-            let sums = call.scratch(runs * side * side)?;
-            call.fill(&sums, 0).map(|()| sums)
-        })?;
+        let sums = call.scratch(runs * side * side)?;
+        call.fill(&sums, 0)?;
         Ok(Self { sums, side, run, runs })
     }
 
-    pub fn add(&self, call: Call<'_>, filter: usize, left: &Field, right: &Field) -> Result<()> {
+    pub fn add(&self, call: Call<'_>, left: &Field, right: &Field) -> Result<()> {
         let ([.., kernel], dims @ [pixels, quads]) = (kernels(), left.dims());
         let &Self { side, run, runs, .. } = self;
         let axes = [
@@ -149,7 +183,7 @@ impl OuterSums {
             .param("pixels", pixels)
             .read("left", &left.storage, dims, |tile @ [_, rows, ..]| [touched(tile), rows])
             .read("right", &right.storage, dims, |tile @ [.., columns, _]| [touched(tile), columns])
-            .update("sums", &self.sums[filter], [runs, side, quads], |[runs, rows, columns, _]| {
+            .update("sums", &self.sums, [runs, side, quads], |[runs, rows, columns, _]| {
                 [runs, rows.elements(4, side), columns]
             })
             .run(|[runs, rows, columns, offsets]| {
@@ -159,12 +193,10 @@ impl OuterSums {
             })
     }
 
-    /// The two sums, padded to quads.
-    pub fn finish(self, call: Call<'_>) -> Result<[Tensor; 2]> {
+    /// The sum, padded to quads.
+    pub fn finish(self, call: Call<'_>) -> Result<Tensor> {
         let runs = Along { outer: 1, len: self.runs, inner: self.side * self.side };
-        both(|filter| {
-            let sum = runs.reduce(call, Reduction::Sum, &self.sums[filter])?;
-            Ok(Tensor::over(call.gpu, &[self.side; 2], DType::F32, sum))
-        })
+        let sum = runs.reduce(call, Reduction::Sum, &self.sums)?;
+        Ok(Tensor::over(call.gpu, &[self.side; 2], DType::F32, sum))
     }
 }

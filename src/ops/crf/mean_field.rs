@@ -1,152 +1,115 @@
-//! The iterations of the mean field, and the way back through them.
-//!
-//! A step is `Z = U + Σ A F(Q)` over both filters, where `A = -M W`. Going back, `G = Fᵀ(dZ)` gives
-//! both `dQ = Σ Aᵀ G` and `dA = G Qᵀ`. So only each step's `Q` is kept, and nothing is recomputed.
+//! A CRF of any kernels, whose lattices serve many calls.
 
-use super::field::Field;
-use super::filter::{Filter, Onto, Weight};
-use super::matrices::Factor::{Plain, Transposed};
-use super::matrices::{OuterSums, Product, mix, negated_product};
-use super::value_check::{FINITE, ValueCheck};
-use super::{Slab, both};
+use std::fmt;
+use std::sync::Arc;
+
+use super::CrfKernel;
+use super::options::{check_iterations, check_labels};
+use super::problem::{Filters, filters_by_slab};
+use super::steps::{self, Compatibility};
+use super::value_check::{Allowed, FINITE, ValueCheck};
 use crate::gpu::Call;
-use crate::ops::elementwise::sum_of;
-use crate::{DType, Result, Tensor};
+use crate::{Gpu, Result, Tensor};
 
-/// The logits after `iterations` steps from `unary`. `keep` is given each step's probabilities
-/// once they have served.
-pub(super) fn iterate(
-    call: Call<'_>,
-    filters: &[Filter; 2],
-    unary: Field,
-    iterations: usize,
-    weights: [Weight<'_>; 2],
-    mut keep: impl FnMut(Field),
-) -> Result<Field> {
-    let mut logits: Option<Field> = None;
-    for _ in 0..iterations {
-        let probabilities = logits.take().map_or_else(|| unary.copy(call), Ok)?.softmax(call)?;
-        let sum = logits.insert(Field::new(call, unary.slab, unary.labels)?);
-        let ontos = [Onto::Base(&unary), Onto::Output];
-        both(|i| filters[i].add(call, &probabilities, weights[i], ontos[i], sum))?;
-        keep(probabilities);
+/// A fully connected CRF with any list of [`CrfKernel`]s. It holds their lattices, so they are
+/// built once for any number of calls. Clones share them.
+///
+/// From `Z = logits`, each iteration of the mean field computes
+///
+/// ```text
+/// Z = logits + messages(softmax(Z))
+/// messages(Q) = -Σ compatibility F(Q)
+/// ```
+///
+/// where the sum is over the kernels, and `F` is a kernel's normalised filter.
+/// [`dense_crf`](super::dense_crf) is the case of one spatial and one bilateral kernel.
+///
+/// Every call waits for the device. A value that is not finite is an
+/// [`Error::InvalidData`](crate::Error::InvalidData).
+///
+/// ```
+/// use inbounds::ops::{self, CrfKernel, CrfNormalization, MeanField};
+/// use inbounds::{Gpu, Tensor};
+///
+/// let gpu = Gpu::new()?;
+/// // Five points at two depths. Only the first and the last lean towards a label.
+/// let depths = Tensor::from_slice(&gpu, [1, 1, 1, 5], &[1.0f32, 1.1, 4.0, 0.9, 4.2])?;
+/// let scores = [2f32, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 2.0];
+/// let logits = Tensor::from_slice(&gpu, [1, 2, 1, 5], &scores)?;
+///
+/// let kernel = CrfKernel::features(&depths, &[0.5]).weight(3);
+/// let kernel = kernel.normalization(CrfNormalization::Symmetric);
+/// let crf = MeanField::new(&gpu, logits.shape(), &[kernel])?;
+/// let labels = ops::argmax(&crf.infer(&logits, 5)?, 1)?;
+/// assert_eq!(labels.to_vec::<i32>()?, [0, 0, 1, 0, 1]);
+/// # Ok::<(), inbounds::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct MeanField {
+    gpu: Gpu,
+    shape: [usize; 4],
+    compatibilities: Vec<Compatibility>,
+    slabs: Vec<Arc<Filters>>,
+}
+
+impl MeanField {
+    /// Builds the lattices of `kernels`, for logits of `shape`, which is `[N, L, H, W]` with 1 to
+    /// 4,096 labels. Pixels of different images never meet.
+    pub fn new(gpu: &Gpu, shape: impl AsRef<[usize]>, kernels: &[CrfKernel]) -> Result<Self> {
+        let call = Call::new("MeanField::new", gpu);
+        let shape @ [_, labels, height, width] =
+            call.sizes("the CRF", shape.as_ref(), ["N", "L", "H", "W"])?;
+        check_labels(call, "the CRF", labels)?;
+        let named = || kernels.iter().enumerate().map(|(i, own)| (format!("kernel {i}"), own));
+        named().try_for_each(|(name, kernel)| kernel.check(call, &name, shape))?;
+        let potentials = named()
+            .map(|(name, kernel)| {
+                Ok(kernel.potential([height, width], &kernel.measure(call, &name)?))
+            })
+            .collect::<Result<Vec<_>>>()?;
+        let slabs = filters_by_slab(call, shape, &potentials).collect::<Result<_>>()?;
+        let compatibilities = kernels.iter().map(|kernel| kernel.compatibility.clone()).collect();
+        Ok(Self { gpu: gpu.clone(), shape, compatibilities, slabs })
     }
-    Ok(logits.unwrap_or(unary))
-}
 
-/// What the backward pass needs of one slab.
-pub(super) struct Trace {
-    pub slab: Slab,
-    pub filters: [Filter; 2],
-    pub probabilities: Vec<Field>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Direction {
-    Forward,
-    Transposed,
-}
-
-/// The untracked matrices.
-pub(super) struct Model {
-    pub weights: [Tensor; 2],
-    pub compatibility: Tensor,
-}
-
-impl Model {
-    fn labels(&self) -> usize {
-        self.compatibility.shape()[0]
+    /// The logits after 0 to 1,000 `iterations`. Their softmax along axis 1 is each label's
+    /// probability. Gradients go to `logits` and to each kernel's matrix.
+    pub fn infer(&self, logits: &Tensor, iterations: usize) -> Result<Tensor> {
+        let call = Call::new("MeanField::infer", &self.gpu);
+        check_iterations(call, iterations)?;
+        self.check(call, "logits", logits, FINITE)?;
+        let slabs = self.slabs.iter().cloned().map(Ok);
+        steps::infer(call, logits, iterations, &self.compatibilities, slabs)
     }
 
-    /// Both filters' matrices for [`mix`], which multiplies rows: `Aᵀ` forward, and `A` going back.
-    pub fn matrices(&self, call: Call<'_>, direction: Direction) -> Result<[Tensor; 2]> {
-        both(|filter| {
-            let (weights, compatibility) = (&self.weights[filter], &self.compatibility);
-            let factors = match direction {
-                Direction::Forward => [Transposed(weights), Transposed(compatibility)],
-                Direction::Transposed => [Plain(compatibility), Plain(weights)],
-            };
-            negated_product(call, factors, self.labels(), self.labels().next_multiple_of(4))
-        })
+    /// What one iteration adds to the logits, given the `probabilities` of the one before. Use it
+    /// to watch or to steer the iterations, or to compute an energy.
+    ///
+    /// They need not sum to 1, but must be within ±10⁶. It has no gradient.
+    pub fn messages(&self, probabilities: &Tensor) -> Result<Tensor> {
+        const OP: &str = "MeanField::messages";
+        let call = Call::new(OP, &self.gpu);
+        self.check(call, "probabilities", probabilities, Allowed::within(1e6, "within ±1e6"))?;
+        let output = steps::messages(call, probabilities, &self.compatibilities, &self.slabs)?;
+        let inputs = steps::inputs(probabilities, &self.compatibilities);
+        Ok(output.with_variadic_rule(inputs, |gradient, _| {
+            Err(Call::new(OP, gradient.gpu()).no_gradient())
+        }))
     }
 
-    /// The wanted gradients of the logits, both weights and the compatibility.
-    pub fn backward(
-        &self,
-        call: Call<'_>,
-        traces: Vec<Trace>,
-        gradient: &Tensor,
-        [of_logits, of_matrices @ ..]: [bool; 4],
-    ) -> Result<[Option<Tensor>; 4]> {
+    fn check(&self, call: Call<'_>, name: &str, tensor: &Tensor, allowed: Allowed) -> Result<()> {
+        call.expect_shape(name, tensor, &self.shape, "the CRF's shape")?;
         let checks = ValueCheck::new(call)?;
-        checks.check("the output's gradient", gradient, FINITE)?;
-        let matrices = self.matrices(call, Direction::Transposed)?;
-        let logits = of_logits.then(|| call.output(gradient.shape(), DType::F32)).transpose()?;
-        let slabs = traces.iter().map(|trace| trace.slab);
-        let sums = of_matrices.contains(&true).then(|| OuterSums::new(call, slabs, self.labels()));
-        let sums = sums.transpose()?;
-        for trace in traces {
-            trace.backward(call, &matrices, gradient, logits.as_ref(), sums.as_ref())?;
-        }
-        let [spatial, bilateral, compatibility] = match sums {
-            Some(sums) => self.gradients(call, &sums.finish(call)?, of_matrices)?,
-            None => Default::default(),
-        };
-        let gradients = [logits, spatial, bilateral, compatibility];
-        gradients.iter().flatten().for_each(|gradient| checks.propagate_to(gradient));
-        Ok(gradients)
-    }
-
-    /// The wanted gradients of the three matrices, from those of both `A`.
-    fn gradients(
-        &self,
-        call: Call<'_>,
-        sums: &[Tensor; 2],
-        wanted: [bool; 3],
-    ) -> Result<[Option<Tensor>; 3]> {
-        let product = |factors| negated_product(call, factors, self.labels(), self.labels());
-        let [spatial, bilateral] = both(|i| {
-            wanted[i]
-                .then(|| product([Transposed(&self.compatibility), Plain(&sums[i])]))
-                .transpose()
-        })?;
-        let compatibility = wanted[2].then(|| {
-            let [a, b] = both(|i| product([Plain(&sums[i]), Transposed(&self.weights[i])]))?;
-            sum_of(call, &a, &b)
-        });
-        Ok([spatial, bilateral, compatibility.transpose()?])
+        checks.check(name, tensor, allowed)?;
+        checks.finish()
     }
 }
 
-impl Trace {
-    /// Writes this slab of the gradient of the `logits`, and adds to the `sums` for both `A`.
-    fn backward(
-        self,
-        call: Call<'_>,
-        matrices: &[Tensor; 2],
-        gradient: &Tensor,
-        logits: Option<&Tensor>,
-        sums: Option<&OuterSums>,
-    ) -> Result<()> {
-        // Every step adds the unary logits, so theirs is the total of all steps' gradients.
-        let total = Field::pack(call, gradient, self.slab, false)?;
-        let mut later: Option<Field> = None;
-        for (step, probabilities) in self.probabilities.into_iter().enumerate().rev() {
-            let source = later.as_ref().unwrap_or(&total);
-            let filtered = both(|i| self.filters[i].transposed(call, source))?;
-            later = None;
-            if let Some(sums) = sums {
-                both(|i| sums.add(call, i, &filtered[i], &probabilities))?;
-            }
-            if step > 0 || logits.is_some() {
-                let gradient = later.insert(Field::new(call, total.slab, total.labels)?);
-                both(|i| {
-                    let product = Product { matrix: &matrices[i], scale: 1.0 };
-                    mix(call, &filtered[i].storage, total.dims(), product, i > 0, &gradient.storage)
-                })?;
-                probabilities.softmax_backward(call, gradient, &total)?;
-            }
-        }
-        logits.map_or(Ok(()), |logits| total.unpack(call, logits))
+impl fmt::Debug for MeanField {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (formatter.debug_struct("MeanField"))
+            .field("shape", &self.shape)
+            .field("kernels", &self.compatibilities.len())
+            .finish_non_exhaustive()
     }
 }

@@ -4,6 +4,7 @@ mod bands;
 mod embedding;
 mod field;
 mod filter;
+mod kernel;
 mod lattice;
 mod matrices;
 mod mean_field;
@@ -13,25 +14,27 @@ mod quads;
 mod refine;
 mod rough;
 mod splat;
+mod steps;
 mod value_check;
 
-use field::Field;
-use filter::Weight;
-use mean_field::{Direction, Model, Trace, iterate};
+pub use kernel::{CrfKernel, CrfNormalization};
+pub use mean_field::MeanField;
 pub use options::DenseCrf;
-use problem::{Problem, Slab};
+use problem::{Slab, filters_by_slab};
 pub use refine::{RefineMask, RefinedMask, refine_mask};
 pub use rough::RoughMask;
+use steps::Compatibility;
 use value_check::{Allowed, FINITE, ValueCheck};
 
 use crate::gpu::Call;
-use crate::{DType, Result, Tensor};
+use crate::{Result, Tensor};
 
-/// The most that a filter may add to a logit. No finite logit overflows by it.
+/// The most that a weighted mean may add to a logit. No finite logit overflows by it.
 const MAX_WEIGHT: f32 = 1e30;
 
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
-    let mut kernels = vec![value_check::kernel(), embedding::kernel(2), embedding::kernel(5)];
+    let mut kernels = vec![value_check::kernel()];
+    kernels.extend((1..=embedding::MAX_FEATURES).map(embedding::kernel));
     kernels.extend(lattice::kernels());
     kernels.extend(filter::kernels().into_iter().flat_map(quads::variants));
     kernels.extend(field::softmax_kernels().into_iter().flat_map(quads::variants));
@@ -42,7 +45,7 @@ pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     kernels
 }
 
-/// Something for the spatial filter (0) and for the bilateral one (1).
+/// Two of something, numbered 0 and 1.
 fn both<T>(make: impl Fn(usize) -> Result<T>) -> Result<[T; 2]> {
     Ok([make(0)?, make(1)?])
 }
@@ -60,7 +63,8 @@ fn both<T>(make: impl Fn(usize) -> Result<T>) -> Result<[T; 2]> {
 /// ```
 ///
 /// where `Fs` is a Gaussian mean over position, and `Fb` one over position and colour. Gradients go
-/// to all inputs but `image`. For a cleaner mask with no training, see [`refine_mask`].
+/// to all inputs but `image`. For a cleaner mask with no training, see [`refine_mask`], and for
+/// other kernels [`MeanField`].
 ///
 /// This waits for the device, to learn the size of the lattices. A value that is not finite is an
 /// [`Error::InvalidData`](crate::Error::InvalidData).
@@ -72,10 +76,9 @@ pub fn dense_crf(
     compatibility: &Tensor,
     options: DenseCrf,
 ) -> Result<Tensor> {
-    const OP: &str = "dense_crf";
-    let call = Call::new(OP, logits.gpu());
+    let call = Call::new("dense_crf", logits.gpu());
     let shape @ [_, labels, ..] = call.dims("logits", logits, ["N", "L", "H", "W"])?;
-    let problem = Problem::new(call, image, "logits", shape, options)?;
+    options.check_with_image(call, image, "logits", shape)?;
     let named = [
         ("logits", logits),
         ("spatial_weights", spatial_weights),
@@ -88,25 +91,14 @@ pub fn dense_crf(
 
     let checks = ValueCheck::new(call)?;
     named.iter().try_for_each(|(name, tensor)| checks.check(name, tensor, FINITE))?;
-    let weights = [spatial_weights, bilateral_weights].map(Tensor::detached);
-    let model = Model { weights, compatibility: compatibility.detached() };
-    let matrices = model.matrices(call, Direction::Forward)?;
-    let names = ["(compatibility × spatial_weights)ᵀ", "(compatibility × bilateral_weights)ᵀ"];
-    let allowed = Allowed { range: [-MAX_WEIGHT, MAX_WEIGHT], rule: "within ±1e30" };
-    both(|filter| checks.check(names[filter], &matrices[filter], allowed))?;
-
-    let inputs = named.map(|(_, tensor)| Some(tensor));
-    let is_tracked = named.iter().any(|(_, tensor)| tensor.is_tracked());
-    let (output, mut traces) = (call.output(&shape, DType::F32)?, Vec::new());
-    problem.for_each_slab(checks, |slab, filters| {
-        let (unary, mut probabilities) = (Field::pack(call, logits, slab, false)?, Vec::new());
-        let weights = matrices.each_ref().map(Weight::Matrix);
-        let keep = |step| probabilities.extend(is_tracked.then_some(step));
-        iterate(call, &filters, unary, options.iterations, weights, keep)?.unpack(call, &output)?;
-        traces.extend(is_tracked.then_some(Trace { slab, filters, probabilities }));
-        Ok(())
+    let compatibilities = both(|filter| {
+        let (name, weights) = named[1 + filter];
+        let matrix = matrices::tracked_product(call, compatibility, weights)?;
+        let allowed = Allowed::within(MAX_WEIGHT, "within ±1e30");
+        checks.check(&format!("compatibility × {name}"), &matrix, allowed)?;
+        Ok(Compatibility::Matrix(matrix))
     })?;
-    Ok(output.with_rule(inputs, move |gradient, wanted| {
-        model.backward(Call::new(OP, gradient.gpu()), traces, gradient, wanted)
-    }))
+    let potentials = options.potentials(call, image, checks)?;
+    let slabs = filters_by_slab(call, shape, &potentials);
+    steps::infer(call, logits, options.iterations, &compatibilities, slabs)
 }

@@ -1,17 +1,18 @@
 //! What every mean field shares: the checks of its sizes, and its filters.
 
+use std::sync::Arc;
+
+use super::CrfNormalization;
 use super::embedding::Embedding;
 use super::filter::Filter;
 use super::lattice::Lattice;
-use super::value_check::ValueCheck;
-use super::{DenseCrf, both};
+use crate::Result;
 use crate::gpu::{Call, Span};
-use crate::{Result, Tensor};
 
 /// With this, coordinates fit 31 bits at any theta.
 const MAX_SIDE: usize = 1 << 20;
-/// With this, the corners of an image can be counted in 31 bits.
-const MAX_CELLS: usize = 1 << 28;
+/// The corners of an image's simplices are counted in 31 bits.
+const MAX_CORNERS: usize = 6 << 28;
 /// Small images share their lattices and launches up to this many pixels.
 const SLAB_PIXELS: usize = 1 << 18;
 
@@ -39,55 +40,50 @@ impl Slab {
     }
 }
 
-pub(super) struct Problem<'a> {
-    call: Call<'a>,
-    image: &'a Tensor,
-    /// `[N, L, H, W]`.
-    shape: [usize; 4],
-    options: DenseCrf,
+/// Checks an image's size for a kernel of so many `features`, among which may be a pixel's place.
+pub(super) fn check_image_size(
+    call: Call<'_>,
+    [height, width]: [usize; 2],
+    has_place: bool,
+    features: usize,
+) -> Result<()> {
+    let most = MAX_CORNERS / (features + 1).max(6);
+    let limits = match has_place {
+        true if height.max(width) > MAX_SIDE || height * width > most => {
+            format!("limits are {MAX_SIDE} on a side and {most} pixels")
+        }
+        false if height * width > most => format!("limit is {most} pixels"),
+        _ => return Ok(()),
+    };
+    Err(call
+        .too_large(format!("image is {height} by {width}, and the {limits}; cut it into tiles")))
 }
 
-impl<'a> Problem<'a> {
-    /// Checks the options, and that `image` fits the argument `name`, which stands for scores of
-    /// `shape`.
-    pub fn new(
-        call: Call<'a>,
-        image: &'a Tensor,
-        name: &str,
-        shape @ [batch, labels, height, width]: [usize; 4],
-        options: DenseCrf,
-    ) -> Result<Self> {
-        options.check(call, name, labels)?;
-        call.expect_shape("image", image, &[batch, 3, height, width], name)?;
-        image.warn_if_tracked(call.op, "image");
-        if height.max(width) > MAX_SIDE || height * width > MAX_CELLS {
-            return Err(call.too_large(format!(
-                "image is {height} by {width}, and the limits are {MAX_SIDE} on a side and \
-                 {MAX_CELLS} pixels; cut it into tiles"
-            )));
-        }
-        call.element_count(&shape)?;
-        Ok(Self { call, image, shape, options })
-    }
+/// A kernel that has been checked and measured: all that its filters are built from.
+pub(super) struct Potential {
+    pub embedding: Embedding,
+    pub normalization: CrfNormalization,
+}
 
-    /// Waits for `checks`. Then builds the spatial and the bilateral filter of each slab in turn,
-    /// and hands them to `work`.
-    pub fn for_each_slab(
-        &self,
-        checks: ValueCheck<'_>,
-        mut work: impl FnMut(Slab, [Filter; 2]) -> Result<()>,
-    ) -> Result<()> {
-        let &Self { call, image, shape: [batch, labels, height, width], options } = self;
-        let size = [height, width];
-        let embeddings = Embedding::both(call, options, size, checks.finish(image)?)?;
-        if image.is_empty() {
-            return Ok(());
-        }
-        let images = (SLAB_PIXELS / (height * width)).max(1);
-        (0..batch).step_by(images).try_for_each(|start| {
-            let slab = Slab { images: Span::new(start, batch.min(start + images)), batch, size };
-            let build = |filter: usize| Lattice::build(call, &embeddings[filter], image, slab);
-            work(slab, both(|filter| Filter::new(call, build(filter)?, labels))?)
-        })
-    }
+/// One slab's filter for each kernel.
+pub(super) struct Filters {
+    pub slab: Slab,
+    pub each: Vec<Filter>,
+}
+
+/// For logits of `[N, L, H, W]`. A slab's filters are built only when the iterator reaches it.
+pub(super) fn filters_by_slab<'a>(
+    call: Call<'a>,
+    [batch, labels, height, width]: [usize; 4],
+    potentials: &'a [Potential],
+) -> impl Iterator<Item = Result<Arc<Filters>>> + 'a {
+    let (size, cells) = ([height, width], height * width);
+    let images = (SLAB_PIXELS / cells.max(1)).max(1);
+    (0..if cells == 0 { 0 } else { batch }).step_by(images).map(move |start| {
+        let slab = Slab { images: Span::new(start, batch.min(start + images)), batch, size };
+        let build = |Potential { embedding, normalization }: &Potential| {
+            Filter::new(call, Lattice::build(call, embedding, slab)?, *normalization, labels)
+        };
+        Ok(Arc::new(Filters { slab, each: potentials.iter().map(build).collect::<Result<_>>()? }))
+    })
 }

@@ -2,9 +2,9 @@
 
 use super::field::Field;
 use super::filter::Weight;
-use super::mean_field::iterate;
+use super::steps::iterate;
 use super::value_check::ValueCheck;
-use super::{DenseCrf, MAX_WEIGHT, Problem, RoughMask};
+use super::{DenseCrf, MAX_WEIGHT, RoughMask, filters_by_slab};
 use crate::gpu::{Axis, Call, Kernel, Span};
 use crate::{DType, Result, Tensor};
 
@@ -105,7 +105,7 @@ pub fn refine_mask(
     let shape @ [batch, _, height, width] = rough.shape(call)?;
     let reach = options.theta_alpha.unwrap_or((((height * width) as f64).sqrt() / 16.0).max(10.0));
     let mean_field = options.mean_field.theta_alpha(reach);
-    let problem = Problem::new(call, image, rough.name(), shape, mean_field)?;
+    mean_field.check_with_image(call, image, rough.name(), shape)?;
     for (name, weight) in ["spatial_weight", "bilateral_weight"].iter().zip(options.weights) {
         if !(0.0..=MAX_WEIGHT.into()).contains(&weight) {
             return Err(call.bad_argument(format!(
@@ -118,14 +118,16 @@ pub fn refine_mask(
     rough.submit_to(&checks)?;
     let labels = call.output(&[batch, height, width], DType::I32)?;
     let probabilities = call.output(&shape, DType::F32)?;
-    problem.for_each_slab(checks, |slab, filters| {
-        let weights = options.weights.map(|weight| Weight::Number(weight as f32));
-        let unary = rough.unary(call, slab)?;
-        let field = iterate(call, &filters, unary, mean_field.iterations, weights, drop)?;
+    let weights = options.weights.map(|weight| Weight::Number(weight as f32));
+    let potentials = mean_field.potentials(call, image, checks)?;
+    for filters in filters_by_slab(call, shape, &potentials) {
+        let filters = filters?;
+        let unary = rough.unary(call, filters.slab)?;
+        let field = iterate(call, &filters, unary, mean_field.iterations, &weights, drop)?;
         let field = field.softmax(call)?;
         field.unpack(call, &probabilities)?;
-        most_probable(call, &field, &labels)
-    })?;
+        most_probable(call, &field, &labels)?;
+    }
     Ok(RefinedMask { labels, probabilities })
 }
 

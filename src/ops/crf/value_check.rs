@@ -1,5 +1,6 @@
-//! Checking every value of the inputs on the device, and measuring the colours.
+//! Checking every value of the inputs on the device, and measuring the features.
 
+use super::embedding::MAX_FEATURES;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::{Error, Result, Tensor};
 
@@ -16,7 +17,14 @@ pub(super) struct Allowed {
     pub rule: &'static str,
 }
 
-pub(super) const FINITE: Allowed = Allowed { range: [f32::MIN, f32::MAX], rule: "finite" };
+impl Allowed {
+    /// Up to `size`, of either sign.
+    pub const fn within(size: f32, rule: &'static str) -> Self {
+        Self { range: [-size, size], rule }
+    }
+}
+
+pub(super) const FINITE: Allowed = Allowed::within(f32::MAX, "finite");
 
 /// The coordinates of element `index` in a tensor of `shape`.
 pub(super) fn position(mut index: usize, shape: &[usize]) -> Vec<usize> {
@@ -35,12 +43,12 @@ pub(super) struct ValueCheck<'a> {
 
 impl<'a> ValueCheck<'a> {
     pub fn new(call: Call<'a>) -> Result<Self> {
-        let extremes = call.scratch(2)?;
+        let extremes = call.scratch(2 * MAX_FEATURES)?;
         call.fill(&extremes, 0)?;
         Ok(Self { call, extremes })
     }
 
-    pub fn check(&self, name: &'static str, tensor: &Tensor, allowed: Allowed) -> Result<()> {
+    pub fn check(&self, name: &str, tensor: &Tensor, allowed: Allowed) -> Result<()> {
         self.visit(name, tensor, allowed, false)
     }
 
@@ -54,27 +62,41 @@ impl<'a> ValueCheck<'a> {
         tensor.storage().inherit(&self.extremes);
     }
 
-    /// Checks `image` too, and waits. Gives the narrowest range that holds its colours and zero.
-    pub fn finish(self, image: &Tensor) -> Result<[f64; 2]> {
-        self.visit("image", image, FINITE, true)?;
-        let mut magnitudes = [0f32; 2];
+    /// Waits for all checks.
+    pub fn finish(self) -> Result<()> {
+        self.magnitudes().map(drop)
+    }
+
+    /// Checks `features` too, which is `[N, C, H, W]`, and waits. Gives the narrowest range of each
+    /// channel that holds its values and zero.
+    pub fn measure(self, name: &str, features: &Tensor) -> Result<Vec<[f64; 2]>> {
+        self.visit(name, features, FINITE, true)?;
+        let channels = self.magnitudes()?.into_iter().take(features.shape()[1]);
+        Ok(channels.map(|[below, above]| [-below, above].map(f64::from)).collect())
+    }
+
+    fn magnitudes(self) -> Result<[[f32; 2]; MAX_FEATURES]> {
+        let mut magnitudes = [[0f32; 2]; MAX_FEATURES];
         self.call.download(&self.extremes, bytemuck::cast_slice_mut(&mut magnitudes))?;
-        Ok([-magnitudes[0], magnitudes[1]].map(f64::from))
+        Ok(magnitudes)
     }
 
     fn visit(
         &self,
-        name: &'static str,
+        name: &str,
         tensor: &Tensor,
         Allowed { range, rule }: Allowed,
         measures: bool,
     ) -> Result<()> {
         let (op, shape, len) = (self.call.op, tensor.shape().to_vec(), tensor.len());
+        let (channels, cells) = if measures { (shape[1], shape[2] * shape[3]) } else { (0, len) };
+        let (name, extremes) = (name.to_owned(), [MAX_FEATURES, 2]);
         (self.call.job(kernel(), [Axis::parallel("elements", len)]))
             .param("allowed", range)
-            .param("measures", measures)
+            .param("channels", channels)
+            .param("cells", cells)
             .read("input", tensor.storage(), [len], |tile| tile)
-            .update("extremes", &self.extremes, [2], |_| [Span::all(2)])
+            .update("extremes", &self.extremes, extremes, move |_| extremes.map(Span::all))
             .on_report(move |status| {
                 let at = position(!status[0] as usize, &shape);
                 let message =

@@ -1,10 +1,10 @@
 //! The dense CRF. Its lattices take room and launches for every pixel, so the images are narrow.
 
 use inbounds::Tensor;
-use inbounds::ops::{self, RefineMask, RoughMask};
+use inbounds::ops::{self, CrfNormalization, MeanField, RefineMask, RoughMask};
 
 use super::{Sample, Size};
-use crate::operators::crf::definition::{Crf, inputs_for, photo};
+use crate::operators::crf::definition::{Crf, General, Term, inputs_for, photo};
 use crate::support::{Array, Random};
 
 const CRF: Crf = Crf { iterations: 1, thetas: [20.0, 60.0, 3.0] };
@@ -29,4 +29,21 @@ pub fn refine_mask(random: &mut Random, size: Size) -> Sample {
     };
     let define = |a: &[Array]| CRF.define_refined(&a[0], &a[1], [1.0, 2.0]);
     Sample::of_any_results([random.array(&image.shape), image], forward, define)
+}
+
+/// `MeanField::infer`, or else its `messages`.
+pub fn mean_field(infers: bool, random: &mut Random, size: Size) -> Sample {
+    let [images, _, height, width] = strip(random, size).dims();
+    let features = random.array([images, 1, height, width]);
+    let inputs = [random.array([images, 3, height, width]), random.array([3, 3]), features.clone()];
+    let normalization = CrfNormalization::Symmetric;
+    let term = Term { place: None, features, thetas: vec![0.4], normalization, weight: None };
+    let crf = General { terms: vec![term.clone()], iterations: 1 };
+    let forward = move |t: &[Tensor]| {
+        let kernel = term.kernel(&t[2]).compatibility(&t[1]);
+        let built = MeanField::new(t[0].gpu(), t[0].shape(), &[kernel])?;
+        if infers { built.infer(&t[0], 1) } else { built.messages(&t[0]) }
+    };
+    let define = move |a: &[Array]| [if infers { crf.define(a) } else { crf.define_messages(a) }];
+    Sample::new(inputs, 0, forward, define)
 }

@@ -150,6 +150,8 @@ pub const ENTRIES: &[Entry] = &[
     Entry("roi_align_rotated_backward", super::rotated::roi_align_backward),
     Entry("dense_crf", super::crf::dense_crf),
     Entry("refine_mask", super::crf::refine_mask),
+    Entry("MeanField::infer", |random, size| super::crf::mean_field(true, random, size)),
+    Entry("MeanField::messages", |random, size| super::crf::mean_field(false, random, size)),
     Entry("slice", super::index::slice),
     Entry("crop", super::index::crop),
     Entry("concat", super::index::concat),

@@ -146,8 +146,16 @@ fn tensors_staging_scratch_packed_weights_and_the_pool_all_count() {
 }
 
 /// These chain so many operators that failing each of their allocations takes seconds.
-const COMPOSITIONS: [&str; 6] =
-    ["anchor_targets", "roi_targets", "proposals", "detections", "dense_crf", "refine_mask"];
+const COMPOSITIONS: [&str; 8] = [
+    "anchor_targets",
+    "roi_targets",
+    "proposals",
+    "detections",
+    "dense_crf",
+    "refine_mask",
+    "MeanField::infer",
+    "MeanField::messages",
+];
 
 fn single_operators() -> impl Iterator<Item = &'static Entry> {
     ENTRIES.iter().filter(|entry| !COMPOSITIONS.contains(&entry.0))

@@ -84,7 +84,7 @@ fn every_operator_replays_to_the_same_bits_and_faults_unless_it_waits() {
 }
 
 /// These learn a size from their data, or change parameters.
-const WAITING: [&str; 10] = [
+const WAITING: [&str; 11] = [
     "nms",
     "nonzero",
     "sample_boxes",
@@ -94,6 +94,7 @@ const WAITING: [&str; 10] = [
     "detections",
     "dense_crf",
     "refine_mask",
+    "MeanField",
     "nn::BatchNorm",
 ];
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use inbounds::ops::{self, DenseCrf};
+use inbounds::ops::{self, CrfKernel, CrfNormalization, DenseCrf, MeanField};
 use inbounds::{Result, Tensor};
 
 use crate::support::{Array, Random, indices};
@@ -97,9 +97,14 @@ impl Lattice {
         output
     }
 
-    fn normalised(&self, mut rows: Rows) -> Rows {
+    fn normalised(&self, rows: Rows) -> Rows {
+        self.divided(rows, 1.0)
+    }
+
+    /// Each row, over this `power` of its total.
+    fn divided(&self, mut rows: Rows, power: f64) -> Rows {
         for (row, total) in rows.iter_mut().zip(&self.totals) {
-            row.iter_mut().for_each(|value| *value /= total[0]);
+            row.iter_mut().for_each(|value| *value /= total[0].powf(power));
         }
         rows
     }
@@ -266,5 +271,118 @@ impl Crf {
             set_rows(&mut planes, n, &rows);
         }
         [Array::new([batch, height, width], best), planes]
+    }
+}
+
+/// One kernel of a [`General`] CRF.
+#[derive(Clone)]
+pub struct Term {
+    /// The thetas of the column and the row.
+    pub place: Option<[f64; 2]>,
+    pub features: Array,
+    pub thetas: Vec<f64>,
+    pub normalization: CrfNormalization,
+    /// Without one, it takes the next matrix among the inputs.
+    pub weight: Option<f64>,
+}
+
+impl Term {
+    fn lattice(&self, n: usize) -> Lattice {
+        let [_, _, height, width] = self.features.dims();
+        Lattice::new(indices([height, width]).map(|[y, x]| {
+            let place = self.place.iter().flat_map(|own| [x as f64 / own[0], y as f64 / own[1]]);
+            let channel = |(c, theta)| self.features[[n, c, y, x]] / theta;
+            place.chain(self.thetas.iter().enumerate().map(channel)).collect()
+        }))
+    }
+
+    fn filter(&self, lattice: &Lattice, rows: &Rows) -> Rows {
+        let features = lattice.neighbours.len() as i32 - 1;
+        let (before, after, gain) = match self.normalization {
+            CrfNormalization::None => (0.0, 0.0, 1.0 / (1.0 + 2f64.powi(-features))),
+            CrfNormalization::Before => (1.0, 0.0, 1.0),
+            CrfNormalization::After => (0.0, 1.0, 1.0),
+            CrfNormalization::Symmetric => (0.5, 0.5, 1.0),
+            other => panic!("{other:?} has no definition"),
+        };
+        let filtered = lattice.filter(&lattice.divided(rows.clone(), before), false);
+        let scaled = |row: Vec<f64>| row.into_iter().map(|value| gain * value).collect();
+        lattice.divided(filtered, after).into_iter().map(scaled).collect()
+    }
+
+    pub fn kernel(&self, features: &Tensor) -> CrfKernel {
+        let kernel = match self.place {
+            Some([x, y]) if self.thetas.is_empty() => CrfKernel::spatial(x, y),
+            Some([x, y]) => CrfKernel::bilateral(x, y, features, &self.thetas),
+            None => CrfKernel::features(features, &self.thetas),
+        };
+        kernel.normalization(self.normalization)
+    }
+}
+
+/// A CRF of any kernels. Its inputs are the logits, and then the matrices.
+pub struct General {
+    pub terms: Vec<Term>,
+    pub iterations: usize,
+}
+
+impl General {
+    pub fn build(&self, inputs: &[Tensor]) -> Result<MeanField> {
+        let (gpu, mut matrices) = (inputs[0].gpu(), inputs[1..].iter());
+        let kernels = self.terms.iter().map(|term| {
+            let kernel = term.kernel(&term.features.upload(gpu));
+            match term.weight {
+                Some(weight) => kernel.weight(weight),
+                None => kernel.compatibility(matrices.next().unwrap()),
+            }
+        });
+        MeanField::new(gpu, inputs[0].shape(), &kernels.collect::<Vec<_>>())
+    }
+
+    pub fn apply(&self, inputs: &[Tensor]) -> Result<Tensor> {
+        self.build(inputs)?.infer(&inputs[0], self.iterations)
+    }
+
+    /// `work` is given each image's rows of the first input, and the function for its messages.
+    fn each_image(
+        &self,
+        inputs: &[Array],
+        work: impl Fn(Rows, &dyn Fn(&Rows) -> Rows) -> Rows,
+    ) -> Array {
+        let (mut output, labels) = (inputs[0].clone(), inputs[0].shape[1]);
+        for n in (0..output.shape[0]).filter(|_| !inputs[0].values.is_empty()) {
+            let lattices: Vec<_> = self.terms.iter().map(|term| term.lattice(n)).collect();
+            let messages = |q: &Rows| {
+                let (mut sum, mut matrices) =
+                    (vec![vec![0.0; labels]; q.len()], inputs[1..].iter());
+                for (term, lattice) in self.terms.iter().zip(&lattices) {
+                    let filtered = term.filter(lattice, q);
+                    sum = match term.weight {
+                        Some(weight) => sum_of(sum, weight, &filtered),
+                        None => sum_of(
+                            sum,
+                            -1.0,
+                            &multiplied(matrices.next().unwrap(), false, &filtered),
+                        ),
+                    };
+                }
+                sum
+            };
+            set_rows(&mut output, n, &work(rows_of(&inputs[0], n), &messages));
+        }
+        output
+    }
+
+    pub fn define(&self, inputs: &[Array]) -> Array {
+        self.each_image(inputs, |unary, messages| {
+            (0..self.iterations).fold(unary.clone(), |z, _| {
+                sum_of(messages(&z.iter().map(|row| softmax(row)).collect()), 1.0, &unary)
+            })
+        })
+    }
+
+    /// Where the first input stands for the probabilities.
+    pub fn define_messages(&self, inputs: &[Array]) -> Array {
+        self.each_image(inputs, |q, messages| messages(&q))
     }
 }

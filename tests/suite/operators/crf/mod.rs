@@ -1,4 +1,5 @@
 pub mod definition;
+mod general;
 mod refine;
 mod refusals;
 
