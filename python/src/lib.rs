@@ -1,1 +1,36 @@
+//! `inbounds._native`: the library's public API, for the Python package beside it.
+//!
+//! Nothing here calls back into Python, so no lock of the library's ever waits for the GIL.
 
+mod errors;
+mod notices;
+mod onnx;
+mod ops;
+mod tensor;
+mod train;
+mod vision;
+mod work;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use pyo3::prelude::*;
+
+/// Runs the `inbounds` command, and says whether it succeeded.
+#[pyfunction]
+fn command(py: Python<'_>, arguments: Vec<OsString>) -> bool {
+    py.detach(|| inbounds::cli::main(arguments) == ExitCode::SUCCESS)
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(command, module)?)?;
+    notices::register(module)?;
+    onnx::register(module)?;
+    ops::register(module)?;
+    tensor::register(module)?;
+    train::register(module)?;
+    vision::register(module)?;
+    work::register(module)
+}

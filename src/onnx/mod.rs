@@ -34,6 +34,7 @@ mod view;
 mod wide;
 
 pub use element::{ElementType, Scalar};
+pub use file::Header;
 pub use half::f16;
 pub use model::{Model, Outputs};
 pub use operators::operators;

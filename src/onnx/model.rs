@@ -13,7 +13,7 @@ use super::graph::{Graph, Run};
 use super::ledger::Ledger;
 use super::plans::Plans;
 use super::port::listed;
-use super::{ModelOptions, Port, Value, support};
+use super::{Header, ModelOptions, Port, Value, support};
 use crate::gpu::Call;
 use crate::{Error, Gpu, Precision, Result};
 
@@ -27,6 +27,7 @@ pub struct Model {
     /// For each input that has a default: that, if a run may override it.
     defaults: HashMap<String, Option<Value>>,
     outputs: Vec<Port>,
+    header: Header,
     metadata: BTreeMap<String, String>,
     /// Exporters name weights after their layers, which tells architectures apart.
     #[cfg_attr(not(feature = "vision"), allow(dead_code))]
@@ -76,7 +77,7 @@ impl Model {
         folder: Option<&Folder>,
         options: &ModelOptions,
     ) -> Result<Self> {
-        let ModelDef { graph, metadata } = ModelDef::parse(bytes, options)?;
+        let ModelDef { graph, header, metadata } = ModelDef::parse(bytes, options)?;
         support::check(&graph)?;
         let inputs = graph.inputs.iter().map(|input| input.port()).collect::<Result<_>>()?;
         let outputs = graph.outputs.iter().map(|output| output.port()).collect::<Result<_>>()?;
@@ -102,6 +103,7 @@ impl Model {
             inputs,
             defaults,
             outputs,
+            header,
             metadata,
             weight_names,
             gpu,
@@ -123,6 +125,11 @@ impl Model {
     /// What [`run`](Self::run) gives, in the model's order.
     pub fn outputs(&self) -> &[Port] {
         &self.outputs
+    }
+
+    /// Who made it, and what they say of it.
+    pub fn header(&self) -> &Header {
+        &self.header
     }
 
     /// The model's free-form text entries, such as the class names of a YOLO export.

@@ -23,8 +23,27 @@ use crate::Result;
 /// The format's own limit. Larger models keep their weights in external data.
 const MAX_FILE_BYTES: u64 = i32::MAX as u64;
 
+/// What a model's file says of itself. What it leaves out is empty, or 0.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Header {
+    /// The program that wrote it, such as `pytorch`.
+    pub producer_name: String,
+    /// Its owner's name space, such as `org.example`.
+    pub domain: String,
+    /// Its owner's number for this version of it.
+    pub version: i64,
+    /// Free text about the model.
+    pub description: String,
+    /// The name of its main graph.
+    pub graph_name: String,
+    /// Free text about that graph.
+    pub graph_description: String,
+}
+
 pub(super) struct ModelDef {
     pub graph: GraphDef,
+    pub header: Header,
     pub metadata: BTreeMap<String, String>,
 }
 
@@ -47,13 +66,22 @@ impl ModelDef {
         };
         let functions = functions::Functions::parse(&model.functions)?;
         let frame = functions.frame(standard_opset(&model.opset_import));
-        let graph = GraphDef::parse(proto::decode(&graph)?, &frame, Default::default(), options)?;
+        let graph: proto::Graph = proto::decode(&graph)?;
+        let header = Header {
+            producer_name: text(&model.producer_name),
+            domain: text(&model.domain),
+            version: model.model_version,
+            description: text(&model.doc_string),
+            graph_name: text(&graph.name),
+            graph_description: text(&graph.doc_string),
+        };
+        let graph = GraphDef::parse(graph, &frame, Default::default(), options)?;
         if let Some(name) = graph.free.first() {
             return Err(invalid(format!("{name:?} is read, but nothing makes it")));
         }
         let entries =
             model.metadata_props.iter().map(|entry| (text(&entry.key), text(&entry.value)));
-        Ok(Self { graph, metadata: entries.collect() })
+        Ok(Self { graph, header, metadata: entries.collect() })
     }
 }
 

@@ -32,6 +32,14 @@ pub(super) fn decode<M: Message + Default>(bytes: &Bytes) -> Result<M> {
 
 #[derive(Message)]
 pub(super) struct Model {
+    #[prost(bytes = "bytes", tag = "2")]
+    pub producer_name: Bytes,
+    #[prost(bytes = "bytes", tag = "4")]
+    pub domain: Bytes,
+    #[prost(int64, tag = "5")]
+    pub model_version: i64,
+    #[prost(bytes = "bytes", tag = "6")]
+    pub doc_string: Bytes,
     #[prost(bytes = "bytes", optional, tag = "7")]
     pub graph: Option<Bytes>,
     #[prost(message, repeated, tag = "8")]
@@ -83,8 +91,12 @@ pub(super) struct Entry {
 pub(super) struct Graph {
     #[prost(bytes = "bytes", repeated, tag = "1")]
     pub node: Vec<Bytes>,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub name: Bytes,
     #[prost(bytes = "bytes", repeated, tag = "5")]
     pub initializer: Vec<Bytes>,
+    #[prost(bytes = "bytes", tag = "10")]
+    pub doc_string: Bytes,
     #[prost(bytes = "bytes", repeated, tag = "11")]
     pub input: Vec<Bytes>,
     #[prost(bytes = "bytes", repeated, tag = "12")]

@@ -1,0 +1,73 @@
+"""The forms in which a photo may come."""
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._arrays import converted, numbers
+from .errors import FileError, InvalidDataError, ShapeError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Path: TypeAlias = str | os.PathLike[str]
+PhotoLike: TypeAlias = "Path | bytes | ArrayLike | Image"
+
+
+def read(photo: PhotoLike) -> _native.Photo:
+    """For use in `device_work`."""
+    if isinstance(photo, str | os.PathLike):
+        return _native.Photo.open(photo)
+    if isinstance(photo, bytes):
+        return _native.Photo.from_bytes(photo)
+    if (pil := sys.modules.get("PIL.Image")) and isinstance(photo, pil.Image):
+        photo = _upright(photo)
+    return _native.Photo(_rgb(numbers("photo", photo)))
+
+
+def _upright(image: "Image") -> NDArray[Any]:
+    from PIL.ImageOps import exif_transpose
+
+    try:
+        image = exif_transpose(image)
+    except OSError as error:
+        raise FileError(f"cannot read the photo: {error}") from error
+    # PIL would clip deep pixels at 255.
+    if image.mode == "F":
+        return np.asarray(image)
+    if image.mode.startswith("I"):
+        return converted("photo", np.asarray(image), np.uint16)
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGBA"))
+
+
+def _rgb(array: NDArray[Any]) -> NDArray[np.uint8]:
+    pixels = array[..., None] if array.ndim == 2 else array
+    if pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4:
+        raise ShapeError(
+            f"photo has shape {array.shape}, but must be [H, W], or [H, W, C] with 1 to 4 channels"
+        )
+    pixels = _bytes(pixels)
+    if pixels.shape[2] in (2, 4):
+        # Over white, as a file is read.
+        ink = (255 - pixels[..., :-1]) * pixels[..., -1:].astype(np.uint16)
+        pixels = (255 - (ink + 127) // 255).astype(np.uint8)
+    return np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
+
+
+def _bytes(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    kind = pixels.dtype.kind
+    if (kind, pixels.itemsize) == ("u", 2):
+        return np.rint(pixels / 257).astype(np.uint8)
+    if kind in "iu":
+        return converted("photo", pixels, np.uint8)
+    # Resizing overshoots a little.
+    if not (is_within := np.abs(pixels - 0.5) <= 0.51).all():
+        raise InvalidDataError(
+            f"photo holds {pixels[~is_within][0]}, but floats must be from 0 to 1; "
+            "give values from 0 to 255 as uint8"
+        )
+    return np.rint(np.clip(pixels, 0, 1) * 255.0).astype(np.uint8)

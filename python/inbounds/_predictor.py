@@ -1,0 +1,115 @@
+"""Running a model on photos."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import numpy as np
+
+from . import _native, _photos
+from ._arrays import Size, pair, whole
+from ._photos import Path, PhotoLike
+from ._prediction import Prediction
+from ._runtime import device_work, gpu
+from .errors import DTypeError
+
+
+class Predictor:
+    """A detector, segmenter, depth model or classifier: an ONNX file, or a checkpoint of `train`.
+
+    Threads may share one. Each option defaults to what is usual for the model.
+
+    Args:
+        names: The names of the classes, from 0 on.
+        min_score: Keeps the objects that score above this; 0.25 for boxes.
+        iou: NMS drops a box that overlaps a better one of its class by more than this.
+        max_objects: Keeps at most this many.
+        rotated_overlap: How NMS compares oriented boxes.
+        tile: Cuts a photo into squares of this side, and merges their detections.
+        tile_overlap: The pixels that neighbouring tiles share.
+        form: What the outputs mean, where their shapes do not tell, such as `"yolox"`.
+        keypoints: For a YOLO with no metadata: how many there are, and the numbers of each.
+        size: The input's longest side, or its height and width, where the model leaves them free.
+        multiple: Rounds the sides that follow the photo to a multiple of this.
+        fit: How the photo fills the input.
+        scale: Multiplies the pixels, which are from 0 to 255.
+        mean: Is then subtracted: one number, or one for each of the input's channels.
+        std: Then divides them.
+        bgr: Whether the model takes blue, green, red. Photos are RGB either way.
+        channels_last: The input has its channels last, where its shape does not tell.
+    """
+
+    @device_work
+    def __init__(
+        self,
+        path: Path,
+        *,
+        names: Iterable[str] | None = None,
+        min_score: float | None = None,
+        iou: float | None = None,
+        max_objects: int | None = None,
+        rotated_overlap: Literal["union", "gaussian"] | None = None,
+        tile: int | None = None,
+        tile_overlap: int | None = None,
+        form: str | None = None,
+        keypoints: tuple[int, int] | None = None,
+        size: Size | None = None,
+        multiple: int | None = None,
+        fit: Literal["letterbox", "pad", "stretch", "crop"] | None = None,
+        scale: float | None = None,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        bgr: bool | None = None,
+        channels_last: bool = False,
+    ) -> None:
+        if isinstance(names, str | dict):
+            raise DTypeError(f"names must be a list of names, not a {type(names).__name__}")
+        is_side = size is not None and np.ndim(size) == 0
+        counts = {
+            "max_objects": max_objects,
+            "tile": tile,
+            "tile_overlap": tile_overlap,
+            "multiple": multiple,
+        }
+        options = {
+            **{name: None if own is None else whole(name, own) for name, own in counts.items()},
+            "names": None if names is None else list(names),
+            "min_score": min_score,
+            "iou": iou,
+            "rotated_overlap": rotated_overlap,
+            "form": form,
+            "keypoints": None if keypoints is None else pair("keypoints", keypoints),
+            "size": None if size is None or is_side else pair("size", size),
+            "longest_side": pair("size", size)[0] if size is not None and is_side else None,
+            "fit": fit,
+            "scale": scale,
+            "mean": None if mean is None else np.ravel(mean).tolist(),
+            "std": None if std is None else np.ravel(std).tolist(),
+            "bgr": None if bgr is None else bool(bgr),
+            "channels_last": bool(channels_last),
+        }
+        self._model = _native.Predictor(gpu(), os.fspath(path), options)
+
+    @classmethod
+    def _over(cls, model: _native.Predictor) -> "Predictor":
+        predictor = cls.__new__(cls)
+        predictor._model = model
+        return predictor
+
+    def predict(self, photo: PhotoLike) -> Prediction:
+        """What the model finds in a photo: a path, a file's bytes, a PIL image or an array.
+
+        An array is `[H, W, 3]` in RGB, or grey, or either with alpha. Integers run from 0 to 255,
+        `uint16` to 65,535, and floats to 1. A file or a PIL image is turned upright by its EXIF.
+        """
+        return self.predict_batch([photo])[0]
+
+    @device_work
+    def predict_batch(self, photos: Iterable[PhotoLike]) -> list[Prediction]:
+        """As `predict`, for each photo. They share runs, if the model takes batches."""
+        if isinstance(photos, str | bytes | os.PathLike):
+            raise DTypeError("photos must be a list of photos; give a single one to predict")
+        return [Prediction(own) for own in self._model.predict(list(map(_photos.read, photos)))]
+
+    def __repr__(self) -> str:
+        return f"<Predictor: {self._model}>"

@@ -1,0 +1,150 @@
+"""From labelled photos to a model."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple
+
+from . import _native
+from ._arrays import whole
+from ._photos import Path
+from ._predictor import Predictor
+from ._runtime import POLL, device_work, gpu, log, log_notices
+from .errors import Error, InvalidArgumentError
+
+# Runs that were told to stop, and may still hold the lock on their folder.
+_stopping: list[_native.Training] = []
+
+
+class Step(NamedTuple):
+    """A training step is done."""
+
+    done: int
+    total: int
+    loss: float
+    """The mean of the last few steps."""
+    seconds: float
+
+
+class Validated(NamedTuple):
+    """The weights were scored on the validation photos."""
+
+    step: int
+    mean: float
+    """Pascal VOC's mAP@0.5, or the mean IoU."""
+    coco: float | None
+    """For boxes, COCO's mAP@[.5:.95]."""
+    classes: list[tuple[str, float]]
+    """The name and the score of each class."""
+    is_best: bool
+
+
+def train(
+    data: Path | None,
+    out: Path,
+    *,
+    model: Literal["faster-rcnn", "mscnn", "rrpn", "fcn", "crf-rnn"] | None = None,
+    trunk: Literal["resnet18", "resnet34", "resnet50"] | None = None,
+    start_from: Path | None = None,
+    resume: bool = False,
+    weights: Path | None = None,
+    format: Literal["coco", "yolo", "voc", "dota", "labelme", "masks"] | None = None,
+    devices: int | None = None,
+    save_every: int | None = None,
+    epochs: int | None = None,
+    steps: int | None = None,
+    batch: int | None = None,
+    learning_rate: float | None = None,
+    trainable_stages: int | None = None,
+    seed: int | None = None,
+    size: int | None = None,
+    tile: int | None = None,
+    flips: Literal["none", "horizontal", "both"] | None = None,
+    scale_jitter: float | None = None,
+    colour_jitter: float | None = None,
+    on_event: Callable[[Step | Validated], object] | None = None,
+) -> Predictor:
+    """Trains a detector or a segmenter, and gives it with its last weights.
+
+    The options are the flags of `inbounds train`, whose `--help` has their defaults. Progress goes
+    to the logger `inbounds` at the level INFO. Ctrl-C ends the run, and `resume` continues it from
+    its last checkpoint.
+
+    Args:
+        data: A folder of labelled photos, a data.yaml, or a COCO JSON file. With `resume` it may be
+            None.
+        out: The folder for checkpoint.safetensors, best.safetensors and pictures.
+        model: By default the labels choose.
+        start_from: A checkpoint or a state dict as safetensors, whose layers are taken if they fit.
+        weights: The trunk's weights as safetensors. By default they are downloaded once.
+        on_event: Hears of each step and validation. An exception from it ends the run.
+    """
+    if data is None and not resume:
+        raise InvalidArgumentError("data is None; name the labelled photos to start a run")
+    counts = {
+        "devices": devices,
+        "save_every": save_every,
+        "epochs": epochs,
+        "steps": steps,
+        "batch": batch,
+        "trainable_stages": trainable_stages,
+        "seed": seed,
+        "size": size,
+        "tile": tile,
+    }
+    options = {
+        **{name: None if own is None else whole(name, own) for name, own in counts.items()},
+        "data": data,
+        "out": out,
+        "model": model,
+        "trunk": trunk,
+        "start_from": start_from,
+        "resume": bool(resume),
+        "weights": weights,
+        "format": format,
+        "learning_rate": learning_rate,
+        "flips": flips,
+        "scale_jitter": scale_jitter,
+        "colour_jitter": colour_jitter,
+    }
+    device = device_work(gpu)()
+    for earlier in _stopping[:]:
+        with contextlib.suppress(Error):
+            while earlier.next(POLL):
+                pass
+        with contextlib.suppress(ValueError):
+            _stopping.remove(earlier)
+    run = _native.Training(device, options)
+    try:
+        return _follow(run, on_event)
+    except BaseException as error:
+        run.stop()
+        _stopping.append(run)
+        if isinstance(error, InvalidArgumentError):
+            error.args = (_with_keywords(str(error), options),)
+        raise
+
+
+def _with_keywords(message: str, keywords: Iterable[str]) -> str:
+    """The library's message, which names the command line's flags."""
+    names = {f"--{own.replace('_', '-')}": own for own in keywords} | {"--from": "start_from"}
+    return re.sub(r"(?<![\w/\\-])--[a-z-]+", lambda flag: names.get(flag[0], flag[0]), message)
+
+
+def _follow(
+    run: _native.Training, on_event: Callable[[Step | Validated], object] | None
+) -> Predictor:
+    while True:
+        try:
+            news = run.next(POLL)
+        finally:
+            log_notices()
+        assert news is not None, "a run ends with its model or an error"
+        if news["line"]:
+            log.info("%s", news["line"])
+        if news["model"]:
+            return Predictor._over(news["model"])
+        if on_event and news["step"]:
+            on_event(Step(*news["step"]))
+        if on_event and news["validated"]:
+            on_event(Validated(*news["validated"]))

@@ -1,0 +1,56 @@
+"""The trip of a tensor of any device through the host."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .. import _arrays
+from .._arrays import Floats, Operator
+
+Tensors = Mapping[str, Tensor | None]
+
+
+def array(tensor: Tensor) -> NDArray[Any]:
+    # NumPy has no bfloat16, and widens halves slowly.
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return (tensor.detach().cpu().float() if is_narrow else tensor).numpy(force=True)
+
+
+def floats(name: str, tensor: Tensor) -> Floats:
+    return _arrays.floats(name, array(tensor))
+
+
+def result_type(like: Tensor) -> torch.dtype:
+    return like.dtype if like.is_floating_point() else torch.float32
+
+
+def back(values: NDArray[Any], like: Tensor) -> Tensor:
+    """`values` on the device of `like`, and in its type if that is a float."""
+    return torch.from_numpy(values).to(like.device, result_type(like))
+
+
+def _all_floats(tensors: Tensors) -> dict[str, Floats]:
+    return {name: floats(name, own) for name, own in tensors.items() if own is not None}
+
+
+def forward(function: Operator, like: Tensor, tensors: Tensors, **options: object) -> Tensor:
+    """The result of an operator, as `back` gives it."""
+    return back(_arrays.forward(function, _all_floats(tensors), **options), like)
+
+
+def backward(
+    function: Operator,
+    gradient: Tensor,
+    tensors: Tensors,
+    wanted: Sequence[bool],
+    **options: object,
+) -> list[Tensor]:
+    """The gradients of those `tensors` that are `wanted`, each on its device and in its type."""
+    pairs = zip(tensors.items(), wanted, strict=True)
+    chosen = {name: own for (name, own), is_wanted in pairs if is_wanted and own is not None}
+    upstream, arrays = floats("the gradient", gradient), _all_floats(tensors)
+    gradients = _arrays.backward(function, upstream, arrays, list(chosen), **options)
+    return [back(*both) for both in zip(gradients, chosen.values(), strict=True)]
