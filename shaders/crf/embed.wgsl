@@ -1,7 +1,8 @@
-// Positions are signed fixed-point numbers with 32 bits on each side of the point. An f32 has too
-// few for a small theta, and would break ties differently from one device to the next.
-
-{% include "shared/wide.wgsl" %}
+{% if rounds %}
+{% include "crf/rounded.wgsl" %}
+{% else %}
+{% include "crf/exact.wgsl" %}
+{% endif %}
 
 struct Params {
     images: Span,
@@ -10,7 +11,7 @@ struct Params {
     image: Window,
     keys: Window,
     weights: Window,
-    // Each feature's factor: a mantissa of 64 bits, and the power of two of its top bit.
+    // Each feature's factor, as `scaled` takes it.
     scales: array<vec4<u32>, 16>,
     // What a step in each term of a key adds to this word: see `Packing` in embedding.rs.
     units: array<vec4<u32>, 5>,
@@ -26,39 +27,6 @@ struct Params {
 
 const D = {{ dimensions }};
 const CORNERS = D + 1;
-
-// The product of an f32, given as bits, and a scale. The host sees to it that it is below 2^29.
-fn scaled(bits: u32, scale: vec4<u32>) -> Wide {
-    let exponent = (bits >> 23u) & 0xffu;
-    let mantissa = select((bits << 8u) | 0x80000000u, 0u, exponent == 0u);
-    let top = wide_add(wide_product(mantissa, scale.y), Wide(wide_product(mantissa, scale.x).y, 0u));
-    // Two bits are kept for rounding, which makes whole numbers of products such as 3 * (1 / 3).
-    let quarters = shift_right_sticky(top, 155u - exponent - scale.z);
-    let rounded = wide_add(quarters, Wide(2u, 0u));
-    let magnitude = Wide((rounded.x >> 2u) | (rounded.y << 30u), rounded.y >> 2u);
-    return select(magnitude, wide_sub(Wide(), magnitude), bits >= 0x80000000u);
-}
-
-fn times(a: Wide, factor: u32) -> Wide {
-    return wide_add(wide_product(a.x, factor), Wide(0u, a.y * factor));
-}
-
-// A coordinate, as `cell * CORNERS + rest - CORNERS`. The offset keeps `rest` positive.
-struct Coordinate {
-    cell: i32,
-    rest: Wide,
-}
-
-// Splits at the nearest multiple of CORNERS, with ties going down.
-fn nearest(position: Wide) -> Coordinate {
-    const BIAS = 0x80000000u / CORNERS;
-    const HALF = Wide((CORNERS % 2u) << 31u, CORNERS / 2u);
-    let whole = position.y + BIAS * CORNERS;
-    let above = Wide(position.x, whole % CORNERS);
-    let rounds_up = wide_less(HALF, above);
-    let cell = bitcast<i32>(whole / CORNERS - BIAS) + i32(rounds_up);
-    return Coordinate(cell, above + Wide(0u, select(u32(CORNERS), 0u, rounds_up)));
-}
 
 // One invocation finds the simplex around one pixel, and writes each corner's weight and one
 // word of its key.
@@ -84,22 +52,21 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let g{{ i }} = scaled(feature{{ i }}, p.scales[{{ i }}]);
 {% endfor %}
 
-    var later = Wide();
+    var later = Position();
 {% for j in range(dimensions, 0, -1) %}
-    let c{{ j }} = nearest(wide_sub(later, times(g{{ j - 1 }}, {{ j }}u)));
-    later = wide_add(later, g{{ j - 1 }});
+    let c{{ j }} = nearest(minus_times(later, g{{ j - 1 }}, {{ j }}u));
+    later = plus(later, g{{ j - 1 }});
 {% endfor %}
     let c0 = nearest(later);
 
     let excess = c0.cell{% for j in range(1, dimensions + 1) %} + c{{ j }}.cell{% endfor %};
 {% for j in range(dimensions + 1) %}
     let place{{ j }} = excess
-        {%- for i in range(j) %} + i32(!wide_less(c{{ i }}.rest, c{{ j }}.rest)){% endfor %}
-        {%- for i in range(j + 1, dimensions + 1) %} + i32(wide_less(c{{ j }}.rest, c{{ i }}.rest)){% endfor %};
+        {%- for i in range(j) %} + i32(!has_less_rest(c{{ i }}, c{{ j }})){% endfor %}
+        {%- for i in range(j + 1, dimensions + 1) %} + i32(has_less_rest(c{{ j }}, c{{ i }})){% endfor %};
     let turn{{ j }} = i32(place{{ j }} < 0) - i32(place{{ j }} > D);
     let rank{{ j }} = place{{ j }} + turn{{ j }} * CORNERS;
-    let whole{{ j }} = i32(c{{ j }}.rest.y) - (1 + turn{{ j }}) * CORNERS;
-    let t{{ j }} = (f32(whole{{ j }}) + f32(c{{ j }}.rest.x) * 0x1p-32f) / CORNERS;
+    let t{{ j }} = offset_of(c{{ j }}, turn{{ j }}) / CORNERS;
 {% endfor %}
 
     for (var k = 0; k < CORNERS; k++) {

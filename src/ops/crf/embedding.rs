@@ -23,13 +23,20 @@ const IMAGE: usize = TERMS - 1;
 /// How far a quotient of a vertex or of its missing neighbour may lie from its pixel's. The
 /// simplex's first corner, its others and their neighbours each lie one step further.
 const REACH: i64 = 3;
+/// Up to this many thetas from zero, rounding to `f32` moves a pixel by a small part of a cell.
+const MAX_ROUNDED: f64 = (1 << 16) as f64;
 
-pub(super) fn kernel(dimensions: usize) -> Kernel {
-    Kernel::new("crf/embed").with("dimensions", dimensions)
+fn kernel(dimensions: usize, rounds: bool) -> Kernel {
+    Kernel::new("crf/embed").with("dimensions", dimensions).with("rounds", rounds)
+}
+
+pub(super) fn kernels() -> impl Iterator<Item = Kernel> {
+    (1..=MAX_FEATURES).flat_map(|dimensions| [false, true].map(|rounds| kernel(dimensions, rounds)))
 }
 
 struct Feature {
-    scale: f64,
+    /// As the kernel takes it.
+    scale: [u32; 4],
     /// The least and the greatest scaled value.
     range: [f64; 2],
 }
@@ -38,6 +45,8 @@ struct Feature {
 pub(super) struct Embedding {
     features: Vec<Feature>,
     has_place: bool,
+    /// Whether positions are in `f32`.
+    rounds: bool,
     /// `[N, C, H, W]`.
     channels: Option<Tensor>,
 }
@@ -70,17 +79,28 @@ impl Embedding {
         channels: Option<Tensor>,
         thetas: &[f64],
         ranges: &[[f64; 2]],
+        may_round: bool,
     ) -> Self {
         let sides = place.into_iter().flatten().zip([width, height]);
         let sides = sides.map(|(theta, side)| (theta.max(ISOLATING_THETA), [0.0, side as f64]));
         let all: Vec<_> = sides.chain(thetas.iter().copied().zip(ranges.iter().copied())).collect();
+        let fits_f32 = |&(theta, range): &(f64, [f64; 2])| {
+            (theta as f32).is_normal() && range.iter().all(|end| end.abs() / theta <= MAX_ROUNDED)
+        };
+        let rounds = may_round && all.iter().all(fits_f32);
         let inverse_std_dev = (all.len() + 1) as f64 * (2.0f64 / 3.0).sqrt();
         let feature = |(i, (theta, range)): (usize, (f64, [f64; 2]))| {
-            let factor = inverse_std_dev / (((i + 1) * (i + 2)) as f64).sqrt();
-            Feature { scale: factor / theta, range: range.map(|end| end / theta * factor) }
+            let root = (((i + 1) * (i + 2)) as f64).sqrt();
+            let factor = inverse_std_dev / root;
+            let rounded_factor = (f64::from(inverse_std_dev as f32) / root) as f32;
+            let scale = match rounds {
+                true => [(theta as f32).to_bits(), rounded_factor.to_bits(), 0, 0],
+                false => mantissa_and_power(factor / theta),
+            };
+            Feature { scale, range: range.map(|end| end / theta * factor) }
         };
         let features = all.into_iter().enumerate().map(feature).collect();
-        Self { features, has_place: place.is_some(), channels }
+        Self { features, has_place: place.is_some(), rounds, channels }
     }
 
     /// The corners of a simplex, which are also the axes of the blur.
@@ -161,9 +181,8 @@ impl Embedding {
     ) -> Result<Storage> {
         let ([height, width], corners) = (slab.size, Span::all(self.corners()));
         let keys = call.scratch(slab.pixels() * corners.len())?;
-        let scales: [[u32; 4]; MAX_FEATURES] = from_fn(|i| {
-            self.features.get(i).map_or([0; 4], |feature| mantissa_and_power(feature.scale))
-        });
+        let scales: [[u32; 4]; MAX_FEATURES] =
+            from_fn(|i| self.features.get(i).map_or([0; 4], |feature| feature.scale));
         let axes = [("images", slab.images), ("rows", height.into()), ("columns", width.into())];
         let dims = [slab.images, height.into(), width.into(), corners];
         let of_pixels = |[images, rows, columns]: [Span; 3]| [images, rows, columns, corners];
@@ -171,21 +190,21 @@ impl Embedding {
         let channels = self.features.len() - first_channel;
         let image = self.channels.as_ref().filter(|_| channels > 0).map(Tensor::storage);
         let (accesses, steps) = (11 * corners.len() as u64, corners.len() as u64 + 1);
-        call.job(kernel(self.features.len()), axes.map(|(name, span)| Axis::parallel(name, span)))
-            .param("scales", scales)
-            .param("first_channel", first_channel)
-            .param("units", packing.units)
-            .param("origin", packing.origin)
-            .param("writes_weights", weights.is_some())
-            .read(
-                "image",
-                image,
-                [slab.batch, channels, height, width],
-                |[images, rows, columns]| [images, Span::all(channels), rows, columns],
-            )
-            .write("keys", &keys, dims, of_pixels)
-            .write("weights", weights, dims, of_pixels)
-            .run(|tile| Cost::flat(Cost::product(tile.map(Span::len)), 64, accesses, steps))?;
+        call.job(
+            kernel(self.features.len(), self.rounds),
+            axes.map(|(name, span)| Axis::parallel(name, span)),
+        )
+        .param("scales", scales)
+        .param("first_channel", first_channel)
+        .param("units", packing.units)
+        .param("origin", packing.origin)
+        .param("writes_weights", weights.is_some())
+        .read("image", image, [slab.batch, channels, height, width], |[images, rows, columns]| {
+            [images, Span::all(channels), rows, columns]
+        })
+        .write("keys", &keys, dims, of_pixels)
+        .write("weights", weights, dims, of_pixels)
+        .run(|tile| Cost::flat(Cost::product(tile.map(Span::len)), 64, accesses, steps))?;
         Ok(keys)
     }
 }
@@ -209,7 +228,7 @@ pub(super) fn remainder_mask(corners: usize) -> usize {
     corners.next_power_of_two() - 1
 }
 
-/// A scale as `shaders/crf/embed.wgsl` takes it. Zero becomes 2⁻¹⁰²³, which does as well.
+/// A scale as `shaders/crf/exact.wgsl` takes it. Zero becomes 2⁻¹⁰²³, which does as well.
 fn mantissa_and_power(scale: f64) -> [u32; 4] {
     let mantissa = scale.to_bits() << 11 | 1 << 63;
     let power = (scale.to_bits() >> 52) as i32 - 1023;

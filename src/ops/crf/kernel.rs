@@ -43,6 +43,7 @@ pub struct CrfKernel {
     thetas: Vec<f64>,
     pub(super) compatibility: Compatibility,
     normalization: CrfNormalization,
+    f32_positions: bool,
 }
 
 impl CrfKernel {
@@ -53,6 +54,7 @@ impl CrfKernel {
             thetas: thetas.to_vec(),
             compatibility: Compatibility::Potts(1.0),
             normalization: CrfNormalization::default(),
+            f32_positions: false,
         }
     }
 
@@ -93,6 +95,16 @@ impl CrfKernel {
     /// The default is [`CrfNormalization::After`].
     pub fn normalization(self, normalization: CrfNormalization) -> Self {
         Self { normalization, ..self }
+    }
+
+    /// Whether pixels are placed in the lattice with pydensecrf's `f32` roundings, to reproduce its
+    /// results. By default their positions are exact.
+    ///
+    /// It matters for pixels on a face of their simplex, and most with small thetas: the side they
+    /// fall on decides which vertices exist. It has no effect if a feature is more than 2¹⁶ times
+    /// its theta, where pydensecrf's keys have overflowed.
+    pub fn f32_positions(self, f32_positions: bool) -> Self {
+        Self { f32_positions, ..self }
     }
 
     /// Checks all but the values of its tensors, for logits of `shape`. It is called `name`.
@@ -159,7 +171,8 @@ impl CrfKernel {
     /// What its filters are built from, for images of `size` whose channels lie in `ranges`.
     pub(super) fn potential(&self, size: [usize; 2], ranges: &[[f64; 2]]) -> Potential {
         let channels = self.features.as_ref().map(Tensor::detached);
-        let embedding = Embedding::new(self.place, size, channels, &self.thetas, ranges);
+        let embedding =
+            Embedding::new(self.place, size, channels, &self.thetas, ranges, self.f32_positions);
         Potential { embedding, normalization: self.normalization }
     }
 }

@@ -34,7 +34,7 @@ const MAX_WEIGHT: f32 = 1e30;
 
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
     let mut kernels = vec![value_check::kernel()];
-    kernels.extend((1..=embedding::MAX_FEATURES).map(embedding::kernel));
+    kernels.extend(embedding::kernels());
     kernels.extend(lattice::kernels());
     kernels.extend(filter::kernels().into_iter().flat_map(quads::variants));
     kernels.extend(field::softmax_kernels().into_iter().flat_map(quads::variants));

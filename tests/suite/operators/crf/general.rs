@@ -94,6 +94,27 @@ fn features_may_be_as_large_as_their_limit() {
     check(&[gpu()], vec![own], 2, size);
 }
 
+/// Only a pixel on a face of its simplex can tell, and these random features give none.
+#[test]
+fn positions_may_be_rounded_to_f32() {
+    let size = [2, 5, 7];
+    let near = [1, 4, 16].map(|channels| term(None, channels, size));
+    // Here `f32` would lose the fractions, so positions stay exact.
+    let far = Term {
+        features: near[0].features.map(|x| x + 8192.0),
+        thetas: vec![0.01],
+        ..near[0].clone()
+    };
+    for own in near.into_iter().chain([far]) {
+        let kernel = own.kernel(&own.features.upload(gpu())).weight(2).f32_positions(true);
+        let crf = General { terms: vec![own], iterations: 2 };
+        let inputs = inputs(&crf, 3, size);
+        let built = MeanField::new(gpu(), &inputs[0].shape, &[kernel]).unwrap();
+        let logits = built.infer(&inputs[0].upload(gpu()), crf.iterations).unwrap();
+        crf.define(&inputs).assert_matches(&logits, "logits");
+    }
+}
+
 #[test]
 fn each_channel_has_a_range_of_its_own() {
     let size = [3, 5, 7];
