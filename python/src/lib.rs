@@ -2,6 +2,7 @@
 //!
 //! Nothing here calls back into Python, so no lock of the library's ever waits for the GIL.
 
+mod crf;
 mod errors;
 mod notices;
 mod onnx;
@@ -26,6 +27,7 @@ fn command(py: Python<'_>, arguments: Vec<OsString>) -> bool {
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
+    crf::register(module)?;
     notices::register(module)?;
     onnx::register(module)?;
     ops::register(module)?;
