@@ -43,10 +43,7 @@ def converted(name: str, value: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
         result = array.astype(dtype, order="C")
         if np.can_cast(array.dtype, dtype):
             return result
-        if dtype.kind == "f":
-            is_lost = np.isinf(result) & np.isfinite(array)
-        else:
-            is_lost = result != array
+        is_lost = np.isinf(result) & np.isfinite(array) if dtype.kind == "f" else result != array
     if is_lost.any():
         raise InvalidDataError(f"{name} holds {array[is_lost][0]}, which does not fit {dtype}")
     return result
@@ -71,9 +68,9 @@ def whole(name: str, value: SupportsIndex) -> int:
     return number
 
 
-def pair(name: str, value: Any) -> tuple[int, int]:
+def pair(name: str, value: Size) -> tuple[int, int]:
     """A height and a width, from both or from one number."""
-    sides = list(value) if isinstance(value, Sequence) or getattr(value, "ndim", 0) else [value]
+    sides: Any = value if isinstance(value, Sequence) or getattr(value, "ndim", 0) else [value]
     if len(sides) not in (1, 2):
         raise InvalidArgumentError(f"{name} must be one number or two, not {value!r}")
     return whole(name, sides[0]), whole(name, sides[-1])

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._arrays import converted, numbers
+from ._runtime import log
 from .errors import FileError, InvalidDataError, ShapeError
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ def _rgb(array: NDArray[Any]) -> NDArray[np.uint8]:
 def _bytes(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     kind = pixels.dtype.kind
     if (kind, pixels.itemsize) == ("u", 2):
+        if 0 < (most := pixels.max(initial=0)) < 2**14:
+            log.warning("photo is nearly black, at most %d of 65535; scale it to 0 to 1", most)
         return np.rint(pixels / 257).astype(np.uint8)
     if kind in "iu":
         return converted("photo", pixels, np.uint8)

@@ -1,6 +1,7 @@
 """From labelled photos to a model."""
 
 import contextlib
+import pathlib
 import re
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
@@ -10,7 +11,7 @@ from ._arrays import whole
 from ._photos import Path
 from ._predictor import Predictor
 from ._runtime import POLL, device_work, gpu, log, log_notices
-from .errors import Error, InvalidArgumentError
+from .errors import Error, InvalidArgumentError, MissingFileError
 
 # Runs that were told to stop, and may still hold the lock on their folder.
 _stopping: list[_native.Training] = []
@@ -81,6 +82,8 @@ def train(
     """
     if data is None and not resume:
         raise InvalidArgumentError("data is None; name the labelled photos to start a run")
+    if data is None and not (checkpoint := pathlib.Path(out, "checkpoint.safetensors")).exists():
+        raise MissingFileError(f"{checkpoint} does not exist; name the labelled photos to start")
     counts = {
         "devices": devices,
         "save_every": save_every,

@@ -17,7 +17,7 @@ use crate::errors::{Failure, Result};
 use crate::ops::given;
 use crate::tensor::Gpu;
 use crate::vision::Predictor;
-use crate::work::{detached, guarded};
+use crate::work::{InFlight, detached, guarded};
 
 /// As much as a main thread has on Linux.
 const STACK: usize = 8 << 20;
@@ -117,11 +117,13 @@ struct Training {
 #[pymethods]
 impl Training {
     #[new]
-    fn new(gpu: &Gpu, options: Options) -> Result<Self> {
+    fn new(py: Python<'_>, gpu: &Gpu, options: Options) -> Result<Self> {
         let (gpu, options) = (gpu.0.clone(), options.build()?);
         let ((sender, news), must_stop) = (channel(), Arc::<AtomicBool>::default());
-        let stop = Arc::clone(&must_stop);
+        let (stop, in_flight) = (Arc::clone(&must_stop), InFlight::new(py));
         let run = move || {
+            // In this order, the device is let go of while the work still counts.
+            let (_in_flight, gpu) = (in_flight, gpu);
             let tell = |event: Event<'_>| {
                 let is_heard = sender.send(Ok(event.into())).is_ok();
                 let goes_on = is_heard && !stop.load(Ordering::Relaxed);

@@ -9,17 +9,31 @@ use crate::errors::{Failure, Result};
 
 static IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
 
+/// Counts work as in flight. It is made with the GIL, so that none starts unseen during an exit.
+pub struct InFlight(());
+
+impl InFlight {
+    pub fn new(_: Python<'_>) -> Self {
+        IN_FLIGHT.fetch_add(1, Ordering::SeqCst);
+        Self(())
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        IN_FLIGHT.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
 /// Runs `work` while other Python threads run.
 pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
+    let _in_flight = InFlight::new(py);
     Ok(py.detach(|| guarded(work))?)
 }
 
-/// Counts `work` as in flight, and turns a panic into an exception that `except Exception` catches.
+/// Turns a panic into an exception that `except Exception` catches.
 pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    IN_FLIGHT.fetch_add(1, Ordering::SeqCst);
-    let outcome = catch_unwind(AssertUnwindSafe(work));
-    IN_FLIGHT.fetch_sub(1, Ordering::SeqCst);
-    outcome.unwrap_or_else(|panic| {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         Err(Failure::bug(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic")))
     })

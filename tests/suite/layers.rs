@@ -67,7 +67,7 @@ fn test_hooks_are_in_one_place() {
 
 #[test]
 fn nothing_is_included_by_its_path() {
-    for folder in ["src", "examples", "benches", "testkit", "tests"] {
+    for folder in ["src", "examples", "benches", "python/src", "testkit", "tests"] {
         let mut lines = lines_with(folder, &["path"]);
         lines.retain(|line| line.contains(concat!("#[", "path")));
         assert_eq!(lines, [""; 0]);
