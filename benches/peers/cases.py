@@ -52,6 +52,17 @@ SAMPLING_OPERATORS: dict[
     "ps_roi_align": (sampling_inputs.r_fcn, sampling_reference.ps_roi_align),
     "ps_roi_pool": (sampling_inputs.r_fcn, sampling_reference.ps_roi_pool),
 }
+# By the package that has the original.
+STAND_INS = {
+    "torchvision": ["nms", *ROI_OPERATORS, "ps_roi_align", "ps_roi_pool", "deform_conv2d"],
+    "mmcv": [
+        *["nms", "soft_nms", "nms_rotated", "box_iou_rotated", *ROI_OPERATORS, "roi_align_rotated"],
+        *["deform_conv2d", "modulated_deform_conv2d", "sigmoid_focal_loss"],
+    ],
+    "Deformable DETR": ["attention"],
+    "pydensecrf": ["inference"],
+    "onnxruntime": ["run"],
+}
 
 
 @dataclass(frozen=True)
@@ -161,24 +172,42 @@ def sampling_entries(operator: str, scratch: Path) -> list[Entry]:
     return entries
 
 
-def crf_entries(scratch: Path) -> list[Entry]:
+def crf_tensors(random: np.random.Generator) -> dict[str, np.ndarray]:
     """CRF-RNN's last layer before training, on a photo. The logits are blocky and noisy."""
-    side, labels, random = 500, 21, np.random.default_rng(SEED)
-    params = {"iterations": 10, "theta_alpha": 160, "theta_beta": 3, "theta_gamma": 3}
+    side, labels = 500, 21
     with Image.open(ROOT / "examples" / "assets" / "astronaut.png") as photo:
         image = np.asarray(photo.convert("RGB"), np.float32)[:side, :side]
     blocks = np.kron(3 * random.standard_normal((1, labels, 10, 10)), np.ones((50, 50)))
     identity = np.eye(labels, dtype=np.float32)
-    tensors = {
+    return {
         "input": (blocks + random.standard_normal(blocks.shape)).astype(np.float32),
         "image": np.ascontiguousarray(image.transpose(2, 0, 1)[None]),
         "spatial_weights": 3 * identity,
         "bilateral_weights": 5 * identity,
         "compatibility": -identity,
     }
+
+
+def crf_entries(scratch: Path) -> list[Entry]:
+    params = {"iterations": 10, "theta_alpha": 160, "theta_beta": 3, "theta_gamma": 3}
+    tensors = crf_tensors(np.random.default_rng(SEED))
     task = Task("dense_crf", ROUND_TRIP, store(tensors, scratch), params)
     want = crf_reference.probabilities(tensors, params)
     return [Entry(side, task, want, tolerance=2e-3) for side in (OURS, "pydensecrf")]
+
+
+def stand_in_tasks() -> dict[str, Task]:
+    """By case. Each side makes the same inputs from the seed."""
+    tiny = Task("tiny", ROUND_TRIP, "", {"package": "torchvision"})
+    tasks = {
+        "one tiny call, on NumPy": replace(tiny, params=tiny.params | {"on_numpy": True}),
+        "one tiny call, on PyTorch": tiny,
+    }
+    return tasks | {
+        f"{package}'s {name}": Task(name, ROUND_TRIP, "", {"package": package})
+        for package, names in STAND_INS.items()
+        for name in names
+    }
 
 
 def onnx_entries(name: str, folder: Path) -> list[Entry]:

@@ -18,7 +18,7 @@ import report
 from install import PEERS
 from layers import read_layers
 from measure import Harness
-from protocol import OURS, SideError
+from protocol import OURS, WHEEL, SideError
 from results import CRF, LAYERS, ONNX, RESNET, ROI, SAMPLING, Results, Timing
 
 RAW, TABLE, CHART = "results.json", "results.md", "results.png"
@@ -45,7 +45,7 @@ def compare(options: Namespace) -> int:
     chart.draw(results, out / CHART)
     sys.stdout.buffer.write(text.encode())
     print(f"\nThe table, the chart, the raw times and the logs are in {out}", file=sys.stderr)
-    return int(any(timing.failure for timing in results.timings if timing.side == OURS))
+    return int(any(timing.failure for timing in results.timings if timing.side in (OURS, WHEEL)))
 
 
 def prepare_folder(out: Path) -> None:
@@ -108,3 +108,6 @@ def comparisons(harness: Harness, options: Namespace) -> Iterator[list[Timing]]:
     if "onnx" in options.suites:
         for name, folder in options.models.items():
             yield harness.compare(ONNX, name, cases.onnx_entries(name, folder))
+    if "python" in options.suites:
+        for case, task in cases.stand_in_tasks().items():
+            yield harness.against_original(case, task)

@@ -15,7 +15,9 @@ PEERS = {
     "tinygrad": ["tinygrad==0.14.0", "dawn-python==0.3.0"],
     "pydensecrf": ["pydensecrf2==1.1"],
     "torch": ["torch==2.16.0", "torchvision==0.29.2"],
+    "wheel": [str(ROOT / "python")],
 }
+PEERS["originals"] = [*PEERS["torch"], *PEERS["pydensecrf"], *PEERS["onnxruntime"]]
 
 
 def suitable_peers(suites: list[str]) -> list[str]:
@@ -31,6 +33,7 @@ def suitable_peers(suites: list[str]) -> list[str]:
         "sampling": on_gpu,
         "crf": ["pydensecrf"],
         "onnx": ["onnxruntime", *on_gpu],
+        "python": ["wheel", "originals"],
     }
     return [peer for peer in PEERS if any(peer in special.get(name, usual) for name in suites)]
 

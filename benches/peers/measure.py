@@ -13,8 +13,8 @@ from statistics import median
 
 import numpy as np
 from cases import Entry
-from protocol import OURS, Message, SideError, Worker
-from results import COLD, RESNET, WARM, Timing
+from protocol import ORIGINALS, OURS, WHEEL, Message, SideError, Task, Worker
+from results import COLD, PYTHON, RESNET, WARM, Timing
 
 # A turn repeats a quick task for this long.
 TURN_SECONDS = 0.05
@@ -90,6 +90,21 @@ class Harness:
                 worker.ask("clear")
         return [timing for _, _, timing in field]
 
+    def against_original(self, case: str, task: Task) -> list[Timing]:
+        """Times a stand-in beside its original, whose result is the reference."""
+        if not {WHEEL, ORIGINALS} <= set(self.workers):
+            return []
+        missing = Timing(PYTHON, case, ORIGINALS, task.direction, task.way)
+        with recording_failure(missing):
+            self.join(ORIGINALS)
+            self.workers[ORIGINALS].ask("load", key="reference", task=asdict(task))
+            want = self.result(self.workers[ORIGINALS], "reference")
+        if missing.failure:
+            return [missing]
+        tolerance = 2e-3 if task.params["package"] == "pydensecrf" else 1e-4
+        entries = [Entry(side, task, want, tolerance) for side in (WHEEL, ORIGINALS)]
+        return self.compare(PYTHON, case, entries)
+
     def first_results(self, entries: list[Entry]) -> list[Timing]:
         """Times fresh processes: with an empty shader cache, and then with what that left there."""
         # Elsewhere the system keeps the cache, and it cannot be moved.
@@ -125,12 +140,16 @@ class Harness:
         finally:
             worker.stop()
 
-    def check(self, worker: Worker, key: str, entry: Entry, timing: Timing) -> None:
-        """Holds the result of the last timed run against the reference."""
+    def result(self, worker: Worker, key: str) -> np.ndarray:
         path = self.scratch / "result.f32"
         worker.ask("save", key=key, path=str(path))
-        got, want = np.fromfile(path, np.float32), entry.want
+        values = np.fromfile(path, np.float32)
         path.unlink()
+        return values
+
+    def check(self, worker: Worker, key: str, entry: Entry, timing: Timing) -> None:
+        """Holds the result of the last timed run against the reference."""
+        got, want = self.result(worker, key), entry.want
         if got.size != want.size:
             raise SideError(f"wrong result: {got.size} values instead of {want.size}")
         if not np.isfinite(got).all():

@@ -24,6 +24,8 @@ from typing import Any
 Message = dict[str, Any]
 
 OURS = "inbounds"
+# The Python package, and what it stands in for.
+WHEEL, ORIGINALS = "wheel", "originals"
 
 # In this direction a run uploads the input and reads the result back. In the others, all stays on
 # the device, and a run ends when the device is idle.

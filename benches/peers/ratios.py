@@ -26,11 +26,11 @@ def quotient(top: float | None, bottom: float | None) -> float | None:
     return top / bottom if top and bottom else None
 
 
-def speedups(results: Results, group: str, direction: str, *peers: str) -> Ratios:
+def speedups(results: Results, group: str, direction: str, *peers: str, ours: str = OURS) -> Ratios:
     """The best peer's time over ours."""
     return {
         case: quotient(
-            results.seconds(case, direction, *peers), results.seconds(case, direction, OURS)
+            results.seconds(case, direction, *peers), results.seconds(case, direction, ours)
         )
         for case in results.cases(group)
     }

@@ -3,7 +3,16 @@
 from collections.abc import Callable, Sequence
 
 from layers import read_layers
-from protocol import BOTH_PASSES, FORWARD, INPUT_GRADIENT, OURS, ROUND_TRIP, WITHOUT_WINOGRAD
+from protocol import (
+    BOTH_PASSES,
+    FORWARD,
+    INPUT_GRADIENT,
+    ORIGINALS,
+    OURS,
+    ROUND_TRIP,
+    WHEEL,
+    WITHOUT_WINOGRAD,
+)
 from ratios import (
     FORWARD_PEERS,
     GRADIENTS,
@@ -16,7 +25,7 @@ from ratios import (
     speedups,
     targets,
 )
-from results import CRF, LAYERS, ONNX, RESNET, ROI, SAMPLING, Results
+from results import CRF, LAYERS, ONNX, PYTHON, RESNET, ROI, SAMPLING, Results
 
 # A heading, each case's cell, and the cell under them.
 Column = tuple[str, Callable[[str], str], str]
@@ -99,7 +108,11 @@ def measurements(results: Results) -> list[str]:
     title = "Dense CRF of 21 labels at 500×500, 10 iterations, with upload and read-back"
     parts += section(results, title, CRF, against(results, CRF, ROUND_TRIP, "pydensecrf"))
     columns = against(results, ONNX, ROUND_TRIP, "onnxruntime", "torch")
-    return parts + section(results, "ONNX models, with upload and read-back", ONNX, columns)
+    parts += section(results, "ONNX models, with upload and read-back", ONNX, columns)
+    columns = milliseconds(results, ROUND_TRIP, WHEEL, ORIGINALS)
+    speeds = speedups(results, PYTHON, ROUND_TRIP, ORIGINALS, ours=WHEEL)
+    columns += ratio_column("Speed over the original", speeds)
+    return parts + section(results, "From Python, through the host", PYTHON, columns)
 
 
 def setting(results: Results) -> list[str]:

@@ -10,7 +10,7 @@ import install
 import models
 from layers import read_layers
 
-SUITES = ["core", "systems", "resnet", "startup", "roi", "sampling", "crf", "onnx"]
+SUITES = ["core", "systems", "resnet", "startup", "roi", "sampling", "crf", "onnx", "python"]
 
 
 def positive(text: str) -> int:
@@ -22,7 +22,7 @@ def positive(text: str) -> int:
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--suites", nargs="+", choices=SUITES, help="default: all, or none if --layers is given")
+    add("--suites", nargs="+", choices=SUITES, help="default: all but python; none with --layers")
     names = [layer.name for layer in read_layers()]
     add("--layers", nargs="+", choices=names, default=[], metavar="NAME", help=", ".join(names))
     add(
@@ -49,7 +49,7 @@ def parse() -> argparse.Namespace:
     if options.suites and "onnx" in options.suites and not options.models:
         parser.error("the suite onnx needs --models or --faster-rcnn")
     if options.suites is None:
-        options.suites = [] if options.layers else SUITES
+        options.suites = [] if options.layers else SUITES[:-1]
     if options.peers is None:
         options.peers = install.suitable_peers(options.suites + options.layers)
     if options.worker and not options.worker.is_file():
