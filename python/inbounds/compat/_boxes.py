@@ -1,7 +1,5 @@
 """The overlaps and the soft suppression that mmcv has and the library does not."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,17 +8,14 @@ from .._arrays import Floats
 from ..errors import InvalidArgumentError, ShapeError
 
 # Aligned pairs are the diagonals of blocks of this side.
-_BLOCK = 256
+_IOU_BLOCK = 256
+# The pairs whose outlines are in memory at once.
+_SHARE_BLOCK = 2**14
 _NAIVE, _LINEAR, _GAUSSIAN = range(3)
 
 
-def rotated_overlaps(a: Floats, b: Floats, over_first: bool, aligned: bool) -> NDArray[Any]:
-    """The IoU, or the share of `a`'s box, of all pairs or of those in the same row."""
-
-    def pairwise(a: Floats, b: Floats) -> Floats:
-        angles = {"angle_unit": "radians", "angle_direction": "clockwise"}
-        return _arrays.forward(_native.box_iou_rotated, {"a": a, "b": b}, **angles)
-
+def rotated_overlaps(a: Floats, b: Floats, over_first: bool, aligned: bool) -> Floats:
+    """The IoU, or the share of `a`'s box, of all pairs or of those in the same row, in a line."""
     if any(own.ndim != 2 or own.shape[1] < 5 for own in (a, b)) or (aligned and len(a) != len(b)):
         raise ShapeError(
             f"box_iou_rotated: boxes {list(a.shape)} and {list(b.shape)} must be [N, 5] and "
@@ -28,17 +23,50 @@ def rotated_overlaps(a: Floats, b: Floats, over_first: bool, aligned: bool) -> N
         )
     # mmcv's CPU kernel passes over further columns, such as a score.
     a, b = np.ascontiguousarray(a[:, :5]), np.ascontiguousarray(b[:, :5])
-    if aligned:
-        iou = np.empty(len(a), np.float32)
-        for block in (slice(start, start + _BLOCK) for start in range(0, len(a), _BLOCK)):
-            iou[block] = pairwise(a[block], b[block]).diagonal()
-    else:
-        iou, a = pairwise(a, b), a[:, None]
-    if not over_first:
-        return iou
-    with np.errstate(all="ignore"):
-        first, second = (own[..., 2:4].prod(-1, np.float64) for own in (a, b))
-        return np.where(iou > 0, np.minimum(iou / (1 + iou) * (1 + second / first), 1), 0)
+    if not (over_first or aligned):
+        return _iou(a, b).ravel()
+    found = np.empty(len(a) if aligned else len(a) * len(b), np.float32)
+    block = _SHARE_BLOCK if over_first else _IOU_BLOCK
+    for start in range(0, len(found), block):
+        pairs = np.arange(start, min(start + block, len(found)))
+        rows, columns = (pairs, pairs) if aligned else np.divmod(pairs, len(b))
+        both = a[rows], b[columns]
+        found[pairs] = _share(*both) if over_first else _iou(*both).diagonal()
+    return found
+
+
+def _iou(a: Floats, b: Floats) -> Floats:
+    angles = {"angle_unit": "radians", "angle_direction": "clockwise"}
+    return _arrays.forward(_native.box_iou_rotated, {"a": a, "b": b}, **angles)
+
+
+def _share(a: Floats, b: Floats) -> NDArray[np.float64]:
+    """The share of each box of `a` that lies in the box of `b` in the same row.
+
+    The kernel's IoU is precise at the scale of the larger box, so this cannot be had from it.
+    """
+    boxes, shares = np.array([a, b], np.float64), np.zeros(len(a))
+    x, y, width, height, _ = np.moveaxis(boxes, 2, 0)
+    with np.errstate(invalid="ignore"):
+        near = 2 * np.hypot(x[1] - x[0], y[1] - y[0]) < np.hypot(width, height).sum(0)
+    near &= (np.isfinite(boxes).all(2) & (width > 0) & (height > 0)).all(0)
+    x, y, width, height, angle = np.moveaxis(boxes[:, near, :, None], 2, 0)
+
+    # The second box's corners, in the frame where the first is the square of side 2.
+    turn = np.exp(1j * angle)
+    corners = width[1] * [-0.5, 0.5, 0.5, -0.5] + height[1] * [-0.5j, -0.5j, 0.5j, 0.5j]
+    corners = (corners * turn[1] + (x[1] - x[0]) + 1j * (y[1] - y[0])) / turn[0]
+    starts = 2 * np.array([corners.real / width[0], corners.imag / height[0]])[..., None]
+    edges = np.roll(starts, -1, 2) - starts
+    # Clamped to the square, its outline bounds the shared area, and bends where it crosses ±1.
+    crossings = np.divide(
+        [-1, 1] - starts, edges, np.zeros((*edges.shape[:3], 2)), where=edges != 0
+    )
+    bends = np.sort(np.concatenate([0 * edges[0], *crossings.clip(0, 1)], 2))
+    u, v = (starts + bends * edges).clip(-1, 1).reshape(2, -1, 20)
+    shares[near] = (u * np.roll(v, -1, 1) - v * np.roll(u, -1, 1)).sum(1) / 8
+    # Rounding leaves a trace for boxes that are apart.
+    return np.where(shares < 1e-14, 0, shares.clip(0, 1))
 
 
 def soft_nms(

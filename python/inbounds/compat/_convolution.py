@@ -1,5 +1,7 @@
 """The deformable convolutions of `mmcv._ext`."""
 
+# ruff: noqa: ANN401 (options of mixed types are passed on by position)
+
 from typing import Any
 
 import torch

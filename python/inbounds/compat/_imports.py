@@ -7,9 +7,12 @@ from collections.abc import Callable, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from ..errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # Each compiled module, and the module here whose `__all__` has its functions.
 EXTENSIONS = {
@@ -65,6 +68,9 @@ class _Loader(Loader):
             self.own.exec_module(module)
         self.step(module)
 
+    def __getattr__(self, name: str) -> object:
+        return getattr(vars(self).get("own"), name)
+
 
 def _alias(module: ModuleType) -> None:
     sys.modules[module.__name__] = importlib.import_module(ALIASES[module.__name__])
@@ -89,13 +95,16 @@ def fill_extension(module: ModuleType) -> None:
 
     for name in [name for name in vars(module) if not name.startswith("_")]:
         delattr(module, name)
-    vars(module).update({name: getattr(ours, name) for name in ours.__all__}, __getattr__=lacking)
+    # `torch.compile` must not look into them, as it cannot into the originals.
+    opaque = importlib.import_module("torch").compiler.disable
+    functions = {name: opaque(getattr(ours, name)) for name in ours.__all__}
+    vars(module).update(functions, __getattr__=lacking)
 
 
 def supply_later(module: ModuleType, name: str, source: str) -> None:
     """If `module` lacks `name`, take it from `source` when it is asked for."""
 
-    def find(wanted: str) -> Any:
+    def find(wanted: str) -> object:
         if wanted != name:
             raise AttributeError(f"module {module.__name__!r} has no attribute {wanted!r}")
         return getattr(importlib.import_module(source), name)
@@ -123,11 +132,16 @@ def lift_device_check(module: ModuleType) -> None:
         return
     if not module.__name__.startswith("mmcv."):
         # GroundingDINO goes on without this name if it could not import it.
-        vars(module)["_C"] = importlib.import_module("._attention", __package__)
+        vars(module)["_C"] = extension = ModuleType("groundingdino._C")
+        fill_extension(extension)
 
-    def attend(value: Any, sizes: Any, locations: Any, weights: Any) -> Any:
+    def attend(value: "Tensor", sizes: "Tensor", *samples: "Tensor") -> object:
+        # An exported graph has to hold PyTorch's own operators.
+        compiler = module.torch.compiler
+        if module.torch.jit.is_tracing() or getattr(compiler, "is_exporting", bool)():
+            return module.multi_scale_deformable_attn_pytorch(value, sizes, *samples)
         areas = sizes.prod(1)
-        return function.apply(value, sizes, areas.cumsum(0) - areas, locations, weights, 64)
+        return function.apply(value, sizes, areas.cumsum(0) - areas, *samples, 64)
 
     vars(module)["_inbounds_attend"] = attend
     forward = inspect.unwrap(layer.forward)

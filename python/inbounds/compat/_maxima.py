@@ -20,6 +20,9 @@ Indices = NDArray[np.int64]
 _LEAST_KEY = 0x0080_0000
 # A place at which `roi_align` samples nothing.
 _NOWHERE = -2.0
+_LARGEST = float(np.finfo(np.float32).max)
+# The kernel's most bins along a side. Here each is a sample.
+_MOST_SAMPLES = 2**16
 
 
 def _valid_rows(
@@ -29,7 +32,7 @@ def _valid_rows(
     if len(shape) != 4 or rois.ndim != 2 or rois.shape[1] != 5:
         shapes = f"{list(shape)} and {list(rois.shape)}"
         raise ShapeError(f"{op}: input and rois must be [N, C, H, W] and [K, 5], not {shapes}")
-    if min(size) < 1 or not 0 < scale < math.inf:
+    if min(size) < 1 or not 0 < scale <= _LARGEST:
         raise InvalidArgumentError(
             f"{op}: output_size {list(size)} and spatial_scale {scale} must be positive"
         )
@@ -41,6 +44,12 @@ def _valid_rows(
             *(op, valid.argmin(), shape[0]),
         )
     return valid
+
+
+def _scaled(corners: NDArray[Any], scale: float) -> NDArray[np.float64]:
+    """Rounded to single precision as in mmcv, so that 30 × 0.1 is not just past 3."""
+    products = corners.astype(np.float64) * float(np.float32(scale))
+    return products.clip(-_LARGEST, _LARGEST).astype(np.float32).astype(np.float64)
 
 
 def _planes(shape: Sequence[int], rois: Floats) -> Indices:
@@ -84,8 +93,8 @@ def pool_unrounded(
     bins = np.zeros((len(rois), *size, 5), np.float32)
     bins[..., 0] = rois[:, 0, None, None].clip(0)
     for axis, column in enumerate([2, 1]):
-        start = rois[:, column, None].astype(np.float64) * scale
-        side = (rois[:, column + 2, None].astype(np.float64) + 1) * scale - start
+        start = _scaled(rois[:, column, None], scale)
+        side = _scaled(rois[:, column + 2, None] + 1, scale) - start
         edges = (start + np.arange(size[axis] + 1) * side / size[axis]).clip(
             0, input.shape[2 + axis]
         )
@@ -142,12 +151,17 @@ def align(
 ) -> Floats:
     """The largest of each bin's bilinear samples, then its y and its x, as `[3, K, C, h, w]`."""
     valid = _valid_rows("roi_align", input.shape, rois, size, scale)
+    if max(size) * ratio > _MOST_SAMPLES:
+        raise TooLargeError(
+            f"roi_align: output_size {list(size)} with sampling_ratio {ratio} is past the limit of "
+            f"{_MOST_SAMPLES} samples along a side"
+        )
     found = np.zeros((3, len(rois), input.shape[1], *size), np.float32)
     found[1:] = _NOWHERE
     uploaded = _arrays.upload(input)
     for row in np.flatnonzero(valid):
         # Exact, as the samples within the map may be a tiny part of a box that has diverged.
-        x1, y1, x2, y2 = (Fraction(own) * Fraction(scale) for own in rois[row, 1:].tolist())
+        x1, y1, x2, y2 = map(Fraction, _scaled(rois[row, 1:], scale).tolist())
         starts = [start - Fraction(aligned, 2) for start in (y1, x1)]
         sides = [side if aligned else max(side, Fraction(1)) for side in (y2 - y1, x2 - x1)]
         if ratio <= 0 and min(sides) <= 0:

@@ -1,5 +1,7 @@
 """The functions of `mmcv._ext`, under its names for their arguments. Most fill their outputs."""
 
+# ruff: noqa: ANN401 (options of mixed types are passed on by position)
+
 import math
 from typing import Any
 
@@ -100,7 +102,7 @@ def box_iou_rotated(
     boxes1: Tensor, boxes2: Tensor, ious: Tensor, mode_flag: int, aligned: bool
 ) -> None:
     a, b = floats(boxes1=boxes1, boxes2=boxes2)
-    fill([ious.view(-1)], [_boxes.rotated_overlaps(a, b, mode_flag == 1, aligned).ravel()])
+    fill([ious.view(-1)], [_boxes.rotated_overlaps(a, b, mode_flag == 1, aligned)])
 
 
 def roi_align_forward(
@@ -120,6 +122,8 @@ def roi_align_forward(
     if pool_mode == _MAX:
         planes, boxes = floats(input=input, rois=rois)
         found = _maxima.align(planes, boxes, size, spatial_scale, sampling_ratio, bool(aligned))
+        # They come in the input's type, and a half cannot hold a place.
+        argmax_y.data, argmax_x.data = argmax_y.float(), argmax_x.float()
         fill([output, argmax_y, argmax_x], found)
     else:
         options = {

@@ -1,5 +1,7 @@
 """Kernels for torchvision's operators, which keep its schemas, autograd and autocast."""
 
+# ruff: noqa: ANN401 (options of mixed types are passed on by position)
+
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -81,7 +83,7 @@ def _by_position_backward(
 def _deformable(
     input: Tensor, weight: Tensor, offset: Tensor, mask: Tensor, bias: Tensor, *rest: int
 ) -> tuple[dict[str, Tensor | None], Geometry]:
-    *options, offset_groups, use_mask = rest
+    offset_groups, use_mask = rest[-2:]
     if weight.dim() != 4:
         raise ShapeError(f"deform_conv2d: weight {list(weight.shape)} must have four dimensions")
     taps = offset_groups * weight.shape[2:].numel()
@@ -89,7 +91,7 @@ def _deformable(
         raise ShapeError(
             f"deform_conv2d: mask.shape[1] is not valid in {list(mask.shape)}; it must be {taps}"
         )
-    geometry = geometry_of(input, weight, offset, *weight.shape[2:], *options, offset_groups)
+    geometry = geometry_of(input, weight, offset, *weight.shape[2:], *rest[:-1])
     tensors = {"input": input, "weight": weight, "offset": offset, "bias": bias}
     return {**tensors, "mask": mask if use_mask else None}, geometry
 
@@ -136,4 +138,4 @@ def register() -> None:
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
         for name, kernel in _KERNELS.items():
             for key in _KEYS if hasattr(torch.ops.torchvision, name) else []:
-                _library.impl(name, kernel, key)
+                _library.impl(name, torch.compiler.disable(kernel), key)
