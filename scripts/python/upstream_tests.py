@@ -69,12 +69,16 @@ SUITES = {
             "not torch.cuda.is_available()": "False",
             ".cuda()": ".cpu()",
             "autocast(enabled=True)": "torch.autocast('cpu', torch.half)",
+            # The float32 form of the attention's gradient check is written for an MLU.
+            "if device == 'cuda':\n        dtype =": "if False:\n        dtype =",
+            "elif device == 'mlu':\n        dtype =": "else:\n        dtype =",
             "'cuda:0'": "'cpu:0'",
             "'cuda'": "'cpu:0'",
         },
         {
             r"mlu|npu\b": "needs an MLU or an NPU",
-            r"float64|double|test_gradient_numerical": "float64",
+            r"float64|double": "float64",
+            r"test_gradient_numerical.*float16": "a repeat of its float32 case",
             r"softmax|nms_match": "of a function that has no stand-in",
         },
     ),
