@@ -44,7 +44,7 @@ impl CrfKernel {
             ("symmetric", CrfNormalization::Symmetric),
         ];
         let normalization = choice("normalization", normalization, &all)?;
-        Ok(Self(kernel.normalization(normalization).f32_positions(true)))
+        Ok(Self(kernel.normalization(normalization).like_pydensecrf(true)))
     }
 }
 

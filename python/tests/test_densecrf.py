@@ -371,3 +371,12 @@ def test_limits_of_the_library_are_reported_by_the_inference():
     crf.addPairwiseGaussian(1, 1e13)
     with pytest.raises(errors.InvalidArgumentError, match="weight of kernel 2"):
         crf.inference(1)
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 4, 7, 12])
+@pytest.mark.parametrize("count", [28, 29, 30, 63])
+def test_points_around_an_empty_origin(dimensions, count):
+    """pydensecrf pads them to a multiple of 4 with points there, whose vertices pass messages."""
+    directions = normal(dimensions, count)
+    features = directions / np.linalg.norm(directions, axis=0) * (0.8 + dimensions**0.5 / 2)
+    assert_agree(over(np.ascontiguousarray(features, np.float32)))

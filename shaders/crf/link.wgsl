@@ -10,6 +10,7 @@ struct Params {
     unbroken: Window,
     len: u32,
     corners: u32,
+    pixels: u32,
 }
 
 // The corner and the vertex of each sorted entry.
@@ -34,7 +35,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if holds(p.shard, corner) {
         corner_vertices[at1(p.corner_vertices, corner)] = vertex;
     }
-    entry_pixels[at2(p.entry_pixels, i, 0u)] = corner / p.corners;
+    // Padding has no weight, so any pixel serves.
+    entry_pixels[at2(p.entry_pixels, i, 0u)] = corner / p.corners % p.pixels;
     if i % RUN == 0u {
         let last = min(i + RUN, p.len) - 1u;
         unbroken[at1(p.unbroken, i / RUN)] = u32(owners[at1(p.owners, last)] == vertex);

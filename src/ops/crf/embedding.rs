@@ -47,6 +47,8 @@ pub(super) struct Embedding {
     has_place: bool,
     /// Whether positions are in `f32`.
     rounds: bool,
+    /// Whether each image has one more pixel, of no weight, whose features are all zero.
+    pub is_padded: bool,
     /// `[N, C, H, W]`.
     channels: Option<Tensor>,
 }
@@ -79,7 +81,7 @@ impl Embedding {
         channels: Option<Tensor>,
         thetas: &[f64],
         ranges: &[[f64; 2]],
-        may_round: bool,
+        like_pydensecrf: bool,
     ) -> Self {
         let sides = place.into_iter().flatten().zip([width, height]);
         let sides = sides.map(|(theta, side)| (theta.max(ISOLATING_THETA), [0.0, side as f64]));
@@ -87,9 +89,12 @@ impl Embedding {
         let fits_f32 = |&(theta, range): &(f64, [f64; 2])| {
             (theta as f32).is_normal() && range.iter().all(|end| end.abs() / theta <= MAX_ROUNDED)
         };
-        let rounds = may_round && all.iter().all(fits_f32);
+        let rounds = like_pydensecrf && all.iter().all(fits_f32);
+        let is_padded = rounds && (height * width) % 4 != 0;
         let inverse_std_dev = (all.len() + 1) as f64 * (2.0f64 / 3.0).sqrt();
-        let feature = |(i, (theta, range)): (usize, (f64, [f64; 2]))| {
+        let feature = |(i, (theta, [least, greatest])): (usize, (f64, [f64; 2]))| {
+            let range =
+                if is_padded { [least.min(0.0), greatest.max(0.0)] } else { [least, greatest] };
             let root = (((i + 1) * (i + 2)) as f64).sqrt();
             let factor = inverse_std_dev / root;
             let rounded_factor = (f64::from(inverse_std_dev as f32) / root) as f32;
@@ -100,7 +105,7 @@ impl Embedding {
             Feature { scale, range: range.map(|end| end / theta * factor) }
         };
         let features = all.into_iter().enumerate().map(feature).collect();
-        Self { features, has_place: place.is_some(), rounds, channels }
+        Self { features, has_place: place.is_some(), rounds, is_padded, channels }
     }
 
     /// The corners of a simplex, which are also the axes of the blur.
@@ -210,6 +215,16 @@ impl Embedding {
 }
 
 impl Packing {
+    /// This word of each corner of the simplex at the origin, where coordinates rank by their order.
+    pub fn at_origin(&self, image: usize, corners: usize) -> impl Iterator<Item = u32> {
+        let first = self.origin.wrapping_add(self.units[IMAGE].wrapping_mul(image as u32));
+        (0..corners).scan(first, move |key, remainder| {
+            let own = *key;
+            *key = own.wrapping_sub(self.step(corners - 1 - remainder));
+            Some(own)
+        })
+    }
+
     /// What a step along `axis` adds to this word: the remainder falls, and one quotient rises.
     pub fn step(&self, axis: usize) -> u32 {
         let quotient = if axis == 0 { 0 } else { self.units[axis] };

@@ -43,7 +43,7 @@ pub struct CrfKernel {
     thetas: Vec<f64>,
     pub(super) compatibility: Compatibility,
     normalization: CrfNormalization,
-    f32_positions: bool,
+    like_pydensecrf: bool,
 }
 
 impl CrfKernel {
@@ -54,7 +54,7 @@ impl CrfKernel {
             thetas: thetas.to_vec(),
             compatibility: Compatibility::Potts(1.0),
             normalization: CrfNormalization::default(),
-            f32_positions: false,
+            like_pydensecrf: false,
         }
     }
 
@@ -97,14 +97,14 @@ impl CrfKernel {
         Self { normalization, ..self }
     }
 
-    /// Whether pixels are placed in the lattice with pydensecrf's `f32` roundings, to reproduce its
-    /// results. By default their positions are exact.
+    /// Whether the lattice has the vertices of pydensecrf's on x86, to reproduce its results.
     ///
-    /// It matters for pixels on a face of their simplex, and most with small thetas: the side they
-    /// fall on decides which vertices exist. It has no effect if a feature is more than 2¹⁶ times
-    /// its theta, where pydensecrf's keys have overflowed.
-    pub fn f32_positions(self, f32_positions: bool) -> Self {
-        Self { f32_positions, ..self }
+    /// Pixels are then placed with its `f32` roundings, and not exactly, which decides the side for
+    /// one on a face of its simplex. And an image whose pixels are no multiple of 4 gets the
+    /// vertices around the origin too, as from its padding. It has no effect if a feature is more
+    /// than 2¹⁶ times its theta, where pydensecrf's keys have overflowed.
+    pub fn like_pydensecrf(self, like_pydensecrf: bool) -> Self {
+        Self { like_pydensecrf, ..self }
     }
 
     /// Checks all but the values of its tensors, for logits of `shape`. It is called `name`.
@@ -172,7 +172,7 @@ impl CrfKernel {
     pub(super) fn potential(&self, size: [usize; 2], ranges: &[[f64; 2]]) -> Potential {
         let channels = self.features.as_ref().map(Tensor::detached);
         let embedding =
-            Embedding::new(self.place, size, channels, &self.thetas, ranges, self.f32_positions);
+            Embedding::new(self.place, size, channels, &self.thetas, ranges, self.like_pydensecrf);
         Potential { embedding, normalization: self.normalization }
     }
 }

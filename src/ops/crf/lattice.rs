@@ -30,7 +30,7 @@ pub(super) struct Lattice {
     /// The corners of one pixel.
     pub corners: usize,
     pub vertices: usize,
-    /// Both `[pixels, corners]`.
+    /// Both `[pixels, corners]`, and then any padding.
     pub corner_vertices: Storage,
     pub corner_weights: Storage,
     /// The same corners, by vertex and then by pixel: `[entries, 2]`, of a pixel and a weight.
@@ -49,10 +49,15 @@ impl Lattice {
         let (corners, packings) = (embedding.corners(), embedding.packings(slab.images));
         kernels().iter().try_for_each(|kernel| call.prepare(kernel))?;
         let corner_weights = call.scratch(slab.pixels() * corners)?;
+        let padded = (slab.images.start..slab.images.end).filter(|_| embedding.is_padded);
         let words = packings.iter().enumerate().map(|(word, packing)| {
-            embedding.embed(call, slab, packing, (word == 0).then_some(&corner_weights))
+            let own =
+                embedding.embed(call, slab, packing, (word == 0).then_some(&corner_weights))?;
+            let padding = padded.clone().flat_map(|image| packing.at_origin(image, corners));
+            followed_by(call, own, &Vec::from_iter(padding))
         });
         let (words, order) = sort(call, words.collect::<Result<_>>()?, &packings)?;
+        let corner_weights = followed_by(call, corner_weights, &vec![0; padded.count() * corners])?;
 
         let Scan { sums: owners, total } = exclusive_scan(call, &ends(call, &words)?)?;
         let mut vertices = 0u32;
@@ -64,7 +69,7 @@ impl Lattice {
             gather_into(call, &word, &starts, &keys, [vertices, packings.len()], column)?;
         }
 
-        let [corner_vertices, entries, unbroken] = link(call, &order, &owners, corners)?;
+        let [corner_vertices, entries, unbroken] = link(call, &order, &owners, slab, corners)?;
         gather_into(call, &corner_weights, &order, &entries, [order.words(), 2], 1)?;
         drop((order, owners));
         let neighbours = (0..corners).map(|axis| neighbours(call, &keys, &packings, corners, axis));
@@ -82,8 +87,25 @@ impl Lattice {
     }
 
     pub fn entry_count(&self) -> usize {
-        self.slab.pixels() * self.corners
+        self.corner_weights.words()
     }
+
+    /// A vertex has at most one entry from each pixel of its image, and one from the padding.
+    pub fn most_entries(&self) -> usize {
+        self.entry_count() / self.corners / self.slab.images.len()
+    }
+}
+
+fn followed_by(call: Call<'_>, words: Storage, more: &[u32]) -> Result<Storage> {
+    if more.is_empty() {
+        return Ok(words);
+    }
+    let all = call.scratch(words.words() + more.len())?;
+    call.copy_all(&words, &all)?;
+    let line = |start| [1.into(), 1.into(), 1.into(), 1.into(), Span::new(start, all.words())];
+    let (more, end) = (call.upload(bytemuck::cast_slice(more))?, line(words.words()));
+    call.copy_box(more.holding(end), all.holding(line(0)), end)?;
+    Ok(all)
 }
 
 fn one_each(elements: Span) -> Cost {
@@ -163,7 +185,13 @@ fn starts(call: Call<'_>, owners: &Storage, vertices: usize) -> Result<Storage> 
 }
 
 /// The lattice's `corner_vertices`, the pixels of its `entries`, and `unbroken`.
-fn link(call: Call<'_>, order: &Storage, owners: &Storage, corners: usize) -> Result<[Storage; 3]> {
+fn link(
+    call: Call<'_>,
+    order: &Storage,
+    owners: &Storage,
+    slab: Slab,
+    corners: usize,
+) -> Result<[Storage; 3]> {
     let ([.., kernel, _], len) = (kernels(), order.words());
     let runs = len.div_ceil(RUN);
     let links = [call.scratch(len)?, call.scratch(2 * len)?, call.scratch(runs)?];
@@ -171,6 +199,7 @@ fn link(call: Call<'_>, order: &Storage, owners: &Storage, corners: usize) -> Re
     call.job(kernel, [Axis::parallel("entries", len).granule(RUN), Axis::parallel("shard", len)])
         .param("len", len)
         .param("corners", corners)
+        .param("pixels", slab.pixels())
         .read("order", order, [len], entries)
         .read("owners", owners, [len], entries)
         .update("corner_vertices", &links[0], [len], |[_, shard]| [shard])

@@ -141,8 +141,7 @@ impl Splat {
     fn climb(&self, group: Group<'_>, level: Level<'_>, values: &Storage) -> Result<()> {
         self.sum_terms(group, level, Target::Vertices, values)?;
         let (number, terms) = (level.number + 1, level.terms / RUN);
-        // A vertex has at most one entry from each pixel of its image.
-        if RUN.pow(number as u32) > group.lattice.slab.cells() {
+        if RUN.pow(number as u32) > group.lattice.most_entries() {
             return Ok(());
         }
         let source = &group.call.scratch(4 * terms * group.quads.len())?;

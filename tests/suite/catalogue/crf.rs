@@ -37,7 +37,14 @@ pub fn mean_field(infers: bool, random: &mut Random, size: Size) -> Sample {
     let features = random.array([images, 1, height, width]);
     let inputs = [random.array([images, 3, height, width]), random.array([3, 3]), features.clone()];
     let normalization = CrfNormalization::Symmetric;
-    let term = Term { place: None, features, thetas: vec![0.4], normalization, weight: None };
+    let term = Term {
+        place: None,
+        features,
+        thetas: vec![0.4],
+        normalization,
+        weight: None,
+        like_pydensecrf: false,
+    };
     let crf = General { terms: vec![term.clone()], iterations: 1 };
     let forward = move |t: &[Tensor]| {
         let kernel = term.kernel(&t[2]).compatibility(&t[1]);

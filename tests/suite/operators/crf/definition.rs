@@ -56,6 +56,11 @@ struct Lattice {
 
 impl Lattice {
     fn new(points: impl Iterator<Item = Vec<f64>>) -> Self {
+        Self::with_origin(points, false)
+    }
+
+    /// With `has_origin`, the vertices around the origin exist too.
+    fn with_origin(points: impl Iterator<Item = Vec<f64>>, has_origin: bool) -> Self {
         let mut table: HashMap<Vec<i64>, usize> = HashMap::new();
         let mut number = |(key, weight)| {
             let next = table.len();
@@ -64,6 +69,9 @@ impl Lattice {
         let corners: Vec<Vec<_>> =
             points.map(|point| simplex(&point).into_iter().map(&mut number).collect()).collect();
         let n = corners[0].len();
+        if has_origin {
+            simplex(&vec![0.0; n - 1]).into_iter().for_each(|corner| _ = number(corner));
+        }
         let mut neighbours = vec![vec![Vec::new(); table.len()]; n];
         for (key, &vertex) in &table {
             for [axis, side] in indices([n, 2]) {
@@ -284,16 +292,18 @@ pub struct Term {
     pub normalization: CrfNormalization,
     /// Without one, it takes the next matrix among the inputs.
     pub weight: Option<f64>,
+    pub like_pydensecrf: bool,
 }
 
 impl Term {
     fn lattice(&self, n: usize) -> Lattice {
         let [_, _, height, width] = self.features.dims();
-        Lattice::new(indices([height, width]).map(|[y, x]| {
+        let points = indices([height, width]).map(|[y, x]| {
             let place = self.place.iter().flat_map(|own| [x as f64 / own[0], y as f64 / own[1]]);
             let channel = |(c, theta)| self.features[[n, c, y, x]] / theta;
             place.chain(self.thetas.iter().enumerate().map(channel)).collect()
-        }))
+        });
+        Lattice::with_origin(points, self.like_pydensecrf && height * width % 4 != 0)
     }
 
     fn filter(&self, lattice: &Lattice, rows: &Rows) -> Rows {
@@ -316,7 +326,7 @@ impl Term {
             Some([x, y]) => CrfKernel::bilateral(x, y, features, &self.thetas),
             None => CrfKernel::features(features, &self.thetas),
         };
-        kernel.normalization(self.normalization)
+        kernel.normalization(self.normalization).like_pydensecrf(self.like_pydensecrf)
     }
 }
 

@@ -24,7 +24,14 @@ fn term(place: Option<[f64; 2]>, channels: usize, [batch, height, width]: [usize
     let features =
         values(&mut Random::new(channels as u64), &[batch, channels, height, width], 1.0);
     let thetas = (0..channels).map(theta).collect();
-    Term { place, features, thetas, normalization: After, weight: Some(2.0) }
+    Term {
+        place,
+        features,
+        thetas,
+        normalization: After,
+        weight: Some(2.0),
+        like_pydensecrf: false,
+    }
 }
 
 /// The logits, and then a matrix for each kernel that has no weight.
@@ -94,25 +101,21 @@ fn features_may_be_as_large_as_their_limit() {
     check(&[gpu()], vec![own], 2, size);
 }
 
-/// Only a pixel on a face of its simplex can tell, and these random features give none.
+/// Only a pixel on a face of its simplex shows the roundings, and these random features give none.
 #[test]
-fn positions_may_be_rounded_to_f32() {
-    let size = [2, 5, 7];
-    let near = [1, 4, 16].map(|channels| term(None, channels, size));
-    // Here `f32` would lose the fractions, so positions stay exact.
-    let far = Term {
-        features: near[0].features.map(|x| x + 8192.0),
-        thetas: vec![0.01],
-        ..near[0].clone()
-    };
-    for own in near.into_iter().chain([far]) {
-        let kernel = own.kernel(&own.features.upload(gpu())).weight(2).f32_positions(true);
-        let crf = General { terms: vec![own], iterations: 2 };
-        let inputs = inputs(&crf, 3, size);
-        let built = MeanField::new(gpu(), &inputs[0].shape, &[kernel]).unwrap();
-        let logits = built.infer(&inputs[0].upload(gpu()), crf.iterations).unwrap();
-        crf.define(&inputs).assert_matches(&logits, "logits");
+fn a_lattice_like_pydensecrfs_has_the_vertices_of_its_padding() {
+    let like = |channels, size| Term { like_pydensecrf: true, ..term(None, channels, size) };
+    for (channels, size) in [(1, [2, 5, 7]), (2, [2, 4, 7]), (4, [3, 1, 63]), (16, [1, 3, 3])] {
+        let own = like(channels, size);
+        let gap = (own.thetas[0] * 8.0).round() / 8.0;
+        // They leave the origin empty.
+        let features = own.features.map(|x| x + x.signum() * gap);
+        check(&gpus(), vec![Term { features, ..own }], 3, size);
     }
+    // Here `f32` would lose the fractions, so positions stay exact.
+    let (size, near) = ([2, 4, 7], like(1, [2, 4, 7]));
+    let far = Term { features: near.features.map(|x| x + 8192.0), thetas: vec![0.01], ..near };
+    check(&[gpu()], vec![far], 3, size);
 }
 
 #[test]
