@@ -35,6 +35,15 @@ apt_install() {
         die "the installation failed; as root, run: apt-get install $*"
 }
 
+# Makes the folder $1 afresh, with the other arguments from conda-forge.
+conda_create() {
+    command -v micromamba >/dev/null ||
+        die "this needs micromamba; see https://mamba.readthedocs.io for how to install it"
+    # An interrupted installation leaves a folder that micromamba refuses to use.
+    rm -rf "$1"
+    micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
+}
+
 # Runs a cargo command on this project, from any folder.
 project_cargo() {
     cargo "$1" --manifest-path "$root/Cargo.toml" --locked "${@:2}"

@@ -14,13 +14,8 @@ if [ -z "${INBOUNDS_MESA26:-}" ]; then
     (
         flock 9
         [ ! -e "$prefix/.complete" ] || exit 0
-        command -v micromamba >/dev/null ||
-            die "this needs micromamba; see https://mamba.readthedocs.io for how to install it"
         say "Installing Mesa 26's lavapipe into $prefix."
-        # An interrupted installation leaves a folder that micromamba refuses to use.
-        rm -rf "$prefix"
-        micromamba create --quiet --yes --prefix "$prefix" --override-channels \
-            --channel conda-forge 'mesa-lavapipe=26' libvulkan-loader >&2
+        conda_create "$prefix" 'mesa-lavapipe=26' libvulkan-loader
         touch "$prefix/.complete"
     ) 9>"$prefix.lock"
 fi

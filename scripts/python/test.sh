@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Builds the wheel, installs it in fresh environments, and runs mypy and pytest on it. Arguments go
+# to pytest. The first run installs the tests' packages into the cache folder, with micromamba:
+# conda-forge's PyTorch for the CPU is a small part of PyPI's size.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../setup.sh"
+cd "$root"
+
+export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore PIP_QUIET=1
+packages=$cache/python-tests
+stamp=$(cat scripts/python/test.sh python/tests/requirements*.txt | cksum)
+if [ "$(cat "$packages/.complete" 2>/dev/null)" != "$stamp" ]; then
+    say "Installing the tests' packages into $packages."
+    conda_create "$packages" python=3.11 pip 'pytorch=2.13=cpu*' 'torchvision=0.28=cpu*'
+    "$packages/bin/python" -m pip install 'maturin==1.17.3' 'mypy==2.5.0' -r python/tests/requirements.txt
+    # rapidocr and mmengine ask for the OpenCV that needs a desktop's libraries.
+    "$packages/bin/python" -m pip uninstall --yes opencv-python
+    "$packages/bin/python" -m pip install --force-reinstall --no-deps 'opencv-python-headless==5.1.0.95'
+    printf '%s\n' "$stamp" >"$packages/.complete"
+fi
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+"$packages/bin/maturin" build --quiet --locked --manifest-path python/Cargo.toml --profile dev \
+    --interpreter "$packages/bin/python" --compatibility linux --auditwheel skip --out "$scratch"
+
+# With nothing but what the wheel asks for.
+"$packages/bin/python" -m venv "$scratch/bare"
+"$scratch/bare/bin/pip" install "$scratch"/*.whl
+"$scratch/bare/bin/python" -c 'import inbounds; assert inbounds.ops.nms([[0, 0, 1, 1]], [1], 0.5) == 0'
+
+"$packages/bin/python" -m venv --system-site-packages "$scratch/full"
+"$scratch/full/bin/pip" install "$scratch"/*.whl
+"$packages/bin/mypy" --cache-dir "$packages/mypy" python/inbounds
+"$scratch/full/bin/python" -P -m pytest --quiet -p no:cacheprovider python/tests "$@"
