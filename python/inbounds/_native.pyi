@@ -112,6 +112,9 @@ def roi_pool(
     strict: bool = False,
     grad_output: Tensor | None = None,
 ) -> Tensor: ...
+def roi_pool_with_indices(
+    input: Tensor, rois: Tensor, output_size: _Pair, spatial_scale: float
+) -> tuple[Tensor, Tensor]: ...
 def roi_align(
     input: Tensor,
     rois: Tensor,

@@ -116,6 +116,20 @@ fn roi_pool(
     })
 }
 
+#[pyfunction]
+fn roi_pool_with_indices(
+    py: Python<'_>,
+    input: &Tensor,
+    rois: &Tensor,
+    output_size: [usize; 2],
+    spatial_scale: f64,
+) -> PyResult<(Tensor, Tensor)> {
+    let options = RoiPool::new(output_size).spatial_scale(spatial_scale);
+    let (output, indices) =
+        detached(py, || Ok(ops::roi_pool_with_indices(&input.0, &rois.0, options)?))?;
+    Ok((Tensor(output), Tensor(indices)))
+}
+
 /// With `input_shape`, `input` is the output's gradient, and this gives the input's.
 #[pyfunction]
 #[pyo3(signature = (
@@ -304,6 +318,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         wrap_pyfunction!(box_iou, module),
         wrap_pyfunction!(box_iou_rotated, module),
         wrap_pyfunction!(roi_pool, module),
+        wrap_pyfunction!(roi_pool_with_indices, module),
         wrap_pyfunction!(roi_align, module),
         wrap_pyfunction!(roi_align_rotated, module),
         wrap_pyfunction!(ps_roi_pool, module),

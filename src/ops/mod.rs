@@ -106,7 +106,7 @@ pub use resize::{Resize, resize};
 pub use roi::{
     PoolMode, PsRoiAlign, PsRoiPool, RoiAlign, RoiAlignRotated, RoiPool, ps_roi_align, ps_roi_pool,
     roi_align, roi_align_backward, roi_align_max, roi_align_rotated, roi_align_rotated_backward,
-    roi_pool, roi_pool_backward,
+    roi_pool, roi_pool_backward, roi_pool_with_indices,
 };
 pub(crate) use rotated::IOU_WORK;
 pub use rotated::{AngleDirection, AngleUnit, Angles, box_iou, box_iou_rotated};

@@ -6,7 +6,6 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from .. import _arrays, _native
@@ -14,10 +13,8 @@ from .._arrays import Floats
 from .._runtime import device_work, log
 from ..errors import InvalidArgumentError, InvalidDataError, ShapeError, TooLargeError
 
-Indices = NDArray[np.int64]
+Indices = NDArray[np.signedinteger[Any]]
 
-# The bits of the smallest normal float. From here on, floats are in the order of their bits.
-_LEAST_KEY = 0x0080_0000
 # A place at which `roi_align` samples nothing.
 _NOWHERE = -2.0
 _LARGEST = float(np.finfo(np.float32).max)
@@ -59,29 +56,12 @@ def _planes(shape: Sequence[int], rois: Floats) -> Indices:
     return planes[..., None, None] * (shape[2] * shape[3])
 
 
+@device_work
 def pool(input: Floats, rois: Floats, size: Sequence[int], scale: float) -> tuple[Floats, Indices]:
-    """`roi_pool`, and the cell of each maximum within its plane, or -1 for an empty bin.
-
-    The kernel gives values and no places, so it is given each cell's rank in its plane.
-    """
-    if input.ndim != 4:
-        raise ShapeError(f"roi_pool: input has shape {list(input.shape)}, but must be [N, C, H, W]")
-    cells = input.shape[2] * input.shape[3]
-    if cells > 2**30:
-        raise TooLargeError(f"roi_pool: input {list(input.shape)} has planes of over 2³⁰ cells")
-    # As in the kernel, a NaN wins, and the first of equal values.
-    order = torch.tensor(input).flatten(2).argsort(dim=2, descending=True, stable=True).numpy()
-    keys = np.empty(order.shape, np.int32)
-    np.put_along_axis(keys, order, _LEAST_KEY + np.arange(cells, dtype=np.int32)[::-1], 2)
-    arrays = {"input": keys.view(np.float32).reshape(input.shape), "rois": rois}
-    won = _arrays.forward(_native.roi_pool, arrays, output_size=size, spatial_scale=scale)
-
-    filled = won > 0
-    planes = np.broadcast_to(_planes(input.shape, rois), won.shape)[filled]
-    output, argmax = np.zeros_like(won), np.full(won.shape, -1)
-    argmax[filled] = order.ravel()[planes + (_LEAST_KEY + cells - 1 - won.view(np.int32)[filled])]
-    output[filled] = input.ravel()[planes + argmax[filled]]
-    return output, argmax
+    """`roi_pool`, and the cell of each maximum within its plane, or -1 for an empty bin."""
+    tensors = _arrays.upload(input), _arrays.upload(rois)
+    output, argmax = _native.roi_pool_with_indices(*tensors, size, scale)
+    return output.numpy(), argmax.numpy()
 
 
 def pool_unrounded(

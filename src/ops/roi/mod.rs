@@ -6,6 +6,7 @@
 mod backward;
 mod bins;
 mod forward;
+mod indices;
 mod invalid;
 mod lists;
 mod narrow;
@@ -16,6 +17,7 @@ mod rotated;
 mod sampled_max;
 
 use bins::Purpose;
+pub use indices::roi_pool_with_indices;
 use options::{Method, Settings};
 pub use options::{PoolMode, PsRoiAlign, PsRoiPool, RoiAlign, RoiAlignRotated, RoiPool};
 pub use position_sensitive::{ps_roi_align, ps_roi_pool};
@@ -92,11 +94,22 @@ enum Maxima<'a> {
 }
 
 fn pool(call: Call<'_>, input: &Tensor, rois: &Tensor, settings: Settings) -> Result<Tensor> {
+    Ok(pool_keeping(call, input, rois, settings, input.is_tracked())?.0)
+}
+
+/// The output, and the cells of its maxima if it has any and they are wanted.
+fn pool_keeping(
+    call: Call<'_>,
+    input: &Tensor,
+    rois: &Tensor,
+    settings: Settings,
+    wants_maxima: bool,
+) -> Result<(Tensor, Option<Tensor>)> {
     call.expect("input", input, DType::F32)?;
     let problem = Problem::new(call, input.shape(), rois, settings)?;
     let shape = problem.output_shape();
     let output = call.output(&shape, DType::F32)?;
-    let keeps_maxima = settings.method == Method::Max && input.is_tracked();
+    let keeps_maxima = settings.method == Method::Max && wants_maxima;
     let argmax = keeps_maxima.then(|| call.output(&shape, DType::I32)).transpose()?;
     let packed = problem.packed(input, keeps_maxima)?;
     for block in problem.blocks(0) {
@@ -115,14 +128,17 @@ fn pool(call: Call<'_>, input: &Tensor, rois: &Tensor, settings: Settings) -> Re
     }
 
     let (op, map, rois) = (call.op, problem.input_shape(), rois.detached());
-    Ok(output.with_rule([Some(input)], move |gradient, _| {
+    let kept = argmax.clone();
+    let output = output.with_rule([Some(input)], move |gradient, _| {
         let problem = Problem::new(Call::new(op, gradient.gpu()), &map, &rois, settings)?;
-        Ok([Some(problem.backward(gradient, argmax.as_ref().map(Maxima::Kept))?)])
-    }))
+        Ok([Some(problem.backward(gradient, kept.as_ref().map(Maxima::Kept))?)])
+    });
+    Ok((output, argmax))
 }
 
 pub(super) fn kernels() -> Vec<crate::gpu::Kernel> {
-    let mut kernels: Vec<_> = narrow::kernels().chain([lists::lists_kernel()]).collect();
+    let mut kernels: Vec<_> =
+        narrow::kernels().chain([lists::lists_kernel(), indices::kernel()]).collect();
     for method in [Method::Max, Method::Average, Method::Align, Method::Rotated] {
         kernels.extend([bins::kernel(method), lists::cull_kernel(method)]);
         for group in problem::CHANNEL_GROUPS {

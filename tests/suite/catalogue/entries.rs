@@ -133,6 +133,7 @@ pub const ENTRIES: &[Entry] = &[
     Entry("instance_norm", |random, size| super::nn::norm(norm::Kind::Instance, random, size)),
     Entry("fold_batch_norm", fold_batch_norm),
     Entry("roi_pool", |random, size| roi(MAX, random, size)),
+    Entry("roi_pool_with_indices", roi_pool_with_indices),
     Entry("roi_align", |random, size| roi(ADAPTIVE, random, size)),
     Entry("roi_align_max", roi_align_max),
     Entry("roi_pool_backward", roi_pool_backward),
@@ -336,6 +337,12 @@ fn roi(kind: Kind, random: &mut Random, size: Size) -> Sample {
     let (operator, inputs) = roi_data(kind, random, size);
     let forward = move |t: &[Tensor]| operator.forward(&t[0], &t[1]);
     Sample::new(inputs, 1, forward, move |a| operator.define(&a[0], &a[1], &a[2]))
+}
+
+fn roi_pool_with_indices(random: &mut Random, size: Size) -> Sample {
+    let (operator, [input, rois, _]) = roi_data(MAX, random, size);
+    let forward = move |_: &_, t: &[Tensor]| operator.with_indices(&t[0], &t[1]);
+    Sample::of_any_results([input, rois], forward, move |a| operator.define_indices(&a[0], &a[1]))
 }
 
 fn roi_align_max(random: &mut Random, size: Size) -> Sample {

@@ -47,6 +47,18 @@ pub fn random_rois(random: &mut Random, count: usize, map: [usize; 4], scale: f6
     rows(&(0..count).map(&mut row).collect::<Vec<_>>())
 }
 
+fn is_valid(row @ [image, ..]: [f64; 5], batch: usize) -> bool {
+    let exists = image.fract() == 0.0 && (0.0..batch as f64).contains(&image);
+    exists && row.iter().all(|value| value.is_finite())
+}
+
+fn first_maximum(values: &[f64], cells: impl Iterator<Item = usize>) -> Option<usize> {
+    cells.reduce(|best, cell| {
+        let [old, new] = [best, cell].map(|cell| values[cell]);
+        if new > old || (new.is_nan() && !old.is_nan()) { cell } else { best }
+    })
+}
+
 impl Operator {
     pub fn new(kind: Kind, size: [usize; 2], scale: f64) -> Self {
         Self { kind, size, scale, strict: false }
@@ -129,8 +141,7 @@ impl Operator {
             (Array::zeros(&upstream.shape), Array::zeros(&input.shape));
         for [roi, i, j] in indices([rois.shape[0], self.size[0], self.size[1]]) {
             let row @ [image, x1, y1, x2, y2] = std::array::from_fn(|value| rois[[roi, value]]);
-            let exists = image.fract() == 0.0 && (0.0..batch as f64).contains(&image);
-            if !exists || !row.iter().all(|value| value.is_finite()) {
+            if !is_valid(row, batch) {
                 continue;
             }
             let (down, across) =
@@ -147,10 +158,7 @@ impl Operator {
                     gradient.values[cell] += weight * share;
                 };
                 if let Kind::Pool { mode: PoolMode::Max, .. } = self.kind {
-                    let winner = cells.map(|(cell, _)| cell).reduce(|best, cell| {
-                        let [old, new] = [best, cell].map(|cell| input.values[cell]);
-                        if new > old || (new.is_nan() && !old.is_nan()) { cell } else { best }
-                    });
+                    let winner = first_maximum(&input.values, cells.map(|(cell, _)| cell));
                     winner.map(|cell| (cell, 1.0)).into_iter().for_each(add);
                 } else {
                     cells.for_each(add);
@@ -161,6 +169,32 @@ impl Operator {
         [output, gradient]
     }
 
+    /// Max pooling's output, and where in its plane each maximum lies.
+    pub fn define_indices(self, input: &Array, rois: &Array) -> [Array; 2] {
+        let ([batch, channels, height, width], [rows, columns]) = (input.dims(), self.size);
+        let zeros = Array::zeros([rois.shape[0], channels, rows, columns]);
+        let mut places = zeros.map(|_| -1.0);
+        for at @ [roi, channel, i, j] in indices(zeros.dims()) {
+            let row @ [image, x1, y1, x2, y2] = std::array::from_fn(|value| rois[[roi, value]]);
+            if is_valid(row, batch) {
+                let across = self.taps([x1, x2], 1, j, width);
+                let down = self.taps([y1, y2], 0, i, height).into_iter();
+                let cells = down.flat_map(|(y, _)| across.iter().map(move |&(x, _)| y * width + x));
+                let plane = &input.values[(image as usize * channels + channel) * height * width..];
+                places[at] = first_maximum(plane, cells).map_or(-1.0, |cell| cell as f64);
+            }
+        }
+        let [output, _] = self.define(input, rois, &zeros);
+        [output, places]
+    }
+
+    pub fn with_indices(self, input: &Tensor, rois: &Tensor) -> Result<Vec<Tensor>> {
+        let Kind::Pool { mode, pad_ratio } = self.kind else { panic!("{self:?} has no indices") };
+        let (output, indices) =
+            ops::roi_pool_with_indices(input, rois, self.pool(mode, pad_ratio))?;
+        Ok(vec![output, indices])
+    }
+
     /// Checks the output, with and without a graph, and both ways to the gradient.
     pub fn check(self, gpus: &[&Gpu], input: &Array, rois: &Array) {
         let shape = [rois.shape[0], input.shape[1], self.size[0], self.size[1]];
@@ -169,9 +203,15 @@ impl Operator {
 
     pub fn check_with(self, gpus: &[&Gpu], input: &Array, rois: &Array, upstream: &Array) {
         let [output, gradient] = self.define(input, rois, upstream);
+        let is_max = matches!(self.kind, Kind::Pool { mode: PoolMode::Max, .. });
+        let with_indices = is_max.then(|| self.define_indices(input, rois));
         for gpu in gpus {
             let [input, rois, upstream] = [input, rois, upstream].map(|array| array.upload(gpu));
             output.assert_matches(&self.forward(&input, &rois).unwrap(), &format!("{self:?}"));
+            if let Some([_, places]) = &with_indices {
+                let found = self.with_indices(&input, &rois).unwrap()[1].to_vec::<i32>().unwrap();
+                assert!(found.into_iter().map(f64::from).eq(places.values.clone()), "{self:?}");
+            }
             let raw = self.backward(&upstream, &input, &rois).unwrap();
             gradient.assert_matches(&raw, &format!("gradient of {self:?}"));
 
