@@ -51,9 +51,7 @@ once() {
 }
 
 from_conda() {
-    command -v micromamba >/dev/null ||
-        die "this needs micromamba; see https://mamba.readthedocs.io for how to install it"
-    micromamba create --quiet --yes --prefix "$PWD/prefix" --override-channels --channel conda-forge "$@"
+    conda_create "$PWD/prefix" "$@"
 }
 
 # Dawn's package has Tint, and redistributes Microsoft's FXC.

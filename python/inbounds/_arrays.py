@@ -20,7 +20,7 @@ Operator = Callable[..., Tensor]
 Arrays = Mapping[str, NDArray[Any] | None]
 
 
-def numbers(name: str, value: ArrayLike) -> NDArray[Any]:
+def numbers(name: str, value: object) -> NDArray[Any]:
     """`value` as an array of real numbers, with no copy if it is one."""
     try:
         array = np.asarray(value)
@@ -38,7 +38,7 @@ def converted(name: str, value: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
     """`value` as a C-contiguous array of `dtype`. Floats may be rounded; nothing else changes."""
     array, dtype = numbers(name, value), np.dtype(dtype)
     if array.dtype == dtype:
-        return np.require(array, requirements="CA")
+        return np.require(array, requirements=["C", "A"])
     with np.errstate(all="ignore"):
         result = array.astype(dtype, order="C")
         if np.can_cast(array.dtype, dtype):
@@ -70,7 +70,8 @@ def whole(name: str, value: SupportsIndex) -> int:
 
 def pair(name: str, value: Size) -> tuple[int, int]:
     """A height and a width, from both or from one number."""
-    sides: Any = value if isinstance(value, Sequence) or getattr(value, "ndim", 0) else [value]
+    is_several = isinstance(value, Sequence) or bool(getattr(value, "ndim", False))
+    sides: Any = value if is_several else [value]
     if len(sides) not in (1, 2):
         raise InvalidArgumentError(f"{name} must be one number or two, not {value!r}")
     return whole(name, sides[0]), whole(name, sides[-1])

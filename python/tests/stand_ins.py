@@ -75,4 +75,11 @@ def random_rois(count):
 
 
 def random_rotated(count):
-    return torch.cat([torch.rand(count, 2) * 30, torch.rand(count, 2) ** 2 * 30 + 0.01, torch.randn(count, 1) * 3], 1)
+    return torch.cat(
+        [
+            torch.rand(count, 2) * 30,
+            torch.rand(count, 2) ** 2 * 30 + 0.01,
+            torch.randn(count, 1) * 3,
+        ],
+        1,
+    )

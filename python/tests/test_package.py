@@ -3,6 +3,7 @@
 import inspect
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sysconfig
@@ -12,7 +13,9 @@ from pathlib import Path
 import inbounds
 import inbounds.torch
 import pytest
-from support import PATIENCE, RELEASED, ROOT, python
+from onnx import helper
+from PIL import Image
+from support import PATIENCE, RELEASED, ROOT, onnx_model, python
 
 COMMAND = Path(sysconfig.get_path("scripts")) / "inbounds"
 
@@ -70,3 +73,14 @@ def test_ctrl_c_ends_the_command():
         assert (
             process.wait(PATIENCE) == -signal.SIGINT and b"Traceback" not in process.stderr.read()
         )
+
+
+def test_the_manuals_blocks_run_in_order(tmp_path):
+    """All but training's, which downloads weights."""
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.S)
+    shutil.copy(RELEASED / "faster_rcnn.safetensors", tmp_path / "model.safetensors")
+    Image.open(RELEASED / "photo.png").save(tmp_path / "photo.jpg")
+    ports = [[(name, "f4", [1, 3, 8, 8])] for name in "xy"]
+    (tmp_path / "model.onnx").write_bytes(onnx_model([helper.make_node("Neg", "x", "y")], *ports))
+    code = "".join(block for block in blocks if "inbounds.train(" not in block)
+    assert "ellipse" in python(code, cwd=tmp_path).stdout and (tmp_path / "drawn.png").is_file()

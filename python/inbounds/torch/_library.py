@@ -28,7 +28,8 @@ def _define(
     name: str, arguments: str, result: str, kernel: Callable[..., Any], fake: Callable[..., Any]
 ) -> None:
     _library.define(f"{name}({arguments}) -> {result}", tags=[torch.Tag.pt2_compliant_tag])
-    _library.impl(name, kernel, "CompositeExplicitAutograd")
+    # Or `torch.compile` would trace into a kernel that eager code calls.
+    _library.impl(name, torch.compiler.disable(kernel), "CompositeExplicitAutograd")
     torch.library.register_fake(f"inbounds::{name}", fake, lib=_library)
 
 
