@@ -5,15 +5,20 @@ import importlib
 import sys
 from collections import Counter
 
+import inbounds.compat
 import pytest
 import torch
-
-import inbounds.compat
 from inbounds import _native
 
 OPERATORS = [
-    *("nms", "nms_rotated", "box_iou_rotated", "roi_align", "roi_align_rotated", "roi_pool"),
-    *("ps_roi_align", "ps_roi_pool", "deform_conv2d", "deformable_attention"),
+    *("nms", "nms_rotated", "box_iou_rotated", "roi_align", "roi_align_rotated"),
+    *(
+        "roi_pool_with_indices",
+        "ps_roi_align",
+        "ps_roi_pool",
+        "deform_conv2d",
+        "deformable_attention",
+    ),
 ]
 
 

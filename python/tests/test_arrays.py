@@ -18,7 +18,10 @@ def unaligned(array):
 
 
 FORMS = {
-    **{name: lambda own, name=name: own.astype(name) for name in "f2 f8 >f4 i1 u1 >i2 u8".split()},
+    **{
+        name: lambda own, name=name: own.astype(name)
+        for name in ["f2", "f8", ">f4", "i1", "u1", ">i2", "u8"]
+    },
     "longdouble": lambda own: own.astype(np.longdouble),
     "fortran": lambda own: np.asfortranarray(own, "f4"),
     "reversed": lambda own: own.astype("f4")[..., ::-1].copy()[..., ::-1],

@@ -86,10 +86,11 @@ def autocast():
 @pytest.mark.parametrize(
     ("call", "expected_calls"),
     [
-        *(((pool, name, {}), {name: 1 if name == "roi_pool" else 2}) for name in POOLS),
+        *(((pool, name, {}), {name: 2}) for name in POOLS if name != "roi_pool"),
+        ((pool, "roi_pool", {}), {"roi_pool_with_indices": 1}),
         ((pool, "roi_align", {"aligned": True, "sampling_ratio": 2}), {"roi_align": 2}),
         ((pool, "ps_roi_align", {"sampling_ratio": 2}), {"ps_roi_align": 2}),
-        ((argmax,), {"roi_pool": 1}),
+        ((argmax,), {"roi_pool_with_indices": 1}),
         ((channel_mapping, "ps_roi_pool"), {"ps_roi_pool": 1}),
         ((channel_mapping, "ps_roi_align", 2), {"ps_roi_align": 1}),
         *(((convolve, count), {"deform_conv2d": 2}) for count in (3, 4, 5)),

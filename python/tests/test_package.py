@@ -28,12 +28,13 @@ def test_numpy_is_all_that_it_needs():
     needs = [own for own in metadata.requires("inbounds") if "extra" not in own]
     assert [re.match(r"\w+", own)[0] for own in needs] == ["numpy"]
     code = """
-        import sys, numpy
+        import sys
         before = set(sys.modules)
         import inbounds, inbounds.compat, inbounds.densecrf
-        print({own.split(".")[0] for own in set(sys.modules) - before} - sys.stdlib_module_names)
+        packages = {own.split(".")[0] for own in set(sys.modules) - before}
+        print(sorted(packages - sys.stdlib_module_names))
     """
-    assert python(code).stdout == "{'inbounds'}\n"
+    assert python(code).stdout == "['inbounds', 'numpy']\n"
 
 
 def test_the_wheel_is_typed_and_has_a_stable_abi():
