@@ -41,7 +41,7 @@ class Suite:
 
 
 MMCV_OPERATORS = [
-    *("nms", "nms_rotated", "box_iou_rotated", "roi_align", "roi_align_rotated"),
+    *("nms", "nms_rotated", "box_iou_rotated", "roi_align", "roi_align_rotated", "roi_pool"),
     *("deform_conv", "modulated_deform_conv", "ms_deformable_attn", "focal_loss"),
 ]
 SUITES = {
