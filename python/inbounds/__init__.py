@@ -7,7 +7,7 @@ the box and ROI operators for NumPy, and `inbounds.torch.ops` has them for PyTor
 All calls share one device, which the first of them opens. Notices go to the logger `inbounds`.
 """
 
-from . import errors, onnx, ops
+from . import compat, densecrf, errors, onnx, ops
 from ._native import __version__
 from ._prediction import Object, Prediction
 from ._predictor import Predictor
@@ -26,6 +26,8 @@ __all__ = [
     "Validated",
     "__version__",
     "adapter",
+    "compat",
+    "densecrf",
     "errors",
     "onnx",
     "ops",

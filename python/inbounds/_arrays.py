@@ -43,7 +43,8 @@ def converted(name: str, value: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
         result = array.astype(dtype, order="C")
         if np.can_cast(array.dtype, dtype):
             return result
-        is_lost = np.isinf(result) & np.isfinite(array) if dtype.kind == "f" else result != array
+        may_round = array.dtype.kind == dtype.kind == "f"
+        is_lost = np.isinf(result) & np.isfinite(array) if may_round else result != array
     if is_lost.any():
         raise InvalidDataError(f"{name} holds {array[is_lost][0]}, which does not fit {dtype}")
     return result

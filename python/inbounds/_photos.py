@@ -23,8 +23,8 @@ def read(photo: PhotoLike) -> _native.Photo:
     """For use in `device_work`."""
     if isinstance(photo, str | os.PathLike):
         return _native.Photo.open(photo)
-    if isinstance(photo, bytes):
-        return _native.Photo.from_bytes(photo)
+    if isinstance(photo, bytes | bytearray):
+        return _native.Photo.from_bytes(bytes(photo))
     if (pil := sys.modules.get("PIL.Image")) and isinstance(photo, pil.Image):
         photo = _upright(photo)
     return _native.Photo(_rgb(numbers("photo", photo)))

@@ -58,7 +58,8 @@ class Prediction:
         self._found: _native.Prediction | None = found
         self.size: tuple[int, int] = found.size
         """The photo's height and width."""
-        self.objects: list[Object] = [Object(**fields) for fields in found.objects()]
+        self._all = [Object(**fields) for fields in found.objects()]
+        self.objects: list[Object] = list(self._all)
         """By falling score. A class map gives each class that it has, with its mask."""
         self.class_map: NDArray[np.int32] | None = found.class_map()
         """A segmenter's class for each pixel, as `[H, W]`."""
@@ -82,10 +83,11 @@ class Prediction:
 
     @device_work
     def draw(self, photo: PhotoLike, path: Path | None = None) -> NDArray[np.uint8]:
-        """The photo with all that was found drawn on it, as RGB. With `path`, it is saved too."""
+        """The photo with its maps and the remaining `objects`, as RGB. `path` saves it too."""
         if self._found is None:
             raise UnsupportedError("a pickled or copied Prediction cannot draw; use the original")
-        picture = self._found.draw(_photos.read(photo))
+        kept = set(map(id, self.objects))
+        picture = self._found.draw(_photos.read(photo), [id(own) in kept for own in self._all])
         if path is not None:
             picture.save(path)
         return picture.numpy()

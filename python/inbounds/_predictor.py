@@ -39,7 +39,6 @@ class Predictor:
         channels_last: The input has its channels last, where its shape does not tell.
     """
 
-    @device_work
     def __init__(
         self,
         path: Path,
@@ -88,7 +87,7 @@ class Predictor:
             "bgr": None if bgr is None else bool(bgr),
             "channels_last": bool(channels_last),
         }
-        self._model = _native.Predictor(gpu(), os.fspath(path), options)
+        self._model = device_work(lambda: _native.Predictor(gpu(), os.fspath(path), options))()
 
     @classmethod
     def _over(cls, model: _native.Predictor) -> "Predictor":
@@ -104,11 +103,17 @@ class Predictor:
         """
         return self.predict_batch([photo])[0]
 
-    @device_work
     def predict_batch(self, photos: Iterable[PhotoLike]) -> list[Prediction]:
         """As `predict`, for each photo. They share runs, if the model takes batches."""
-        if isinstance(photos, str | bytes | os.PathLike):
+        shape = list(getattr(photos, "shape", []))
+        is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+        if isinstance(photos, str | bytes | os.PathLike) or is_one_array:
             raise DTypeError("photos must be a list of photos; give a single one to predict")
+        # A generator may rely on its own thread.
+        return self._predict(list(photos))
+
+    @device_work
+    def _predict(self, photos: list[PhotoLike]) -> list[Prediction]:
         return [Prediction(own) for own in self._model.predict(list(map(_photos.read, photos)))]
 
     def __repr__(self) -> str:

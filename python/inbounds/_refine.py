@@ -41,7 +41,7 @@ def refine_mask(
     Args:
         photo: As `Predictor.predict` takes it.
         mask: `[H, W]` integers or booleans, which are labels. Or floats, which are probabilities:
-            `[L, H, W]`, or `[H, W]` for label 1 against label 0.
+            `[L, H, W]`, or a single plane for label 1 against label 0.
         logits: The floats are scores before the softmax.
         unknown: The label, such as 255, of pixels that could have any of the others.
         confidence: The chance that a pixel's label is right; 0.7 by default.
@@ -69,7 +69,8 @@ def refine_mask(
         rough = np.where(is_known, np.searchsorted(values, rough), -1).astype(np.int32, order="C")
     else:
         rough = floats("mask", rough)
-        if rough.ndim == 2:
+        if rough.shape in (size, (1, *size)):
+            rough = rough.reshape(size)
             rough = np.stack([np.zeros_like(rough) if logits else 1 - rough, rough])
     options = {
         "count": len(values) if has_labels else None,

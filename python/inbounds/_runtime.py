@@ -98,19 +98,22 @@ def _on_worker(job: Callable[[], T]) -> T:
 
 
 def _serve(jobs: SimpleQueue[Any]) -> None:
-    while True:
-        _do(jobs, *jobs.get())
+    while _do(jobs, *jobs.get()):
+        pass
 
 
-def _do(jobs: SimpleQueue[Any], job: Callable[[], Any], outcomes: SimpleQueue[Any]) -> None:
+def _do(jobs: SimpleQueue[Any], job: Callable[[], Any], outcomes: SimpleQueue[Any]) -> bool:
+    """Says whether the worker stays. One is enough, once the calls that Ctrl-C left are done."""
+    outcome: list[Any] = []
     try:
-        result = job()
+        outcome.append((job(), None))
     except BaseException as error:
+        outcome.append((None, error))
+    if stays := not _idle:
         _idle.append(jobs)
-        outcomes.put((None, error))
-    else:
-        _idle.append(jobs)
-        outcomes.put((result, None))
+    # An error's traceback holds this frame, which must not hold the error.
+    outcomes.put(outcome.pop())
+    return stays
 
 
 def _forget_threads() -> None:

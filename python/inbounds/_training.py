@@ -1,8 +1,8 @@
 """From labelled photos to a model."""
 
-import contextlib
 import pathlib
 import re
+import time
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
@@ -67,9 +67,9 @@ def train(
 ) -> Predictor:
     """Trains a detector or a segmenter, and gives it with its last weights.
 
-    The options are the flags of `inbounds train`, whose `--help` has their defaults. Progress goes
-    to the logger `inbounds` at the level INFO. Ctrl-C ends the run, and `resume` continues it from
-    its last checkpoint.
+    The options are named as the flags of `inbounds train`, whose `--help` has the defaults.
+    Progress goes to the logger `inbounds` at the level INFO. Ctrl-C ends the run, and `resume`
+    continues it from its last checkpoint.
 
     Args:
         data: A folder of labelled photos, a data.yaml, or a COCO JSON file. With `resume` it may be
@@ -111,19 +111,15 @@ def train(
         "colour_jitter": colour_jitter,
     }
     device = device_work(gpu)()
-    for earlier in _stopping[:]:
-        with contextlib.suppress(Error):
-            while earlier.next(POLL):
-                pass
-        with contextlib.suppress(ValueError):
-            _stopping.remove(earlier)
+    while not all(earlier.has_ended() for earlier in _stopping):
+        time.sleep(POLL)
     run = _native.Training(device, options)
     try:
         return _follow(run, on_event)
     except BaseException as error:
         run.stop()
-        _stopping.append(run)
-        if isinstance(error, InvalidArgumentError):
+        _stopping[:] = [own for own in _stopping if not own.has_ended()] + [run]
+        if isinstance(error, Error):
             error.args = (_with_keywords(str(error), options),)
         raise
 
@@ -131,7 +127,11 @@ def train(
 def _with_keywords(message: str, keywords: Iterable[str]) -> str:
     """The library's message, which names the command line's flags."""
     names = {f"--{own.replace('_', '-')}": own for own in keywords} | {"--from": "start_from"}
-    return re.sub(r"(?<![\w/\\-])--[a-z-]+", lambda flag: names.get(flag[0], flag[0]), message)
+
+    def renamed(found: re.Match[str]) -> str:
+        return f"`{names[found[2]]}`" if found[2] in names else found[0]
+
+    return re.sub(r"(?<![\w/\\-])(`?)(--[a-z-]+)\1", renamed, message)
 
 
 def _follow(
@@ -142,7 +142,6 @@ def _follow(
             news = run.next(POLL)
         finally:
             log_notices()
-        assert news is not None, "a run ends with its model or an error"
         if news["line"]:
             log.info("%s", news["line"])
         if news["model"]:

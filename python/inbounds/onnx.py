@@ -26,6 +26,7 @@ __all__ = [
     "SessionOptions",
     "get_available_providers",
     "get_device",
+    "set_default_logger_severity",
 ]
 
 _PROVIDER = "InboundsExecutionProvider"
@@ -70,8 +71,15 @@ class ModelMetadata:
 class SessionOptions:
     """Takes onnxruntime's settings, which are about its own threads, logs and optimiser."""
 
+    graph_optimization_level = 99
+    execution_mode = intra_op_num_threads = inter_op_num_threads = 0
+    log_severity_level = -1
+
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Has no effect, like the attributes."""
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        """Has no effect: each run may have sizes of its own."""
 
 
 class RunOptions:
@@ -84,6 +92,7 @@ class GraphOptimizationLevel(enum.IntEnum):
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
     ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
     ORT_ENABLE_ALL = 99
 
 
@@ -122,7 +131,8 @@ class InferenceSession:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         theirs = getattr(sys.modules.get("onnxruntime"), "InferenceSession", None)
-        return theirs if isinstance(theirs, type) else type(self)
+        is_plain = type(self) is InferenceSession
+        return theirs if is_plain and isinstance(theirs, type) else type(self)
 
     @device_work
     def run(
@@ -167,6 +177,9 @@ class InferenceSession:
     def set_providers(self, providers: object = None, provider_options: object = None) -> None:
         """Has no effect."""
 
+    def disable_fallback(self) -> None:
+        """Has no effect: there is no other provider to fall back on."""
+
     def _input(self, name: str, value: ArrayLike) -> NDArray[Any] | _native.Tensor:
         if name not in self._inputs:
             raise InvalidArgumentError(
@@ -189,6 +202,10 @@ def get_available_providers() -> list[str]:
 def get_device() -> str:
     """`GPU`, as onnxruntime's build for CUDA says."""
     return "GPU"
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """Has no effect: notices go to the logger `inbounds`."""
 
 
 def _described(ports: list[tuple[str, str, list[int | str | None] | None]]) -> list[NodeArg]:

@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::sync::{Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use inbounds::Error;
@@ -110,48 +109,53 @@ impl From<Event<'_>> for News {
 
 #[pyclass(frozen, module = "inbounds._native")]
 struct Training {
-    news: Mutex<Receiver<Result<News>>>,
-    must_stop: Arc<AtomicBool>,
+    /// Nothing, once it is told to stop.
+    news: Mutex<Option<Receiver<Result<News>>>>,
+    thread: JoinHandle<()>,
 }
 
 #[pymethods]
 impl Training {
     #[new]
     fn new(py: Python<'_>, gpu: &Gpu, options: Options) -> Result<Self> {
-        let (gpu, options) = (gpu.0.clone(), options.build()?);
-        let ((sender, news), must_stop) = (channel(), Arc::<AtomicBool>::default());
-        let (stop, in_flight) = (Arc::clone(&must_stop), InFlight::new(py));
+        let (gpu, options, in_flight) = (gpu.0.clone(), options.build()?, InFlight::new(py));
+        let (sender, news) = sync_channel(0);
         let run = move || {
             // In this order, the device is let go of while the work still counts.
             let (_in_flight, gpu) = (in_flight, gpu);
             let tell = |event: Event<'_>| {
-                let is_heard = sender.send(Ok(event.into())).is_ok();
-                let goes_on = is_heard && !stop.load(Ordering::Relaxed);
-                goes_on.then_some(()).ok_or_else(|| Error::custom("training was stopped"))
+                // The empty one is taken only once Python has dealt with the first.
+                let mut both = [event.into(), News::default()].into_iter();
+                let is_heard = both.all(|news| sender.send(Ok(news)).is_ok());
+                is_heard.then_some(()).ok_or_else(|| Error::custom("training was stopped"))
             };
             let model = guarded(|| Ok(Predictor(train(&gpu, &options, tell)?)));
             _ = sender.send(model.map(|model| News { model: Some(model), ..News::default() }));
         };
-        let started = thread::Builder::new().name("inbounds".into()).stack_size(STACK).spawn(run);
-        started.map_err(|error| Failure::bug(&format!("no thread for training: {error}")))?;
-        Ok(Self { news: Mutex::new(news), must_stop })
+        let thread = (thread::Builder::new().name("inbounds".into()).stack_size(STACK).spawn(run))
+            .map_err(|error| Failure::bug(&format!("no thread for training: {error}")))?;
+        Ok(Self { news: Mutex::new(Some(news)), thread })
     }
 
-    /// The next event, which is empty if none comes in time. There is none after the last.
-    fn next(&self, py: Python<'_>, seconds: f64) -> PyResult<Option<News>> {
+    /// The next event, which is empty if none comes in time. The last is the model or an error.
+    fn next(&self, py: Python<'_>, seconds: f64) -> PyResult<News> {
         detached(py, || {
             let news = self.news.lock().unwrap_or_else(PoisonError::into_inner);
-            match news.recv_timeout(Duration::from_secs_f64(seconds)) {
-                Ok(news) => news.map(Some),
-                Err(RecvTimeoutError::Timeout) => Ok(Some(News::default())),
-                Err(RecvTimeoutError::Disconnected) => Ok(None),
+            match news.as_ref().map(|news| news.recv_timeout(Duration::from_secs_f64(seconds))) {
+                Some(Ok(news)) => news,
+                Some(Err(RecvTimeoutError::Timeout)) => Ok(News::default()),
+                _ => Err(Failure::bug("training has ended")),
             }
         })
     }
 
-    /// Has it end at its next event.
+    /// Has it end at its current event, or else at its next.
     fn stop(&self) {
-        self.must_stop.store(true, Ordering::Relaxed);
+        self.news.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
+    fn has_ended(&self) -> bool {
+        self.thread.is_finished()
     }
 }
 

@@ -172,8 +172,12 @@ impl Prediction {
         map.map(|map| array(py, &map.size(), || Ok(map.values().to_vec()))).transpose()
     }
 
-    fn draw(&self, py: Python<'_>, photo: &Photo) -> PyResult<Photo> {
-        detached(py, || Ok(Photo(self.0.draw(&photo.0)?)))
+    fn draw(&self, py: Python<'_>, photo: &Photo, are_kept: Vec<bool>) -> PyResult<Photo> {
+        detached(py, || {
+            let (mut shown, mut are_kept) = (self.0.clone(), are_kept.into_iter());
+            shown.retain(|_| are_kept.next() == Some(true));
+            Ok(Photo(shown.draw(&photo.0)?))
+        })
     }
 }
 

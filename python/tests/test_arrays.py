@@ -73,6 +73,7 @@ BOX = [[0, 0, 1, 1]]
         (lambda: ops.nms(BOX, [1], 0.5, classes=[2**64 - 1]), "InvalidData Value", "fit int32"),
         (lambda: ops.nms(BOX, [1], 0.5, classes=[1.5]), "InvalidData Value", "classes holds 1.5"),
         (lambda: ops.nms(BOX, [1], 0.5, classes=[np.nan]), "InvalidData Value", "nan"),
+        (lambda: ops.nms(BOX, [2**24 + 1], 0.5), "InvalidData Value", "16777217"),
         (lambda: ops.nms(BOX, [1j], 0.5), "DType Type", "scores .* complex128"),
         (lambda: ops.nms(BOX, None, 0.5), "DType Type", "scores .* NoneType"),
         (lambda: ops.nms([[0, 0, 1, 1], [0]], [1, 1], 0.5), "Shape Value", "boxes is no array"),

@@ -377,6 +377,17 @@ def test_nan_boxes_are_dropped(ops, name):
     assert torch.equal(suppress(boxes, scores, 0.3)[1], suppress(boxes[3:], scores[3:], 0.3)[1] + 3)
 
 
+@pytest.mark.parametrize("name", ["nms", "soft_nms", "nms_rotated"])
+@pytest.mark.parametrize("split", [10, 1000])
+def test_a_nan_box_does_not_spoil_a_batch(ops, name, split):
+    boxes, scores = (random_rotated if name == "nms_rotated" else random_boxes)(60), torch.rand(60)
+    boxes[0, 0], boxes[1, 3], classes = NAN, INF, torch.arange(60) % 3
+    config = {"type": name, "iou_threshold": 0.3, "split_thr": split}
+    _, expected = ops.batched_nms(boxes[2:], scores[2:], classes[2:], config)
+    assert len(expected) > 5
+    assert torch.equal(ops.batched_nms(boxes, scores, classes, config)[1], expected + 2)
+
+
 @pytest.mark.parametrize("mode", ["iou", "iof"])
 def test_nan_boxes_overlap_nothing(ops, mode):
     boxes = torch.tensor([[5, 5, 4, 2, 1], [5, 5, NAN, 2, 1], [5, 5, 4, 2, INF], [5, 5, 0, 0, 1]])

@@ -120,3 +120,15 @@ def spoiled(name):
 @pytest.mark.parametrize("name", POOLS)
 def test_invalid_rois_give_zeros_and_leave_the_others(on_ours, name):
     assert_near(*on_ours(spoiled, name)[0])
+
+
+def batch_with_a_bad_box(bad):
+    boxes = torch.tensor([[0, 0, 9, 9], [1, 1, 9, 9], [0, 0, bad, 5], [1, 1, 9, 9]])
+    arguments = torch.tensor([0.9, 0.8, 0.75, 0.7]), torch.tensor([0, 0, 1, 1]), 0.5
+    scripted = torch.jit.script(ops.batched_nms)(boxes.nan_to_num(1, 1), *arguments)
+    return ops.batched_nms(boxes, *arguments).tolist(), scripted.tolist()
+
+
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+def test_a_bad_box_does_not_spoil_a_batch(on_ours, bad):
+    assert on_ours(batch_with_a_bad_box, bad)[0] == ([0, 3], [0, 2, 3])

@@ -380,3 +380,13 @@ def test_points_around_an_empty_origin(dimensions, count):
     directions = normal(dimensions, count)
     features = directions / np.linalg.norm(directions, axis=0) * (0.8 + dimensions**0.5 / 2)
     assert_agree(over(np.ascontiguousarray(features, np.float32)))
+
+
+def test_a_theta_of_a_small_part_of_a_pixel():
+    def make(dcrf):
+        crf = started(dcrf)
+        crf.addPairwiseBilateral((0.06, 30), 20, PATCH, 3)
+        crf.addPairwiseGaussian(0.04, 3, normalization=dcrf.NO_NORMALIZATION)
+        return crf
+
+    assert_agree(make)

@@ -1,7 +1,9 @@
 """Photos in, objects out."""
 
+import contextlib
 import json
 import pickle
+import sqlite3
 
 import inbounds
 import numpy as np
@@ -113,6 +115,14 @@ def test_a_batch_is_its_photos_one_by_one(detector):
     for together, photo in zip(detector.predict_batch(iter(photos)), photos, strict=True):
         assert_close(together.boxes, detector.predict(photo).boxes)
     assert detector.predict_batch([]) == []
+    with pytest.raises(TypeError, match="single one"):
+        detector.predict_batch(PIXELS)
+
+
+def test_a_generator_of_photos_runs_on_its_own_thread(detector):
+    with contextlib.closing(sqlite3.connect(":memory:")) as base:
+        rows = base.execute("select ?", [PHOTO.read_bytes()])
+        assert len(detector.predict_batch(row[0] for row in rows)) == 1
 
 
 def test_options_name_and_limit_the_objects():
@@ -127,6 +137,8 @@ def test_a_prediction_draws_and_pickles(detector, tmp_path):
     picture = found.draw(PIXELS, tmp_path / "drawn.png")
     assert (picture != PIXELS).any() and np.array_equal(Image.open(tmp_path / "drawn.png"), picture)
     assert pickle.loads(pickle.dumps(found)).objects == found.objects
+    found.objects.clear()
+    assert np.array_equal(found.draw(PIXELS), PIXELS)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ CHANCE = np.where(ROUGH, 0.7, 0.3)
         (np.asfortranarray(ROUGH * np.uint8(255)), {}, TRUTH * np.uint8(255)),
         (np.where(ROUGH == TRUTH, ROUGH * 2**40, -1), {"unknown": -1}, TRUTH * 2**40),
         (CHANCE, {}, TRUTH.astype("i4")),
+        (CHANCE[None], {}, TRUTH.astype("i4")),
         (np.stack([CHANCE, 1 - CHANCE]), {}, (~TRUTH).astype("i4")),
         (np.log(CHANCE / (1 - CHANCE)), {"logits": True}, TRUTH.astype("i4")),
         (ROUGH, {"iterations": 0}, ROUGH),

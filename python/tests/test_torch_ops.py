@@ -9,7 +9,7 @@ import pytest
 import torch
 import torchvision
 from inbounds.torch import ops
-from support import assert_close
+from support import assert_close, python
 
 SIX = ["nms", "roi_align", "roi_pool", "ps_roi_align", "ps_roi_pool", "deform_conv2d"]
 ANGLES = {"angle_unit": "degrees", "angle_direction": "clockwise"}
@@ -159,6 +159,32 @@ def test_what_has_no_gradient_says_so():
         gradient.sum().backward()
 
 
+def test_forward_mode_is_refused():
+    given = changed(arguments("roi_align"), torch.Tensor.clone)
+    features = given.pop("input").detach()
+    with pytest.raises(NotImplementedError, match="forward mode"):
+        torch.func.jvp(lambda own: ops.roi_align(own, **given), (features,), (features,))
+
+
+@pytest.mark.parametrize(
+    "name", ["roi_align", "deform_conv2d", "deformable_attention", "dense_crf"]
+)
+def test_an_overflow_of_loss_scaling_reaches_the_gradient(name):
+    given = arguments(name)
+    (getattr(ops, name)(**given).sum() * torch.inf).backward()
+    assert not next(iter(given.values())).grad.isfinite().all()
+
+
+def test_the_operators_outlast_exit_handlers():
+    code = """
+        import atexit
+        atexit.register(lambda: print(ops.nms(torch.ones(1, 4), torch.ones(1), 0.5).item()))
+        import torch
+        from inbounds.torch import ops
+    """
+    assert python(code).stdout == "0\n"
+
+
 def test_a_double_that_does_not_fit_is_an_error():
     with pytest.raises(inbounds.errors.InvalidDataError, match="input holds"):
         ops.roi_pool(torch.full((1, 1, 2, 2), 1e60, dtype=torch.float64), torch.zeros(1, 5), 1)
@@ -166,4 +192,4 @@ def test_a_double_that_does_not_fit_is_an_error():
 
 def test_no_private_function_of_pytorchs_is_used():
     sources = [path.read_text("utf-8") for path in Path(inbounds.__file__).parent.rglob("*.py")]
-    assert re.findall(r"\btorch(?:\.[a-z]\w*)*\._[a-zA-Z]\w*", "".join(sources)) == []
+    assert re.findall(r"(?<![\w.])torch(?:\.[a-z]\w*)*\._[a-zA-Z]\w*", "".join(sources)) == []

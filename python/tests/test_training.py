@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import time
 
 import inbounds
 import numpy as np
@@ -49,16 +50,28 @@ def test_a_run_that_ctrl_c_ended_resumes_and_gives_its_model(task, tmp_path, cap
     assert steps[0].done > 1 and steps[-1][:2] == (4, 4) and steps[-1].loss > 0
     assert isinstance(events[-1], Validated) and events[-1].classes == [("block", events[-1].mean)]
     assert "4/4" in caplog.text
+    with pytest.raises(inbounds.Error, match="add `resume`"):
+        inbounds.train(out=tmp_path, **task)
     photo = task["data"] / "images/val/4.png"
     saved = inbounds.Predictor(tmp_path / "checkpoint.safetensors")
     assert str(model) == str(saved)
     assert_close(model.predict(photo).boxes, saved.predict(photo).boxes)
 
 
+def test_a_run_waits_for_its_listener_and_ends_with_its_exception(task, tmp_path):
+    def give_up(event):
+        time.sleep(2)
+        raise StopIteration
+
+    with pytest.raises(StopIteration):
+        inbounds.train(out=tmp_path, on_event=give_up, **task | {"steps": 2})
+    assert not (tmp_path / "best.safetensors").exists()
+
+
 @pytest.mark.parametrize(
     ("options", "kind", "words"),
     [
-        ({"trainable_stages": 9}, errors.InvalidArgumentError, " trainable_stages is 9"),
+        ({"trainable_stages": 9}, errors.InvalidArgumentError, "`trainable_stages` is 9"),
         ({"steps": -1}, errors.InvalidArgumentError, "steps is -1"),
         ({"model": "yolo"}, errors.InvalidArgumentError, "faster-rcnn"),
         ({"data": "nowhere"}, FileNotFoundError, "nowhere"),

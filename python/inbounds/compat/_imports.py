@@ -27,6 +27,8 @@ ALIASES = {
     "pydensecrf.utils": "inbounds.densecrf.utils",
 }
 
+MMCV_NMS = "mmcv.ops.nms"
+
 Step = Callable[[ModuleType], None]
 
 
@@ -44,6 +46,8 @@ class Finder(MetaPathFinder):
             return ModuleSpec(name, _Loader(_alias), is_package="." not in name)
         if checks_device(name):
             step = lift_device_check
+        elif name == MMCV_NMS:
+            step = guard_batched_nms
         elif name == "torchvision" and self.torchvision:
             step = replace_kernels
         else:
@@ -150,6 +154,11 @@ def lift_device_check(module: ModuleType) -> None:
     forward.__code__ = forward.__code__.replace(co_names=names)
 
 
+def guard_batched_nms(module: ModuleType) -> None:
+    importlib.import_module("._batched", __package__).guard(module)
+
+
 def replace_kernels(module: ModuleType) -> None:
     """Register our kernels for the operators that the imported torchvision has defined."""
     importlib.import_module("._torchvision", __package__).register()
+    guard_batched_nms(importlib.import_module("torchvision.ops.boxes"))

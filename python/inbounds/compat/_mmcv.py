@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from .. import _arrays, _native
+from .._runtime import log
 from ..errors import InvalidDataError, ShapeError
 from ..torch import _host
 from . import _attention, _boxes, _maxima
@@ -64,6 +65,10 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Ten
         corners = corners + np.array([0, 0, offset, offset], np.float32)
     arrays = {"boxes": corners, "scores": values}
     keep = _arrays.forward(_native.nms, arrays, iou_threshold=iou_threshold)
+    if len(corners) and not len(keep):
+        log.warning(
+            "nms: all %d boxes have a NaN score or an edge that is not finite", len(corners)
+        )
     return torch.from_numpy(keep).to(boxes.device, torch.int64)
 
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from .. import _arrays, _native
 from ..errors import ShapeError, UnsupportedError
 from ..torch import _host
+from ..torch._library import lasting_library
 from . import _maxima, _mmcv
 from ._convolution import Geometry, geometry_of
 
@@ -20,7 +21,7 @@ from ._convolution import Geometry, geometry_of
 _KEYS = ["CPU", "CUDA", "MPS", "XPU", "CompositeExplicitAutograd"]
 
 # The kernels last as long as this does.
-_library = torch.library.Library("torchvision", "IMPL")
+_library = lasting_library("torchvision", "IMPL")
 
 
 def _box_iou_rotated(a: Tensor, b: Tensor) -> Tensor:

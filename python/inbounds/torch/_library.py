@@ -4,6 +4,7 @@ Each takes its tensors and then its options, under the library's names. `NAME_ba
 output's gradient, which of the tensors want theirs, and the same arguments.
 """
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,7 +22,17 @@ _SAMPLES = f"{_GRID}, int sampling_ratio"
 _ANGLES = "str angle_unit, str angle_direction"
 _ROIS = "Tensor input, Tensor rois"
 
-_library = torch.library.Library("inbounds", "DEF")
+
+def lasting_library(namespace: str, kind: str) -> torch.library.Library:
+    """One that PyTorch does not empty at exit, while handlers and daemon threads still use it."""
+    library = torch.library.Library(namespace, kind)
+    for reference in weakref.getweakrefs(library):
+        if isinstance(reference.__callback__, weakref.finalize):
+            reference.__callback__.atexit = False
+    return library
+
+
+_library = lasting_library("inbounds", "DEF")
 
 
 def _define(
@@ -140,6 +151,16 @@ def _align_gradient(
     return [_host.forward(function, input, tensors, input_shape=input.shape, **options)]
 
 
+def _crf_gradient(
+    function: Operator, upstream: Tensor, inputs: dict[str, Tensor], wanted: list[bool], **own: Any
+) -> list[Tensor]:
+    if upstream.isfinite().all():
+        return _host.backward(function, upstream, inputs, wanted, **own)
+    # The library would refuse it, but loss scaling overflows on purpose, and looks for NaNs.
+    pairs = zip(inputs.values(), wanted, strict=True)
+    return [_empty(input, input.shape).fill_(torch.nan) for input, is_wanted in pairs if is_wanted]
+
+
 def _attend(level_sizes: Sequence[int], **tensors: _native.Tensor) -> _native.Tensor:
     pairs = list(zip(level_sizes[::2], level_sizes[1::2], strict=True))
     return _native.deformable_attention(level_sizes=pairs, **tensors)
@@ -185,4 +206,5 @@ _differentiable(
     "Tensor spatial_weights, Tensor bilateral_weights, Tensor compatibility",
     "int iterations, float theta_alpha, float theta_beta, float theta_gamma",
     lambda logits, *_: logits.shape,
+    gradient=_crf_gradient,
 )

@@ -2,16 +2,17 @@
 
 They take tensors of any device, through the host, and compute in `float32`. A result has the device
 and the type of the first argument, under autocast too. Gradients repeat bit for bit; there are no
-second derivatives. `inbounds.ops` says what becomes of invalid boxes.
+second or forward-mode derivatives. `inbounds.ops` says what becomes of invalid boxes.
 """
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from .._arrays import Size, pair, whole
-from ..errors import ShapeError
+from ..errors import DTypeError, ShapeError, UnsupportedError
 from ..ops import AngleDirection, AngleUnit
 from . import _library  # noqa: F401 (it defines the operators)
 
@@ -39,7 +40,7 @@ def nms(
     boxes: Tensor, scores: Tensor, iou_threshold: float, *, classes: Tensor | None = None
 ) -> Tensor:
     """The indices of the `[N, 4]` boxes that are kept, by falling score, and within `classes`."""
-    return _ops.nms(boxes, scores, classes, iou_threshold)
+    return _call("nms", boxes, scores, classes, iou_threshold)
 
 
 def nms_rotated(
@@ -52,20 +53,20 @@ def nms_rotated(
     classes: Tensor | None = None,
 ) -> Tensor:
     """As `nms`, for `[N, 5]` boxes of cx, cy, w, h and an angle."""
-    return _ops.nms_rotated(boxes, scores, classes, iou_threshold, angle_unit, angle_direction)
+    return _call("nms_rotated", boxes, scores, classes, iou_threshold, angle_unit, angle_direction)
 
 
 def box_iou_rotated(
     boxes1: Tensor, boxes2: Tensor, *, angle_unit: AngleUnit, angle_direction: AngleDirection
 ) -> Tensor:
     """The IoU of each of `[N, 5]` rotated boxes with each of `[M, 5]`. It has no gradient."""
-    return _ops.box_iou_rotated(boxes1, boxes2, angle_unit, angle_direction)
+    return _call("box_iou_rotated", boxes1, boxes2, angle_unit, angle_direction)
 
 
 def roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float = 1.0) -> Tensor:
     """Max-pools K boxes of `[N, C, H, W]` to `[K, C, height, width]`."""
     size = pair("output_size", output_size)
-    return _ops.roi_pool(input, _rois(boxes, 4), size, spatial_scale)
+    return _call("roi_pool", input, _rois(boxes, 4), size, spatial_scale)
 
 
 def roi_align(
@@ -78,7 +79,7 @@ def roi_align(
 ) -> Tensor:
     """As `roi_pool`, by the mean of bilinear samples. A ratio below 1 follows the bin's size."""
     size = pair("output_size", output_size)
-    return _ops.roi_align(input, _rois(boxes, 4), size, spatial_scale, sampling_ratio, aligned)
+    return _call("roi_align", input, _rois(boxes, 4), size, spatial_scale, sampling_ratio, aligned)
 
 
 def roi_align_rotated(
@@ -93,8 +94,15 @@ def roi_align_rotated(
 ) -> Tensor:
     """As `roi_align` with `aligned`, for boxes of cx, cy, w, h and an angle."""
     rois, size = _rois(boxes, 5), pair("output_size", output_size)
-    return _ops.roi_align_rotated(
-        input, rois, size, spatial_scale, sampling_ratio, angle_unit, angle_direction
+    return _call(
+        "roi_align_rotated",
+        input,
+        rois,
+        size,
+        spatial_scale,
+        sampling_ratio,
+        angle_unit,
+        angle_direction,
     )
 
 
@@ -103,7 +111,7 @@ def ps_roi_pool(
 ) -> Tensor:
     """R-FCN's average pooling: each bin reads its own of `[N, C × height × width, H, W]`."""
     size = pair("output_size", output_size)
-    return _ops.ps_roi_pool(input, _rois(boxes, 4), size, spatial_scale)
+    return _call("ps_roi_pool", input, _rois(boxes, 4), size, spatial_scale)
 
 
 def ps_roi_align(
@@ -115,7 +123,7 @@ def ps_roi_align(
 ) -> Tensor:
     """As `ps_roi_pool`, with the samples of `roi_align` with `aligned`."""
     size = pair("output_size", output_size)
-    return _ops.ps_roi_align(input, _rois(boxes, 4), size, spatial_scale, sampling_ratio)
+    return _call("ps_roi_align", input, _rois(boxes, 4), size, spatial_scale, sampling_ratio)
 
 
 def deform_conv2d(
@@ -134,7 +142,7 @@ def deform_conv2d(
     channels, and `mask` is `[N, G × R × S, H′, W′]`. An offset that is not finite samples 0.
     """
     steps = pair("stride", stride), pair("padding", padding), pair("dilation", dilation)
-    return _ops.deform_conv2d(input, offset, weight, bias, mask, *steps)
+    return _call("deform_conv2d", input, offset, weight, bias, mask, *steps)
 
 
 def deformable_attention(
@@ -149,8 +157,10 @@ def deformable_attention(
         weights: `[N, Q, heads, L, P]`, after any softmax.
     """
     levels = level_sizes.tolist() if isinstance(level_sizes, Tensor) else level_sizes
+    if not all(hasattr(level, "__len__") and len(level) == 2 for level in levels):
+        raise ShapeError(f"level_sizes is {levels}, but must have a height and a width for each")
     sides = [side for level in levels for side in pair("a level's size", level)]
-    return _ops.deformable_attention(value, locations, weights, sides)
+    return _call("deformable_attention", value, locations, weights, sides)
 
 
 def dense_crf(
@@ -180,7 +190,14 @@ def dense_crf(
     """
     matrices = spatial_weights, bilateral_weights, compatibility
     thetas = theta_alpha, theta_beta, theta_gamma
-    return _ops.dense_crf(logits, image, *matrices, whole("iterations", iterations), *thetas)
+    return _call("dense_crf", logits, image, *matrices, whole("iterations", iterations), *thetas)
+
+
+def _call(name: str, *values: object) -> Tensor:
+    # PyTorch would drop a tangent, and so give a derivative of zero.
+    if any(isinstance(own, Tensor) and unpack_dual(own).tangent is not None for own in values):
+        raise UnsupportedError(f"{name} has no derivative in forward mode; use a backward pass")
+    return getattr(_ops, name)(*values)
 
 
 def _rois(boxes: Boxes, columns: int) -> Tensor:
@@ -188,6 +205,8 @@ def _rois(boxes: Boxes, columns: int) -> Tensor:
         return boxes
     rows = []
     for index, own in enumerate(boxes):
+        if not isinstance(own, Tensor):
+            raise DTypeError(f"boxes must be a tensor or a list of tensors, not of {type(own)}")
         if own.dim() != 2 or own.shape[1] != columns:
             raise ShapeError(f"boxes[{index}] is {list(own.shape)}, but must be [K, {columns}]")
         # A half could not hold every index.

@@ -10,7 +10,7 @@ use super::Slab;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 use crate::{Result, Tensor};
 
-/// From here down, no pixel reaches another, so all thetas in pixels give the same result.
+/// From here down, no pixel reaches another, so smaller thetas in pixels count as this.
 pub(super) const ISOLATING_THETA: f64 = 1.0 / 16.0;
 /// The scales of more would not fit a kernel's parameters.
 pub(super) const MAX_FEATURES: usize = 16;
@@ -84,12 +84,16 @@ impl Embedding {
         like_pydensecrf: bool,
     ) -> Self {
         let sides = place.into_iter().flatten().zip([width, height]);
-        let sides = sides.map(|(theta, side)| (theta.max(ISOLATING_THETA), [0.0, side as f64]));
-        let all: Vec<_> = sides.chain(thetas.iter().copied().zip(ranges.iter().copied())).collect();
+        let sides = sides.map(|(theta, side)| (theta, [0.0, side as f64]));
+        let mut all: Vec<_> =
+            sides.chain(thetas.iter().copied().zip(ranges.iter().copied())).collect();
         let fits_f32 = |&(theta, range): &(f64, [f64; 2])| {
             (theta as f32).is_normal() && range.iter().all(|end| end.abs() / theta <= MAX_ROUNDED)
         };
         let rounds = like_pydensecrf && all.iter().all(fits_f32);
+        if !rounds && place.is_some() {
+            all[..2].iter_mut().for_each(|(theta, _)| *theta = theta.max(ISOLATING_THETA));
+        }
         let is_padded = rounds && (height * width) % 4 != 0;
         let inverse_std_dev = (all.len() + 1) as f64 * (2.0f64 / 3.0).sqrt();
         let feature = |(i, (theta, [least, greatest])): (usize, (f64, [f64; 2]))| {

@@ -101,8 +101,9 @@ impl CrfKernel {
     ///
     /// Pixels are then placed with its `f32` roundings, and not exactly, which decides the side for
     /// one on a face of its simplex. And an image whose pixels are no multiple of 4 gets the
-    /// vertices around the origin too, as from its padding. It has no effect if a feature is more
-    /// than 2¹⁶ times its theta, where pydensecrf's keys have overflowed.
+    /// vertices around the origin too, as from its padding. No theta is raised to 1/16. It has no
+    /// effect if a feature is more than 2¹⁶ times its theta, where pydensecrf's keys have
+    /// overflowed.
     pub fn like_pydensecrf(self, like_pydensecrf: bool) -> Self {
         Self { like_pydensecrf, ..self }
     }
