@@ -101,6 +101,14 @@ def nms_rotated(
     overlap: str = "union",
     fast: bool = False,
 ) -> Tensor: ...
+def soft_nms(
+    boxes: Sequence[Sequence[float]],
+    scores: Sequence[float],
+    method: str,
+    iou_threshold: float,
+    sigma: float,
+    min_score: float,
+) -> tuple[list[int], list[float]]: ...
 def box_iou(a: Tensor, b: Tensor) -> Tensor: ...
 def box_iou_rotated(a: Tensor, b: Tensor, angle_unit: str, angle_direction: str) -> Tensor: ...
 def roi_pool(

@@ -7,6 +7,7 @@ mod errors;
 mod notices;
 mod onnx;
 mod ops;
+mod soft_nms;
 mod tensor;
 mod train;
 mod vision;
@@ -31,6 +32,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     notices::register(module)?;
     onnx::register(module)?;
     ops::register(module)?;
+    soft_nms::register(module)?;
     tensor::register(module)?;
     train::register(module)?;
     vision::register(module)?;

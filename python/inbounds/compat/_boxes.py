@@ -5,13 +5,14 @@ from numpy.typing import NDArray
 
 from .. import _arrays, _native
 from .._arrays import Floats
+from .._runtime import device_work
 from ..errors import InvalidArgumentError, ShapeError
 
 # Aligned pairs are the diagonals of blocks of this side.
 _IOU_BLOCK = 256
 # The pairs whose outlines are in memory at once.
 _SHARE_BLOCK = 2**14
-_NAIVE, _LINEAR, _GAUSSIAN = range(3)
+_METHODS = ["naive", "linear", "gaussian"]
 
 
 def rotated_overlaps(a: Floats, b: Floats, over_first: bool, aligned: bool) -> Floats:
@@ -78,37 +79,20 @@ def soft_nms(
     method: int,
     offset: int,
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """The boxes that are kept, in order, and their lowered scores. Each step needs the last."""
+    """The boxes that are kept, in order, and their lowered scores."""
     if scores.ndim != 1 or boxes.shape != (len(scores), 4):
         shapes = f"{list(boxes.shape)} and {list(scores.shape)}"
         raise ShapeError(f"softnms: boxes and scores must be [N, 4] and [N], not {shapes}")
     if (
         method not in range(3)
-        or (method == _GAUSSIAN and not sigma > 0)
+        or (_METHODS[method] == "gaussian" and not sigma > 0)
         or np.isnan([threshold, least]).any()
     ):
         raise InvalidArgumentError(
             f"softnms: method is {method}, sigma {sigma}, iou_threshold {threshold} and min_score "
             f"{least}, but they must be 0 to 2, positive, and numbers"
         )
-    left = np.flatnonzero(np.isfinite(boxes).all(1) & ~np.isnan(scores))
-    corners = boxes.T.astype(np.float64)
-    corners[2:] += offset
-    lowered, keep = scores.astype(np.float64), []
-    with np.errstate(invalid="ignore"):
-        areas = (corners[2:] - corners[:2]).clip(0).prod(0)
-        while len(left):
-            best = left[lowered[left].argmax()]
-            keep.append(best)
-            left = left[left != best]
-            own, others = corners[:, best, None], corners[:, left]
-            sides = np.minimum(own[2:], others[2:]) - np.maximum(own[:2], others[:2])
-            shared = sides.clip(0).prod(0)
-            iou = np.where(shared > 0, shared / (areas[best] + areas[left] - shared), 0)
-            if method == _GAUSSIAN:
-                lowered[left] *= np.exp(-iou * iou / sigma)
-            else:
-                lowered[left] *= np.where(iou < threshold, 1, 0 if method == _NAIVE else 1 - iou)
-            # In single precision, as the scores came, so that one equal to `least` stays.
-            left = left[lowered[left] >= np.float32(least)]
-    return np.array(keep, np.int64), lowered[keep]
+    corners = (boxes + np.array([0.0, 0.0, offset, offset])).tolist()
+    options = _METHODS[method], threshold, sigma, least
+    keep, lowered = device_work(_native.soft_nms)(corners, scores.tolist(), *options)
+    return np.array(keep, np.int64), np.array(lowered)
