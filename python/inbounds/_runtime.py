@@ -68,7 +68,7 @@ def log_notices() -> None:
 
 @device_work
 def adapter() -> str:
-    """Opens the device, and describes it. `INBOUNDS_ADAPTER` chooses another."""
+    """Opens the device, and describes it. `WGPU_ADAPTER_NAME` chooses another."""
     return gpu().adapter
 
 
