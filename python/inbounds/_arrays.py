@@ -69,6 +69,11 @@ def whole(name: str, value: SupportsIndex) -> int:
     return number
 
 
+def counts(**options: int | None) -> dict[str, int | None]:
+    """Each as `whole` gives it, unless it is None."""
+    return {name: None if own is None else whole(name, own) for name, own in options.items()}
+
+
 def pair(name: str, value: Size) -> tuple[int, int]:
     """A height and a width, from both or from one number."""
     is_several = isinstance(value, Sequence) or bool(getattr(value, "ndim", False))

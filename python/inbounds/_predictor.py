@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from . import _native, _photos
-from ._arrays import Size, pair, whole
+from ._arrays import Size, counts, pair
 from ._photos import Path, PhotoLike
 from ._prediction import Prediction
 from ._runtime import device_work, gpu
@@ -64,14 +64,10 @@ class Predictor:
         if isinstance(names, str | dict):
             raise DTypeError(f"names must be a list of names, not a {type(names).__name__}")
         is_side = size is not None and np.ndim(size) == 0
-        counts = {
-            "max_objects": max_objects,
-            "tile": tile,
-            "tile_overlap": tile_overlap,
-            "multiple": multiple,
-        }
         options = {
-            **{name: None if own is None else whole(name, own) for name, own in counts.items()},
+            **counts(
+                max_objects=max_objects, tile=tile, tile_overlap=tile_overlap, multiple=multiple
+            ),
             "names": None if names is None else list(names),
             "min_score": min_score,
             "iou": iou,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 from . import _native
-from ._arrays import whole
+from ._arrays import counts
 from ._photos import Path
 from ._predictor import Predictor
 from ._runtime import POLL, device_work, gpu, log, log_notices
@@ -84,19 +84,18 @@ def train(
         raise InvalidArgumentError("data is None; name the labelled photos to start a run")
     if data is None and not (checkpoint := pathlib.Path(out, "checkpoint.safetensors")).exists():
         raise MissingFileError(f"{checkpoint} does not exist; name the labelled photos to start")
-    counts = {
-        "devices": devices,
-        "save_every": save_every,
-        "epochs": epochs,
-        "steps": steps,
-        "batch": batch,
-        "trainable_stages": trainable_stages,
-        "seed": seed,
-        "size": size,
-        "tile": tile,
-    }
     options = {
-        **{name: None if own is None else whole(name, own) for name, own in counts.items()},
+        **counts(
+            devices=devices,
+            save_every=save_every,
+            epochs=epochs,
+            steps=steps,
+            batch=batch,
+            trainable_stages=trainable_stages,
+            seed=seed,
+            size=size,
+            tile=tile,
+        ),
         "data": data,
         "out": out,
         "model": model,

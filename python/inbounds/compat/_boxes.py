@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _arrays, _native
+from .. import _native, ops
 from .._arrays import Floats
 from .._runtime import device_work
 from ..errors import InvalidArgumentError, ShapeError
@@ -37,8 +37,7 @@ def rotated_overlaps(a: Floats, b: Floats, over_first: bool, aligned: bool) -> F
 
 
 def _iou(a: Floats, b: Floats) -> Floats:
-    angles = {"angle_unit": "radians", "angle_direction": "clockwise"}
-    return _arrays.forward(_native.box_iou_rotated, {"a": a, "b": b}, **angles)
+    return ops.box_iou_rotated(a, b, angle_unit="radians", angle_direction="clockwise")
 
 
 def _share(a: Floats, b: Floats) -> NDArray[np.float64]:
