@@ -21,6 +21,10 @@ class InvalidDataError(Error, ValueError):
     """An array holds a value that the operator cannot use, or that does not fit its type."""
 
 
+class OutOfRangeError(InvalidDataError, IndexError):
+    """An index or a label names something that does not exist."""
+
+
 class TooLargeError(Error, ValueError):
     """A size is past one of the stated limits."""
 

@@ -2,8 +2,10 @@
 //!
 //! Nothing here calls back into Python, so no lock of the library's ever waits for the GIL.
 
+mod arrays;
 mod crf;
 mod errors;
+mod networks;
 mod notices;
 mod onnx;
 mod ops;
@@ -28,7 +30,9 @@ fn command(py: Python<'_>, arguments: Vec<OsString>) -> bool {
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
+    arrays::register(module)?;
     crf::register(module)?;
+    networks::register(module)?;
     notices::register(module)?;
     onnx::register(module)?;
     ops::register(module)?;

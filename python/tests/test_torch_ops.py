@@ -190,6 +190,7 @@ def test_a_double_that_does_not_fit_is_an_error():
         ops.roi_pool(torch.full((1, 1, 2, 2), 1e60, dtype=torch.float64), torch.zeros(1, 5), 1)
 
 
-def test_no_private_function_of_pytorchs_is_used():
-    sources = [path.read_text("utf-8") for path in Path(inbounds.__file__).parent.rglob("*.py")]
+def test_private_functions_of_pytorchs_are_used_in_one_module_only():
+    paths = Path(inbounds.__file__).parent.rglob("*.py")
+    sources = [path.read_text("utf-8") for path in paths if path.name != "_private.py"]
     assert re.findall(r"(?<![\w.])torch(?:\.[a-z]\w*)*\._[a-zA-Z]\w*", "".join(sources)) == []

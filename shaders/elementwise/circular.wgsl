@@ -1,4 +1,4 @@
-// The tangent, and the inverses of the sine and the cosine.
+// The tangent, the inverses of the sine and the cosine, and the angle of a point.
 
 {% include "elementwise/trigonometry.wgsl" %}
 
@@ -14,6 +14,13 @@ fn compute_circular(code: u32, a_bits: Words, b_bits: Words, c_bits: Words, d_bi
             let is_sine = code == Asin;
             let angle = arc_tangent(select(below, held, is_sine) / max(select(above, below * above, is_sine), Floats(1e-30)));
             result = with_bits(select(2.0 * angle, angle, is_sine), NANS, magnitudes(a) > words(ONES));
+        }
+        // The angle of the point (b, a).
+        case Atan2: {
+            let b = floats(b_bits);
+            let ratio = select(floats(magnitudes(quotients(a, b))), ONES, magnitudes(a) == magnitudes(b));
+            let angle = select(arc_tangent(limited(ratio, 1e30)), ZEROS, are_zero(a));
+            result = with_bits(with_sign(select(angle, PI - angle, b_bits >= SIGNS), a), NANS, are_nan(a) | are_nan(b));
         }
         default: {}
     }

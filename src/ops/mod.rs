@@ -36,8 +36,12 @@ mod nms;
 pub(crate) mod normalize;
 pub(crate) mod optimize;
 pub(crate) mod part;
+#[doc(hidden)]
+pub mod passes;
 mod pool;
 mod prelu;
+#[doc(hidden)]
+pub mod primitives;
 mod product;
 pub(crate) mod random;
 pub(crate) mod reduce;

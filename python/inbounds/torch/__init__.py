@@ -1,5 +1,6 @@
 """For PyTorch, which the extra `inbounds[torch]` installs."""
 
 from . import ops
+from .device import register
 
-__all__ = ["ops"]
+__all__ = ["ops", "register"]

@@ -16,11 +16,20 @@ macro_rules! families {
     ($($file:literal => [$($function:ident),* $(,)?]),* $(,)?) => {
         /// A function of up to four inputs.
         #[derive(Clone, Copy, Debug, PartialEq)]
-        #[allow(dead_code, reason = "only ONNX models have some of them")]
         pub(crate) enum Function {
             $($($function,)*)*
             /// Every family has this one.
             Copy,
+        }
+
+        impl Function {
+            /// The one that the shaders call `name`.
+            pub fn named(name: &str) -> Option<Self> {
+                match name {
+                    $($(stringify!($function) => Some(Self::$function),)*)*
+                    _ => None,
+                }
+            }
         }
 
         const FAMILIES: &[Family] =
@@ -58,13 +67,15 @@ families! {
     "special_gradients" => [
         AtanGradient, SinGradient, CosGradient, BaseGradient, ExponentGradient, ModulusGradient,
     ],
-    "circular" => [Tan, Asin, Acos],
+    "circular" => [Tan, Asin, Acos, Atan2],
     "hyperbolic" => [Sinh, Cosh, Expm1, Asinh, Acosh, Atanh, Log1p],
     "units" => [Selu, Celu, ThresholdedRelu, Shrink],
     "quantized" => [Quantize, Dequantize, AddWhole],
     "reductions" => [
         IsZero, NonzeroOrOne, FactorGradient, PowerOfTwoBelow, ScaledSquare, NormGradient,
     ],
+    "fused" => [AddProduct, Lerp, Threshold, Between],
+    "bitwise" => [BitAnd, BitOr, BitXor, ShiftLeft, ShiftRight, Wrap, RoundToBf16],
 }
 
 impl Family {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::strided::{View, Write, add, collect};
+use super::strided::{View, Write, add, collect, copy};
 use crate::gpu::Call;
 use crate::{Result, Tensor};
 
@@ -178,6 +178,11 @@ impl Strided {
     /// Adds `addend`, which has this shape, to these elements of an unfinished tensor.
     pub(in crate::ops) fn add_in_place(&self, call: Call<'_>, addend: &Tensor) -> Result<()> {
         add(call, self.shape(), &View::of(addend), &self.steps())
+    }
+
+    /// Writes `source`, which has this shape, to these elements of an unfinished tensor.
+    pub(in crate::ops) fn write_in_place(&self, call: Call<'_>, source: &Self) -> Result<()> {
+        copy(call, self.shape(), &source.steps(), &self.steps())
     }
 
     pub(in crate::ops) fn prepare_add_in_place(call: Call<'_>) -> Result<()> {

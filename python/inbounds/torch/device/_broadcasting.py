@@ -1,0 +1,127 @@
+"""What elementwise operators share: type promotion, broadcasting, and the result's strides."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ... import _native
+from ..._native import elementwise
+from ...errors import InvalidDataError
+from ._devices import gpu
+from ._dtypes import I32, LIMITS, Array, Bounds, checked, converted, number, promoted, rounded
+from ._layouts import following
+from ._registry import kernel, refuse
+from ._tensors import Values, bounds_of, read, read_once
+
+Formula = Callable[..., Any]
+
+
+class Whole(NamedTuple):
+    """Integers, or one integer, and their bounds."""
+
+    value: Any
+    low: int
+    high: int
+
+
+def real(name: str, *operands: Array | float) -> Array:
+    """The shaders' function `name`, which gives floats."""
+    return elementwise(name, True, *operands)
+
+
+def whole(name: str, bounds: Bounds, *operands: Any) -> Whole:
+    """The shaders' function `name`, whose exact results are integers within `bounds`."""
+    array = elementwise(
+        name, False, *(own.value if type(own) is Whole else own for own in operands)
+    )
+    return Whole(array, *checked(array, bounds))
+
+
+def as_floats(*_: Any) -> None:
+    """In the place of a formula for integers: they are taken as floats."""
+
+
+def operand(value: Any, dtype: torch.dtype, is_plain: bool = False, rounds: bool = False) -> Any:
+    """A tensor or a number as an operand of `dtype`: an array, a float, or a `Whole`."""
+    if isinstance(value, Tensor) and (not value.is_cpu or value.dim()):
+        array = read(value) if is_plain else read_once(value)
+        old = value.dtype
+        if old.is_floating_point and dtype.is_floating_point and not rounds:
+            return array
+        array, bounds = converted(array, old, dtype, bounds_of(value))
+        return array if dtype.is_floating_point else Whole(array, *(bounds or I32))
+    if value is None:
+        return None
+    value = number(value.item() if isinstance(value, Tensor) else value, dtype)
+    if isinstance(value, float):
+        return rounded(value, dtype) if rounds else value
+    return Whole(value, value, value)
+
+
+def evaluate(
+    formula: Formula,
+    inputs: Sequence[Any],
+    dtypes: Sequence[torch.dtype],
+    dtype: torch.dtype,
+    rounds: bool = False,
+    needs_arrays: bool = False,
+) -> Any:
+    """The result of type `dtype` that `formula` gives for `inputs`, each taken in its own type."""
+    tensors = [own for own in inputs if isinstance(own, Tensor) and (not own.is_cpu or own.dim())]
+    like = next((own for own in tensors if not own.is_cpu), None)
+    if like is None:
+        return NotImplemented
+    is_plain = all(map(Tensor.is_contiguous, tensors))
+    operands = [operand(*both, is_plain, rounds) for both in zip(inputs, dtypes, strict=True)]
+    if needs_arrays:
+        device = gpu(like.get_device())
+        operands = [_native.full(device, (), x) if type(x) is float else x for x in operands]
+    result, bounds, strides = formula(*operands), None, None
+    if result is NotImplemented:
+        return result
+    if type(result) is Whole:
+        result, bounds = result.value, (result.low, result.high)
+    if not is_plain:
+        shape, strides = following(*((own.shape, own.stride()) for own in tensors))
+        if tuple(result.shape) != shape:
+            result = result.broadcast_to(shape)
+    return Values(result, like, dtype, strides, bounds)
+
+
+def pointwise(
+    names: str,
+    count: int,
+    of_floats: Formula | None,
+    of_integers: Formula | None = None,
+    of_bools: Formula | None = None,
+    *,
+    compares: bool = False,
+    needs_arrays: bool = False,
+) -> None:
+    """Registers operators whose first `count` arguments are promoted to one type.
+
+    There is a formula for each kind of type that the CPU takes. It gets those arguments as
+    `operand` makes them, and then the others. With `needs_arrays`, no operand is a float.
+    """
+    if of_integers is as_floats:
+        of_bools = of_bools or as_floats
+
+    @kernel(*names.split())
+    def run(*args: Any, **kwargs: Any) -> Any:
+        inputs, options = args[:count], args[count:]
+        dtype = promoted(inputs)
+        by_kind = of_bools if dtype is torch.bool else of_integers
+        if by_kind is as_floats and not dtype.is_floating_point:
+            dtype = promoted([1.0])
+        formula = (of_floats if dtype.is_floating_point else by_kind) or refuse()
+        bound = (lambda *own: formula(*own, *options, **kwargs)) if options or kwargs else formula
+        result = torch.bool if compares else dtype
+        try:
+            return evaluate(bound, inputs, [dtype] * len(inputs), result, compares, needs_arrays)
+        except InvalidDataError:
+            # A narrow type wraps even where 32 bits overflow.
+            if LIMITS.get(dtype, I32) is I32:
+                raise
+            return NotImplemented
