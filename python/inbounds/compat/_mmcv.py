@@ -60,16 +60,12 @@ def get_compiling_cuda_version() -> str:
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
-    corners, values = floats(boxes=boxes, scores=scores)
-    if offset and corners.shape[1:] == (4,):
-        corners = corners + np.array([0, 0, offset, offset], np.float32)
-    arrays = {"boxes": corners, "scores": values}
-    keep = _arrays.forward(_native.nms, arrays, iou_threshold=iou_threshold)
-    if len(corners) and not len(keep):
-        log.warning(
-            "nms: all %d boxes have a NaN score or an edge that is not finite", len(corners)
-        )
-    return torch.from_numpy(keep).to(boxes.device, torch.int64)
+    if offset and boxes.shape[1:] == (4,):
+        boxes = boxes.detach().float() + torch.tensor([0, 0, offset, offset], device=boxes.device)
+    keep = _host.suppress(_native.nms, boxes, {"scores": scores}, iou_threshold=iou_threshold)
+    if len(boxes) and not len(keep):
+        log.warning("nms: all %d boxes have a NaN score or an edge that is not finite", len(boxes))
+    return keep
 
 
 def softnms(
@@ -97,10 +93,8 @@ def nms_rotated(
 
     mmcv's kernels pass over the labels, and its tests expect that.
     """
-    boxes, values = floats(dets=dets[..., :5], scores=scores)
     options = {"iou_threshold": rest[-2], "angle_unit": "radians", "angle_direction": "clockwise"}
-    keep = _arrays.forward(_native.nms_rotated, {"boxes": boxes, "scores": values}, **options)
-    return torch.from_numpy(keep).to(dets.device, torch.int64)
+    return _host.suppress(_native.nms_rotated, dets[..., :5], {"scores": scores}, **options)
 
 
 def box_iou_rotated(
@@ -154,15 +148,16 @@ def roi_align_backward(
     pool_mode: int,
     aligned: bool,
 ) -> None:
-    gradient, boxes, y, x = floats(
-        grad_output=grad_output, rois=rois, argmax_y=argmax_y, argmax_x=argmax_x
-    )
     if pool_mode == _MAX:
+        gradient, boxes, y, x = floats(
+            grad_output=grad_output, rois=rois, argmax_y=argmax_y, argmax_x=argmax_x
+        )
         fill([grad_input], [_maxima.align_gradient(gradient, boxes, y, x, grad_input.shape)])
     else:
-        found = _arrays.forward(
+        found = _host.forward(
             _native.roi_align,
-            {"input": gradient, "rois": boxes},
+            grad_input,
+            {"input": grad_output, "rois": rois},
             output_size=(aligned_height, aligned_width),
             spatial_scale=spatial_scale,
             sampling_ratio=sampling_ratio,

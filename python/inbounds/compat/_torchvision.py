@@ -112,7 +112,7 @@ def _deform_conv2d_backward(gradient: Tensor, *arguments: Any) -> tuple[Tensor, 
     return *found[:3], of_last, found[3]
 
 
-_KERNELS: dict[str, Callable[..., Any]] = {
+KERNELS: dict[str, Callable[..., Any]] = {
     "nms": partial(_mmcv.nms, offset=0),
     "box_iou_rotated": _box_iou_rotated,
     "roi_align": _roi_align,
@@ -137,6 +137,6 @@ def register() -> None:
         )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-        for name, kernel in _KERNELS.items():
+        for name, kernel in KERNELS.items():
             for key in _KEYS if hasattr(torch.ops.torchvision, name) else []:
                 _library.impl(name, torch.compiler.disable(kernel), key)

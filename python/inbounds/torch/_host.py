@@ -1,6 +1,8 @@
-"""The trip of a tensor of any device through the host."""
+"""The trip of a tensor through the host. One of the device "inbounds" needs none."""
 
+import importlib
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -11,6 +13,15 @@ from .. import _arrays
 from .._arrays import Floats, Operator
 
 Tensors = Mapping[str, Tensor | None]
+
+
+def is_resident(tensor: Tensor) -> bool:
+    return tensor.device.type == "inbounds"
+
+
+def _resident() -> ModuleType:
+    # Only `register` may load the device.
+    return importlib.import_module(".device._resident", __package__)
 
 
 def array(tensor: Tensor) -> NDArray[Any]:
@@ -38,7 +49,21 @@ def _all_floats(tensors: Tensors) -> dict[str, Floats]:
 
 def forward(function: Operator, like: Tensor, tensors: Tensors, **options: object) -> Tensor:
     """The result of an operator, as `back` gives it."""
+    if is_resident(like):
+        return _resident().forward(function, like, tensors, options)
     return back(_arrays.forward(function, _all_floats(tensors), **options), like)
+
+
+def suppress(function: Operator, boxes: Tensor, tensors: Tensors, **options: object) -> Tensor:
+    """The indices of the `boxes` that an NMS keeps. Its `tensors` are scores and any classes."""
+    if is_resident(boxes):
+        return _resident().suppress(function, boxes, tensors, options)
+    arrays: dict[str, NDArray[Any]] = {"boxes": floats("boxes", boxes)}
+    for name, own in tensors.items():
+        convert = _arrays.integers if name == "classes" else _arrays.floats
+        arrays |= {} if own is None else {name: convert(name, array(own))}
+    keep = _arrays.forward(function, arrays, **options)
+    return torch.from_numpy(keep).to(boxes.device, torch.int64)
 
 
 def backward(
@@ -51,6 +76,8 @@ def backward(
     """The gradients of those `tensors` that are `wanted`, each on its device and in its type."""
     pairs = zip(tensors.items(), wanted, strict=True)
     chosen = {name: own for (name, own), is_wanted in pairs if is_wanted and own is not None}
+    if is_resident(gradient):
+        return _resident().backward(function, gradient, tensors, chosen, options)
     upstream, arrays = floats("the gradient", gradient), _all_floats(tensors)
     gradients = _arrays.backward(function, upstream, arrays, list(chosen), **options)
     return [back(*both) for both in zip(gradients, chosen.values(), strict=True)]

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .. import ops as numpy_ops
 from .._arrays import Operator
 from ..errors import UnsupportedError
 from . import _host
@@ -63,15 +62,15 @@ def _empty(like: Tensor, shape: Sequence[int]) -> Tensor:
     return like.new_empty(shape, dtype=_host.result_type(like))
 
 
-def _suppression(name: str, options: str) -> None:
+def _rows(boxes: Tensor, columns: int) -> Tensor:
+    """An empty list has no columns."""
+    return boxes.reshape(0, columns) if boxes.shape == (0,) else boxes
+
+
+def _suppression(name: str, columns: int, options: str) -> None:
     def kernel(boxes: Tensor, scores: Tensor, classes: Tensor | None, *values: Any) -> Tensor:
-        keep = getattr(numpy_ops, name)(
-            _host.floats("boxes", boxes),
-            _host.floats("scores", scores),
-            classes=None if classes is None else _host.array(classes),
-            **_named(options, values),
-        )
-        return torch.from_numpy(keep).to(boxes.device)
+        boxes, tensors = _rows(boxes, columns), {"scores": scores, "classes": classes}
+        return _host.suppress(getattr(_native, name), boxes, tensors, **_named(options, values))
 
     def fake(boxes: Tensor, *_: object) -> Tensor:
         return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
@@ -167,12 +166,12 @@ def _attend(level_sizes: Sequence[int], **tensors: _native.Tensor) -> _native.Te
 
 
 def _iou_rotated(a: Tensor, b: Tensor, *angles: str) -> Tensor:
-    boxes = _host.floats("boxes1", a), _host.floats("boxes2", b)
-    return _host.back(numpy_ops.box_iou_rotated(*boxes, **_named(_ANGLES, angles)), a)
+    boxes = {"a": _rows(a, 5), "b": _rows(b, 5)}
+    return _host.forward(_native.box_iou_rotated, a, boxes, **_named(_ANGLES, angles))
 
 
-_suppression("nms", "float iou_threshold")
-_suppression("nms_rotated", f"float iou_threshold, {_ANGLES}")
+_suppression("nms", 4, "float iou_threshold")
+_suppression("nms_rotated", 5, f"float iou_threshold, {_ANGLES}")
 _define(
     "box_iou_rotated",
     f"Tensor boxes1, Tensor boxes2, {_ANGLES}",

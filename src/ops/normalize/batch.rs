@@ -130,16 +130,15 @@ impl Statistics {
         Ok(Self { mean, variance, is_of_batch: true })
     }
 
-    /// `(input - mean) / sqrt(variance + epsilon)`, and then `affine`. The caller has checked the
-    /// shapes.
-    pub fn normalize(
-        self,
+    /// What [`apply`] needs for each channel of the output.
+    fn coefficients(
+        &self,
         call: Call<'_>,
-        input: &Tensor,
         epsilon: f32,
-        affine: Affine<'_>,
-    ) -> Result<Tensor> {
-        let Affine { scale, shift, residual, has_relu } = affine;
+        scale: &Tensor,
+        shift: &Tensor,
+        checks_variance: bool,
+    ) -> Result<Storage> {
         let (channels, op) = (scale.len(), call.op);
         let coefficients = call.scratch(4 * channels)?;
         let inputs = [
@@ -151,14 +150,29 @@ impl Statistics {
         .map(|(name, tensor)| (name, Some(tensor.storage())));
         call.each(forward_kernel(), channels, &inputs, &[("coefficients", Some(&coefficients))])
             .param("epsilon", epsilon)
-            // A batch's NaN must reach the optimiser, which skips the step.
-            .param("checks_variance", !self.is_of_batch)
+            .param("checks_variance", checks_variance)
             .on_report(move |words| {
                 let channel = words[0] - 1;
                 let message = format!("running_var + epsilon is not above 0 in channel {channel}");
                 Err(Error::InvalidData { op, message })
             })
             .visit()?;
+        Ok(coefficients)
+    }
+
+    /// `(input - mean) / sqrt(variance + epsilon)`, and then `affine`. The caller has checked the
+    /// shapes.
+    pub fn normalize(
+        self,
+        call: Call<'_>,
+        input: &Tensor,
+        epsilon: f32,
+        affine: Affine<'_>,
+    ) -> Result<Tensor> {
+        let Affine { scale, shift, residual, has_relu } = affine;
+        // A batch's NaN must reach the optimiser, which skips the step.
+        let coefficients = self.coefficients(call, epsilon, scale, shift, !self.is_of_batch)?;
+        let op = call.op;
         let output = apply(call, input, residual, &coefficients, has_relu)?;
 
         let needs_sums = scale.is_tracked() || shift.is_tracked() || self.is_of_batch;
@@ -176,12 +190,28 @@ impl Statistics {
                 Some(output) => Activation::Relu.backward(call, gradient, &output)?,
                 None => gradient.clone(),
             };
-            let [of_input, of_scale, of_shift] = match wanted {
-                [false, false, false, _] => [None, None, None],
-                [of_input, ..] => saved.gradients(call, &gradient, of_input)?,
-            };
-            Ok([of_input, of_scale, of_shift, Some(gradient)])
+            if let [false, false, false, _] = wanted {
+                return Ok([None, None, None, Some(gradient)]);
+            }
+            let (coefficients, [of_scale, of_shift]) = saved.of_parameters(call, &gradient)?;
+            let of_input = wanted[0].then(|| saved.of_input(call, &gradient, &coefficients));
+            Ok([of_input.transpose()?, Some(of_scale), Some(of_shift), Some(gradient)])
         }))
+    }
+
+    /// The gradients of the input, the scale and the shift of a forward pass that kept no graph.
+    pub fn gradients(
+        self,
+        call: Call<'_>,
+        [gradient, input, scale]: [&Tensor; 3],
+        epsilon: f32,
+    ) -> Result<[Tensor; 3]> {
+        // No gradient depends on the shift.
+        let coefficients = self.coefficients(call, epsilon, scale, scale, false)?;
+        let saved =
+            Saved { input: Some(input.detached()), statistics: self, coefficients, epsilon };
+        let (coefficients, [of_scale, of_shift]) = saved.of_parameters(call, gradient)?;
+        Ok([saved.of_input(call, gradient, &coefficients)?, of_scale, of_shift])
     }
 }
 
@@ -194,13 +224,8 @@ struct Saved {
 }
 
 impl Saved {
-    /// The gradients of the input, if it is wanted, and of the scale and the shift.
-    fn gradients(
-        self,
-        call: Call<'_>,
-        gradient: &Tensor,
-        of_input: bool,
-    ) -> Result<[Option<Tensor>; 3]> {
+    /// The coefficients of the input's gradient, and the gradients of the scale and the shift.
+    fn of_parameters(&self, call: Call<'_>, gradient: &Tensor) -> Result<(Storage, [Tensor; 2])> {
         let Statistics { mean, variance, is_of_batch } = &self.statistics;
         let (channels, input) = (mean.len(), self.input.as_ref());
         let sums = input.map(|input| sums(call, input, mean, gradient)).transpose()?;
@@ -222,11 +247,19 @@ impl Saved {
             .param("has_sums", sums.is_some())
             .param("is_of_batch", *is_of_batch)
             .visit()?;
-        let (first, other) = match input {
-            Some(input) if *is_of_batch => (input, Some(gradient)),
+        Ok((coefficients, [of_scale, of_shift]))
+    }
+
+    fn of_input(
+        &self,
+        call: Call<'_>,
+        gradient: &Tensor,
+        coefficients: &Storage,
+    ) -> Result<Tensor> {
+        let (first, other) = match &self.input {
+            Some(input) if self.statistics.is_of_batch => (input, Some(gradient)),
             _ => (gradient, None),
         };
-        let of_input = of_input.then(|| apply(call, first, other, &coefficients, false));
-        Ok([of_input.transpose()?, Some(of_scale), Some(of_shift)])
+        apply(call, first, other, coefficients, false)
     }
 }

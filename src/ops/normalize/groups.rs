@@ -31,7 +31,7 @@ pub(super) fn kernels() -> Vec<Kernel> {
 
 /// A tensor seen as `[images, channels, cells]`, in which each image's channels form `groups`.
 #[derive(Clone, Copy)]
-pub(super) struct Layout {
+pub(crate) struct Layout {
     pub images: usize,
     pub channels: usize,
     pub cells: usize,
@@ -51,7 +51,7 @@ impl Layout {
         (self.channels / self.groups).max(1)
     }
 
-    fn parameter_count(self) -> usize {
+    pub fn parameter_count(self) -> usize {
         if self.per_cell { self.cells } else { self.channels }
     }
 
@@ -64,12 +64,25 @@ impl Layout {
     }
 
     /// Standardises each group, and applies the weight and the bias. The caller has checked them.
-    pub fn normalize(
+    pub fn normalize(self, call: Call<'_>, input: &Tensor, options: Norm<'_>) -> Result<Tensor> {
+        let (Norm { weight, bias, .. }, op) = (options, call.op);
+        let is_tracked = [Some(input), weight, bias].into_iter().flatten().any(Tensor::is_tracked);
+        let (output, saved) = self.forward(call, input, options, is_tracked)?;
+        let Some(saved) = saved else { return Ok(output) };
+        let shape = weight.or(bias).map_or(Vec::new(), |parameter| parameter.shape().to_vec());
+        Ok(output.with_rule([Some(input), weight, bias], move |gradient, wanted| {
+            saved.gradients(Call::new(op, gradient.gpu()), gradient, &shape, wanted)
+        }))
+    }
+
+    /// The untracked output, and what the backward pass needs. That may be absent unless it `keeps` it.
+    pub fn forward(
         mut self,
         call: Call<'_>,
         input: &Tensor,
         options: Norm<'_>,
-    ) -> Result<Tensor> {
+        keeps: bool,
+    ) -> Result<(Tensor, Option<Saved>)> {
         let Norm { weight, bias, .. } = options;
         // Groups of no elements need no moments, however many there are.
         if input.is_empty() {
@@ -93,9 +106,8 @@ impl Layout {
             weight: weight.map(Tensor::detached),
             epsilon,
         };
-        let is_tracked = [Some(input), weight, bias].into_iter().flatten().any(Tensor::is_tracked);
         let (output, saved) = match lines.fits(call) {
-            true if !is_tracked => return lines.normalize(call, input, options),
+            true if !keeps => return Ok((lines.normalize(call, input, options)?, None)),
             true => {
                 let moments = call.scratch(4 * count)?;
                 (lines.normalize_keeping(call, input, options, Some(&moments))?, saved(moments))
@@ -111,12 +123,7 @@ impl Layout {
                 (output, saved)
             }
         };
-
-        let op = call.op;
-        let shape = weight.or(bias).map_or(Vec::new(), |parameter| parameter.shape().to_vec());
-        Ok(output.with_rule([Some(input), weight, bias], move |gradient, wanted| {
-            saved.gradients(Call::new(op, gradient.gpu()), gradient, &shape, wanted)
-        }))
+        Ok((output, Some(saved)))
     }
 }
 
@@ -125,12 +132,12 @@ fn run_apply(call: Call<'_>, job: Job<'_, 3>) -> Result<()> {
 }
 
 /// What both passes read. The tensors are untracked.
-struct Saved {
-    layout: Layout,
-    input: Tensor,
-    moments: Storage,
-    weight: Option<Tensor>,
-    epsilon: f32,
+pub(crate) struct Saved {
+    pub layout: Layout,
+    pub input: Tensor,
+    pub moments: Storage,
+    pub weight: Option<Tensor>,
+    pub epsilon: f32,
 }
 
 impl Saved {
@@ -164,7 +171,7 @@ impl Saved {
     }
 
     /// Those of the input, the weight and the bias. The last two have `shape`.
-    fn gradients(
+    pub fn gradients(
         &self,
         call: Call<'_>,
         gradient: &Tensor,

@@ -8,7 +8,7 @@ mod moments;
 
 pub(crate) use batch::{Affine, Statistics, values_per_channel};
 pub use fold::{BatchNormStats, fold_batch_norm};
-use groups::Layout;
+pub(crate) use groups::{Layout, Saved};
 pub(crate) use lines::{Formula, Lines};
 
 use crate::gpu::{Call, Kernel};

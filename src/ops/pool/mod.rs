@@ -172,6 +172,27 @@ fn backward(
     Ok(grad_input)
 }
 
+/// The gradient of `input` through a max pool that gave these `indices`, or else an average.
+pub fn pool2d_backward(
+    gradient: &Tensor,
+    input: &Tensor,
+    indices: Option<&Tensor>,
+    options: Pool2d,
+) -> Result<Tensor> {
+    let call = Call::new("pool2d_backward", input.gpu());
+    let geometry = Geometry::new(call, input, options)?;
+    let shape = geometry.shape(geometry.output());
+    call.expect_shape("the gradient", gradient, &shape, "the output")?;
+    if let Some(indices) = indices {
+        call.expect("indices", indices, DType::I32)?;
+        if indices.shape() != shape {
+            let own = indices.shape();
+            return Err(call.bad_shape(format!("indices are {own:?}, but the output {shape:?}")));
+        }
+    }
+    backward(call, geometry, gradient, indices.map(Tensor::storage))
+}
+
 /// The largest value in each window of `input` `[N, C, H, W]`, as `[N, C, H', W']`.
 ///
 /// A window that holds a NaN gives NaN. The gradient goes to the first maximum in row-major order.

@@ -49,7 +49,7 @@ impl Taps {
     }
 
     /// The table that takes the outputs' gradients to the inputs'.
-    pub(super) fn transposed(&self, call: Call<'_>) -> Result<Self> {
+    pub(in crate::ops) fn transposed(&self, call: Call<'_>) -> Result<Self> {
         let mut users: Vec<[usize; 2]> = zeroed(call.op, self.inputs)?;
         for output in 0..self.outputs() {
             let (first, weights) = self.row(output);

@@ -1,0 +1,73 @@
+"""Convolutions and transposed convolutions, of rows and of planes."""
+
+from typing import Any
+
+from torch import Tensor
+
+from ... import _native
+from ._autocast import allows_half
+from ._registry import kernel, refuse
+from ._tensors import format_of, optional, read, wrap
+
+
+def _planes(tensor: Tensor) -> _native.Tensor:
+    """A row is a plane of height 1."""
+    values, shape = read(tensor), tensor.shape
+    return values.reshape([*shape[:2], 1, shape[2]]) if len(shape) == 3 else values
+
+
+def _result(values: _native.Tensor, input: Tensor, weight: Tensor) -> Tensor:
+    shape = values.shape
+    if input.dim() == 3:
+        return wrap(values.reshape([*shape[:2], shape[3]]), input)
+    return wrap(values, input, strides=format_of(input, shape) or format_of(weight, shape))
+
+
+def _geometry(
+    input: Tensor,
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    transposed: bool,
+    output_padding: list[int],
+    groups: int,
+) -> tuple[Any, ...] | None:
+    """The library's options, or None for what it lacks and for what is wrong."""
+    sides = input.dim() - 2
+    if sides not in (1, 2) or not input.is_floating_point() or groups < 1:
+        return None
+    pairs = []
+    for given, least in (stride, 1), (padding, 0), (dilation, 1), (output_padding, 0):
+        if len(given) not in (1, sides) or min(given) < least:
+            return None
+        pairs.append((given[0] if sides == 2 else least, given[-1]))
+    if transposed and any(pairs[3][i] >= max(pairs[0][i], pairs[2][i]) for i in range(2)):
+        return None
+    return *pairs[:3], groups, pairs[3] if transposed else None
+
+
+@kernel("convolution", decompose=False)
+def _convolution(input: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Any:
+    if (geometry := _geometry(input, *options)) is None:
+        return NotImplemented
+    if weight.dim() != input.dim() or not (
+        input.dtype == weight.dtype and (bias is None or bias.dtype == input.dtype)
+    ):
+        return refuse()
+    tensors = _planes(input), _planes(weight), optional(bias)
+    return _result(_native.convolution(*tensors, geometry, allows_half()), input, weight)
+
+
+@kernel("convolution_backward", decompose=False)
+def _backward(gradient: Tensor, input: Tensor, weight: Tensor, _: object, *options: Any) -> Any:
+    if (geometry := _geometry(input, *options[:-1])) is None:
+        return NotImplemented
+    tensors = _planes(gradient), _planes(input), _planes(weight)
+    found = _native.convolution_backward(*tensors, geometry, options[-1], allows_half())
+    of_input, of_weight, of_bias = found
+    return (
+        of_input and _result(of_input, input, weight),
+        # Autograd would copy a gradient whose layout is not its weight's.
+        of_weight and _result(of_weight, weight, weight),
+        of_bias and wrap(of_bias, weight),
+    )

@@ -1,0 +1,60 @@
+"""What `inbounds.torch._host` does for other devices, with tensors that are already on this one."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from ... import _native
+from ..._arrays import Operator
+from ..._runtime import device_work
+from ...errors import Error
+from .._host import Tensors, result_type
+from ._registry import translated
+from ._tensors import floats, read, wrap
+
+Options = Mapping[str, object]
+
+
+@contextmanager
+def translating() -> Iterator[None]:
+    """Gives errors the classes that they have in a kernel of the registry."""
+    try:
+        yield
+    except Error as error:
+        raise translated(error) from None
+
+
+def _values(tensors: Tensors) -> dict[str, _native.Tensor]:
+    return {name: floats(own) for name, own in tensors.items() if own is not None}
+
+
+@translating()
+def forward(function: Operator, like: Tensor, tensors: Tensors, options: Options) -> Tensor:
+    return wrap(function(**_values(tensors), **options), like, result_type(like))
+
+
+@translating()
+def suppress(function: Operator, boxes: Tensor, tensors: Tensors, options: Options) -> Tensor:
+    values = _values({"boxes": boxes, "scores": tensors["scores"]})
+    if (classes := tensors.get("classes")) is not None:
+        values["classes"] = read(classes)
+    keep = device_work(function)(**values, **options)
+    return wrap(keep, boxes, torch.int64, bounds=(0, max(len(boxes) - 1, 0)))
+
+
+@translating()
+def backward(
+    function: Operator,
+    gradient: Tensor,
+    tensors: Tensors,
+    chosen: Mapping[str, Tensor],
+    options: Options,
+) -> list[Tensor]:
+    values = _values(tensors)
+    values |= {name: values[name].tracked() for name in chosen}
+    output = function(**values, **options)
+    found = output.gradients(floats(gradient), [values[name] for name in chosen])
+    pairs = zip(found, chosen.values(), strict=True)
+    return [wrap(own, like, result_type(like)) for own, like in pairs]

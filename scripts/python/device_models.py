@@ -1,0 +1,359 @@
+"""Whole models on the PyTorch device, with no fallback, against the CPU.
+
+    python scripts/python/device_models.py [--list] [--seed N] [--float64] [NAME or GROUP ...]
+
+Each model starts from seeded random weights, takes a training step on both devices, and then
+predicts. The gradients must match to 2 × 10⁻³ of their norm, and so must the predictions.
+`--float64` also says how far each device's gradients are from those of the CPU in float64.
+
+The groups are classifiers, torchvision (its detectors and DeepLabV3), transformers, ultralytics
+and mmdet. Each needs the package that it is named for, and nothing is downloaded.
+"""
+
+import argparse
+import copy
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import inbounds.compat
+import inbounds.torch
+import torch
+import torchvision
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from torchvision.models import detection
+
+BOUND = 2e-3
+CLASSES = 5
+# Two objects in the first photo and one in the second, as x1, y1, x2, y2 from 0 to 1.
+BOXES = [[[0.1, 0.15, 0.55, 0.7], [0.45, 0.3, 0.9, 0.95]], [[0.2, 0.1, 0.8, 0.6]]]
+LABELS = [[1, 3], [2]]
+
+
+@dataclass
+class Case:
+    """Both functions take the model and the batch. A prediction is a list of float tensors."""
+
+    model: nn.Module
+    batch: dict[str, Any]
+    loss: Callable[[Any, Any], Tensor]
+    predict: Callable[[Any, Any], list[Tensor]]
+
+
+def by_place(boxes: Tensor, scores: Tensor, labels: Tensor, *others: Tensor) -> list[Tensor]:
+    """Detections in an order that nearly equal scores do not change."""
+    if not len(boxes):
+        raise AssertionError("nothing was detected")
+    order = (boxes.cpu().double() @ torch.tensor([1, 2**0.5, 3**0.5, 5**0.5]).double()).argsort()
+    return [own.cpu()[order].float() for own in (boxes, scores, labels, *others)]
+
+
+def classifier(name: str, side: int = 64, **options: Any) -> Case:
+    def loss(model: nn.Module, batch: dict[str, Tensor]) -> Tensor:
+        logits = model(batch["photos"])
+        heads = logits if isinstance(logits, tuple) else [logits]
+        return torch.stack([cross_entropy(own, batch["labels"]) for own in heads]).sum()
+
+    model = torchvision.models.get_model(name, num_classes=CLASSES, **options)
+    count = 4 if side < 200 else 2
+    batch = {"photos": torch.randn(count, 3, side, side), "labels": torch.arange(count)}
+    return Case(model, batch, loss, lambda model, batch: [model(batch["photos"])])
+
+
+def deeplab() -> Case:
+    def loss(model: nn.Module, batch: dict[str, Tensor]) -> Tensor:
+        maps = model(batch["photos"]).values()
+        terms = [cross_entropy(own, batch["labels"], ignore_index=255) for own in maps]
+        return torch.stack(terms).sum()
+
+    options = {"weights_backbone": None, "num_classes": CLASSES, "aux_loss": True}
+    model = torchvision.models.get_model("deeplabv3_mobilenet_v3_large", **options)
+    labels = torch.randint(CLASSES, (4, 3, 3)).repeat_interleave(23, 1).repeat_interleave(27, 2)
+    labels[:, :4] = 255
+    batch = {"photos": torch.randn(4, 3, 69, 81), "labels": labels}
+    return Case(model, batch, loss, lambda model, batch: [model(batch["photos"])["out"]])
+
+
+def detector(build: Callable[..., nn.Module], **options: Any) -> Case:
+    def predict(model: nn.Module, batch: dict[str, Any]) -> list[Tensor]:
+        names = "boxes", "scores", "labels", "masks", "keypoints_scores"
+        photos = [[own[name] for name in names if name in own] for own in model(batch["photos"])]
+        return [tensor for own in photos for tensor in by_place(*own)]
+
+    model = build(weights_backbone=None, num_classes=CLASSES, min_size=64, max_size=96, **options)
+    photos, targets = [torch.rand(3, 70, 93), torch.rand(3, 61, 80)], []
+    for photo, corners, labels in zip(photos, BOXES, LABELS, strict=True):
+        height, width = photo.shape[1:]
+        boxes = torch.tensor(corners) * torch.tensor([width, height] * 2)
+        places = boxes[:, None, :2] + torch.rand(len(boxes), 17, 2) * 20
+        targets.append(
+            {
+                "boxes": boxes,
+                "labels": torch.tensor(labels),
+                "masks": (torch.rand(len(boxes), height, width) < 0.7).byte(),
+                "keypoints": torch.cat([places, torch.ones(len(boxes), 17, 1)], 2),
+            }
+        )
+    return Case(
+        model,
+        {"photos": photos, "targets": targets},
+        lambda model, batch: sum(model(batch["photos"], batch["targets"]).values()),
+        predict,
+    )
+
+
+R_CNN = {
+    **{f"rpn_pre_nms_top_n_{mode}": 40 for mode in ("train", "test")},
+    **{f"rpn_post_nms_top_n_{mode}": 30 for mode in ("train", "test")},
+    "box_batch_size_per_image": 16,
+    "box_detections_per_img": 4,
+}
+
+
+def centres() -> list[Tensor]:
+    return [torchvision.ops.box_convert(torch.tensor(own), "xyxy", "cxcywh") for own in BOXES]
+
+
+def transformer(name: str) -> Case:
+    import transformers
+
+    def predict(model: nn.Module, batch: dict[str, Any]) -> list[Tensor]:
+        found = model(batch["pixel_values"], batch["pixel_mask"])
+        photos = zip(found.pred_boxes, found.logits, strict=True)
+        return [own for boxes, logits in photos for own in by_place(boxes, logits, logits)[:2]]
+
+    r18 = {"layer_type": "basic", "depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512]}
+    options = {"num_labels": CLASSES, "num_queries": 20}
+    model: nn.Module
+    if name == "detr":
+        trunk: Any = transformers.ResNetConfig(out_features=["stage4"])
+        config: Any = transformers.DetrConfig(backbone_config=trunk, dropout=0.0, **options)
+        model = transformers.DetrForObjectDetection(config)
+    else:
+        trunk = transformers.RTDetrResNetConfig(out_indices=[2, 3, 4], **r18)
+        options |= {"encoder_in_channels": [128, 256, 512], "decoder_layers": 3}
+        config = transformers.RTDetrConfig(backbone_config=trunk, **options)
+        model = transformers.RTDetrForObjectDetection(config)
+    mask = torch.ones(2, 96, 128, dtype=torch.long)
+    mask[1, :, 90:] = 0
+    labels = [
+        {"class_labels": torch.tensor(own), "boxes": boxes}
+        for own, boxes in zip(LABELS, centres(), strict=True)
+    ]
+    batch = {"pixel_values": torch.randn(2, 3, 96, 128), "pixel_mask": mask, "labels": labels}
+    return Case(model, batch, lambda model, batch: model(**batch).loss, predict)
+
+
+def yolo() -> Case:
+    os.environ["YOLO_OFFLINE"] = "true"
+    from ultralytics.cfg import get_cfg
+    from ultralytics.nn.tasks import DetectionModel
+    from ultralytics.utils.nms import non_max_suppression
+
+    def predict(model: nn.Module, batch: dict[str, Tensor]) -> list[Tensor]:
+        raw = model(batch["img"])[0]
+        photos = non_max_suppression(raw.clone(), 0.0, max_det=5, max_time_img=1e3)
+        return [raw, *[one for own in photos for one in by_place(own[:, :4], *own[:, 4:].T)]]
+
+    model: Any = DetectionModel("yolo11n.yaml", nc=CLASSES, verbose=False)
+    model.args = get_cfg()
+    batch = {
+        "img": torch.rand(2, 3, 96, 128),
+        "batch_idx": torch.tensor([0.0, 0, 1]),
+        "cls": torch.tensor([[1.0], [3], [2]]),
+        "bboxes": torch.cat(centres()),
+    }
+    return Case(model, batch, lambda model, batch: model(batch)[0].sum(), predict)
+
+
+def mmdetection() -> Case:
+    inbounds.compat.install()
+    import mmdet.models
+    from mmdet.registry import MODELS
+    from mmdet.testing import demo_mm_inputs
+    from mmengine import Config, DefaultScope
+
+    def run(mode: str, model: Any, batch: dict[str, Any]) -> Any:
+        data = model.data_preprocessor(copy.deepcopy(samples), mode == "loss")
+        return model(data["inputs"].to(batch["like"].dtype), data["data_samples"], mode)
+
+    def predict(*both: Any) -> list[Tensor]:
+        photos = [own.pred_instances for own in run("predict", *both)]
+        return [one for own in photos for one in by_place(own.bboxes, own.scores, own.labels)]
+
+    configs = Path(mmdet.models.__file__).parents[1] / ".mim/configs"
+    config = Config.fromfile(configs / "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py")
+    changes = {
+        "backbone.init_cfg": None,
+        "roi_head.bbox_head.num_classes": CLASSES,
+        "train_cfg.rcnn.sampler.num": 16,
+        "train_cfg.rpn_proposal.nms_pre": 40,
+        "test_cfg.rpn.nms_pre": 10,
+        "test_cfg.rcnn.max_per_img": 4,
+    }
+    config.merge_from_dict({f"model.{key}": value for key, value in changes.items()})
+    with DefaultScope.overwrite_default_scope("mmdet"):
+        model = MODELS.build(config.model)
+    samples = demo_mm_inputs(2, [[3, 64, 96]] * 2, [2, 3], num_classes=CLASSES)
+    return Case(
+        model,
+        {"like": torch.zeros(())},
+        lambda model, batch: model.parse_losses(run("loss", model, batch))[0],
+        predict,
+    )
+
+
+CLASSIFIERS: dict[str, dict[str, Any]] = {
+    "alexnet": {"side": 95},
+    "convnext_tiny": {},
+    "densenet121": {},
+    "efficientnet_b0": {},
+    "efficientnet_v2_s": {},
+    "googlenet": {"init_weights": False},
+    "inception_v3": {"side": 299, "init_weights": False},
+    "maxvit_t": {"side": 224},
+    "mnasnet0_5": {},
+    "mobilenet_v2": {},
+    "mobilenet_v3_small": {},
+    "regnet_x_400mf": {},
+    "regnet_y_400mf": {},
+    "resnet18": {},
+    "resnext50_32x4d": {},
+    "shufflenet_v2_x0_5": {},
+    "squeezenet1_1": {},
+    "swin_t": {},
+    "swin_v2_t": {},
+    "vgg11": {},
+    "vit_b_32": {"side": 96, "image_size": 96},
+    "wide_resnet50_2": {},
+}
+GROUPS: dict[str, dict[str, Callable[[], Case]]] = {
+    "classifiers": {name: partial(classifier, name, **own) for name, own in CLASSIFIERS.items()},
+    "torchvision": {
+        "faster_rcnn": partial(detector, detection.fasterrcnn_resnet50_fpn, **R_CNN),
+        "mask_rcnn": partial(detector, detection.maskrcnn_resnet50_fpn, **R_CNN),
+        "keypoint_rcnn": partial(detector, detection.keypointrcnn_resnet50_fpn, **R_CNN),
+        "retinanet": partial(
+            detector, detection.retinanet_resnet50_fpn, score_thresh=0.0, detections_per_img=4
+        ),
+        "deeplabv3": deeplab,
+    },
+    "transformers": {name: partial(transformer, name) for name in ("detr", "rt_detr")},
+    "ultralytics": {"yolo11n": yolo},
+    "mmdet": {"mmdet_faster_rcnn": mmdetection},
+}
+MODELS = {name: build for group in GROUPS.values() for name, build in group.items()}
+
+
+def prepare(model: nn.Module) -> None:
+    """Takes out what is random on the device, and makes every layer count in the gradients."""
+    for module in model.modules():
+        if isinstance(module, nn.Dropout | torchvision.ops.StochasticDepth):
+            module.p = 0.0
+        elif isinstance(module, nn.BatchNorm2d):
+            # So one step leaves running statistics that suit the prediction.
+            module.momentum = 1.0
+            nn.init.uniform_(module.bias, 2, 3)
+    for name, parameter in model.named_parameters():
+        if name.endswith("layer_scale"):
+            nn.init.constant_(parameter, 0.1)
+        elif parameter.dim() > 1 and not parameter.any():
+            nn.init.normal_(parameter, std=0.02)
+
+
+def moved(value: Any, device: str, dtype: torch.dtype) -> Any:
+    if isinstance(value, Tensor):
+        return value.to(device, dtype if value.is_floating_point() else None, copy=True)
+    if isinstance(value, dict):
+        return {name: moved(own, device, dtype) for name, own in value.items()}
+    return [moved(own, device, dtype) for own in value]
+
+
+def train(
+    case: Case, device: str, dtype: torch.dtype = torch.float32
+) -> tuple[dict[str, Tensor], Callable[[], list[Tensor]]]:
+    """The gradients of one step, and what predicts after it."""
+    model = copy.deepcopy(case.model).to(device).to(dtype).train()
+    batch = moved(case.batch, device, dtype)
+    torch.manual_seed(0)
+    # For the tensors that a loss makes.
+    torch.set_default_dtype(dtype)
+    try:
+        case.loss(model, batch).backward()
+    finally:
+        torch.set_default_dtype(torch.float32)
+    named = [(name, own.grad) for name, own in model.named_parameters() if own.grad is not None]
+    gradients = {name: own.to("cpu", copy=True) for name, own in named}
+    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9, weight_decay=1e-4).step()
+    model.zero_grad()
+    return gradients, torch.no_grad()(lambda: case.predict(model.eval(), batch))
+
+
+def distance(found: Iterable[Tensor], expected: Iterable[Tensor]) -> float:
+    """As a share of the norm of all that is expected."""
+    gap = norm = 0.0
+    for ours, theirs in zip(found, expected, strict=True):
+        if ours.shape != theirs.shape:
+            raise AssertionError(f"a result is {list(ours.shape)}, and not {list(theirs.shape)}")
+        gap += float((ours.cpu() - theirs).double().norm()) ** 2
+        norm += float(theirs.double().norm()) ** 2
+    return (gap / norm) ** 0.5
+
+
+def check(name: str, seed: int, in_float64: bool) -> bool:
+    start = time.monotonic()
+    torch.manual_seed(seed)
+    case = MODELS[name]()
+    prepare(case.model)
+    (expected, oracle), (found, predict) = train(case, "cpu"), train(case, "inbounds")
+    if list(found) != list(expected):
+        raise AssertionError(f"only one device has gradients for {set(found) ^ set(expected)}")
+    gradients = distance(found.values(), expected.values())
+    predictions = max(distance([a], [b]) for a, b in zip(predict(), oracle(), strict=True))
+    line = f"{name:20} gradients {gradients:.1e}  predictions {predictions:.1e}"
+    if in_float64:
+        exact = train(case, "cpu", torch.float64)[0].values()
+        cpu, device = (distance(own.values(), exact) for own in (expected, found))
+        line += f"  from float64: CPU {cpu:.1e}, device {device:.1e}"
+    passes = gradients <= BOUND and predictions <= BOUND
+    print(f"{line}  {time.monotonic() - start:4.0f} s  {'ok' if passes else 'MISSED'}", flush=True)
+    return passes
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", metavar="NAME", help="models or groups; all by default")
+    parser.add_argument("--list", action="store_true", help="only print the models' names")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--float64", action="store_true")
+    options = parser.parse_args()
+    names = [name for own in options.names or GROUPS for name in GROUPS.get(own, [own])]
+    if unknown := [name for name in names if name not in MODELS]:
+        parser.error(f"there is no model {unknown[0]}; see --list")
+    if options.list:
+        print("\n".join(names))
+        return 0
+    os.environ["INBOUNDS_TORCH_FALLBACK"] = "error"
+    inbounds.torch.register()
+    failures = []
+    for name in names:
+        try:
+            failures += [] if check(name, options.seed, options.float64) else [name]
+        except Exception:
+            traceback.print_exc()
+            print(f"{name:20} FAILED", flush=True)
+            failures.append(name)
+    print(f"{len(names) - len(failures)} of {len(names)} models pass", *failures, sep="\n  not ")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
