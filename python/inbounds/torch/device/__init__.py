@@ -3,6 +3,8 @@
 import importlib
 import threading
 
+import torch
+
 _MODULES = (
     "_views",
     "_copies",
@@ -23,6 +25,11 @@ _MODULES = (
     "_losses",
     "_optimizers",
     "_torchvision",
+    "_transformers",
+    "_storage",
+    "_accelerator",
+    "_sync_batch_norm",
+    *(["_distributed"] if torch.distributed.is_available() else []),
 )
 
 _registering = threading.Lock()

@@ -126,3 +126,65 @@ def keep_loss_scale_on_host(name: str) -> None:
         _start_loss_scale(scaler, torch.device("cpu") if device.type == name else device)
 
     setattr(torch.amp.GradScaler, _start_loss_scale.__name__, start)
+
+
+# `UntypedStorage`'s own ways to its bytes.
+STORAGE_READERS = ["_write_file"]
+STORAGE_WRITERS = ["_set_from_file", "_byteswap"]
+STORAGE_MOVERS = ["_resize_with_addr_", "_swap_data_ptr_"]
+for _name in STORAGE_READERS + STORAGE_WRITERS:
+    _find(f"torch:UntypedStorage.{_name}")
+_run_backward = _find("torch.autograd:_engine_run_backward")
+_DispatchMode: Any = _find("torch.utils._python_dispatch:TorchDispatchMode")
+if torch.distributed.is_available():
+    for _name in [
+        "ProcessGroup._register_backend",
+        "Reducer._set_static_graph",
+        "Work._source_rank",
+    ]:
+        _find(f"torch.distributed:{_name}")
+
+
+def run_backward_on_calling_thread() -> None:
+    """Autograd has a thread for device 0 alone, and none if it started before the device came."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with torch.autograd.set_multithreading_enabled(False):
+            return _run_backward(*args, **kwargs)
+
+    setattr(torch.autograd, _run_backward.__name__, run)
+
+
+def serve_cpu_too(group: Any, device: torch.device) -> None:
+    """Gives the CPU the backend that a process group has for `device`, if it has none."""
+    if (cpu := torch.device("cpu")) not in group._device_types:
+        group._register_backend(cpu, group.BackendType.GLOO, group._get_backend(device))
+
+
+def forward_source_rank(work: Any, source: Any) -> None:
+    work._source_rank = source._source_rank
+
+
+def keep_usage_maps_on_host(name: str) -> None:
+    """`DistributedDataParallel` would send its map of the used weights through pinned memory."""
+
+    class OnHost(_DispatchMode):
+        def __torch_dispatch__(
+            self, op: Overload, _: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            kwargs = kwargs or {}
+            is_map = op is torch.ops.aten.empty.memory_format and kwargs.get("dtype") is torch.int32
+            if is_map and kwargs["device"].type == name:
+                kwargs = kwargs | {"device": torch.device("cpu")}
+            return op(*args, **kwargs)
+
+    def on_host(method: Callable[..., None]) -> Callable[..., None]:
+        def call(*args: Any, **kwargs: Any) -> None:
+            with OnHost():
+                method(*args, **kwargs)
+
+        return call
+
+    reducer: Any = torch.distributed.Reducer
+    reducer.__init__ = on_host(reducer.__init__)
+    reducer._set_static_graph = on_host(reducer._set_static_graph)

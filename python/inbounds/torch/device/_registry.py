@@ -46,6 +46,9 @@ def translated(error: errors.Error, name: str = "") -> Exception:
     # An operator that is made of others takes the blame, since that is the one that was called.
     if message.startswith("aten::") and name:
         message = message.partition(": ")[2]
+    if kind is not type(error):
+        # Libraries that halve a batch look for these words.
+        message = f"{_devices.NAME} out of memory. {message}"
     return kind(f"{name}: {message}" if name else message)
 
 
