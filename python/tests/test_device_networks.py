@@ -52,6 +52,15 @@ LAYERS = {
     "conv1d": (partial(F.conv1d, stride=2, padding=2, dilation=3), (2, 3, 17), (4, 3, 2), (4,)),
     "conv2d": (partial(F.conv2d, stride=(2, 1), padding=1, groups=3), PHOTOS, (6, 1, 3, 2), (6,)),
     "transposed": (partial(F.conv_transpose2d, stride=2, output_padding=1), PHOTOS, (3, 2, 3, 3)),
+    "conv3d": (
+        partial(F.conv3d, stride=(2, 1, 1), padding=1, dilation=(2, 1, 1), groups=2),
+        *[(2, 4, 8, 3, 5), (6, 2, 3, 2, 1), (6,)],
+    ),
+    "transposed3d": (
+        partial(F.conv_transpose3d, stride=2, padding=1, output_padding=1),
+        *[(2, 3, 4, 3, 2), (3, 2, 3, 2, 3), (2,)],
+    ),
+    "pools3d": (lambda x: F.max_pool3d(x, 3, 2, 1) + F.avg_pool3d(x, 3, 2, 1), (2, 3, 5, 6, 7)),
     "linear": (F.linear, (2, 5, 7), (4, 7), (4,)),
     "baddbmm": (
         lambda c, a, b: torch.baddbmm(c, a.mT, b, beta=0.5, alpha=-2),
@@ -61,7 +70,7 @@ LAYERS = {
     "batch_norm": (partial(batch_norm, True), PHOTOS, (3,), (3,)),
     "frozen_norm": (partial(batch_norm, False), PHOTOS, (3,), (3,)),
     "layer_norm": (
-        lambda x, *own: F.layer_norm(x, [11, 14], *own, 0.1),
+        lambda x, *own: F.layer_norm(x, [11, 14], *own, -0.1),
         PHOTOS,
         (11, 14),
         (11, 14),
@@ -138,7 +147,7 @@ def test_transformer_layers_predict(mode, norm_first):
 @pytest.mark.parametrize(
     ("bad", "error", "words"),
     [
-        (lambda x, y: F.cross_entropy(x, y + 7), IndexError, "nll_loss: Target 11 "),
+        (lambda x, y: F.cross_entropy(x, y + 7), IndexError, "nll_loss.*: Target 11 "),
         (lambda x, y: F.nll_loss(x[..., None], y[:, None] - 3), IndexError, "Target -3 "),
         (lambda x, y: F.embedding(y * 2, x), IndexError, "embedding: index 8 "),
         (

@@ -1,16 +1,23 @@
 """Whole models on the PyTorch device, with no fallback, against the CPU.
 
-    python scripts/python/device_models.py [--list] [--seed N] [--float64] [NAME or GROUP ...]
+    python scripts/python/device_models.py [--list] [--seed N] [--explain] [NAME or GROUP ...]
 
 Each model starts from seeded random weights, takes a training step on both devices, and then
 predicts. The gradients must match to 2 × 10⁻³ of their norm, and so must the predictions.
-`--float64` also says how far each device's gradients are from those of the CPU in float64.
+
+A gradient jumps where rounding puts a ReLU's input on the other side of 0. With their usual first
+weights, deep networks do that so often that the CPU's own gradients in float32 and float64 differ
+by far more than the bound. So the batch norms get biases that leave few values near 0, unless
+`--usual-weights` is given. `--explain`, and any miss, adds two measures: how far each device is
+from the CPU in float64, and the difference if the CPU takes the device's side of every kink. (In
+float64 a detector may also break ties between boxes in another way.)
 
 The groups are classifiers, torchvision (its detectors and DeepLabV3), transformers, ultralytics
 and mmdet. Each needs the package that it is named for, and nothing is downloaded.
 """
 
 import argparse
+import contextlib
 import copy
 import os
 import sys
@@ -20,6 +27,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import inbounds.compat
@@ -28,6 +36,7 @@ import torch
 import torchvision
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
+from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.models import detection
 
 BOUND = 2e-3
@@ -35,6 +44,11 @@ CLASSES = 5
 # Two objects in the first photo and one in the second, as x1, y1, x2, y2 from 0 to 1.
 BOXES = [[[0.1, 0.15, 0.55, 0.7], [0.45, 0.3, 0.9, 0.95]], [[0.2, 0.1, 0.8, 0.6]]]
 LABELS = [[1, 3], [2]]
+# The backward passes of functions with a kink, and the argument that chooses a side of it.
+DECIDING = {
+    **{f"{name}_backward": 1 for name in ("threshold", "hardtanh", "hardswish", "hardsigmoid")},
+    "max_pool2d_with_indices_backward": 7,
+}
 
 
 @dataclass
@@ -139,6 +153,8 @@ def transformer(name: str) -> Case:
     else:
         trunk = transformers.RTDetrResNetConfig(out_indices=[2, 3, 4], **r18)
         options |= {"encoder_in_channels": [128, 256, 512], "decoder_layers": 3}
+        # The devices would draw different noise.
+        options |= {"label_noise_ratio": 0.0, "box_noise_scale": 0.0, "num_denoising": 8}
         config = transformers.RTDetrConfig(backbone_config=trunk, **options)
         model = transformers.RTDetrForObjectDetection(config)
     mask = torch.ones(2, 96, 128, dtype=torch.long)
@@ -178,7 +194,7 @@ def mmdetection() -> Case:
     import mmdet.models
     from mmdet.registry import MODELS
     from mmdet.testing import demo_mm_inputs
-    from mmengine import Config, DefaultScope
+    from mmengine import Config, DefaultScope, MMLogger
 
     def run(mode: str, model: Any, batch: dict[str, Any]) -> Any:
         data = model.data_preprocessor(copy.deepcopy(samples), mode == "loss")
@@ -192,15 +208,19 @@ def mmdetection() -> Case:
     config = Config.fromfile(configs / "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py")
     changes = {
         "backbone.init_cfg": None,
+        "backbone.zero_init_residual": False,
         "roi_head.bbox_head.num_classes": CLASSES,
         "train_cfg.rcnn.sampler.num": 16,
         "train_cfg.rpn_proposal.nms_pre": 40,
         "test_cfg.rpn.nms_pre": 10,
         "test_cfg.rcnn.max_per_img": 4,
+        "test_cfg.rcnn.score_thr": 0.0,
     }
     config.merge_from_dict({f"model.{key}": value for key, value in changes.items()})
     with DefaultScope.overwrite_default_scope("mmdet"):
         model = MODELS.build(config.model)
+    MMLogger.get_current_instance().setLevel("ERROR")
+    model.init_weights()
     samples = demo_mm_inputs(2, [[3, 64, 96]] * 2, [2, 3], num_classes=CLASSES)
     return Case(
         model,
@@ -252,49 +272,88 @@ GROUPS: dict[str, dict[str, Callable[[], Case]]] = {
 MODELS = {name: build for group in GROUPS.values() for name, build in group.items()}
 
 
-def prepare(model: nn.Module) -> None:
+def prepare(case: Case, usual_weights: bool) -> None:
     """Takes out what is random on the device, and makes every layer count in the gradients."""
-    for module in model.modules():
+
+    def calibrate(norm: Any, inputs: tuple[Tensor]) -> None:
+        variance, mean = torch.var_mean(inputs[0], [0, 2, 3])
+        norm.running_mean.copy_(mean)
+        norm.running_var.copy_(variance)
+
+    hooks = []
+    modules: Iterable[Any] = case.model.modules()
+    for module in modules:
         if isinstance(module, nn.Dropout | torchvision.ops.StochasticDepth):
             module.p = 0.0
-        elif isinstance(module, nn.BatchNorm2d):
-            # So one step leaves running statistics that suit the prediction.
-            module.momentum = 1.0
-            nn.init.uniform_(module.bias, 2, 3)
-    for name, parameter in model.named_parameters():
+        elif hasattr(module, "running_var"):
+            # A frozen norm too then has statistics that suit its input.
+            hooks.append(module.register_forward_pre_hook(calibrate))
+            if not usual_weights:
+                nn.init.uniform_(module.bias, 2, 3)
+    for name, parameter in case.model.named_parameters():
         if name.endswith("layer_scale"):
             nn.init.constant_(parameter, 0.1)
         elif parameter.dim() > 1 and not parameter.any():
             nn.init.normal_(parameter, std=0.02)
+    if hooks:
+        with torch.no_grad():
+            case.predict(case.model.eval(), case.batch)
+    for hook in hooks:
+        hook.remove()
+
+
+class Kinks(TorchDispatchMode):
+    """Notes what decides each slope of the device's backward pass, and gives that to the CPU's."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.noted: list[Tensor] = []
+
+    def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if (place := DECIDING.get(op.name().removeprefix("aten::"))) is not None:
+            args = list(args)
+            if args[place].is_cpu:
+                args[place] = self.noted.pop(0)
+            else:
+                self.noted.append(args[place].cpu())
+        return op(*args, **kwargs or {})
 
 
 def moved(value: Any, device: str, dtype: torch.dtype) -> Any:
     if isinstance(value, Tensor):
         return value.to(device, dtype if value.is_floating_point() else None, copy=True)
-    if isinstance(value, dict):
-        return {name: moved(own, device, dtype) for name, own in value.items()}
-    return [moved(own, device, dtype) for own in value]
+    if isinstance(value, list):
+        return [moved(own, device, dtype) for own in value]
+    # torchvision takes keypoints in no other type.
+    types = {"keypoints": torch.float32}
+    return {name: moved(own, device, types.get(name, dtype)) for name, own in value.items()}
 
 
 def train(
-    case: Case, device: str, dtype: torch.dtype = torch.float32
+    case: Case, device: str, dtype: torch.dtype = torch.float32, kinks: Kinks | None = None
 ) -> tuple[dict[str, Tensor], Callable[[], list[Tensor]]]:
-    """The gradients of one step, and what predicts after it."""
+    """The gradients of one step, and what finishes that step and predicts."""
     model = copy.deepcopy(case.model).to(device).to(dtype).train()
     batch = moved(case.batch, device, dtype)
     torch.manual_seed(0)
     # For the tensors that a loss makes.
     torch.set_default_dtype(dtype)
     try:
-        case.loss(model, batch).backward()
+        loss = case.loss(model, batch)
     finally:
         torch.set_default_dtype(torch.float32)
+    with kinks or contextlib.nullcontext():
+        loss.backward()
+
+    @torch.no_grad()
+    def predict() -> list[Tensor]:
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9, weight_decay=1e-4).step()
+        model.zero_grad()
+        return case.predict(model.eval(), batch)
+
     named = [(name, own.grad) for name, own in model.named_parameters() if own.grad is not None]
-    gradients = {name: own.to("cpu", copy=True) for name, own in named}
-    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-    torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9, weight_decay=1e-4).step()
-    model.zero_grad()
-    return gradients, torch.no_grad()(lambda: case.predict(model.eval(), batch))
+    return {name: own.to("cpu", copy=True) for name, own in named}, predict
 
 
 def distance(found: Iterable[Tensor], expected: Iterable[Tensor]) -> float:
@@ -305,26 +364,41 @@ def distance(found: Iterable[Tensor], expected: Iterable[Tensor]) -> float:
             raise AssertionError(f"a result is {list(ours.shape)}, and not {list(theirs.shape)}")
         gap += float((ours.cpu() - theirs).double().norm()) ** 2
         norm += float(theirs.double().norm()) ** 2
-    return (gap / norm) ** 0.5
+    return (gap / norm) ** 0.5 if norm else gap and float("inf")
 
 
-def check(name: str, seed: int, in_float64: bool) -> bool:
+def described(found: dict[str, Tensor], expected: dict[str, Tensor]) -> str:
+    """The distance of all gradients, and of a typical layer's, which large ones could hide."""
+    layers = [distance([found[name]], [own]) for name, own in expected.items() if own.dim() > 1]
+    return f"{distance(found.values(), expected.values()):.1e} (median layer {median(layers):.1e})"
+
+
+def explanation(case: Case, expected: dict[str, Tensor]) -> str:
+    kinks = Kinks()
+    found, led = (train(case, device, kinks=kinks)[0] for device in ("inbounds", "cpu"))
+    exact = train(case, "cpu", torch.float64)[0].values()
+    cpu, device = (distance(own.values(), exact) for own in (expected, found))
+    return f"from float64: CPU {cpu:.1e}, device {device:.1e}  same kinks: {described(found, led)}"
+
+
+def check(name: str, options: argparse.Namespace) -> bool:
     start = time.monotonic()
-    torch.manual_seed(seed)
+    torch.manual_seed(options.seed)
     case = MODELS[name]()
-    prepare(case.model)
+    prepare(case, options.usual_weights)
     (expected, oracle), (found, predict) = train(case, "cpu"), train(case, "inbounds")
     if list(found) != list(expected):
         raise AssertionError(f"only one device has gradients for {set(found) ^ set(expected)}")
-    gradients = distance(found.values(), expected.values())
-    predictions = max(distance([a], [b]) for a, b in zip(predict(), oracle(), strict=True))
-    line = f"{name:20} gradients {gradients:.1e}  predictions {predictions:.1e}"
-    if in_float64:
-        exact = train(case, "cpu", torch.float64)[0].values()
-        cpu, device = (distance(own.values(), exact) for own in (expected, found))
-        line += f"  from float64: CPU {cpu:.1e}, device {device:.1e}"
-    passes = gradients <= BOUND and predictions <= BOUND
-    print(f"{line}  {time.monotonic() - start:4.0f} s  {'ok' if passes else 'MISSED'}", flush=True)
+    gaps = [distance([a], [b]) for a, b in zip(predict(), oracle(), strict=True)]
+    del predict, oracle
+    passes = all(gap <= BOUND for gap in [distance(found.values(), expected.values()), *gaps])
+    print(
+        f"{name:20} gradients {described(found, expected)}  predictions {max(gaps):.1e}",
+        f"{time.monotonic() - start:4.0f} s  {'ok' if passes else 'MISSED'}",
+        flush=True,
+    )
+    if options.explain or not passes:
+        print(f"{'':20} {explanation(case, expected)}", flush=True)
     return passes
 
 
@@ -333,7 +407,8 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help="models or groups; all by default")
     parser.add_argument("--list", action="store_true", help="only print the models' names")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--float64", action="store_true")
+    parser.add_argument("--explain", action="store_true")
+    parser.add_argument("--usual-weights", action="store_true")
     options = parser.parse_args()
     names = [name for own in options.names or GROUPS for name in GROUPS.get(own, [own])]
     if unknown := [name for name in names if name not in MODELS]:
@@ -346,7 +421,7 @@ def main() -> int:
     failures = []
     for name in names:
         try:
-            failures += [] if check(name, options.seed, options.float64) else [name]
+            failures += [] if check(name, options) else [name]
         except Exception:
             traceback.print_exc()
             print(f"{name:20} FAILED", flush=True)

@@ -56,6 +56,8 @@ def _take_over_imported() -> None:
             _imports.lift_device_check(module)
         elif name == _imports.MMCV_NMS:
             _imports.guard_batched_nms(module)
+        elif name == _imports.MMENGINE_INSTANCES:
+            _imports.admit_indices(module)
     # Without an extension, this module goes on without a class that others import from it.
     if bricks := sys.modules.get("mmcv.cnn.bricks.transformer"):
         _imports.supply_later(bricks, "MultiScaleDeformableAttention", "mmcv.ops")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, Union
 
 from ..errors import UnsupportedError
 
@@ -28,6 +28,7 @@ ALIASES = {
 }
 
 MMCV_NMS = "mmcv.ops.nms"
+MMENGINE_INSTANCES = "mmengine.structures.instance_data"
 
 Step = Callable[[ModuleType], None]
 
@@ -48,16 +49,29 @@ class Finder(MetaPathFinder):
             step = lift_device_check
         elif name == MMCV_NMS:
             step = guard_batched_nms
+        elif name == MMENGINE_INSTANCES:
+            step = admit_indices
         elif name == "torchvision" and self.torchvision:
             step = replace_kernels
         else:
             return None
-        # Only the finders after this one, as a hook before it may be asking all the others too.
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
-                spec.loader = spec.loader and _Loader(step, spec.loader)
-                return spec
-        return None
+        return followed_by(step, self, name, path, target)
+
+
+def followed_by(
+    step: Step,
+    hook: MetaPathFinder,
+    name: str,
+    path: Sequence[str] | None,
+    target: ModuleType | None,
+) -> ModuleSpec | None:
+    """What the import would find without `hook`, with `step` to run on the loaded module."""
+    # Only the finders after this one, as a hook before it may be asking all the others too.
+    for finder in sys.meta_path[sys.meta_path.index(hook) + 1 :]:
+        if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+            spec.loader = spec.loader and _Loader(step, spec.loader)
+            return spec
+    return None
 
 
 class _Loader(Loader):
@@ -152,6 +166,24 @@ def lift_device_check(module: ModuleType) -> None:
     renamed = {"multi_scale_deformable_attn_pytorch": "_inbounds_attend"}
     names = tuple(renamed.get(name, name) for name in forward.__code__.co_names)
     forward.__code__ = forward.__code__.replace(co_names=names)
+
+
+class _OnAnyDevice(type):
+    """Of a class whose instances are all tensors of its `dtype`."""
+
+    dtype: object
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return getattr(value, "dtype", None) is cls.dtype
+
+
+def admit_indices(module: ModuleType) -> None:
+    """Let tensors of any device index mmengine's `InstanceData`, which names the types of a few."""
+    dtypes = module.torch.bool, module.torch.int64
+    masks, places = (_OnAnyDevice("Indices", (), {"dtype": own}) for own in dtypes)
+    for name, more in ("BoolTypeTensor", [masks]), ("IndexType", [masks, places]):
+        if name in vars(module):
+            vars(module)[name] = Union[(vars(module)[name], *more)]
 
 
 def guard_batched_nms(module: ModuleType) -> None:

@@ -98,7 +98,7 @@ impl Layout {
         call.prepare(&lines.kernel(call))?;
         call.prepare(&apply_kernel(false))?;
         moments::prepare(call)?;
-        let (count, epsilon) = (self.images * self.groups, options.positive_epsilon());
+        let (count, epsilon) = (self.images * self.groups, options.nonzero_epsilon());
         let saved = |moments| Saved {
             layout: self,
             moments,

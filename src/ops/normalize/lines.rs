@@ -99,7 +99,7 @@ impl Lines {
             .param("len", len)
             .param("shrink", above.recip() as f32)
             .param("grow", (above / len as f64) as f32)
-            .param("epsilon", options.positive_epsilon())
+            .param("epsilon", options.nonzero_epsilon())
             .param("centres", self.formula != Formula::RootMeanSquare)
             .param("overflow_gives_zero", self.formula != Formula::Checked)
             .param("has_weight", options.weight.is_some())

@@ -63,8 +63,9 @@ impl<'a> Norm<'a> {
     }
 
     /// With none, equal values would give 0 / 0.
-    fn positive_epsilon(self) -> f32 {
-        (self.epsilon as f32).max(f32::MIN_POSITIVE)
+    fn nonzero_epsilon(self) -> f32 {
+        let epsilon = self.epsilon as f32;
+        if epsilon.abs() < f32::MIN_POSITIVE { f32::MIN_POSITIVE } else { epsilon }
     }
 
     /// The weight and the bias must have `shape`, which is that of `what`.

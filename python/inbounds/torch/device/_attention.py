@@ -34,15 +34,13 @@ def _attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    name, dtypes = "scaled_dot_product_attention", [own.dtype for own in (query, key, value)]
+    dtypes = [own.dtype for own in (query, key, value)]
     if len(set(dtypes)) > 1 or not query.is_floating_point():
-        raise DTypeError(
-            f"{name}: query, key and value are {dtypes}, but must be of one float type"
-        )
+        raise DTypeError(f"query, key and value are {dtypes}, but must be of one float type")
     if mask is not None and mask.dtype not in (torch.bool, torch.float32, query.dtype):
-        raise DTypeError(f"{name}: attn_mask is {mask.dtype}, but must be bool, float or as query")
+        raise DTypeError(f"attn_mask is {mask.dtype}, but must be bool, float or as query")
     if mask is not None and is_causal and dropout:
-        raise InvalidArgumentError(f"{name}: with dropout, is_causal cannot go with an attn_mask")
+        raise InvalidArgumentError("with dropout, is_causal cannot go with an attn_mask")
     if enable_gqa:
         key, value = _for_each_head(key, query), _for_each_head(value, query)
     if not dropout:
@@ -57,8 +55,7 @@ def _attention(
 def _for_each_head(shared: Tensor, query: Tensor) -> Tensor:
     if min(shared.dim(), query.dim()) < 3 or query.shape[-3] % max(shared.shape[-3], 1):
         raise ShapeError(
-            f"scaled_dot_product_attention: the heads of {list(shared.shape)} must divide those "
-            f"of query {list(query.shape)}"
+            f"the heads of {list(shared.shape)} must divide those of query {list(query.shape)}"
         )
     repeats = query.shape[-3] // max(shared.shape[-3], 1)
     return shared if repeats == 1 else shared.repeat_interleave(repeats, -3)

@@ -1,10 +1,12 @@
-"""Convolutions and transposed convolutions, of rows and of planes."""
+"""Convolutions and transposed convolutions, of rows, planes and volumes."""
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ... import _native
+from . import _volumes
 from ._autocast import allows_half
 from ._registry import kernel, refuse
 from ._tensors import format_of, optional, read, wrap
@@ -48,6 +50,8 @@ def _geometry(
 
 @kernel("convolution", decompose=False)
 def _convolution(input: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Any:
+    if input.dim() == weight.dim() == 5 and input.is_floating_point():
+        return _volumes.convolution(input, weight, bias, *options)
     if (geometry := _geometry(input, *options)) is None:
         return NotImplemented
     if weight.dim() != input.dim() or not (
@@ -58,8 +62,16 @@ def _convolution(input: Tensor, weight: Tensor, bias: Tensor | None, *options: A
     return _result(_native.convolution(*tensors, geometry, allows_half()), input, weight)
 
 
+@kernel("_convolution", decompose=False)
+def _traced(*arguments: Any) -> Any:
+    """As a traced model calls it, with cuDNN's four flags."""
+    return torch.convolution(*arguments[:-4])
+
+
 @kernel("convolution_backward", decompose=False)
 def _backward(gradient: Tensor, input: Tensor, weight: Tensor, _: object, *options: Any) -> Any:
+    if input.dim() == weight.dim() == 5:
+        return _volumes.convolution_backward(gradient, input, weight, *options)
     if (geometry := _geometry(input, *options[:-1])) is None:
         return NotImplemented
     tensors = _planes(gradient), _planes(input), _planes(weight)

@@ -10,7 +10,7 @@ from torch.nn.functional import logsigmoid
 
 from ... import _native
 from ..._native import apply
-from ...errors import InvalidDataError
+from ...errors import InvalidDataError, OutOfRangeError
 from ._registry import kernel, refuse
 from ._tensors import floats, from_host, outside, read, to_host, wrap
 
@@ -29,9 +29,9 @@ class _Labels:
     def __init__(self, input: Tensor, target: Tensor, weight: Tensor | None, ignored: int) -> None:
         rows, classes, *cells = input.shape if input.dim() > 1 else (1, len(input))
         if (label := outside(target, 0, classes - 1, ignored)) is not None:
-            raise IndexError(
-                f"nll_loss: Target {label} is out of bounds for the {classes} classes of "
-                "cross_entropy's or nll_loss's input; correct it, or skip it with ignore_index"
+            raise OutOfRangeError(
+                f"Target {label} is out of bounds for {classes} classes; correct it, or give it "
+                "to cross_entropy or nll_loss as ignore_index"
             )
         self.shape = [rows, classes, math.prod(cells)]
         labels = read(target).reshape([rows, 1, self.shape[2]])
@@ -205,7 +205,7 @@ def _binary(
         for place, value in enumerate(to_host(ends).tolist()):
             if not 0 <= value <= 1:
                 raise InvalidDataError(
-                    f"binary_cross_entropy: all elements of {'input' if place < 2 else 'target'} "
+                    f"all elements of {'input' if place < 2 else 'target'} "
                     f"should be between 0 and 1, but one is {value}"
                 )
     p = input.float()

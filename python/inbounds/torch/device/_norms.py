@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,7 +10,8 @@ from torch import Tensor
 
 from ... import _native
 from ..._native import apply
-from ._registry import kernel, refuse
+from ._forms import in_form
+from ._registry import kernel, overload, refuse
 from ._tensors import constant, floats, format_of, read, wrap, write
 
 
@@ -72,7 +74,22 @@ def _without_statistics(input: Tensor, weight: Any, bias: Any, *options: Any) ->
     return _batch_norm(input, weight, bias, None, None, *options)
 
 
-@kernel("native_batch_norm_backward", decompose=False)
+kernel("_native_batch_norm_legit.out", decompose=False)(
+    in_form(overload("_native_batch_norm_legit.out"), _batch_norm)
+)
+
+
+def _with_reserve(training: bool, input: Tensor, *arguments: Any) -> Any:
+    """As exported graphs call it. The last result is cuDNN's."""
+    results = _batch_norm(input, *arguments[:4], training, *arguments[4:])
+    return *results, input.new_empty(0, dtype=torch.uint8)
+
+
+kernel("_batch_norm_with_update", decompose=False)(partial(_with_reserve, True))
+kernel("_batch_norm_no_update", decompose=False)(partial(_with_reserve, False))
+
+
+@kernel("native_batch_norm_backward", "batch_norm_backward", decompose=False)
 def _batch_norm_backward(
     gradient: Tensor,
     input: Tensor,
@@ -84,6 +101,7 @@ def _batch_norm_backward(
     training: bool,
     epsilon: float,
     wanted: list[bool],
+    _: object = None,
 ) -> Any:
     kept = [saved_mean, saved_factor] if training else [running_mean, running_var]
     if any(own is None for own in kept):

@@ -159,7 +159,32 @@ def _adaptive_max(input: Tensor, size: list[int]) -> Any:
     return _like(input, maxima), _like(input, indices, of_indices=True)
 
 
-@kernel("adaptive_max_pool2d_backward", decompose=False)
-def _adaptive_max_backward(gradient: Tensor, input: Tensor, indices: Tensor) -> Tensor:
-    planes = input.new_zeros(*input.shape[:-2], math.prod(input.shape[-2:]))
-    return planes.scatter_add(-1, indices.flatten(-2), gradient.flatten(-2)).view(input.shape)
+@kernel("max_pool3d_with_indices", decompose=False)
+def _max_pool_of_volumes(input: Tensor, *options: Any) -> Any:
+    """It pools each plane, and then along the depth."""
+    size, stride, padding, dilation, ceil_mode = (
+        *options,
+        *[(), (0,), (1,), False][len(options) - 1 :],
+    )
+    if (windows := _windows(input, 3, size, stride, padding, dilation)) is None:
+        return refuse()
+    pool = torch.ops.aten.max_pool2d_with_indices
+    maxima, cells = pool(input.flatten(0, -4), *[own[1:] for own in windows], ceil_mode)
+    across = [(own[0], unit) for own, unit in zip(windows, (1, 1, 0, 1), strict=True)]
+    best, places = pool(maxima.flatten(2)[:, None], *across, ceil_mode)
+    depths = places.div(best.shape[3], rounding_mode="floor")
+    indices = cells.flatten(1).gather(1, places.flatten(1)).view(places.shape)
+    indices += depths * math.prod(input.shape[-2:])
+    shape = *input.shape[:-3], best.shape[2], *maxima.shape[2:]
+    return best.view(shape), indices.view(shape)
+
+
+def _to_maxima(sides: int, gradient: Tensor, input: Tensor, *rest: Any) -> Tensor:
+    """The gradient of a max pool, whose last argument is its indices."""
+    zeros = input.new_zeros(*input.shape[:-sides], math.prod(input.shape[-sides:]))
+    sums = zeros.scatter_add(-1, rest[-1].flatten(-sides), gradient.flatten(-sides))
+    return sums.view(input.shape)
+
+
+kernel("adaptive_max_pool2d_backward", decompose=False)(partial(_to_maxima, 2))
+kernel("max_pool3d_with_indices_backward", decompose=False)(partial(_to_maxima, 3))

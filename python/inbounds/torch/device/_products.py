@@ -1,4 +1,4 @@
-"""Products of matrices and vectors."""
+"""Products of matrices and vectors, and the distances between rows."""
 
 from typing import Any
 
@@ -8,10 +8,11 @@ from torch import Tensor
 from ... import _native
 from ..._native import apply
 from ._autocast import allows_half
+from ._outputs import assign
 from ._registry import kernel, refuse
 from ._tensors import read, wrap
 
-# The most terms of a product of integers that are held at once.
+# The most terms of a product of integers, or of distances, that are held at once.
 _TERMS = 2**22
 
 
@@ -88,12 +89,18 @@ def _addbmm(bias: Tensor, a: Tensor, b: Tensor, **factors: Any) -> Any:
     return _product(2, a.transpose(0, 1).flatten(1), b.flatten(0, 1), bias, **factors)
 
 
+@kernel("addbmm_")
+def _addbmm_in_place(bias: Tensor, *arguments: Tensor, **factors: Any) -> Tensor:
+    """Unlike other in-place operators, it grows a tensor that it broadcasts."""
+    return assign(bias, _addbmm(bias, *arguments, **factors), True)
+
+
 @kernel("addmv")
 def _addmv(bias: Tensor | None, matrix: Tensor, vector: Tensor, **factors: Any) -> Any:
     if vector.dim() != 1 or matrix.dim() != 2 or (bias is not None and bias.dim() > 1):
         return refuse()
     row = _product(2, vector[None], matrix.t(), bias, **factors)
-    return wrap(read(row).reshape([len(matrix)]), row) if isinstance(row, Tensor) else row
+    return wrap(read(row).reshape([len(matrix)]), row)
 
 
 @kernel("mv")
@@ -106,4 +113,15 @@ def _dot(a: Tensor, b: Tensor) -> Any:
     if not a.dim() == b.dim() == 1:
         return refuse()
     one = _product(2, a[None], b[:, None])
-    return wrap(read(one).reshape([]), one) if isinstance(one, Tensor) else one
+    return wrap(read(one).reshape([]), one)
+
+
+@kernel("_cdist_forward")
+def _distances(a: Tensor, b: Tensor, p: float, _: int | None) -> Any:
+    if min(a.dim(), b.dim()) < 2 or a.shape[-1] != b.shape[-1] or a.dtype != b.dtype or p < 0:
+        return refuse()
+    if not a.is_floating_point() or not a.shape[-1]:
+        return NotImplemented
+    parts = a.split(max(_TERMS // max(b.numel(), 1), 1), -2)
+    gaps = (own[..., None, :] - b[..., None, :, :] for own in parts)
+    return torch.cat([torch.linalg.vector_norm(own, p, -1) for own in gaps], -2)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ... import _native
 from ..._native import apply
+from ...errors import OutOfRangeError
 from . import _tables
 from ._gradients import gradients
 from ._registry import kernel, refuse
@@ -71,7 +72,8 @@ def _sampler(mode: int, padding: int, align_corners: bool) -> Any:
     )
 
 
-@kernel("grid_sampler_2d", decompose=False)
+# PyTorch's second would run the CPU's kernel on any device.
+@kernel("grid_sampler_2d", "_grid_sampler_2d_cpu_fallback", decompose=False)
 def _grid_sample(input: Tensor, grid: Tensor, *options: Any) -> Any:
     if input.dtype != grid.dtype or not input.is_floating_point() or 0 in input.shape[2:]:
         return refuse()
@@ -85,9 +87,14 @@ def _grid_sample_backward(gradient: Tensor, input: Tensor, grid: Tensor, *option
     return found[0] and wrap(found[0], input), found[1] and wrap(found[1], grid)
 
 
-def _rows(name: str, indices: Tensor, count: int) -> _native.Tensor:
+@kernel("_grid_sampler_2d_cpu_fallback_backward", decompose=False)
+def _both_gradients(*arguments: Any) -> Any:
+    return _grid_sample_backward(*arguments, [True, True])
+
+
+def _rows(indices: Tensor, count: int) -> _native.Tensor:
     if (index := outside(indices, 0, count - 1)) is not None:
-        raise IndexError(f"{name}: index {index} is out of range for {count} embeddings")
+        raise OutOfRangeError(f"index {index} is out of range for {count} embeddings")
     return read(indices).reshape([indices.numel()])
 
 
@@ -95,7 +102,7 @@ def _rows(name: str, indices: Tensor, count: int) -> _native.Tensor:
 def _embedding(weight: Tensor, indices: Tensor, *_: object) -> Any:
     if weight.dim() != 2 or indices.dtype not in (torch.int32, torch.int64):
         return refuse()
-    rows = _rows("embedding", indices, len(weight))
+    rows = _rows(indices, len(weight))
     return wrap(read(weight).gather(0, rows).reshape([*indices.shape, weight.shape[1]]), weight)
 
 
@@ -103,7 +110,7 @@ def _embedding(weight: Tensor, indices: Tensor, *_: object) -> Any:
 def _embedding_backward(
     gradient: Tensor, indices: Tensor, count: int, padding: int, by_frequency: bool
 ) -> Tensor:
-    rows = _rows("embedding_backward", indices, count).reshape([indices.numel(), 1])
+    rows = _rows(indices, count).reshape([indices.numel(), 1])
 
     def totals(terms: _native.Tensor) -> _native.Tensor:
         zeros = constant(gradient.device, [count, terms.shape[1]], 0.0)
