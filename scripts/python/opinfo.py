@@ -119,9 +119,11 @@ def in_place(op: Any, args: list[Any], kwargs: dict[str, Any], _: Any) -> Any:
 
 def with_out(op: Any, args: list[Any], kwargs: dict[str, Any], _: Any) -> Any:
     with torch.no_grad():
-        out = mapped(lambda own: own.new_empty(0), op(*args, **kwargs))
+        plain = op(*args, **kwargs)
+        out = mapped(lambda own: own.new_empty(0), plain)
         op(*args, **kwargs, out=out)
-    return out
+    # Some of the CPU's own `out=` forms disagree with its plain ones.
+    return plain if leaves(out)[0].is_cpu else out
 
 
 def backward(op: Any, args: list[Any], kwargs: dict[str, Any], sample: Any) -> Any:
@@ -151,6 +153,12 @@ def difference(got: Any, want: Any, dtype: torch.dtype, exact_type: bool = True)
             continue
         if a.shape != b.shape or (exact_type and a.dtype != b.dtype):
             return f"result {place} is {a.dtype} {list(a.shape)} for {b.dtype} {list(b.shape)}"
+        if a.device.type == DEVICE and a.numel() and not a.is_floating_point():
+            from inbounds.torch.device._tensors import bounds_of
+
+            (low, high), on_host = bounds_of(a), a.cpu().long()
+            if on_host.min() < low or on_host.max() > high:
+                return f"result {place} is outside its bounds, {low} and {high}"
         a = a.detach().cpu()
         b, (relative, absolute) = b.detach().to(a.dtype), TOLERANCES.get(a.dtype, (0, 0))
         if relative:
@@ -164,8 +172,8 @@ def difference(got: Any, want: Any, dtype: torch.dtype, exact_type: bool = True)
 
 
 def has_ties(name: str, sample: Any) -> bool:
-    """Whether `topk` may choose among equal values, which PyTorch leaves open."""
-    return name == "topk" and sample.input.unique().numel() < sample.input.numel()
+    """Whether the operator may choose among equal values, which PyTorch leaves open."""
+    return name in ("topk", "msort") and sample.input.unique().numel() < sample.input.numel()
 
 
 def compare(name: str, way: Any, sample: Any, dtype: torch.dtype) -> None:
@@ -177,6 +185,9 @@ def compare(name: str, way: Any, sample: Any, dtype: torch.dtype) -> None:
         args, kwargs = copied(sample, device, widen)
         if name == "tensor_split":  # PyTorch wants these indices on the CPU.
             args[1] = sample.args[0]
+        if name in ("sort", "argsort") and device == "cpu":  # Else the order of ties is open.
+            kwargs.update(zip(("dim", "descending"), args[1:], strict=False), stable=True)
+            del args[1:]
         return way(opinfos()[name], args, kwargs, sample)
 
     try:
@@ -204,7 +215,7 @@ def compare(name: str, way: Any, sample: Any, dtype: torch.dtype) -> None:
         if UNWRITTEN.fullmatch(name) or any(draw in own for draw in DRAWS for own in reached):
             raise Outcome("left out", "random or unwritten values; shapes and types agree")
         if has_ties(name, sample) and (way is backward or not difference(got[0], want[0], dtype)):
-            raise Outcome("left out", "topk's choice among ties; the values agree")
+            raise Outcome("left out", "a free choice among ties; the values agree")
         # The CPU rounds too, so a result that is close to the true one is right.
         try:
             if dtype.is_floating_point and not difference(got, run("cpu", True), dtype, False):
@@ -241,7 +252,7 @@ def check_error(name: str, sample: Any, _: Any) -> None:
         own for own in leaves([sample.input, sample.args, sample.kwargs]) if torch.is_tensor(own)
     ]
     if not tensors or not raises("cpu"):
-        raise Outcome("left out", "its fault, such as an overlap, does not survive a copy")
+        raise Outcome("left out", "bad input with no tensor, or a fault that a copy mends")
     if not raises(DEVICE):
         raise Outcome("failed", "no exception")
 
@@ -255,7 +266,8 @@ def samples(op: Any, kind: str, is_strided: bool) -> Iterator[Any]:
     elif (dtype := getattr(torch, kind)) in op.supported_dtypes("cpu"):
         is_tracked = dtype.is_floating_point and op.supports_autograd
         for sample in op.sample_inputs("cpu", dtype, requires_grad=is_tracked):
-            yield sample.noncontiguous() if is_strided and "as_strided" not in op.name else sample
+            is_fixed = not is_strided or re.match("as_strided|sparse", op.name)
+            yield sample if is_fixed else sample.noncontiguous()
 
 
 def check(name: str, kind: str, most: int | None, is_strided: bool) -> dict[str, Any]:
@@ -379,6 +391,8 @@ def main() -> int:
                 print(f"FAILED {key} ({result['counts']['failed']}): {failure}", flush=True)
             if options.results and done % 100 == 0:
                 options.results.write_text(json.dumps(results))
+    while not workers.empty():
+        workers.get().pool.shutdown()
     if options.results:
         options.results.write_text(json.dumps(results))
     return int(report(results, kernels, options.verbose) > 0)

@@ -2,6 +2,8 @@
 # Builds the wheel, installs it in fresh environments, and runs mypy and pytest on it. Arguments go
 # to pytest. The first run installs the tests' packages into the cache folder, with micromamba:
 # conda-forge's PyTorch for the CPU is a small part of PyPI's size.
+#
+# With --newest as the first argument, it runs the tests that use PyTorch on PyPI's newest instead.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../setup.sh"
@@ -29,6 +31,17 @@ trap 'rm -rf "$scratch"' EXIT
 "$packages/bin/python" -m venv "$scratch/bare"
 "$scratch/bare/bin/pip" install "$scratch"/*.whl
 "$scratch/bare/bin/python" -c 'import inbounds; assert inbounds.ops.nms([[0, 0, 1, 1]], [1], 0.5) == 0'
+
+if [ "${1:-}" = --newest ]; then
+    shift
+    newest=$cache/python-tests-newest
+    [ -x "$newest/bin/pip" ] || "$packages/bin/python" -m venv "$newest"
+    "$newest/bin/pip" install --upgrade torch torchvision expecttest onnx pytest
+    "$newest/bin/pip" install --force-reinstall --no-deps "$scratch"/*.whl
+    "$newest/bin/python" -P -m pytest --quiet -p no:cacheprovider \
+        python/tests/test_device_*.py python/tests/test_torch_ops.py "$@"
+    exit
+fi
 
 "$packages/bin/python" -m venv --system-site-packages "$scratch/full"
 "$scratch/full/bin/pip" install "$scratch"/*.whl

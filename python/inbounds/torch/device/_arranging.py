@@ -37,13 +37,12 @@ def flip(self: Tensor, dims: Sequence[int]) -> Tensor:
 def roll(self: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
     if not shifts or len(shifts) != max(len(dims), 1) or (dims and not self.dim()):
         refuse()
-    array = read(self) if dims else read(self).reshape([self.numel()])
+    rolled = self if dims else self.reshape(-1)
     for shift, dim in zip(shifts, dims or [0], strict=True):
-        axis = axis_of(dim, len(array.shape))
-        if size := array.shape[axis]:
-            cut = -shift % size
-            array = _native.concat([array.slice(axis, cut, size), array.slice(axis, 0, cut)], axis)
-    return moved(array.reshape(self.shape), self, format_of(self, self.shape) if dims else None)
+        axis = axis_of(dim, rolled.dim())
+        cut = -shift % (rolled.shape[axis] or 1)
+        rolled = cat(rolled.tensor_split([cut], axis)[::-1], axis)
+    return rolled if dims else rolled.view(self.shape)
 
 
 @kernel("repeat")

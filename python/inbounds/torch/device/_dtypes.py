@@ -102,13 +102,11 @@ def filler(value: Any, dtype: torch.dtype) -> float:
     """`value` as an element of `dtype`, which it must not overflow."""
     if isinstance(value, complex):
         raise Refusal
-    if dtype.is_floating_point:
-        if math.isfinite(value) and abs(value) > torch.finfo(dtype).max:
-            return torch.full((), value, dtype=dtype, device="cpu").item()
-        return rounded(float(value), dtype)
-    if dtype is not torch.bool and not LIMITS[dtype][0] <= value <= LIMITS[dtype][1]:
-        value = torch.full((), value, dtype=dtype, device="cpu").item()
-    return number(value, dtype)
+    low, high = LIMITS.get(dtype) or (torch.finfo(dtype).min, torch.finfo(dtype).max)
+    if not low <= value <= high:
+        # The CPU decides what is an error. It checks less in a tensor of one element.
+        value = torch.full([2], value, dtype=dtype, device="cpu")[0].item()
+    return rounded(number(value, dtype), dtype)
 
 
 def joined(*all_bounds: Bounds | None) -> Bounds | None:

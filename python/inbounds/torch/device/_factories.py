@@ -28,7 +28,7 @@ def empty_strided(
     device: torch.device | None = None,
     **_: Any,
 ) -> Tensor:
-    """It takes no memory until it is first used."""
+    """It takes no memory until it is first used, and then holds zeros."""
     dtype = dtype or torch.get_default_dtype()
     return over(Cell(index_of(device), bytes_for(span(size, stride), dtype)), dtype, size, stride)
 
@@ -36,6 +36,11 @@ def empty_strided(
 @kernel("empty.memory_format")
 def empty(size: Sequence[int], *, memory_format: Any = None, **options: Any) -> Tensor:
     return empty_strided(size, in_format(size, memory_format), **options)
+
+
+@kernel("_efficientzerotensor")
+def zeros(size: Sequence[int], **options: Any) -> Tensor:
+    return empty(size, **options)
 
 
 def _made_on_host(name: str) -> None:
@@ -68,7 +73,7 @@ def _drawn_on_host(name: str) -> None:
         return self.copy_(op(torch.empty_like(self, device="cpu"), *args, **kwargs))
 
 
-for _name in ("random_", "random_.from", "random_.to"):
+for _name in ("random_", "random_.from", "random_.to", "geometric_"):
     _drawn_on_host(_name)
 
 

@@ -49,6 +49,16 @@ def _leaves(value: Any) -> list[Any]:
     return leaves
 
 
+def _by_name(op: Overload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    pairs = zip(_private.schema(op).arguments, args, strict=False)
+    return {**{own.name: value for own, value in pairs}, **kwargs}
+
+
+def _written(op: Overload, given: Mapping[str, Any]) -> list[Tensor]:
+    names = [own.name for own in _private.schema(op).arguments if is_written(own)]
+    return [own for own in _leaves([given.get(name) for name in names]) if own is not None]
+
+
 def without_kernel(
     op: Overload, args: Sequence[Any], kwargs: Mapping[str, Any], decompose: bool
 ) -> Any:
@@ -56,6 +66,9 @@ def without_kernel(
     if functional in _decomposing.operators:
         raise _Circular(functional)
     if decompose and (function := _private.decomposition(functional)) is not None:
+        # One that writes to its arguments may give up halfway.
+        written = _written(functional, _by_name(op, args, kwargs))
+        saved = [own.clone() for own in written]
         if functional is not op:
             function = in_form(op, function)
         _decomposing.operators.add(functional)
@@ -72,6 +85,8 @@ def without_kernel(
             pass
         finally:
             _decomposing.operators.remove(functional)
+        for target, values in zip(written, saved, strict=True):
+            target.resize_as_(values).copy_(values)
     return on_cpu(op, args, kwargs)
 
 
@@ -102,9 +117,8 @@ def on_cpu(
     """Runs `op` on copies. A call that should fail counts as a fallback only if it does not."""
     schema = _private.schema(op)
     if any(own.alias_info is not None and not is_written(own) for own in schema.returns):
-        raise UnsupportedError(f"the {NAME} device cannot make this view; move the tensor first")
-    given = {own.name: value for own, value in zip(schema.arguments, args, strict=False)}
-    given.update(kwargs)
+        raise DTypeError(f"the {NAME} device does not support complex, sparse or nested views")
+    given = _by_name(op, args, kwargs)
     leaves = _leaves(list(given.values()))
     devices = [own.device for own in leaves if is_ours(own)]
     devices += [own for own in leaves if isinstance(own, torch.device) and own.type == NAME]
@@ -131,7 +145,7 @@ def on_cpu(
     if should_fail:
         _note(schema.name)
 
-    written = _leaves([given.get(own.name) for own in schema.arguments if is_written(own)])
+    written = _written(op, given)
     for target in filter(is_ours, written):
         copy = copies[id(target)]
         if copy.shape != target.shape:

@@ -12,7 +12,7 @@ from ..._native import elementwise
 from ..._runtime import device_work
 from ...errors import OutOfRangeError
 from ._dtypes import I32, LIMITS, UNSAFE, Array, Bounds, filler, joined
-from ._layouts import Sizes, axis_of, broadcast, format_of
+from ._layouts import Sizes, axis_of, broadcast, following, row_major
 from ._registry import kernel, refuse
 from ._tensors import (
     bounds_of,
@@ -201,7 +201,13 @@ def index(self: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
     array = array.reshape([math.prod(self.shape[axis] for axis in group) for group in groups])
     shape = picks.shape(self)
     array = array.gather(1, places.reshape([math.prod(places.shape)])).reshape(shape)
-    return moved(array, self, None if 1 in axes else format_of(self, shape))
+    if self.is_contiguous():
+        return moved(array, self)
+    # As on the CPU, the other axes keep their order, and the indices order their own.
+    strides = [self.stride(axis) for axis in others]
+    strides[leading:leading] = [0] * len(places.shape)
+    own = (*places.shape, *[1] * (len(others) - leading))
+    return moved(array, self, following((shape, tuple(strides)), (own, row_major(own)))[1])
 
 
 def _put(self: Tensor, picks: _Picks, values: Tensor, mode: str) -> tuple[Array, Bounds | None]:

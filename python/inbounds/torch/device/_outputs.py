@@ -14,6 +14,7 @@ from ._tensors import (
     bounds_of,
     bytes_for,
     cell,
+    expect_no_repeats,
     grow,
     mixed_devices,
     read,
@@ -55,6 +56,7 @@ def assign(target: Tensor, result: Tensor | Values, may_resize: bool) -> Tensor:
         if not may_resize:
             raise RuntimeError(f"output with shape {old} doesn't match the broadcast shape {new}")
         if target.numel():
+            expect_no_repeats(target)
             message = f"An output with one or more elements was resized from {old} to {new}"
             warnings.warn(message, stacklevel=3)
         resize(target, shape, strides or row_major(shape))

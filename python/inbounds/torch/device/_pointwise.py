@@ -136,10 +136,9 @@ def _pow_whole(a: Whole, b: Whole) -> Whole:
     if type(b.value) is int:
         refuse()
     # The CPU gives 0 for a negative power of 0, as for one of 2.
-    is_inverse = whole("IntegerCompare", _TRUTH, b, 0, LESS)
-    is_pole = (
-        _and(is_inverse, whole("IntegerCompare", _TRUTH, a, 0, EQUAL)) if a.value else is_inverse
-    )
+    zeros = _never(b) if type(a.value) is int else 0
+    is_zero = whole("IntegerCompare", _TRUTH, a, zeros, EQUAL)
+    is_pole = _and(is_zero, whole("IntegerCompare", _TRUTH, b, 0, LESS))
     return whole("IntegerPow", UNSAFE, whole("Select", I32, is_pole, 2, a), b)
 
 
@@ -210,6 +209,11 @@ def _extreme_whole(is_maximum: bool, a: Whole, b: Whole) -> Whole:
 _maximum, _minimum = partial(_extreme_whole, True), partial(_extreme_whole, False)
 
 
+def _unless_nan(name: str, a: Array, b: Array) -> Array:
+    a = real("Select", _test(a, UNORDERED, 0.0), b, a)
+    return real("Select", _test(b, UNORDERED, 0.0), a, real(name, a, b))
+
+
 def _clamp(x: Any, low: Any = None, high: Any = None) -> Array:
     if low is None and high is None:
         refuse()
@@ -226,6 +230,8 @@ def _clamp_whole(x: Whole, low: Whole | None = None, high: Whole | None = None) 
 
 pointwise("maximum clamp_min clamp_min.Tensor", 2, partial(real, "Maximum"), _maximum, _maximum)
 pointwise("minimum clamp_max clamp_max.Tensor", 2, partial(real, "Minimum"), _minimum, _minimum)
+pointwise("fmax", 2, partial(_unless_nan, "Maximum"), _maximum, _maximum, needs_arrays=True)
+pointwise("fmin", 2, partial(_unless_nan, "Minimum"), _minimum, _minimum, needs_arrays=True)
 pointwise("clamp clamp.Tensor", 3, _clamp, _clamp_whole)
 
 
@@ -419,6 +425,11 @@ pointwise("leaky_relu_backward", 2, _leaky_relu_backward)
 pointwise("hardsigmoid", 1, lambda x: real("HardSigmoid", x, 1 / 6, 0.5))
 pointwise(
     "hardsigmoid_backward", 2, lambda g, x: real("Between", real("Mul", g, 1 / 6), x, -3.0, 3.0)
+)
+pointwise(
+    "hardshrink_backward softshrink_backward",
+    2,
+    lambda g, x, width: _threshold(g, real("Abs", x), width),
 )
 pointwise("gelu", 1, partial(_gelu, ""))
 pointwise("gelu_backward", 2, partial(_gelu, "Gradient"))

@@ -84,7 +84,7 @@ def blank_tensor(index: int, dtype: torch.dtype) -> Tensor:
     address = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
     # A DLTensor starts with the address of its data, its device's type, and that device's index.
     place = (ctypes.c_int32 * 2).from_address(address + ctypes.sizeof(ctypes.c_void_p))
-    place[:] = _DLPACK_EXTENSION_DEVICE, index
+    place[:] = [_DLPACK_EXTENSION_DEVICE, index]
     return _from_dlpack(capsule)
 
 

@@ -42,6 +42,12 @@ def topk(
     return moved(values, self), wrap(indices, self, torch.int64, None, (0, max(shape[axis] - 1, 0)))
 
 
+@kernel("mode.values")
+def mode(*_: object, **__: object) -> Tensor:
+    """PyTorch's composite kernel would refuse the device, and so keep it from the fallback."""
+    return NotImplemented
+
+
 @kernel("unique_consecutive")
 def unique_consecutive(
     self: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None

@@ -270,11 +270,7 @@ def write_exact(tensor: Tensor, array: Array, bounds: Bounds | None) -> None:
             array = array.broadcast_to(shape)
         own.state, own.bounds, own.raw = (array, tuple(shape), strides, dtype), bounds, None
         return
-    if any(size > 1 and not stride for size, stride in zip(shape, strides, strict=True)):
-        raise RuntimeError(
-            "unsupported operation: more than one element of the written-to tensor refers to a "
-            "single memory location. Please clone() the tensor before performing the operation."
-        )
+    expect_no_repeats(tensor)
     with _updating:
         if _holds(own, dtype):
             whole, steps, offset = _located(own, tensor)
@@ -284,6 +280,16 @@ def write_exact(tensor: Tensor, array: Array, bounds: Bounds | None) -> None:
             raw = _bytes_of(own)
             _host_view(raw, tensor).copy_(download(array))
             own.state, own.bounds, own.raw = _UNWRITTEN, None, raw
+
+
+def expect_no_repeats(target: Tensor) -> None:
+    if any(
+        size > 1 and not stride for size, stride in zip(target.shape, target.stride(), strict=True)
+    ):
+        raise RuntimeError(
+            "unsupported operation: more than one element of the written-to tensor refers to a "
+            "single memory location. Please clone() the tensor before performing the operation."
+        )
 
 
 def grow(own: Cell, nbytes: int) -> None:
@@ -327,6 +333,8 @@ def constant(
 
 def upload(tensor: Tensor, index: int, dtype: torch.dtype) -> tuple[Array, Bounds | None]:
     """A tensor of the host, as elements of `dtype`."""
+    if not tensor.data_ptr():  # Autograd has tensors of zeros with no memory.
+        tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
     tensor, bounds = tensor.detach().resolve_neg().to(supported(dtype)), None
     if not dtype.is_floating_point:
         low, high = (end.item() for end in torch.aminmax(tensor)) if tensor.numel() else (0, 0)
