@@ -1,5 +1,6 @@
 """The device's storage, views, types, indexing and fallback, against the CPU."""
 
+import copy
 import itertools
 import random
 import subprocess
@@ -440,6 +441,20 @@ def test_dropouts_gradient_has_its_mask():
 def test_a_decomposition_needs_no_fallback():
     for function in (functional.logsigmoid, functional.glu, torch.logit_, torch.trace):
         same(function, torch.rand(3, 4))
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU])
+def test_recurrent_layers_train_and_predict(kind, bias):
+    layer, x = kind(3, 5, bias=bias, bidirectional=True), torch.randn(4, 2, 3)
+    moved, upstream = copy.deepcopy(layer).to(DEVICE), torch.randn(4, 2, 10)
+    want = layer(x)[0]
+    want.backward(upstream)
+    moved(x.to(DEVICE))[0].backward(upstream.to(DEVICE))
+    for own, other in zip(moved.parameters(), layer.parameters(), strict=True):
+        assert_close(own.grad.cpu(), other.grad)
+    with torch.inference_mode():
+        assert_close(moved(x.to(DEVICE))[0].cpu(), want)
 
 
 def test_what_is_missing_falls_back_with_one_warning(monkeypatch):

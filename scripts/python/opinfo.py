@@ -64,7 +64,12 @@ def registry() -> Any:
 
     def noting(op: Any, *rest: Any, guarded: Any = _registry._guarded) -> Callable[..., Any]:
         kernel, name = guarded(op, *rest), op.name()
-        return lambda *args, **kwargs: reached.add(name) or kernel(*args, **kwargs)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            reached.add(name)
+            return kernel(*args, **kwargs)
+
+        return call
 
     opinfos()
     _registry._guarded = noting
@@ -272,7 +277,8 @@ def samples(op: Any, kind: str, is_strided: bool) -> Iterator[Any]:
 
 def check(name: str, kind: str, most: int | None, is_strided: bool) -> dict[str, Any]:
     """The outcomes of one OpInfo in one type, with the first failures and the kernels reached."""
-    fallbacks, counts, failures, kernels = registry().fallbacks, Counter(), [], set()
+    fallbacks, failures, kernels = registry().fallbacks, [], set()
+    counts: Counter[str] = Counter()
     skipped = [reason for pattern, reason in LEFT_OUT.items() if re.fullmatch(pattern, name)]
     for place, sample in enumerate(islice(samples(opinfos()[name], kind, is_strided), most)):
         reached.clear()
@@ -306,19 +312,23 @@ class Worker:
     """A process, which is replaced if it dies."""
 
     def __init__(self) -> None:
+        self.start()
+
+    def start(self) -> None:
         self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
         try:
             return self.pool.submit(function, *args).result()
         except BrokenProcessPool:
-            self.__init__()
+            self.start()
             raise
 
 
 def report(results: dict[str, Any], kernels: list[str], is_verbose: bool) -> int:
     """Prints the counts, and gives that of the failures."""
-    totals, reasons = {kind: Counter() for kind in [*TYPES, "errors", "all"]}, Counter()
+    totals: dict[str, Counter[str]] = {kind: Counter() for kind in [*TYPES, "errors", "all"]}
+    reasons: Counter[str] = Counter()
     for key, result in results.items():
         for outcome, count in result["counts"].items():
             for kind in (key.split()[1], "all"):

@@ -14,6 +14,7 @@ _MODULES = (
     "_arranging",
     "_indexing",
     "_factories",
+    "_recurrent",
     "_autocast",
     "_convolution",
     "_products",

@@ -90,6 +90,23 @@ def evaluate(
     return Values(result, like, dtype, strides, bounds)
 
 
+def _plain_floats(inputs: Sequence[Any]) -> tuple[Tensor | None, list[Array | float]]:
+    """One of the tensors and the operands, if all are numbers or contiguous `float32` here."""
+    like = None
+    operands: list[Array | float] = []
+    for own in inputs:
+        if type(own) is float or type(own) is int:
+            operands.append(float(own))
+        elif (
+            getattr(own, "dtype", None) is torch.float32 and own.is_contiguous() and not own.is_cpu
+        ):
+            like = own
+            operands.append(read(own))
+        else:
+            return None, []
+    return like, operands
+
+
 def pointwise(
     names: str,
     count: int,
@@ -111,6 +128,11 @@ def pointwise(
     @kernel(*names.split())
     def run(*args: Any, **kwargs: Any) -> Any:
         inputs, options = args[:count], args[count:]
+        if of_floats and not compares and not needs_arrays:
+            like, operands = _plain_floats(inputs)
+            if like is not None:
+                array = of_floats(*operands, *options, **kwargs)
+                return array if array is NotImplemented else Values(array, like, torch.float32)
         dtype = promoted(inputs)
         by_kind = of_bools if dtype is torch.bool else of_integers
         if by_kind is as_floats and not dtype.is_floating_point:

@@ -8,7 +8,7 @@ from torch import Tensor
 from ... import _native
 from ...errors import UnsupportedError
 from ._devices import NAME, gpu, index_of
-from ._dtypes import Array, Bounds, converted, filler, supported
+from ._dtypes import Array, Bounds, converted, fetch, filler, supported
 from ._layouts import preserving
 from ._registry import kernel
 from ._tensors import (
@@ -80,9 +80,9 @@ def item(self: Tensor) -> float:
     if not self.numel():
         raise RuntimeError("a Tensor with 0 elements cannot be converted to Scalar")
     if self.dtype.is_floating_point:
-        return download(read(self)).ravel()[0].item()
+        return fetch(read(self)).item(0)
     low, high = bounds_of(self)
-    value = low if low == high else download(read(self)).ravel()[0].item()
+    value = low if low == high else fetch(read(self)).item(0)
     return bool(value) if self.dtype is torch.bool else value
 
 

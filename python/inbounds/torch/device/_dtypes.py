@@ -43,6 +43,10 @@ _OF_NUMBERS = {bool: torch.bool, int: torch.int64, complex: torch.complex64}
 _FEW = 4096
 
 
+# Waits for an array's elements.
+fetch = device_work(Array.numpy)
+
+
 class Refusal(Exception):
     """The arguments are bad, and the CPU's kernel is to say why."""
 
@@ -120,7 +124,7 @@ def extremes(array: Array) -> Bounds:
     if count > _FEW:
         rows = array.reshape([1, count])
         array = _native.concat([rows.reduce("min", [1]), rows.reduce("max", [1])], 0)
-    values = device_work(array.numpy)()
+    values = fetch(array)
     return (int(values.min()), int(values.max())) if count else (0, 0)
 
 

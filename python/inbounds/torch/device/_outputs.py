@@ -43,7 +43,7 @@ def assign(target: Tensor, result: Tensor | Values, may_resize: bool) -> Tensor:
     else:
         array, like, dtype, strides = read(result), result, result.dtype, result.stride()
         bounds = bounds_of(result)
-    if target.device != like.device:
+    if target.get_device() != like.get_device():
         raise mixed_devices(like.device, target.device)
     if dtype is not target.dtype:
         if not torch.can_cast(dtype, target.dtype):

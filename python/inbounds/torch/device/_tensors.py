@@ -16,7 +16,6 @@ import torch
 from torch import Tensor, UntypedStorage
 
 from ... import _native
-from ..._runtime import device_work
 from ...errors import TooLargeError
 from . import _private
 from ._devices import NAME, gpu, index_of
@@ -27,6 +26,7 @@ from ._dtypes import (
     Bounds,
     converted,
     extremes,
+    fetch,
     filler,
     fitted,
     integer,
@@ -174,6 +174,9 @@ def read(tensor: Tensor) -> Array:
         raise mixed_devices(NAME, tensor.device) from None
     if shape == tensor.shape and strides == tensor.stride() and dtype is tensor.dtype:
         return array
+    is_plain = dtype is tensor.dtype and tensor.is_contiguous() and strides == row_major(shape)
+    if is_plain and tensor.numel() == math.prod(shape):
+        return array.reshape(tensor.shape)
     return _read_view(tensor, tensor.shape)
 
 
@@ -345,7 +348,7 @@ def upload(tensor: Tensor, index: int, dtype: torch.dtype) -> tuple[Array, Bound
 
 
 def download(array: Array) -> Tensor:
-    return torch.from_numpy(device_work(array.numpy)())
+    return torch.from_numpy(fetch(array))
 
 
 def from_host(tensor: Tensor, device: torch.device) -> Array:
