@@ -52,6 +52,20 @@ def test_a_model_trains_on_the_last_adapter_and_across_two(first):
     assert_close(gradients(network(), first, LAST), want, rtol=1e-4, atol=1e-4)
 
 
+def test_moving_a_model_keeps_its_parameters_and_their_ties():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    weight = model[1].weight = model[0].weight
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for device in map(torch.device, ["inbounds:0", LAST, "cpu"]):
+        model.to(device)
+        assert model[0].weight is model[1].weight is weight and weight.device == device
+        before = weight.detach().clone()
+        model(torch.ones(2, device=device)).sum().backward()
+        optimizer.step()
+        assert_close(weight.detach(), before - 0.1 * weight.grad)
+    assert model.to(LAST).to("meta")[0].weight.is_meta
+
+
 def test_tensors_keep_their_adapter_and_do_not_mix():
     own, file = torch.arange(3.0, device=LAST), io.BytesIO()
     torch.save(own, file)
@@ -100,6 +114,14 @@ def test_memory_figures_follow_a_tensor(module):
     assert min(module.max_memory_allocated(LAST), module.memory_reserved(LAST)) >= before + 4 * MIB
     module.empty_cache()
     assert module.memory_reserved(LAST) == before
+
+
+def test_no_function_of_the_accelerator_s_memory_needs_an_allocator():
+    kept = torch.rand(99, device="inbounds")
+    for name in torch.accelerator.memory.__all__:
+        getattr(torch.accelerator, name)()
+    most = torch.accelerator.max_memory_allocated()
+    assert torch.accelerator.max_memory_reserved() >= most >= kept.nbytes
 
 
 def test_an_exhausted_budget_is_pytorch_s_error_and_a_smaller_batch_works():

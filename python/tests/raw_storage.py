@@ -175,6 +175,21 @@ def test_a_storage_behaves_as_on_the_cpu(number):
     assert_same(ours, theirs)
 
 
+def packed(images, place):
+    sequence = nn.utils.rnn.pack_sequence(list(images[0]))
+    return sequence._replace(batch_sizes=sequence.batch_sizes.to(place))
+
+
+def test_a_packed_sequence_keeps_its_sizes_on_the_cpu():
+    def gradient(device):
+        torch.manual_seed(0)
+        layer = nn.RNN(5, 2).to(device)
+        layer(packed(values(device) / 9, "cpu"))[1].sum().backward()
+        return layer.weight_hh_l0.grad.cpu()
+
+    assert_close(gradient(DEVICE), gradient("cpu"), rtol=1e-4, atol=1e-4)
+
+
 REFUSED = [
     (lambda own: own.numpy(), r"\.cpu\(\)"),
     (np.asarray, r"\.cpu\(\)"),
@@ -211,6 +226,7 @@ REFUSED = [
     (lambda own: torch.set_rng_state(own.byte()), "ByteTensor|CPU"),
     (lambda own: own.tensor_split(own.long()[0, 0, 1]), "on cpu"),
     (lambda own: nn.utils.rnn.pack_padded_sequence(own, own[0, 0, 1, :3]), "CPU"),
+    (lambda own: nn.RNN(5, 2).to(DEVICE)(packed(own, DEVICE)), "must be on the CPU"),
 ]
 
 

@@ -11,15 +11,19 @@ from ._devices import NAME
 from ._private import Overload
 from ._registry import kernel
 
-# Those of `torch.accelerator`, by their names in `torch.inbounds`.
-FUNCTIONS = {
-    "current_device_index": "current_device",
-    "set_device_index": "set_device",
-    "device_index": "device",
-    "get_memory_info": "mem_get_info",
-    **{own: own for own in ["synchronize", "empty_cache", "reset_peak_memory_stats"]},
-    **{own: own for own in ["memory_stats", "memory_allocated", "max_memory_allocated"]},
-    "memory_reserved": "memory_reserved",
+SHARED_NAMES = [
+    *["synchronize", "empty_cache", "memory_stats", "reset_peak_memory_stats"],
+    *["memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"],
+]
+# What takes the place of each function of `torch.accelerator`.
+FUNCTIONS = {name: getattr(_module, name) for name in SHARED_NAMES} | {
+    "current_device_index": _module.current_device,
+    "set_device_index": _module.set_device,
+    "device_index": _module.device,
+    "get_memory_info": _module.mem_get_info,
+    # There is neither a pool of pinned memory nor a running total.
+    "empty_host_cache": lambda: None,
+    "reset_accumulated_memory_stats": lambda device=None: None,
 }
 
 _library = torch.library.Library("aten", "IMPL")
@@ -28,6 +32,18 @@ _library = torch.library.Library("aten", "IMPL")
 @kernel("record_stream")
 def record_stream(self: Tensor, stream: torch.Stream) -> None:
     """A device has one queue, and keeps each buffer until the work on it is done."""
+
+
+@kernel("_has_compatible_shallow_copy_type")
+@kernel("_has_compatible_shallow_copy_type", key="AutogradPrivateUse1")
+def may_take_data(self: Tensor, source: Tensor) -> bool:
+    """Or `Module.to` would make new parameters: untied, and unknown to an earlier optimiser."""
+    return all(
+        own.device.type in (NAME, "cpu", "cuda", "mps", "xpu")
+        and own.layout is torch.strided
+        and not (own.is_nested or own.is_quantized)
+        for own in (self, source)
+    )
 
 
 def _to(op: Overload, *args: Any, **kwargs: Any) -> Tensor:
@@ -47,9 +63,9 @@ def _follow_current_device() -> None:
 
 
 def install() -> None:
-    for theirs, ours in FUNCTIONS.items():
+    for name, function in FUNCTIONS.items():
         for owner in (torch.accelerator, torch.accelerator.memory):
-            if hasattr(owner, theirs):
-                setattr(owner, theirs, getattr(_module, ours))
+            if hasattr(owner, name):
+                setattr(owner, name, function)
     _devices.on_leaving_first.append(_follow_current_device)
     _private.run_backward_on_calling_thread()

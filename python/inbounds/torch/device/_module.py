@@ -76,6 +76,11 @@ def memory_reserved(device: Device = None) -> int:
     return memory_stats(device)["reserved_bytes.all.current"]
 
 
+def max_memory_reserved(device: Device = None) -> int:
+    """A lower bound, since the peak of the idle buffers is not recorded."""
+    return max(max_memory_allocated(device), memory_reserved(device))
+
+
 def memory_stats(device: Device = None) -> dict[str, int]:
     in_use, pooled, peak, _ = gpu(index_of(device)).memory()
     return {

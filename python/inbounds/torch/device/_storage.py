@@ -16,7 +16,8 @@ from torch.utils.dlpack import DLDeviceType
 from ... import errors
 from . import _private, register
 from ._devices import NAME
-from ._registry import kernel, translated
+from ._private import Overload
+from ._registry import kernel, overload, translated
 from ._tensors import clone_storage, new_storage, storage_from_host, storage_to_host
 
 Method = Callable[..., Any]
@@ -158,6 +159,18 @@ def _raise(error: Exception) -> NoReturn:
 @kernel("_lazy_clone")
 def lazy_clone(self: Tensor) -> Tensor:
     return self.clone()
+
+
+def _packed(op: Overload, data: Tensor, batch_sizes: Tensor, *args: Any) -> Any:
+    """A recurrent layer, which reads `batch_sizes` at its address without asking where that is."""
+    if _is_ours(batch_sizes):
+        raise errors.InvalidArgumentError("the batch_sizes of a PackedSequence must be on the CPU")
+    return op.decompose(data, batch_sizes, *args)
+
+
+for _name in ("lstm.data", "gru.data", "rnn_tanh.data", "rnn_relu.data"):
+    for _key in ("PrivateUse1", "AutogradPrivateUse1"):
+        kernel(_name, key=_key)(functools.partial(_packed, overload(_name)))
 
 
 def _pin_memory(self: Tensor, device: torch.device | None = None) -> Tensor:
