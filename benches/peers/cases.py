@@ -17,10 +17,12 @@ from layers import Layer
 from PIL import Image
 from protocol import (
     BOTH_PASSES,
+    DEVICE,
     FORWARD,
     INPUT_GRADIENT,
     OURS,
     ROUND_TRIP,
+    TRAINING_STEP,
     WEIGHT_GRADIENT,
     WITHOUT_WINOGRAD,
     Message,
@@ -131,6 +133,24 @@ def resnet_entries(scratch: Path) -> list[Entry]:
     task, want = Task("resnet18", ROUND_TRIP, store(tensors, scratch)), resnet.logits(tensors)
     ncnn_model.resnet18(tensors).write(task.inputs)
     return [Entry(side, task, want) for side in (OURS, "ncnn")]
+
+
+def training_entries(batch: int, scratch: Path) -> list[Entry]:
+    """The rate is too small to move a weight, so that every run has the same gradients."""
+    import training  # Only here does this process need PyTorch.
+
+    random = np.random.default_rng(SEED)
+    tensors = resnet.random_tensors(random)
+    tensors["input"] = random.standard_normal((batch, 3, 224, 224), np.float32)
+    tensors["labels"] = random.integers(1000, size=batch, dtype=np.int32)
+    checked = ["conv1.weight", "layer3.0.bn1.weight", "fc.weight"]
+    params = {"learning_rate": 1e-12, "momentum": 0.9, "checked": checked}
+    task = Task(TRAINING_STEP, ROUND_TRIP, store(tensors, scratch), params)
+    parts = training.gradients(task)
+    want = np.concatenate(parts, None)
+    units = np.concatenate([np.full(part.size, np.abs(part).max()) for part in parts])
+    # Rounding opens or shuts a few ReLUs, which puts PyTorch's own f32 off by 2e-3.
+    return [Entry(side, task, want, 1e-2, units) for side in (OURS, DEVICE, "torchvulkan", "torch")]
 
 
 def roi_entries(operator: str, scratch: Path) -> list[Entry]:

@@ -5,9 +5,9 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
-from protocol import BOTH_PASSES, FORWARD, INPUT_GRADIENT, OURS, ROUND_TRIP
+from protocol import BOTH_PASSES, DEVICE, FORWARD, INPUT_GRADIENT, OURS, ROUND_TRIP
 from ratios import FORWARD_PEERS, GRADIENTS, Ratios, known, mean, speedups
-from results import CRF, LAYERS, ONNX, RESNET, ROI, SAMPLING, Results
+from results import CRF, LAYERS, ONNX, RESNET, ROI, SAMPLING, TRAINING, Results
 
 AHEAD, BEHIND = "#2b6cb0", "#c05621"
 
@@ -41,6 +41,8 @@ def panels(results: Results) -> list[dict[str, Ratios]]:
     rows.append({"Dense CRF over pydensecrf": speedups(results, CRF, ROUND_TRIP, "pydensecrf")})
     models = speedups(results, ONNX, ROUND_TRIP, "onnxruntime")
     rows.append({"ONNX models over onnxruntime": models})
+    steps = speedups(results, TRAINING, ROUND_TRIP, "torchvulkan", ours=DEVICE)
+    rows.append({"PyTorch's training step over torchvulkan": steps})
     rows = [{title: ratios for title, ratios in row.items() if known(ratios)} for row in rows]
     return [row for row in rows if row]
 

@@ -18,8 +18,8 @@ import report
 from install import PEERS
 from layers import read_layers
 from measure import Harness
-from protocol import OURS, WHEEL, SideError
-from results import CRF, LAYERS, ONNX, RESNET, ROI, SAMPLING, Results, Timing
+from protocol import DEVICE, OURS, WHEEL, SideError
+from results import CRF, LAYERS, ONNX, RESNET, ROI, SAMPLING, TRAINING, Results, Timing
 
 RAW, TABLE, CHART = "results.json", "results.md", "results.png"
 
@@ -45,7 +45,8 @@ def compare(options: Namespace) -> int:
     chart.draw(results, out / CHART)
     sys.stdout.buffer.write(text.encode())
     print(f"\nThe table, the chart, the raw times and the logs are in {out}", file=sys.stderr)
-    return int(any(timing.failure for timing in results.timings if timing.side in (OURS, WHEEL)))
+    own = (OURS, WHEEL, DEVICE)
+    return int(any(timing.failure for timing in results.timings if timing.side in own))
 
 
 def prepare_folder(out: Path) -> None:
@@ -111,3 +112,8 @@ def comparisons(harness: Harness, options: Namespace) -> Iterator[list[Timing]]:
     if "python" in options.suites:
         for case, task in cases.stand_in_tasks().items():
             yield harness.against_original(case, task)
+    if "training" in options.suites:
+        # A small batch leaves a card waiting for the host.
+        for batch in [8] if harness.ours["adapter"]["kind"] == "software" else [8, 64]:
+            entries = cases.training_entries(batch, harness.scratch)
+            yield harness.compare(TRAINING, f"batch of {batch}", entries)

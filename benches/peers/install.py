@@ -18,6 +18,8 @@ PEERS = {
     "wheel": [str(ROOT / "python")],
 }
 PEERS["originals"] = [*PEERS["torch"], *PEERS["pydensecrf"], *PEERS["onnxruntime"]]
+PEERS["device"] = [*PEERS["torch"], *PEERS["wheel"]]
+PEERS["torchvulkan"] = [*PEERS["torch"], "torchvulkan==0.2.1"]
 
 
 def suitable_peers(suites: list[str]) -> list[str]:
@@ -34,6 +36,7 @@ def suitable_peers(suites: list[str]) -> list[str]:
         "crf": ["pydensecrf"],
         "onnx": ["onnxruntime", *on_gpu],
         "python": ["wheel", "originals"],
+        "training": ["device", "torchvulkan", *on_gpu],
     }
     return [peer for peer in PEERS if any(peer in special.get(name, usual) for name in suites)]
 

@@ -26,6 +26,10 @@ Message = dict[str, Any]
 OURS = "inbounds"
 # The Python package, and what it stands in for.
 WHEEL, ORIGINALS = "wheel", "originals"
+# PyTorch on our device.
+DEVICE = "device"
+
+TRAINING_STEP = "resnet18_training"
 
 # In this direction a run uploads the input and reads the result back. In the others, all stays on
 # the device, and a run ends when the device is idle.

@@ -6,6 +6,7 @@ from statistics import geometric_mean
 from models import EXPORTS, FASTER_RCNN, RT_DETR
 from protocol import (
     BOTH_PASSES,
+    DEVICE,
     FORWARD,
     INPUT_GRADIENT,
     OURS,
@@ -13,7 +14,7 @@ from protocol import (
     WEIGHT_GRADIENT,
     WITHOUT_WINOGRAD,
 )
-from results import COLD, CRF, LAYERS, ONNX, RESNET, ROI, SAMPLING, WARM, Results
+from results import COLD, CRF, LAYERS, ONNX, RESNET, ROI, SAMPLING, TRAINING, WARM, Results
 
 FORWARD_PEERS = ("ncnn", "onnxruntime")
 GRADIENTS = {INPUT_GRADIENT: "Input gradient", WEIGHT_GRADIENT: "Weight gradient"}
@@ -53,6 +54,11 @@ def over_plain(results: Results) -> Ratios:
         )
         for case in results.cases(SAMPLING)
     }
+
+
+def over_rust(results: Results) -> Ratios:
+    """A training step's time on PyTorch's device over its time in Rust."""
+    return speedups(results, TRAINING, ROUND_TRIP, DEVICE)
 
 
 def known(ratios: Ratios) -> dict[str, float]:
@@ -120,6 +126,10 @@ def targets(results: Results) -> list[Target]:
     crf = {case: quotient(1, speed) for case, speed in speeds.items()}
     found.append(Target("Dense CRF: time over pydensecrf", crf, 3, at_most=True))
     found.append(Target("Dense CRF: time over pydensecrf, as an aim", crf, 1, at_most=True))
+    speeds = speedups(results, TRAINING, ROUND_TRIP, "torchvulkan", ours=DEVICE)
+    found.append(Target("PyTorch's training step: speed over torchvulkan", speeds, 2))
+    work = "PyTorch's training step: time over Rust's"
+    found.append(Target(work, over_rust(results), 1.3, at_most=True))
     speeds = speedups(results, ONNX, ROUND_TRIP, "onnxruntime")
     models = {name: speeds.get(name) for name in [FASTER_RCNN, *EXPORTS]}
     found.append(Target("ONNX models: speed over onnxruntime, every model", models, 2))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from layers import read_layers
 from protocol import (
     BOTH_PASSES,
+    DEVICE,
     FORWARD,
     INPUT_GRADIENT,
     ORIGINALS,
@@ -22,10 +23,11 @@ from ratios import (
     known,
     mean,
     over_plain,
+    over_rust,
     speedups,
     targets,
 )
-from results import CRF, LAYERS, ONNX, PYTHON, RESNET, ROI, SAMPLING, Results
+from results import CRF, LAYERS, ONNX, PYTHON, RESNET, ROI, SAMPLING, TRAINING, Results
 
 # A heading, each case's cell, and the cell under them.
 Column = tuple[str, Callable[[str], str], str]
@@ -109,6 +111,12 @@ def measurements(results: Results) -> list[str]:
     parts += section(results, title, CRF, against(results, CRF, ROUND_TRIP, "pydensecrf"))
     columns = against(results, ONNX, ROUND_TRIP, "onnxruntime", "torch")
     parts += section(results, "ONNX models, with upload and read-back", ONNX, columns)
+    columns = milliseconds(results, ROUND_TRIP, OURS, DEVICE, "torchvulkan", "torch")
+    columns += ratio_column("Device's time over Rust's", over_rust(results))
+    for peer in ("torchvulkan", "torch"):
+        speeds = speedups(results, TRAINING, ROUND_TRIP, peer, ours=DEVICE)
+        columns += ratio_column(f"Device's speed over {peer}", speeds)
+    parts += section(results, "A training step of ResNet-18 at 224×224", TRAINING, columns)
     columns = milliseconds(results, ROUND_TRIP, WHEEL, ORIGINALS)
     speeds = speedups(results, PYTHON, ROUND_TRIP, ORIGINALS, ours=WHEEL)
     columns += ratio_column("Speed over the original", speeds)

@@ -6,7 +6,7 @@ from statistics import median
 from protocol import Message
 
 LAYERS, RESNET, ROI, CRF, ONNX = "layers", "resnet", "roi", "crf", "onnx"
-SAMPLING, PYTHON = "sampling", "python"
+SAMPLING, PYTHON, TRAINING = "sampling", "python", "training"
 COLD, WARM = "first result, cold shader cache", "first result, warm shader cache"
 
 

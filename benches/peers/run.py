@@ -10,7 +10,9 @@ import install
 import models
 from layers import read_layers
 
-SUITES = ["core", "systems", "resnet", "startup", "roi", "sampling", "crf", "onnx", "python"]
+USUAL_SUITES = ["core", "systems", "resnet", "startup", "roi", "sampling", "crf", "onnx"]
+# These build the wheel.
+SUITES = [*USUAL_SUITES, "python", "training"]
 
 
 def positive(text: str) -> int:
@@ -22,7 +24,12 @@ def positive(text: str) -> int:
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--suites", nargs="+", choices=SUITES, help="default: all but python; none with --layers")
+    add(
+        "--suites",
+        nargs="+",
+        choices=SUITES,
+        help="default: all but python and training; none with --layers",
+    )
     names = [layer.name for layer in read_layers()]
     add("--layers", nargs="+", choices=names, default=[], metavar="NAME", help=", ".join(names))
     add(
@@ -49,7 +56,7 @@ def parse() -> argparse.Namespace:
     if options.suites and "onnx" in options.suites and not options.models:
         parser.error("the suite onnx needs --models or --faster-rcnn")
     if options.suites is None:
-        options.suites = [] if options.layers else SUITES[:-1]
+        options.suites = [] if options.layers else USUAL_SUITES
     if options.peers is None:
         options.peers = install.suitable_peers(options.suites + options.layers)
     if options.worker and not options.worker.is_file():

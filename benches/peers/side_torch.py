@@ -10,8 +10,18 @@ import numpy as np
 import sampling_torch
 import torch
 import torchvision
+import training
 from adapters import index_by_name, rivals
-from protocol import BOTH_PASSES, FORWARD, ROUND_TRIP, WEIGHT_GRADIENT, Message, SideError, Task
+from protocol import (
+    BOTH_PASSES,
+    FORWARD,
+    ROUND_TRIP,
+    TRAINING_STEP,
+    WEIGHT_GRADIENT,
+    Message,
+    SideError,
+    Task,
+)
 from safetensors.numpy import load_file
 from serve import Work
 
@@ -40,6 +50,8 @@ class Side:
             raise SideError("PyTorch sees no GPU")
 
     def load(self, task: Task) -> Work:
+        if task.operator == TRAINING_STEP:
+            return training.load(task, self.device, self.synchronize)
         host = {name: torch.from_numpy(array) for name, array in load_file(task.inputs).items()}
         if task.operator == "resnet50":
             return self.resnet50(task.params["state"], host["image"])

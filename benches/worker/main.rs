@@ -2,6 +2,7 @@
 //! messages. It does nothing unless it is started with `--serve`.
 
 mod sampling;
+mod training;
 
 use std::collections::HashMap;
 use std::io::stdin;
@@ -116,6 +117,7 @@ fn load(gpu: &Gpu, task: &Value) -> Result<Work> {
         | "deformable_attention"
         | "ps_roi_align"
         | "ps_roi_pool") => sampling::load(gpu, &file, name, direction, params),
+        "resnet18_training" => training::load(gpu, &file, params),
         "dense_crf" => dense_crf(gpu, &file, params),
         #[cfg(feature = "onnx")]
         "onnx" => onnx(gpu, &file, params),
