@@ -18,8 +18,10 @@ PEERS = {
     "wheel": [str(ROOT / "python")],
 }
 PEERS["originals"] = [*PEERS["torch"], *PEERS["pydensecrf"], *PEERS["onnxruntime"]]
-PEERS["device"] = [*PEERS["torch"], *PEERS["wheel"]]
-PEERS["torchvulkan"] = [*PEERS["torch"], "torchvulkan==0.2.1"]
+# torchvulkan does not load into the newest. These come last, so all sides of a run share it.
+OLDER_TORCH = ["torch==2.13.0", "torchvision==0.28.0"]
+PEERS["device"] = [*OLDER_TORCH, *PEERS["wheel"]]
+PEERS["torchvulkan"] = [*OLDER_TORCH, "torchvulkan==0.2.1"]
 
 
 def suitable_peers(suites: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Every way to a tensor's raw bytes. A fault is a crash, so `test_device_storage.py` runs these
+"""Every way to a tensor's raw bytes. A fault is a crash, so `test_device_processes.py` runs these
 in a process of their own."""
 
 import copy
@@ -45,7 +45,7 @@ def assert_same(got, want, device=DEVICE):
 def reloaded(value, zipped=True, **options):
     file = io.BytesIO()
     torch.save(value, file, _use_new_zipfile_serialization=zipped)
-    return torch.load(io.BytesIO(file.getvalue()), **options)
+    return torch.load(io.BytesIO(file.getvalue()), **{"weights_only": zipped} | options)
 
 
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
@@ -78,7 +78,7 @@ def test_files(tmp_path):
     path, want = tmp_path / "file", values().contiguous()
     for zipped in (False, True):
         torch.save(want, path, _use_new_zipfile_serialization=zipped)
-        assert_same(torch.load(path, mmap=zipped), want)
+        assert_same(torch.load(path, mmap=zipped, weights_only=zipped), want)
     safetensors.torch.save_file({"one": want, "other": want + 1}, tmp_path / "safe")
     assert_same(safetensors.torch.load_file(tmp_path / "safe")["one"], want, "cpu")
     with pytest.raises(RuntimeError, match="share memory"):
@@ -107,6 +107,7 @@ def test_a_copied_model_trains_on(copied):
     assert_close(step(*twin), step(*pair), rtol=0, atol=0)
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "save"), reason="this PyTorch has no TorchScript")
 def test_torchscript_saves_and_loads():
     model, file = nn.Conv2d(3, 2, 1).to(DEVICE), io.BytesIO()
     torch.jit.save(torch.jit.script(model), file)

@@ -1,8 +1,7 @@
-"""One of torchrun's processes in `test_device_distributed.py`: `replica.py BACKEND`."""
+"""One of torchrun's processes in `test_device_processes.py`."""
 
 import copy
 import os
-import sys
 from datetime import timedelta
 
 import inbounds.torch
@@ -104,8 +103,8 @@ def train(shares, hook=None, **options):
     assert_close(own.state_dict(), whole.state_dict(), check_device=False, rtol=0, atol=1e-4)
 
 
-def main(backend):
-    dist.init_process_group(backend or None, timeout=timedelta(seconds=100))
+def main():
+    dist.init_process_group("inbounds", timeout=timedelta(seconds=100))
     for dtype in (torch.float32, torch.int64):
         assert_close(collectives(DEVICE, dtype), collectives("cpu", dtype), check_device=False)
     stacked = torch.empty(SIZE, 2, device=DEVICE)
@@ -115,6 +114,11 @@ def main(backend):
     dist.all_gather_object(objects, torch.tensor(RANK, device=DEVICE))
     assert [int(rank) for rank in objects] == list(range(SIZE))
     dist.barrier(device_ids=[DEVICE.index])
+    for backend in ("inbounds", "gloo", "inbounds:gloo"):
+        ends, own = dist.new_group([0, SIZE - 1], backend=backend), torch.ones(2, device=DEVICE)
+        if RANK in (0, SIZE - 1):
+            dist.all_reduce(own, group=ends)
+            assert own.tolist() == [2, 2]
     # The sum of integers that fit need not.
     with pytest.raises(RuntimeError, match=str(SIZE * 2**30)):
         dist.all_reduce(torch.tensor([2**30], device=DEVICE))
@@ -138,4 +142,4 @@ def main(backend):
     dist.destroy_process_group()
 
 
-main(*sys.argv[1:])
+main()

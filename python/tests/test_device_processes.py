@@ -59,10 +59,10 @@ def test_with_no_adapter_the_device_is_not_available():
     python(code, env=os.environ | {"WGPU_ADAPTER_NAME": "no such card"})
 
 
-@pytest.mark.parametrize(("size", "backend"), [(2, "inbounds"), (4, "inbounds")])
-def test_replicas_give_the_gradients_of_one_process(size, backend, two_adapters):
+@pytest.mark.parametrize("size", [2, 4])
+def test_replicas_give_the_gradients_of_one_process(size, two_adapters):
     options = f"--nproc-per-node={size} --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0"
     options += " --local-addr=127.0.0.1"
     loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-    command = ["torch.distributed.run", *options.split(), HERE / "replica.py", backend]
+    command = ["torch.distributed.run", *options.split(), HERE / "replica.py"]
     assert run(*command, **loopback, **two_adapters).count("is right") == size

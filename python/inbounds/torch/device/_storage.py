@@ -174,8 +174,8 @@ for _name in ("lstm.data", "gru.data", "rnn_tanh.data", "rnn_relu.data"):
 
 
 def _pin_memory(self: Tensor, device: torch.device | None = None) -> Tensor:
-    """Uploads take any memory at the same speed, so this is a plain copy."""
-    if device is not None and device.type != NAME:
+    """An upload is staged whatever memory it comes from, so this is a plain copy."""
+    if device is not None and device.type == "cuda" and torch.cuda.is_available():
         return torch.empty_like(self, pin_memory=True).copy_(self)
     return self.clone()
 
