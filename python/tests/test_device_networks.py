@@ -69,6 +69,7 @@ LAYERS = {
     "addmv": (torch.addmv, (3,), (3, 7), (7,)),
     "batch_norm": (partial(batch_norm, True), PHOTOS, (3,), (3,)),
     "frozen_norm": (partial(batch_norm, False), PHOTOS, (3,), (3,)),
+    "empty_batch": (partial(batch_norm, True), (0, 3, 4, 5), (3,), (3,)),
     "layer_norm": (
         lambda x, *own: F.layer_norm(x, [11, 14], *own, -0.1),
         PHOTOS,

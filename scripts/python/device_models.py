@@ -9,8 +9,8 @@ A gradient jumps where rounding puts a ReLU's input on the other side of 0. With
 weights, deep networks do that so often that the CPU's own gradients in float32 and float64 differ
 by far more than the bound. So the batch norms get biases that leave few values near 0, unless
 `--usual-weights` is given. `--explain`, and any miss, adds two measures: how far each device is
-from the CPU in float64, and the difference if the CPU takes the device's side of every kink. (In
-float64 a detector may also break ties between boxes in another way.)
+from the CPU in float64, and the difference if the CPU takes the device's side of every kink. Neither
+allows for a detector that breaks a near tie between boxes in another way.
 
 The groups are classifiers, torchvision (its detectors and DeepLabV3), transformers, ultralytics
 and mmdet. Each needs the package that it is named for, and nothing is downloaded.
@@ -118,7 +118,9 @@ def detector(build: Callable[..., nn.Module], **options: Any) -> Case:
     return Case(
         model,
         {"photos": photos, "targets": targets},
-        lambda model, batch: sum(model(batch["photos"], batch["targets"]).values()),
+        lambda model, batch: torch.stack(
+            [*model(batch["photos"], batch["targets"]).values()]
+        ).sum(),
         predict,
     )
 
@@ -128,6 +130,7 @@ R_CNN = {
     **{f"rpn_post_nms_top_n_{mode}": 30 for mode in ("train", "test")},
     "box_batch_size_per_image": 16,
     "box_detections_per_img": 4,
+    "box_score_thresh": 0.0,
 }
 
 
@@ -144,7 +147,7 @@ def transformer(name: str) -> Case:
         return [own for boxes, logits in photos for own in by_place(boxes, logits, logits)[:2]]
 
     r18 = {"layer_type": "basic", "depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512]}
-    options = {"num_labels": CLASSES, "num_queries": 20}
+    options: dict[str, Any] = {"num_labels": CLASSES, "num_queries": 20}
     model: nn.Module
     if name == "detr":
         trunk: Any = transformers.ResNetConfig(out_features=["stage4"])

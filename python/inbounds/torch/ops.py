@@ -1,8 +1,8 @@
 """torchvision's compiled operators under its signatures, and others that PyTorch lacks.
 
-They take tensors of any device, through the host, and compute in `float32`. A result has the device
-and the type of the first argument, under autocast too. Gradients repeat bit for bit; there are no
-second or forward-mode derivatives. `inbounds.ops` says what becomes of invalid boxes.
+They compute in `float32`. Tensors of any device but `"inbounds"` go through the host. A result has
+the device and the type of the first argument, under autocast too. Gradients repeat bit for bit;
+there are no second or forward-mode derivatives. `inbounds.ops` says what becomes of invalid boxes.
 """
 
 from collections.abc import Sequence

@@ -128,15 +128,13 @@ def _multi_head(
 
 @kernel("_transformer_encoder_layer_fwd")
 def _encoder_layer(tokens: Tensor, width: int, *arguments: Any) -> Tensor:
-    heads, (use_gelu, norm_first, epsilon) = arguments[:5], arguments[5:8]
-    norms, layers, (mask, mask_type) = (
-        arguments[8:12],
-        arguments[12:16],
-        [*arguments, None, None][16:18],
-    )
+    heads, norms, layers = arguments[:5], arguments[8:12], arguments[12:16]
+    use_gelu, norm_first, epsilon = arguments[5:8]
+    mask, mask_type = [*arguments, None, None][16:18]
+    options: Any = *heads, mask, False, True, mask_type
 
     def attend(x: Tensor) -> Tensor:
-        return _multi_head(x, x, x, width, *heads, mask, False, True, mask_type)[0]
+        return _multi_head(x, x, x, width, *options)[0]
 
     def feed_forward(x: Tensor) -> Tensor:
         activate = functional.gelu if use_gelu else functional.relu

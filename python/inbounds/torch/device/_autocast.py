@@ -5,7 +5,6 @@ Autocast makes no half tensors here. Its convolutions, products and attention ta
 """
 
 import threading
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -47,7 +46,7 @@ def _widened(value: Any) -> Any:
     return value.float() if is_narrow and value.device.type == NAME else value
 
 
-def _autocast(operator: Callable[..., Tensor], *arguments: Any, **named: Any) -> Tensor:
+def _autocast(operator: Any, *arguments: Any, **named: Any) -> Tensor:
     # f16 lacks the range of bfloat16, so that stays f32.
     is_half = _thread.allows_half = torch.get_autocast_dtype(NAME) == torch.float16
     torch.set_autocast_enabled(NAME, False)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from ... import _native
@@ -33,27 +32,31 @@ def _geometry(
     transposed: bool,
     output_padding: list[int],
     groups: int,
-) -> tuple[Any, ...] | None:
-    """The library's options, or None for what it lacks and for what is wrong."""
+) -> tuple[Any, ...]:
+    """The library's options."""
     sides = input.dim() - 2
-    if sides not in (1, 2) or not input.is_floating_point() or groups < 1:
-        return None
+    if sides not in (1, 2) or groups < 1:
+        refuse()
     pairs = []
     for given, least in (stride, 1), (padding, 0), (dilation, 1), (output_padding, 0):
         if len(given) not in (1, sides) or min(given) < least:
-            return None
+            refuse()
         pairs.append((given[0] if sides == 2 else least, given[-1]))
     if transposed and any(pairs[3][i] >= max(pairs[0][i], pairs[2][i]) for i in range(2)):
-        return None
+        refuse()
     return *pairs[:3], groups, pairs[3] if transposed else None
 
 
-@kernel("convolution", decompose=False)
+# `convolution` calls this, and only this is seen by `torch.jit.trace`.
+@kernel("_convolution", decompose=False)
 def _convolution(input: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Any:
-    if input.dim() == weight.dim() == 5 and input.is_floating_point():
-        return _volumes.convolution(input, weight, bias, *options)
-    if (geometry := _geometry(input, *options)) is None:
+    if not input.is_floating_point():
         return NotImplemented
+    # The rest are cuDNN's.
+    options = options[:6]
+    if input.dim() == weight.dim() == 5:
+        return _volumes.convolution(input, weight, bias, *options)
+    geometry = _geometry(input, *options)
     if weight.dim() != input.dim() or not (
         input.dtype == weight.dtype and (bias is None or bias.dtype == input.dtype)
     ):
@@ -62,18 +65,11 @@ def _convolution(input: Tensor, weight: Tensor, bias: Tensor | None, *options: A
     return _result(_native.convolution(*tensors, geometry, allows_half()), input, weight)
 
 
-@kernel("_convolution", decompose=False)
-def _traced(*arguments: Any) -> Any:
-    """As a traced model calls it, with cuDNN's four flags."""
-    return torch.convolution(*arguments[:-4])
-
-
 @kernel("convolution_backward", decompose=False)
 def _backward(gradient: Tensor, input: Tensor, weight: Tensor, _: object, *options: Any) -> Any:
     if input.dim() == weight.dim() == 5:
         return _volumes.convolution_backward(gradient, input, weight, *options)
-    if (geometry := _geometry(input, *options[:-1])) is None:
-        return NotImplemented
+    geometry = _geometry(input, *options[:-1])
     tensors = _planes(gradient), _planes(input), _planes(weight)
     found = _native.convolution_backward(*tensors, geometry, options[-1], allows_half())
     of_input, of_weight, of_bias = found

@@ -153,14 +153,14 @@ def _smooth_l1(
 ) -> Any:
     if not (beta > 0 if is_huber else beta >= 0):
         return refuse()
-    operands = *_operands(input, target), float(beta if is_huber else 1), float(beta)
+    operands: Any = *_operands(input, target), float(beta if is_huber else 1), float(beta)
     return _joined(_native.elementwise("SmoothL1", True, *operands), reduction, input, target)
 
 
 def _smooth_l1_backward(
     is_huber: bool, gradient: Tensor, input: Tensor, target: Tensor, reduction: int, beta: float
 ) -> Tensor:
-    operands = *_operands(input, target), 1.0, float(beta)
+    operands: Any = *_operands(input, target), 1.0, float(beta)
     slopes = _native.elementwise("SmoothL1Slope", True, *operands)
     return _spread(slopes, beta if is_huber else 1, gradient, input, reduction)
 

@@ -31,6 +31,16 @@ def _like(values: _native.Tensor, input: Tensor) -> Tensor:
     return wrap(values, input, strides=format_of(input, input.shape))
 
 
+@kernel("batch_norm", key="AutogradPrivateUse1")
+@kernel("batch_norm", key="PrivateUse1")
+def _perhaps_empty(input: Tensor, weight: Tensor | None, bias: Tensor | None, *rest: Any) -> Tensor:
+    """PyTorch would ask for float64 for an empty batch, as of a detector that has found nothing."""
+    if input.numel():
+        return torch.ops.aten.batch_norm.default.decompose(input, weight, bias, *rest)
+    # So that they get gradients, of zeros.
+    return sum((own.sum() for own in (weight, bias) if own is not None), input.clone())
+
+
 @kernel("native_batch_norm", "_native_batch_norm_legit", decompose=False)
 def _batch_norm(
     input: Tensor,
@@ -79,9 +89,10 @@ kernel("_native_batch_norm_legit.out", decompose=False)(
 )
 
 
-def _with_reserve(training: bool, input: Tensor, *arguments: Any) -> Any:
+def _with_reserve(training: bool, *arguments: Any) -> Any:
     """As exported graphs call it. The last result is cuDNN's."""
-    results = _batch_norm(input, *arguments[:4], training, *arguments[4:])
+    input, weight, bias, mean, variance, momentum, epsilon = arguments
+    results = _batch_norm(input, weight, bias, mean, variance, training, momentum, epsilon)
     return *results, input.new_empty(0, dtype=torch.uint8)
 
 
@@ -144,7 +155,8 @@ def _normalize(
     if not input.numel():
         return input.clone(), *[input.new_full(each, own, dtype=dtype) for own in (0, math.nan)]
     values = read(input).reshape(shape)
-    output, *statistics = _native.normalize(values, *map(_flat, parameters), groups, epsilon)
+    weight, bias = map(_flat, parameters)
+    output, *statistics = _native.normalize(values, weight, bias, groups, epsilon)
     output = output.reshape(input.shape)
     return (
         wrap(output, input) if groups is None else _like(output, input),
@@ -170,7 +182,7 @@ def _normalize_backward(
         *values, _flat(mean), _flat(factor), _flat(weight), groups, wanted
     )
     return tuple(
-        own and wrap(own.reshape(size), like)
+        None if own is None else wrap(own.reshape(size), like)
         for own, (size, like) in zip(found, results, strict=True)
     )
 

@@ -160,12 +160,15 @@ def _adaptive_max(input: Tensor, size: list[int]) -> Any:
 
 
 @kernel("max_pool3d_with_indices", decompose=False)
-def _max_pool_of_volumes(input: Tensor, *options: Any) -> Any:
+def _max_pool_of_volumes(
+    input: Tensor,
+    size: list[int],
+    stride: Sequence[int] = (),
+    padding: Sequence[int] = (0,),
+    dilation: Sequence[int] = (1,),
+    ceil_mode: bool = False,
+) -> Any:
     """It pools each plane, and then along the depth."""
-    size, stride, padding, dilation, ceil_mode = (
-        *options,
-        *[(), (0,), (1,), False][len(options) - 1 :],
-    )
     if (windows := _windows(input, 3, size, stride, padding, dilation)) is None:
         return refuse()
     pool = torch.ops.aten.max_pool2d_with_indices
@@ -176,7 +179,7 @@ def _max_pool_of_volumes(input: Tensor, *options: Any) -> Any:
     indices = cells.flatten(1).gather(1, places.flatten(1)).view(places.shape)
     indices += depths * math.prod(input.shape[-2:])
     shape = *input.shape[:-3], best.shape[2], *maxima.shape[2:]
-    return best.view(shape), indices.view(shape)
+    return best.reshape(shape), indices.reshape(shape)
 
 
 def _to_maxima(sides: int, gradient: Tensor, input: Tensor, *rest: Any) -> Tensor:

@@ -19,7 +19,8 @@ class _Depth:
         stride, self.padding, dilation, more = (own[0] for own in lists)
         if min(stride, dilation) < 1 or min(self.padding, more) < 0 or 0 in weight.shape:
             refuse()
-        self.options = *[own[1:] for own in lists[:3]], self.transposed, lists[3][1:], groups
+        *sides, extra = (own[1:] for own in lists)
+        self.options: Any = *sides, self.transposed, extra, groups
         self.images, self.taps = len(input), weight.shape[2]
         # What the padded side has beyond the start of its last window.
         rest = (self.taps - 1) * dilation + 1 - 2 * self.padding
