@@ -9,8 +9,8 @@ A gradient jumps where rounding puts a ReLU's input on the other side of 0. With
 weights, deep networks do that so often that the CPU's own gradients in float32 and float64 differ
 by far more than the bound. So the batch norms get biases that leave few values near 0, unless
 `--usual-weights` is given. `--explain`, and any miss, adds two measures: how far each device is
-from the CPU in float64, and the difference if the CPU takes the device's side of every kink. Neither
-allows for a detector that breaks a near tie between boxes in another way.
+from the CPU in float64, and the difference if the CPU takes the device's side of every kink.
+Neither allows for a detector that breaks a near tie between boxes in another way.
 
 The groups are classifiers, torchvision (its detectors and DeepLabV3), transformers, ultralytics
 and mmdet. Each needs the package that it is named for, and nothing is downloaded.
