@@ -293,6 +293,8 @@ def prepare(case: Case, usual_weights: bool) -> None:
             hooks.append(module.register_forward_pre_hook(calibrate))
             if not usual_weights:
                 nn.init.uniform_(module.bias, 2, 3)
+                # RT-DETR's start near 0, which would make all of its queries' scores tie.
+                nn.init.ones_(module.weight)
     for name, parameter in case.model.named_parameters():
         if name.endswith("layer_scale"):
             nn.init.constant_(parameter, 0.1)
