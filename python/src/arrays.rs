@@ -93,15 +93,8 @@ fn apply(py: Python<'_>, name: &str, operands: Vec<Operand>) -> PyResult<Tensor>
 
 type Unary = fn(&inbounds::Tensor) -> inbounds::Result<inbounds::Tensor>;
 
-const UNARY: [(&str, Unary); 7] = [
-    ("abs", ops::abs),
-    ("exp", ops::exp),
-    ("log", ops::log),
-    ("neg", ops::neg),
-    ("reciprocal", ops::reciprocal),
-    ("sigmoid", ops::sigmoid),
-    ("sqrt", ops::sqrt),
-];
+const UNARY: [(&str, Unary); 4] =
+    [("abs", ops::abs), ("exp", ops::exp), ("neg", ops::neg), ("sqrt", ops::sqrt)];
 
 const COMPARISONS: [(&str, Comparison); 6] = [
     ("eq", Comparison::Equal),

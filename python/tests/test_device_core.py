@@ -473,6 +473,15 @@ def test_what_is_missing_falls_back_with_one_warning(monkeypatch):
     assert [str(own.message).split(": ")[0] for own in heard] == ["aten::digamma"]
 
 
+@pytest.mark.filterwarnings("ignore:aten")
+def test_a_fallback_sees_the_strides_that_its_gradient_will(monkeypatch):
+    def gradient(x):
+        return torch.autograd.grad(x.requires_grad_()[:, ::2].det(), x)[0]
+
+    monkeypatch.delenv("INBOUNDS_TORCH_FALLBACK")
+    same(gradient, torch.randn(3, 6))
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

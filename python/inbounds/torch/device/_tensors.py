@@ -277,8 +277,8 @@ def write_exact(tensor: Tensor, array: Array, bounds: Bounds | None) -> None:
     with _updating:
         if _holds(own, dtype):
             whole, steps, offset = _located(own, tensor)
-            own.state = (whole.strided(shape, steps, offset, array), *own.state[1:])
             own.bounds = joined(own.bounds, bounds)
+            own.state = (whole.strided(shape, steps, offset, array), *own.state[1:])
         else:
             raw = _bytes_of(own)
             _host_view(raw, tensor).copy_(download(array))
@@ -302,8 +302,8 @@ def grow(own: Cell, nbytes: int) -> None:
         if dtype is not None and nbytes % dtype.itemsize == 0:
             more = (nbytes - own.nbytes) // dtype.itemsize
             array = _native.pad(_flattened(own), [(0, more)], "constant", 0)
-            own.state = (array, tuple(array.shape), (1,), dtype)
             own.bounds = own.bounds and joined(own.bounds, (0, 0))
+            own.state = (array, tuple(array.shape), (1,), dtype)
         elif dtype is not None or own.raw is not None:
             raw = torch.nn.functional.pad(_bytes_of(own), (0, nbytes - own.nbytes))
             own.state, own.bounds, own.raw = _UNWRITTEN, None, raw
@@ -356,7 +356,11 @@ def from_host(tensor: Tensor, device: torch.device) -> Array:
 
 
 def to_host(tensor: Tensor) -> Tensor:
-    return torch.empty_like(tensor, device="cpu").copy_(download(read_once(tensor)))
+    """A copy with the same strides, on which the results of some of the CPU's kernels depend."""
+    values, strides = download(read_once(tensor)), tensor.stride()
+    copy = torch.empty_strided(tensor.shape, strides, dtype=tensor.dtype, device="cpu")
+    copy.as_strided(values.shape, strides).copy_(values)
+    return copy
 
 
 def _bytes_of(own: Cell) -> Tensor:
