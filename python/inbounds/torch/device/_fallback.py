@@ -22,8 +22,8 @@ from ._tensors import cell, is_ours, mixed_devices, to_host, upload, wrap_exact,
 _VARIABLE = "INBOUNDS_TORCH_FALLBACK"
 # Their decompositions may give other shapes than the CPU does.
 _UNFAITHFUL = {
-    torch.ops.aten.multilabel_margin_loss_forward.default,
-    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default,
+    "aten::multilabel_margin_loss_forward",
+    "aten::_scaled_dot_product_flash_attention_for_cpu",
 }
 
 # How often each operator has run on the CPU.
@@ -70,7 +70,7 @@ def without_kernel(
     functional = functional_form(op) or op
     if functional in _decomposing.operators:
         raise _Circular(functional)
-    decompose = decompose and functional not in _UNFAITHFUL
+    decompose = decompose and functional.name() not in _UNFAITHFUL
     if decompose and (function := _private.decomposition(functional)) is not None:
         # One that writes to its arguments may give up halfway.
         written = _written(functional, _by_name(op, args, kwargs))
