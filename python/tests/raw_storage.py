@@ -228,6 +228,10 @@ REFUSED = [
     (lambda own: own.tensor_split(own.long()[0, 0, 1]), "on cpu"),
     (lambda own: nn.utils.rnn.pack_padded_sequence(own, own[0, 0, 1, :3]), "CPU"),
     (lambda own: nn.RNN(5, 2).to(DEVICE)(packed(own, DEVICE)), "must be on the CPU"),
+    (lambda own: torch.choose_qparams_optimized(own.flatten(), 8, 4, 0.1, 4), "quantize a copy"),
+    (lambda own: torch.fbgemm_linear_quantize_weight(own[0, 0]), "quantize a copy"),
+    (lambda own: torch._saturate_weight_to_fp16(own[0, 0]), "quantize a copy"),
+    (lambda own: torch._rowwise_prune(own[0, 0], own[0, 0, :, 0] > 0, torch.int32), "quantize"),
 ]
 
 

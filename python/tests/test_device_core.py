@@ -372,6 +372,10 @@ def test_threads_that_write_parts_of_one_tensor_lose_nothing():
         (lambda x: x.double(), TypeError, "does not support float64; use float32"),
         (lambda x: torch.ones(2).double().to(DEVICE), TypeError, "float64"),
         (lambda x: torch.zeros(2, dtype=torch.complex64, device=DEVICE), TypeError, "complex64"),
+        (lambda x: x.long() == torch.tensor(2.0).double(), RuntimeError, "support float64"),
+        (lambda x: x != torch.ones(3).double(), RuntimeError, "support float64"),
+        (lambda x: x * 1j, RuntimeError, "support complex64"),
+        (lambda x: torch.normal(x, -x), RuntimeError, "std >= 0"),
         (lambda x: x + torch.ones(3), RuntimeError, "same device"),
         (lambda x: torch.ones(3).add_(x[0, 0]), RuntimeError, "same device"),
         (lambda x: torch.ones(3)[x[0].long()], RuntimeError, "indices must be on the CPU"),
@@ -390,6 +394,73 @@ def test_threads_that_write_parts_of_one_tensor_lose_nothing():
 def test_bad_input_is_a_clear_error(function, kind, words):
     with pytest.raises(kind, match=words):
         function(torch.ones(2, 3, device=DEVICE))
+
+
+@pytest.mark.parametrize("dtype", INTEGERS[:3])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, n: x.clamp(0, n),
+        lambda x, n: x.clamp(-n, 9),
+        lambda x, n: x.clamp_min(n),
+        lambda x, n: x.clamp_max(n),
+        lambda x, n: x**n,
+        lambda x, n: x + n,
+        lambda x, n: x.add(x, alpha=n),
+        lambda x, n: x * -n,
+        lambda x, n: x & n,
+        lambda x, n: x % (n + 3),
+        lambda x, n: x < n,
+        lambda x, n: x == n,
+        lambda x, n: x.addcmul(x, x, value=n),
+        lambda x, n: x.masked_fill(x > 0, torch.tensor(n, device=x.device)),
+        lambda x, n: functional.hardtanh(x, 0, n),
+        lambda x, n: functional.threshold(x, 1, n),
+    ],
+)
+def test_a_number_past_a_narrow_type_wraps_or_is_refused_as_on_the_cpu(function, dtype):
+    x, number = torch.tensor([0, 1, 1], dtype=dtype), 65536
+    try:
+        function(x, number)
+    except RuntimeError as error:
+        with pytest.raises(RuntimeError, match=str(error)[:20]):
+            function(x.to(DEVICE), number)
+    else:
+        same(lambda own: function(own, number), x)
+
+
+@pytest.mark.parametrize("total", [torch.sum, torch.prod, torch.cumsum, torch.cumprod])
+def test_a_total_works_in_the_type_of_its_out(total):
+    for x in torch.tensor([6e4, 6e4]).half(), torch.tensor([2**30, 2**30, 4]):
+        same(lambda own: total(own, 0, out=own.new_empty(0, dtype=torch.float32)), x)
+
+
+@pytest.mark.parametrize(
+    "factors",
+    [
+        [0, 1e30, 1e30, 1.0],
+        [1e-30, 1e30, -1e30, 1e-30, 3],
+        [1e30, 1e-30, 1e-30, 1e30],
+        [1e30, 1e30, 1e-30, 0, torch.inf],
+        [1.4, 1 / 1.4] * 300,
+        [0] + [10] * 20,
+        [-3, 5, 0, 7],
+    ],
+)
+def test_a_running_product_overflows_only_where_the_cpus_does(factors):
+    same(lambda x: x.cumprod(0), torch.tensor(factors), rtol=1e-4, atol=0)
+
+
+def test_a_write_to_part_of_unbounded_integers_does_not_bound_the_rest():
+    x = on_device([7, 7])._neg_view().clone()
+    x[0] = 1
+    assert x[1].item() == -7
+
+
+def test_a_data_loader_draws_its_seed_under_the_default_device():
+    with torch.device(DEVICE):
+        batches = list(torch.utils.data.DataLoader(torch.arange(4.0), 2))
+    assert [batch.tolist() for batch in batches] == [[0, 1], [2, 3]]
 
 
 def test_float64_may_be_converted_on_the_way():

@@ -268,6 +268,17 @@ def test_region_operators_stay_on_the_device(resident, module, name):
     assert_same(pool, (2, 12, 13, 17))
 
 
+@pytest.mark.parametrize("module", [torchvision.ops, ops])
+@pytest.mark.parametrize("name", ["roi_align", "roi_pool", "ps_roi_align", "ps_roi_pool"])
+@pytest.mark.parametrize("image", [2, -1, torch.nan])
+def test_a_roi_of_no_image_is_an_index_error(module, name, image):
+    x, rois = torch.ones(2, 4, 5, 5, device=DEVICE), torch.tensor([[1.0, 0, 0, 3, 3]] * 2)
+    rois[1, 0] = image
+    with pytest.raises(IndexError, match=f"{name}: ROI 1 has image index {image},"):
+        getattr(module, name)(x, rois.to(DEVICE), 2)
+    assert getattr(module, name)(x, rois[:1].to(DEVICE), 2).mean().item() == pytest.approx(1)
+
+
 def test_other_compiled_operators_stay_on_the_device(resident):
     shapes = (2, 4, 7, 9), (2, 12, 6, 7), (3, 4, 2, 3), (3,), (2, 6, 6, 7)
     assert_same(lambda *own: torchvision.ops.deform_conv2d(*own[:4], mask=own[4]), *shapes)

@@ -206,9 +206,9 @@ def compare(name: str, way: Any, sample: Any, dtype: torch.dtype) -> None:
     try:
         got = run(DEVICE)
         found = difference(got, want, dtype)
-    except (errors.DTypeError, errors.TooLargeError, errors.InvalidDataError) as error:
+    except errors.Error as error:
         reasons = {
-            "does not support": "float64 or complex",
+            "does not support (float64|complex)": "float64 or complex",
             "dimensions is past": "more than 8 dimensions",
             "does not fit|overflows i32": "an integer past 32 bits, or a NaN as an integer",
         }

@@ -1,6 +1,7 @@
 """What elementwise operators share: type promotion, broadcasting, and the result's strides."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -12,7 +13,8 @@ from ...errors import InvalidDataError
 from ._devices import gpu
 from ._dtypes import I32, LIMITS, Array, Bounds, checked, converted, number, promoted, rounded
 from ._layouts import following
-from ._registry import kernel, refuse
+from ._private import Overload, schema
+from ._registry import kernel, overload, refuse
 from ._tensors import Values, bounds_of, read, read_once
 
 Formula = Callable[..., Any]
@@ -107,6 +109,27 @@ def _plain_floats(inputs: Sequence[Any]) -> tuple[Tensor | None, list[Array | fl
     return like, operands
 
 
+def _stand_in(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    return torch.ones([2] * min(value.dim(), 1), dtype=value.dtype, device="cpu")
+
+
+def _admitted(
+    op: Overload, limits: Bounds, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, ...]:
+    """`args`, unless the CPU refuses a scalar that is past the `limits` of a narrow type."""
+    low, high = limits
+    pairs = zip(schema(op).arguments, args, strict=False)
+    scalars = [value for own, value in pairs if str(own.type) != "Tensor"] + [*kwargs.values()]
+    if any(isinstance(own, int | float) and not low <= own <= high for own in scalars):
+        op(*map(_stand_in, args), **kwargs)
+    if op.name().startswith("aten::clamp"):
+        # A bound must not wrap, as other scalars do.
+        return tuple(min(max(own, low), high) if isinstance(own, int) else own for own in args)
+    return args
+
+
 def pointwise(
     names: str,
     count: int,
@@ -125,8 +148,7 @@ def pointwise(
     if of_integers is as_floats:
         of_bools = of_bools or as_floats
 
-    @kernel(*names.split())
-    def run(*args: Any, **kwargs: Any) -> Any:
+    def run(op: Overload, *args: Any, **kwargs: Any) -> Any:
         inputs, options = args[:count], args[count:]
         if of_floats and not compares and not needs_arrays:
             like, operands = _plain_floats(inputs)
@@ -138,6 +160,8 @@ def pointwise(
         if by_kind is as_floats and not dtype.is_floating_point:
             dtype = promoted([1.0])
         formula = (of_floats if dtype.is_floating_point else by_kind) or refuse()
+        if dtype in LIMITS and LIMITS[dtype] is not I32:
+            inputs = _admitted(op, LIMITS[dtype], args, kwargs)[:count]
         bound = (lambda *own: formula(*own, *options, **kwargs)) if options or kwargs else formula
         result = torch.bool if compares else dtype
         try:
@@ -147,3 +171,6 @@ def pointwise(
             if LIMITS.get(dtype, I32) is I32:
                 raise
             return NotImplemented
+
+    for name in names.split():
+        kernel(name)(partial(run, overload(name)))

@@ -5,7 +5,7 @@ import threading
 import warnings
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from . import _private
 from ._devices import NAME
+from ._fallback import leaves_of, mapped
 
 # The first argument of each is what it writes. These also read it.
 IN_PLACE = ["allreduce_", "allreduce_coalesced_", "broadcast_", "reduce_"]
@@ -83,18 +84,8 @@ class Work(dist.Work):
             return results
 
 
-def _tensors(argument: Any) -> Iterator[Tensor]:
-    if isinstance(argument, Tensor):
-        yield argument
-    elif isinstance(argument, list):
-        for item in argument:
-            yield from _tensors(item)
-
-
-def _mapped(function: Callable[[Tensor], Tensor], argument: Any) -> Any:
-    if isinstance(argument, list):
-        return [_mapped(function, item) for item in argument]
-    return function(argument) if isinstance(argument, Tensor) else argument
+def _each(function: Callable[[Tensor], Tensor], argument: Any) -> Any:
+    return mapped(lambda own: function(own) if isinstance(own, Tensor) else own, argument)
 
 
 def _collective(name: str, first: Any, *others: Any) -> Any:
@@ -108,12 +99,12 @@ def _collective(name: str, first: Any, *others: Any) -> Any:
 
     group = next(own for own in others if isinstance(own, torch.ScriptObject))
     _private.serve_cpu_too(dist.ProcessGroup.unbox(group), torch.device(NAME))
-    hosts = _mapped(read if name in IN_PLACE + READING else blank, first)
-    result = getattr(torch.ops.c10d, name).default(hosts, *(_mapped(read, own) for own in others))
+    hosts = _each(read if name in IN_PLACE + READING else blank, first)
+    result = getattr(torch.ops.c10d, name).default(hosts, *(_each(read, own) for own in others))
     if name in READING:
         return result
     gloo = dist.Work.unbox(result[1] if isinstance(result, tuple) else result)
-    work = Work(gloo, list(zip(_tensors(first), _tensors(hosts), strict=True)))
+    work = Work(gloo, list(zip(leaves_of(first), leaves_of(hosts), strict=True)))
     if name == "recv_any_source_":
         _private.forward_source_rank(work, gloo)
     return (first, work.boxed()) if isinstance(result, tuple) else work.boxed()

@@ -15,7 +15,7 @@ from torch import Tensor
 from ... import _native
 from ..._native import elementwise
 from ..._runtime import device_work
-from ...errors import DTypeError, InvalidDataError
+from ...errors import DTypeError, InvalidDataError, UnsupportedError
 
 Array: TypeAlias = _native.Tensor
 # The least and the greatest value that an array of integers may hold.
@@ -51,11 +51,15 @@ class Refusal(Exception):
     """The arguments are bad, and the CPU's kernel is to say why."""
 
 
-def supported(dtype: torch.dtype) -> torch.dtype:
+class PromotionError(UnsupportedError):
+    """No `TypeError`, which PyTorch's `==` would swallow, to compare identities instead."""
+
+
+def supported(dtype: torch.dtype, error: type[Exception] = DTypeError) -> torch.dtype:
     if dtype not in _SUPPORTED:
         advice = "use float32" if dtype.is_floating_point else "keep this tensor on the CPU"
         name = str(dtype).removeprefix("torch.")
-        raise DTypeError(f"the inbounds device does not support {name}; {advice} instead")
+        raise error(f"the inbounds device does not support {name}; {advice} instead")
     return dtype
 
 
@@ -76,7 +80,7 @@ def promoted(values: Iterable[Any]) -> torch.dtype:
     for other in others:
         if not torch.can_cast(other, result):
             result = torch.promote_types(result, other)
-    return supported(result)
+    return supported(result, PromotionError)
 
 
 def integer(value: int) -> int:

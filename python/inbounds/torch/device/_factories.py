@@ -73,8 +73,17 @@ def _drawn_on_host(name: str) -> None:
         return self.copy_(op(torch.empty_like(self, device="cpu"), *args, **kwargs))
 
 
-for _name in ("random_", "random_.from", "random_.to", "geometric_"):
+for _name in ("random_.from", "random_.to", "geometric_"):
     _drawn_on_host(_name)
+
+
+@kernel("random_")
+def random_(self: Tensor, *, generator: Any = None) -> Tensor:
+    """Up to the most that the type holds here."""
+    dtype = torch.int32 if self.dtype is torch.int64 else self.dtype
+    return self.copy_(
+        torch.empty_like(self, dtype=dtype, device="cpu").random_(generator=generator)
+    )
 
 
 def _drawn(like: Tensor, generator: torch.Generator | None, is_normal: bool = False) -> Array:
@@ -111,6 +120,12 @@ def normal_(self: Tensor, mean: float = 0, std: float = 1, *, generator: Any = N
         refuse()
     write(self, _scaled(_drawn(self, generator, is_normal=True), std, mean))
     return self
+
+
+@kernel("normal.Tensor_Tensor", "normal.float_Tensor")
+def normal(mean: Tensor | float, std: Tensor, *, generator: Any = None) -> Any:
+    """Its decomposition checks nothing."""
+    return NotImplemented if (std >= 0).all() else refuse()
 
 
 @kernel("exponential_")

@@ -13,6 +13,7 @@ from torch import Tensor
 from ...errors import DTypeError, InvalidArgumentError, UnsupportedError
 from . import _private
 from ._devices import NAME, index_of
+from ._dtypes import PromotionError
 from ._forms import functional_form, in_form, is_written
 from ._layouts import preserving
 from ._outputs import resize
@@ -42,15 +43,15 @@ class _Circular(Exception):
 _decomposing = _Decomposing()
 
 
-def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(_mapped(function, own) for own in value)
+        return (list if isinstance(value, list) else tuple)(mapped(function, own) for own in value)
     return function(value)
 
 
-def _leaves(value: Any) -> list[Any]:
+def leaves_of(value: Any) -> list[Any]:
     leaves: list[Any] = []
-    _mapped(leaves.append, value)
+    mapped(leaves.append, value)
     return leaves
 
 
@@ -61,7 +62,7 @@ def _by_name(op: Overload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> di
 
 def _written(op: Overload, given: Mapping[str, Any]) -> list[Tensor]:
     names = [own.name for own in _private.schema(op).arguments if is_written(own)]
-    return [own for own in _leaves([given.get(name) for name in names]) if own is not None]
+    return [own for own in leaves_of([given.get(name) for name in names]) if own is not None]
 
 
 def without_kernel(
@@ -86,7 +87,7 @@ def without_kernel(
         except _Circular as circle:
             if circle.args[0] is not functional:
                 raise
-        except (DTypeError, AssertionError):
+        except (DTypeError, PromotionError, AssertionError):
             # It works in float64, or does not cover these arguments.
             pass
         finally:
@@ -100,8 +101,8 @@ def _unaliased(op: Overload, result: Any, args: Sequence[Any]) -> Any:
     """A decomposition may return a view of an input, where its operator would return a copy."""
     if any(own.alias_info is not None for own in _private.schema(op).returns):
         return result
-    given = [cell(own) for own in _leaves(args) if is_ours(own)]
-    return _mapped(lambda own: own.clone() if is_ours(own) and cell(own) in given else own, result)
+    given = [cell(own) for own in leaves_of(args) if is_ours(own)]
+    return mapped(lambda own: own.clone() if is_ours(own) and cell(own) in given else own, result)
 
 
 def _note(name: str) -> None:
@@ -125,7 +126,7 @@ def on_cpu(
     if any(own.alias_info is not None and not is_written(own) for own in schema.returns):
         raise DTypeError(f"the {NAME} device does not support complex, sparse or nested views")
     given = _by_name(op, args, kwargs)
-    leaves = _leaves(list(given.values()))
+    leaves = leaves_of(list(given.values()))
     devices = [own.device for own in leaves if is_ours(own)]
     devices += [own for own in leaves if isinstance(own, torch.device) and own.type == NAME]
     device = torch.device(NAME, index_of(devices[0] if devices else None))
@@ -141,7 +142,7 @@ def on_cpu(
         is_device = isinstance(value, torch.device) and value.type == NAME
         return torch.device("cpu") if is_device else copies.get(id(value), value)
 
-    on_host = {name: _mapped(host, value) for name, value in given.items()}
+    on_host = {name: mapped(host, value) for name, value in given.items()}
     for own in schema.arguments:
         # The dispatcher hands over a number that it had wrapped in a tensor as the number.
         if str(own.type) == "Tensor" and isinstance(on_host.get(own.name), int | float):
@@ -167,4 +168,4 @@ def on_cpu(
         array, bounds = upload(value, device.index, value.dtype)
         return wrap_exact(array, device, value.dtype, preserving(value), bounds)
 
-    return _mapped(back, result)
+    return mapped(back, result)

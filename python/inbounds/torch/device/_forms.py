@@ -10,6 +10,9 @@ from ._outputs import assign
 from ._private import Overload, schema
 from ._tensors import Values
 
+# These work in the type of their `out`.
+_TOTALS = {"sum", "nansum", "mean", "prod", "cumsum", "cumprod"}
+
 
 def is_written(argument: Any) -> bool:
     return argument.alias_info is not None and argument.alias_info.is_write
@@ -63,7 +66,7 @@ def functional_form(op: Overload) -> Overload | None:
 
 def in_form(form: Overload, function: Callable[..., Any]) -> Callable[..., Any]:
     """A kernel for `form`, from one for its functional form."""
-    names = _outputs(form)
+    names, is_total = _outputs(form), _name(form) in _TOTALS
 
     def in_place(*args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
@@ -71,6 +74,8 @@ def in_form(form: Overload, function: Callable[..., Any]) -> Callable[..., Any]:
 
     def with_out(*args: Any, **kwargs: Any) -> Any:
         targets = [kwargs.pop(name) for name in names]
+        if is_total and kwargs.get("dtype") is None:
+            kwargs["dtype"] = targets[0].dtype
         results = function(*args, **kwargs)
         if results is NotImplemented:
             return results

@@ -11,15 +11,14 @@ from torch.nn.functional import logsigmoid
 from ... import _native
 from ..._native import apply
 from ...errors import InvalidDataError, OutOfRangeError
+from ._dtypes import Array
 from ._registry import kernel, refuse
 from ._tensors import floats, from_host, outside, read, to_host, wrap
 
 _NONE, _MEAN = 0, 1
 
-Values = _native.Tensor
 
-
-def _total(terms: Values, reduction: str = "sum") -> Values:
+def _total(terms: Array, reduction: str = "sum") -> Array:
     return terms.reshape([math.prod(terms.shape)]).reduce(reduction, [0])
 
 
@@ -42,7 +41,7 @@ class _Labels:
         if weight is not None:
             self.weights = apply("select", self.counts, read(weight).gather(0, self.labels), 0)
 
-    def losses(self, values: Values) -> Values:
+    def losses(self, values: Array) -> Array:
         """`-values` times the labels' weights. An ignored label shuts out even a NaN."""
         terms = _native.elementwise("AddProduct", True, 0.0, values, self.weights, -1.0)
         return apply("select", self.counts, terms, 0)
@@ -109,11 +108,11 @@ for _name, _ranks in ("nll_loss", (1, 2)), ("nll_loss2d", (4,)):
     kernel(f"{_name}_backward", decompose=False)(partial(_nll_backward, _ranks))
 
 
-def _operands(input: Tensor, target: Tensor) -> list[Values]:
+def _operands(input: Tensor, target: Tensor) -> list[Array]:
     return [floats(own) for own in torch.broadcast_tensors(input, target)]
 
 
-def _joined(terms: Values, reduction: int, input: Tensor, target: Tensor) -> Any:
+def _joined(terms: Array, reduction: int, input: Tensor, target: Tensor) -> Any:
     dtype = torch.promote_types(input.dtype, target.dtype)
     if not dtype.is_floating_point:
         return refuse()
@@ -122,14 +121,14 @@ def _joined(terms: Values, reduction: int, input: Tensor, target: Tensor) -> Any
     return wrap(terms, input, dtype)
 
 
-def _weighted(terms: Values, weight: Tensor | None) -> Values:
+def _weighted(terms: Array, weight: Tensor | None) -> Array:
     return (
         terms if weight is None else apply("mul", terms, floats(weight).broadcast_to(terms.shape))
     )
 
 
 def _spread(
-    slopes: Values, factor: float, gradient: Tensor, input: Tensor, reduction: int
+    slopes: Array, factor: float, gradient: Tensor, input: Tensor, reduction: int
 ) -> Tensor:
     """The input's gradient, where each term's slope is `slopes` times `factor`."""
     factor /= max(input.numel(), 1) if reduction == _MEAN else 1
@@ -170,7 +169,7 @@ for _name, _is_huber in ("smooth_l1_loss", False), ("huber_loss", True):
     kernel(f"{_name}_backward", decompose=False)(partial(_smooth_l1_backward, _is_huber))
 
 
-def _mixed(targets: Values, of_ones: Tensor, of_zeros: Tensor) -> Values:
+def _mixed(targets: Array, of_ones: Tensor, of_zeros: Tensor) -> Array:
     """`-targets * of_ones - (1 - targets) * of_zeros`."""
     rest = apply("mul", apply("sub", targets, 1), read(of_zeros))
     return _native.elementwise("AddProduct", True, rest, targets, read(of_ones), -1.0)

@@ -272,7 +272,10 @@ def masked_fill_(self: Tensor, mask: Tensor, value: Any) -> Tensor:
     dtype = self.dtype
     if mask.dtype is not torch.bool or (isinstance(value, Tensor) and value.dim()):
         refuse()
-    value = value if isinstance(value, Tensor) else filler(value, dtype)
+    if not isinstance(value, Tensor):
+        value = filler(value, dtype)
+    elif value.dtype is not dtype:
+        value = filler(value.item(), dtype)
     result = evaluate(_select, [mask, value, self], [torch.bool, dtype, dtype], dtype)
     return assign(self, result, False)
 

@@ -205,16 +205,36 @@ def cumsum(self: Tensor, dim: int, *, dtype: torch.dtype | None = None) -> Tenso
     return wrap(array, self, dtype, None, bounds)
 
 
+def _running_product(factors: Tensor, axis: int) -> Tensor:
+    """Each round doubles the number of factors in every product."""
+    array, count, reach = read(factors), factors.shape[axis], 1
+    while reach < count:
+        amounts = [(reach, 0)] + [(0, 0)] * (factors.dim() - axis - 1)
+        earlier = _native.pad(array.slice(axis, 0, count - reach), amounts, "constant", 1)
+        array, reach = _native.apply("mul", array, earlier), 2 * reach
+    return wrap(array, factors, None, None, UNSAFE)
+
+
+def _ldexp(values: Tensor, exponents: Tensor) -> Tensor:
+    """In two steps, since the power of two alone may be past the range of a float."""
+    exponents = exponents.clamp(-252, 252)
+    half = (exponents / 2).floor()
+    return values * half.exp2() * (exponents - half).exp2()
+
+
 @kernel("cumprod")
 def cumprod(self: Tensor, dim: int, *, dtype: torch.dtype | None = None) -> Tensor:
-    """Each round doubles the number of factors in every product."""
+    """A run of factors from the middle must not overflow, where no result does."""
     axis, dtype = axis_of(dim, self.dim()), _total_type(self, dtype)
     if dtype is torch.bool:
         refuse()
-    array, _ = read_as(self, dtype)
-    count, reach = self.shape[axis] if self.dim() else 1, 1
-    while reach < count:
-        amounts = [(reach, 0)] + [(0, 0)] * (self.dim() - axis - 1)
-        earlier = _native.pad(array.slice(axis, 0, count - reach), amounts, "constant", 1)
-        array, reach = _native.apply("mul", array, earlier), 2 * reach
-    return wrap(array, self, dtype, None, UNSAFE)
+    factors = self.detach().to(dtype, memory_format=torch.contiguous_format, copy=True)
+    if self.numel() <= 1:
+        return factors
+    if not dtype.is_floating_point:
+        return _running_product(factors * ((factors == 0).cumsum(axis) == 0), axis)
+    # Powers of two keep every running product near 1.
+    factors = factors.float()
+    exponents = factors.abs().log2().nan_to_num(0, 0, 0).cumsum(axis).round()
+    steps = exponents.diff(dim=axis, prepend=torch.zeros_like(exponents.narrow(axis, 0, 1)))
+    return _ldexp(_running_product(_ldexp(factors, -steps), axis), exponents).to(dtype)

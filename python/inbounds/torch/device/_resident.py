@@ -9,8 +9,9 @@ from torch import Tensor
 from ... import _native
 from ..._arrays import Operator
 from ..._runtime import device_work
-from ...errors import Error
+from ...errors import Error, OutOfRangeError
 from .._host import Tensors, result_type
+from ._dtypes import fetch
 from ._registry import translated
 from ._tensors import floats, read, wrap
 
@@ -26,13 +27,27 @@ def translating() -> Iterator[None]:
         raise translated(error) from None
 
 
+def check_images(name: str, rois: _native.Tensor, count: int) -> None:
+    """Waits for the ROIs. The library would only warn, and give zeros."""
+    for row, image in enumerate(fetch(rois)[:, 0].tolist()):
+        if not 0 <= image < count:
+            raise OutOfRangeError(
+                f"{name}: ROI {row} has image index {image:g}, out of bounds for {count} images"
+            )
+
+
 def _values(tensors: Tensors) -> dict[str, _native.Tensor]:
     return {name: floats(own) for name, own in tensors.items() if own is not None}
 
 
 @translating()
 def forward(function: Operator, like: Tensor, tensors: Tensors, options: Options) -> Tensor:
-    return wrap(function(**_values(tensors), **options), like, result_type(like))
+    values = _values(tensors)
+    output = function(**values, **options)
+    # With an input's shape it is a backward pass, whose ROIs have been checked.
+    if "rois" in values and "input_shape" not in options:
+        check_images(function.__name__, values["rois"], values["input"].shape[0])
+    return wrap(output, like, result_type(like))
 
 
 @translating()

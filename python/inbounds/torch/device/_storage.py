@@ -18,7 +18,7 @@ from . import _private, register
 from ._devices import NAME
 from ._private import Overload
 from ._registry import kernel, overload, translated
-from ._tensors import clone_storage, new_storage, storage_from_host, storage_to_host
+from ._tensors import clone_storage, is_ours, new_storage, storage_from_host, storage_to_host
 
 Method = Callable[..., Any]
 
@@ -29,12 +29,8 @@ class AddressError(errors.UnsupportedError, BufferError):
     """DLPack's consumers expect a `BufferError`."""
 
 
-def _is_ours(value: object) -> bool:
-    return isinstance(value, UntypedStorage | Tensor) and value.device.type == NAME
-
-
 def _on_host(storage: UntypedStorage) -> UntypedStorage:
-    return storage_to_host(storage).untyped_storage() if _is_ours(storage) else storage
+    return storage_to_host(storage).untyped_storage() if is_ours(storage) else storage
 
 
 def _reading(name: str) -> Method:
@@ -64,7 +60,7 @@ _move = _refusing("resized or swapped as a storage", "use `resize_` or `set_` of
 
 
 def _copy(storage: UntypedStorage, src: UntypedStorage, non_blocking: Any = None) -> UntypedStorage:
-    if not _is_ours(storage):
+    if not is_ours(storage):
         return storage.copy_(_on_host(src))
     raw = torch.empty(storage.nbytes(), dtype=torch.uint8, device="cpu")
     raw.untyped_storage().copy_(_on_host(src))
@@ -113,7 +109,7 @@ def _divert(owner: Any, name: str, ours: Method) -> None:
 
     @functools.wraps(theirs)
     def either(*args: Any, **kwargs: Any) -> Any:
-        if not any(map(_is_ours, (*args, *kwargs.values()))):
+        if not any(map(is_ours, (*args, *kwargs.values()))):
             return theirs(*args, **kwargs)
         try:
             return ours(*args, **kwargs)
@@ -136,7 +132,7 @@ def _allocate(cls: Any, *args: Any, device: Any = None, **kwargs: Any) -> Untype
 
 def _for_another_process(storage: UntypedStorage) -> Any:
     """What `multiprocessing` sends: a copy, where the CPU's memory would be shared."""
-    if not _is_ours(storage):
+    if not is_ours(storage):
         return reduce_storage(storage)
     try:
         return _received, (storage_to_host(storage).numpy(), storage.get_device())
@@ -163,14 +159,27 @@ def lazy_clone(self: Tensor) -> Tensor:
 
 def _packed(op: Overload, data: Tensor, batch_sizes: Tensor, *args: Any) -> Any:
     """A recurrent layer, which reads `batch_sizes` at its address without asking where that is."""
-    if _is_ours(batch_sizes):
+    if is_ours(batch_sizes):
         raise errors.InvalidArgumentError("the batch_sizes of a PackedSequence must be on the CPU")
     return op.decompose(data, batch_sizes, *args)
 
 
-for _name in ("lstm.data", "gru.data", "rnn_tanh.data", "rnn_relu.data"):
-    for _key in ("PrivateUse1", "AutogradPrivateUse1"):
+# These read their tensors at their addresses too.
+_QUANTIZING = [
+    *("choose_qparams_optimized", "_saturate_weight_to_fp16", "_rowwise_prune"),
+    *("fbgemm_linear_quantize_weight", "fbgemm_pack_gemm_matrix_fp16"),
+    *("fbgemm_pack_quantized_matrix", "fbgemm_pack_quantized_matrix.KN"),
+    *("fbgemm_linear_int8_weight", "fbgemm_linear_int8_weight_fp32_activation"),
+    *("fbgemm_linear_fp16_weight", "fbgemm_linear_fp16_weight_fp32_activation"),
+]
+_quantize = _refusing("read by PyTorch's quantizers", "quantize a copy: `.cpu()`")
+
+for _key in ("PrivateUse1", "AutogradPrivateUse1"):
+    for _name in ("lstm.data", "gru.data", "rnn_tanh.data", "rnn_relu.data"):
         kernel(_name, key=_key)(functools.partial(_packed, overload(_name)))
+    for _name in _QUANTIZING:
+        if hasattr(torch.ops.aten, _name.partition(".")[0]):
+            kernel(_name, key=_key)(_quantize)
 
 
 def _pin_memory(self: Tensor, device: torch.device | None = None) -> Tensor:

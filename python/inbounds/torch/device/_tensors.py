@@ -89,7 +89,7 @@ def mixed_devices(one: object, other: object) -> RuntimeError:
 
 
 def is_ours(value: object) -> bool:
-    return isinstance(value, Tensor) and value.device.type == NAME
+    return isinstance(value, Tensor | UntypedStorage) and value.device.type == NAME
 
 
 def bounds_of(tensor: Tensor) -> Bounds:
@@ -157,7 +157,7 @@ def wrap_exact(
         raise mixed_devices(NAME, "cpu")
     own = Cell(index, math.prod(shape) * dtype.itemsize)
     own.state = (array, shape, strides, dtype)
-    own.bounds = None if dtype.is_floating_point else bounds
+    own.bounds = None if dtype.is_floating_point else bounds or I32
     return over(own, dtype, shape, strides)
 
 

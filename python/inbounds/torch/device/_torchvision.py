@@ -12,7 +12,7 @@ from ...compat._torchvision import KERNELS
 from ...errors import ShapeError
 from .._host import result_type
 from .._library import lasting_library
-from ._resident import translating
+from ._resident import check_images, translating
 from ._tensors import floats, wrap
 
 
@@ -20,6 +20,7 @@ from ._tensors import floats, wrap
 def _roi_pool(input: Tensor, rois: Tensor, scale: float, *size: int) -> tuple[Tensor, Tensor]:
     options = pair("output_size", size), scale
     output, argmax = _native.roi_pool_with_indices(floats(input), floats(rois), *options)
+    check_images("roi_pool", floats(rois), len(input))
     bounds = -1, math.prod(input.shape[2:]) - 1
     return wrap(output, input, result_type(input)), wrap(argmax, input, torch.int32, bounds=bounds)
 
