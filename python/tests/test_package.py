@@ -76,9 +76,20 @@ def test_ctrl_c_ends_the_command():
         )
 
 
+def blocks_of(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
+
+
+def test_the_devices_page_runs_as_one_process_of_a_group():
+    launch = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1"}
+    launch |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0", "INBOUNDS_TORCH_FALLBACK": "error"}
+    code = f"import os; os.environ.update({launch})\n" + "".join(blocks_of("pytorch.md"))
+    assert re.search(r"loss \d\.\d+ on inbounds:0", python(code).stdout)
+
+
 def test_the_manuals_blocks_run_in_order(tmp_path):
     """All but training's, which downloads weights."""
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.S)
+    blocks = blocks_of("python.md")
     shutil.copy(RELEASED / "faster_rcnn.safetensors", tmp_path / "model.safetensors")
     Image.open(RELEASED / "photo.png").save(tmp_path / "photo.jpg")
     ports = [[(name, "f4", [1, 3, 8, 8])] for name in "xy"]

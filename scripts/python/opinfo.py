@@ -208,7 +208,7 @@ def compare(name: str, way: Any, sample: Any, dtype: torch.dtype) -> None:
         found = difference(got, want, dtype)
     except errors.Error as error:
         reasons = {
-            "does not support (float64|complex)": "float64 or complex",
+            "does not support (float64|complex|uint64)": "float64, complex or uint64",
             "dimensions is past": "more than 8 dimensions",
             "does not fit|overflows i32": "an integer past 32 bits, or a NaN as an integer",
         }
