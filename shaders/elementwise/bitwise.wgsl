@@ -9,7 +9,6 @@ fn compute_bitwise(code: u32, a: Words, b: Words, c: Words, d: Words) -> Words {
         case BitOr: { bits = a | b; }
         case BitXor: { bits = a ^ b; }
         // A count that is negative or too large shifts every bit out.
-        case ShiftLeft: { bits = select(a << (b & Words(31u)), Words(0u), b > Words(31u)); }
         case ShiftRight: { bits = bitcast<Words>(bitcast<vec4<i32>>(a) >> min(b, Words(31u))); }
         // Into a narrower type, whose least value is `b`. `c` is the mask of its bits.
         case Wrap: { bits = ((a - b) & c) + b; }

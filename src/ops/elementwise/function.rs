@@ -75,7 +75,7 @@ families! {
         IsZero, NonzeroOrOne, FactorGradient, PowerOfTwoBelow, ScaledSquare, NormGradient,
     ],
     "fused" => [AddProduct, Lerp, Threshold, Between],
-    "bitwise" => [BitAnd, BitOr, BitXor, ShiftLeft, ShiftRight, Wrap, RoundToBf16],
+    "bitwise" => [BitAnd, BitOr, BitXor, ShiftRight, Wrap, RoundToBf16],
 }
 
 impl Family {
