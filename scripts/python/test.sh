@@ -10,15 +10,21 @@ set -euo pipefail
 cd "$root"
 
 export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore PIP_QUIET=1
+
+# Into the environment $1. The other arguments go to pip.
+install_requirements() {
+    "$1/bin/python" -m pip install "${@:2}" -r python/tests/requirements.txt
+    # rapidocr and mmengine ask for the OpenCV that needs a desktop's libraries.
+    "$1/bin/python" -m pip uninstall --yes opencv-python
+    "$1/bin/python" -m pip install --force-reinstall --no-deps 'opencv-python-headless==5.1.0.95'
+}
+
 packages=$cache/python-tests
 stamp=$(cat scripts/python/test.sh python/tests/requirements*.txt | cksum)
 if [ "$(cat "$packages/.complete" 2>/dev/null)" != "$stamp" ]; then
     say "Installing the tests' packages into $packages."
     conda_create "$packages" python=3.11 pip 'pytorch=2.13=cpu*' 'torchvision=0.28=cpu*'
-    "$packages/bin/python" -m pip install 'maturin==1.17.3' 'mypy==2.5.0' -r python/tests/requirements.txt
-    # rapidocr and mmengine ask for the OpenCV that needs a desktop's libraries.
-    "$packages/bin/python" -m pip uninstall --yes opencv-python
-    "$packages/bin/python" -m pip install --force-reinstall --no-deps 'opencv-python-headless==5.1.0.95'
+    install_requirements "$packages" 'maturin==1.17.3' 'mypy==2.5.0'
     printf '%s\n' "$stamp" >"$packages/.complete"
 fi
 
@@ -36,7 +42,7 @@ if [ "${1:-}" = --newest ]; then
     shift
     newest=$cache/python-tests-newest
     [ -x "$newest/bin/pip" ] || "$packages/bin/python" -m venv "$newest"
-    "$newest/bin/pip" install --upgrade torch torchvision expecttest onnx pytest
+    install_requirements "$newest" --upgrade torch torchvision
     "$newest/bin/pip" install --force-reinstall --no-deps "$scratch"/*.whl
     "$newest/bin/python" -P -m pytest --quiet -p no:cacheprovider \
         python/tests/test_device_*.py python/tests/test_torch_ops.py "$@"
