@@ -7,8 +7,9 @@ from torch import Tensor
 from ... import _native
 from . import _volumes
 from ._autocast import allows_half
+from ._layouts import format_of
 from ._registry import kernel, refuse
-from ._tensors import format_of, optional, read, wrap
+from ._tensors import optional, read, wrap
 
 
 def _planes(tensor: Tensor) -> _native.Tensor:

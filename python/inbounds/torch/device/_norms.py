@@ -11,8 +11,9 @@ from torch import Tensor
 from ... import _native
 from ..._native import apply
 from ._forms import in_form
+from ._layouts import format_of
 from ._registry import kernel, overload, refuse
-from ._tensors import constant, floats, format_of, read, wrap, write
+from ._tensors import constant, floats, read, wrap, write
 
 
 def _statistics_type(input: Tensor, *parameters: Tensor | None) -> torch.dtype | None:

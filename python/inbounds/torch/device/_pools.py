@@ -11,8 +11,9 @@ from torch import Tensor
 
 from ... import _native
 from . import _tables
+from ._layouts import format_of
 from ._registry import kernel, refuse
-from ._tensors import format_of, from_host, outside, read, wrap
+from ._tensors import from_host, outside, read, wrap
 
 
 def _is_batch(input: Tensor, sides: int) -> bool:

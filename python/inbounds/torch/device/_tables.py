@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ... import _native
-from ._tensors import floats, format_of, wrap
+from ._layouts import format_of
+from ._tensors import floats, wrap
 
 Array = NDArray[Any]
 

@@ -33,9 +33,7 @@ from ._dtypes import (
     joined,
     supported,
 )
-from ._layouts import Sizes, format_of, is_dense, relocated, row_major
-
-__all__ = ["format_of"]
+from ._layouts import Sizes, is_dense, relocated, row_major
 
 _UNWRITTEN = (None, None, None, None)
 # No process can map these addresses. Each storage has its own, since users tell aliases by them.
