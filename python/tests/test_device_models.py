@@ -5,7 +5,6 @@ import sys
 from argparse import Namespace
 from functools import partial
 
-import inbounds.torch
 import pytest
 import torch
 from stand_ins import import_on_stand_ins
@@ -18,10 +17,7 @@ from torchvision.ops import MultiScaleRoIAlign
 script = Namespace(**runpy.run_path(str(ROOT / "scripts/python/device_models.py")))
 
 
-@pytest.fixture(autouse=True)
-def device(monkeypatch):
-    inbounds.torch.register()
-    monkeypatch.setenv("INBOUNDS_TORCH_FALLBACK", "error")
+pytestmark = pytest.mark.usefixtures("device")
 
 
 def mask_rcnn(weights_backbone, num_classes, **options):

@@ -16,11 +16,7 @@ from torch.nn import functional as F
 DEVICE = "inbounds"
 
 
-@pytest.fixture(autouse=True)
-def device(monkeypatch):
-    inbounds.torch.register()
-    monkeypatch.setenv("INBOUNDS_TORCH_FALLBACK", "error")
-    torch.manual_seed(0)
+pytestmark = pytest.mark.usefixtures("device")
 
 
 def assert_same(function, *shapes):
