@@ -1,4 +1,4 @@
-//! What a model needs, held against what this library offers, before any work is done.
+//! Checking a model's operators, types and opset before any weight is loaded.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use crate::{Error, Result, notice};
 const FIRST_OPSET: i64 = 7;
 const LAST_OPSET: i64 = 29;
 
-/// onnxruntime's own operators that it puts among the standard ones.
+/// Operators of onnxruntime's own that it writes in the standard domain.
 const UNMARKED: &[&str] = &["SimplifiedLayerNormalization", "MemcpyFromHost", "MemcpyToHost"];
 
 #[derive(Default)]
@@ -87,11 +87,14 @@ impl<'a> Needs<'a> {
     }
 }
 
-/// Refuses a model with all that it lacks at once, or gives the notices that are due.
+/// Refuses a model with one error for all that is unsupported. Warns of doubles and a newer opset.
 pub(super) fn check(graph: &GraphDef) -> Result<()> {
     let mut needs = Needs::default();
     for port in graph.inputs.iter().chain(&graph.outputs) {
-        needs.types.insert(port.type_code()?);
+        // A missing type is a fault of the file, which is reported when its port is read.
+        if port.has_type()? {
+            needs.types.insert(port.type_code()?);
+        }
     }
     needs.add_graph(graph);
     let lacks = needs.lacks();

@@ -108,6 +108,10 @@ impl Graph {
         Self(self.0.bytes(12, declared(name, element, None)))
     }
 
+    pub fn untyped_output(self, name: &str) -> Self {
+        Self(self.0.bytes(12, Message::default().bytes(1, name).0))
+    }
+
     pub fn shaped_output(self, name: &str, element: i64, shape: &[i64]) -> Self {
         Self(self.0.bytes(12, declared(name, element, Some(shape))))
     }

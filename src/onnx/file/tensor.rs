@@ -16,13 +16,15 @@ use crate::{Result, Tensor};
 
 /// `TensorProto.DataLocation.EXTERNAL`.
 const EXTERNAL: i32 = 1;
+/// `TensorProto.DataType.UNDEFINED`.
+const UNDEFINED: i64 = 0;
 
 impl proto::Tensor {
     pub(in crate::onnx) fn type_code(&self) -> i64 {
         self.data_type.into()
     }
 
-    /// The tensor, [placed](Value::placed) as a constant.
+    /// The tensor, [placed as a constant](Value::placed_as_constant).
     pub(in crate::onnx) fn load(&self, call: Call<'_>, folder: Option<&Folder>) -> Result<Value> {
         self.value(call, folder)
             .map_err(|error| within(format_args!("tensor {:?}", self.name), error))
@@ -43,7 +45,7 @@ impl proto::Tensor {
                 self.external_data.iter().map(proto::decode).collect::<Result<Vec<_>>>()?;
             Cow::Owned(folder.read(&entries, size, || call.scratch(len).map(drop))?)
         } else if self.raw_data.is_empty() {
-            return self.listed(element, &shape, len)?.placed(call);
+            return self.listed(element, &shape, len)?.placed_as_constant(call);
         } else if self.raw_data.len() as u64 == size {
             Cow::Borrowed(&self.raw_data[..])
         } else {
@@ -111,7 +113,12 @@ fn from_bytes(
 }
 
 impl proto::ValueInfo {
-    /// That of its elements, if it is declared as a tensor.
+    /// Whether the file gives it a type at all.
+    pub(in crate::onnx) fn has_type(&self) -> Result<bool> {
+        Ok(!self.kind.is_empty() && self.type_code()? != Some(UNDEFINED))
+    }
+
+    /// The code of its element type, if it is declared as a tensor.
     pub(in crate::onnx) fn type_code(&self) -> Result<Option<i64>> {
         Ok(proto::decode::<proto::Type>(&self.kind)?.tensor_type.map(|own| own.elem_type.into()))
     }
@@ -121,6 +128,12 @@ impl proto::ValueInfo {
     }
 
     fn declared(&self) -> Result<Port> {
+        if !self.has_type()? {
+            return Err(invalid(
+                "it has no declared type, which each input and output needs; Python's \
+                 `onnx.shape_inference.infer_shapes` adds those of the outputs",
+            ));
+        }
         let tensor = proto::decode::<proto::Type>(&self.kind)?.tensor_type.ok_or_else(|| {
             unsupported("it is not declared as a tensor; sequences and optionals are not supported")
         })?;

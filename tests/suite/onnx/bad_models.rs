@@ -5,12 +5,8 @@ use inbounds::{Error, GpuOptions};
 use proptest::prelude::*;
 
 use super::builder::*;
-use super::{fixtures, load};
+use super::{fixtures, load, with_x};
 use crate::support::{assert_refused, damaged, gpu, open, refusal, seeded};
-
-fn with_x() -> Graph {
-    Graph::new().input("x", FLOAT, &[-1])
-}
 
 fn from_x_to_y(node: impl Into<Node>) -> Graph {
     with_x().node(node).output("y", FLOAT)
@@ -51,6 +47,18 @@ fn operators_types_and_an_old_opset_are_refused_together() {
     let old = Model::from_bytes(gpu(), &graph.model_of_opset(6).0);
     assert_refused!(old, Unsupported, ["Det", "complex", "opset 6", "7 or later"]);
     assert_refused!(load(Graph::new().input("x", 8, &[]).output("x", 8)), Unsupported, ["string"]);
+}
+
+#[test]
+fn a_missing_type_is_not_taken_for_an_unsupported_one() {
+    const UNDEFINED: i64 = 0;
+    let graph = || with_x().node("y = Neg x");
+    for untyped in [graph().untyped_output("y"), graph().output("y", UNDEFINED)] {
+        assert_refused!(load(untyped), Model, ["\"y\"", "no declared type", "infer_shapes"]);
+    }
+    let input = Graph::new().input("x", UNDEFINED, &[1]).node("y = Neg x").output("y", FLOAT);
+    assert_refused!(load(input), Model, ["\"x\"", "no declared type"]);
+    assert_refused!(load(with_x().node("y = Det x").untyped_output("y")), Unsupported, ["Det"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Shapes that ONNX's own node tests leave out.
+//! Edge cases that ONNX's own node tests leave out.
 
 use inbounds::onnx::{Model, Value};
 

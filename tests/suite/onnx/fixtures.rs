@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use inbounds::Gpu;
-use inbounds::files::Reader;
+use inbounds::internals::{Reader, read_values};
 use inbounds::onnx::{ElementType, Model, Value};
 
 use super::on_device;
@@ -37,7 +37,7 @@ pub fn bytes(name: &str) -> Vec<u8> {
 /// The tensors whose names start with `group`, without it.
 pub fn tensors(name: &str, group: &str) -> Vec<(String, Value)> {
     let file = Reader::open("fixture", &path(name, "safetensors")).unwrap();
-    let all = inbounds::onnx::read_values("fixture", &file).unwrap().into_iter();
+    let all = read_values("fixture", &file).unwrap().into_iter();
     let prefix = format!("{group}.");
     all.filter_map(|(name, value)| Some((name.strip_prefix(&prefix)?.into(), value))).collect()
 }

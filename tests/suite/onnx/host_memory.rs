@@ -4,12 +4,8 @@ use inbounds::GpuOptions;
 use inbounds::onnx::{Model, Value};
 
 use super::builder::*;
-use super::{load, vector, y_of};
+use super::{load, vector, with_x, y_of};
 use crate::support::{assert_refused, gpu, open};
-
-fn with_x() -> Graph {
-    Graph::new().input("x", FLOAT, &[-1])
-}
 
 fn run_in_64_mib(graph: Graph) -> inbounds::Result<Vec<f32>> {
     let gpu = open(GpuOptions::new().memory_budget(64 << 20));

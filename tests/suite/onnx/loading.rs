@@ -3,17 +3,13 @@
 use inbounds::onnx::{ElementType, Model, ModelOptions, Value};
 
 use super::builder::{FLOAT, Graph, node};
-use super::{load, read, vector, y_of};
+use super::{load, read, vector, with_x, y_of};
 use crate::support::{assert_refused, gpu, with_warnings};
 
 const DOUBLE: i64 = 11;
 
 fn load_with(graph: Graph, options: ModelOptions) -> inbounds::Result<Model> {
     Model::from_bytes_with(gpu(), &graph.model(), &options)
-}
-
-fn with_x() -> Graph {
-    Graph::new().input("x", FLOAT, &[-1])
 }
 
 #[test]

@@ -36,6 +36,11 @@ fn load(graph: Graph) -> Result<Model> {
     Model::from_bytes(gpu(), &graph.model())
 }
 
+/// The start of a graph whose input is a vector of floats.
+fn with_x() -> Graph {
+    Graph::new().input("x", builder::FLOAT, &[-1])
+}
+
 fn vector<T: Scalar>(values: &[T]) -> Value {
     Value::from_slice([values.len()], values).unwrap()
 }

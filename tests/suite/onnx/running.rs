@@ -191,9 +191,10 @@ fn threads_share_one_model_at_different_sizes() {
 
 #[test]
 fn the_published_list_names_exactly_the_operators() {
-    let page = include_str!("../../../docs/onnx-operators.md");
-    let (_, table) = page.split_once("## Counts").unwrap();
-    let names = table.lines().filter_map(|line| line.strip_prefix("| ")?.split(" |").next());
-    let is_operator = |name: &&str| !name.contains(' ') && !["Operator", "All"].contains(name);
-    assert_eq!(names.filter(is_operator).collect::<Vec<_>>(), inbounds::onnx::operators());
+    let page = include_str!("../../../docs/onnx.md");
+    let section = page.lines().skip_while(|&line| line != "## Operators").skip(1);
+    let paragraph = section.skip_while(|line| line.is_empty()).take_while(|line| !line.is_empty());
+    let names = paragraph.flat_map(str::split_whitespace);
+    let names: Vec<_> = names.map(|name| name.trim_end_matches([',', '.'])).collect();
+    assert_eq!(names, inbounds::onnx::operators());
 }

@@ -1,8 +1,8 @@
 //! Small graphs from text, with what each node gives by its definition.
 //!
-//! A script has statements such as `y = Add x B`, apart by `;`. `x = Input 2,3` and `B = Constant 3`
-//! are random, and a number is a constant with no axes. A node's last word gives its axes or its
-//! shape, if it has any.
+//! A script has statements such as `y = Add x B`, separated by `;`. `x = Input 2,3` and
+//! `B = Constant 3` are random, and a number is a scalar constant. A node's last word gives its
+//! axes or its shape, if it has any.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
