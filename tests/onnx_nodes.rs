@@ -1,15 +1,15 @@
 //! The library's side of `scripts/onnx/node_tests.py`, which makes the cases and judges them.
 //!
-//! With no argument, it lists the operators. Otherwise it runs each case in a folder twice: with
-//! its inputs on the host, where small operators then stay, and with them on the device. Each
-//! is done again on a model that has recorded its plans, for the case's `others` if it has any.
+//! With no argument, it lists the operators. Otherwise it runs each case in a folder with its inputs
+//! on the host, where small operators then stay, and with them on the device. It repeats both as a
+//! replay, after a first run on the case's `others` inputs if it has any.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
 use inbounds::Gpu;
-use inbounds::files::{Metadata, Reader, write_tensors};
+use inbounds::internals::{Metadata, Reader, read_values, write_tensors};
 use inbounds::onnx::{self, Model, Outputs, Value};
 
 fn main() -> Result<()> {
@@ -48,7 +48,7 @@ fn run(gpu: &Gpu, case: &Path, place: &str) -> inbounds::Result<Outputs> {
 }
 
 fn inputs(gpu: &Gpu, path: &Path, on_device: bool) -> inbounds::Result<Vec<(String, Value)>> {
-    let mut inputs = onnx::read_values("inputs", &Reader::open("inputs", path)?)?;
+    let mut inputs = read_values("inputs", &Reader::open("inputs", path)?)?;
     for (_, value) in inputs.iter_mut().filter(|_| on_device) {
         match value.to_tensor(gpu) {
             // Such as the largest int64, which stands for the end of an axis.

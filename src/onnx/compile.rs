@@ -1,4 +1,7 @@
-//! From a file's graph to one that runs: builds the operators, and folds the constants.
+//! From a file's graph to one that runs: builds the operators, folds the constants, and fuses.
+//!
+//! A weight is uploaded for its first reader. A constant that only folded nodes read is freed after
+//! the last of them, so a load never holds all the intermediate results at once.
 
 use std::collections::HashMap;
 
@@ -16,7 +19,7 @@ use crate::{Error, Result};
 #[derive(Clone, Copy)]
 pub(super) struct Compiler<'a> {
     pub call: Call<'a>,
-    /// The one in which all constants are folded.
+    /// The run in which all constants are folded.
     pub run: &'a Run<'a>,
     pub folder: Option<&'a Folder>,
     /// A subgraph may never run, so its faults must wait until it does.
@@ -72,7 +75,7 @@ impl Compiler<'_> {
                 shapes.fix(slot, &shape);
             }
         }
-        // A weight is loaded for its first reader, and a constant is let go after its last.
+        // A weight is loaded for its first reader, and a constant is freed after its last.
         let weights: HashMap<_, _> =
             graph.initializers.iter().map(|tensor| (&*tensor.name, tensor)).collect();
         let load = |scope: &mut Scope<'g>, name: &'g str| -> Result<()> {
@@ -114,7 +117,7 @@ impl Compiler<'_> {
         graph.outputs.iter().try_for_each(|output| load(&mut scope, &output.name))?;
         let outputs = graph.outputs.iter().map(|output| scope.find(&output.name));
         let mut draft = Draft { outputs: outputs.collect::<Result<_>>()?, ..scope.draft };
-        // Lets go of the weights that fusing is about to replace.
+        // Frees the weights that fusing is about to replace.
         drop(scope.sources);
         shapes.insert_into(&mut draft);
         let Draft { steps, slots, outputs } = fuse(self.call, draft)?;
@@ -154,7 +157,7 @@ impl Compiler<'_> {
             return Ok(None);
         }
         let kept = |value: Value| {
-            let value = value.placed(self.call)?;
+            let value = value.placed_as_constant(self.call)?;
             value.charge_to(self.call, &self.run.ledger).map(|()| value)
         };
         let results =

@@ -101,21 +101,21 @@ pub(super) struct Run<'a> {
     pub ledger: Ledger,
     /// Whether integers that might pass 32 bits are computed on the host.
     pub is_exact: bool,
-    /// Whether the device has computed any such.
+    /// Whether the device has computed integers that might pass 32 bits.
     pub may_overflow: Cell<bool>,
 }
 
 impl<'a> Run<'a> {
     pub fn new(gpu: &'a Gpu) -> Self {
-        Self::after(gpu, Ledger::default())
+        Self::with_ledger(gpu, Ledger::default())
     }
 
-    /// One that starts with what `ledger` counts.
-    pub fn after(gpu: &'a Gpu, ledger: Ledger) -> Self {
+    /// A run whose host memory starts at the total of `ledger`.
+    pub fn with_ledger(gpu: &'a Gpu, ledger: Ledger) -> Self {
         Self { gpu, rounds: Cell::new(0), ledger, is_exact: false, may_overflow: Cell::new(false) }
     }
 
-    /// Counts so many more `rounds` of a loop.
+    /// Adds `rounds` to the run's count, and fails past the limit.
     pub fn count_rounds(&self, call: Call<'_>, rounds: usize) -> Result<()> {
         self.rounds.set(self.rounds.get().saturating_add(rounds));
         match self.rounds.get() > MAX_ROUNDS {

@@ -12,29 +12,29 @@ const HOST_ELEMENTS: usize = 1024;
 /// The same, for integers that the device cannot hold.
 pub(super) const MOST_WIDE: usize = 1 << 20;
 
-thread_local!(static ROOM: Cell<usize> = const { Cell::new(HOST_ELEMENTS) });
+thread_local!(static LIMIT: Cell<usize> = const { Cell::new(HOST_ELEMENTS) });
 
 /// Runs `work` with values of up to [`MOST_WIDE`] elements counting as small.
-pub(super) fn with_wide_room<T>(work: impl FnOnce() -> T) -> T {
+pub(super) fn with_wide_limit<T>(work: impl FnOnce() -> T) -> T {
     struct Restore(usize);
     impl Drop for Restore {
         fn drop(&mut self) {
-            ROOM.set(self.0);
+            LIMIT.set(self.0);
         }
     }
-    let _restore = Restore(ROOM.replace(MOST_WIDE));
+    let _restore = Restore(LIMIT.replace(MOST_WIDE));
     work()
 }
 
-/// The `result` of a function of floats, if every device is sure to give the same. One may flush subnormal
-/// values, and a function may leave its case to the device by giving NaN.
+/// `result`, if every device is sure to compute the same. Devices may flush subnormal values.
+/// A host function returns NaN to leave a case to the device.
 pub(super) fn as_on_device<const N: usize>(operands: [f32; N], result: f32) -> Option<f32> {
     let is_plain = !result.is_nan() && !operands.iter().chain([&result]).any(|x| x.is_subnormal());
     is_plain.then_some(result)
 }
 
 pub(super) fn is_small(shape: &[usize]) -> bool {
-    shape.iter().fold(1usize, |len, &size| len.saturating_mul(size.max(1))) <= ROOM.get()
+    shape.iter().fold(1usize, |len, &size| len.saturating_mul(size.max(1))) <= LIMIT.get()
 }
 
 /// Whether an operator that makes a result of `shape` from `values` should do so on the host.
@@ -132,16 +132,16 @@ impl Value {
         }
     }
 
-    /// A value in the place where steps will find it: the device, if it is large.
-    pub(super) fn admitted(self, call: Call<'_>) -> Result<Self> {
+    /// Moves a large value to the device, unless it has integers past 32 bits.
+    pub(super) fn placed_for_run(self, call: Call<'_>) -> Result<Self> {
         match self.device().is_some() || is_small(self.shape()) {
             true => Ok(self),
-            false => self.placed(call),
+            false => self.placed_as_constant(call),
         }
     }
 
-    /// A constant in the place where it will be kept: the host if it is small, else the device.
-    pub(super) fn placed(self, call: Call<'_>) -> Result<Self> {
+    /// Moves a constant to where it is kept: the host if it is small or wide, else the device.
+    pub(super) fn placed_as_constant(self, call: Call<'_>) -> Result<Self> {
         match is_small(self.shape()) || self.is_wide() {
             true => self.fetched(call),
             false => Ok(self.like(self.tensor(call)?)),

@@ -2,7 +2,7 @@
 
 use super::element::Numbers;
 use super::graph::{Graph, Run};
-use super::{ElementType, Value, host};
+use super::{ElementType, Value};
 use crate::gpu::Call;
 use crate::{Error, Result, Tensor};
 
@@ -140,10 +140,6 @@ impl<'a> Inputs<'a> {
 
     pub fn same_type(&self, values: &[&Value]) -> Result<ElementType> {
         same_type(self.call, values)
-    }
-
-    pub fn stay_on_host(&self, values: &[&Value], shape: &[usize]) -> bool {
-        host::stay_on_host(values, shape)
     }
 
     /// Runs one of the node's subgraphs.

@@ -11,7 +11,7 @@ const LIMIT_MIB: usize = 64;
 /// What a value takes beside its elements.
 pub(super) const VALUE_BYTES: usize = 256;
 
-/// The bytes of all its charges that are still alive.
+/// The total bytes of its live charges.
 #[derive(Default)]
 pub(super) struct Ledger(Arc<AtomicUsize>);
 
@@ -21,7 +21,7 @@ pub(super) struct Charge {
 }
 
 impl Ledger {
-    /// One that starts with what this has now.
+    /// A separate ledger that starts at this one's total.
     pub fn fork(&self) -> Self {
         Self(Arc::new(self.0.load(Relaxed).into()))
     }

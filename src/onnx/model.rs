@@ -17,20 +17,23 @@ use super::{Header, ModelOptions, Port, Value, support};
 use crate::gpu::Call;
 use crate::{Error, Gpu, Precision, Result};
 
-/// An ONNX model of opset 7 or later, with its weights on a device. Threads may share it.
+/// An ONNX model of opset 7 or later, with its weights on a device.
+///
+/// Any number of threads may run one model at once, each with its own input sizes. The
+/// [module](super) has an example, and the limits.
 pub struct Model {
     graph: Graph,
     plans: Plans,
     /// What its constants take on the host.
     ledger: Ledger,
     inputs: Vec<Port>,
-    /// For each input that has a default: that, if a run may override it.
+    /// The inputs that have defaults. The value is `None` where a run may not override it.
     defaults: HashMap<String, Option<Value>>,
     outputs: Vec<Port>,
     header: Header,
     metadata: BTreeMap<String, String>,
     /// Exporters name weights after their layers, which tells architectures apart.
-    #[cfg_attr(not(feature = "vision"), allow(dead_code))]
+    #[cfg(feature = "vision")]
     pub(crate) weight_names: Vec<String>,
     gpu: Gpu,
     precision: Option<Precision>,
@@ -41,13 +44,35 @@ pub struct Model {
 pub struct Outputs(Vec<(String, Value)>);
 
 impl Model {
-    /// Reads and checks a model, folds its constants and uploads its weights. External data must
-    /// lie in the model's folder or below it.
+    /// Reads and checks a model, folds its constants and uploads its weights.
+    ///
+    /// Calls of the file's local functions are inlined. Nodes and weights that no output needs are
+    /// dropped first, so they may be unsupported. Nodes with only constant inputs are computed once,
+    /// in `f32`, and then the graph is [fused](super#fusion). Most nodes that only a `Shape` reads are
+    /// dropped too. A fault in those is reported only if it keeps their shape from being worked out.
+    ///
+    /// External data must lie in the model's folder or below it. If `path` is a symbolic link, the
+    /// data may also link to a file beside the real model, as in Hugging Face's cache. Checksums of
+    /// external data are not verified.
+    ///
+    /// # Errors
+    ///
+    /// | Fault | Error |
+    /// |---|---|
+    /// | Unsupported operators or types, in any subgraph, or an opset before 7 | [`Error::Unsupported`], which lists them all, before any weight is loaded |
+    /// | onnxruntime's own operators, its `.ort` format, or sparse weights | [`Error::Unsupported`] |
+    /// | An attribute that the operator does not read | [`Error::Unsupported`] |
+    /// | A checkpoint of this library, other safetensors, a PyTorch file or a Git LFS pointer | [`Error::Model`], which says what the file is |
+    /// | A truncated or damaged file, a cycle, or a name that nothing makes | [`Error::Model`] |
+    /// | An input or an output with no declared type | [`Error::Model`] |
+    /// | External data outside the model's folder, by its path or through a link | [`Error::Model`] |
+    /// | A file that is missing or unreadable, or external data that is cut short | [`Error::File`] |
     pub fn open(gpu: &Gpu, path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(gpu, path, &ModelOptions::new())
     }
 
-    /// Like [`open`](Self::open), with a choice of outputs, or of defaults to override.
+    /// Like [`open`](Self::open), with [options](ModelOptions) that choose the outputs, or the inputs
+    /// whose defaults a run may override.
     pub fn open_with(gpu: &Gpu, path: impl AsRef<Path>, options: &ModelOptions) -> Result<Self> {
         let (call, path) = (Call::new("Model::open", gpu), path.as_ref());
         let unreadable = |message| Error::File { op: call.op, path: path.into(), message };
@@ -84,12 +109,13 @@ impl Model {
         let mut defaults: HashMap<_, _> =
             graph.fixed_inputs.iter().map(|name| (name.clone(), None)).collect();
         for tensor in
-            graph.initializers.iter().filter(|tensor| options.overridden.contains(&tensor.name))
+            graph.initializers.iter().filter(|tensor| options.overridable.contains(&tensor.name))
         {
             if graph.inputs.iter().any(|input| input.name == tensor.name) {
                 defaults.insert(tensor.name.clone(), Some(tensor.load(call, folder)?));
             }
         }
+        #[cfg(feature = "vision")]
         let weight_names = graph.initializers.iter().map(|tensor| tensor.name.clone()).collect();
         // What is folded now serves runs of any precision.
         let run = &Run { is_exact: true, ..Run::new(call.gpu) };
@@ -105,19 +131,23 @@ impl Model {
             outputs,
             header,
             metadata,
+            #[cfg(feature = "vision")]
             weight_names,
             gpu,
             precision: None,
         })
     }
 
-    /// The same model, which runs in this precision, whatever its device's or its caller's is.
+    /// Makes every run use this precision, whatever the device's or the calling thread's is.
+    ///
+    /// Any model may use [`Precision::F16`] in its products, not only one of float16.
     #[must_use]
     pub fn with_precision(self, precision: Precision) -> Self {
         Self { precision: Some(precision), ..self }
     }
 
-    /// What [`run`](Self::run) needs, in the model's order, with the defaults that it may override.
+    /// What [`run`](Self::run) takes, in the model's order. An input that has a default is listed only
+    /// if it is [overridable](ModelOptions::overridable).
     pub fn inputs(&self) -> &[Port] {
         &self.inputs
     }
@@ -127,7 +157,8 @@ impl Model {
         &self.outputs
     }
 
-    /// Who made it, and what they say of it.
+    /// Not part of the stable API. It serves the Python package.
+    #[doc(hidden)]
     pub fn header(&self) -> &Header {
         &self.header
     }
@@ -144,13 +175,35 @@ impl Model {
 
     /// Runs the model on a [`Value`] or a [`Tensor`](crate::Tensor) for each of its inputs.
     ///
-    /// An `f32` tensor serves for any float input, and an `i32` tensor for any other. This waits
-    /// for the device only where a shape or a branch depends on its results, and to see whether
-    /// its `i64` arithmetic stayed within 32 bits. Reading an output waits for the rest, and reports
-    /// the faults found on the way.
+    /// An `f32` tensor serves for any float input, and an `i32` tensor for any integer or bool input
+    /// that its elements fit. No gradient flows through a model.
     ///
-    /// Launches are recorded, and replayed for inputs of the same shapes, as by a
-    /// [`Plan`](crate::Plan).
+    /// The first run compiles kernels and packs weights. Launches are recorded as by a
+    /// [`Plan`](crate::Plan), and replayed for the last eight sets of input shapes. Nodes that wait, or
+    /// that read the elements of a small input on the host, are not replayed and run as usual. Each
+    /// buffer is reused after its last use.
+    ///
+    /// # Waiting
+    ///
+    /// Shapes, and arithmetic on host values of up to 1,024 elements, stay on the host. A run waits
+    /// for the device only:
+    ///
+    /// - after `NonZero` and `NonMaxSuppression`, whose sizes depend on data;
+    /// - where an `If`, a `Loop` or a shape reads a value that the device computed;
+    /// - for a `Pow` of integers to floats;
+    /// - for [integers that have or may have passed 32 bits](super#integers-past-32-bits).
+    ///
+    /// Reading an output waits for the rest.
+    ///
+    /// # Errors
+    ///
+    /// An input that is missing, unknown or given twice is [`Error::InvalidArgument`]. One of the wrong
+    /// type is [`Error::DType`], and one of the wrong shape is [`Error::Shape`]. Each lists the names,
+    /// types and shapes that the model expects.
+    ///
+    /// Values that a node cannot use give that operator's error, which names the node. A fault that
+    /// the device finds, such as an index out of range, does not name the node. It is reported when
+    /// an output that depends on it is read.
     pub fn run(
         &self,
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
@@ -174,10 +227,11 @@ impl Model {
     /// Runs the graph, and again with the host's integers if those of the device overflowed.
     fn compute(&self, arguments: &[Value]) -> Result<Vec<Value>> {
         let call = Call::new("Model::run", &self.gpu);
-        let admitted =
-            || arguments.iter().map(|value| value.clone().admitted(call)).collect::<Result<_>>();
-        let run = Run::after(&self.gpu, self.ledger.fork());
-        let first = self.plans.run(&self.graph, &run, admitted()?);
+        let placed = || {
+            arguments.iter().map(|value| value.clone().placed_for_run(call)).collect::<Result<_>>()
+        };
+        let run = Run::with_ledger(&self.gpu, self.ledger.fork());
+        let first = self.plans.run(&self.graph, &run, placed()?);
         if !run.may_overflow.get() {
             return first;
         }
@@ -188,9 +242,9 @@ impl Model {
         if !matches!(outcome, Err(Error::InvalidData { .. })) {
             return first;
         }
-        let exact = Run { is_exact: true, ..Run::after(&self.gpu, self.ledger.fork()) };
+        let exact = Run { is_exact: true, ..Run::with_ledger(&self.gpu, self.ledger.fork()) };
         // A fault of another kind stays with the outputs that it reached.
-        self.graph.run(&exact, admitted()?).or_else(|error| first.map_err(|_| error))
+        self.graph.run(&exact, placed()?).or_else(|error| first.map_err(|_| error))
     }
 
     /// The given values in the order of the inputs.

@@ -9,8 +9,8 @@ use super::operators::Operator;
 use crate::gpu::Call;
 use crate::{Error, Result};
 
-/// Reading an attribute ticks it off. One that is left over fails the load, since ignoring it
-/// could give a wrong result.
+/// A node, which tracks the attributes that were read. An unread one fails the load, since
+/// ignoring it could give a wrong result.
 pub(super) struct Node<'a> {
     pub opset: i64,
     pub call: Call<'a>,
@@ -39,10 +39,6 @@ impl<'a> Node<'a> {
         Self { opset, call: compiler.call, compiler, def, sources, unread, released: Vec::new() }
     }
 
-    pub fn invalid(&self, message: impl Into<String>) -> Error {
-        invalid(message)
-    }
-
     pub fn missing(&self, name: &str) -> Error {
         invalid(format!("it needs the attribute {name}"))
     }
@@ -66,7 +62,7 @@ impl<'a> Node<'a> {
         self.sources[..self.inputs()].get(input)?.constant()
     }
 
-    /// Lets go of a constant input, of which the operator keeps another form.
+    /// Frees a constant input, because the operator keeps it in another form.
     pub fn release(&mut self, input: usize) {
         self.released.push(input);
     }

@@ -1,8 +1,8 @@
 //! Running a model's graph by replaying its launches.
 //!
-//! The graph is cut at each step that looks at data: one that waits for the device, or that reads
-//! the numbers of a host value which follows from the caller's. Such steps are found by running,
-//! and always run as usual. Each stretch between them is recorded for the shapes that it meets.
+//! The graph is cut at each step that depends on data: one that waits for the device, or that reads
+//! the elements of a host value computed from the inputs. Such steps are found by running, and are
+//! never replayed. Each segment between them is recorded for the shapes that it meets.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
@@ -29,33 +29,35 @@ pub(super) struct Plans {
 struct Known {
     cuts: BTreeSet<usize>,
     /// By their first steps.
-    stretches: HashMap<usize, Arc<Stretch>>,
+    segments: HashMap<usize, Arc<Segment>>,
 }
 
-/// Steps with no cut among them, as far as is known.
-struct Stretch {
+/// A run of steps with no known cut among them.
+struct Segment {
     steps: Range<usize>,
-    /// What it reads from before it, what it leaves for after it, and what it is the last to read.
+    /// The slots that it reads from earlier steps.
     inputs: Vec<Slot>,
+    /// The slots that it makes for later steps.
     outputs: Vec<Slot>,
-    spent: Vec<Slot>,
+    /// The inputs that nothing reads after it.
+    last_uses: Vec<Slot>,
     recordings: Recordings<(Precision, Vec<Signature>), Recorded>,
 }
 
-/// What a recording relies on, of one input.
+/// What a recording assumes about one input.
 #[derive(PartialEq)]
 struct Signature {
     element: ElementType,
     shape: Vec<usize>,
     is_on_host: bool,
-    /// Those of a host value that follows from shapes alone.
+    /// The elements, for a host value that follows from shapes alone.
     bits: Option<Vec<i64>>,
 }
 
 struct Recorded {
     recording: Recording,
     outputs: Vec<Output>,
-    /// Of its loops, which count toward the run's limit.
+    /// The rounds of its loops, which count toward the run's limit.
     rounds: usize,
     may_overflow: bool,
     _charge: Charge,
@@ -89,12 +91,12 @@ impl Plans {
         let (mut progress, mut next) =
             (Progress { graph, run, ledger: &self.ledger, slots, varies }, 0);
         while next < graph.steps.len() {
-            let cut = match self.stretch_from(graph, next) {
+            let cut = match self.segment_from(graph, next) {
                 None => graph.advance(run, next, &mut progress.slots).map(|()| next)?,
-                Some(stretch) => match progress.cross(&stretch)? {
+                Some(segment) => match progress.run_segment(&segment)? {
                     Some(cut) => self.cut_at(cut),
                     None => {
-                        next = stretch.steps.end;
+                        next = segment.steps.end;
                         continue;
                     }
                 },
@@ -106,17 +108,17 @@ impl Plans {
     }
 
     /// `None` if that step is a cut.
-    fn stretch_from(&self, graph: &Graph, start: usize) -> Option<Arc<Stretch>> {
-        let Known { cuts, stretches } = &mut *lock(&self.known);
+    fn segment_from(&self, graph: &Graph, start: usize) -> Option<Arc<Segment>> {
+        let Known { cuts, segments } = &mut *lock(&self.known);
         let end = cuts.range(start..).next().map_or(graph.steps.len(), |&cut| cut);
-        let new = || Arc::new(Stretch::new(graph, start..end));
-        (end > start).then(|| Arc::clone(stretches.entry(start).or_insert_with(new)))
+        let new = || Arc::new(Segment::new(graph, start..end));
+        (end > start).then(|| Arc::clone(segments.entry(start).or_insert_with(new)))
     }
 
     fn cut_at(&self, step: usize) -> usize {
         let mut known = lock(&self.known);
         known.cuts.insert(step);
-        let broken = known.stretches.extract_if(|_, stretch| stretch.steps.contains(&step));
+        let broken = known.segments.extract_if(|_, segment| segment.steps.contains(&step));
         // They are freed without the lock.
         let _broken: Vec<_> = broken.collect();
         drop(known);
@@ -124,7 +126,7 @@ impl Plans {
     }
 }
 
-impl Stretch {
+impl Segment {
     fn new(graph: &Graph, steps: Range<usize>) -> Self {
         let own = || graph.steps[steps.clone()].iter();
         let read: BTreeSet<_> = own().flat_map(|(step, _)| step.reads()).collect();
@@ -134,7 +136,7 @@ impl Stretch {
         Self {
             inputs: read.difference(&made).copied().collect(),
             outputs: made.difference(&dead).copied().collect(),
-            spent: dead.difference(&made).copied().collect(),
+            last_uses: dead.difference(&made).copied().collect(),
             recordings: Recordings::default(),
             steps,
         }
@@ -142,11 +144,11 @@ impl Stretch {
 }
 
 impl Progress<'_> {
-    /// Runs `stretch`, or its steps up to and with one that turns out to be a cut, and returns that.
-    fn cross(&mut self, stretch: &Stretch) -> Result<Option<usize>> {
+    /// Runs `segment`. If a step turns out to be a cut, stops after it and returns its number.
+    fn run_segment(&mut self, segment: &Segment) -> Result<Option<usize>> {
         let call = Call::new(OP, self.run.gpu);
         let (mut signatures, mut tensors) = (Vec::new(), Vec::new());
-        for &slot in &stretch.inputs {
+        for &slot in &segment.inputs {
             let value =
                 self.slots[slot].as_ref().ok_or_else(|| call.internal("a value is lost"))?;
             let is_on_host = value.device().is_none();
@@ -158,7 +160,7 @@ impl Progress<'_> {
                     Ok(tensor) => tensors.push((slot, tensor)),
                     Err(_) => {
                         drop(tensors);
-                        return self.run_plainly(stretch);
+                        return self.run_eagerly(segment);
                     }
                 },
             }
@@ -168,20 +170,20 @@ impl Progress<'_> {
         let key = (call.gpu.precision(), signatures);
         let is_within_limit =
             |own: &Arc<Recorded>| self.run.rounds.get() + own.rounds <= MAX_ROUNDS;
-        let Some(recorded) = stretch.recordings.get(&key).filter(is_within_limit) else {
-            return self.record(stretch, key, tensors);
+        let Some(recorded) = segment.recordings.get(&key).filter(is_within_limit) else {
+            return self.record(segment, key, tensors);
         };
-        match self.replay(stretch, &recorded, tensors) {
+        match self.replay(segment, &recorded, tensors) {
             Err(error) if error.is_memory_pressure() => {
                 drop(recorded);
-                self.run_plainly(stretch)
+                self.run_eagerly(segment)
             }
             result => result.map(|()| None),
         }
     }
 
-    fn run_plainly(&mut self, stretch: &Stretch) -> Result<Option<usize>> {
-        let mut steps = stretch.steps.clone();
+    fn run_eagerly(&mut self, segment: &Segment) -> Result<Option<usize>> {
+        let mut steps = segment.steps.clone();
         steps
             .try_for_each(|step| self.graph.advance(self.run, step, &mut self.slots))
             .map(|()| None)
@@ -189,7 +191,7 @@ impl Progress<'_> {
 
     fn record(
         &mut self,
-        stretch: &Stretch,
+        segment: &Segment,
         key: (Precision, Vec<Signature>),
         tensors: Vec<(Slot, Tensor)>,
     ) -> Result<Option<usize>> {
@@ -198,16 +200,16 @@ impl Progress<'_> {
             let stand_in = tensor.with_storage(recorder.input(tensor.storage()));
             self.slots[slot] = self.slots[slot].as_ref().map(|value| value.backed_by(stand_in));
         }
-        for step in stretch.steps.clone() {
+        for step in segment.steps.clone() {
             self.graph.advance(self.run, step, &mut self.slots)?;
             // A step that hands an input's numbers on, as a reshape does, must run each time too.
             let targets = self.graph.steps[step].0.targets.iter();
             targets.flat_map(|&slot| &self.slots[slot]).for_each(Value::note_observed);
-            if recorder.is_spoiled() {
+            if recorder.is_invalidated() {
                 return Ok(Some(step));
             }
         }
-        let values = || stretch.outputs.iter().flat_map(|&slot| &self.slots[slot]);
+        let values = || segment.outputs.iter().flat_map(|&slot| &self.slots[slot]);
         let storages = values().filter_map(Value::device).map(Tensor::storage);
         let bits =
             key.1.iter().filter_map(|signature| signature.bits.as_ref()).map(|bits| 8 * bits.len());
@@ -218,7 +220,7 @@ impl Progress<'_> {
             let outputs = values().map(Output::of).collect();
             let rounds = self.run.rounds.get() - earlier_rounds;
             let may_overflow = self.run.may_overflow.get();
-            stretch.recordings.insert(
+            segment.recordings.insert(
                 self.run.gpu,
                 key,
                 Recorded { recording, outputs, rounds, may_overflow, _charge },
@@ -229,14 +231,14 @@ impl Progress<'_> {
 
     fn replay(
         &mut self,
-        stretch: &Stretch,
+        segment: &Segment,
         Recorded { recording, outputs, rounds, may_overflow, .. }: &Recorded,
         tensors: Vec<(Slot, Tensor)>,
     ) -> Result<()> {
         let gpu = self.run.gpu;
         let inputs: Vec<_> = tensors.iter().map(|(_, tensor)| tensor.storage()).collect();
         let mut storages = recording.replay(Call::new(OP, gpu), &inputs)?.into_iter();
-        for (&slot, output) in stretch.outputs.iter().zip(outputs) {
+        for (&slot, output) in segment.outputs.iter().zip(outputs) {
             self.slots[slot] = match output {
                 Output::Host(value) => Some(value.clone()),
                 Output::Device { element, dtype, shape } => (storages.next())
@@ -245,7 +247,7 @@ impl Progress<'_> {
         }
         self.run.rounds.set(self.run.rounds.get() + rounds);
         self.run.may_overflow.set(self.run.may_overflow.get() || *may_overflow);
-        stretch.spent.iter().for_each(|&slot| self.slots[slot] = None);
+        segment.last_uses.iter().for_each(|&slot| self.slots[slot] = None);
         Ok(())
     }
 }

@@ -62,7 +62,7 @@ impl Port {
             None if (element, self.element) == (ElementType::F32, ElementType::F64) => {
                 Ok(value.without_upload().retyped(self.element))
             }
-            Some(tensor) if stands_in => Value::fitted(call, self.element, tensor.clone()),
+            Some(tensor) if stands_in => Value::range_checked(call, self.element, tensor.clone()),
             _ => Err(Error::DType {
                 op: call.op,
                 message: format!("input {name:?} has the wrong element type {element}"),

@@ -8,8 +8,9 @@ use super::{ElementType, Scalar, Value, f16};
 use crate::Result;
 use crate::files::{Dtype, Reader, Writable};
 
-/// Every tensor of a file, by name. It serves the `inbounds` program, and is not a stable API.
-pub fn read_values(op: &'static str, file: &Reader) -> Result<Vec<(String, Value)>> {
+/// Every tensor of a file, by name.
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+pub(crate) fn read_values(op: &'static str, file: &Reader) -> Result<Vec<(String, Value)>> {
     let read = |name: &str, dtype, shape: &[usize]| match dtype {
         Dtype::F32 => Value::from_slice(shape, &file.read::<f32>(op, name)?),
         Dtype::F16 => {
@@ -39,7 +40,6 @@ pub fn read_values(op: &'static str, file: &Reader) -> Result<Vec<(String, Value
     tensors.map(|(name, info)| Ok((name.clone(), read(name, info.dtype, &info.shape)?))).collect()
 }
 
-#[doc(hidden)]
 impl Writable for Value {
     fn dtype(&self) -> Dtype {
         match self.element_type() {

@@ -15,7 +15,24 @@ use crate::{DType, Error, Gpu, Result, Tensor};
 
 /// An array of one of a model's element types, on the host or on a device. Clones share memory.
 ///
-/// Make one with [`from_slice`](Self::from_slice), or from a [`Tensor`], which is not copied.
+/// Make one with [`from_slice`](Self::from_slice), or from a [`Tensor`]. To stay on the device,
+/// pass tensors as inputs and take outputs with [`to_tensor`](Self::to_tensor). Neither copies.
+///
+/// | ONNX type | `from_slice` and `to_vec` | `to_vec` also gives | On the device |
+/// |---|---|---|---|
+/// | float | `f32` | | `f32` |
+/// | float16 | [`f16`](struct@super::f16) | `f32` | `f32` |
+/// | double | `f32` | | `f32` |
+/// | int64 | `i64` | | `i32`, or [kept on the host](super#integers-past-32-bits) |
+/// | int32, int8, uint8, bool | `i32`, `i8`, `u8`, `bool` | `i64` | `i32` |
+///
+/// Other element types, sequences and optionals are not supported.
+///
+/// - A float16 model computes in `f32`. Only a `Cast` to float16 and `to_vec::<f16>` round. Its
+///   weights take twice their size in the file.
+/// - Doubles are held and computed as `f32`: to about 7 digits, and up to 3.4 × 10³⁸. A model that
+///   has any gets a warning at load.
+/// - A large uint8 input, such as a photo, is uploaded as bytes and widened on the device.
 #[derive(Clone)]
 pub struct Value {
     element: ElementType,
@@ -99,7 +116,7 @@ impl Value {
         T::narrow(self.numbers(OP)?.into_owned()).ok_or_else(mismatch)
     }
 
-    /// As [`to_vec`](Self::to_vec), into `values`, which must be as long.
+    /// Like [`to_vec`](Self::to_vec), but into `values`, which must have [`len`](Self::len) elements.
     pub fn read_into<T: Scalar>(&self, values: &mut [T]) -> Result<()> {
         expect_room("Value::read_into", self.len(), values.len())?;
         match (self.device().filter(|_| self.element.is_float()), T::as_floats(values)) {
@@ -145,8 +162,12 @@ impl Value {
         Self { element, shape: tensor.shape().into(), place: Place::Device(tensor) }
     }
 
-    /// The result of arithmetic, which is a fault where it does not fit `element`.
-    pub(super) fn fitted(call: Call<'_>, element: ElementType, tensor: Tensor) -> Result<Self> {
+    /// The result of arithmetic on the device. An element that does not fit `element` is a fault.
+    pub(super) fn range_checked(
+        call: Call<'_>,
+        element: ElementType,
+        tensor: Tensor,
+    ) -> Result<Self> {
         let tensor = match element {
             ElementType::I8 | ElementType::U8 | ElementType::Bool => {
                 let (least, most) = element.range().into_inner();
@@ -167,8 +188,8 @@ impl Value {
         Self { element, ..self.clone() }
     }
 
-    /// A parameter of `data`, as its kind of float. Older opsets give every such one as `f32`.
-    pub(super) fn beside(self, data: &Self) -> Self {
+    /// This float with the float type of `data`. Older opsets give every float parameter as `f32`.
+    pub(super) fn with_float_type_of(self, data: &Self) -> Self {
         if self.element.is_float() && data.element.is_float() {
             Self { element: data.element, ..self }
         } else {
@@ -241,8 +262,8 @@ impl Value {
         })
     }
 
-    /// The same value with no link to an earlier upload, which may be on another device, and none
-    /// to a later one, which would hold device memory for as long as the caller holds the value.
+    /// The same value, sharing no cached upload. An earlier upload may be on another device, and a
+    /// later one would hold device memory for as long as the caller holds the value.
     pub(super) fn without_upload(mut self) -> Self {
         if let Place::Host { uploaded, .. } = &mut self.place {
             *uploaded = Arc::default();
@@ -261,7 +282,7 @@ impl Value {
         Self { element: self.element, shape: Arc::clone(&self.shape), place }
     }
 
-    /// Tells a recording that takes this host value for an input that its numbers matter.
+    /// Tells a recording that has this host value as an input that the host has read its elements.
     pub(super) fn note_observed(&self) {
         if let Place::Host { uploaded, .. } = &self.place {
             uploaded.get().inspect(|tensor| tensor.storage().note_observed());

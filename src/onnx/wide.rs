@@ -1,7 +1,7 @@
-//! Integers past the device's 32 bits.
+//! Integers past the device's 32 bits, which are called wide.
 //!
 //! A value that has any stays on the host, at any size, and a step that reads one as data comes
-//! here. So does all arithmetic that could make one, in a run that is exact.
+//! here. In an exact run, which follows an overflow, so does all arithmetic that could make one.
 
 use std::collections::BTreeSet;
 
@@ -15,14 +15,14 @@ use crate::gpu::Call;
 use crate::ops::Unary;
 use crate::{Error, Result};
 
-/// How an operator deals with them.
+/// How an operator handles integers past 32 bits.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Wide {
     /// It never computes with them, or cannot.
     Never,
-    /// It has a form for the host, where so many of its first inputs must then be.
+    /// It can run on the host. Its first `data` inputs are then fetched there.
     OnHost { data: usize },
-    /// The same, and it can make them from integers that fit, or from floats.
+    /// Like `OnHost`, and its results may pass 32 bits even if its inputs do not.
     Growing { data: usize },
     /// It only orders and moves the elements of these inputs, so their ranks can stand in on the
     /// device. With `gives_values`, its first output is made of them.
@@ -32,7 +32,7 @@ pub(super) enum Wide {
 const COMPARISONS: &[&str] = &["Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"];
 
 impl Wide {
-    /// The way that `op` shares with others.
+    /// The handling of `op`, unless its operator sets its own.
     pub fn common(op: &str) -> Self {
         match op {
             "Add" | "Sub" | "Mul" | "Div" | "Pow" | "Sum" | "Mean" | "Abs" | "Neg" | "Einsum" => {
@@ -54,7 +54,7 @@ impl Wide {
     }
 }
 
-/// Runs `operator`, here if it must. If it may overflow on the device, the run is told.
+/// Runs `operator`, on the host or on ranks if it must. Tells the run if the device may overflow.
 pub(super) fn run(operator: &Operator, inputs: &Inputs<'_>) -> Result<Vec<Value>> {
     let (Inputs { call, run, own, .. }, is_wide) =
         (*inputs, |value: &Option<&Value>| value.is_some_and(Value::is_wide));
@@ -82,7 +82,7 @@ pub(super) fn run(operator: &Operator, inputs: &Inputs<'_>) -> Result<Vec<Value>
         }
         _ => return operator.run(inputs),
     };
-    let placed = |value: Value| value.admitted(call);
+    let placed = |value: Value| value.placed_for_run(call);
     results.map_err(explained)?.into_iter().map(placed).collect()
 }
 
@@ -157,8 +157,9 @@ fn with_narrow_bounds(
     Ok(Some(narrow))
 }
 
-/// Does `work` on the host with `values`, if they and its results are within the limit.
-pub(super) fn hosted<T>(
+/// Calls `work` with host copies of `values`, under the limit for wide values. If one is past that
+/// limit, all stay where they are.
+pub(super) fn with_host_copies<T>(
     inputs: &Inputs<'_>,
     values: &[&Value],
     work: impl FnOnce(Vec<Value>) -> Result<T>,
@@ -170,13 +171,13 @@ pub(super) fn hosted<T>(
     let fetched = values.iter().filter(|value| value.device().is_some());
     let _charge = run.ledger.charge(call, fetched.map(|value| 8 * value.len()).sum())?;
     let values = values.iter().map(|value| value.fetched(call)).collect::<Result<_>>()?;
-    host::with_wide_room(|| work(values))
+    host::with_wide_limit(|| work(values))
 }
 
 fn on_host(operator: &Operator, inputs: &Inputs<'_>, data: usize) -> Result<Vec<Value>> {
     let mut own: Vec<_> = inputs.own.iter().map(|value| value.cloned()).collect();
     let values: Vec<_> = inputs.own.iter().take(data).flatten().copied().collect();
-    hosted(inputs, &values, |fetched| {
+    with_host_copies(inputs, &values, |fetched| {
         own.iter_mut().flatten().zip(fetched).for_each(|(value, fetched)| *value = fetched);
         run_with(operator, inputs, &own)
     })

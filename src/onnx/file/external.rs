@@ -5,8 +5,8 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
 use super::{proto, text};
+use crate::error::zeroed;
 use crate::onnx::errors::invalid;
-use crate::tensor::zeroed;
 use crate::{Error, Result};
 
 const OP: &str = "Model::open";

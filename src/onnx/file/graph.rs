@@ -77,7 +77,7 @@ impl GraphDef {
 
         let weights: HashSet<_> = initializers.iter().map(|tensor| &tensor.name).collect();
         let (fixed, inputs): (Vec<_>, Vec<_>) = (inputs.into_iter()).partition(|input| {
-            weights.contains(&input.name) && !options.overridden.contains(&input.name)
+            weights.contains(&input.name) && !options.overridable.contains(&input.name)
         });
         let given = (initializers.iter().map(|tensor| &tensor.name))
             .chain(inputs.iter().map(|input| &input.name).filter(|name| !weights.contains(name)));

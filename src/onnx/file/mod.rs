@@ -23,7 +23,9 @@ use crate::Result;
 /// The format's own limit. Larger models keep their weights in external data.
 const MAX_FILE_BYTES: u64 = i32::MAX as u64;
 
-/// What a model's file says of itself. What it leaves out is empty, or 0.
+/// Not part of the stable API. It serves the Python package's `get_modelmeta`.
+///
+/// The descriptive fields of a model's file. One that the file leaves out is empty, or 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Header {

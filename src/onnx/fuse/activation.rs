@@ -1,7 +1,7 @@
-//! Finding the activations that exporters spell out in several nodes.
+//! Finding a SiLU, HardSwish or GELU that is written as several nodes, such as `x * Sigmoid(x)`.
 //!
-//! Each is `x` times a gate, with constant factors wherever the exporter likes. So this follows
-//! what each value is as a function of some `x`, until one is a whole activation.
+//! Each is `x` times a gate, and exporters put the constant factors anywhere. So this tracks each
+//! value as a function of some `x`, until one is a whole activation.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 

@@ -1,12 +1,21 @@
-//! Attention that is spelt out: `softmax(scale * query @ keyᵀ + mask) @ value`.
+//! Attention that is written as several nodes: `softmax(scale * query @ keyᵀ + mask) @ value`.
 //!
-//! The scale may be on the query, on the key, on the scores or on several. The batch may be
-//! reshaped anywhere, as where heads are merged into it for `torch.bmm`.
+//! One launch covers `MatMul`, a `Softmax` over the last axis and `MatMul`, with:
+//!
+//! - A scale of 10⁻⁶ to 1 on the query, the key or the scores, or on several. The kernel applies it
+//!   to the query.
+//! - One mask, by `Add` or by `Where` with a number.
+//! - The `IsNaN` and `Where` of PyTorch's sdpa.
+//! - Reshapes of the batch anywhere, as where heads are merged into it for `torch.bmm`.
+//! - A `Transpose` of the result, and the [views of the operands](super::operands).
+//!
+//! It takes more launches if the weights are also an output, if there are two masks, or if a head
+//! is wider than the kernel takes: 256, or 128 on a software driver.
 
 use super::layout::Layout;
 use super::lazy::Lazy;
 use super::net::{At, Net};
-use super::operands::{Approach, MOST_MEMBERS, Operands, Scaling, is_number, may_move};
+use super::operands::{MOST_MEMBERS, OperandPaths, Operands, Scaling, is_number, may_move};
 use super::region::Region;
 use crate::Result;
 use crate::gpu::Call;
@@ -36,14 +45,14 @@ enum Effect {
     Reshape,
     /// One of the last two axes, after which the values come on the left.
     Transpose,
-    Mix(Source),
+    TimesValues(Source),
 }
 
-struct Spelt {
+struct FusedAttention {
     query: Source,
     key: Source,
-    approach: Approach,
-    /// From the scores on. The last is the `Mix`.
+    paths: OperandPaths,
+    /// From the scores on. The last is the `TimesValues`.
     path: Vec<(Step, Effect)>,
     /// The reshapes and transposes of the result.
     followers: Vec<Step>,
@@ -52,7 +61,7 @@ struct Spelt {
 /// Collects the steps of a match, from the scores on.
 struct Walk<'a> {
     net: &'a Net<'a>,
-    /// The last is the latest.
+    /// In running order.
     members: Vec<At>,
     path: Vec<(Step, Effect)>,
 }
@@ -94,7 +103,7 @@ impl Walk<'_> {
     }
 
     /// As far as the product with the values, if it leads there.
-    fn reach_mix(&mut self) -> Option<()> {
+    fn reach_values(&mut self) -> Option<()> {
         let net = self.net;
         let scale = |step: &Step, input| {
             let scaling = Scaling::of_input(net, step, input)?;
@@ -123,7 +132,7 @@ impl Walk<'_> {
         let transpose = self.take(|step, _| (step.op == "Transpose").then_some(Effect::Transpose));
         self.take(|step, input| {
             (step.op == "MatMul" && input == usize::from(transpose.is_some()))
-                .then(|| Effect::Mix(step.sources[1 - input].clone()))
+                .then(|| Effect::TimesValues(step.sources[1 - input].clone()))
         })
     }
 }
@@ -133,23 +142,23 @@ pub(super) fn find(net: &mut Net<'_>, at: At) -> Result<()> {
         return Ok(());
     };
     let mut walk = Walk { net, members: vec![at], path: Vec::new() };
-    if walk.reach_mix().is_none() {
+    if walk.reach_values().is_none() {
         return Ok(());
     }
-    let mixed = walk.path.len();
+    let core_len = walk.path.len();
     walk.take_reshapes();
     walk.take(|step, _| (step.op == "Transpose").then_some(Effect::Transpose));
     let (last, Walk { mut members, mut path, .. }) = (walk.last(), walk);
-    let followers = path.drain(mixed..).map(|(step, _)| step).collect();
+    let followers = path.drain(core_len..).map(|(step, _)| step).collect();
     let others = path.iter().filter_map(|(_, effect)| match effect {
-        Effect::Mask(source) | Effect::Fill { mask: source, .. } | Effect::Mix(source) => {
+        Effect::Mask(source) | Effect::Fill { mask: source, .. } | Effect::TimesValues(source) => {
             Some(source)
         }
         _ => None,
     });
-    let approach = Approach::to(net, &mut members, [query, key].into_iter().chain(others), true);
-    let spelt = Spelt { query: query.clone(), key: key.clone(), approach, path, followers };
-    net.fuse(&members, &net.step(last).targets.clone(), move |region| spelt.run(region));
+    let paths = OperandPaths::to(net, &mut members, [query, key].into_iter().chain(others), true);
+    let fused = FusedAttention { query: query.clone(), key: key.clone(), paths, path, followers };
+    net.fuse(&members, &net.step(last).targets.clone(), move |region| fused.run(region));
     Ok(())
 }
 
@@ -260,7 +269,7 @@ impl Arguments {
                 matches!((moves.as_deref(), Move::transposing(rank)),
                     (Some([Move::Permute(order)]), Move::Permute(swap)) if *order == swap)
             }
-            Effect::Mix(source) => {
+            Effect::TimesValues(source) => {
                 let value = operands.get(source)?;
                 if value.element != self.element || value.shape().len() < 2 {
                     return Ok(false);
@@ -273,10 +282,10 @@ impl Arguments {
     }
 }
 
-impl Spelt {
+impl FusedAttention {
     fn run(&self, region: &mut Region<'_>) -> Result<Option<Vec<Value>>> {
         let call = Call::new("Attention", region.call.gpu);
-        let operands = self.approach.follow(region)?;
+        let operands = self.paths.follow(region)?;
         let (query, key) = (operands.scaled(&self.query)?, operands.scaled(&self.key)?);
         let (&[.., rows, _], &[.., _, keys]) = (query.shape(), key.shape()) else {
             return Ok(None);

@@ -1,4 +1,8 @@
-//! Elementwise steps that lead to one value, as one kernel.
+//! Elementwise steps of floats that lead to one value, as one kernel.
+//!
+//! A chain has up to 4 tensors as inputs, and up to 8 steps, or fewer of functions whose code is
+//! long. Its result has the bits that the steps would give one by one. Comparisons, `Where`, `Cast`,
+//! `Mod`, quantisation and rarer functions such as `Tan` and `Selu` end a chain.
 
 use std::cmp::Reverse;
 
@@ -18,7 +22,7 @@ use crate::ops::part::Part;
 pub(super) struct Chained {
     chain: Chain,
     pub inputs: Vec<Source>,
-    /// The constants that travel as numbers. They have a say in the result's type and rank.
+    /// The constants that are passed as scalars. They still affect the result's type and rank.
     numbers: Vec<Value>,
 }
 
@@ -40,7 +44,7 @@ impl Chained {
             // A `Sum` may have any number, and each would be sought among the others.
             let (link, sources) = operands(net.step(at)).filter(|(_, all)| all.len() <= 2)?;
             let term = |source: &Source| {
-                let made = members.iter().position(|&member| Some(member) == net.maker(source));
+                let made = members.iter().position(|&member| Some(member) == net.producer(source));
                 made.map(Term::Link).or_else(|| own.term_of(source))
             };
             let terms = sources.iter().map(term).collect::<Option<Vec<_>>>()?;
@@ -84,11 +88,12 @@ impl Chained {
                 input.slot().is_some_and(|slot| net.is_only_for(slot, members))
                     && !net.is_from_shapes(input)
             };
-            let makers = chained.inputs.iter().filter(is_inner).filter_map(|own| net.maker(own));
-            let mut makers: Vec<_> = makers.filter(|&at| may_join(net.step(at))).collect();
-            makers.sort_by_key(|&at| Reverse(at));
-            let longer = makers.into_iter().find_map(|maker| {
-                let mut members = [members, &[maker][..]].concat();
+            let producers =
+                chained.inputs.iter().filter(is_inner).filter_map(|own| net.producer(own));
+            let mut producers: Vec<_> = producers.filter(|&at| may_join(net.step(at))).collect();
+            producers.sort_by_key(|&at| Reverse(at));
+            let longer = producers.into_iter().find_map(|producer| {
+                let mut members = [members, &[producer][..]].concat();
                 members.sort_unstable();
                 Self::of(net, &members).map(|chained| (members, chained))
             });
@@ -99,8 +104,8 @@ impl Chained {
         }
     }
 
-    /// The result's type and shape. `None` if the `inputs` are no floats of one type, or belong on
-    /// the host.
+    /// The result's type and shape. `None` unless the `inputs` are floats of one type that belong on
+    /// the device.
     pub fn result(
         &self,
         call: Call<'_>,

@@ -104,7 +104,7 @@ impl Channels {
     /// If `step` takes a range of channels and all of every other axis: of which slot, and which.
     pub fn sliced(&self, net: &Net<'_>, step: &Step) -> Option<(Slot, Range<usize>)> {
         let (view, source) = (views::slicing(step)?, &step.sources[0]);
-        // What takes all of the longest axis that there can be takes all of any.
+        // A slice that covers an axis of the greatest length covers any shorter one.
         let longest = [MAX_ELEMENTS, self.get(source)?, MAX_ELEMENTS, MAX_ELEMENTS];
         let moves = with_constants(net, step, |inputs| view(inputs, &longest))?;
         let [Move::Slice(slices)] = &moves[..] else { return None };

@@ -1,4 +1,5 @@
-//! A `Concat` along any axis that runs the chains before it, so that each writes to its place.
+//! A `Concat` along any axis that runs the chains before it, so that each writes straight into the
+//! result. Other parts are copied, four in a launch.
 
 use super::chain::Chained;
 use super::net::{At, Net};
@@ -25,8 +26,9 @@ impl Concat {
     pub fn of(net: &Net<'_>, at: At, axis: i64, members: &mut Vec<At>) -> (Self, Vec<Source>) {
         let (mut chains, mut inputs) = (Vec::new(), Vec::new());
         for source in &net.step(at).sources {
-            let is_own = |&maker: &At| net.follower(maker).is_some() && !net.is_from_shapes(source);
-            let last = net.maker(source).filter(is_own);
+            let is_own =
+                |&producer: &At| net.follower(producer).is_some() && !net.is_from_shapes(source);
+            let last = net.producer(source).filter(is_own);
             let (steps, chain) = last.and_then(|at| Chained::ending_at(net, at, |_| true)).unzip();
             members.extend(steps.into_iter().flatten());
             inputs.extend(chain.as_ref().map_or(vec![source.clone()], |own| own.inputs.clone()));

@@ -1,7 +1,16 @@
-//! A convolution and what follows it.
+//! A `Conv` or `ConvTranspose` and what follows it.
 //!
-//! Its kernel adds the bias and multiplies by a gain. Then come a residual and an activation, in
-//! either order.
+//! First, any `BatchNormalization`, `Mul` and `Add` with per-channel constants are folded into the
+//! weight and the bias. Then the kernel applies a ReLU, SiLU, HardSwish, GELU or sigmoid, and adds
+//! one residual before or after it.
+//!
+//! Folding must make no NaN of its own:
+//!
+//! - The scales of a channel must together be 0, or from 10⁻¹⁸ to 1,024 in size, and make no weight
+//!   vanish. Any other scale stays a step of its own.
+//! - No weight grows. The kernel adds the bias, and then multiplies by a gain that makes up for that.
+//! - The layer stays in `f32` if a scale takes a weight above the range of `f16`, or more than 2⁻¹²
+//!   of a filter's total below it.
 
 use super::activation::activation_of;
 use super::net::{At, Net};
@@ -19,7 +28,7 @@ const RESIDUAL: usize = Convolution::RESIDUAL;
 
 /// The scales that may go into the weights. With the gain, each is still a normal `f32`.
 const FOLDABLE: std::ops::RangeInclusive<f64> = 1e-18..=1024.0;
-/// A larger weight takes nothing in, since the host would have to read it.
+/// No scale is folded into a larger weight, since the host would have to read it.
 const MOST_WEIGHTS: usize = 1 << 23;
 /// Added to any finite bias, this cannot overflow.
 const MOST_SHIFT: f64 = 1e30;
@@ -77,7 +86,7 @@ struct Filters {
     /// The weight's axis of output channels.
     axis: usize,
     affine: Vec<[f64; 2]>,
-    /// Those of each output channel's weights. They are read when the first scale comes.
+    /// The absolute weights of each output channel. They are read when the first scale is folded.
     magnitudes: Vec<Vec<f32>>,
 }
 
@@ -89,7 +98,7 @@ fn gain_of(affine: &[[f64; 2]]) -> f64 {
 }
 
 /// Whether `f16` still holds a filter with its `scale`. Any trained one has a few weights near zero.
-fn stays_half(magnitudes: &[f32], scale: f64) -> bool {
+fn fits_f16(magnitudes: &[f32], scale: f64) -> bool {
     let mut magnitudes = magnitudes.iter().map(|&own| f64::from(own));
     let [least, most] = [f16::MIN_POSITIVE, f16::MAX].map(f64::from);
     let lost: f64 = magnitudes.clone().filter(|&own| own >= least && own * scale < least).sum();
@@ -158,7 +167,7 @@ impl Filters {
     }
 
     fn needs_f32(&self) -> bool {
-        !self.scaled_by(&self.affine).all(|(filter, scale)| stays_half(filter, scale))
+        !self.scaled_by(&self.affine).all(|(filter, scale)| fits_f16(filter, scale))
     }
 
     /// The magnitudes of each filter and of its scale, unless that is zero.
@@ -184,7 +193,7 @@ impl Filters {
             && value.shape().iter().enumerate().all(fits)
     }
 
-    /// Gives the gain.
+    /// Writes the folded weight and bias to `sources`, and returns the gain.
     fn store(mut self, call: Call<'_>, sources: &mut [Source]) -> Result<f32> {
         let gain = gain_of(&self.affine);
         self.affine.as_flattened_mut().iter_mut().for_each(|number| *number /= gain);

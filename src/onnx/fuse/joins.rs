@@ -1,7 +1,8 @@
-//! A `Concat` of channels whose parts are computed in their places.
+//! A `Concat` of channels whose parts are computed in place.
 //!
-//! The first of those parts allocates the joined tensor. Each is followed by a step that fills its
-//! channels, and whatever else reads it is given a slice of that tensor. `parts` then takes these
+//! This needs the channels of each part at load, so they must follow from constant weights. The
+//! first part allocates the joined tensor. Each part is followed by a step that fills its channels,
+//! and its other readers get a slice of the joined tensor. [`parts`](super::parts) then fuses these
 //! steps into the kernels beside them, which leaves no copy.
 
 use std::collections::{HashMap, HashSet};
@@ -104,7 +105,7 @@ fn parts_of(
     // The value whose first channels the latest parts are, how many, and where those parts begin.
     let mut run: Option<(Slot, usize, usize)> = None;
     for source in &concat.sources {
-        let slice = net.maker(source).and_then(|at| channels.sliced(net, net.step(at)));
+        let slice = net.producer(source).and_then(|at| channels.sliced(net, net.step(at)));
         run = slice.and_then(|(whole, range)| match run {
             _ if range.start == 0 => Some((whole, range.end, parts.len())),
             Some((own, taken, first)) if (own, taken) == (whole, range.start) => {
@@ -159,20 +160,21 @@ pub(super) fn find(call: Call<'_>, draft: &mut Draft) -> Result<()> {
         let total = channels.get(&Source::Slot(join)).filter(|_| joins_channels(concat));
         let Some(total) = total else { continue };
         let Some(mut parts) = parts_of(&net, &channels, concat) else { continue };
-        parts.sort_by_key(|(source, _)| net.maker(source));
+        parts.sort_by_key(|(source, _)| net.producer(source));
 
         let fill = |ranges| Fill { join, channels: total, ranges };
         let (mut joined, mut placed, mut copied) = (Source::Absent, HashSet::new(), Vec::new());
         for (source, range) in parts {
             let is_placed =
                 |input| origin(&net, input).slot().is_some_and(|slot| placed.contains(&slot));
-            let suits = |&(maker, slot): &(At, Slot)| {
-                inputs_apart(&net, maker).is_some_and(|inputs| !inputs.iter().any(is_placed))
+            let suits = |&(producer, slot): &(At, Slot)| {
+                inputs_apart(&net, producer).is_some_and(|inputs| !inputs.iter().any(is_placed))
                     && !net.is_output(slot)
                     && seen.insert(slot)
                     && net.readers(slot).all(|at| reads_parts(&net, at, slot))
             };
-            let Some((maker, slot)) = net.maker(&source).zip(source.slot()).filter(suits) else {
+            let Some((producer, slot)) = net.producer(&source).zip(source.slot()).filter(suits)
+            else {
                 copied.push((source, range));
                 continue;
             };
@@ -180,11 +182,11 @@ pub(super) fn find(call: Call<'_>, draft: &mut Draft) -> Result<()> {
             let sources = vec![joined, Source::Slot(own)];
             joined = Source::Slot(filled);
             let steps = [
-                Step { targets: vec![own], ..net.step(maker).clone() },
+                Step { targets: vec![own], ..net.step(producer).clone() },
                 fill(vec![range.clone()]).step(concat, sources, filled),
                 slice(concat, joined.clone(), range, slot),
             ];
-            rewritten.insert(maker, steps.to_vec());
+            rewritten.insert(producer, steps.to_vec());
             placed.insert(slot);
         }
         if !placed.is_empty() {

@@ -9,7 +9,7 @@ use crate::ops::Strided;
 
 /// `scale` times the elements of `view`, reshaped to `shape`.
 ///
-/// The reshape waits, since exporters merge heads into the batch and then part them again.
+/// The reshape is deferred, since exporters merge heads into the batch and then split them again.
 #[derive(Clone)]
 pub(super) struct Lazy {
     pub element: ElementType,
@@ -83,7 +83,7 @@ impl Lazy {
         Ok(Self { view, shape, ..*self })
     }
 
-    /// Each axis as a product of sizes, if the view's axes are products of the same sizes in turn.
+    /// Splits each axis into factors, so that the view's axes are products of the same factors in order.
     fn factors(&self) -> Option<Vec<Vec<usize>>> {
         let (mut old, mut left) = (self.view.shape().iter().filter(|&&size| size != 1), 1);
         let mut factors_of = |mut size: usize| {

@@ -1,8 +1,25 @@
-//! Merging steps, so that fewer kernels pass over the data.
+//! Fusing steps, so that fewer kernels pass over the data.
 //!
-//! A pattern matches the graph's structure at load, and meets the real shapes in each run. Where
-//! they do not suit its kernel, the steps that it took in run one by one. So sizes may be dynamic,
-//! and nothing rests on what a file claims about them.
+//! A pattern matches the graph's structure at load, and checks the real shapes in each run. Where
+//! they do not suit its kernel, the fused steps run one by one. So sizes may be dynamic, and nothing
+//! relies on the shapes that a file declares for inner values. A step is fused only where nothing
+//! else reads the value before it.
+//!
+//! | Module | Fuses |
+//! |---|---|
+//! | [`casts`] | Drops a `Cast` to the type that a value has already |
+//! | [`activation`] | A SiLU, HardSwish or GELU that is written as several nodes |
+//! | [`norm`] | Layer, RMS, instance and group norm that are written as several nodes |
+//! | [`attention`] | `MatMul`, `Softmax`, `MatMul`, with their scales and mask |
+//! | [`convolution`], [`product`] | A convolution or a matrix product, with what follows it |
+//! | [`chain`] | Elementwise nodes |
+//! | [`views`], [`joins`], [`concat`](mod@concat), [`parts`] | Slices and `Concat`s, into the kernels beside them |
+//!
+//! A layer of a ViT is then nine launches: two norms, six products and attention.
+//!
+//! To add a fusion, add a row to [`PATTERNS`]. It finds its steps at load and gives them to
+//! [`Net::fuse`], with a function that in each run computes their result or declines.
+//! `tests/suite/onnx/script.rs` checks such a graph against the definitions of its nodes.
 
 mod activation;
 mod attention;
@@ -39,9 +56,9 @@ enum Pattern {
 
 /// In the order in which they may take steps.
 const PATTERNS: &[Pattern] = &[
-    Pattern::Whole(casts::drop_idle),
+    Pattern::Whole(casts::drop_redundant),
     Pattern::Whole(activation::find),
-    Pattern::At(norm::spelt_out),
+    Pattern::At(norm::decomposed),
     Pattern::At(norm::of_groups),
     Pattern::At(attention::find),
     Pattern::At(convolution::find),

@@ -11,7 +11,7 @@ use crate::onnx::Value;
 use crate::onnx::graph::{Slot, Source, Step};
 use crate::onnx::operators::Role;
 
-/// A step's place. Places are in running order, and never move.
+/// A step's index. Indices are in running order, and do not change while a pattern runs.
 pub(super) type At = usize;
 
 pub(super) struct Net<'a> {
@@ -23,7 +23,7 @@ pub(super) struct Net<'a> {
 
 #[derive(Clone, Default)]
 struct Links {
-    maker: Option<At>,
+    producer: Option<At>,
     /// Each with the number of its input.
     readers: BTreeSet<(At, usize)>,
     is_output: bool,
@@ -56,14 +56,14 @@ impl<'a> Net<'a> {
         self.steps[at].as_ref().expect("the links name only live steps")
     }
 
-    /// Constants and the graph's inputs have none.
-    pub fn maker(&self, source: &Source) -> Option<At> {
-        self.slots[source.slot()?].maker
+    /// The step that makes `source`. Constants and the graph's inputs have none.
+    pub fn producer(&self, source: &Source) -> Option<At> {
+        self.slots[source.slot()?].producer
     }
 
     /// The step that makes `source`, if it is an `op` node.
     pub fn made_by(&self, source: &Source, op: &str) -> Option<(At, &Step)> {
-        self.maker(source).map(|at| (at, self.step(at))).filter(|(_, step)| step.op == op)
+        self.producer(source).map(|at| (at, self.step(at))).filter(|(_, step)| step.op == op)
     }
 
     /// In running order. Each comes once for each time that it reads the slot.
@@ -80,8 +80,8 @@ impl<'a> Net<'a> {
         !self.is_output(slot) && self.readers(slot).all(|at| steps.contains(&at))
     }
 
-    /// The one step that needs the one value of the step at `at`, if it reads that value just once,
-    /// and the number of that input.
+    /// The only reader of the only result of the step at `at`, and the number of that input.
+    /// `None` if the result is read twice, or is an output.
     pub fn follower(&self, at: At) -> Option<(At, usize)> {
         let [slot] = self.step(at).targets[..] else { return None };
         let Links { readers, is_output, .. } = &self.slots[slot];
@@ -102,14 +102,17 @@ impl<'a> Net<'a> {
             self.slots[slot].readers.insert((at, input));
         }
         for &slot in &step.targets {
-            unread.extend(self.slots[slot].maker.map(|old| self.remove(old)).unwrap_or_default());
-            (self.slots[slot].maker, self.slots[slot].is_from_shapes) = (Some(at), is_from_shapes);
+            unread
+                .extend(self.slots[slot].producer.map(|old| self.remove(old)).unwrap_or_default());
+            (self.slots[slot].producer, self.slots[slot].is_from_shapes) =
+                (Some(at), is_from_shapes);
         }
         self.steps[at] = Some(step);
         while let Some(slot) = unread.pop() {
             let is_needed = |&slot: &Slot| !self.is_only_for(slot, &[]);
-            let maker = self.slots[slot].maker;
-            if let Some(dead) = maker.filter(|&at| !self.step(at).targets.iter().any(is_needed)) {
+            let producer = self.slots[slot].producer;
+            if let Some(dead) = producer.filter(|&at| !self.step(at).targets.iter().any(is_needed))
+            {
                 unread.extend(self.remove(dead));
             }
         }
@@ -118,7 +121,7 @@ impl<'a> Net<'a> {
     /// Gives the slots that the step read.
     fn remove(&mut self, at: At) -> Vec<Slot> {
         let Some(step) = self.steps[at].take() else { return Vec::new() };
-        step.targets.iter().for_each(|&slot| self.slots[slot].maker = None);
+        step.targets.iter().for_each(|&slot| self.slots[slot].producer = None);
         for (input, slot) in numbered_reads(&step) {
             self.slots[slot].readers.remove(&(at, input));
         }

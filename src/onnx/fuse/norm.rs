@@ -1,4 +1,8 @@
-//! The norms that exporters spell out, with the weight and the bias that follow them.
+//! Norms that are written as several nodes, with a constant `Mul` and `Add` after them.
+//!
+//! Layer, RMS and instance norm are matched from `ReduceMean`, over any neighbouring axes. Group
+//! norm is matched as `Reshape`, `InstanceNormalization`, `Reshape`. Each is one launch, unless it
+//! normalises more than 16,384 values together (4,096 on a software driver).
 
 use std::ops::Range;
 
@@ -14,7 +18,7 @@ use crate::ops::{self, Norm};
 use crate::{Result, Tensor};
 
 /// `d / sqrt(mean(d²) + epsilon)`, where `d` is some `x`, or `x - mean(x)`.
-struct Spelt {
+struct FusedNorm {
     x: Source,
     formula: Formula,
     epsilon: f32,
@@ -48,7 +52,7 @@ impl<'a> Walk<'a> {
 
     /// The `a` of a `source` that is `a` to this power.
     fn base(&mut self, source: &Source, power: f32) -> Option<&'a Source> {
-        let step = self.net.step(self.net.maker(source)?);
+        let step = self.net.step(self.net.producer(source)?);
         match (step.op, self.through(source, step.op)?, power) {
             ("Sqrt", [base], 0.5) | ("Reciprocal", [base], -1.0) => Some(base),
             ("Mul", [a, b], 2.0) => (a.slot() == b.slot()).then_some(a),
@@ -84,7 +88,7 @@ impl<'a> Walk<'a> {
     }
 
     /// `top` times `factor`, which should be the variance and epsilon to this `power`.
-    fn norm(mut self, top: &Source, factor: &Source, power: f32) -> Option<(Spelt, Vec<At>)> {
+    fn norm(mut self, top: &Source, factor: &Source, power: f32) -> Option<(FusedNorm, Vec<At>)> {
         let sum = self.base(factor, power)?;
         let [a, b] = self.through(sum, "Add")? else { return None };
         let (variance, epsilon) = if a.constant().is_some() { (b, a) } else { (a, b) };
@@ -98,26 +102,26 @@ impl<'a> Walk<'a> {
             _ => return None,
         };
         let Self { means, numbers, members, .. } = self;
-        Some((Spelt { x: x.clone(), formula, epsilon, means, numbers }, members))
+        Some((FusedNorm { x: x.clone(), formula, epsilon, means, numbers }, members))
     }
 }
 
 /// Layer, RMS and instance norm, over any neighbouring axes.
-pub(super) fn spelt_out(net: &mut Net<'_>, at: At) -> Result<()> {
+pub(super) fn decomposed(net: &mut Net<'_>, at: At) -> Result<()> {
     let walk = || Walk { net, members: vec![at], means: Vec::new(), numbers: Vec::new() };
     let found = match (net.step(at).op, &net.step(at).sources[..]) {
         ("Div", [top, deviation]) => walk().norm(top, deviation, 0.5),
         ("Mul", [a, b]) => walk().norm(a, b, -0.5).or_else(|| walk().norm(b, a, -0.5)),
         _ => None,
     };
-    let Some((spelt, mut members)) = found else { return Ok(()) };
+    let Some((fused, mut members)) = found else { return Ok(()) };
     let (affine, last) = Affine::after(net, at, &mut members);
     let targets = net.step(last).targets.clone();
-    net.fuse(&members, &targets, move |region| spelt.run(region, &affine));
+    net.fuse(&members, &targets, move |region| fused.run(region, &affine));
     Ok(())
 }
 
-impl Spelt {
+impl FusedNorm {
     fn run(&self, region: &mut Region<'_>, affine: &Affine) -> Result<Option<Vec<Value>>> {
         let Some(x) = region.get(&self.x).filter(|x| x.element_type().is_float()) else {
             return Ok(None);
@@ -149,7 +153,7 @@ impl Spelt {
                 Ok(normalize(own.start, cells, options_of(&tensors))?.map(|y| vec![y]))
             }
             None => match normalize(axes.start, None, Norm::new())? {
-                Some(y) => affine.run_plainly(region, y),
+                Some(y) => affine.run_unfused(region, y),
                 None => Ok(None),
             },
         }
@@ -257,7 +261,7 @@ impl Affine {
         Ok([weight.transpose()?, bias.transpose()?])
     }
 
-    fn run_plainly(&self, region: &mut Region<'_>, normal: Value) -> Result<Option<Vec<Value>>> {
+    fn run_unfused(&self, region: &mut Region<'_>, normal: Value) -> Result<Option<Vec<Value>>> {
         let mut result = self.input.clone();
         result.slot().into_iter().for_each(|slot| region.set(slot, normal.clone()));
         for step in &self.steps {

@@ -1,5 +1,8 @@
-//! The operands of a product or of attention, which are read through the transposes, reshapes and
-//! slices before them, and not copied.
+//! The operands of a product or of attention, which are read through strides and not copied.
+//!
+//! That covers the `Transpose`, `Reshape`, `Expand`, `Split`, `Slice` with steps of 1 and `Gather` of
+//! one index before them. So heads are split and merged with no copy. A reshape that no strides can
+//! express, such as the repeat of grouped keys and values, is copied.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -71,9 +74,9 @@ pub(super) fn may_move(factor: f32) -> bool {
 }
 
 /// The steps that lead to a kernel's operands and to nothing else, in running order.
-pub(super) struct Approach(Vec<(Step, Option<Scaling>)>);
+pub(super) struct OperandPaths(Vec<(Step, Option<Scaling>)>);
 
-impl Approach {
+impl OperandPaths {
     /// Adds to `members` the views before `operands`, and with `scales` the scalings among them.
     pub fn to<'a>(
         net: &Net<'_>,
@@ -82,7 +85,7 @@ impl Approach {
         scales: bool,
     ) -> Self {
         let mut pending: BTreeSet<_> =
-            operands.into_iter().filter_map(|own| net.maker(own)).collect();
+            operands.into_iter().filter_map(|own| net.producer(own)).collect();
         let mut steps = Vec::new();
         // From the last back, so that a step's readers have been decided.
         while let Some(at) = pending.pop_last().filter(|_| members.len() < MOST_MEMBERS) {
@@ -91,8 +94,9 @@ impl Approach {
             let scaling = Scaling::of(net, step).filter(|_| scales);
             let is_view = matches!(step.operator.role, Role::View(_));
             if (is_view || scaling.is_some()) && step.targets.iter().all(is_own) {
-                pending
-                    .extend(net.maker(&step.sources[scaling.as_ref().map_or(0, |own| own.input)]));
+                pending.extend(
+                    net.producer(&step.sources[scaling.as_ref().map_or(0, |own| own.input)]),
+                );
                 members.push(at);
                 steps.push((step.clone(), scaling));
             }
@@ -103,10 +107,10 @@ impl Approach {
 
     /// Follows the steps. One that strides cannot express is run.
     pub fn follow<'a, 'b>(&self, region: &'a mut Region<'b>) -> Result<Operands<'a, 'b>> {
-        let mut operands = Operands { region, unmade: HashMap::new() };
+        let mut operands = Operands { region, deferred: HashMap::new() };
         for (step, scaling) in &self.0 {
             match operands.look_through(step, scaling.as_ref())? {
-                Some(seen) => operands.unmade.extend(step.targets.iter().copied().zip(seen)),
+                Some(seen) => operands.deferred.extend(step.targets.iter().copied().zip(seen)),
                 None => operands.run(step)?,
             }
         }
@@ -117,21 +121,21 @@ impl Approach {
 /// A region in one run, with the values that have been seen through strides and not made.
 pub(super) struct Operands<'a, 'b> {
     pub region: &'a mut Region<'b>,
-    unmade: HashMap<Slot, Lazy>,
+    deferred: HashMap<Slot, Lazy>,
 }
 
 impl Operands<'_, '_> {
-    /// With a scale that has yet to be applied.
+    /// An operand whose scale has yet to be applied.
     pub fn scaled(&self, source: &Source) -> Result<Lazy> {
         let call = self.region.call;
-        match (source.slot().and_then(|slot| self.unmade.get(&slot)), self.region.get(source)) {
+        match (source.slot().and_then(|slot| self.deferred.get(&slot)), self.region.get(source)) {
             (Some(operand), _) => Ok(operand.clone()),
             (_, Some(value)) => Lazy::of(call, value),
             _ => Err(call.bad_argument("an input is missing")),
         }
     }
 
-    /// With a scale of 1.
+    /// An operand with its scale applied.
     pub fn get(&self, source: &Source) -> Result<Lazy> {
         match self.scaled(source)? {
             operand if operand.scale == 1.0 => Ok(operand),
@@ -148,7 +152,7 @@ impl Operands<'_, '_> {
     /// Runs one member, after making its inputs.
     pub fn run(&mut self, step: &Step) -> Result<()> {
         for slot in step.reads() {
-            if let Some(operand) = self.unmade.remove(&slot) {
+            if let Some(operand) = self.deferred.remove(&slot) {
                 self.region.set(slot, operand.to_value(self.region.call)?);
             }
         }

@@ -71,11 +71,11 @@ impl Fused {
         }
         let (mut at, mut place) = (last, None);
         if let (Role::Fill(fill), [joined, value]) = (&end.operator.role, &end.sources[..])
-            && let Some(maker) = net.maker(value)
-            && net.follower(maker).is_some()
-            && (is_planar(net.step(maker)) || Chained::of(net, &[maker]).is_some())
+            && let Some(producer) = net.producer(value)
+            && net.follower(producer).is_some()
+            && (is_planar(net.step(producer)) || Chained::of(net, &[producer]).is_some())
         {
-            (at, place) = (maker, Some((fill.clone(), joined.clone())));
+            (at, place) = (producer, Some((fill.clone(), joined.clone())));
         }
         let (step, mut members) = (net.step(at), vec![at]);
         let (work, inputs) = match &step.operator.role {
@@ -96,9 +96,9 @@ impl Fused {
             _ => {
                 // No launch may read the tensor that it writes.
                 let is_joined = |source: &Source| {
-                    let maker =
-                        net.maker(origin(net, source)).map(|at| &net.step(at).operator.role);
-                    matches!((maker, &place), (Some(Role::Fill(a)), Some((b, _))) if a.join == b.join)
+                    let producer =
+                        net.producer(origin(net, source)).map(|at| &net.step(at).operator.role);
+                    matches!((producer, &place), (Some(Role::Fill(a)), Some((b, _))) if a.join == b.join)
                 };
                 let chained;
                 (members, chained) =
@@ -125,7 +125,8 @@ impl Fused {
         views.dedup();
         members.extend(&views);
         members.extend((at != last).then_some(last));
-        let is_skipped = |source: &Source| net.maker(source).is_some_and(|at| views.contains(&at));
+        let is_skipped =
+            |source: &Source| net.producer(source).is_some_and(|at| views.contains(&at));
         if members.len() == 1
             || members.iter().any(|&at| settings(net.step(at)).iter().any(is_skipped))
         {

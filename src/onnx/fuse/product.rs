@@ -1,12 +1,17 @@
-//! A `MatMul` or a `Gemm`, with the views before it and what follows it.
+//! A `MatMul` or a `Gemm`, with the [views before it](super::operands) and what follows it.
 //!
-//! Its kernel computes `activation((scale * sum + bias) * gain + residual)`. That is the model's own
-//! order, and nothing goes into the weights, so it overflows only where the nodes would.
+//! Its kernel computes `activation((scale * sum + bias) * gain + residual)`. So it covers, in this
+//! order and each optional: a `Mul` or `Div` by a number, an `Add`, a `Mul`, an `Add`, and a ReLU,
+//! SiLU, HardSwish, GELU or sigmoid. Among them may be any `Transpose`s, and then any `Reshape`s.
+//! All that is one launch, unless the sums are long and the results few.
+//!
+//! That is the model's own order, and nothing is folded into the weights. So it overflows only where
+//! the nodes would.
 
 use super::activation::activation_of;
 use super::layout::Layout;
 use super::net::{At, Net};
-use super::operands::{Approach, MOST_MEMBERS, Operands, Scaling};
+use super::operands::{MOST_MEMBERS, OperandPaths, Operands, Scaling};
 use super::region::Region;
 use crate::Result;
 use crate::gpu::Call;
@@ -40,7 +45,7 @@ struct Product {
     gemm: Gemm,
     /// A `Gemm`'s C.
     bias: Option<Source>,
-    approach: Approach,
+    paths: OperandPaths,
     followers: Vec<(Step, Effect)>,
 }
 
@@ -73,15 +78,15 @@ pub(super) fn find(net: &mut Net<'_>, at: At) -> Result<()> {
         Effect::Operand(_, source) => Some(source),
         _ => None,
     });
-    let approach = Approach::to(net, &mut members, step.sources.iter().chain(others), false);
+    let paths = OperandPaths::to(net, &mut members, step.sources.iter().chain(others), false);
     if members.len() > 1 || step.op == "Gemm" {
-        let fused = Product { bias: bias.cloned(), step, gemm, approach, followers };
+        let fused = Product { bias: bias.cloned(), step, gemm, paths, followers };
         net.fuse(&members, &net.step(last).targets.clone(), move |region| fused.run(region));
     }
     Ok(())
 }
 
-/// That of `step` on its `input`, if the kernel can have it after `stage`, which it advances.
+/// What `step` does to its `input`, if the kernel can do that after `stage`. Advances `stage`.
 fn effect_of(net: &Net<'_>, step: &Step, input: usize, stage: &mut Stage) -> Option<Effect> {
     let scaling = Scaling::of_input(net, step, input).filter(|own| own.constant().is_some());
     let operand = |stage| (stage, Effect::Operand(stage, step.sources[1 - input].clone()));
@@ -100,7 +105,7 @@ fn effect_of(net: &Net<'_>, step: &Step, input: usize, stage: &mut Stage) -> Opt
 }
 
 /// The epilogue, as far as the followers have been taken in.
-struct Ending {
+struct PartialEpilogue {
     element: ElementType,
     layout: Layout,
     scale: f32,
@@ -112,7 +117,7 @@ struct Ending {
 impl Product {
     fn run(&self, region: &mut Region<'_>) -> Result<Option<Vec<Value>>> {
         let call = Call::new(self.step.op, region.call.gpu);
-        let operands = self.approach.follow(region)?;
+        let operands = self.paths.follow(region)?;
         let (a, b) = (operands.get(&self.step.sources[0])?, operands.get(&self.step.sources[1])?);
         let element = a.element;
         // Vectors, and a `Gemm` of anything but matrices, are left to the node.
@@ -120,9 +125,11 @@ impl Product {
         if element != b.element || [&a, &b].iter().any(|own| !ranks.contains(&own.shape().len())) {
             return Ok(None);
         }
-        let [a, b] =
-            [(a.strided(call)?, self.gemm.flips[0]), (b.strided(call)?, self.gemm.flips[1])]
-                .map(|(view, flips)| if flips { view.transposed() } else { view });
+        let [a, b] = [
+            (a.strided(call)?, self.gemm.transposes[0]),
+            (b.strided(call)?, self.gemm.transposes[1]),
+        ]
+        .map(|(view, transposes)| if transposes { view.transposed() } else { view });
         let b = if self.step.sources[1].constant().is_some() { packed_weight(call, b)? } else { b };
         let ([a_batch @ .., rows, _], [b_batch @ .., _, columns]) = (a.shape(), b.shape()) else {
             return Ok(None);
@@ -130,7 +137,7 @@ impl Product {
         let mut shape = broadcast_shape(call, &[("A", a_batch), ("B", b_batch)])?;
         shape.extend([rows, columns]);
         call.element_count(&shape)?;
-        let mut ending = Ending {
+        let mut partial = PartialEpilogue {
             element,
             layout: Layout::of(shape),
             scale: self.gemm.alpha,
@@ -138,26 +145,26 @@ impl Product {
             activation: Activation::Identity,
         };
         if let Some(bias) = &self.bias
-            && !ending.take_operand(&operands, Stage::Bias, bias)?
+            && !partial.take_operand(&operands, Stage::Bias, bias)?
         {
             return Ok(None);
         }
         let (mut made, mut rest) = (self.step.targets[0], &self.followers[..]);
         while let [(step, effect), later @ ..] = rest
-            && ending.take_in(&operands, step, effect)?
+            && partial.take_in(&operands, step, effect)?
         {
             (made, rest) = (step.targets[0], later);
         }
 
-        let Ending { layout, scale, activation, .. } = ending;
-        let [bias, gain, residual] = ending.operands.each_ref().map(Option::as_ref);
+        let PartialEpilogue { layout, scale, activation, .. } = partial;
+        let [bias, gain, residual] = partial.operands.each_ref().map(Option::as_ref);
         let epilogue = Epilogue { scale, bias, gain, residual, activation, order: layout.order() };
         let result = product(call, &a, &b, epilogue)?.reshape(layout.shape())?;
         operands.finish(made, Value::on_device(element, result), rest.iter().map(|(step, _)| step))
     }
 }
 
-impl Ending {
+impl PartialEpilogue {
     /// Whether `step` suits the kernel at this run's shapes.
     fn take_in(
         &mut self,

@@ -54,11 +54,11 @@ impl Region<'_> {
     }
 }
 
-/// One step that makes `targets`, as `members` would in their order. There is at least one.
+/// One step that makes `targets`, as `members` would in their order. There is at least one member.
 ///
-/// `fast` gives a value for each target, or `None` to leave the work to the members. So does an
-/// error that it finds in its arguments, which the member at fault can tell better, or an integer
-/// that the device cannot hold.
+/// `fast` gives a value for each target, or `None` to run the members one by one. They also run so
+/// if `fast` refuses its arguments, since the member at fault gives a better error, and since the
+/// host can hold integers that the device cannot.
 pub(super) fn fused(
     members: Vec<Step>,
     targets: &[Slot],

@@ -16,8 +16,8 @@ pub(in crate::onnx) struct Shapes {
     /// Where the shape of each slot's value is found, as a list of sizes.
     lists: HashMap<Slot, Source>,
     /// The number of the step that makes each slot.
-    makers: HashMap<Slot, usize>,
-    /// How many steps `makers` covers.
+    producers: HashMap<Slot, usize>,
+    /// How many steps `producers` covers.
     seen: usize,
     /// The steps that compute shapes, each with the number of the step that it goes before.
     added: Vec<(usize, Step)>,
@@ -36,7 +36,7 @@ impl Shapes {
             return;
         };
         for (number, step) in draft.steps.iter().enumerate().skip(self.seen) {
-            self.makers.extend(step.targets.iter().map(|&slot| (slot, number)));
+            self.producers.extend(step.targets.iter().map(|&slot| (slot, number)));
         }
         self.seen = draft.steps.len();
         // A model may be too deep for recursion.
@@ -52,17 +52,17 @@ impl Shapes {
 
     /// Finds the shape of `slot`, or gives the slots whose shapes must be found first.
     fn derive(&mut self, call: Call<'_>, draft: &mut Draft, slot: Slot, label: &str) -> Vec<Slot> {
-        let number = self.makers.get(&slot).copied();
-        let maker = number.map(|number| &draft.steps[number]);
-        let rule = maker.and_then(|step| step.operator.shape.clone());
-        let (place, mut step) = match (number, maker, rule) {
-            (Some(number), Some(maker), Some(rule)) => {
-                let data = maker.sources.iter().take(rule.data).filter_map(Source::slot);
+        let number = self.producers.get(&slot).copied();
+        let producer = number.map(|number| &draft.steps[number]);
+        let rule = producer.and_then(|step| step.operator.shape.clone());
+        let (place, mut step) = match (number, producer, rule) {
+            (Some(number), Some(producer), Some(rule)) => {
+                let data = producer.sources.iter().take(rule.data).filter_map(Source::slot);
                 let missing: Vec<_> = data.filter(|slot| !self.lists.contains_key(slot)).collect();
                 if !missing.is_empty() {
                     return missing;
                 }
-                let mut sources = maker.sources.clone();
+                let mut sources = producer.sources.clone();
                 for source in sources.iter_mut().take(rule.data) {
                     *source = match &*source {
                         Source::Absent => Source::Absent,
@@ -70,7 +70,10 @@ impl Shapes {
                         Source::Slot(input) => self.lists[input].clone(),
                     };
                 }
-                (number, Step { op: "Shape", operator: on_lists(rule), sources, ..maker.clone() })
+                (
+                    number,
+                    Step { op: "Shape", operator: on_lists(rule), sources, ..producer.clone() },
+                )
             }
             _ => {
                 let (sources, targets) = (vec![Source::Slot(slot)], vec![slot]);
@@ -105,7 +108,7 @@ impl Shapes {
     }
 }
 
-/// Takes the lists of sizes of the data in the place of the data, and gives those of the results.
+/// An operator from the shapes of the data to the shapes of the results, each as a list of sizes.
 fn on_lists(rule: ShapeRule) -> Operator {
     Operator::multiple(usize::MAX, move |inputs| {
         let data = 0..rule.data.min(inputs.own.len());

@@ -1,4 +1,7 @@
-//! Slices and enlargements that a kernel reads through, so that they are never copied.
+//! Slices and enlargements that a kernel reads in place, so that they are never copied.
+//!
+//! A chain or a `Concat` reads through a `Slice` or a `Split` with steps of 1, and through a nearest
+//! `Resize` by powers of two. A 2-D convolution reads through a range of channels.
 
 use super::Draft;
 use super::net::{At, Net};
@@ -56,7 +59,7 @@ pub(super) fn is_view(step: &Step) -> bool {
 
 /// The views that lead to `source`, from the last back.
 pub(super) fn views_before<'a>(net: &'a Net<'a>, source: &'a Source) -> impl Iterator<Item = At> {
-    let view = move |source| net.maker(source).filter(|&at| is_view(net.step(at)));
+    let view = move |source| net.producer(source).filter(|&at| is_view(net.step(at)));
     std::iter::successors(view(source), move |&at| view(&net.step(at).sources[0])).take(MOST_DEPTH)
 }
 

@@ -12,7 +12,7 @@ use crate::ops::{Binary, Comparison, Function, broadcast_shape};
 /// A function that is true or false.
 macro_rules! test {
     ($how:ident, $sign:tt) => {
-        Pairwise {
+        BinaryFunction {
             device: Binary::Compare(Comparison::$how),
             floats: Some(|a, b| (a $sign b).into()),
             integers: Some(|a, b| Some((a $sign b).into())),
@@ -31,47 +31,49 @@ pub(super) const OPERATORS: &[Entry] = &[
     ("Mean", 1..=ANY, mean),
     ("Mod", 2..=2, modulo),
     ("Pow", 2..=2, power),
-    ("PRelu", 2..=2, |_| Pairwise::on_device(Binary::LeakyRelu).operator()),
+    ("PRelu", 2..=2, |_| BinaryFunction::on_device(Binary::LeakyRelu).operator()),
     ("Equal", 2..=2, |_| EQUAL.operator()),
     ("Less", 2..=2, |_| test!(Less, <).operator()),
     ("LessOrEqual", 2..=2, |_| test!(LessOrEqual, <=).operator()),
     ("Greater", 2..=2, |_| test!(Greater, >).operator()),
     ("GreaterOrEqual", 2..=2, |_| test!(GreaterOrEqual, >=).operator()),
-    ("And", 2..=2, |_| Pairwise::on_integers(Binary::And, |a, b| Some(a & b)).operator()),
+    ("And", 2..=2, |_| BinaryFunction::on_integers(Binary::And, |a, b| Some(a & b)).operator()),
     ("Or", 2..=2, |_| OR.operator()),
-    ("Xor", 2..=2, |_| Pairwise::on_integers(Binary::Xor, |a, b| Some(a ^ b)).operator()),
+    ("Xor", 2..=2, |_| BinaryFunction::on_integers(Binary::Xor, |a, b| Some(a ^ b)).operator()),
 ];
 
 /// A function of two numbers: on the device, and on the host where shapes may need it.
 #[derive(Clone, Copy)]
-pub(in crate::onnx) struct Pairwise {
+pub(in crate::onnx) struct BinaryFunction {
     device: Binary,
     pub(super) floats: Option<fn(f32, f32) -> f32>,
     /// Gives `None` for a result that overflows or does not exist.
     pub(super) integers: Option<fn(i64, i64) -> Option<i64>>,
 }
 
-pub(in crate::onnx) const ADD: Pairwise =
-    Pairwise::new(Binary::Add, |a, b| a + b, i64::checked_add);
-pub(in crate::onnx) const MUL: Pairwise =
-    Pairwise::new(Binary::Mul, |a, b| a * b, i64::checked_mul);
-pub(super) const SUB: Pairwise = Pairwise::new(Binary::Sub, |a, b| a - b, i64::checked_sub);
-pub(super) const DIV: Pairwise = Pairwise::new(Binary::Div, |a, b| a / b, i64::checked_div);
-pub(super) const MAX: Pairwise = Pairwise::new(
+pub(in crate::onnx) const ADD: BinaryFunction =
+    BinaryFunction::new(Binary::Add, |a, b| a + b, i64::checked_add);
+pub(in crate::onnx) const MUL: BinaryFunction =
+    BinaryFunction::new(Binary::Mul, |a, b| a * b, i64::checked_mul);
+pub(super) const SUB: BinaryFunction =
+    BinaryFunction::new(Binary::Sub, |a, b| a - b, i64::checked_sub);
+pub(super) const DIV: BinaryFunction =
+    BinaryFunction::new(Binary::Div, |a, b| a / b, i64::checked_div);
+pub(super) const MAX: BinaryFunction = BinaryFunction::new(
     Binary::Maximum,
     |a, b| if a > b || a.is_nan() { a } else { b },
     |a, b| Some(a.max(b)),
 );
-pub(super) const MIN: Pairwise = Pairwise::new(
+pub(super) const MIN: BinaryFunction = BinaryFunction::new(
     Binary::Minimum,
     |a, b| if a < b || a.is_nan() { a } else { b },
     |a, b| Some(a.min(b)),
 );
-pub(super) const OR: Pairwise = Pairwise::on_integers(Binary::Or, |a, b| Some(a | b));
-pub(super) const EQUAL: Pairwise = test!(Equal, ==);
-pub(super) const NOT_EQUAL: Pairwise = test!(NotEqual, !=);
+pub(super) const OR: BinaryFunction = BinaryFunction::on_integers(Binary::Or, |a, b| Some(a | b));
+pub(super) const EQUAL: BinaryFunction = test!(Equal, ==);
+pub(super) const NOT_EQUAL: BinaryFunction = test!(NotEqual, !=);
 
-impl Pairwise {
+impl BinaryFunction {
     const fn new(
         device: Binary,
         floats: fn(f32, f32) -> f32,
@@ -153,7 +155,7 @@ impl Pairwise {
             Binary::Compare(_) | Binary::And | Binary::Or | Binary::Xor => {
                 Ok(Value::on_device(result, tensor))
             }
-            _ => Value::fitted(call, result, tensor),
+            _ => Value::range_checked(call, result, tensor),
         }
     }
 
@@ -183,8 +185,8 @@ fn modulo(node: &mut Node) -> Result<Operator> {
         Some(if rest != 0 && (rest < 0) != (b < 0) { rest + b } else { rest })
     };
     match node.flag("fmod", false)? {
-        true => Pairwise::on_integers(Binary::Fmod, truncated).operator(),
-        false => Pairwise::on_integers(Binary::Mod, floored).operator(),
+        true => BinaryFunction::on_integers(Binary::Fmod, truncated).operator(),
+        false => BinaryFunction::on_integers(Binary::Mod, floored).operator(),
     }
 }
 
@@ -222,7 +224,7 @@ fn power_of_integers(call: Call<'_>, base: &Value, exponent: &Value) -> Result<V
     let (bases, exponents) = (base.tensor(call)?, exponent.tensor(call)?);
     let rough = ops::pow(&ops::cast(&bases, DType::F32)?, &exponents)?;
     let powers = Function::RealPow.of(call, [&bases, &exponents, &rough].map(Into::into))?;
-    Value::fitted(call, base.element_type(), powers)
+    Value::range_checked(call, base.element_type(), powers)
 }
 
 /// The exponent may be of another type than the base.
@@ -232,7 +234,7 @@ fn power(_: &mut Node) -> Result<Operator> {
         power if f64::from(power as f32) == power => power as f32,
         _ => f32::NAN,
     };
-    const POW: Pairwise = Pairwise::new(Binary::Pow, EXACT, whole_power);
+    const POW: BinaryFunction = BinaryFunction::new(Binary::Pow, EXACT, whole_power);
     Ok(Operator::single(|inputs| {
         let (call, base, exponent) = (inputs.call, inputs.value(0)?, inputs.value(1)?);
         let element = base.element_type();

@@ -1,4 +1,4 @@
-//! The `Attention` operator. Attention that is spelt out in other nodes is fused instead.
+//! The `Attention` operator. Attention that is written as several nodes is fused instead.
 
 use super::prelude::*;
 use crate::DType;
@@ -12,40 +12,38 @@ const PAST: [usize; 2] = [4, 5];
 const LENGTHS: usize = 6;
 
 struct Attention {
-    /// Those of the query, and of the key and the value, where the inputs have no axis for them.
+    /// The numbers of query heads and of key heads, for inputs that have no axis of heads.
     heads: [Option<usize>; 2],
     scale: Option<f32>,
     softcap: f32,
-    /// How far before and after its own place a query sees.
-    reach: [Option<i32>; 2],
-    /// Whether a mask of one key serves for all. From opset 24, it hides the others.
-    spreads_mask: bool,
+    /// How many keys before and after its own position a query sees.
+    window: [Option<i32>; 2],
+    /// Whether a mask of one key is broadcast to all keys. From opset 24, it hides the others.
+    broadcasts_mask: bool,
     /// The stage of the scores that is an output too: plain, capped, masked, or the weights.
-    shown: Option<usize>,
+    scores_output: Option<usize>,
 }
 
 fn attention(node: &mut Node) -> Result<Operator> {
-    let mut reach = [None; 2];
-    for (side, name) in reach.iter_mut().zip(["left_window_size", "right_window_size"]) {
+    let mut window = [None; 2];
+    for (side, name) in window.iter_mut().zip(["left_window_size", "right_window_size"]) {
         *side = match node.int(name)?.unwrap_or(-1) {
             -1 => None,
             size @ 0.. => Some(size.min(i32::MAX.into()) as i32),
-            size => return Err(node.invalid(format!("{name} is {size}, but must be -1 or more"))),
+            size => return Err(invalid(format!("{name} is {size}, but must be -1 or more"))),
         };
     }
     if node.flag("is_causal", false)? {
-        reach[1] = Some(0);
+        window[1] = Some(0);
     }
     let stage = match node.int("qk_matmul_output_mode")?.unwrap_or(0) {
         stage @ 0..=3 => stage as usize,
-        other => return Err(node.invalid(format!("qk_matmul_output_mode is {other}, not 0 to 3"))),
+        other => return Err(invalid(format!("qk_matmul_output_mode is {other}, not 0 to 3"))),
     };
     if node.is_given(PAST[0]) != node.is_given(PAST[1])
         || (node.is_given(PAST[0]) && node.is_given(LENGTHS))
     {
-        return Err(
-            node.invalid("past_key and past_value go together, and without nonpad_kv_seqlen")
-        );
+        return Err(invalid("past_key and past_value go together, and without nonpad_kv_seqlen"));
     }
     // The softmax is in f32 for every kind of float.
     node.int("softmax_precision")?;
@@ -53,9 +51,9 @@ fn attention(node: &mut Node) -> Result<Operator> {
         heads: [node.count("q_num_heads")?, node.count("kv_num_heads")?],
         scale: node.float("scale")?,
         softcap: node.float("softcap")?.unwrap_or(0.0),
-        reach,
-        spreads_mask: node.opset < 24,
-        shown: node.wants(3).then_some(stage),
+        window,
+        broadcasts_mask: node.opset < 24,
+        scores_output: node.wants(3).then_some(stage),
     };
     Ok(Operator::multiple(4, move |inputs| attention.run(inputs)))
 }
@@ -80,7 +78,7 @@ impl Attention {
         &self,
         inputs: &Inputs<'_>,
         shape @ [batch, _, queries, keys]: [usize; 4],
-        reach: [Option<i32>; 2],
+        window: [Option<i32>; 2],
     ) -> Result<Option<Tensor>> {
         let (call, mut bias) = (inputs.call, None);
         if let Some(mut mask) = inputs.if_given(MASK, Inputs::tensor)? {
@@ -98,7 +96,7 @@ impl Attention {
                     "attn_mask {own:?} does not broadcast to the scores {shape:?}"
                 )));
             }
-            bias = Some(match self.spreads_mask && own[3] == 1 {
+            bias = Some(match self.broadcasts_mask && own[3] == 1 {
                 true => mask.add(&Tensor::zeros(call.gpu, [keys])?)?,
                 false => {
                     ops::pad(&mask, [[0, keys - own[3]]], PadMode::Constant(f64::NEG_INFINITY))?
@@ -109,7 +107,7 @@ impl Attention {
             .if_given(LENGTHS, Inputs::tensor)?
             .map(|own| own.reshape([batch, 1, 1, 1]))
             .transpose()?;
-        if lengths.is_none() && reach == [None; 2] {
+        if lengths.is_none() && window == [None; 2] {
             return Ok(bias);
         }
         let mut hide_unless = |a: &Tensor, comparison, b: &Tensor| -> Result<()> {
@@ -127,14 +125,14 @@ impl Attention {
             }
             None => query.add(inputs.optional(PAST[0]).map_or(0, |past| past.shape()[2] as i32))?,
         };
-        if let Some(before) = reach[0] {
+        if let Some(before) = window[0] {
             hide_unless(
                 &key,
                 Comparison::GreaterOrEqual,
                 &place.sub(before.min(keys.max(queries) as i32))?,
             )?;
         }
-        if let Some(after) = reach[1] {
+        if let Some(after) = window[1] {
             hide_unless(&key.sub(after)?, Comparison::LessOrEqual, &place)?;
         }
         Ok(bias)
@@ -163,12 +161,12 @@ impl Attention {
             let (own, shared) = (tensor.shape(), tensor.shape()[1].min(groups));
             tensor.reshape([own[0], shared, own[1] / shared.max(1), own[2], own[3]])
         };
-        let is_fused = self.softcap <= 0.0 && self.shown.is_none();
+        let is_fused = self.softcap <= 0.0 && self.scores_output.is_none();
         let has_cache = [PAST[0], LENGTHS].iter().any(|&index| inputs.optional(index).is_some());
-        let is_triangle = is_fused && !has_cache && self.reach[1] == Some(0);
-        let reach = [self.reach[0], self.reach[1].filter(|_| !is_triangle)];
+        let is_triangle = is_fused && !has_cache && self.window[1] == Some(0);
+        let window = [self.window[0], self.window[1].filter(|_| !is_triangle)];
         let bias = self
-            .bias(inputs, [batch, heads, queries, keys], reach)?
+            .bias(inputs, [batch, heads, queries, keys], window)?
             .as_ref()
             .map(grouped)
             .transpose()?;
@@ -189,7 +187,7 @@ impl Attention {
             let stages = self.stages(inputs.call, &q.mul(scale)?, &k, bias)?;
             mixed = ops::matmul(&stages[3], &v)?;
             shown = self
-                .shown
+                .scores_output
                 .map(|stage| stages[stage].reshape([batch, heads, queries, keys]))
                 .transpose()?;
         }

@@ -68,7 +68,7 @@ pub(super) fn cast(call: Call<'_>, value: &Value, to: ElementType) -> Result<Val
             if to == ElementType::F16 {
                 tensor = Unary::RoundToF16.apply(call.op, &tensor)?;
             }
-            Value::fitted(call, to, tensor)
+            Value::range_checked(call, to, tensor)
         }
     }
 }

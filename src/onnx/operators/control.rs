@@ -11,7 +11,7 @@ pub(super) const OPERATORS: &[Entry] = &[("If", 1..=1, branch), ("Loop", 0..=ANY
 fn branch(node: &mut Node) -> Result<Operator> {
     let mut read = |name| match node.graph(name)? {
         (graph, def) if def.inputs.is_empty() && def.outputs.len() == node.outputs() => Ok(graph),
-        _ => Err(node.invalid(format!("{name} must have no inputs, and the node's outputs"))),
+        _ => Err(invalid(format!("{name} must have no inputs, and the node's outputs"))),
     };
     let (then, otherwise) = (read("then_branch")?, read("else_branch")?);
     let operator = Operator::multiple(ANY, move |inputs| {
@@ -20,11 +20,11 @@ fn branch(node: &mut Node) -> Result<Operator> {
     Ok(operator.with_role(Role::Control))
 }
 
-/// The body takes the round's number, the condition and the carried values. It gives the
-/// condition, the carried values, and values that are stacked over the rounds.
-/// The elements of a stack after which its rounds go to the device, to spare the host's limit.
+/// Once a scan output has this many elements, its later rounds go to the device, to save host memory.
 const STACKED_ON_HOST: usize = 1 << 17;
 
+/// The body takes the round's number, the condition and the carried values. It gives the
+/// condition, the carried values, and the scan outputs, which are stacked over the rounds.
 struct Loop {
     body: Graph,
     carried: usize,
@@ -35,7 +35,7 @@ struct Loop {
 fn repeat(node: &mut Node) -> Result<Operator> {
     let ((body, def), carried) = (node.graph("body")?, node.inputs().saturating_sub(2));
     if def.inputs.len() != carried + 2 || def.outputs.len() <= carried {
-        return Err(node.invalid(format!(
+        return Err(invalid(format!(
             "it carries {carried} values, but its body has {} inputs and {} outputs",
             def.inputs.len(),
             def.outputs.len()
@@ -88,7 +88,9 @@ impl Loop {
 
 fn stacked(inputs: &Inputs<'_>, rounds: &[&Value]) -> Result<Value> {
     match rounds.iter().any(|value| value.is_wide()) {
-        true => wide::hosted(inputs, rounds, |all| concatenated(inputs, &Vec::from_iter(&all), 0)),
+        true => wide::with_host_copies(inputs, rounds, |all| {
+            concatenated(inputs, &Vec::from_iter(&all), 0)
+        }),
         false => concatenated(inputs, rounds, 0),
     }
 }

@@ -103,7 +103,7 @@ impl Convolution {
     }
 
     /// Convolves a part of a tensor with the weight among `inputs`, into the part that `place` gives
-    /// for the result's shape. False, with nothing done, unless it has two spatial axes, and the
+    /// for the result's shape. Returns false and does nothing unless the convolution is 2-D and the
     /// residual has the result's shape.
     pub fn run_on(
         &self,

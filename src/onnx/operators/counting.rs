@@ -3,10 +3,12 @@
 use super::arithmetic::{EQUAL, OR};
 use super::cast::cast;
 use super::generate::integer_range;
+use super::normalize::read_softmax_axis;
 use super::prelude::*;
 use super::select::chosen;
 use super::shape::as_matrix;
 use crate::onnx::element::Numbers::Integers;
+use crate::onnx::host::stay_on_host;
 use crate::onnx::view::Move;
 use crate::ops::PadMode;
 use crate::ops::index::pad::pad_or_cut;
@@ -21,7 +23,7 @@ fn running_sums(node: &mut Node) -> Result<Operator> {
     let operator = Operator::single(move |inputs| {
         let (call, data) = (inputs.call, inputs.value(0)?);
         let (axis, shape) = (inputs.axis(inputs.integer(1)?, data.rank())?, data.shape());
-        if inputs.stay_on_host(&[data], shape)
+        if stay_on_host(&[data], shape)
             && let Some(Integers(all)) = data.host()
         {
             let (len, inner) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
@@ -45,7 +47,7 @@ fn running_sums(node: &mut Node) -> Result<Operator> {
             let amounts = (0..shape.len()).map(|own| if own == axis { [1, -1] } else { [0, 0] });
             terms = pad_or_cut(call, &terms, amounts.collect(), PadMode::Constant(0.0))?;
         }
-        Value::fitted(call, data.element_type(), turned(ops::cumsum(&terms, axis)?)?)
+        Value::range_checked(call, data.element_type(), turned(ops::cumsum(&terms, axis)?)?)
     });
     Ok(operator.with_shape(ShapeRule::keeping()))
 }
@@ -86,9 +88,7 @@ fn one_hot(node: &mut Node) -> Result<Operator> {
 }
 
 fn hardmax(node: &mut Node) -> Result<Operator> {
-    // Before opset 13, it runs over the axis and all those after it.
-    let flattens = node.opset < 13;
-    let axis = node.int("axis")?.unwrap_or(if flattens { 1 } else { -1 });
+    let (axis, flattens) = read_softmax_axis(node)?;
     let operator = Operator::single(move |inputs| {
         let (call, data, mut lines) = (inputs.call, inputs.value(0)?, inputs.floats(0)?);
         let mut axis = inputs.axis(axis, data.rank())?;

@@ -27,7 +27,7 @@ fn dropout(node: &mut Node) -> Result<Operator> {
         }
         let seed =
             seed.and_then(|seed| u32::try_from(seed).ok()).filter(|_| (0.0..1.0).contains(&ratio));
-        let mut twister = Twister::new(seed.ok_or_else(|| {
+        let mut twister = MersenneTwister::new(seed.ok_or_else(|| {
             call.bad_argument(format!(
                 "in training mode it needs a seed of 32 bits, and a ratio below 1 (it is {ratio}); \
                  export the model in evaluation mode"
@@ -43,12 +43,12 @@ fn dropout(node: &mut Node) -> Result<Operator> {
 }
 
 /// MT19937, from which the standard's reference implementation draws a seed's mask.
-struct Twister {
+struct MersenneTwister {
     state: [u32; Self::WORDS],
     next: usize,
 }
 
-impl Twister {
+impl MersenneTwister {
     const WORDS: usize = 624;
 
     fn new(mut word: u32) -> Self {

@@ -16,7 +16,7 @@ const MOST_INPUTS: usize = 64;
 /// How a term writes its ellipsis here.
 const ELLIPSIS: u8 = b'.';
 
-/// A letter, or below any letter, an axis of the ellipsis counted from its end.
+/// A letter. A number below any letter is an axis of the ellipsis, counted from its end.
 type Label = u8;
 
 /// A value with a label for each axis.
@@ -50,7 +50,7 @@ fn einsum(node: &mut Node) -> Result<Operator> {
         own.iter().enumerate().all(is_sound).then_some(own)
     });
     let (terms, result) = terms.zip(result).ok_or_else(|| {
-        node.invalid(format!("{equation:?} is no equation for {} inputs", node.inputs()))
+        invalid(format!("{equation:?} is no equation for {} inputs", node.inputs()))
     })?;
     Ok(Operator::single(move |inputs| run(inputs, &terms, &result)))
 }

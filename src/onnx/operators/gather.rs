@@ -31,7 +31,7 @@ fn gather_elements(node: &mut Node) -> Result<Operator> {
 fn gather_nd(node: &mut Node) -> Result<Operator> {
     let batch_dims = node.int("batch_dims")?.unwrap_or(0);
     let batch_dims = usize::try_from(batch_dims)
-        .map_err(|_| node.invalid(format!("batch_dims is {batch_dims}, but cannot be negative")))?;
+        .map_err(|_| invalid(format!("batch_dims is {batch_dims}, but cannot be negative")))?;
     Ok(Operator::single(move |inputs| {
         let (call, data) = (inputs.call, inputs.tensor(0)?);
         let selection = Selection::of_tuples(call, &data, signed(&inputs.tensor(1)?), batch_dims)?;
@@ -49,7 +49,7 @@ fn top_k(node: &mut Node) -> Result<Operator> {
     let axis = node.int("axis")?.unwrap_or(-1);
     let order =
         if node.flag("largest", true)? { SortOrder::Descending } else { SortOrder::Ascending };
-    // Where it need not be sorted, any order is right.
+    // A sorted result is also right where none is asked for.
     node.flag("sorted", true)?;
     Ok(Operator::multiple(2, move |inputs| {
         let data = inputs.value(0)?;

@@ -26,7 +26,7 @@ fn constant(node: &mut Node) -> Result<Operator> {
     ];
     match <[Value; 1]>::try_from(forms.into_iter().flatten().collect::<Vec<_>>()) {
         Ok([value]) => Ok(Operator::single(move |_| Ok(value.clone()))),
-        Err(_) => Err(node.invalid("it must have exactly one value, which is dense and numeric")),
+        Err(_) => Err(invalid("it must have exactly one value, which is dense and numeric")),
     }
 }
 
@@ -34,7 +34,7 @@ fn constant_of_shape(node: &mut Node) -> Result<Operator> {
     let zero = || Value::of_floats(ElementType::F32, &[], vec![0.0]);
     let value = node.tensor("value")?.unwrap_or_else(zero);
     if value.len() != 1 {
-        return Err(node.invalid(format!("its value has {} elements, not one", value.len())));
+        return Err(invalid(format!("its value has {} elements, not one", value.len())));
     }
     Ok(Operator::single(move |inputs| filled(inputs.call, &inputs.sizes(0)?, &value)))
 }
@@ -43,7 +43,7 @@ fn constant_of_shape(node: &mut Node) -> Result<Operator> {
 pub(super) fn filled(call: Call<'_>, shape: &[usize], value: &Value) -> Result<Value> {
     let len = call.element_count(shape)?;
     let stays = || stay_on_host(&[value], shape);
-    if stays() || (value.is_wide() && host::with_wide_room(stays)) {
+    if stays() || (value.is_wide() && host::with_wide_limit(stays)) {
         return value.pick(call, shape, std::iter::repeat_n(0, len));
     }
     Ok(value.like(match &*value.numbers(call.op)? {
@@ -113,7 +113,7 @@ pub(super) fn read_stash_type(node: &mut Node) -> Result<()> {
     match node.int("stash_type")? {
         None | Some(1 | 11) => Ok(()),
         Some(other) => {
-            Err(node.invalid(format!("stash_type is {other}, but must be that of float or double")))
+            Err(invalid(format!("stash_type is {other}, but must be that of float or double")))
         }
     }
 }

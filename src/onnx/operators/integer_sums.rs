@@ -15,59 +15,59 @@ use crate::ops::{Epilogue, Function, Strided};
 use crate::{DType, Precision};
 
 pub(super) const OPERATORS: &[Entry] = &[
-    ("ConvInteger", 2..=4, |node| convolution(node, BARE)),
-    ("QLinearConv", 8..=9, |node| convolution(node, SCALED)),
-    ("MatMulInteger", 2..=4, |node| product(node, BARE)),
-    ("QLinearMatMul", 8..=8, |node| product(node, SCALED)),
+    ("ConvInteger", 2..=4, |node| convolution(node, INTEGER)),
+    ("QLinearConv", 8..=9, |node| convolution(node, QLINEAR)),
+    ("MatMulInteger", 2..=4, |node| product(node, INTEGER)),
+    ("QLinearMatMul", 8..=8, |node| product(node, QLINEAR)),
 ];
 
 const EXACT_TERMS: usize = 256;
-/// A kernel of more than [`EXACT_TERMS`] is held once for each so many.
+/// A kernel with more taps than [`EXACT_TERMS`] is copied once for each group of that many.
 const MAX_TAPS: usize = 4096;
 
 /// Where a node has its inputs.
 #[derive(Clone, Copy)]
-struct Places {
+struct InputLayout {
     data: [usize; 2],
     zeros: [usize; 2],
     /// Whether the result is quantised again, by the inputs that follow.
     has_scales: bool,
 }
 
-const BARE: Places = Places { data: [0, 1], zeros: [2, 3], has_scales: false };
-const SCALED: Places = Places { data: [0, 3], zeros: [2, 5], has_scales: true };
+const INTEGER: InputLayout = InputLayout { data: [0, 1], zeros: [2, 3], has_scales: false };
+const QLINEAR: InputLayout = InputLayout { data: [0, 3], zeros: [2, 5], has_scales: true };
 const SCALES: [usize; 3] = [1, 4, 6];
 const RESULT_ZERO: usize = 7;
 const BIAS: usize = 8;
 
 /// Makes a zero point or a scale broadcast to an operand of some shape.
-type Spread = fn(&Inputs<'_>, &Value, &[usize]) -> Result<Tensor>;
+type Broadcast = fn(&Inputs<'_>, &Value, &[usize]) -> Result<Tensor>;
 
-const ALL: Spread = |inputs, parameter, _| match parameter.len() {
+const ALL: Broadcast = |inputs, parameter, _| match parameter.len() {
     1 => parameter.tensor(inputs.call)?.reshape([]),
     _ => Err(inputs
         .call
         .bad_shape(format!("{:?} must be one scale or zero point for all", parameter.shape()))),
 };
-const BY_FILTER: Spread =
-    |inputs, own, shape| Granularity { axis: 0, block: 0 }.spread(inputs, own, shape);
-const BY_CHANNEL: Spread =
-    |inputs, own, shape| Granularity { axis: 1, block: 0 }.spread(inputs, own, shape);
-const BY_ROW: Spread = |inputs, own, shape| match own.rank() {
-    0 | 1 => Granularity { axis: -2, block: 0 }.spread(inputs, own, shape),
+const BY_FILTER: Broadcast =
+    |inputs, own, shape| Granularity { axis: 0, block: 0 }.broadcast(inputs, own, shape);
+const BY_CHANNEL: Broadcast =
+    |inputs, own, shape| Granularity { axis: 1, block: 0 }.broadcast(inputs, own, shape);
+const BY_ROW: Broadcast = |inputs, own, shape| match own.rank() {
+    0 | 1 => Granularity { axis: -2, block: 0 }.broadcast(inputs, own, shape),
     _ => own.tensor(inputs.call),
 };
-const BY_COLUMN: Spread = |inputs, own, shape| match own.rank() {
-    0 | 1 => Granularity { axis: -1, block: 0 }.spread(inputs, own, shape),
+const BY_COLUMN: Broadcast = |inputs, own, shape| match own.rank() {
+    0 | 1 => Granularity { axis: -1, block: 0 }.broadcast(inputs, own, shape),
     _ => own.tensor(inputs.call),
 };
 
-impl Places {
+impl InputLayout {
     /// Operand `side` less its zero point, as floats.
-    fn centred(self, inputs: &Inputs<'_>, side: usize, spread: Spread) -> Result<Tensor> {
+    fn centred(self, inputs: &Inputs<'_>, side: usize, broadcast: Broadcast) -> Result<Tensor> {
         let (data, zero) = (inputs.value(self.data[side])?, inputs.optional(self.zeros[side]));
         expect_bytes(inputs, inputs.same_type(&[data, zero.unwrap_or(data)])?)?;
-        let zero = zero.map(|zero| spread(inputs, zero, data.shape())).transpose()?;
+        let zero = zero.map(|zero| broadcast(inputs, zero, data.shape())).transpose()?;
         dequantized(inputs.call, &data.tensor(inputs.call)?, None, zero.as_ref())
     }
 
@@ -92,14 +92,21 @@ impl Places {
         Ok(Some(prepared))
     }
 
-    /// The node's result from its `sums`, to which `spreads` fit the operands' scales.
-    fn finish(self, inputs: &Inputs<'_>, sums: Tensor, spreads: [Spread; 2]) -> Result<Value> {
+    /// The node's result from its `sums`, to which `broadcasts` fit the operands' scales.
+    fn finish(
+        self,
+        inputs: &Inputs<'_>,
+        sums: Tensor,
+        broadcasts: [Broadcast; 2],
+    ) -> Result<Value> {
         if !self.has_scales {
             return Ok(Value::on_device(ElementType::I32, sums));
         }
-        let at = |index: usize, spread: Spread| spread(inputs, inputs.value(index)?, sums.shape());
-        let factor = at(SCALES[0], spreads[0])?
-            .mul(&at(SCALES[1], spreads[1])?)?
+        let at = |index: usize, broadcast: Broadcast| {
+            broadcast(inputs, inputs.value(index)?, sums.shape())
+        };
+        let factor = at(SCALES[0], broadcasts[0])?
+            .mul(&at(SCALES[1], broadcasts[1])?)?
             .div(&at(SCALES[2], ALL)?)?;
         let floats = dequantized(inputs.call, &sums, Some(&factor), None)?;
         quantized(
@@ -129,11 +136,11 @@ fn total(call: Call<'_>, mut terms: impl Iterator<Item = Result<Tensor>>) -> Res
         .ok_or_else(|| call.internal("a sum has no terms"))
 }
 
-fn product(node: &mut Node, places: Places) -> Result<Operator> {
-    let prepare = move |inputs: &Inputs<'_>| places.centred(inputs, 1, BY_COLUMN);
-    let prepared = places.weights(node, prepare)?;
+fn product(node: &mut Node, layout: InputLayout) -> Result<Operator> {
+    let prepare = move |inputs: &Inputs<'_>| layout.centred(inputs, 1, BY_COLUMN);
+    let prepared = layout.weights(node, prepare)?;
     Ok(Operator::single(move |inputs| {
-        let (call, a) = (inputs.call, places.centred(inputs, 0, BY_ROW)?);
+        let (call, a) = (inputs.call, layout.centred(inputs, 0, BY_ROW)?);
         let b = prepared.clone().map_or_else(|| prepare(inputs), Ok)?;
         let result = with_vectors(&a, &b, |a, b| {
             let term = |terms: Range<usize>| {
@@ -147,9 +154,9 @@ fn product(node: &mut Node, places: Places) -> Result<Operator> {
                 }
                 _ => total(call, [ops::matmul(a, b)].into_iter()),
             };
-            places.finish(inputs, sums?, [BY_ROW, BY_COLUMN])?.tensor(call)
+            layout.finish(inputs, sums?, [BY_ROW, BY_COLUMN])?.tensor(call)
         })?;
-        Ok(match places.has_scales {
+        Ok(match layout.has_scales {
             true => inputs.value(RESULT_ZERO)?.like(result),
             false => Value::on_device(ElementType::I32, result),
         })
@@ -197,13 +204,13 @@ impl Filters {
     }
 }
 
-fn convolution(node: &mut Node, places: Places) -> Result<Operator> {
+fn convolution(node: &mut Node, layout: InputLayout) -> Result<Operator> {
     let layer = Convolution::exact(node)?;
     let prepare =
-        move |inputs: &Inputs<'_>| Filters::of(inputs.call, &places.centred(inputs, 1, BY_FILTER)?);
-    let prepared = places.weights(node, prepare)?;
+        move |inputs: &Inputs<'_>| Filters::of(inputs.call, &layout.centred(inputs, 1, BY_FILTER)?);
+    let prepared = layout.weights(node, prepare)?;
     Ok(Operator::single(move |inputs| {
-        let (call, input) = (inputs.call, places.centred(inputs, 0, ALL)?);
+        let (call, input) = (inputs.call, layout.centred(inputs, 0, ALL)?);
         let Filters { depth, pieces } = prepared.clone().map_or_else(|| prepare(inputs), Ok)?;
         let (images, sides) = match input.shape() {
             [images, channels, sides @ ..] if *channels == layer.groups * depth => (*images, sides),
@@ -224,6 +231,6 @@ fn convolution(node: &mut Node, places: Places) -> Result<Operator> {
         if let Some(bias) = inputs.optional(BIAS) {
             sums = sums.add(&BY_CHANNEL(inputs, bias, sums.shape())?)?;
         }
-        places.finish(inputs, sums, [ALL, BY_CHANNEL])
+        layout.finish(inputs, sums, [ALL, BY_CHANNEL])
     }))
 }

@@ -70,7 +70,7 @@ fn split(node: &mut Node) -> Result<Operator> {
     let (axis, count) = (node.int("axis")?.unwrap_or(0), node.outputs().max(1));
     let may_be_uneven = match node.count("num_outputs")? {
         Some(stated) if stated != count => {
-            return Err(node.invalid(format!("num_outputs is {stated}, but it names {count}")));
+            return Err(invalid(format!("num_outputs is {stated}, but it names {count}")));
         }
         stated => stated.is_some(),
     };

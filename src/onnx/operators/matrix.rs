@@ -10,7 +10,7 @@ pub(super) const OPERATORS: &[Entry] = &[("MatMul", 2..=2, matmul), ("Gemm", 2..
 #[derive(Clone, Copy)]
 pub(in crate::onnx) struct Gemm {
     /// Whether A and B are transposed first.
-    pub flips: [bool; 2],
+    pub transposes: [bool; 2],
     pub alpha: f32,
     pub beta: f32,
 }
@@ -23,17 +23,17 @@ fn matmul(_: &mut Node) -> Result<Operator> {
             with_vectors(&inputs.tensor(0)?, &inputs.tensor(1)?, ops::matmul)?,
         ))
     });
-    let gemm = Gemm { flips: [false; 2], alpha: 1.0, beta: 0.0 };
-    Ok(operator.with_role(Role::Product(gemm)).with_shape(product_shape(gemm.flips)))
+    let gemm = Gemm { transposes: [false; 2], alpha: 1.0, beta: 0.0 };
+    Ok(operator.with_role(Role::Product(gemm)).with_shape(product_shape(gemm.transposes)))
 }
 
-/// `flips` say whether each operand is transposed first.
-fn product_shape(flips: [bool; 2]) -> ShapeRule {
+/// `transposes` say whether each operand is transposed first.
+fn product_shape(transposes: [bool; 2]) -> ShapeRule {
     ShapeRule::new(2, move |inputs, shapes| {
         // The batch, and the rows of the first or the columns of the second, unless it is a vector.
         let [(a, rows), (b, columns)] = [0, 1].map(|side| match shapes[side] {
             [batch @ .., rows, columns] => {
-                (batch, Some(*if flips[side] == (side == 1) { rows } else { columns }))
+                (batch, Some(*if transposes[side] == (side == 1) { rows } else { columns }))
             }
             _ => (&[][..], None),
         });
@@ -64,13 +64,13 @@ pub(super) fn with_vectors(
 
 fn gemm(node: &mut Node) -> Result<Operator> {
     let (alpha, beta) = (node.float("alpha")?.unwrap_or(1.0), node.float("beta")?.unwrap_or(1.0));
-    let flips = [node.int("transA")?, node.int("transB")?];
-    let [flips_a, flips_b] = flips.map(|flag| flag.is_some_and(|flag| flag != 0));
+    let transposes = [node.int("transA")?, node.int("transB")?];
+    let [transposes_a, transposes_b] = transposes.map(|flag| flag.is_some_and(|flag| flag != 0));
     let operator = Operator::single(move |inputs| {
         let (call, mut a, b) = (inputs.call, inputs.tensor(0)?, inputs.tensor(1)?);
         let element = inputs.same_type(&[inputs.value(0)?, inputs.value(1)?])?;
         let [rows, _] = call.sizes("B", b.shape(), ["rows", "columns"])?;
-        if let (true, rank @ 2..) = (flips_a, a.shape().len()) {
+        if let (true, rank @ 2..) = (transposes_a, a.shape().len()) {
             a = ops::permute(&a, (0..rank - 2).chain([rank - 1, rank - 2]).collect::<Vec<_>>())?;
         }
         let scaled = |value: &Value, factor: f32| match factor {
@@ -79,7 +79,7 @@ fn gemm(node: &mut Node) -> Result<Operator> {
         };
         let mut addend =
             inputs.optional(2).filter(|_| beta != 0.0).map(|c| scaled(c, beta)).transpose()?;
-        let result = if flips_b {
+        let result = if transposes_b {
             let bias = addend.take_if(|c| alpha == 1.0 && c.shape() == [rows]);
             ops::linear(&a, &b, bias.map(|bias| bias.tensor(call)).transpose()?.as_ref())?
         } else {
@@ -96,6 +96,6 @@ fn gemm(node: &mut Node) -> Result<Operator> {
             ))),
         }
     });
-    let gemm = Gemm { flips: [flips_a, flips_b], alpha, beta };
-    Ok(operator.with_role(Role::Product(gemm)).with_shape(product_shape(gemm.flips)))
+    let gemm = Gemm { transposes: [transposes_a, transposes_b], alpha, beta };
+    Ok(operator.with_role(Role::Product(gemm)).with_shape(product_shape(gemm.transposes)))
 }

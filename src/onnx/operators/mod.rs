@@ -1,4 +1,14 @@
-//! The ONNX operators. Each is one row in the table of its family's file.
+//! The ONNX operators. Each is one row in the table at the top of its family's file.
+//!
+//! To add one:
+//!
+//! 1. Add a row with its name, its number of inputs, and a function that reads the node's attributes
+//!    at load and returns what to run. `Softsign`, in `unary.rs`, is a small example. Constant
+//!    folding, freeing and the check for unread attributes need nothing more.
+//! 2. If it is an elementwise function of floats, let it join chains with [`Operator::with_link`].
+//!    If it takes integers past 32 bits, name it in [`Wide::common`]. If a later opset made one of
+//!    its attributes an input, add a row to `file/upgrade.rs`.
+//! 3. Run `scripts/onnx/node_tests.py NAME`, and add the name to the list in `docs/onnx.md`.
 
 mod activations;
 mod arithmetic;
@@ -59,6 +69,7 @@ use crate::ops::elementwise::chain::Link;
 mod prelude {
     pub(super) use super::{ANY, Entry, Operator, Role, ShapeRule};
     pub(super) use crate::gpu::Call;
+    pub(super) use crate::onnx::errors::invalid;
     pub(super) use crate::onnx::inputs::Inputs;
     pub(super) use crate::onnx::node::Node;
     pub(super) use crate::onnx::{ElementType, Value};
@@ -223,7 +234,42 @@ pub(super) fn find(node: &NodeDef) -> Option<Entry> {
     entries().find(|entry| entry.0 == node.op).cloned()
 }
 
-/// The names of the ONNX operators that a model may use, sorted.
+/// The names of the ONNX operators that a model may use, sorted. Each runs in every form from
+/// opset 7 on.
+///
+/// Most are one call of [`ops`](crate::ops), where they have gradients too. Only models have 1-D
+/// and 3-D convolution and pooling, `Resize`'s other coordinate and rounding modes, the recurrent
+/// layers, quantisation, `Einsum`, `LRN`, and rarer functions such as `Tan`, `Asinh` and `Selu`.
+///
+/// # Behaviour at the edges
+///
+/// These are the choices made where the standard is silent, or where it and onnxruntime differ.
+///
+/// | Operator | Behaviour |
+/// |---|---|
+/// | `Attention` | A query that sees no key gives zeros. It runs as [`ops::attention`](crate::ops::attention()), unless it has `softcap` or the scores as an output. Then all scores are held at once |
+/// | `AveragePool` | With `ceil_mode` and `count_include_pad`, cells past the padding do not count, as in onnxruntime and PyTorch. In a dilated pool they do, as the standard's tests require |
+/// | `AveragePool`, `MaxPool` | A window that covers only padding is an error, unless `count_include_pad` makes its mean 0. A NaN is the maximum of its window. Each axis beyond two takes one more pass |
+/// | `BatchNormalization` | A variance plus epsilon that is not above 0 is an error, unless the node is folded into a convolution |
+/// | `Conv`, `ConvTranspose` | 1-D and 3-D ones use the 2-D kernels. A 3-D one first copies its input once for each tap in depth |
+/// | `DeformConv` | Only in 2-D |
+/// | `DeformConv`, `GridSample` | Any position is safe. One that is not finite gives 0 |
+/// | `Dropout` | It passes its input on. In training mode it needs a `seed`, and draws the reference implementation's mask, the same in each run |
+/// | `DynamicQuantizeLinear` | A tensor of zeros gets the scale 1, as in onnxruntime |
+/// | `Einsum` | Inputs are multiplied from left to right, with no search for a better order |
+/// | `GridSample` | In 2-D or 3-D. A 5-D input of depth D is first sampled in every plane, which takes D times as long |
+/// | `GRU`, `LSTM`, `RNN` | One product serves all the inputs, and each step then takes a few launches. Steps count toward [the limit on rounds](crate::onnx#limits). A sequence length outside 0 to the number of steps is an error. A length of 0 ends in zeros, as in onnxruntime |
+/// | `Loop` | The body's condition ends the loop even if the node has no condition input, as in onnxruntime |
+/// | `MaxRoiPool`, `RoiAlign` | A box that is not finite, or names no image, is an error. Bins lie where `f64` arithmetic would put them |
+/// | `NonMaxSuppression` | A score must be above `score_threshold`, and a NaN never is |
+/// | `Pow` | A result that `f32` holds is exact. Integers to float powers are computed on the host: exactly if the result is whole, and otherwise in `f64`, rounded toward zero. Past 2²⁰ elements they are computed on the device in `f32`, where a nearly whole power may round up |
+/// | `ReduceMean` | The mean of no floats is NaN, where onnxruntime gives 0 |
+/// | `Resize` | Sizes and positions are rounded in `f32`, as in onnxruntime. An axis whose size stays is still resampled if its scale or `roi` says so, which onnxruntime may skip. Interpolated int8 and uint8 values are rounded to the nearest, where onnxruntime truncates. Wider integers take only `nearest` |
+/// | `Resize` before opset 11, `Upsample` | Coordinates are `asymmetric`, as in onnxruntime |
+/// | `RoiAlign` | In the mode `max`, a bin is the largest weighted cell of its samples, and not its largest sample, as in onnxruntime |
+/// | `Scatter`, `ScatterElements`, `ScatterND` | Updates to one element are applied in order, so with no reduction the last wins |
+/// | `Slice` | With a negative step, an end of 2³¹ − 1 or 2⁶³ − 1 runs to the first element, as in onnxruntime |
+/// | `TopK` | The result is always sorted, and a NaN is larger than any number |
 pub fn operators() -> Vec<&'static str> {
     let mut names: Vec<_> = entries().map(|entry| entry.0).collect();
     names.sort_unstable();

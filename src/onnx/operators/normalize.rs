@@ -25,11 +25,15 @@ pub(super) const OPERATORS: &[Entry] = &[
     ("LRN", 1..=1, local_response_norm),
 ];
 
+/// The axis, and whether the node also runs over all axes after it, as it does before opset 13.
+pub(super) fn read_softmax_axis(node: &mut Node) -> Result<(i64, bool)> {
+    let flattens = node.opset < 13;
+    Ok((node.int("axis")?.unwrap_or(if flattens { 1 } else { -1 }), flattens))
+}
+
 fn softmax(node: &mut Node, is_log: bool) -> Result<Operator> {
     let function: fn(&Tensor, usize) -> _ = if is_log { ops::log_softmax } else { ops::softmax };
-    // Before opset 13, it runs over the axis and all those after it.
-    let flattens = node.opset < 13;
-    let axis = node.int("axis")?.unwrap_or(if flattens { 1 } else { -1 });
+    let (axis, flattens) = read_softmax_axis(node)?;
     let role = if is_log { Role::Other } else { Role::Softmax { axis } };
     let operator = Operator::single(move |inputs| {
         let (call, data) = (inputs.call, inputs.value(0)?);
@@ -220,7 +224,7 @@ fn rms_norm(node: &mut Node) -> Result<Operator> {
 fn lp_norm(node: &mut Node) -> Result<Operator> {
     let (axis, p) = (node.int("axis")?.unwrap_or(-1), node.int("p")?.unwrap_or(2));
     if !(1..=2).contains(&p) {
-        return Err(node.invalid(format!("p is {p}, but must be 1 or 2")));
+        return Err(invalid(format!("p is {p}, but must be 1 or 2")));
     }
     Ok(Operator::single(move |inputs| {
         let (call, input) = (inputs.call, inputs.floats(0)?);

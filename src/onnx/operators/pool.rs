@@ -49,8 +49,8 @@ impl Pool {
                 )));
             }
             let reached = ((positions - 1) * stride + side.reach()).saturating_sub(end);
-            // Whether an average counts that overhang as padding is disputed. PyTorch's does not,
-            // and has no dilations. The standard's own test of a dilated one does.
+            // PyTorch's average, which has no dilations, does not count that overhang as padding.
+            // The standard's test of a dilated average does.
             Ok(Side { after: if is_dilated { reached } else { after.min(reached) }, ..side })
         };
         sides.into_iter().map(trimmed).collect()

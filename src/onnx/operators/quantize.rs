@@ -18,7 +18,7 @@ pub(super) const OPERATORS: &[Entry] = &[
 #[derive(Clone, Copy)]
 pub(super) struct Granularity {
     pub axis: i64,
-    /// So many neighbours along the axis, or with 0 all that have one position along it.
+    /// The size of a block along the axis. With 0, each position along the axis has one of each.
     pub block: usize,
 }
 
@@ -27,12 +27,17 @@ impl Granularity {
         let (axis, block) = (node.int("axis")?.unwrap_or(1), node.int("block_size")?.unwrap_or(0));
         let block = block
             .try_into()
-            .map_err(|_| node.invalid(format!("block_size is {block}, but cannot be negative")))?;
+            .map_err(|_| invalid(format!("block_size is {block}, but cannot be negative")))?;
         Ok(Self { axis, block })
     }
 
     /// `parameter`, so that it broadcasts to `shape`.
-    pub fn spread(self, inputs: &Inputs<'_>, parameter: &Value, shape: &[usize]) -> Result<Tensor> {
+    pub fn broadcast(
+        self,
+        inputs: &Inputs<'_>,
+        parameter: &Value,
+        shape: &[usize],
+    ) -> Result<Tensor> {
         let (call, own) = (inputs.call, parameter.tensor(inputs.call)?);
         if own.len() == 1 && self.block == 0 {
             return own.reshape([]);
@@ -60,10 +65,10 @@ impl Granularity {
 
     /// The scale and the zero point of a node whose first input is its data.
     fn parameters(self, inputs: &Inputs<'_>) -> Result<(Tensor, Option<Tensor>)> {
-        let spread = |inputs: &Inputs<'_>, index| {
-            self.spread(inputs, inputs.value(index)?, inputs.value(0)?.shape())
+        let broadcast = |inputs: &Inputs<'_>, index| {
+            self.broadcast(inputs, inputs.value(index)?, inputs.value(0)?.shape())
         };
-        Ok((spread(inputs, 1)?, inputs.if_given(2, spread)?))
+        Ok((broadcast(inputs, 1)?, inputs.if_given(2, broadcast)?))
     }
 }
 
@@ -156,7 +161,7 @@ fn quantize_linear(node: &mut Node) -> Result<Operator> {
 fn dequantize_linear(node: &mut Node) -> Result<Operator> {
     let (granularity, stated) = (Granularity::read(node)?, output_type(node)?);
     if let Some(other) = stated.filter(|element| !element.is_float()) {
-        return Err(node.invalid(format!("output_dtype is {other}, but must be a kind of float")));
+        return Err(invalid(format!("output_dtype is {other}, but must be a kind of float")));
     }
     let operator = Operator::single(move |inputs| {
         let (scale, zero) = granularity.parameters(inputs)?;

@@ -1,7 +1,7 @@
 //! Padding, tiling, and trading channels for pixels.
 
 use super::prelude::*;
-use crate::onnx::host::{offsets, strides};
+use crate::onnx::host::{offsets, stay_on_host, strides};
 use crate::onnx::value::device_integer;
 use crate::ops::PadMode;
 use crate::ops::index::pad::pad_or_cut;
@@ -39,7 +39,8 @@ fn pad(node: &mut Node) -> Result<Operator> {
         }
         let mode = match (mode, inputs.optional(2).filter(|value| !value.is_empty())) {
             (PadMode::Constant(_), Some(value)) => PadMode::Constant(
-                match inputs.same_type(&[data, &value.clone().beside(data)])?.is_float() {
+                match inputs.same_type(&[data, &value.clone().with_float_type_of(data)])?.is_float()
+                {
                     true => inputs.real(2)?,
                     false => device_integer(call, inputs.integer(2)?)?.into(),
                 },
@@ -61,7 +62,7 @@ fn tile(_: &mut Node) -> Result<Operator> {
         }
         let sides = || repeats.iter().zip(data.shape());
         let shape: Vec<_> = sides().map(|(&times, &len)| times.saturating_mul(len)).collect();
-        if !shape.contains(&0) && inputs.stay_on_host(&[data], &shape) {
+        if !shape.contains(&0) && stay_on_host(&[data], &shape) {
             let split: Vec<_> = sides().flat_map(|(&times, &len)| [times, len]).collect();
             let steps: Vec<_> = strides(data.shape()).into_iter().flat_map(|s| [0, s]).collect();
             return data.pick(inputs.call, &shape, offsets(&split, 0, &steps));

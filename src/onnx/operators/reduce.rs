@@ -1,6 +1,6 @@
 //! Operators that reduce axes to one element.
 
-use super::arithmetic::{ADD, DIV, MAX, MIN, MUL, Pairwise};
+use super::arithmetic::{ADD, BinaryFunction, DIV, MAX, MIN, MUL};
 use super::generate::filled;
 use super::prelude::*;
 use super::unary;
@@ -43,7 +43,7 @@ fn with_axes(
 ) -> Result<Operator> {
     let reduced = Reduced {
         keeps_axes: node.flag("keepdims", true)?,
-        none_means_none: node.flag("noop_with_empty_axes", false)?,
+        noop_with_empty_axes: node.flag("noop_with_empty_axes", false)?,
     };
     let of_shapes = reduced.clone();
     let rule = ShapeRule::new(1, move |inputs, shapes| {
@@ -64,14 +64,14 @@ fn with_axes(
 #[derive(Clone)]
 pub(in crate::onnx) struct Reduced {
     pub keeps_axes: bool,
-    none_means_none: bool,
+    noop_with_empty_axes: bool,
 }
 
 impl Reduced {
     pub fn axes(&self, inputs: &Inputs<'_>, rank: usize) -> Result<Vec<usize>> {
         let mut axes =
             inputs.axes(&inputs.if_given(1, Inputs::integers)?.unwrap_or_default(), rank)?;
-        if axes.is_empty() && !self.none_means_none {
+        if axes.is_empty() && !self.noop_with_empty_axes {
             axes.extend(0..rank);
         }
         Ok(axes)
@@ -88,7 +88,7 @@ fn reduced_shape(shape: &[usize], axes: &[usize], keeps_axes: bool) -> Vec<usize
 pub(super) fn reduce(call: Call<'_>, how: Reduce, data: &Value, axes: &[usize]) -> Result<Value> {
     let (element, shape) = (data.element_type(), reduced_shape(data.shape(), axes, true));
     let (least, most) = element.range().into_inner();
-    let folding: Option<(Pairwise, f32, i64)> = match how {
+    let folding: Option<(BinaryFunction, f32, i64)> = match how {
         Reduce::Sum if !element.is_float() => Some((ADD, 0.0, 0)),
         Reduce::Prod if !element.is_float() => Some((MUL, 1.0, 1)),
         Reduce::Mean if !element.is_float() && stay_on_host(&[data], &shape) => {
@@ -126,7 +126,11 @@ pub(super) fn reduce(call: Call<'_>, how: Reduce, data: &Value, axes: &[usize]) 
         }
         _ => {}
     }
-    Value::fitted(call, element, how.apply(call.op, &data.tensor(call)?, axes)?.reshape(shape)?)
+    Value::range_checked(
+        call,
+        element,
+        how.apply(call.op, &data.tensor(call)?, axes)?.reshape(shape)?,
+    )
 }
 
 fn sum_of_squares(call: Call<'_>, data: &Value, axes: &[usize]) -> Result<Value> {

@@ -15,7 +15,7 @@ fn roi_align(node: &mut Node) -> Result<Operator> {
     let is_max = node.choice("mode", &[("avg", false), ("max", true)])?;
     let mut modes = [("half_pixel", true), ("output_half_pixel", false)];
     if node.opset < 16 {
-        // The default changed when the attribute came.
+        // Opset 16 added the attribute, with another default.
         modes.reverse();
     }
     let size = [node.count("output_height")?, node.count("output_width")?];
@@ -23,12 +23,13 @@ fn roi_align(node: &mut Node) -> Result<Operator> {
         .spatial_scale(node.float("spatial_scale")?.unwrap_or(1.0))
         .aligned(node.choice("coordinate_transformation_mode", &modes)?)
         .strict(true);
-    let options = match node.int("sampling_ratio")?.unwrap_or(0) {
-        0 => options,
-        ratio => options.sampling_ratio(ratio.try_into().map_err(|_| {
-            node.invalid(format!("sampling_ratio is {ratio}, but cannot be negative"))
-        })?),
-    };
+    let options =
+        match node.int("sampling_ratio")?.unwrap_or(0) {
+            0 => options,
+            ratio => options.sampling_ratio(ratio.try_into().map_err(|_| {
+                invalid(format!("sampling_ratio is {ratio}, but cannot be negative"))
+            })?),
+        };
     Ok(Operator::single(move |inputs| {
         let (call, map, boxes, images) =
             (inputs.call, inputs.tensor(0)?, inputs.tensor(1)?, inputs.tensor(2)?);
@@ -52,7 +53,7 @@ fn roi_align(node: &mut Node) -> Result<Operator> {
 fn max_roi_pool(node: &mut Node) -> Result<Operator> {
     let size = node.sizes("pooled_shape")?.ok_or_else(|| node.missing("pooled_shape"))?;
     let size = <[usize; 2]>::try_from(size).map_err(|size| {
-        node.invalid(format!("pooled_shape is {size:?}, but must be a height and a width"))
+        invalid(format!("pooled_shape is {size:?}, but must be a height and a width"))
     })?;
     let scale = node.float("spatial_scale")?.unwrap_or(1.0);
     let options = RoiPool::new(size).spatial_scale(scale).strict(true);
@@ -65,7 +66,7 @@ fn non_max_suppression(node: &mut Node) -> Result<Operator> {
     let form = match node.int("center_point_box")?.unwrap_or(0) {
         0 => BoxForm::OppositeCorners,
         1 => BoxForm::CentreAndSides,
-        other => return Err(node.invalid(format!("center_point_box is {other}, not 0 or 1"))),
+        other => return Err(invalid(format!("center_point_box is {other}, not 0 or 1"))),
     };
     Ok(Operator::single(move |inputs| {
         let number = |index: usize| {

@@ -40,7 +40,7 @@ fn scatter(
         let selection = select(inputs, &data, &inputs.tensor(1)?)?;
         let result = selection.scatter(call, &data, &updates, on_device)?;
         match on_device {
-            ScatterMode::Add | ScatterMode::Multiply => Value::fitted(call, element, result),
+            ScatterMode::Add | ScatterMode::Multiply => Value::range_checked(call, element, result),
             _ => Ok(Value::on_device(element, result)),
         }
     });

@@ -4,7 +4,7 @@ use super::gather::signed;
 use super::layout::narrowed;
 use super::prelude::*;
 use crate::Error;
-use crate::onnx::host::broadcast_offsets;
+use crate::onnx::host::{broadcast_offsets, stay_on_host};
 use crate::onnx::view::Move;
 use crate::ops::broadcast_shape;
 use crate::ops::index::Selection;
@@ -28,7 +28,7 @@ fn gather(node: &mut Node) -> Result<Operator> {
         let shape = [before, indices.shape(), after].concat();
         call.element_count(&shape)?;
 
-        let on_host = inputs.stay_on_host(&[data, indices], &shape);
+        let on_host = stay_on_host(&[data, indices], &shape);
         if !(on_host || (indices.len() == 1 && indices.host().is_some())) {
             let input = inputs.tensor(0)?;
             let selection =
@@ -70,7 +70,7 @@ pub(super) fn chosen(
     let (call, element) = (inputs.call, inputs.same_type(&[a, b])?);
     let shapes = [("condition", condition.shape()), ("X", a.shape()), ("Y", b.shape())];
     let shape = broadcast_shape(call, &shapes)?;
-    if !inputs.stay_on_host(&[condition, a, b], &shape) {
+    if !stay_on_host(&[condition, a, b], &shape) {
         let chosen = ops::select(&condition.tensor(call)?, &a.tensor(call)?, &b.tensor(call)?)?;
         return Ok(Value::on_device(element, chosen));
     }

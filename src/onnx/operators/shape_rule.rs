@@ -10,7 +10,7 @@ type Function = dyn Fn(&Inputs<'_>, &[&[usize]]) -> Result<Vec<Vec<usize>>> + Se
 /// A `Shape` node gives what this says, so it must be what the operator does.
 #[derive(Clone)]
 pub(in crate::onnx) struct ShapeRule {
-    /// How many of the first inputs count by their shapes alone. It may read the others.
+    /// How many of the first inputs matter only by their shapes. The rule may read the others.
     pub data: usize,
     function: Arc<Function>,
 }

@@ -9,7 +9,8 @@ use crate::ops::{Activation, Binary, Unary};
 pub(super) const OPERATORS: &[Entry] = &[
     ("Abs", 1..=1, |_| ABS.operator()),
     ("Neg", 1..=1, |_| {
-        Single { floats: Some(|x| -x), ..on_integers(Unary::Neg, i64::checked_neg) }.operator()
+        UnaryFunction { floats: Some(|x| -x), ..on_integers(Unary::Neg, i64::checked_neg) }
+            .operator()
     }),
     ("Not", 1..=1, |_| on_integers(Unary::Not, |x| Some((x == 0).into())).operator()),
     ("Ceil", 1..=1, |_| on_floats(Unary::Ceil, f32::ceil)),
@@ -46,23 +47,23 @@ pub(super) fn apply(call: Call<'_>, function: Unary, value: &Value) -> Result<Va
         Unary::IsNan | Unary::IsInf { .. } | Unary::Not => {
             Ok(Value::on_device(ElementType::Bool, tensor))
         }
-        _ => Value::fitted(call, value.element_type(), tensor),
+        _ => Value::range_checked(call, value.element_type(), tensor),
     }
 }
 
 /// A function of one number: on the device, and on the host where shapes may need it. The host has
 /// only those whose results are the same on every device.
 #[derive(Clone, Copy)]
-pub(super) struct Single {
+pub(super) struct UnaryFunction {
     device: Unary,
     floats: Option<fn(f32) -> f32>,
     integers: Option<fn(i64) -> Option<i64>>,
 }
 
-pub(super) const ABS: Single =
-    Single { floats: Some(f32::abs), ..on_integers(Unary::Abs, i64::checked_abs) };
+pub(super) const ABS: UnaryFunction =
+    UnaryFunction { floats: Some(f32::abs), ..on_integers(Unary::Abs, i64::checked_abs) };
 
-impl Single {
+impl UnaryFunction {
     pub fn apply(self, call: Call<'_>, value: &Value) -> Result<Value> {
         let (element, shape) = (value.element_type(), value.shape());
         match (value.host().filter(|_| stay_on_host(&[value], shape)), self.floats, self.integers) {
@@ -86,15 +87,15 @@ impl Single {
 }
 
 pub(super) fn on_device(device: Unary) -> Result<Operator> {
-    Single { device, floats: None, integers: None }.operator()
+    UnaryFunction { device, floats: None, integers: None }.operator()
 }
 
 fn on_floats(device: Unary, floats: fn(f32) -> f32) -> Result<Operator> {
-    Single { device, floats: Some(floats), integers: None }.operator()
+    UnaryFunction { device, floats: Some(floats), integers: None }.operator()
 }
 
-const fn on_integers(device: Unary, integers: fn(i64) -> Option<i64>) -> Single {
-    Single { device, floats: None, integers: Some(integers) }
+const fn on_integers(device: Unary, integers: fn(i64) -> Option<i64>) -> UnaryFunction {
+    UnaryFunction { device, floats: None, integers: Some(integers) }
 }
 
 fn function_of(activation: Activation) -> Option<Unary> {
@@ -179,7 +180,9 @@ fn clip(node: &mut Node) -> Result<Operator> {
         }
         [MAX, MIN].iter().zip(bounds).try_fold(data.clone(), |value, (function, bound)| match bound
         {
-            Some(bound) => function.apply(call, &value, &bound.reshaped(call, &[])?.beside(data)),
+            Some(bound) => {
+                function.apply(call, &value, &bound.reshaped(call, &[])?.with_float_type_of(data))
+            }
             None => Ok(value),
         })
     });

@@ -60,7 +60,7 @@ impl Window {
         ];
         let (auto_pad, pads) = (node.choice("auto_pad", &choices)?, node.sizes("pads")?);
         if auto_pad != Some(AutoPad::Explicit) && pads.iter().flatten().any(|&cells| cells > 0) {
-            return Err(node.invalid("it has both auto_pad and pads"));
+            return Err(invalid("it has both auto_pad and pads"));
         }
         Ok(Self {
             kernel: node.sizes("kernel_shape")?,

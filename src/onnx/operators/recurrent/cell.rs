@@ -2,6 +2,7 @@
 
 use super::formula::Formula;
 use crate::gpu::Call;
+use crate::onnx::errors::invalid;
 use crate::onnx::node::Node;
 use crate::ops::part::Part;
 use crate::ops::{self, Binary, Epilogue, Strided, Unary};
@@ -10,7 +11,7 @@ use crate::{Result, Tensor};
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
     Simple,
-    Gru { resets_last: bool },
+    Gru { linear_before_reset: bool },
     Lstm { couples_gates: bool },
 }
 
@@ -85,7 +86,7 @@ impl Activation {
         let fits = names.len() == usual.len() * directions || (usual.len(), names.len()) == (1, 2);
         let all = names.iter().map(one).collect::<Option<Vec<_>>>().filter(|_| fits);
         let all = all.ok_or_else(|| {
-            node.invalid(format!(
+            invalid(format!(
                 "activations are {names:?}, but must be {} known ones for each direction",
                 usual.len()
             ))
@@ -145,13 +146,13 @@ impl Cell<'_> {
 
         Ok(match self.kind {
             Kind::Simple => vec![evaluate(activate(0, (&sums(&old[0], 0..1, true)?).into()))?],
-            Kind::Gru { resets_last } => {
+            Kind::Gru { linear_before_reset } => {
                 let both = sums(&old[0], 0..2, true)?;
                 let (update, reset) = (
                     activate(0, gate(&both, 0..batch, 0)?),
                     activate(0, gate(&both, 0..batch, 1)?),
                 );
-                let candidate = match resets_last {
+                let candidate = match linear_before_reset {
                     true => (reset.with(Mul, (&sums(&old[0], 2..3, false)?).into()))
                         .with(Add, gate(given, first..first + batch, 2)?),
                     false => {
@@ -178,8 +179,8 @@ impl Cell<'_> {
                     true => input.clone().with_number(Mul, -1.0).with_number(Add, 1.0),
                     false => peeping(2, &old[1])?,
                 };
-                let news = input.with(Mul, activate(1, gate(&all, 0..batch, 3)?));
-                let cell = evaluate(forget.with(Mul, (&old[1]).into()).with(Add, news))?;
+                let update = input.with(Mul, activate(1, gate(&all, 0..batch, 3)?));
+                let cell = evaluate(forget.with(Mul, (&old[1]).into()).with(Add, update))?;
                 vec![evaluate(peeping(1, &cell)?.with(Mul, apply(2, (&cell).into())))?, cell]
             }
         })

@@ -12,8 +12,8 @@ use crate::ops::{Comparison, Strided};
 pub(super) const OPERATORS: &[Entry] = &[
     ("RNN", 3..=6, |node| layer(node, Kind::Simple)),
     ("GRU", 3..=6, |node| {
-        let resets_last = node.int("linear_before_reset")?.is_some_and(|flag| flag != 0);
-        layer(node, Kind::Gru { resets_last })
+        let linear_before_reset = node.int("linear_before_reset")?.is_some_and(|flag| flag != 0);
+        layer(node, Kind::Gru { linear_before_reset })
     }),
     ("LSTM", 3..=8, |node| {
         let couples_gates = node.flag("input_forget", false)?;
@@ -104,7 +104,7 @@ impl Layer {
         let (mut input_bias, mut bias) = (None, None);
         if let Some(both) = optional("B", BIAS, &[2 * rows])? {
             let mut later = half(&both, 1)?.to_tensor(call)?;
-            if let Kind::Gru { resets_last: true } = self.kind {
+            if let Kind::Gru { linear_before_reset: true } = self.kind {
                 bias = Some(Strided::from(&later));
                 later = ops::pad(
                     &ops::slice(&later, 1, ..2 * hidden)?,
