@@ -1,4 +1,21 @@
-"""Runs the models that make_models.py wrote, and compares with onnxruntime's results."""
+"""Runs exported models with `inbounds run`, and compares the results with onnxruntime's.
+
+    python scripts/onnx/make_models.py FOLDER
+    python scripts/onnx/make_transformers.py FOLDER
+    python scripts/onnx/make_detrs.py FOLDER
+    python scripts/onnx/check.py FOLDER --binary target/release/inbounds
+
+Floats must agree to 1e-3 of each output's largest value, or 1e-2 in float16. A table of
+detections must also agree so in each column. Integers, types and shapes must be equal.
+
+Sums are rounded in another order than onnxruntime's, so a detector's scores can differ by about
+1e-5. Detections whose scores are within 1e-4 may therefore come in another order. If two such
+boxes overlap, NMS keeps the other one, which can change the boxes that it suppresses in turn.
+make_models.py chooses photos on which that does not happen.
+
+With --launches, DINOv2-small, the text detector and YOLO11n must also stay within a number of
+launches, in which a convolution counts as one.
+"""
 
 import argparse
 import re
@@ -13,7 +30,7 @@ from safetensors.numpy import load_file
 Tensors = dict[str, np.ndarray]
 # Of each output's largest value. float16 resolves only about one part in a thousand.
 TOLERANCES = {np.dtype(np.float32): 1e-3, np.dtype(np.float16): 1e-2}
-# Under a card's policy, with one for each convolution.
+# Under the policy for a GPU card. A convolution counts as one launch.
 MOST_LAUNCHES = {"dinov2_small": 180, "text_detector": 115, "yolo11n": 114}
 
 
@@ -42,7 +59,7 @@ def is_table(value: np.ndarray) -> bool:
 
 
 def in_wanted_order(got: Tensors, want: Tensors) -> Tensors | None:
-    """Detections whose scores all but tie may swap places. This swaps them back."""
+    """Detections whose scores nearly tie may swap places. This swaps them back."""
     first = next(iter(want))
     if "boxes" in want:
         axis, scores = 0, want["scores"]
@@ -89,7 +106,9 @@ def check(binary: Path, inputs: Path, most_launches: int | None) -> tuple[bool, 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help="default: every model in the folder")
     parser.add_argument("--binary", type=Path, default=Path("inbounds"))

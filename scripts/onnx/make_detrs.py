@@ -1,6 +1,13 @@
 """Exports the DETR family for check.py: by both of PyTorch's exporters, at fixed and dynamic sizes.
 
-Each is shrunk, and has seeded random weights. The folders are as make_models.py writes them.
+They are RT-DETR, D-FINE, RF-DETR, Deformable DETR and Mask2Former, shrunk and with seeded random
+weights. The folders are as make_models.py writes them. The exceptions:
+
+- The TorchScript exporter has no antialiased resize, so it cannot export RF-DETR.
+- At fixed sizes, it makes Deformable DETR and Mask2Former sample at a grid of doubles. onnxruntime
+  cannot run that, so those two are compared with PyTorch.
+- The dynamo exporter keeps the position embeddings of the size that it saw, so its dynamic models
+  run at that size only.
 """
 
 import argparse
@@ -63,9 +70,7 @@ FAMILIES: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
 }
 WAYS = ["ts-fixed", "ts-dynamic", "dynamo-fixed", "dynamo-dynamic"]
 SIZES = [(128, 128), (192, 256)]
-# This exporter has no antialiased resize.
 UNEXPORTABLE = {"rf_detr-ts-fixed", "rf_detr-ts-dynamic"}
-# These sample at a grid of doubles, which onnxruntime cannot, so PyTorch gives their results.
 BY_PYTORCH = {"deformable_detr-ts-fixed", "mask2former-ts-fixed"}
 
 
@@ -93,7 +98,9 @@ def write_own_case(folder: Path, model: torch.nn.Module, photo: torch.Tensor) ->
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(FAMILIES)}")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)

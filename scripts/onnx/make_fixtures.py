@@ -1,4 +1,7 @@
-"""Writes small ONNX models for the tests and the doctor, with inputs and onnxruntime's results."""
+"""Writes ten small ONNX models, with inputs and onnxruntime's results.
+
+The test suite and `inbounds doctor` run them, and so need no Python.
+"""
 
 from pathlib import Path
 

@@ -1,7 +1,16 @@
-"""Makes real ONNX models, with inputs and onnxruntime's results, for check.py.
+"""Exports real ONNX models, with inputs and onnxruntime's results, for check.py.
+
+They are torchvision's Faster R-CNN, Mask R-CNN, RetinaNet, FCN, DeepLabV3, MobileNetV3 and
+ResNet-50; YOLO11n and YOLO26n, upright and oriented, with and without NMS; RT-DETR; the PP-OCR
+text detector; DINOv2-small and DETR. The last three are trained: the text detector comes with
+rapidocr, and the other two are downloaded from Hugging Face. The rest have seeded random weights.
+
+Random weights make near ties in NMS, which rounding decides. So each photo is shifted until
+onnxruntime agrees with itself under noise of 1e-6.
 
 Each goes to FOLDER/NAME/ as model.onnx, case-K.inputs.safetensors and case-K.outputs.safetensors.
-The YOLO files are under the AGPL, so keep FOLDER out of version control.
+The YOLO files are under the AGPL, so keep FOLDER out of version control. The packages that this
+needs are in requirements.txt.
 """
 
 import argparse
@@ -44,10 +53,7 @@ def run(session: onnxruntime.InferenceSession, image: np.ndarray) -> tuple[Tenso
 def steady_case(
     session: onnxruntime.InferenceSession, image: np.ndarray
 ) -> tuple[Tensors, Tensors]:
-    """Shifts the photo until onnxruntime agrees with itself under noise the size of rounding.
-
-    Random weights make near ties in NMS. Rounding decides those, so they have no one right result.
-    """
+    """Shifts the photo until onnxruntime agrees with itself under noise the size of rounding."""
     random = np.random.default_rng(0)
     for shift in range(20):
         shifted = np.roll(image, shift, axis=2)
@@ -82,7 +88,9 @@ def add_own_model(folder: Path, model: Path, photos: list[Path]) -> None:
 
 def main() -> None:
     exports = all_exports()
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(exports)}")
     parser.add_argument("--own", type=Path, help="instead, add this model, whose input is an image")

@@ -1,6 +1,8 @@
-"""Exports tiny transformers in each way that PyTorch spells them, for check.py.
+"""Exports tiny transformers in each way that PyTorch writes them, for check.py.
 
-Each has seeded random weights. The folders are as make_models.py writes them.
+They are ViT, Swin, BERT, GPT-2, Llama, nn.MultiheadAttention, packed attention as in timm, and
+the norms. Each is exported by both of PyTorch's exporters, with eager and with sdpa attention,
+and has seeded random weights. The folders are as make_models.py writes them.
 """
 
 import argparse
@@ -164,7 +166,9 @@ def write(folder: Path, family: Family, way: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(FAMILIES)}")
     arguments = parser.parse_args()

@@ -1,4 +1,19 @@
-"""Runs the onnx package's node tests of every operator that the library lists."""
+"""Runs the onnx package's node tests of every supported operator, and prints the counts.
+
+    python scripts/onnx/node_tests.py             # needs onnx, numpy and safetensors
+    python scripts/onnx/node_tests.py Conv Slice  # only these
+    python scripts/onnx/node_tests.py expanded    # the _expanded cases
+
+Each test must pass within its own tolerances four times: with its inputs on the host and on the
+device, and each way again as a replay. A test of an opset before 7 is run as opset 7, if its
+operator is the same there.
+
+A test is left out only if it uses a type that the library does not support. Doubles are computed
+as f32, so one test of Log1p is left out too: no f32 is near enough to its input.
+
+The _expanded cases replace an operator with a graph of others, and are counted only when asked
+for. Twelve of them fail, since they write LogSoftmax in a way that f32 cannot resolve.
+"""
 
 import argparse
 import pickle
@@ -18,7 +33,6 @@ from onnx.backend.test.case.test_case import TestCase
 from safetensors.numpy import load_file, save_file
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGE = ROOT / "docs/onnx-operators.md"
 RUNNER = ["cargo", "test", "--quiet", "--all-features", "--test", "onnx_nodes", "--"]
 OFFERED = {"FLOAT", "FLOAT16", "DOUBLE", "INT64", "INT32", "INT8", "UINT8", "BOOL"}
 FIRST_OPSET = 7
@@ -26,12 +40,12 @@ FIRST_OPSET = 7
 PLACES = ("host", "device", "host-again", "device-again")
 # No f32 is near enough to the input of this one.
 NEEDS_DOUBLES = {"test_log1p_near_negative_one_float64"}
-# Stands for the cases that spell out some operator in others, all of which are listed.
+# Stands for the cases that replace an operator with a graph of supported ones.
 EXPANDED = "expanded"
 
 
 def all_cases() -> list[TestCase]:
-    """The package computes its cases when asked, which is slow, so they are kept."""
+    """The package computes its cases when asked, which is slow, so they are cached."""
     cache = ROOT / "target" / f"onnx-{onnx.__version__}-node-tests.pickle"
     if not cache.exists():
         with warnings.catch_warnings(action="ignore"):
@@ -113,28 +127,29 @@ def fault(case: TestCase, folder: Path) -> str | None:
     return None
 
 
-def write_page(rows: list[str], counts: dict[str, Counter], types: dict[str, set[str]]) -> None:
-    """Replaces the table at the end of the page."""
-    header = "| Operator | Node tests | Passed | Left out for their types |\n"
-    lines = [PAGE.read_text().split(header)[0], header, "|---|---|---|---|\n"]
-    counts["All"] = sum(counts.values(), Counter())
-    for row in [*rows, "All"]:
-        count = counts[row]
-        left_out = ": ".join(filter(None, [str(count["left out"]), ", ".join(sorted(types[row]))]))
-        lines.append(f"| {row} | {count.total()} | {count['passed']} | {left_out} |\n")
-    PAGE.write_text("".join([*lines, f"\nCounted with onnx {onnx.__version__}.\n"]))
+def print_counts(rows: list[str], counts: dict[str, Counter], types: dict[str, set[str]]) -> None:
+    """A line for each operator, with the types for which its tests were left out."""
+    print(f"{'operator':<24}{'tests':>6}{'passed':>8}{'failed':>8}{'left out':>10}")
+    for row, count in [*((row, counts[row]) for row in rows), ("all", total_of(counts))]:
+        numbers = f"{count.total():>6}{count['passed']:>8}{count['failed']:>8}"
+        reasons = ", ".join(sorted(types[row]))
+        print(f"{row:<24}{numbers}{count['left out']:>10}  {reasons}".rstrip())
+    print(f"Counted with onnx {onnx.__version__}.")
+
+
+def total_of(counts: dict[str, Counter]) -> Counter:
+    return sum(counts.values(), Counter())
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("operators", nargs="*", help=f"default: all; or {EXPANDED}")
-    parser.add_argument("--write", action="store_true", help=f"update {PAGE.name}")
     arguments = parser.parse_args()
     listed = subprocess.check_output(RUNNER, cwd=ROOT, text=True).split()
     if unknown := set(arguments.operators) - {*listed, EXPANDED}:
         parser.error(f"the library does not list {sorted(unknown)}")
-    if arguments.write and arguments.operators:
-        parser.error("--write needs a run of all operators")
     rows = arguments.operators or listed
 
     counts: dict[str, Counter] = defaultdict(Counter)
@@ -156,12 +171,8 @@ def main() -> None:
             counts[row]["failed" if wrong else "passed"] += 1
             if wrong:
                 print(f"FAILED {case.name}: {wrong[:400]}")
-    total = sum(counts.values(), Counter())
-    print(", ".join(f"{total[outcome]} {outcome}" for outcome in ("passed", "failed", "left out")))
-    if total["failed"]:
-        sys.exit(1)
-    if arguments.write:
-        write_page(rows, counts, types)
+    print_counts(rows, counts, types)
+    sys.exit(total_of(counts)["failed"] > 0)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,11 @@
 """Compares seeded random graphs of many nodes with onnxruntime.
 
 They are drawn to be fused, and to have values on both sides of the limits between the host and the
-device: 1,024 elements, and 32 bits.
+device: 1,024 elements, and 32 bits. Each runs with its inputs on the host and on the device, and
+each way again after other inputs of the same shapes.
+
+Floats must agree to 1e-4 of each output's largest value, or of 1 if that is larger. Integers must
+be equal. Where rounding decides one, it must only be the same in all four runs.
 """
 
 import argparse
@@ -64,7 +68,9 @@ def write_case(graph: Builder, folder: Path) -> Tensors:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--count", type=int, default=500)
     parser.add_argument("--first", type=int, default=0, help="the seed of the first graph")
     parser.add_argument("--show", action="store_true", help="print each graph that fails")

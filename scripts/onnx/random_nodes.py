@@ -1,4 +1,9 @@
-"""Compares operators that have many attributes with onnxruntime, on seeded random nodes."""
+"""Compares operators that have many attributes with onnxruntime, on seeded random nodes.
+
+They are Resize, Upsample, the pools, Pad, ScatterElements, RoiAlign, NonMaxSuppression,
+GridSample, Einsum, the recurrent layers and the quantised operators. Each node runs as in
+node_tests.py. Floats must agree to 1e-4, and integers must be equal.
+"""
 
 import argparse
 import subprocess
@@ -252,7 +257,9 @@ def case_of(number: int, node: Node) -> TestCase:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--count", type=int, default=2000)
     count = parser.parse_args().count
     onnxruntime.set_default_logger_severity(3)
