@@ -1,10 +1,21 @@
-//! What bounds checks cost: the same WGSL with and without those that wgpu adds.
+//! What bounds checks cost: the same WGSL with and without those that wgpu adds. It runs on any
+//! adapter. The switch exists only under the feature `internals`, and cannot reach the driver:
+//!
+//! | Backend | Switched off | On in both columns |
+//! |---|---|---|
+//! | Vulkan with robustBufferAccess2, such as lavapipe | Clamps on workgroup and private arrays | The driver's checks on buffers |
+//! | Other Vulkan | Clamps on buffers and arrays | The driver's robustBufferAccess |
+//! | Metal | Clamps on buffers and arrays | |
+//! | DX12 | Clamps on workgroup and private arrays | Direct3D's checks on buffers |
+//!
+//! So where the driver checks buffers, the figure leaves that cost out. To estimate it, the
+//! comparison with CUDA times a kernel with and without a clamp on each index.
 
 use anyhow::Result;
 use inbounds::{Backend, Gpu, Tensor, internals};
 
 use crate::layers::{Layer, Pass};
-use crate::roi::{FASTER_RCNN, OPERATORS};
+use crate::roi::{COMMON_OPERATORS, FASTER_RCNN};
 use crate::timing::{check_agreement, interleaved, on_device};
 
 pub fn run(gpu: &Gpu) -> Result<()> {
@@ -26,8 +37,7 @@ pub fn run(gpu: &Gpu) -> Result<()> {
         }
     }
     let loaded = [FASTER_RCNN.on(gpus[0])?, FASTER_RCNN.on(gpus[1])?];
-    let operators = [OPERATORS[0], OPERATORS[2]];
-    for (name, operator) in operators.into_iter().filter(|(name, _)| crate::selected(name)) {
+    for (name, operator) in COMMON_OPERATORS.into_iter().filter(|(name, _)| crate::selected(name)) {
         compare(&format!("{name} forward"), gpus, |side| loaded[side].forward(operator))?;
         compare(&format!("{name} backward"), gpus, |side| loaded[side].backward(operator))?;
     }

@@ -5,7 +5,7 @@ use inbounds::ops::{self, DenseCrf};
 use inbounds::{Gpu, Tensor};
 
 use crate::layers::random;
-use crate::table::{Row, Table};
+use crate::table::{Row, Table, verdict};
 use crate::timing::{interleaved, median, on_device, seconds_per_call};
 
 const LABELS: usize = 21;
@@ -19,8 +19,8 @@ struct Loaded {
 }
 
 impl Loaded {
-    /// Copies of one photo, so many down and across. A larger image then has as much detail for
-    /// each pixel, and the time depends on that.
+    /// One photo, tiled `down` by `across`. The time depends on the detail for each pixel, which
+    /// tiling keeps the same.
     fn new(gpu: &Gpu, [down, across]: [usize; 2]) -> Result<Self> {
         let photo = image::load_from_memory(PHOTO)?.into_rgb8();
         let (height, width) = (down * SIDE, across * SIDE);
@@ -71,6 +71,8 @@ pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
 pub fn scaling(gpu: &Gpu) -> Result<()> {
     const COPIES: [[usize; 2]; 3] = [[1, 1], [2, 2], [2, 5]];
     const ROUNDS: usize = 7;
+    /// The most time for the largest image, as a multiple of the smallest one's.
+    const TARGET: f64 = 12.0;
     Loaded::new(gpu, [1, 1])?.compile()?;
     // The sizes take turns, so that a change in the machine's speed touches all alike.
     let mut measured = COPIES.map(|_| (Vec::new(), 0));
@@ -86,8 +88,8 @@ pub fn scaling(gpu: &Gpu) -> Result<()> {
     }
     println!("| Image | Pixels | ms | µs for each pixel | Peak MiB | Bytes for each pixel |");
     println!("|---|--:|--:|--:|--:|--:|");
-    for ([down, across], (samples, peak)) in COPIES.into_iter().zip(measured) {
-        let (seconds, bytes) = (median(samples), peak as f64);
+    let measured = measured.map(|(samples, peak)| (median(samples), peak as f64));
+    for ([down, across], (seconds, bytes)) in COPIES.into_iter().zip(measured) {
         let pixels = (down * across * SIDE * SIDE) as f64;
         println!(
             "| {}×{} | {}× | {:.0} | {:.3} | {:.0} | {:.0} |",
@@ -100,5 +102,8 @@ pub fn scaling(gpu: &Gpu) -> Result<()> {
             bytes / pixels,
         );
     }
+    let [(smallest, _), .., (largest, _)] = measured;
+    let target = format!("Target on lavapipe, ≤ {TARGET}× the time at 10× the pixels");
+    println!("\n{}", verdict(&target, largest <= TARGET * smallest));
     Ok(())
 }

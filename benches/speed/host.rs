@@ -1,22 +1,34 @@
 //! The calling thread's CPU time for each launch, beside that of a bare wgpu dispatch. On a card
 //! this decides how fast a small network runs. It includes submitting, and not waiting.
+//!
+//! Most of a replay's time is wgpu's and the driver's: unlike the bare dispatch, each launch has
+//! its own pipeline and parameters. These launches are tiny, and share a submission. Heavier work
+//! needs more submissions, each of which costs far more than a dispatch.
 
 use anyhow::{Result, ensure};
 use cpu_time::ThreadTime;
+use inbounds::onnx::Model;
 use inbounds::ops::{self, Activation, Conv2d};
 use inbounds::{Gpu, Plan, Tensor, internals};
+use testkit::onnx::{FLOAT, Graph, node};
 
 use crate::layers::random;
 use crate::table::{Row, Table};
+use crate::timing::{launches, median};
 
 /// As many launches as a small detector has.
 const DEPTH: usize = 178;
 const RUNS_IN_A_TURN: usize = 8;
 const TURNS: usize = 25;
 const SHAPE: [usize; 4] = [1, 4, 4, 4];
+/// The targets, in bare dispatches: for an eager call, and for a launch that is replayed.
+const EAGER: f64 = 8.0;
+const REPLAYED: f64 = 3.0;
 
 struct Work<'a> {
     name: &'static str,
+    /// The most time for a launch, in bare dispatches.
+    target: f64,
     launches: usize,
     /// Submits those launches.
     run: Box<dyn Fn() -> Result<()> + 'a>,
@@ -25,14 +37,17 @@ struct Work<'a> {
 impl<'a> Work<'a> {
     fn new<T>(
         name: &'static str,
+        target: f64,
         gpu: &'a Gpu,
         work: impl Fn() -> inbounds::Result<T> + 'a,
     ) -> Result<Self> {
-        work()?;
-        let (result, profile) = gpu.profile(&work);
-        let kernels = profile.calls().iter().flat_map(|call| &call.kernels);
-        let launches = result.map(|_| kernels.map(|kernel| kernel.launches).sum())?;
-        Ok(Self { name, launches, run: Box::new(move || Ok(work().and_then(|_| gpu.flush())?)) })
+        let launches = launches(gpu, &work)?;
+        Ok(Self {
+            name,
+            target,
+            launches,
+            run: Box::new(move || Ok(work().and_then(|_| gpu.flush())?)),
+        })
     }
 }
 
@@ -79,13 +94,11 @@ fn bare(gpu: &Gpu) -> Work<'static> {
         queue.submit([encoder.finish()]);
         Ok(())
     };
-    Work { name: "a bare wgpu dispatch", launches: DEPTH, run: Box::new(run) }
+    Work { name: "a bare wgpu dispatch", target: 1.0, launches: DEPTH, run: Box::new(run) }
 }
 
 /// Convolutions and softmaxes in turn, which no model can fuse.
-#[cfg(feature = "onnx")]
-fn model(gpu: &Gpu, weight: &Tensor) -> Result<inbounds::onnx::Model> {
-    use testkit::onnx::{FLOAT, Graph, node};
+fn model(gpu: &Gpu, weight: &Tensor) -> Result<Model> {
     let mut graph = (Graph::new().input("x0", FLOAT, &SHAPE.map(|size| size as i64))).floats(
         "w",
         &[4, 4, 3, 3],
@@ -96,7 +109,7 @@ fn model(gpu: &Gpu, weight: &Tensor) -> Result<inbounds::onnx::Model> {
             .node(node(&format!("x{} = Softmax y{i}", i + 1)));
     }
     let graph = graph.output(&format!("x{}", DEPTH / 2), FLOAT);
-    Ok(inbounds::onnx::Model::from_bytes(gpu, &graph.model())?)
+    Ok(Model::from_bytes(gpu, &graph.model())?)
 }
 
 pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
@@ -120,18 +133,16 @@ pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
     let repeated = |step: &dyn Fn(&Tensor) -> inbounds::Result<Tensor>| {
         (0..DEPTH).try_fold(x.clone(), |x, _| step(&x))
     };
-    #[cfg(feature = "onnx")]
     let model = model(gpu, &weight)?;
     let all = [
         bare(gpu),
-        Work::new("Host time: add", gpu, || repeated(&add))?,
-        Work::new("Host time: conv2d", gpu, || repeated(&conv))?,
-        Work::new("Host time: linear", gpu, || repeated(&linear))?,
-        Work::new("Host time: matmul", gpu, || repeated(&matmul))?,
-        Work::new("Host time: attention", gpu, || repeated(&attention))?,
-        Work::new("Host time: a plan's launch", gpu, || plan.run([&x]))?,
-        #[cfg(feature = "onnx")]
-        Work::new("Host time: an ONNX model's launch", gpu, || model.run([("x0", &x)]))?,
+        Work::new("Host time: add", EAGER, gpu, || repeated(&add))?,
+        Work::new("Host time: conv2d", EAGER, gpu, || repeated(&conv))?,
+        Work::new("Host time: linear", EAGER, gpu, || repeated(&linear))?,
+        Work::new("Host time: matmul", EAGER, gpu, || repeated(&matmul))?,
+        Work::new("Host time: attention", EAGER, gpu, || repeated(&attention))?,
+        Work::new("Host time: a plan's launch", REPLAYED, gpu, || plan.run([&x]))?,
+        Work::new("Host time: an ONNX model's launch", REPLAYED, gpu, || model.run([("x0", &x)]))?,
     ];
 
     let mut samples = vec![Vec::new(); all.len()];
@@ -144,9 +155,9 @@ pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
             gpu.synchronize()?;
         }
     }
-    let seconds: Vec<_> = samples.into_iter().map(crate::timing::median).collect();
+    let seconds: Vec<_> = samples.into_iter().map(median).collect();
     for (work, &own) in all.iter().zip(&seconds).skip(1) {
-        table.print(Row::new(work.name, own).against(all[0].name, seconds[0]));
+        table.print(Row::new(work.name, own).within(work.target, all[0].name, seconds[0]));
     }
     Ok(())
 }

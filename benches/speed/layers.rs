@@ -99,7 +99,7 @@ impl Layer {
         [self.input[0], self.filters, height, width]
     }
 
-    /// The textbook's multiplications and additions in one pass.
+    /// The multiplications and additions of one pass, by the definition.
     pub fn flops(&self) -> u64 {
         let [images, _, height, width] =
             if self.transposed { self.input } else { self.output_shape() };

@@ -1,7 +1,37 @@
 //! `cargo bench`: throughput at real networks' shapes, then one table of times.
 //!
-//! `INBOUNDS_BENCH` runs one of [`PARTS`] or [`OTHERS`] alone. The feature `cuda` adds `cuda` and
-//! `bounds` to a whole run. An argument filters by name, as in `cargo bench -- roi`.
+//! `INBOUNDS_BENCH` names one part to run alone. An argument filters by name, as in
+//! `cargo bench -- 3x3`. A whole run takes a few minutes on Mesa 26's lavapipe, and has these parts:
+//!
+//! | `INBOUNDS_BENCH` | Measures |
+//! |---|---|
+//! | `throughput` | Convolution in GFLOP/s and the ROI operators in GB/s, with Criterion |
+//! | `product` | `linear`, `matmul` and `attention` |
+//! | `operators`, or `ratios` | The core layers of `benches/layers.csv`, the ROI operators, NMS, and the operators on rotated boxes |
+//! | `sampling` | `grid_sample`, `deform_conv2d`, `deformable_attention`, `ps_roi_pool` and `ps_roi_align` |
+//! | `crf` | The dense CRF at 500×500 with 21 labels, forward and with gradients |
+//! | `models` | A small classifier and its launches, from an ONNX file and in a training step |
+//! | `host` | The calling thread's time for a launch |
+//!
+//! These run only when they are named. The feature `cuda` adds `cuda` and `bounds` to a whole run.
+//!
+//! | `INBOUNDS_BENCH` | Measures |
+//! |---|---|
+//! | `systems` | The other layers of `benches/layers.csv` |
+//! | `crf-scaling` | The dense CRF at 1, 4 and 10 times the pixels: five minutes on lavapipe |
+//! | `sweep` | Every convolution method on every layer |
+//! | `bounds` | What bounds checks cost |
+//! | `cuda` | The core layers at 1 and 16 images, matrix products and Faster R-CNN's ROIs, against CUDA |
+//! | `cuda-systems` | The other layers and MS-CNN's ROIs, against CUDA |
+//!
+//! An operator is timed until its work has finished, on tensors that are on the device. Work that
+//! is compared takes turns, and the median counts. A rate in GFLOP/s counts the operations of the
+//! definition, even where Winograd's method does fewer.
+//!
+//! The targets are set for lavapipe on Mesa 26 (`scripts/with-mesa26.sh`). A missed one does not
+//! fail the run. Those for cards are in `cuda/mod.rs`. Use an idle machine, since a software driver
+//! shares its cores with everything. That lavapipe keeps its memory in a file under
+//! `XDG_RUNTIME_DIR`: point it at `/dev/shm`, or the times include writing to a disk.
 
 mod baseline;
 mod bounds;
@@ -40,7 +70,7 @@ const PARTS: &[Part] = &[
 
 /// The parts that run only when they are named.
 const OTHERS: &[Part] = &[
-    // The former name.
+    // Another name for `operators`.
     ("ratios", operators),
     ("systems", |gpu, table| conv::run(gpu, "systems", table)),
     ("crf-scaling", |gpu, _| crf::scaling(gpu)),

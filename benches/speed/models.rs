@@ -3,12 +3,14 @@
 
 use anyhow::{Result, ensure};
 use inbounds::nn::{Conv, Init, Linear, Optimizer, Parameters, Pass, Sgd};
+use inbounds::onnx::{Model, Value};
 use inbounds::ops::{self, Activation, Conv2d, CrossEntropy};
 use inbounds::{Gpu, Tensor};
+use testkit::onnx::{FLOAT, Graph, node};
 
 use crate::layers::random;
 use crate::table::{Row, Table};
-use crate::timing::{interleaved, on_device};
+use crate::timing::{interleaved, launches, on_device, relative_error};
 
 /// Each 3×3 convolution's output channels and stride. A ReLU follows it.
 const LAYERS: [(usize, usize); 8] =
@@ -42,9 +44,7 @@ impl Classifier {
         self.head.forward(&ops::mean(&maps, [2, 3])?, pass)
     }
 
-    #[cfg(feature = "onnx")]
     fn to_onnx(&self) -> Result<Vec<u8>> {
-        use testkit::onnx::{FLOAT, Graph, node};
         let mut graph = Graph::new().input("x0", FLOAT, &[1, 3, SIDE as i64, SIDE as i64]);
         for (name, parameter) in self.parameters.all() {
             let value = parameter.value();
@@ -65,7 +65,6 @@ impl Classifier {
 
 pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
     if crate::selected("classifier") {
-        #[cfg(feature = "onnx")]
         table.print(inference(gpu)?);
         table.print(training(gpu)?);
     }
@@ -73,15 +72,13 @@ pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
 }
 
 /// From an image on the host to logits on the host.
-#[cfg(feature = "onnx")]
 fn inference(gpu: &Gpu) -> Result<Row> {
-    use inbounds::onnx::{Model, Value};
     let (classifier, image) = (Classifier::new(gpu)?, random(gpu, &[1, 3, SIDE, SIDE], 1)?);
     let model = Model::from_bytes(gpu, &classifier.to_onnx()?)?;
     let input = Value::from_slice(image.shape(), &image.to_vec::<f32>()?)?;
     let logits = || model.run([("x0", input.clone())])?.get("logits")?.to_vec::<f32>();
     let want = classifier.forward(&image, Pass::inference())?.to_vec()?;
-    let error = crate::timing::relative_error(&logits()?, &want);
+    let error = relative_error(&logits()?, &want);
     ensure!(error <= 1e-4, "the ONNX model and its layers differ by {error:e}");
     time(gpu, "classifier from ONNX, one image", logits)
 }
@@ -103,11 +100,7 @@ fn training(gpu: &Gpu) -> Result<Row> {
 }
 
 fn time<T>(gpu: &Gpu, name: &str, mut work: impl FnMut() -> inbounds::Result<T>) -> Result<Row> {
-    work()?;
-    let (result, profile) = gpu.profile(&mut work);
-    result?;
-    let kernels = profile.calls().iter().flat_map(|call| &call.kernels);
-    let launches: usize = kernels.map(|kernel| kernel.launches).sum();
+    let launches = launches(gpu, &mut work)?;
     let seconds = interleaved(&mut [on_device(gpu, work)])?[0];
     Ok(Row::new(name, seconds).rate(format!("{launches} launches")))
 }

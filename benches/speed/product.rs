@@ -1,4 +1,8 @@
-//! The matrix product and attention, beside the rate of the direct 3×3 convolution.
+//! The matrix product and attention, at transformers' and detectors' shapes.
+//!
+//! They take turns with a 3×3 convolution without Winograd, whose rate is the product's target. It
+//! is a hard one: a 3×3 filter uses each input three times while it is in a register, and a product
+//! cannot. Rows of odd length are also loaded one float at a time.
 
 use anyhow::{Context, Result, ensure};
 use inbounds::{Gpu, Tensor, ops};
@@ -7,26 +11,26 @@ use crate::layers::{Layer, Pass, random};
 use crate::table::{Row, Table, gigaflops};
 use crate::timing::{interleaved_within, on_device, relative_error};
 
-/// The layer whose rate without Winograd's method is the yardstick.
+/// The layer whose rate without Winograd's method is the target.
 const CONVOLUTION: &str = "3x3-256";
 const SECONDS: f64 = 12.0;
 
 /// `batch` products of `[rows, depth]` by `[depth, columns]`.
 #[derive(Clone, Copy)]
-struct Product {
-    batch: usize,
-    rows: usize,
-    depth: usize,
-    columns: usize,
+pub struct Product {
+    pub batch: usize,
+    pub rows: usize,
+    pub depth: usize,
+    pub columns: usize,
     /// Whether it is `linear`, whose weight is `[columns, depth]`.
-    is_linear: bool,
+    pub is_linear: bool,
 }
 
-const fn linear(rows: usize, depth: usize, columns: usize) -> Product {
+pub const fn linear(rows: usize, depth: usize, columns: usize) -> Product {
     Product { batch: 1, rows, depth, columns, is_linear: true }
 }
 
-const fn matmul(batch: usize, rows: usize, depth: usize, columns: usize) -> Product {
+pub const fn matmul(batch: usize, rows: usize, depth: usize, columns: usize) -> Product {
     Product { batch, rows, depth, columns, is_linear: false }
 }
 
@@ -52,17 +56,13 @@ pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
     // They all take turns, so that their rates can be compared.
     let (mut rows, mut workloads) = (Vec::new(), Vec::new());
     for (name, product) in PRODUCTS.into_iter().filter(|(name, _)| crate::selected(name)) {
-        let Product { batch, depth, columns, is_linear, .. } = product;
-        let shape = if is_linear { vec![columns, depth] } else { vec![batch, depth, columns] };
-        let (a, b) = (random(gpu, &[batch, product.rows, depth], 1)?, random(gpu, &shape, 2)?);
-        let run = move |a: &Tensor, b: &Tensor| {
-            if is_linear { ops::linear(a, b, None) } else { ops::matmul(a, b) }
-        };
-        let error = product.error([&a, &b, &run(&a, &b)?])?;
+        let [a, b] = product.operands(gpu)?;
+        let error = product.error([&a, &b, &product.run(&a, &b)?])?;
         ensure!(error <= 1e-4, "{name}: the result is off by {error:e}");
-        rows.push((name, (2 * batch * product.rows * depth * columns) as u64));
-        workloads.push(on_device(gpu, move || run(&a, &b)));
+        rows.push((name, product.flops()));
+        workloads.push(on_device(gpu, move || product.run(&a, &b)));
     }
+    let product_count = rows.len();
     for (name, [heads, tokens]) in ATTENTIONS.into_iter().filter(|(name, _)| crate::selected(name))
     {
         let operand = |seed| random(gpu, &[heads, tokens, HEAD_WIDTH], seed);
@@ -80,10 +80,14 @@ pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
     convolve()?.to_vec::<f32>()?;
     rows.push(("conv2d 3x3-256, without Winograd", layer.layer.flops()));
     workloads.push(on_device(gpu, convolve));
-    for ((name, flops), seconds) in
-        rows.into_iter().zip(interleaved_within(&mut workloads, SECONDS)?)
-    {
-        table.print(Row::new(name, seconds).rate(gigaflops(flops, seconds)));
+    let times = interleaved_within(&mut workloads, SECONDS)?;
+    let target = layer.layer.flops() as f64 / times[rows.len() - 1];
+    for (index, ((name, flops), seconds)) in rows.into_iter().zip(times).enumerate() {
+        let row = Row::new(name, seconds).rate(gigaflops(flops, seconds));
+        table.print(match index < product_count {
+            true => row.target("≥ conv2d's rate", flops as f64 / seconds >= target),
+            false => row,
+        });
     }
     Ok(())
 }
@@ -108,6 +112,20 @@ fn attention_error(tensors: [&Tensor; 4]) -> Result<f32> {
 }
 
 impl Product {
+    pub fn operands(self, gpu: &Gpu) -> Result<[Tensor; 2]> {
+        let Self { batch, rows, depth, columns, is_linear } = self;
+        let shape = if is_linear { vec![columns, depth] } else { vec![batch, depth, columns] };
+        Ok([random(gpu, &[batch, rows, depth], 1)?, random(gpu, &shape, 2)?])
+    }
+
+    pub fn run(self, a: &Tensor, b: &Tensor) -> inbounds::Result<Tensor> {
+        if self.is_linear { ops::linear(a, b, None) } else { ops::matmul(a, b) }
+    }
+
+    fn flops(self) -> u64 {
+        (2 * self.batch * self.rows * self.depth * self.columns) as u64
+    }
+
     /// How far some elements of the result are from the definition.
     fn error(self, [a, b, result]: [&Tensor; 3]) -> Result<f32> {
         let Self { rows, depth, columns, is_linear, .. } = self;

@@ -37,6 +37,8 @@ pub const OPERATORS: [(&str, Operator); 4] = [
     ("roi_align 2", Operator::Align(Some(2))),
     ("roi_align adaptive", Operator::Align(None)),
 ];
+/// Max pooling, and ROI align with two samples.
+pub const COMMON_OPERATORS: [(&str, Operator); 2] = [OPERATORS[0], OPERATORS[2]];
 
 pub struct Loaded {
     pub head: Head,
@@ -46,7 +48,7 @@ pub struct Loaded {
 }
 
 impl Head {
-    /// With boxes from 32 pixels to most of the image, as many of each doubling in size.
+    /// The boxes' sides are log-uniform, from 32 pixels to most of the image.
     pub fn on(self, gpu: &Gpu) -> Result<Loaded> {
         let [images, channels, height, width] = self.map;
         let mut rng = fastrand::Rng::with_seed(4);

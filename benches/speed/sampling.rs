@@ -1,4 +1,7 @@
 //! The operators that sample at learned positions, at real networks' sizes.
+//!
+//! A backward pass gives every gradient. Its row shows the peak memory of both passes. It sorts the
+//! samples by cell, so that its sums repeat bit for bit. A map of few channels does not repay that.
 
 use anyhow::Result;
 use inbounds::ops::{self, Conv2d, DeformConv2d, GridSample, PsRoiAlign, PsRoiPool};
@@ -14,14 +17,23 @@ const LEVELS: [[usize; 2]; 4] = [[100, 167], [50, 84], [25, 42], [13, 21]];
 const R_FCN: Head =
     Head { name: "r-fcn", map: [1, 21, 38, 63], stride: 16, rois: 300, output_size: [7, 7] };
 
+/// The most time for a backward pass, in forward passes.
+const BACKWARD_TARGET: f64 = 4.0;
+/// The most time for a deformable convolution, in plain ones.
+const DEFORMABLE_TARGET: f64 = 2.0;
+/// The most memory for both passes of deformable attention.
+const ATTENTION_MIB: u64 = 512;
+
 type Function = Box<dyn Fn(&[Tensor]) -> inbounds::Result<Tensor>>;
 
 struct Work {
     /// Each gets a gradient.
     inputs: Vec<Tensor>,
     forward: Function,
-    /// What its forward pass is held to.
-    rival: Option<(&'static str, Function)>,
+    /// The plain convolution that a deformable one is compared with.
+    plain: Option<Function>,
+    /// The target for its peak memory.
+    most_mib: Option<u64>,
 }
 
 impl Work {
@@ -29,7 +41,7 @@ impl Work {
         inputs: impl Into<Vec<Tensor>>,
         forward: impl Fn(&[Tensor]) -> inbounds::Result<Tensor> + 'static,
     ) -> Self {
-        Self { inputs: inputs.into(), forward: Box::new(forward), rival: None }
+        Self { inputs: inputs.into(), forward: Box::new(forward), plain: None, most_mib: None }
     }
 
     /// The backward pass is what a training step takes beyond the forward one.
@@ -44,22 +56,27 @@ impl Work {
         gpu.trim_memory()?;
         gpu.reset_peak_memory();
         workloads[0](1)?;
-        let peak = format!("peak {} MiB", gpu.memory().peak >> 20);
-        workloads
-            .extend(self.rival.iter().map(|(_, rival)| on_device(gpu, || rival(&self.inputs))));
+        let peak = gpu.memory().peak;
+        workloads.extend(self.plain.iter().map(|plain| on_device(gpu, || plain(&self.inputs))));
         workloads[1..].iter_mut().try_for_each(|workload| workload(1))?;
         let times = interleaved(&mut workloads)?;
         let forward = Row::new(format!("{name} forward"), times[1]);
-        table.print(
-            self.rival.iter().fold(forward, |row, (rival, _)| row.against(*rival, times[2])),
-        );
-        let backward = Row::new(format!("{name} backward"), times[0] - times[1]);
-        table.print(backward.rate(peak).against("its forward pass", times[1]));
+        table.print(match times.get(2) {
+            Some(&plain) => forward.within(DEFORMABLE_TARGET, "conv2d without Winograd", plain),
+            None => forward,
+        });
+        let backward = Row::new(format!("{name} backward"), times[0] - times[1])
+            .rate(format!("peak {} MiB", peak >> 20))
+            .within(BACKWARD_TARGET, "its forward pass", times[1]);
+        table.print(match self.most_mib {
+            Some(most) => backward.target(&format!("≤ {most} MiB"), peak <= most << 20),
+            None => backward,
+        });
         Ok(())
     }
 }
 
-/// For each cell of each level, `each` positions up to `reach` from its centre, from 0 to 1.
+/// `each` positions for every cell of every level, within `reach` of its centre. A map spans 0 to 1.
 fn around_cells(levels: &[[usize; 2]], each: usize, reach: f32) -> Vec<f32> {
     let (mut rng, mut positions) = (fastrand::Rng::with_seed(5), Vec::new());
     for &[height, width] in levels {
@@ -81,7 +98,7 @@ fn grid(gpu: &Gpu, map @ [images, _, height, width]: [usize; 4]) -> Result<Work>
     }))
 }
 
-/// With `crowded` queries, if given, whose samples all lie in one cell of each level.
+/// Each cell is a query. With `crowded`, that many queries all sample one cell of each level.
 fn attention(gpu: &Gpu, crowded: Option<usize>) -> Result<Work> {
     let cells = LEVELS.iter().map(|[height, width]| height * width).sum();
     let shape = [1, crowded.unwrap_or(cells), 8, LEVELS.len(), 4, 2];
@@ -90,7 +107,8 @@ fn attention(gpu: &Gpu, crowded: Option<usize>) -> Result<Work> {
         None => Tensor::from_slice(gpu, shape, &around_cells(&LEVELS, 8 * LEVELS.len() * 4, 0.05))?,
     };
     let inputs = [random(gpu, &[1, cells, 8, 32], 1)?, locations, random(gpu, &shape[..5], 2)?];
-    Ok(Work::new(inputs, |t| ops::deformable_attention(&t[0], &LEVELS, &t[1], &t[2])))
+    let work = Work::new(inputs, |t| ops::deformable_attention(&t[0], &LEVELS, &t[1], &t[2]));
+    Ok(Work { most_mib: Some(ATTENTION_MIB), ..work })
 }
 
 fn convolution(gpu: &Gpu) -> Result<Work> {
@@ -106,10 +124,13 @@ fn convolution(gpu: &Gpu) -> Result<Work> {
     });
     let plain =
         |t: &[Tensor]| ops::conv2d(&t[0], &t[2], None, Conv2d::new().padding(1).winograd(false));
-    Ok(Work { rival: Some(("conv2d without Winograd", Box::new(plain))), ..work })
+    Ok(Work { plain: Some(Box::new(plain)), ..work })
 }
 
-fn by_position(gpu: &Gpu, pool: fn(&Tensor, &Tensor) -> inbounds::Result<Tensor>) -> Result<Work> {
+fn position_sensitive(
+    gpu: &Gpu,
+    pool: fn(&Tensor, &Tensor) -> inbounds::Result<Tensor>,
+) -> Result<Work> {
     let ([images, classes, height, width], rois) = (R_FCN.map, R_FCN.on(gpu)?.rois);
     Ok(Work::new([random(gpu, &[images, classes * 49, height, width], 1)?], move |t| {
         pool(&t[0], &rois)
@@ -127,12 +148,12 @@ pub fn run(gpu: &Gpu, table: &mut Table) -> Result<()> {
         ("deformable_attention crowded 5500", |gpu| attention(gpu, Some(5500))),
         ("deformable_attention crowded 22000", |gpu| attention(gpu, Some(22_000))),
         ("ps_roi_pool", |gpu| {
-            by_position(gpu, |map, rois| {
+            position_sensitive(gpu, |map, rois| {
                 ops::ps_roi_pool(map, rois, PsRoiPool::new(7).spatial_scale(SCALE))
             })
         }),
         ("ps_roi_align 2", |gpu| {
-            by_position(gpu, |map, rois| {
+            position_sensitive(gpu, |map, rois| {
                 ops::ps_roi_align(
                     map,
                     rois,

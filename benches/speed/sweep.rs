@@ -1,4 +1,5 @@
-//! Every convolution method on every layer, to set the heuristics from.
+//! Every convolution method on every layer, to set the heuristics from. Each result is checked
+//! against the default method's. `INBOUNDS_BENCH_SECONDS` limits the time.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use crate::layers::{Layer, Loaded, Pass};
 use crate::timing::{Workload, check_agreement, interleaved, on_device, seconds_per_call};
 
 /// A method this many times slower than the default is timed only once.
-const HOPELESS: f64 = 3.0;
+const TOO_SLOW: f64 = 3.0;
 
 pub fn run(gpu: &Gpu) -> Result<()> {
     let limit = std::env::var("INBOUNDS_BENCH_SECONDS").ok().map(|text| text.parse()).transpose();
@@ -58,7 +59,7 @@ fn sweep(
         }
         let mut workload = on_device(gpu, run);
         let seconds = seconds_per_call(&mut workload, 1)?;
-        if seconds > HOPELESS * *default.get_or_insert(seconds) {
+        if seconds > TOO_SLOW * *default.get_or_insert(seconds) {
             times.push((method, seconds));
         } else {
             names.push(method);

@@ -8,7 +8,7 @@ use criterion::{BenchmarkGroup, Criterion, SamplingMode, Throughput};
 use inbounds::Gpu;
 
 use crate::layers::{Layer, Pass};
-use crate::roi::{FASTER_RCNN, MSCNN, OPERATORS};
+use crate::roi::{COMMON_OPERATORS, FASTER_RCNN, MSCNN};
 use crate::timing::{Workload, on_device, seconds_per_call};
 
 /// Wall time in nanoseconds, with elements shown as floating-point operations.
@@ -112,7 +112,7 @@ pub fn run(gpu: &Gpu) -> Result<()> {
         let mut group = criterion.benchmark_group(head.name);
         group.throughput(Throughput::Bytes(loaded.bytes()));
         for (name, operator) in
-            [OPERATORS[0], OPERATORS[2]].into_iter().filter(|(name, _)| crate::selected(name))
+            COMMON_OPERATORS.into_iter().filter(|(name, _)| crate::selected(name))
         {
             measure(
                 &mut group,

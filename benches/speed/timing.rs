@@ -1,4 +1,4 @@
-//! Timing finished work, and checking that workloads agree.
+//! Timing finished work, counting its launches, and checking that results agree.
 
 use std::time::Instant;
 
@@ -9,7 +9,7 @@ use inbounds::{Gpu, Tensor};
 const SAMPLE_SECONDS: f64 = 0.03;
 /// After three rounds, a comparison ends once it has taken this long.
 const COMPARISON_SECONDS: f64 = 2.0;
-/// One with a very slow workload ends at this, however few its rounds.
+/// A comparison ends once it has taken this long, however few its rounds.
 const LONGEST_SECONDS: f64 = 6.0;
 const MOST_ROUNDS: usize = 15;
 
@@ -56,6 +56,15 @@ pub fn interleaved_within(workloads: &mut [Workload<'_>], usual_seconds: f64) ->
         }
     }
     Ok(samples.into_iter().map(median).collect())
+}
+
+/// The launches of one call of `work`, after a first call that compiles and packs.
+pub fn launches<T>(gpu: &Gpu, mut work: impl FnMut() -> inbounds::Result<T>) -> Result<usize> {
+    work()?;
+    let (result, profile) = gpu.profile(work);
+    result?;
+    let kernels = profile.calls().iter().flat_map(|call| &call.kernels);
+    Ok(kernels.map(|kernel| kernel.launches).sum())
 }
 
 pub fn median(mut samples: Vec<f64>) -> f64 {

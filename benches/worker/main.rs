@@ -4,7 +4,7 @@
 mod sampling;
 mod training;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::stdin;
 use std::time::Instant;
 
@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use inbounds::models::{ResNet, Trunk};
 use inbounds::nn::{Linear, Parameters, Pass, Weights};
 use inbounds::ops::{self, Conv2d, ConvTranspose2d, PoolMode, RoiAlign, RoiPool};
-use inbounds::{AdapterInfo, Gpu, Tensor};
+use inbounds::{AdapterInfo, Gpu, Tensor, onnx};
 use serde_json::{Value, json};
 
 fn main() -> Result<()> {
@@ -119,10 +119,7 @@ fn load(gpu: &Gpu, task: &Value) -> Result<Work> {
         | "ps_roi_pool") => sampling::load(gpu, &file, name, direction, params),
         "resnet18_training" => training::load(gpu, &file, params),
         "dense_crf" => dense_crf(gpu, &file, params),
-        #[cfg(feature = "onnx")]
-        "onnx" => onnx(gpu, &file, params),
-        #[cfg(not(feature = "onnx"))]
-        "onnx" => bail!("the worker was built without the feature onnx"),
+        "onnx" => onnx_model(gpu, &file, params),
         "resnet18" => {
             let (parameters, pass) = (Parameters::new(gpu, 0), Pass::inference());
             let body = ResNet::new(&parameters, Trunk::ResNet18)?;
@@ -231,10 +228,7 @@ fn dense_crf(gpu: &Gpu, file: &Weights, params: &Value) -> Result<Work> {
 }
 
 /// From a model's one input on the host to all its outputs on the host, in the order of their names.
-#[cfg(feature = "onnx")]
-fn onnx(gpu: &Gpu, file: &Weights, params: &Value) -> Result<Work> {
-    use inbounds::onnx;
-
+fn onnx_model(gpu: &Gpu, file: &Weights, params: &Value) -> Result<Work> {
     let model = onnx::Model::open(gpu, text(params, "model")?)?;
     let name = model.inputs().first().context("the model has no input")?.name().to_owned();
     let (values, shape) =
@@ -242,7 +236,7 @@ fn onnx(gpu: &Gpu, file: &Weights, params: &Value) -> Result<Work> {
     Ok(Box::new(move || {
         let outputs = model.run([(&name, onnx::Value::from_slice(&shape, &values)?)])?;
         let mut all = Vec::new();
-        for value in std::collections::BTreeMap::from_iter(outputs.iter()).into_values() {
+        for value in BTreeMap::from_iter(outputs.iter()).into_values() {
             match value.element_type().is_float() {
                 true => all.extend(value.to_vec::<f32>()?),
                 false => all.extend(value.to_vec::<i64>()?.into_iter().map(|label| label as f32)),

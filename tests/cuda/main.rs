@@ -1,4 +1,13 @@
-//! The benchmarks' CUDA kernels and host code, run on the CPU against the operator cases.
+//! The benchmarks' CUDA kernels and host code, run on the CPU.
+//!
+//! The kernels must pass the convolution and ROI cases of `tests/cases`, except for bias gradients
+//! and refusals. `shim/driver.cpp` is a `libcuda.so` that runs the `.cu` sources, with a fiber for
+//! each thread and a guard page after each buffer. The benchmarks' host code drives it through
+//! cudarc. It shows wrong indices, plans and barriers. It cannot show speed, or a race that needs
+//! threads to run at once. The stand-ins for cuDNN and cuBLAS are plain loops, which check our
+//! layouts, types and order of arguments.
+//!
+//! These tests exist only on Linux, and fail without a C++17 compiler (`c++`, or `CXX`).
 #![cfg(target_os = "linux")]
 
 mod case;
@@ -61,7 +70,7 @@ fn every_convolution_plan_passes_the_cases() {
         let Pass { geometry, direction, operands, bias, .. } = pass;
         let convolution = Convolution::new(&device, geometry, direction, operands, bias).unwrap();
         let mut plans = convolution.plans();
-        // The least and the most split of each method stand for those between.
+        // Each method's fewest and most splits stand for those between.
         plans.reverse();
         plans.dedup_by(|plan, kept| plan.method == kept.method && plan.splits > 1);
         assert!(!plans.is_empty());

@@ -1,4 +1,70 @@
-//! WGSL against native CUDA, on the same card and inputs. See docs/cuda.md.
+//! WGSL against native CUDA, on the same card and inputs: our own CUDA kernels, cuDNN and cuBLAS.
+//!
+//! ```sh
+//! INBOUNDS_BENCH=cuda cargo bench --features cuda
+//! ```
+//!
+//! **This has never run on a GPU.** The kernels compile with NVRTC, and pass the cases on the CPU
+//! shim of `tests/cuda`. The calls to cuDNN and cuBLAS have met only stand-ins.
+//!
+//! # What it needs
+//!
+//! It builds with no CUDA toolkit. If one of these is missing, it says so and runs the rest:
+//!
+//! | For | It needs |
+//! |---|---|
+//! | Any comparison | A Maxwell or later card, with driver 525 (CUDA 12.0) or later |
+//! | The matrix products | cuBLAS 11 or 12 on `LD_LIBRARY_PATH` (`PATH` on Windows) |
+//! | cuDNN's columns | cuDNN 9, on the same path |
+//!
+//! PyPI's `nvidia-cudnn-cu12` brings both libraries, in `nvidia/cudnn/lib` and `nvidia/cublas/lib`.
+//!
+//! CUDA runs on the card that WGSL runs on. On Vulkan that is found by its PCI address, and
+//! elsewhere by a name that no other card has. If there is no such card, nothing is compared: choose
+//! another adapter with `WGPU_ADAPTER_NAME`.
+//!
+//! # The columns
+//!
+//! | Column | What it is | Allowed difference from WGSL |
+//! |---|---|---|
+//! | WGSL | The library in f32, with its default options and its bounds checks | |
+//! | WGSL, f16 allowed | The same under `Precision::F16`. Its tensors stay f32 | |
+//! | our CUDA | The kernels of `shaders/cuda`, in f32 | 1e-4 |
+//! | cuDNN strict f32 | `CUDNN_FMA_MATH`: no tensor cores | 1e-4 |
+//! | cuDNN TF32 | f32 tensors with `CUDNN_DEFAULT_MATH`, which allows TF32 from Ampere on | 1e-2 |
+//! | cuDNN f16 | f16 tensors and f32 sums, with `CUDNN_TENSOR_OP_MATH` | 1e-2 |
+//! | cuBLAS strict f32 | `CUBLAS_COMPUTE_32F` on f32 matrices: no TF32 | 1e-4 |
+//! | cuBLAS f16 | `CUBLAS_COMPUTE_32F` on f16 matrices | 1e-2 |
+//!
+//! A difference is a fraction of the largest value in WGSL's result, or of 1 if that is larger. A
+//! ratio above 1 means that WGSL is faster. The f16 columns have tables of their own.
+//!
+//! - Each CUDA column shows its fastest candidate that agrees with WGSL. Ours are tile sizes and
+//!   splits of the sum. cuDNN's are the algorithms of `cudnnConvolutionForward` and its two
+//!   gradients, in NCHW and NHWC, with up to 2 GiB of workspace. The engines that only its graph API
+//!   reaches are not tried. The chosen and the dropped candidates are listed under the table.
+//! - A time is the wall time of finished work. The columns take turns, each with about 30 ms of
+//!   calls, and the median counts. Transfers and changes of layout or precision are not timed.
+//! - A WGSL call includes its planning and the allocation of its result. A CUDA call reuses both.
+//! - Convolutions and products have no bias. On both sides, max pooling's gradient is timed with the
+//!   forward pass that keeps its argmax. CUDA's ROI gradients include zeroing their result.
+//! - A cell that fails says `failed`, with the reason after its row. The others still run, and the
+//!   exit status is not 0. After an illegal access, though, CUDA refuses all work in the process.
+//!
+//! # The aims on a card
+//!
+//! | On an H100 | Aim | Measured by |
+//! |---|---|---|
+//! | Convolution in f32 | The speed of cuDNN in strict f32 | This comparison |
+//! | Convolution with f16 allowed | Half the speed of cuDNN in f16 | This comparison |
+//! | The ROI operators | torchvision's speed | `benches/peers`, suite `roi` |
+//! | ResNet-50 at batch 1 | Faster than eager PyTorch on CUDA | `benches/peers`, suite `onnx` |
+//! | The dense CRF, on any GPU | 50× pydensecrf's speed | `benches/peers`, suite `crf` |
+//!
+//! With no card, `RADV_FORCE_FAMILY=navi21` makes Mesa's RADV compile the kernels for AMD's RDNA2.
+//! There the aims are that no kernel spills registers, and that multiply-adds are 80% of the vector
+//! instructions in a convolution's inner loop, and 85% in the matrix product's. The narrow direct
+//! kernels cannot reach that: with so few filters, each input is multiplied only a few times.
 
 mod product;
 mod report;
@@ -239,7 +305,7 @@ impl Bench<'_> {
         self.report.row(self.device, work, wgsl, searches)
     }
 
-    /// What it costs one of our CUDA kernels to clamp every index into a buffer.
+    /// What it costs our 64×64 forward kernel to clamp each index into its three buffers.
     fn clamp_table(&mut self, layers: &[(String, Layer)]) {
         self.report.start("CUDA, clamped", &["CUDA, unclamped"]);
         for (name, layer) in layers.iter().filter(|(_, layer)| layer.groups == 1) {
@@ -292,12 +358,12 @@ impl Bench<'_> {
             Pooling::new(self.device, kind, head.output_size, scale, (head.map, &input), &rois)?;
         let upstream = self.device.upload(&loaded.upstream.to_vec::<f32>()?)?;
 
-        // Max pooling's gradient goes through a graph, so that WGSL too keeps the winners.
-        let keeps_winners = backward && matches!(kind, Kind::Max { .. });
-        let input = if keeps_winners { loaded.input.tracked() } else { loaded.input };
+        // Max pooling's gradient goes through a graph, so that WGSL too keeps the argmax.
+        let keeps_argmax = backward && matches!(kind, Kind::Max { .. });
+        let input = if keeps_argmax { loaded.input.tracked() } else { loaded.input };
         let loaded = Loaded { input, ..loaded };
         let run = || {
-            if keeps_winners {
+            if keeps_argmax {
                 let gradients = loaded.forward(operator)?.backward_with(&loaded.upstream)?;
                 Ok(gradients.get(&loaded.input).cloned())
             } else if backward {

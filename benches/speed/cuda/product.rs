@@ -1,28 +1,21 @@
-//! The matrix product against cuBLAS.
+//! The matrix product against cuBLAS, which runs `cublasGemmStridedBatchedEx` with its default
+//! algorithm. cuBLASLt is not tried. On a card, neither side packs an operand.
 
 use anyhow::Result;
-use inbounds::{Gpu, ops};
+use inbounds::Gpu;
 use testkit::cuda::cublas::{Cublas, Sizes};
 use testkit::cuda::precision::Precision;
 
 use super::search::Search;
 use super::{Bench, Column, ROUNDED, STRICT};
-use crate::layers::random;
+use crate::product::{Product, linear, matmul};
 use crate::timing::on_device;
 
 const F32: Column =
     Column { label: "cuBLAS strict f32", precision: Precision::Strict, tolerance: STRICT };
 const F16: Column = Column { label: "cuBLAS f16", precision: Precision::Half, tolerance: ROUNDED };
 
-const fn linear(rows: usize, depth: usize, columns: usize) -> Sizes {
-    Sizes { batch: 1, rows, depth, columns, transposed: true }
-}
-
-const fn matmul(batch: usize, rows: usize, depth: usize, columns: usize) -> Sizes {
-    Sizes { batch, rows, depth, columns, transposed: false }
-}
-
-const PRODUCTS: [(&str, Sizes); 5] = [
+const PRODUCTS: [(&str, Product); 5] = [
     // DINOv2-small's MLP on one image, and its attention's weights times its values.
     ("linear 257×384 → 1536", linear(257, 384, 1536)),
     ("matmul 6×257×257 by 257×64", matmul(6, 257, 257, 64)),
@@ -46,9 +39,9 @@ impl Bench<'_> {
         println!("\ncuBLAS's version is {}.", cublas.version);
         for (subject, gpu, column) in [("WGSL", self.gpu, F32), (super::HALF, self.half, F16)] {
             self.report.start(subject, &[column.label]);
-            for (name, sizes) in &products {
+            for (name, product) in &products {
                 self.attempt(name, |bench, work| {
-                    bench.product_row(work, gpu, *sizes, &cublas, column)
+                    bench.product_row(work, gpu, *product, &cublas, column)
                 });
             }
             self.report.end();
@@ -59,13 +52,13 @@ impl Bench<'_> {
         &mut self,
         work: &str,
         gpu: &Gpu,
-        sizes @ Sizes { batch, rows, depth, columns, transposed }: Sizes,
+        product @ Product { batch, rows, depth, columns, is_linear }: Product,
         cublas: &Cublas<'_>,
         column: Column,
     ) -> Result<()> {
-        let shape = if transposed { vec![columns, depth] } else { vec![batch, depth, columns] };
-        let (a, b) = (random(gpu, &[batch, rows, depth], 1)?, random(gpu, &shape, 2)?);
-        let run = || if transposed { ops::linear(&a, &b, None) } else { ops::matmul(&a, &b) };
+        let sizes = Sizes { batch, rows, depth, columns, transposed: is_linear };
+        let [a, b] = product.operands(gpu)?;
+        let run = || product.run(&a, &b);
         let want = run()?.to_vec()?;
         let mut search = Search::new(self.device, &want, column.tolerance);
         let theirs = cublas.product(sizes, [&a.to_vec()?, &b.to_vec()?], column.precision);

@@ -6,7 +6,7 @@ use testkit::cuda::driver::{Device, Work};
 use crate::timing::{Workload, relative_error, seconds_per_call};
 
 /// A candidate is timed for about this long.
-const TRIAL_SECONDS: f64 = 0.003;
+const CANDIDATE_SECONDS: f64 = 0.003;
 
 pub struct Entry<'a> {
     pub label: String,
@@ -52,7 +52,7 @@ impl<'a, 'w> Search<'a, 'w> {
             // The first call may load or compile code.
             workload(1)?;
             let once = seconds_per_call(&mut workload, 1)?;
-            match (TRIAL_SECONDS / once) as u64 {
+            match (CANDIDATE_SECONDS / once) as u64 {
                 0 => once,
                 calls => seconds_per_call(&mut workload, calls.min(200))?,
             }

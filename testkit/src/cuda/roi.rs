@@ -10,7 +10,7 @@ use super::driver::{Buffer, Device, Kernels, element_count, expect_shape};
 /// `MOST_BINS` in the kernels.
 const MOST_BINS: usize = 64;
 const THREADS: u32 = 256;
-/// The runs of channels worth timing, for a block to take.
+/// The numbers of channels for a block that are worth timing.
 pub const CHANNELS_PER_BLOCK: [usize; 3] = [5, 32, 128];
 
 /// `Roi` in the kernels.
@@ -89,7 +89,7 @@ impl<'a> Pooling<'a> {
         self.prepare(false, &self.input, None, channels_per_block)
     }
 
-    /// For max pooling this includes the forward pass, which keeps the winners.
+    /// For max pooling this includes the forward pass, which keeps the argmax.
     pub fn backward(&self, upstream: &Rc<Buffer>, channels_per_block: usize) -> Result<Kernels> {
         expect_shape(upstream, self.output)?;
         if self.kernel != "roi_max" {
