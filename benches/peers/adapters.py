@@ -1,4 +1,8 @@
-"""Makes sure that a peer is on the adapter that the Rust worker greeted with."""
+"""Makes sure that a peer runs on the same adapter as the Rust worker.
+
+A peer that names its adapter must report the name of ours. onnxruntime and MPS do not name theirs,
+so they run only where no other adapter could be chosen.
+"""
 
 from protocol import Message, SideError
 

@@ -1,4 +1,9 @@
-"""What is measured: each case's inputs, its right results, and the sides that enter."""
+"""What is measured: each case's inputs, its right results, and the sides that enter.
+
+Everything is in f32, with the peers' f16, bf16 and TF32 switched off. Weights stay on the device.
+protocol.py says what a run includes in each direction. Unless a function says otherwise, the
+reference is the operator's definition in float64, and the tolerance is 1e-4.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -85,6 +90,11 @@ def store(tensors: dict[str, np.ndarray], scratch: Path) -> str:
 
 
 def conv_entries(layer: Layer, scratch: Path) -> list[Entry]:
+    """The forward pass with a bias, and both gradients.
+
+    Our gradients have the default options. So they may use Winograd, unlike the forward pass that
+    they are compared with.
+    """
     params = {key: getattr(layer, key) for key in ("stride", "pad_height", "pad_width", "groups")}
     kernel = (layer.kernel_height, layer.kernel_width)
     input_shape = (layer.images, layer.channels, layer.height, layer.width)
@@ -129,6 +139,7 @@ def conv_entries(layer: Layer, scratch: Path) -> list[Entry]:
 
 
 def resnet_entries(scratch: Path) -> list[Entry]:
+    """One image of 224×224, with random weights."""
     tensors = resnet.random_tensors(np.random.default_rng(SEED))
     task, want = Task("resnet18", ROUND_TRIP, store(tensors, scratch)), resnet.logits(tensors)
     ncnn_model.resnet18(tensors).write(task.inputs)
@@ -136,7 +147,11 @@ def resnet_entries(scratch: Path) -> list[Entry]:
 
 
 def training_entries(batch: int, scratch: Path) -> list[Entry]:
-    """The rate is too small to move a weight, so that every run has the same gradients."""
+    """A step of SGD with momentum, from the batch on the host until the device is idle.
+
+    The rate is too small to move a weight, so every run has the same gradients. Those of three
+    weights are checked, each by its own largest value.
+    """
     import training  # Only here does this process need PyTorch.
 
     random = np.random.default_rng(SEED)
@@ -149,11 +164,15 @@ def training_entries(batch: int, scratch: Path) -> list[Entry]:
     parts = training.gradients(task)
     want = np.concatenate(parts, None)
     units = np.concatenate([np.full(part.size, np.abs(part).max()) for part in parts])
-    # Rounding opens or shuts a few ReLUs, which puts PyTorch's own f32 off by 2e-3.
+    # Rounding flips the sign of a few ReLUs' inputs, which puts PyTorch's own f32 off by 2e-3.
     return [Entry(side, task, want, 1e-2, units) for side in (OURS, DEVICE, "torchvulkan", "torch")]
 
 
 def roi_entries(operator: str, scratch: Path) -> list[Entry]:
+    """512 ROIs to 7×7: forward, backward, and both with a graph.
+
+    Alone, our `roi_pool_backward` finds the maxima again, while torchvision's has kept them.
+    """
     define, shape, stride = ROI_OPERATORS[operator]
     channels, count = shape[1], 512
     random = np.random.default_rng(SEED)
@@ -209,6 +228,7 @@ def crf_tensors(random: np.random.Generator) -> dict[str, np.ndarray]:
 
 
 def crf_entries(scratch: Path) -> list[Entry]:
+    """From logits and a photo to probabilities, with the building of the lattices."""
     params = {"iterations": 10, "theta_alpha": 160, "theta_beta": 3, "theta_gamma": 3}
     tensors = crf_tensors(np.random.default_rng(SEED))
     task = Task("dense_crf", ROUND_TRIP, store(tensors, scratch), params)
@@ -231,7 +251,11 @@ def stand_in_tasks() -> dict[str, Task]:
 
 
 def onnx_entries(name: str, folder: Path) -> list[Entry]:
-    """The result is all outputs end to end, by name. onnxruntime's on the CPU is the reference."""
+    """A model on its folder's first case. Loading the model is not timed.
+
+    The result is all outputs end to end, by name, and each is judged by its own largest value. The
+    reference is onnxruntime on the CPU.
+    """
     outputs = [value for _, value in sorted(load_file(folder / models.OUTPUTS).items())]
 
     def units(output: np.ndarray) -> np.ndarray:

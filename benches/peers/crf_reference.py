@@ -59,8 +59,8 @@ class Lattice:
 
 
 def softmax(planes: np.ndarray) -> np.ndarray:
-    shares = np.exp(planes - planes.max(axis=0))
-    return shares / shares.sum(axis=0)
+    powers = np.exp(planes - planes.max(axis=0))
+    return powers / powers.sum(axis=0)
 
 
 def probabilities(tensors: dict[str, np.ndarray], params: Message) -> np.ndarray:

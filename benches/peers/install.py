@@ -18,7 +18,7 @@ PEERS = {
     "wheel": [str(ROOT / "python")],
 }
 PEERS["originals"] = [*PEERS["torch"], *PEERS["pydensecrf"], *PEERS["onnxruntime"]]
-# torchvulkan does not load into the newest. These come last, so all sides of a run share it.
+# torchvulkan does not load into PyTorch 2.16. These are installed last, so all sides get 2.13.
 OLDER_TORCH = ["torch==2.13.0", "torchvision==0.28.0"]
 PEERS["device"] = [*OLDER_TORCH, *PEERS["wheel"]]
 PEERS["torchvulkan"] = [*OLDER_TORCH, "torchvulkan==0.2.1"]
@@ -76,7 +76,7 @@ def create_venv(venv: Path) -> None:
 def build_worker() -> Path:
     if shutil.which("cargo") is None:
         sys.exit("error: cargo is not on the PATH; install Rust, or pass --worker")
-    command = "cargo bench --bench worker --features onnx --no-run"
+    command = "cargo bench --locked --bench worker --no-run"
     command += " --message-format=json-render-diagnostics"
     build = subprocess.run(command.split(), cwd=ROOT, stdout=subprocess.PIPE, check=False)
     if build.returncode == 0:

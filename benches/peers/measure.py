@@ -1,4 +1,14 @@
-"""Lets the sides take turns, and checks what each computed."""
+"""Lets the sides take turns, and checks what each computed.
+
+Each side is one long-lived process, and only one computes at a time. For each case, every side
+loads the same inputs, runs once, and takes an untimed turn. Then come the rounds, each beginning
+one entry later. A turn repeats the work for at least 50 ms and gives the median. A figure is the
+median of the turns. Work that takes over half a second has no untimed turn, and three rounds at
+most. Times from different runs are never divided.
+
+The result of each side's last timed run must be within a tolerance of the reference. The
+tolerance is a fraction of the reference's largest value, or of 1 if that is larger.
+"""
 
 import contextlib
 import json
@@ -58,19 +68,19 @@ class Harness:
 
     def compare(self, group: str, case: str, entries: list[Entry]) -> list[Timing]:
         """Times `entries` in rounds, each of which begins one entry later."""
-        field = [
+        entered = [
             (str(key), entry, Timing(group, case, entry.side, entry.task.direction, entry.task.way))
             for key, entry in enumerate(entries)
             if self.enters(entry)
         ]
-        for key, entry, timing in field:
+        for key, entry, timing in entered:
             with recording_failure(timing):
                 self.join(entry.side)
                 self.workers[entry.side].ask("load", key=key, task=asdict(entry.task))
 
         for turn in range(-1, self.options.rounds):
-            first = turn % len(field)
-            for key, entry, timing in field[first:] + field[:first]:
+            first = turn % len(entered)
+            for key, entry, timing in entered[first:] + entered[:first]:
                 slow = min(timing.rounds, default=0) > SLOW_SECONDS
                 wanted = min(self.options.rounds, SLOW_ROUNDS) if slow else self.options.rounds
                 if timing.failure is None and len(timing.rounds) < wanted:
@@ -81,14 +91,14 @@ class Harness:
                         if turn >= 0 or seconds > SLOW_SECONDS:
                             timing.rounds.append(seconds)
 
-        for key, entry, timing in field:
+        for key, entry, timing in entered:
             if timing.failure is None:
                 with recording_failure(timing):
                     self.check(self.workers[entry.side], key, entry, timing)
         for worker in self.workers.values():
             with contextlib.suppress(SideError):
                 worker.ask("clear")
-        return [timing for _, _, timing in field]
+        return [timing for _, _, timing in entered]
 
     def against_original(self, case: str, task: Task) -> list[Timing]:
         """Times a stand-in beside its original, whose result is the reference."""
@@ -106,10 +116,14 @@ class Harness:
         return self.compare(PYTHON, case, entries)
 
     def first_results(self, entries: list[Entry]) -> list[Timing]:
-        """Times fresh processes: with an empty shader cache, and then with what that left there."""
-        # Elsewhere the system keeps the cache, and it cannot be moved.
+        """Times fresh processes: with an empty shader cache, and then with what that left there.
+
+        Our time includes starting the process. A peer's starts after Python and all imports have
+        loaded. The weights are in the system's file cache for both.
+        """
+        # The cache can be moved only on Linux, for Mesa and NVIDIA.
         states = [COLD, WARM] if sys.platform == "linux" else [WARM]
-        field = [
+        entered = [
             (
                 entry,
                 [Timing(RESNET, state, entry.side, entry.task.direction, "") for state in states],
@@ -118,14 +132,14 @@ class Harness:
             if entry.side in self.workers
         ]
         for turn in range(min(self.options.rounds, SLOW_ROUNDS)):
-            first = turn % len(field)
-            for entry, timings in field[first:] + field[:first]:
+            first = turn % len(entered)
+            for entry, timings in entered[first:] + entered[:first]:
                 with tempfile.TemporaryDirectory(dir=self.scratch) as cache:
                     for timing in timings:
                         if timing.failure is None:
                             with recording_failure(timing):
                                 self.first_result(entry, timing, cache)
-        return [timing for _, timings in field for timing in timings]
+        return [timing for _, timings in entered for timing in timings]
 
     def first_result(self, entry: Entry, timing: Timing, cache: str) -> None:
         start = time.perf_counter()
@@ -133,7 +147,6 @@ class Harness:
         try:
             reply = worker.ask("load", key="first", task=asdict(entry.task))
             elapsed = time.perf_counter() - start
-            # A peer's own clock leaves out Python.
             busy = elapsed if entry.side == OURS else worker.greeting["busy"] + reply["busy"]
             timing.rounds.append(busy)
             self.check(worker, "first", entry, timing)

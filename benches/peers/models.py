@@ -1,4 +1,11 @@
-"""The ONNX models that are compared, in folders as scripts/onnx/make_models.py writes them."""
+"""The ONNX models that are compared, in folders as scripts/onnx/make_models.py writes them.
+
+The text detector runs at 640×480, YOLO11n at 640×640 without NMS, ResNet-50 and DINOv2-small at
+224×224, RT-DETR over ResNet-18 at 640×640, and the Faster R-CNN at its photo's size.
+"""
+
+# run.py imports this before it checks Python's version.
+from __future__ import annotations
 
 from pathlib import Path
 

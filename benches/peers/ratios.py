@@ -1,4 +1,7 @@
-"""The ratios between the sides, and the targets for them."""
+"""The ratios between the sides, and their targets on lavapipe with Mesa 26.
+
+The aims on a card are in benches/speed/cuda/mod.rs.
+"""
 
 from dataclasses import dataclass
 from statistics import geometric_mean
@@ -98,6 +101,8 @@ def targets(results: Results) -> list[Target]:
         Target(f"{work}, geometric mean", forward, 3.5, on_average=True, peers=FORWARD_PEERS),
         Target(f"{work}, every layer", forward, 1, peers=FORWARD_PEERS),
     ]
+    # fcn-fc6 is an unpadded 7×7 on a small map. Its input gradient has 2.2 times the positions of
+    # its forward pass, and multiplies the zeros around the edge.
     for direction, name in GRADIENTS.items():
         for work, ratios, bound, at_most in [
             ("speed over tinygrad", speedups(results, LAYERS, direction, "tinygrad"), 2, False),

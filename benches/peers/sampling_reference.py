@@ -105,11 +105,11 @@ def deformable_attention(tensors: Tensors, params: Message) -> Passes:
 
 
 def ps_roi_align(tensors: Tensors, params: Message) -> Passes:
-    return by_position(tensors, params, align_weights)
+    return position_sensitive(tensors, params, align_weights)
 
 
 def ps_roi_pool(tensors: Tensors, params: Message) -> Passes:
-    return by_position(tensors, params, mean_weights)
+    return position_sensitive(tensors, params, mean_weights)
 
 
 def mean_weights(first: float, last: float, size: int, params: Message) -> tuple[np.ndarray, slice]:
@@ -121,7 +121,7 @@ def mean_weights(first: float, last: float, size: int, params: Message) -> tuple
     return inside / np.maximum(inside.sum(1, keepdims=True), 1), slice(start, start + cells.size)
 
 
-def by_position(
+def position_sensitive(
     tensors: Tensors,
     params: Message,
     weights: Callable[[float, float, int, Message], tuple[np.ndarray, slice]],
@@ -133,7 +133,7 @@ def by_position(
     for roi, (owner, x1, y1, x2, y2) in enumerate(tensors["rois"].tolist()):
         down, rows = weights(y1, y2, image.shape[2], params)
         across, columns = weights(x1, x2, image.shape[3], params)
-        shares = np.einsum("iy,jx->ijyx", down, across)
-        output[roi] = (planes[int(owner), ..., rows, columns] * shares).sum((-2, -1))
-        gradient[int(owner), ..., rows, columns] += upstream[roi, ..., None, None] * shares
+        factors = np.einsum("iy,jx->ijyx", down, across)
+        output[roi] = (planes[int(owner), ..., rows, columns] * factors).sum((-2, -1))
+        gradient[int(owner), ..., rows, columns] += upstream[roi, ..., None, None] * factors
     return output, {"input": gradient.reshape(image.shape)}

@@ -1,4 +1,4 @@
-"""PyTorch on the device `inbounds`."""
+"""PyTorch on the device `inbounds`, with no fallback to the CPU."""
 
 import os
 

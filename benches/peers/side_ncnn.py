@@ -1,4 +1,8 @@
-"""ncnn on Vulkan, in f32. From Python, each run uploads the input and reads the result back."""
+"""ncnn on Vulkan, in f32. From Python, each run uploads the input and reads the result back.
+
+It runs a batch in two ways, and the faster counts: as a batch, and as one tall image. Arranging
+that image is not timed. Its ResNet comes with the batch norms folded already.
+"""
 
 from collections.abc import Callable
 

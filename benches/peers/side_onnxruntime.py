@@ -1,4 +1,8 @@
-"""onnxruntime's WebGPU execution provider."""
+"""onnxruntime's WebGPU execution provider. On lavapipe it needs Mesa 26.
+
+It may fall back to the CPU only in the models of `models.NEED_CPU`: its provider lacks nodes of
+theirs, such as the Faster R-CNN's ROI align and NMS.
+"""
 
 import os
 

@@ -1,4 +1,7 @@
-"""pydensecrf, which runs on one CPU core whatever our adapter is."""
+"""pydensecrf, which runs on one CPU core whatever our adapter is.
+
+Installing it needs a C++ compiler, and takes a few minutes.
+"""
 
 import numpy as np
 from protocol import Message, Task
@@ -17,7 +20,7 @@ class Side:
         pass
 
     def load(self, task: Task) -> Work:
-        """The case's matrices are diagonal, so it takes its quickest path, the Potts model."""
+        """It gets the Potts model, its quickest path. We multiply by the same matrices in full."""
         tensors, params = load_file(task.inputs), task.params
         _, labels, height, width = tensors["input"].shape
         energies = -tensors["input"].reshape(labels, -1)

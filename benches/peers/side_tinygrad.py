@@ -1,4 +1,7 @@
-"""tinygrad's gradients on WebGPU, through Dawn. A run replays what its JIT captured."""
+"""tinygrad's gradients on WebGPU, through Dawn.
+
+A run replays the kernels that `TinyJit` captured. Its kernel search is off unless `BEAM` is set.
+"""
 
 import os
 import platform
@@ -28,12 +31,12 @@ class Side:
         from tinygrad.runtime.autogen import webgpu
 
         # Its device drops the adapter, so repeat its request.
-        wish = webgpu.WGPURequestAdapterOptions(
+        asked = webgpu.WGPURequestAdapterOptions(
             powerPreference=webgpu.WGPUPowerPreference_HighPerformance,
             backendType=runtime.backend_types[backend],
         )
         info = webgpu.WGPUAdapterInfo()
-        webgpu.wgpuAdapterGetInfo(runtime.InstanceRequestAdapter(runtime.instance, wish), info)
+        webgpu.wgpuAdapterGetInfo(runtime.InstanceRequestAdapter(runtime.instance, asked), info)
         self.adapter = runtime.from_wgpu_str(info.device)
         index_by_name(ours, [self.adapter])
 

@@ -1,6 +1,8 @@
-"""PyTorch on MPS or CUDA in strict f32, and torchvision's operators.
+"""PyTorch on MPS or CUDA in strict f32, and torchvision's operators. It has run on neither yet.
 
-Against a software adapter, only ROI pool and ROI align enter, natively on the same CPU.
+Against a software adapter, only ROI pool and ROI align enter, with their native kernels on the
+same CPU. Those use one core, and lavapipe uses all. PyTorch's convolutions count for no target.
+Its ResNet-50 is torchvision's module, with the exported weights.
 """
 
 from collections.abc import Callable
