@@ -1,9 +1,17 @@
 #!/usr/bin/env bash
-# Builds an archive that measures any Linux machine's GPU with no Rust and no network, and prints its
-# path. See docs/benchmarks.md. INBOUNDS_BUNDLE_PROFILE names the cargo profile: release by default.
+# Usage: scripts/bundle.sh
+#
+# Builds target/inbounds-bundle-ARCH.tar.gz, which measures the GPU of a Linux machine that has no
+# Rust and no network, and prints its path. It fails if the archive reaches 40 MiB.
+# scripts/bundle/README.md says what is in it and how to run it.
+#
+# Build it on Debian or Ubuntu. It installs libvulkan1, libegl1, libx11-6 and libxext6 if they are
+# missing. INBOUNDS_BUNDLE_PROFILE names the cargo profile: release by default, or dev for a quick
+# build to try the scripts with.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 . "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+help_if_asked "$@"
 
 profile=${INBOUNDS_BUNDLE_PROFILE:-release}
 name=inbounds-bundle-$(uname -m)

@@ -1,9 +1,53 @@
 #!/usr/bin/env bash
-# Puts every kernel variant through other people's shader compilers; see docs/compilers.md. It needs
-# no GPU: the first run installs the compilers, most of them into the cache folder.
+# Usage: scripts/compilers.sh [--slow] [CHECK]... [--only TEXT]
+#
+# naga translates each kernel for the driver, whose own compiler may still refuse it. This gives
+# every variant to other compilers, with and without the checker, as wgpu translates it.
+#
+#   scripts/compilers.sh                         # clang, tint and spirv-val: about two minutes
+#   scripts/compilers.sh --slow                  # all the checks: about 20 minutes
+#   scripts/compilers.sh fxc --only roi/prepare  # some checks, on one kernel or variant
+#
+# It needs x86-64 Debian 12 and micromamba, but no GPU. The first run installs the rest: Debian's
+# packages with apt, and the others into the cache folder (70 MB, or 1.1 GB with --slow).
+# tests/dump_shaders.rs writes what the compilers are given. compilers/exceptions.toml lists the
+# expected failures, among them naga's layout fault.
+#
+# Checks:
+#   clang        Type-checks the MSL as C++, against the declarations in compilers/msl. It is not
+#                Apple's compiler: address spaces, attributes and code generation go unchecked.
+#   tint         Builds a pipeline from the WGSL with Chrome's compiler. The checker's forms have
+#                no WGSL, and are left out.
+#   spirv-val    Validates SPIR-V 1.6 for Vulkan 1.3, with and without clamps on buffers. It cannot
+#                tell whether a driver compiles that correctly.
+#   fxc          Compiles, under Wine, what DX12 is given when DXC is absent. A variant may take 5
+#                CPU seconds, in the best of three tries. The checker's forms have no limit.
+#   dxc          Compiles for shader model 6.5.
+#   aco, nak     Compile a card's variants with Mesa 25, for AMD's Navi 31 and NVIDIA's Ampere, and
+#                print any spills. The vendors' own drivers may differ.
+#   layer        Replays tests/cases on lavapipe under Khronos's validation layer, with
+#                synchronization validation. An error or a warning fails.
+#   swiftshader  Replays tests/cases on Chromium's SwiftShader, within 2 GiB.
+# Only the last two run anything. They use a card's policy and then a software driver's, and say
+# nothing of kernels that the cases do not use.
+#
+# To write a kernel that passes:
+# - For a card, keep no struct or array in a `var`, and index no constant array by a variable. Use
+#   `let`, vectors and `select`.
+# - Bind a `&` or `|` of bools with `let` before it goes into a struct. In MSL it is an int, which
+#   braces may not narrow.
+# - Use no atomic in a buffer beside cooperative matrices: naga does not declare the scope that it
+#   needs. There the checker uses plain stores, so two findings made at once may mix their details.
+# - If invocations leave a loop in different iterations, test at its start. SwiftShader gives wrong
+#   values after a test at its end.
+# - Every call is inlined. FXC's time grows faster than the square of the inlined code's size, and
+#   with each level of loops. SwiftShader suffers most from branches, such as `&&` in a function
+#   that is called dozens of times.
+# - If clang lacks a function or a swizzle that Metal has, declare it in compilers/msl/metal_stdlib.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 . "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+help_if_asked "$@"
 
 usage="usage: $0 [--slow] [CHECK]... [--only TEXT]"
 fast=(clang tint spirv-val)

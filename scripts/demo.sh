@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Runs the example `classify_regions` with the given arguments.
-# Installs a software Vulkan driver first if there is no adapter.
+# Runs the example `classify_regions` with the given arguments. Its first run downloads the weights.
+# On Debian or Ubuntu it first installs what is missing: a C compiler, and a software Vulkan driver
+# if there is no adapter.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 . "$(dirname "${BASH_SOURCE[0]}")/setup.sh"

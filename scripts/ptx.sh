@@ -1,9 +1,13 @@
 #!/usr/bin/env bash
-# Compiles shaders/cuda/*.cu to the PTX beside them. With --check it writes nothing, and fails if
-# that PTX is stale. It needs no GPU: the first run installs NVRTC from PyPI into the cache folder.
+# Usage: scripts/ptx.sh [--check]
+#
+# Compiles shaders/cuda/*.cu to the PTX beside them, and fails on any warning. With --check it
+# writes nothing, and also fails if that PTX is stale. It needs x86-64 Linux, but no GPU: the first
+# run installs NVRTC 12.0 from PyPI into the cache folder.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 . "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+help_if_asked "$@"
 
 # A driver refuses PTX from a release newer than itself, so this is the first of CUDA 12.
 version=12.0.140

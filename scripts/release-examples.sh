@@ -1,8 +1,12 @@
 #!/usr/bin/env bash
+# Usage: scripts/release-examples.sh [ARGUMENT]...
+#
 # Checks that the release's own examples, with its own dependencies, compile against this library.
+# The arguments go to `cargo check`. It reads the release from git, so a shallow clone will not do.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 . "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+help_if_asked "$@"
 
 git -C "$root" cat-file -e "$release^{commit}" 2>/dev/null ||
     die "this clone lacks the release, commit $release; run: git fetch --unshallow"

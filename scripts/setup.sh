@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # Set-up that the other scripts share. They source this file.
 
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+root=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck disable=SC2034 # for the scripts that source this one
-cache=${INBOUNDS_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/inbounds}
+cache=${INBOUNDS_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/inbounds}
 # The commit whose API, flags and files must keep working.
 # shellcheck disable=SC2034
 release=1c40dd0dfee18b6a632265bd3c37fa54ac22016f
@@ -18,6 +18,14 @@ say() {
 die() {
     say "error: $*"
     exit 1
+}
+
+# Prints the script's header and exits, if its first argument asks for help.
+help_if_asked() {
+    if [[ ${1:-} == -h || ${1:-} == --help ]]; then
+        sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"
+        exit
+    fi
 }
 
 # Installs Debian packages, as root or through sudo.
@@ -44,6 +52,12 @@ conda_create() {
     micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
 }
 
+# Finds cargo, also in a shell that was open while rustup installed it.
+need_cargo() {
+    command -v cargo >/dev/null || export PATH=$PATH:${CARGO_HOME:-~/.cargo}/bin
+    command -v cargo >/dev/null || die "cargo is not on PATH; install Rust from https://rustup.rs"
+}
+
 # Runs a cargo command on this project, from any folder.
 project_cargo() {
     cargo "$1" --manifest-path "$root/Cargo.toml" --locked "${@:2}"
@@ -56,7 +70,7 @@ target_folder() {
 # Installs a software Vulkan driver if the library finds no adapter. The arguments go to cargo, so
 # that the probe shares its build with the work that follows.
 ensure_adapter() {
-    command -v cargo >/dev/null || die "cargo is not on PATH; install Rust from https://rustup.rs"
+    need_cargo
     if [ "$(uname -s)" = Linux ] && ! command -v cc >/dev/null; then
         say "Rust needs a C compiler to link. Installing gcc."
         apt_install gcc libc6-dev

@@ -1,10 +1,13 @@
 #!/usr/bin/env bash
+# Usage: scripts/with-mesa26.sh COMMAND [ARGUMENT]...
+#
 # Runs a command on Mesa 26's lavapipe, a software Vulkan driver for Linux that is newer than
 # Debian 12's. The first run installs it from conda-forge into the cache folder, with micromamba.
 # INBOUNDS_MESA26 names a conda prefix that has it already.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 . "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+help_if_asked "$@"
 
 [ $# -gt 0 ] || die "usage: $0 COMMAND [ARGUMENT]..."
 prefix=${INBOUNDS_MESA26:-$cache/mesa26}

@@ -1,5 +1,9 @@
 //! The library's side of `scripts/compilers.sh`: writes every kernel variant into a folder, in each
 //! form that a compiler can be given. `index.tsv` has each file stem and its variant's name.
+//!
+//! ```sh
+//! cargo test --all-features --test dump_shaders -- FOLDER
+//! ```
 
 use std::fs;
 use std::path::PathBuf;

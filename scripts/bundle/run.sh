@@ -2,7 +2,7 @@
 # Measures this machine's GPU and writes one report. Usage: run.sh [REPORT]
 # Each part has a time limit and is written as it runs, so a failure or a hang loses nothing else.
 set -uo pipefail
-here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+here=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 
 # All parts end by this many seconds from the start, which leaves time to kill the last.
 deadline=460

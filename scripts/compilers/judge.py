@@ -31,7 +31,7 @@ class Outcome:
 
 
 @dataclass
-class Excuse:
+class Waiver:
     """An entry of exceptions.toml, which describes its keys."""
 
     check: str
@@ -50,13 +50,14 @@ class Excuse:
         return copy
 
 
-def names(pattern: str, variant: str) -> bool:
+def matches(pattern: str, variant: str) -> bool:
+    """Whether `variant` has the kernel and every constant that `pattern` names."""
     return set(pattern.split()) <= set(variant.split())
 
 
 def is_for_software(variant: str) -> bool:
-    """No card is given the kernels that share their loads."""
-    return names("subgroup_size=4", variant) or names("subgroup_size=8", variant)
+    """Only software drivers are given the variants for subgroups of 4 or 8."""
+    return matches("subgroup_size=4", variant) or matches("subgroup_size=8", variant)
 
 
 def without_layout(spirv: bytes, storage_class: str) -> bytes:
@@ -192,13 +193,13 @@ def print_figures(outcomes: dict[str, Outcome]) -> None:
     """The worst variant of the worst kernels, and the worst form under the checker."""
     for name, (checked, most) in product(FIGURES, [(False, 6), (True, 1)]):
         values = [(outcome.figures.get(name, 0), variant) for variant, outcome in outcomes.items()]
-        ranked = sorted((n, v) for n, v in values if n and names("checked", v) == checked)
+        ranked = sorted((n, v) for n, v in values if n and matches("checked", v) == checked)
         by_kernel = {variant.split()[0]: (value, variant) for value, variant in ranked}
         for value, variant in sorted(by_kernel.values(), reverse=True)[:most]:
             print(f"  {name}: {value:g} in {variant}")
 
 
-def check_compiler(check: str, excuses: list[Excuse], only: str) -> list[str]:
+def check_compiler(check: str, waivers: list[Waiver], only: str) -> list[str]:
     index = (WORK / "shaders/index.tsv").read_text().splitlines()
     listed = {
         file: variant
@@ -207,31 +208,31 @@ def check_compiler(check: str, excuses: list[Excuse], only: str) -> list[str]:
         if (file := WORK / f"shaders/{stem}.{form}").exists()
         and not (check in CARDS and is_for_software(variant))
     }
-    variants = {file: variant for file, variant in listed.items() if names(only, variant)}
+    variants = {file: variant for file, variant in listed.items() if matches(only, variant)}
     if not variants:
         return ["there is nothing to compile"]
     outcomes = compile_all(check, list(variants))
-    faults, excused = [], set()
-    for excuse in excuses:
+    faults, waived = [], set()
+    for waiver in waivers:
         copies = {}
-        for pattern in excuse.variants:
-            if not any(names(pattern, variant) for variant in listed.values()):
+        for pattern in waiver.variants:
+            if not any(matches(pattern, variant) for variant in listed.values()):
                 faults.append(f"an exception names `{pattern}`, which is no variant")
         for file, variant in list(variants.items()):
-            if not any(names(pattern, variant) for pattern in excuse.variants):
+            if not any(matches(pattern, variant) for pattern in waiver.variants):
                 continue
             if outcomes[file].ok:
                 faults.append(f"{variant}: passes; take it out of exceptions.toml")
-            elif re.search(excuse.error, outcomes[file].messages):
-                excused.add(variants.pop(file))
+            elif re.search(waiver.error, outcomes[file].messages):
+                waived.add(variants.pop(file))
                 # A compiler may stop at its first error, so a copy without the cause is judged.
-                if excuse.replace or excuse.strip_layout:
-                    copies[excuse.without_cause(file)] = variant
+                if waiver.replace or waiver.strip_layout:
+                    copies[waiver.without_cause(file)] = variant
         variants |= copies
         outcomes |= compile_all(check, list(copies))
 
     print(
-        f"  {len(excused.union(variants.values()))} forms, {len(excused)} of them with an exception"
+        f"  {len(waived.union(variants.values()))} forms, {len(waived)} of them with an exception"
     )
     print_figures({variant: outcomes[file] for file, variant in variants.items()})
     failed = {
@@ -247,7 +248,7 @@ def replay(*wrapper: str | Path, **variables: str | Path) -> Outcome:
     return replace(own, ok=card.ok and own.ok, messages=card.messages + own.messages)
 
 
-def check_layer(excuses: list[Excuse]) -> list[str]:
+def check_layer(waivers: list[Waiver]) -> list[str]:
     prefix = WORK / "validation-layers/prefix"
     outcome = replay(
         HERE.parent / "with-mesa26.sh",
@@ -263,13 +264,13 @@ def check_layer(excuses: list[Excuse]) -> list[str]:
     if not outcome.ok:
         return [outcome.messages]
     findings = re.findall(r"Validation (?:Error|Warning).*?\n\n", outcome.messages, re.DOTALL)
-    faults = [f for f in findings if not any(re.search(excuse.error, f) for excuse in excuses)]
+    faults = [f for f in findings if not any(re.search(waiver.error, f) for waiver in waivers)]
     print(f"  {len(findings)} findings, {len(findings) - len(faults)} of them with an exception")
     if "Validation Information" not in outcome.messages:
         faults.append("the layer was not loaded")
-    for excuse in excuses:
-        if not any(re.search(excuse.error, finding) for finding in findings):
-            faults.append(f"`{excuse.error}` is not found; take it out of exceptions.toml")
+    for waiver in waivers:
+        if not any(re.search(waiver.error, finding) for finding in findings):
+            faults.append(f"`{waiver.error}` is not found; take it out of exceptions.toml")
     return faults
 
 
@@ -288,13 +289,13 @@ def main() -> None:
     for check in checks:
         print(f"== {check}", flush=True)
         start = time.monotonic()
-        excuses = [Excuse(**entry) for entry in listed if entry["check"] == check]
+        waivers = [Waiver(**entry) for entry in listed if entry["check"] == check]
         if check == "layer":
-            faults = check_layer(excuses)
+            faults = check_layer(waivers)
         elif check == "swiftshader":
             faults = check_swiftshader()
         else:
-            faults = check_compiler(check, excuses, only)
+            faults = check_compiler(check, waivers, only)
         for fault in faults:
             print(f"FAILED {fault}\n")
         print(f"  {len(faults)} faults, in {time.monotonic() - start:.0f} s", flush=True)
