@@ -11,7 +11,7 @@ from ._native import Tensor
 from ._runtime import device_work, gpu
 from .errors import DTypeError, InvalidArgumentError, InvalidDataError, ShapeError, TooLargeError
 
-MOST_ELEMENTS = 2**31 - 1
+MAX_ELEMENTS = 2**31 - 1
 
 Floats = NDArray[np.float32]
 Size = int | Sequence[int]
@@ -29,7 +29,7 @@ def numbers(name: str, value: object) -> NDArray[Any]:
     if array.dtype.kind not in "biuf":
         held = type(value).__name__ if array.shape == () else f"an array of {array.dtype}"
         raise DTypeError(f"{name} must be an array of real numbers of up to 64 bits, not {held}")
-    if array.size > MOST_ELEMENTS:
+    if array.size > MAX_ELEMENTS:
         raise TooLargeError(f"{name} has shape {array.shape}, which is over 2³¹ − 1 elements")
     return array
 

@@ -16,7 +16,7 @@ from .errors import DeviceLostError
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# The longest time for which a wait is deaf to Ctrl-C, in seconds.
+# How often a wait looks for Ctrl-C, in seconds.
 POLL = 0.1
 
 log = logging.getLogger("inbounds")
@@ -39,7 +39,7 @@ def gpu() -> _native.Gpu:
 def device_work(function: Callable[P, T]) -> Callable[P, T]:
     """Lets Ctrl-C end the wait for `function`, and logs the notices that it leaves.
 
-    Only the main thread hears signals, and not while it is in a driver. So it hands the call to a
+    Only the main thread handles signals, and not while it is in a driver. So it hands the call to a
     worker, which finishes alone if the wait ends early.
     """
 
@@ -68,7 +68,7 @@ def log_notices() -> None:
 
 @device_work
 def adapter() -> str:
-    """Opens the device, and describes it. `WGPU_ADAPTER_NAME` chooses another."""
+    """Opens the device, and describes its adapter. `WGPU_ADAPTER_NAME` chooses another."""
     return gpu().adapter
 
 

@@ -1,8 +1,32 @@
-"""The exceptions. After any but `DeviceLostError` and `ForkedError`, the device still works."""
+"""The exceptions. After any but `DeviceLostError` and `ForkedError`, the device still works.
+
+Each is an `Error`, and most are also the built-in exception that fits, such as `ValueError`. They
+are named after the variants of Rust's `inbounds::Error`. An option of the wrong type, such as a
+string for a threshold, may be a plain `TypeError`.
+"""
+
+__all__ = [
+    "DTypeError",
+    "DeviceLostError",
+    "Error",
+    "FileError",
+    "ForkedError",
+    "InternalError",
+    "InvalidArgumentError",
+    "InvalidDataError",
+    "InvalidIndexError",
+    "MissingFileError",
+    "ModelError",
+    "NoAdapterError",
+    "OutOfMemoryError",
+    "ShapeError",
+    "TooLargeError",
+    "UnsupportedError",
+]
 
 
 class Error(RuntimeError):
-    """The base of them all. Most are also the built-in exception that fits them."""
+    """The base of all of this package's exceptions."""
 
 
 class ShapeError(Error, ValueError):
@@ -14,15 +38,15 @@ class DTypeError(Error, TypeError):
 
 
 class InvalidArgumentError(Error, ValueError):
-    """An option or an environment variable has a value that makes no sense."""
+    """An option or an environment variable has an invalid value, or two devices are mixed."""
 
 
 class InvalidDataError(Error, ValueError):
     """An array holds a value that the operator cannot use, or that does not fit its type."""
 
 
-class OutOfRangeError(InvalidDataError, IndexError):
-    """An index or a label names something that does not exist."""
+class InvalidIndexError(InvalidDataError, IndexError):
+    """On the PyTorch device: an index, a label or a ROI's image index is out of range."""
 
 
 class TooLargeError(Error, ValueError):
@@ -30,7 +54,7 @@ class TooLargeError(Error, ValueError):
 
 
 class OutOfMemoryError(Error, MemoryError):
-    """The call needs more memory than the budget or the system allows."""
+    """The call needs more memory than `INBOUNDS_MEMORY_BUDGET` or the system allows."""
 
 
 class NoAdapterError(Error):

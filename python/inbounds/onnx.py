@@ -1,4 +1,17 @@
-"""What applications call on onnxruntime: `import inbounds.onnx as ort`."""
+"""onnxruntime's interface, on this library: `import inbounds.onnx as ort`.
+
+    session = ort.InferenceSession("model.onnx", providers=["CUDAExecutionProvider"])
+    outputs = session.run(None, {session.get_inputs()[0].name: batch})
+
+Options and providers are accepted, and have no effect. A session passes `isinstance` for
+onnxruntime's class, so a library that takes a session accepts it. For a library that makes its own,
+such as rapidocr, run this before you import it:
+
+    onnxruntime.InferenceSession = inbounds.onnx.InferenceSession
+
+There is no `io_binding`, and an input that has a default cannot be overridden. A model with an
+operator that the library lacks is an `UnsupportedError` when it is loaded.
+"""
 
 import enum
 import os
@@ -10,10 +23,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
-from ._arrays import converted, floats, upload
-from ._photos import Path
-from ._runtime import device_work, gpu
+from . import _arrays, _native, _runtime
 from .errors import InvalidArgumentError
 
 __all__ = [
@@ -31,7 +41,7 @@ __all__ = [
 
 _PROVIDER = "InboundsExecutionProvider"
 
-# From the library's names to ONNX's, which NumPy knows too, but for the first.
+# The library's names of the types, and ONNX's. NumPy reads ONNX's alike, except for "float".
 _TYPES = {
     "f32": "float",
     "f16": "float16",
@@ -57,7 +67,7 @@ class NodeArg:
 
 @dataclass(frozen=True)
 class ModelMetadata:
-    """What a model's file says of itself."""
+    """The metadata in a model's file."""
 
     producer_name: str
     graph_name: str
@@ -69,7 +79,7 @@ class ModelMetadata:
 
 
 class SessionOptions:
-    """Takes onnxruntime's settings, which are about its own threads, logs and optimiser."""
+    """Accepts onnxruntime's settings for its threads, logs and optimiser. None has an effect."""
 
     graph_optimization_level = 99
     execution_mode = intra_op_num_threads = inter_op_num_threads = 0
@@ -83,7 +93,7 @@ class SessionOptions:
 
 
 class RunOptions:
-    """Takes onnxruntime's settings for one run, which have no effect here."""
+    """Accepts onnxruntime's settings for one run, which have no effect here."""
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -106,23 +116,23 @@ class ExecutionMode(enum.IntEnum):
 class InferenceSession:
     """An ONNX model on the device. Threads may share one.
 
-    The options and providers are taken, and have no effect. Where onnxruntime is imported, this
+    The options and providers are accepted, and have no effect. Where onnxruntime is imported, this
     also passes `isinstance` for its `InferenceSession`.
     """
 
-    @device_work
+    @_runtime.device_work
     def __init__(
         self,
-        path_or_bytes: Path | bytes,
+        path_or_bytes: str | os.PathLike[str] | bytes,
         sess_options: object = None,
         providers: object = None,
         provider_options: object = None,
         **kwargs: object,
     ) -> None:
         if isinstance(path_or_bytes, bytes):
-            self._model = _native.Model.from_bytes(gpu(), path_or_bytes)
+            self._model = _native.Model.from_bytes(_runtime.gpu(), path_or_bytes)
         else:
-            self._model = _native.Model.open(gpu(), os.fspath(path_or_bytes))
+            self._model = _native.Model.open(_runtime.gpu(), os.fspath(path_or_bytes))
         self._inputs, self._outputs = (
             {name: np.dtype(_TYPES[own] if own != "f32" else "float32") for name, own, _ in ports}
             for ports in (self._model.inputs(), self._model.outputs())
@@ -134,14 +144,18 @@ class InferenceSession:
         is_plain = type(self) is InferenceSession
         return theirs if is_plain and isinstance(theirs, type) else type(self)
 
-    @device_work
+    @_runtime.device_work
     def run(
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, ArrayLike],
         run_options: object = None,
     ) -> list[NDArray[Any]]:
-        """The named outputs, or all of them. An input is converted to its type, if it fits."""
+        """The named outputs, or with None all of them.
+
+        Each input is converted to the type that the model declares. A value that does not fit that
+        type is an `InvalidDataError`.
+        """
         if isinstance(output_names, str):
             raise InvalidArgumentError(f"output_names must be a list, such as [{output_names!r}]")
         names = list(output_names or [name for name, _, _ in self._model.outputs()])
@@ -151,27 +165,27 @@ class InferenceSession:
             return [array.astype(self._outputs[name], copy=False) for name, array in arrays]
 
     def get_inputs(self) -> list[NodeArg]:
-        """What `run` needs."""
+        """The inputs that `run` needs."""
         return _described(self._model.inputs())
 
     def get_outputs(self) -> list[NodeArg]:
-        """What `run` gives."""
+        """The outputs that `run` gives."""
         return _described(self._model.outputs())
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """None: an input's default is a constant here."""
+        """An empty list: an input's default is a constant here."""
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
-        """What the file says of itself."""
+        """The metadata in the model's file."""
         return ModelMetadata(*self._model.header(), self._model.metadata())
 
     def get_providers(self) -> list[str]:
-        """The one that there is."""
+        """The only provider, `InboundsExecutionProvider`."""
         return get_available_providers()
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        """It has none."""
+        """The provider has no options."""
         return {_PROVIDER: {}}
 
     def set_providers(self, providers: object = None, provider_options: object = None) -> None:
@@ -187,15 +201,15 @@ class InferenceSession:
             )
         what, dtype = f"input {name!r}", self._inputs[name]
         if dtype == np.float16:
-            return upload(floats(what, converted(what, value, dtype)))
+            return _arrays.upload(_arrays.floats(what, _arrays.converted(what, value, dtype)))
         if dtype == np.bool_:
             # A view can hold any byte, and Rust's bool cannot.
-            return np.asarray(converted(what, value, dtype).view(np.uint8) != 0)
-        return converted(what, value, np.float32 if dtype.kind == "f" else dtype)
+            return np.asarray(_arrays.converted(what, value, dtype).view(np.uint8) != 0)
+        return _arrays.converted(what, value, np.float32 if dtype.kind == "f" else dtype)
 
 
 def get_available_providers() -> list[str]:
-    """The one that there is."""
+    """The only provider, `InboundsExecutionProvider`."""
     return [_PROVIDER]
 
 

@@ -20,13 +20,8 @@ fn no_tensor(name: &str) -> Failure {
 
 /// The function that the shaders call `name`. A `float` stands for an `f32`, and an `int` for an `i32`.
 #[pyfunction]
-#[pyo3(signature = (name, gives_floats, *operands, shape=Vec::new()))]
-fn elementwise(
-    name: &str,
-    gives_floats: bool,
-    operands: &Bound<'_, PyTuple>,
-    shape: Vec<usize>,
-) -> PyResult<Tensor> {
+#[pyo3(signature = (name, gives_floats, *operands))]
+fn elementwise(name: &str, gives_floats: bool, operands: &Bound<'_, PyTuple>) -> PyResult<Tensor> {
     let (mut gpu, mut arguments) = (None, Vec::with_capacity(4));
     let held = Vec::from_iter(operands);
     for operand in &held {
@@ -41,7 +36,7 @@ fn elementwise(
     }
     let gpu = gpu.ok_or_else(|| no_tensor(name))?;
     let dtype = dtype(gives_floats);
-    computed(operands.py(), || Ok(primitives::elementwise(gpu, name, &arguments, &shape, dtype)?))
+    computed(operands.py(), || Ok(primitives::elementwise(gpu, name, &arguments, &[], dtype)?))
 }
 
 #[derive(FromPyObject)]
@@ -76,7 +71,6 @@ fn apply(py: Python<'_>, name: &str, operands: Vec<Operand>) -> PyResult<Tensor>
                     "div" => ops::div($a, $b),
                     "pow" => ops::pow($a, $b),
                     "maximum" => ops::maximum($a, $b),
-                    "minimum" => ops::minimum($a, $b),
                     _ => ops::compare($a, choice("name", name, &COMPARISONS)?, $b),
                 }
             };
@@ -96,13 +90,11 @@ type Unary = fn(&inbounds::Tensor) -> inbounds::Result<inbounds::Tensor>;
 const UNARY: [(&str, Unary); 4] =
     [("abs", ops::abs), ("exp", ops::exp), ("neg", ops::neg), ("sqrt", ops::sqrt)];
 
-const COMPARISONS: [(&str, Comparison); 6] = [
+const COMPARISONS: [(&str, Comparison); 4] = [
     ("eq", Comparison::Equal),
     ("ne", Comparison::NotEqual),
     ("lt", Comparison::Less),
-    ("le", Comparison::LessOrEqual),
     ("gt", Comparison::Greater),
-    ("ge", Comparison::GreaterOrEqual),
 ];
 
 #[pyfunction]
@@ -139,19 +131,8 @@ fn flip(py: Python<'_>, input: &Tensor, axes: Vec<usize>) -> PyResult<Tensor> {
 }
 
 #[pyfunction]
-fn pad(
-    py: Python<'_>,
-    input: &Tensor,
-    amounts: Vec<[usize; 2]>,
-    mode: &str,
-    value: f64,
-) -> PyResult<Tensor> {
-    let modes = [
-        ("constant", PadMode::Constant(value)),
-        ("reflect", PadMode::Reflect),
-        ("replicate", PadMode::Replicate),
-    ];
-    computed(py, || Ok(ops::pad(&input.0, amounts, choice("mode", mode, &modes)?)?))
+fn pad(py: Python<'_>, input: &Tensor, amounts: Vec<[usize; 2]>, value: f64) -> PyResult<Tensor> {
+    computed(py, || Ok(ops::pad(&input.0, amounts, PadMode::Constant(value))?))
 }
 
 #[pyfunction]
@@ -173,8 +154,13 @@ fn arg_extreme(py: Python<'_>, input: &Tensor, axis: usize, is_largest: bool) ->
 }
 
 #[pyfunction]
-fn sort(py: Python<'_>, input: &Tensor, axis: usize, falls: bool) -> PyResult<(Tensor, Tensor)> {
-    let order = if falls { SortOrder::Descending } else { SortOrder::Ascending };
+fn sort(
+    py: Python<'_>,
+    input: &Tensor,
+    axis: usize,
+    descending: bool,
+) -> PyResult<(Tensor, Tensor)> {
+    let order = if descending { SortOrder::Descending } else { SortOrder::Ascending };
     let (values, indices) = detached(py, || Ok(ops::sort(&input.0, axis, order)?))?;
     Ok((Tensor(values), Tensor(indices)))
 }

@@ -18,16 +18,16 @@ struct CrfKernel(ops::CrfKernel);
 
 #[pymethods]
 impl CrfKernel {
-    /// `place` has the thetas of the column and the row.
+    /// `position` has the thetas of the column and the row.
     #[new]
     fn new(
-        place: Option<[f64; 2]>,
+        position: Option<[f64; 2]>,
         features: Option<&Tensor>,
         thetas: Vec<f64>,
         compatibility: Compatibility,
         normalization: &str,
     ) -> PyResult<Self> {
-        let kernel = match (place, features) {
+        let kernel = match (position, features) {
             (Some([x, y]), None) => ops::CrfKernel::spatial(x, y),
             (Some([x, y]), Some(image)) => ops::CrfKernel::bilateral(x, y, &image.0, &thetas),
             (None, Some(features)) => ops::CrfKernel::features(&features.0, &thetas),
@@ -64,7 +64,7 @@ impl MeanField {
         detached(py, || Ok(Self(ops::MeanField::new(&gpu.0, shape, &kernels)?)))
     }
 
-    /// Those after so many `iterations`.
+    /// The probabilities after this many `iterations`.
     fn probabilities(
         &self,
         py: Python<'_>,

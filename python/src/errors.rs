@@ -5,7 +5,7 @@ use std::io;
 use inbounds::Error;
 use pyo3::prelude::*;
 
-/// An exception that is yet to be made, which needs no GIL.
+/// An exception's class and message. Unlike the exception, it can be made without the GIL.
 pub struct Failure {
     class: &'static str,
     message: String,

@@ -1,4 +1,4 @@
-//! `inbounds._native`: the library's public API, for the Python package beside it.
+//! `inbounds._native`: the private extension module under the Python package beside it.
 //!
 //! Nothing here calls back into Python, so no lock of the library's ever waits for the GIL.
 

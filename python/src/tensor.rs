@@ -116,13 +116,12 @@ impl Tensor {
 
     fn reduce(&self, py: Python<'_>, name: &str, axes: Vec<usize>) -> PyResult<Self> {
         type Reduction = fn(&inbounds::Tensor, Vec<usize>) -> inbounds::Result<inbounds::Tensor>;
-        let reductions: [(_, Reduction); 7] = [
+        let reductions: [(_, Reduction); 6] = [
             ("sum", ops::sum),
             ("mean", ops::mean),
             ("max", ops::max),
             ("min", ops::min),
             ("prod", ops::prod),
-            ("logsumexp", ops::logsumexp),
             ("norm", ops::vector_norm),
         ];
         computed(py, || Ok(choice("name", name, &reductions)?(&self.0, axes)?))

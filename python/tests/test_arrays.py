@@ -83,6 +83,7 @@ BOX = [[0, 0, 1, 1]]
         (lambda: ops.roi_pool(MAP, ROIS, -2), "InvalidArgument Value", "output_size is -2"),
         (lambda: ops.roi_pool(MAP, ROIS, 2.5), "DType Type", "output_size .* 2.5"),
         (lambda: ops.roi_pool(MAP, ROIS, (1, 2, 3)), "InvalidArgument Value", "one number or two"),
+        (lambda: ops.roi_align(MAP, ROIS, 2, 1, -1), "InvalidArgument Value", "-1, .* or None"),
         (lambda: ops.roi_pool(MAP, ROIS, 10**6), "TooLarge Value", "roi_pool"),
         (lambda: ops.roi_pool(MAP, [[7, *BOX[0]]], 2, strict=True), "InvalidData Value", "row"),
         (

@@ -188,7 +188,7 @@ def test_iof_of_small_boxes_on_the_edge_of_a_large_one(ops, side):
 
 
 @pytest.mark.parametrize("labels", [None, torch.arange(100) % 3])
-def test_nms_rotated_passes_over_labels(ops, labels):
+def test_nms_rotated_ignores_labels(ops, labels):
     boxes, scores = random_rotated(100), torch.rand(100) + 0.1
     expected = greedy(overlaps(boxes, boxes, "iou").tolist(), scores, lambda iou: iou <= 0.2, 0.05)
     assert ops.nms_rotated(boxes, scores, 0.2, labels)[1].tolist() == list(expected)
@@ -339,12 +339,12 @@ POOLS = {
 def test_invalid_rois_give_zeros_and_leave_the_others(ops, name):
     input, rois = feature_map(), random_rois(12)
     faults = [(0, 2), (0, -1), (0, 1e9), (0, 0.5), (0, NAN), (1, NAN), (2, INF), (3, -INF)]
-    spoiled = rois.clone()
+    with_invalid_rois = rois.clone()
     for row, (column, value) in enumerate(faults):
-        spoiled[row, column] = value
+        with_invalid_rois[row, column] = value
     is_valid = (torch.arange(12) >= len(faults)).view(-1, 1, 1, 1)
     assert_near(
-        with_gradients(lambda own: POOLS[name](ops, own, spoiled), input),
+        with_gradients(lambda own: POOLS[name](ops, own, with_invalid_rois), input),
         with_gradients(lambda own: POOLS[name](ops, own, rois) * is_valid, input),
     )
 
@@ -379,7 +379,7 @@ def test_nan_boxes_are_dropped(ops, name):
 
 @pytest.mark.parametrize("name", ["nms", "soft_nms", "nms_rotated"])
 @pytest.mark.parametrize("split", [10, 1000])
-def test_a_nan_box_does_not_spoil_a_batch(ops, name, split):
+def test_a_nan_box_leaves_the_rest_of_a_batch(ops, name, split):
     boxes, scores = (random_rotated if name == "nms_rotated" else random_boxes)(60), torch.rand(60)
     boxes[0, 0], boxes[1, 3], classes = NAN, INF, torch.arange(60) % 3
     config = {"type": name, "iou_threshold": 0.3, "split_thr": split}

@@ -106,7 +106,7 @@ def test_gives_what_torchvision_gives(on_ours, call, expected_calls):
     assert_near(found, expected)
 
 
-def spoiled(name):
+def with_invalid_rois(name):
     input, rois = torch.randn(2, 12, 13, 17), random_rois(8)
     faulty = rois.clone()
     faulty[0, 0], faulty[1, 0], faulty[2, 1], faulty[3, 4] = 1e6, -1, math.nan, math.inf
@@ -119,7 +119,7 @@ def spoiled(name):
 
 @pytest.mark.parametrize("name", POOLS)
 def test_invalid_rois_give_zeros_and_leave_the_others(on_ours, name):
-    assert_near(*on_ours(spoiled, name)[0])
+    assert_near(*on_ours(with_invalid_rois, name)[0])
 
 
 def batch_with_a_bad_box(bad):
@@ -130,5 +130,5 @@ def batch_with_a_bad_box(bad):
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
-def test_a_bad_box_does_not_spoil_a_batch(on_ours, bad):
+def test_a_bad_box_leaves_the_rest_of_a_batch(on_ours, bad):
     assert on_ours(batch_with_a_bad_box, bad)[0] == ([0, 3], [0, 2, 3])

@@ -204,12 +204,12 @@ def test_optimizer(optimizer, options, fused):
 def test_autocast_chooses_the_precision_of_both_passes(monkeypatch, dtype, is_half):
     calls = []
 
-    def noting(name, function, *arguments, **named):
+    def recording(name, function, *arguments, **named):
         calls.append((name, named.get("half", arguments[-1])))
         return function(*arguments, **named)
 
     for name in "convolution", "convolution_backward", "product", "attention":
-        monkeypatch.setattr(_native, name, partial(noting, name, getattr(_native, name)))
+        monkeypatch.setattr(_native, name, partial(recording, name, getattr(_native, name)))
     layers = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Linear(12, 6)).to(DEVICE)
     with torch.autocast(DEVICE, dtype, enabled=dtype is not None):
         tokens = layers(torch.randn(PHOTOS).to(DEVICE, dtype))

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 import torch
-from device_support import DEVICE, on_device, same, telling_strides
+from device_support import DEVICE, on_device, same, significant_strides
 from inbounds import errors
 from torch.nn import functional
 from torch.testing import assert_close
@@ -63,7 +63,7 @@ def test_reads_and_writes_through_any_views_are_the_cpus(seed, dtype):
         view = random_view(chance, want.shape)
         assert torch.equal(kept.cpu(), before) and torch.equal(view(got).cpu(), view(want))
         assert view(got).max().item() == view(want).max().item()
-        assert telling_strides(view(got) + 1) == telling_strides(view(want) + 1)
+        assert significant_strides(view(got) + 1) == significant_strides(view(want) + 1)
         if chance.random() < 0.3:
             got.copy_(want)
 

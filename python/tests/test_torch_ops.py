@@ -147,6 +147,22 @@ def test_an_images_index_survives_half_boxes():
     assert torch.equal(ops.roi_pool(features, boxes, 1), features)
 
 
+@pytest.mark.usefixtures("device")
+@pytest.mark.parametrize("place", ["cpu", "inbounds"])
+@pytest.mark.parametrize(("column", "value"), [(0, 0.5), (2, torch.inf)])
+@pytest.mark.parametrize("name", [name for name in ops.__all__ if "roi_" in name])
+def test_strict_makes_an_invalid_roi_an_error_of_its_call(name, column, value, place):
+    given = changed(arguments(name), lambda own: own.to(place))
+    rois = torch.nn.functional.pad(given.pop("boxes")[0], (1, 0))
+    operator = getattr(ops, name)
+    operator(**given, boxes=rois.to(place), strict=True).sum().backward()
+    assert given["input"].grad.any()
+    rois[1, column] = value
+    assert not operator(**given, boxes=rois.to(place))[1].any()
+    with pytest.raises(inbounds.errors.InvalidDataError, match=f"{name}: row 1 of rois"):
+        operator(**given, boxes=rois.to(place), strict=True)
+
+
 def test_what_has_no_gradient_says_so():
     given = arguments("box_iou_rotated")
     given["boxes1"].requires_grad_()

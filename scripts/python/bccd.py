@@ -3,7 +3,11 @@
     python scripts/python/bccd.py BCCD model.safetensors --device inbounds    # or cpu
 
 BCCD is the folder of that name in https://github.com/Shenggan/BCCD_Dataset, and the weights are
-those of https://huggingface.co/timm/resnet18.a1_in1k. Only two lines in `main` know of inbounds.
+those of https://huggingface.co/timm/resnet18.a1_in1k. cosmicad and akshaylamba labelled the photos.
+
+Small heads train on a frozen ResNet-18, one photo a step, by default for five passes over the
+training split: 1,025 steps. The score is Pascal VOC's all-point average precision. Run it once on
+each device to compare them. Only two lines in `main` mention inbounds.
 """
 
 import argparse

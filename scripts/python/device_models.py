@@ -1,19 +1,25 @@
 """Whole models on the PyTorch device, with no fallback, against the CPU.
 
-    python scripts/python/device_models.py [--list] [--seed N] [--explain] [NAME or GROUP ...]
+    python scripts/python/device_models.py [--list] [--seed N] [--usual-weights] [--explain]
+                                           [NAME or GROUP ...]
 
 Each model starts from seeded random weights, takes a training step on both devices, and then
-predicts. The gradients must match to 2 × 10⁻³ of their norm, and so must the predictions.
+predicts. The gradients must match to 2 × 10⁻³ of their norm, and so must the predictions. Dropout
+is off, since the devices draw different numbers.
 
-A gradient jumps where rounding puts a ReLU's input on the other side of 0. With their usual first
-weights, deep networks do that so often that the CPU's own gradients in float32 and float64 differ
-by far more than the bound. So the batch norms get biases that leave few values near 0, unless
-`--usual-weights` is given. `--explain`, and any miss, adds two measures: how far each device is
-from the CPU in float64, and the difference if the CPU takes the device's side of every kink.
-Neither allows for a detector that breaks a near tie between boxes in another way.
+A gradient jumps where rounding moves a ReLU's input across 0, or changes a pool's maximum or the
+order of two boxes. With their usual initial weights, deep networks do that so often that the CPU's
+own gradients in float32 and float64 differ by far more than the bound. So the batch norms get
+biases of 2 to 3, which leave few values near 0, unless `--usual-weights` is given. Even so, an
+occasional seed misses the bound.
 
-The groups are classifiers, torchvision (its detectors and DeepLabV3), transformers, ultralytics
-and mmdet. Each needs the package that it is named for, and nothing is downloaded.
+`--explain`, and any miss, adds two measures: how far each device is from the CPU in float64, and
+the difference when the CPU takes the device's side of every ReLU and max pool. Neither allows for a
+detector that breaks a near tie between boxes in another way.
+
+The groups are classifiers (22, of torchvision's families), torchvision (Faster, Mask and Keypoint
+R-CNN, RetinaNet and DeepLabV3), transformers (DETR and RT-DETR), ultralytics (YOLO11n) and mmdet
+(Faster R-CNN). Each needs its package, and nothing is downloaded.
 """
 
 import argparse
@@ -362,7 +368,7 @@ def train(
 
 
 def distance(found: Iterable[Tensor], expected: Iterable[Tensor]) -> float:
-    """As a share of the norm of all that is expected."""
+    """The norm of the difference, as a fraction of the norm of all that is expected."""
     gap = norm = 0.0
     for ours, theirs in zip(found, expected, strict=True):
         if ours.shape != theirs.shape:
@@ -412,8 +418,8 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help="models or groups; all by default")
     parser.add_argument("--list", action="store_true", help="only print the models' names")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--explain", action="store_true")
-    parser.add_argument("--usual-weights", action="store_true")
+    parser.add_argument("--explain", action="store_true", help="add the two measures")
+    parser.add_argument("--usual-weights", action="store_true", help="keep the norms' own biases")
     options = parser.parse_args()
     names = [name for own in options.names or GROUPS for name in GROUPS.get(own, [own])]
     if unknown := [name for name in names if name not in MODELS]:

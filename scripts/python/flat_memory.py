@@ -3,7 +3,9 @@
     python scripts/python/flat_memory.py [--steps 1000]
 
 It trains a tiny Faster R-CNN on photos and boxes whose sizes keep changing. The last quarter of the
-steps is held against the second, by when the kernels are compiled and the pool is full.
+steps is compared with the second, by when the kernels are compiled and the pool is full. It takes
+the medians of the device's memory in use, its reserved memory and the process's resident set, and
+counts Python's objects. It fails if one of them grows by more than is allowed below. Linux only.
 """
 
 import argparse

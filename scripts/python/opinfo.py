@@ -4,6 +4,25 @@
 Each sample runs forward, in place, with `out=` and backward, wherever the CPU can. The type
 `errors` stands for its bad inputs, which must raise here too. It needs `pip install expecttest`.
 
+A sample has one of five outcomes:
+
+    passed     every way to call it agrees with the CPU, and only the device ran
+    fell back  it agrees, but an operator ran on the CPU
+    refused    a typed error for a stated limit: float64, complex or uint64, more than 8
+               dimensions, or an integer past 32 bits
+    left out   random or unwritten values, or a free choice among ties (shapes and types must still
+               agree); CUDA-only or sparse operators; samples that the CPU refuses; and bad inputs
+               that have no tensor, or that are no longer bad once copied
+    failed     anything else; the exit status is then 1
+
+A float32 element may be off by 10⁻⁴ of itself, plus 10⁻⁵ of its tensor's largest element (or of 1),
+from the CPU's result or from the CPU's result in float64. `TOLERANCES` has those of the half types.
+Integers must be equal, and within the bounds that the device keeps for them. Upstream gradients are
+random. The report also counts the registered operators that the samples reached.
+
+Two samples are known to fail, in composite functions whose gradient's terms cancel to 0 on the CPU:
+`cov` in float32, and `normalize` with p = 0.5 in bfloat16.
+
     scripts/python/opinfo.py --jobs 8 --results all.json    # everything
     scripts/python/opinfo.py --results all.json --failed    # again, those that failed
     scripts/python/opinfo.py --types float32 'sum|nn.functional.conv.*'
@@ -31,7 +50,7 @@ from torch import Tensor
 DEVICE = "inbounds"
 TYPES = ["float32", "float16", "bfloat16", "bool", "int64", "int32", "int16", "int8", "uint8"]
 OUTCOMES = ["passed", "fell back", "refused", "left out", "failed"]
-# An element may be off by the first share of itself, plus the second of its tensor's largest.
+# The relative tolerance, and the absolute one as a fraction of the tensor's largest element.
 TOLERANCES = {
     torch.float32: (1e-4, 1e-5),
     torch.float16: (4e-3, 2e-3),
@@ -57,26 +76,17 @@ def opinfos() -> dict[str, Any]:
 
 
 @cache
-def registry() -> Any:
-    """Registers the device, with kernels that note their calls."""
+def coverage() -> Any:
+    """Registers the device, and has its kernels note their calls in `reached`."""
     import inbounds.torch
-    from inbounds.torch.device import _registry
-
-    def noting(op: Any, *rest: Any, guarded: Any = _registry._guarded) -> Callable[..., Any]:
-        kernel, name = guarded(op, *rest), op.name()
-
-        def call(*args: Any, **kwargs: Any) -> Any:
-            reached.add(name)
-            return kernel(*args, **kwargs)
-
-        return call
+    from inbounds.torch._device import _coverage
 
     opinfos()
-    _registry._guarded = noting
     inbounds.torch.register()
+    _coverage.record_calls(reached)
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
-    return _registry
+    return _coverage
 
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:
@@ -159,9 +169,7 @@ def difference(got: Any, want: Any, dtype: torch.dtype, exact_type: bool = True)
         if a.shape != b.shape or (exact_type and a.dtype != b.dtype):
             return f"result {place} is {a.dtype} {list(a.shape)} for {b.dtype} {list(b.shape)}"
         if a.device.type == DEVICE and a.numel() and not a.is_floating_point():
-            from inbounds.torch.device._tensors import bounds_of
-
-            (low, high), on_host = bounds_of(a), a.cpu().long()
+            (low, high), on_host = coverage().bounds_of(a), a.cpu().long()
             if on_host.min() < low or on_host.max() > high:
                 return f"result {place} is outside its bounds, {low} and {high}"
         a = a.detach().cpu()
@@ -277,7 +285,7 @@ def samples(op: Any, kind: str, is_strided: bool) -> Iterator[Any]:
 
 def check(name: str, kind: str, most: int | None, is_strided: bool) -> dict[str, Any]:
     """The outcomes of one OpInfo in one type, with the first failures and the kernels reached."""
-    fallbacks, failures, kernels = registry().fallbacks, [], set()
+    fallbacks, failures, kernels = coverage().fallbacks, [], set()
     counts: Counter[str] = Counter()
     skipped = [reason for pattern, reason in LEFT_OUT.items() if re.fullmatch(pattern, name)]
     for place, sample in enumerate(islice(samples(opinfos()[name], kind, is_strided), most)):
@@ -301,7 +309,7 @@ def check(name: str, kind: str, most: int | None, is_strided: bool) -> dict[str,
 
 
 def registered() -> list[str]:
-    return [op.name() for op in registry().kernels]
+    return coverage().kernel_names()
 
 
 def names() -> list[str]:

@@ -1,6 +1,13 @@
-"""Measures what the trip through the host adds to a distributed step, and derives the scaling.
+"""Measures what going through the host adds to a distributed step, and derives the scaling.
 
     torchrun --standalone --nproc-per-node=2 scripts/python/scaling.py [--batch 32]
+
+Each collective reads its tensors back and uploads its results. So a step gains a round trip: one
+read-back and one upload of the gradients, timed here on a bucket of 25 MiB. With G bytes of
+gradients, links of B bytes a second, and a ring all_reduce that overlaps nothing, n processes are
+this much faster than one:
+
+    n × step / (step + trip + 2 (n − 1) / n × G / B)
 
 Processes share an adapter where there are too few. So all but the collectives are timed in the
 first process, while the others wait.

@@ -3,8 +3,10 @@
     python scripts/python/two_machines.py
 
 It makes both namespaces, and a veth pair that is their only link to anything. That needs Linux,
-`unshare`, `nsenter` and `ip`, but not root. The weights must end as those of one process that
-had every batch whole, on the CPU.
+`unshare`, `nsenter` and `ip`, but not root.
+
+One worker is killed in step 5 of 12. torchrun restarts both, and they resume from a checkpoint. The
+final weights must be within 10⁻⁴ of those of one process that trained on whole batches, on the CPU.
 """
 
 import os

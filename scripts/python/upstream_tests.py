@@ -6,7 +6,9 @@ It needs inbounds, torch, torchvision, pytest and python/tests/requirements-mmde
 come from conda-forge's packages, which `micromamba` finds and unpacks under target/upstream.
 
 The tests run on the CPU, so those that ask for an accelerator are rewritten as in `Suite.edits`.
-Their data, expected values and tolerances stay as they are. The exit status is 1 if any fails.
+Their data, expected values and tolerances stay as they are. Gradients are checked in each suite's
+own form for float32. Left out are the tests in float64, those for other hardware, and those of
+functions that have no stand-in; the output counts each reason. The exit status is 1 if any fails.
 """
 
 import argparse

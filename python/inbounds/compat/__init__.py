@@ -1,13 +1,53 @@
-"""Stand-ins for compiled extensions, so that code written for those runs unchanged.
+"""Stand-ins for compiled extensions, so that code written for those runs with no compiler.
 
-Call `install` first, or run the code with ``python -m inbounds.compat SCRIPT``.
+    pip install mmcv-lite==2.1.0 mmdet==3.3.0
+    python -m inbounds.compat [--torchvision] tools/train.py CONFIG    # or -m MODULE
+
+That installs the stand-ins in the script, and in the Python processes that it starts. In a script
+of your own, call `install` instead. With PyTorch 2.6 or later, mmengine needs
+`TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1` to load its own checkpoints.
+
+What is replaced
+    - `mmcv._ext`: nms, softnms, nms_rotated, box_iou_rotated, roi_pool, roi_align,
+      roi_align_rotated, deform_conv, modulated_deform_conv, ms_deform_attn and sigmoid_focal_loss.
+      Any other function raises `UnsupportedError` when it is called.
+    - `MultiScaleDeformableAttention` and `groundingdino._C`. The attention layers of mmcv and
+      GroundingDINO then call the stand-in on every device, except while traced or exported.
+    - `pydensecrf`, by `inbounds.densecrf`.
+    - On request, torchvision's kernels: nms, box_iou_rotated, roi_pool, roi_align, ps_roi_pool,
+      ps_roi_align and deform_conv2d. Its quantized kernels stay.
+    - mmengine's `InstanceData` accepts indices of any device, such as `"inbounds"`.
+
+Where the work runs
+    The stand-ins compute in `float32`, and tensors go through the host. On the device `"inbounds"`,
+    torchvision's operators and mmcv's NMS, average roi_align and deformable operators do not.
+    The host itself computes soft-NMS, rotated IoF, the choice among the samples of max roi_align,
+    and the gradients of max roi_align and roi_pool. The focal loss is made of PyTorch's operators.
+
+Deliberate differences from the originals
+    - A ROI with a bad image index, or a value that is not finite, gives zeros and a warning.
+      The stand-ins have no `strict`; the operators of `inbounds.torch.ops` do.
+    - NMS drops a box that is not finite, in `batched_nms` too.
+    - An offset that is not finite samples 0.
+    - These are errors: level sizes that do not add up, a focal label with no weight, a negative
+      IoU threshold, and a `spatial_scale` of 0.
+    - Of equal scores, the lower index wins. Rotated NMS suppresses strictly above the threshold,
+      as mmcv does on CUDA.
+    - A NaN counts as a maximum. Max roi_align of an empty box gives 0.
+    - The focal loss does not clamp its logarithm.
+    - roi_pool's bins are divided exactly, and ps_roi_pool's gradient is that of its forward pass.
+
+Quirks of mmcv that are kept
+    - nms_rotated ignores `labels`.
+    - A deformable tap at exactly −1 has no offset gradient.
+    - A modulated convolution reads the start of an offset map that is too large, as DyHead needs.
 """
 
 import importlib.util
 import sys
 import threading
 
-from .._runtime import log
+from .. import _runtime
 from . import _imports
 
 __all__ = ["install"]
@@ -16,13 +56,18 @@ _lock = threading.RLock()
 _finder = _imports.Finder()
 
 
-def install(torchvision: bool = False) -> None:
-    """Stand in for `mmcv._ext`, `MultiScaleDeformableAttention`, `groundingdino._C` and
-    `pydensecrf`, whether or not they are installed, for the rest of the process.
+def install(*, torchvision: bool = False) -> None:
+    """Installs the stand-ins that `help(inbounds.compat)` lists, for the rest of the process.
 
-    With `torchvision`, also replace the kernels of torchvision's operators. Nothing is imported
-    until your code imports it, and what is already imported is changed in place. A spawned worker
-    needs a call of its own, so call this at the top of the script, outside any ``__main__`` guard.
+    They are used whether or not the originals are installed. Nothing is imported until your code
+    imports it, and modules that are already imported are changed in place. The exception is
+    pydensecrf: import it after this call. A second call is harmless.
+
+    A spawned worker needs a call of its own. So call this at the top of the script, outside any
+    `__main__` guard.
+
+    Args:
+        torchvision: Also replaces the kernels of torchvision's operators.
     """
     if torchvision and importlib.util.find_spec("torchvision") is None:
         raise ModuleNotFoundError(
@@ -41,7 +86,7 @@ def install(torchvision: bool = False) -> None:
 
 def _take_over_imported() -> None:
     if "pydensecrf" in sys.modules:
-        log.warning(
+        _runtime.log.warning(
             "pydensecrf was imported before inbounds.compat.install(), so only later imports of "
             "it get the stand-in; call install() first"
         )

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from . import install
 
-USAGE = """usage: python -m inbounds.compat [--torchvision] (SCRIPT | -m MODULE) [ARGS]
+_USAGE = """usage: python -m inbounds.compat [--torchvision] (SCRIPT | -m MODULE) [ARGS]
 
 Runs SCRIPT or MODULE as python does, with inbounds in the place of mmcv._ext,
 MultiScaleDeformableAttention, groundingdino._C and pydensecrf.
@@ -70,14 +70,14 @@ def _main(arguments: list[str]) -> None:
     torchvision = arguments[:1] == ["--torchvision"]
     arguments = arguments[torchvision:]
     if arguments[:1] in (["-h"], ["--help"]):
-        print(USAGE)
+        print(_USAGE)
         return
     is_module = arguments[:1] == ["-m"]
     arguments = arguments[is_module:]
     if not arguments or arguments[0].startswith("-"):
-        _fail(f"expected a script or -m MODULE\n{USAGE}", 2)
+        _fail(f"expected a script or -m MODULE\n{_USAGE}", 2)
     try:
-        install(torchvision)
+        install(torchvision=torchvision)
     except ImportError as error:
         _fail(str(error), 1)
 
@@ -85,7 +85,7 @@ def _main(arguments: list[str]) -> None:
     startup = [str(Path(__file__).with_name("_startup")), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, startup))
     if torchvision:
-        os.environ["INBOUNDS_COMPAT_TORCHVISION"] = "1"
+        os.environ["_INBOUNDS_COMPAT_TORCHVISION"] = "1"
 
     sys.argv[:] = arguments
     main, code = _module(arguments[0]) if is_module else _script(Path(arguments[0]).absolute())

@@ -1,4 +1,4 @@
-"""Keeps one bad box from spoiling all the others in `batched_nms`."""
+"""Keeps a box that is not finite from turning all the others into NaN in `batched_nms`."""
 
 import functools
 import sys
@@ -10,9 +10,9 @@ from torch import Tensor
 
 
 def guard(module: ModuleType) -> None:
-    """Replaces the function of `module`, and wherever it has been imported to.
+    """Replaces `batched_nms` in `module`, and in every module that has imported it.
 
-    It moves each class by a multiple of the largest coordinate, so a NaN would reach every box.
+    The original shifts each class by a multiple of the largest coordinate, so one NaN reaches all.
     """
     original: Callable[..., object] = module.batched_nms
     if hasattr(original, "__prepare_scriptable__"):

@@ -1,4 +1,4 @@
-"""The overlaps and the soft suppression that mmcv has and the library does not."""
+"""mmcv's rotated IoF, aligned IoU and soft-NMS, which the library lacks."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,28 +11,28 @@ from ..errors import InvalidArgumentError, ShapeError
 # Aligned pairs are the diagonals of blocks of this side.
 _IOU_BLOCK = 256
 # The pairs whose outlines are in memory at once.
-_SHARE_BLOCK = 2**14
+_IOF_BLOCK = 2**14
 _METHODS = ["naive", "linear", "gaussian"]
 
 
-def rotated_overlaps(a: Floats, b: Floats, over_first: bool, aligned: bool) -> Floats:
-    """The IoU, or the share of `a`'s box, of all pairs or of those in the same row, in a line."""
+def rotated_overlaps(a: Floats, b: Floats, is_iof: bool, aligned: bool) -> Floats:
+    """The IoU or the IoF of all pairs, or if `aligned` of the pairs in one row, as a vector."""
     if any(own.ndim != 2 or own.shape[1] < 5 for own in (a, b)) or (aligned and len(a) != len(b)):
         raise ShapeError(
             f"box_iou_rotated: boxes {list(a.shape)} and {list(b.shape)} must be [N, 5] and "
             f"[{'N' if aligned else 'M'}, 5]"
         )
-    # mmcv's CPU kernel passes over further columns, such as a score.
+    # mmcv's CPU kernel ignores further columns, such as a score.
     a, b = np.ascontiguousarray(a[:, :5]), np.ascontiguousarray(b[:, :5])
-    if not (over_first or aligned):
+    if not (is_iof or aligned):
         return _iou(a, b).ravel()
     found = np.empty(len(a) if aligned else len(a) * len(b), np.float32)
-    block = _SHARE_BLOCK if over_first else _IOU_BLOCK
+    block = _IOF_BLOCK if is_iof else _IOU_BLOCK
     for start in range(0, len(found), block):
         pairs = np.arange(start, min(start + block, len(found)))
         rows, columns = (pairs, pairs) if aligned else np.divmod(pairs, len(b))
         both = a[rows], b[columns]
-        found[pairs] = _share(*both) if over_first else _iou(*both).diagonal()
+        found[pairs] = _iof(*both) if is_iof else _iou(*both).diagonal()
     return found
 
 
@@ -40,12 +40,12 @@ def _iou(a: Floats, b: Floats) -> Floats:
     return ops.box_iou_rotated(a, b, angle_unit="radians", angle_direction="clockwise")
 
 
-def _share(a: Floats, b: Floats) -> NDArray[np.float64]:
-    """The share of each box of `a` that lies in the box of `b` in the same row.
+def _iof(a: Floats, b: Floats) -> NDArray[np.float64]:
+    """The fraction of each box of `a` that lies in the box of `b` in the same row.
 
     The kernel's IoU is precise at the scale of the larger box, so this cannot be had from it.
     """
-    boxes, shares = np.array([a, b], np.float64), np.zeros(len(a))
+    boxes, fractions = np.array([a, b], np.float64), np.zeros(len(a))
     x, y, width, height, _ = np.moveaxis(boxes, 2, 0)
     with np.errstate(invalid="ignore"):
         near = 2 * np.hypot(x[1] - x[0], y[1] - y[0]) < np.hypot(width, height).sum(0)
@@ -64,9 +64,9 @@ def _share(a: Floats, b: Floats) -> NDArray[np.float64]:
     )
     bends = np.sort(np.concatenate([0 * edges[0], *crossings.clip(0, 1)], 2))
     u, v = (starts + bends * edges).clip(-1, 1).reshape(2, -1, 20)
-    shares[near] = (u * np.roll(v, -1, 1) - v * np.roll(u, -1, 1)).sum(1) / 8
+    fractions[near] = (u * np.roll(v, -1, 1) - v * np.roll(u, -1, 1)).sum(1) / 8
     # Rounding leaves a trace for boxes that are apart.
-    return np.where(shares < 1e-14, 0, shares.clip(0, 1))
+    return np.where(fractions < 1e-14, 0, fractions.clip(0, 1))
 
 
 def soft_nms(
@@ -74,7 +74,7 @@ def soft_nms(
     scores: Floats,
     threshold: float,
     sigma: float,
-    least: float,
+    min_score: float,
     method: int,
     offset: int,
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
@@ -85,13 +85,13 @@ def soft_nms(
     if (
         method not in range(3)
         or (_METHODS[method] == "gaussian" and not sigma > 0)
-        or np.isnan([threshold, least]).any()
+        or np.isnan([threshold, min_score]).any()
     ):
         raise InvalidArgumentError(
             f"softnms: method is {method}, sigma {sigma}, iou_threshold {threshold} and min_score "
-            f"{least}, but they must be 0 to 2, positive, and numbers"
+            f"{min_score}, but they must be 0 to 2, positive, and numbers"
         )
     corners = (boxes + np.array([0.0, 0.0, offset, offset])).tolist()
-    options = _METHODS[method], threshold, sigma, least
+    options = _METHODS[method], threshold, sigma, min_score
     keep, lowered = device_work(_native.soft_nms)(corners, scores.tolist(), *options)
     return np.array(keep, np.int64), np.array(lowered)

@@ -34,7 +34,7 @@ Step = Callable[[ModuleType], None]
 
 
 class Finder(MetaPathFinder):
-    """Supplies the stand-ins, and changes the modules that would pass them by."""
+    """Supplies the stand-ins, and patches the modules that would not call them."""
 
     torchvision = False
 
@@ -169,7 +169,7 @@ def lift_device_check(module: ModuleType) -> None:
 
 
 class _OnAnyDevice(type):
-    """Of a class whose instances are all tensors of its `dtype`."""
+    """A metaclass: every tensor of the class's `dtype` passes `isinstance`, on any device."""
 
     dtype: object
 
@@ -178,7 +178,7 @@ class _OnAnyDevice(type):
 
 
 def admit_indices(module: ModuleType) -> None:
-    """Let tensors of any device index mmengine's `InstanceData`, which names the types of a few."""
+    """Let tensors of any device index mmengine's `InstanceData`, which knows only a few devices."""
     dtypes = module.torch.bool, module.torch.int64
     masks, places = (_OnAnyDevice("Indices", (), {"dtype": own}) for own in dtypes)
     for name, more in ("BoolTypeTensor", [masks]), ("IndexType", [masks, places]):

@@ -18,8 +18,8 @@ Indices = NDArray[np.signedinteger[Any]]
 # A place at which `roi_align` samples nothing.
 _NOWHERE = -2.0
 _LARGEST = float(np.finfo(np.float32).max)
-# The kernel's most bins along a side. Here each is a sample.
-_MOST_SAMPLES = 2**16
+# The kernel's limit on the bins along a side. Here each bin is one sample.
+_MAX_SAMPLES = 2**16
 
 
 def _valid_rows(
@@ -86,15 +86,21 @@ def pool_unrounded(
     return np.moveaxis(output.reshape(shape), 3, 1), np.moveaxis(argmax.reshape(shape), 3, 1)
 
 
+def check_gradient_shapes(
+    gradient: tuple[int, ...], argmax: tuple[int, ...], rois: int, input: Sequence[int]
+) -> None:
+    if gradient != argmax or gradient[:2] != (rois, input[1]):
+        raise ShapeError(
+            f"the gradient {list(gradient)} and argmax {list(argmax)} do not fit "
+            f"{rois} ROIs of a map {list(input)}"
+        )
+
+
 def pool_gradient(
     gradient: NDArray[Any], rois: Floats, argmax: NDArray[Any], shape: Sequence[int]
 ) -> NDArray[np.float64]:
     """The sum of `gradient` at the cells of `argmax`, in a map of `shape`."""
-    if gradient.shape != argmax.shape or gradient.shape[:2] != (len(rois), shape[1]):
-        raise ShapeError(
-            f"the gradient {list(gradient.shape)} and argmax {list(argmax.shape)} do not fit "
-            f"{len(rois)} ROIs of a map {list(shape)}"
-        )
+    check_gradient_shapes(gradient.shape, argmax.shape, len(rois), shape)
     if (argmax >= shape[2] * shape[3]).any():
         raise InvalidDataError(f"argmax holds {argmax.max()}, which is outside a map {list(shape)}")
     filled = argmax >= 0
@@ -131,10 +137,10 @@ def align(
 ) -> Floats:
     """The largest of each bin's bilinear samples, then its y and its x, as `[3, K, C, h, w]`."""
     valid = _valid_rows("roi_align", input.shape, rois, size, scale)
-    if max(size) * ratio > _MOST_SAMPLES:
+    if max(size) * ratio > _MAX_SAMPLES:
         raise TooLargeError(
             f"roi_align: output_size {list(size)} with sampling_ratio {ratio} is past the limit of "
-            f"{_MOST_SAMPLES} samples along a side"
+            f"{_MAX_SAMPLES} samples along a side"
         )
     found = np.zeros((3, len(rois), input.shape[1], *size), np.float32)
     found[1:] = _NOWHERE

@@ -91,7 +91,7 @@ def nms_rotated(
 ) -> Tensor:
     """`rest` is `iou_threshold` and `multi_label`, after `labels` in the later versions.
 
-    mmcv's kernels pass over the labels, and its tests expect that.
+    mmcv's kernels ignore the labels, and its tests expect that.
     """
     options = {"iou_threshold": rest[-2], "angle_unit": "radians", "angle_direction": "clockwise"}
     return _host.suppress(_native.nms_rotated, dets[..., :5], {"scores": scores}, **options)
@@ -121,7 +121,7 @@ def roi_align_forward(
     if pool_mode == _MAX:
         planes, boxes = floats(input=input, rois=rois)
         found = _maxima.align(planes, boxes, size, spatial_scale, sampling_ratio, bool(aligned))
-        # They come in the input's type, and a half cannot hold a place.
+        # They come in the input's type, and a half cannot hold a position exactly.
         argmax_y.data, argmax_x.data = argmax_y.float(), argmax_x.float()
         fill([output, argmax_y, argmax_x], found)
     else:

@@ -8,6 +8,13 @@
 >>> crf.addPairwiseGaussian(sxy=3, compat=3)
 >>> np.argmax(crf.inference(5), axis=0).tolist()
 [0, 0, 0]
+
+It has all of pydensecrf's interface, with `utils` and `eigen`. `inbounds.compat.install()` makes
+`import pydensecrf` give this package. `inbounds.refine_mask` is a shorter way to clean up a mask.
+
+The lattice has the same vertices as pydensecrf's on x86, and the tests hold the probabilities
+within 2 × 10⁻³ of its own. Unlike pydensecrf, it limits a kernel to 16 features and an inference to
+1,000 steps, and a NaN or a label out of range is an error.
 """
 
 from . import eigen, utils

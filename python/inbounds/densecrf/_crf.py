@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
-from .._arrays import MOST_ELEMENTS, Floats, upload, whole
+from .._arrays import MAX_ELEMENTS, Floats, upload, whole
 from .._runtime import device_work, gpu
 from ..errors import DTypeError, InvalidArgumentError, ShapeError, TooLargeError
 from ._kernels import (
@@ -26,8 +26,8 @@ DIAGONAL = KernelType.DIAG_KERNEL
 SYMMETRIC = NormalizationType.NORMALIZE_SYMMETRIC
 
 
-class Built(NamedTuple):
-    """The lattices, and what they are valid for."""
+class Lattices(NamedTuple):
+    """A built mean field, with the device and the kernels that it was built for."""
 
     gpu: _native.Gpu
     kernels: tuple[Kernel, ...]
@@ -45,14 +45,14 @@ class DenseCRF:
         self._labels, self._pixels = whole("nlabels", nlabels), whole("nvar", nvar)
         if self._labels == 0:
             raise InvalidArgumentError("nlabels is 0, but must be at least 1")
-        if self._labels * self._pixels > MOST_ELEMENTS:
+        if self._labels * self._pixels > MAX_ELEMENTS:
             raise TooLargeError(
                 f"{nvar} pixels with {nlabels} labels each are over 2³¹ − 1 elements; use tiles"
             )
         self._size = (1, self._pixels)
         self._logits: Floats | None = None
         self._kernels: tuple[Kernel, ...] = ()
-        self._built: Built | None = None
+        self._lattices: Lattices | None = None
 
     def setUnary(self, u: Unary) -> None:
         """Replaces the unary energies, which start as zeros."""
@@ -110,7 +110,7 @@ class DenseCRF:
 
     def _add(
         self,
-        place: list[float] | None,
+        position: list[float] | None,
         features: Floats | None,
         widths: list[float],
         compat: ArrayLike,
@@ -120,7 +120,7 @@ class DenseCRF:
         member("kernel", kernel, KernelType)
         kind = member("normalization", normalization, NormalizationType)
         self._kernels += (
-            Kernel(place, features, widths, compatibility(compat, self._labels), kind),
+            Kernel(position, features, widths, compatibility(compat, self._labels), kind),
         )
 
     def _fitting(self, name: str, rows: Floats) -> Floats:
@@ -151,13 +151,15 @@ class DenseCRF:
         return upload(self._planes(self._zeros() if self._logits is None else self._logits))
 
     def _field(self) -> _native.MeanField:
-        built, device, kernels = self._built, gpu(), self._kernels
-        if built is None or built.gpu is not device or built.kernels is not kernels:
+        lattices, device, kernels = self._lattices, gpu(), self._kernels
+        if lattices is None or lattices.gpu is not device or lattices.kernels is not kernels:
             # The old lattices make room for the new.
-            built = self._built = None
+            lattices = self._lattices = None
             shape, uploaded = (1, self._labels, *self._size), [own.uploaded() for own in kernels]
-            built = self._built = Built(device, kernels, _native.MeanField(device, shape, uploaded))
-        return built.field
+            lattices = self._lattices = Lattices(
+                device, kernels, _native.MeanField(device, shape, uploaded)
+            )
+        return lattices.field
 
     @device_work
     def _infer(self, iterations: int) -> Floats:
@@ -214,5 +216,5 @@ class DenseCRF2D(DenseCRF):
                 "addPairwiseEnergy the result of utils.create_pairwise_bilateral"
             )
         planes = np.ascontiguousarray(image.transpose(2, 0, 1))[None]
-        place, widths = thetas("sxy", sxy, 2), thetas("srgb", srgb, 3)
-        self._add(place, planes, widths, compat, kernel, normalization)
+        position, widths = thetas("sxy", sxy, 2), thetas("srgb", srgb, 3)
+        self._add(position, planes, widths, compat, kernel, normalization)

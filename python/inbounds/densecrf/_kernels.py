@@ -10,7 +10,7 @@ from .. import _native
 from .._arrays import Floats, converted, floats, upload
 from ..errors import InvalidArgumentError, InvalidDataError, ShapeError, TooLargeError
 
-MOST_FEATURES = 16
+MAX_FEATURES = 16
 
 
 class KernelType(IntEnum):
@@ -34,7 +34,7 @@ class Kernel(NamedTuple):
     """One pairwise term, held on the host until an inference needs it."""
 
     # The thetas of the column and the row.
-    place: list[float] | None
+    position: list[float] | None
     # `[1, C, H, W]`, with a theta for each channel.
     features: Floats | None
     thetas: list[float]
@@ -44,7 +44,7 @@ class Kernel(NamedTuple):
     def uploaded(self) -> _native.CrfKernel:
         compatibility = self.compatibility
         return _native.CrfKernel(
-            self.place,
+            self.position,
             None if self.features is None else upload(self.features),
             self.thetas,
             upload(compatibility) if isinstance(compatibility, np.ndarray) else compatibility,
@@ -73,7 +73,7 @@ def finite(name: str, value: ArrayLike) -> Floats:
 
 
 def thetas(name: str, value: ArrayLike, count: int) -> list[float]:
-    """So many standard deviations, from as many or from one."""
+    """`count` standard deviations, from that many numbers or from one."""
     given = converted(name, value, np.float64)
     if given.shape not in ((), (count,)) or not (np.isfinite(given) & (given > 0)).all():
         raise InvalidArgumentError(
@@ -86,9 +86,9 @@ def feature_rows(value: ArrayLike, pixels: int) -> Floats:
     rows = finite("features", value)
     if rows.ndim != 2 or len(rows) == 0 or rows.shape[1] != pixels:
         raise ShapeError(f"features has shape {rows.shape}, but must be (features, {pixels})")
-    if len(rows) > MOST_FEATURES:
+    if len(rows) > MAX_FEATURES:
         raise TooLargeError(
-            f"there are {len(rows)} features, and the limit is {MOST_FEATURES}; project them "
+            f"there are {len(rows)} features, and the limit is {MAX_FEATURES}; project them "
             "onto fewer, or share them among several kernels"
         )
     return rows

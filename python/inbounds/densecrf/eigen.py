@@ -1,11 +1,12 @@
-"""What stands for `pydensecrf.eigen`: holders of floats that NumPy reads and writes in place."""
+"""The stand-in for `pydensecrf.eigen`: holders of floats that NumPy reads and writes in place."""
 
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._arrays import Floats, floats
+from .. import _arrays
+from .._arrays import Floats
 from ..errors import ShapeError
 
 __all__ = ["MatrixXf", "VectorXf", "matrixXf", "vectorXf"]
@@ -54,9 +55,9 @@ def _holding(kind: type[_H], values: Floats) -> _H:
 
 def vectorXf(arr: ArrayLike) -> VectorXf:
     """A copy of an array of one dimension."""
-    return _holding(VectorXf, floats("arr", arr).copy())
+    return _holding(VectorXf, _arrays.floats("arr", arr).copy())
 
 
 def matrixXf(arr: ArrayLike) -> MatrixXf:
     """A copy of an array of two dimensions."""
-    return _holding(MatrixXf, floats("arr", arr).copy())
+    return _holding(MatrixXf, _arrays.floats("arr", arr).copy())

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Floats, floats, numbers
+from .. import _arrays
+from .._arrays import Floats
 from ..errors import DTypeError, InvalidArgumentError, InvalidDataError, ShapeError
 
 __all__ = [
@@ -30,7 +31,7 @@ def unary_from_labels(
         raise InvalidArgumentError(f"gt_prob is {gt_prob}, but must be above 0 and below 1")
     if n_labels < 2:
         raise InvalidArgumentError(f"n_labels is {n_labels}, but must be at least 2")
-    given = numbers("labels", labels).ravel()
+    given = _arrays.numbers("labels", labels).ravel()
     if given.dtype.kind not in "biu":
         raise DTypeError(f"labels holds {given.dtype}, but must hold integers")
     highest = n_labels if zero_unsure else n_labels - 1
@@ -51,9 +52,9 @@ def unary_from_softmax(
 ) -> Floats:
     """Energies of `[labels, pixels]` from probabilities whose first axis is the label.
 
-    `scale` is their share in a blend with the uniform distribution, and `clip` the least of them.
+    `scale` is their weight in a blend with the uniform distribution. `clip` is their lower limit.
     """
-    probabilities = numbers("sm", sm)
+    probabilities = _arrays.numbers("sm", sm)
     if probabilities.ndim == 0:
         raise ShapeError("sm is one number, but must have an axis of labels")
     labels = len(probabilities)
@@ -67,18 +68,18 @@ def unary_from_softmax(
 
 
 def create_pairwise_gaussian(sdims: ArrayLike, shape: Sequence[int]) -> Floats:
-    """Features of `[len(shape), pixels]`: each coordinate in a grid, over its one of `sdims`."""
+    """Features of `[len(shape), pixels]`: a grid's coordinates, each divided by its `sdims`."""
     return _scaled(np.indices(shape, np.float32), "sdims", sdims)
 
 
 def create_pairwise_bilateral(
     sdims: ArrayLike, schan: ArrayLike, img: ArrayLike, chdim: int = -1
 ) -> Floats:
-    """Features of each coordinate in `img` over `sdims`, and then of each channel over `schan`.
+    """Features: the coordinates in `img` divided by `sdims`, then its channels divided by `schan`.
 
     `chdim` is the axis of the channels. As in pydensecrf, -1 says that there is no such axis.
     """
-    image = floats("img", img)
+    image = _arrays.floats("img", img)
     planes = image[None] if chdim == -1 else np.moveaxis(image, chdim, 0)
     places = create_pairwise_gaussian(sdims, planes.shape[1:])
     return np.concatenate([places, _scaled(planes, "schan", schan)])
@@ -97,8 +98,8 @@ def softmax_to_unary(sm: ArrayLike, GT_PROB: float = 1) -> Floats:
 
 
 def _scaled(planes: Floats, name: str, thetas: ArrayLike) -> Floats:
-    """Each plane as a row, over its theta. One number serves them all."""
-    divisors = floats(name, thetas)
+    """Each plane as a row, divided by its theta. One number serves them all."""
+    divisors = _arrays.floats(name, thetas)
     if divisors.ndim > 1 or divisors.size > len(planes):
         raise InvalidArgumentError(f"{name} is {thetas!r}, but must be one number or {len(planes)}")
     if not (divisors > 0).all():

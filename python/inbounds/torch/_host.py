@@ -1,4 +1,4 @@
-"""The trip of a tensor through the host. One of the device "inbounds" needs none."""
+"""Runs an operator on PyTorch's tensors: through the host, unless they are on `"inbounds"`."""
 
 import importlib
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ def is_resident(tensor: Tensor) -> bool:
 
 def _resident() -> ModuleType:
     # Only `register` may load the device.
-    return importlib.import_module(".device._resident", __package__)
+    return importlib.import_module("._device._resident", __package__)
 
 
 def array(tensor: Tensor) -> NDArray[Any]:

@@ -23,7 +23,7 @@ _ROIS = "Tensor input, Tensor rois"
 
 
 def lasting_library(namespace: str, kind: str) -> torch.library.Library:
-    """One that PyTorch does not empty at exit, while handlers and daemon threads still use it."""
+    """A library that PyTorch does not empty at exit, when handlers and threads may still use it."""
     library = torch.library.Library(namespace, kind)
     for reference in weakref.getweakrefs(library):
         if isinstance(reference.__callback__, weakref.finalize):
@@ -38,7 +38,7 @@ def _define(
     name: str, arguments: str, result: str, kernel: Callable[..., Any], fake: Callable[..., Any]
 ) -> None:
     _library.define(f"{name}({arguments}) -> {result}", tags=[torch.Tag.pt2_compliant_tag])
-    # Or `torch.compile` would trace into a kernel that eager code calls.
+    # Otherwise `torch.compile` would trace into a kernel that eager code calls.
     _library.impl(name, torch.compiler.disable(kernel), "CompositeExplicitAutograd")
     torch.library.register_fake(f"inbounds::{name}", fake, lib=_library)
 
@@ -132,7 +132,9 @@ def _pooled(input: Tensor, rois: Tensor, size: Sequence[int], *_: object) -> Seq
     return [rois.shape[0], input.shape[1], *size]
 
 
-def _voted(input: Tensor, rois: Tensor, size: Sequence[int], *_: object) -> Sequence[int]:
+def _position_sensitive(
+    input: Tensor, rois: Tensor, size: Sequence[int], *_: object
+) -> Sequence[int]:
     return [rois.shape[0], input.shape[1] // (size[0] * size[1]), *size]
 
 
@@ -180,12 +182,12 @@ _define(
     lambda a, b, *_: _empty(a, [a.shape[0], b.shape[0]]),
 )
 _refuse_gradient("box_iou_rotated")
-_differentiable("roi_pool", _ROIS, _GRID, _pooled, gradient=_pool_gradient)
+_differentiable("roi_pool", _ROIS, f"{_GRID}, bool strict", _pooled, gradient=_pool_gradient)
 for _name, _own in {"roi_align": "bool aligned", "roi_align_rotated": _ANGLES}.items():
-    _options = f"{_SAMPLES}, {_own}"
+    _options = f"{_SAMPLES}, {_own}, bool strict"
     _differentiable(_name, _ROIS, _options, _pooled, gradient=_align_gradient, is_linear=True)
-_differentiable("ps_roi_pool", _ROIS, _GRID, _voted, is_linear=True)
-_differentiable("ps_roi_align", _ROIS, _SAMPLES, _voted, is_linear=True)
+for _name, _own in {"ps_roi_pool": _GRID, "ps_roi_align": _SAMPLES}.items():
+    _differentiable(_name, _ROIS, f"{_own}, bool strict", _position_sensitive, is_linear=True)
 _differentiable(
     "deform_conv2d",
     "Tensor input, Tensor offset, Tensor weight, Tensor? bias, Tensor? mask",

@@ -1,8 +1,24 @@
 """torchvision's compiled operators under its signatures, and others that PyTorch lacks.
 
-They compute in `float32`. Tensors of any device but `"inbounds"` go through the host. A result has
-the device and the type of the first argument, under autocast too. Gradients repeat bit for bit;
-there are no second or forward-mode derivatives. `inbounds.ops` says what becomes of invalid boxes.
+>>> import torch
+>>> from inbounds.torch import ops
+>>> features = torch.rand(1, 8, 12, 16, requires_grad=True)
+>>> regions = ops.roi_align(features, [torch.tensor([[2.0, 2, 9, 7]])], 7, aligned=True)
+>>> regions.mean().backward()
+
+They need neither torchvision nor `register`. They are `torch.library` operators, so they work under
+autocast and `torch.compile`. Call them from here: the schemas in `torch.ops.inbounds` may change.
+
+They compute in `float32`. A result has the device and the float type of the first argument, under
+autocast too. Tensors of the device `"inbounds"` stay on it. Those of any other go through the host,
+and of those only the CPU's are tested.
+
+Gradients repeat bit for bit. Boxes get none. The backward pass runs the forward pass again, except
+in `roi_pool`, `roi_align` and `roi_align_rotated`. There are no second or forward-mode derivatives.
+
+`inbounds.ops` describes boxes, angles and the options. An invalid ROI gives zeros and a warning, or
+with `strict` an `InvalidDataError`. On the device `"inbounds"`, an image index that is out of range
+is always an `InvalidIndexError`.
 """
 
 from collections.abc import Sequence
@@ -11,7 +27,8 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from .._arrays import Size, pair, whole
+from .. import _arrays
+from .._arrays import Size
 from ..errors import DTypeError, ShapeError, UnsupportedError
 from ..ops import AngleDirection, AngleUnit
 from . import _library  # noqa: F401 (it defines the operators)
@@ -31,7 +48,7 @@ __all__ = [
 ]
 
 # Rows that start with an image's index, or a tensor of boxes for each image.
-Boxes = Tensor | Sequence[Tensor]
+_Boxes = Tensor | Sequence[Tensor]
 
 _ops = torch.ops.inbounds
 
@@ -39,7 +56,10 @@ _ops = torch.ops.inbounds
 def nms(
     boxes: Tensor, scores: Tensor, iou_threshold: float, *, classes: Tensor | None = None
 ) -> Tensor:
-    """The indices of the `[N, 4]` boxes that are kept, by falling score, and within `classes`."""
+    """The indices of the `[N, 4]` boxes that are kept, by falling score.
+
+    With `classes`, of `[N]` integers, only boxes of one class suppress each other.
+    """
     return _call("nms", boxes, scores, classes, iou_threshold)
 
 
@@ -63,37 +83,56 @@ def box_iou_rotated(
     return _call("box_iou_rotated", boxes1, boxes2, angle_unit, angle_direction)
 
 
-def roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float = 1.0) -> Tensor:
-    """Max-pools K boxes of `[N, C, H, W]` to `[K, C, height, width]`."""
-    size = pair("output_size", output_size)
-    return _call("roi_pool", input, _rois(boxes, 4), size, spatial_scale)
+def roi_pool(
+    input: Tensor,
+    boxes: _Boxes,
+    output_size: Size,
+    spatial_scale: float = 1.0,
+    *,
+    strict: bool = False,
+) -> Tensor:
+    """Max-pools K boxes of `[N, C, H, W]` to `[K, C, height, width]`.
+
+    `boxes` is `[K, 5]`, with an image's index first in each row. Or it is a list with one tensor of
+    `[L, 4]` for each image.
+    """
+    size = _arrays.pair("output_size", output_size)
+    return _call("roi_pool", input, _rois(boxes, 4), size, spatial_scale, strict)
 
 
 def roi_align(
     input: Tensor,
-    boxes: Boxes,
+    boxes: _Boxes,
     output_size: Size,
     spatial_scale: float = 1.0,
     sampling_ratio: int = -1,
     aligned: bool = False,
+    *,
+    strict: bool = False,
 ) -> Tensor:
-    """As `roi_pool`, by the mean of bilinear samples. A ratio below 1 follows the bin's size."""
-    size = pair("output_size", output_size)
-    return _call("roi_align", input, _rois(boxes, 4), size, spatial_scale, sampling_ratio, aligned)
+    """As `roi_pool`, but each bin is the mean of bilinear samples.
+
+    A `sampling_ratio` below 1 adapts the number of samples to the bin's size.
+    """
+    size = _arrays.pair("output_size", output_size)
+    return _call(
+        "roi_align", input, _rois(boxes, 4), size, spatial_scale, sampling_ratio, aligned, strict
+    )
 
 
 def roi_align_rotated(
     input: Tensor,
-    boxes: Boxes,
+    boxes: _Boxes,
     output_size: Size,
     spatial_scale: float = 1.0,
     sampling_ratio: int = -1,
     *,
     angle_unit: AngleUnit,
     angle_direction: AngleDirection,
+    strict: bool = False,
 ) -> Tensor:
     """As `roi_align` with `aligned`, for boxes of cx, cy, w, h and an angle."""
-    rois, size = _rois(boxes, 5), pair("output_size", output_size)
+    rois, size = _rois(boxes, 5), _arrays.pair("output_size", output_size)
     return _call(
         "roi_align_rotated",
         input,
@@ -103,27 +142,40 @@ def roi_align_rotated(
         sampling_ratio,
         angle_unit,
         angle_direction,
+        strict,
     )
 
 
 def ps_roi_pool(
-    input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float = 1.0
+    input: Tensor,
+    boxes: _Boxes,
+    output_size: Size,
+    spatial_scale: float = 1.0,
+    *,
+    strict: bool = False,
 ) -> Tensor:
-    """R-FCN's average pooling: each bin reads its own of `[N, C × height × width, H, W]`."""
-    size = pair("output_size", output_size)
-    return _call("ps_roi_pool", input, _rois(boxes, 4), size, spatial_scale)
+    """R-FCN's position-sensitive average pooling: each bin reads channels of its own.
+
+    `input` is `[N, C × height × width, H, W]`, and the result `[K, C, height, width]`.
+    """
+    size = _arrays.pair("output_size", output_size)
+    return _call("ps_roi_pool", input, _rois(boxes, 4), size, spatial_scale, strict)
 
 
 def ps_roi_align(
     input: Tensor,
-    boxes: Boxes,
+    boxes: _Boxes,
     output_size: Size,
     spatial_scale: float = 1.0,
     sampling_ratio: int = -1,
+    *,
+    strict: bool = False,
 ) -> Tensor:
     """As `ps_roi_pool`, with the samples of `roi_align` with `aligned`."""
-    size = pair("output_size", output_size)
-    return _call("ps_roi_align", input, _rois(boxes, 4), size, spatial_scale, sampling_ratio)
+    size = _arrays.pair("output_size", output_size)
+    return _call(
+        "ps_roi_align", input, _rois(boxes, 4), size, spatial_scale, sampling_ratio, strict
+    )
 
 
 def deform_conv2d(
@@ -141,7 +193,11 @@ def deform_conv2d(
     `offset` is `[N, 2 × G × R × S, H′, W′]`, with a y and an x for each tap of G groups of
     channels, and `mask` is `[N, G × R × S, H′, W′]`. An offset that is not finite samples 0.
     """
-    steps = pair("stride", stride), pair("padding", padding), pair("dilation", dilation)
+    steps = (
+        _arrays.pair("stride", stride),
+        _arrays.pair("padding", padding),
+        _arrays.pair("dilation", dilation),
+    )
     return _call("deform_conv2d", input, offset, weight, bias, mask, *steps)
 
 
@@ -159,7 +215,7 @@ def deformable_attention(
     levels = level_sizes.tolist() if isinstance(level_sizes, Tensor) else level_sizes
     if not all(hasattr(level, "__len__") and len(level) == 2 for level in levels):
         raise ShapeError(f"level_sizes is {levels}, but must have a height and a width for each")
-    sides = [side for level in levels for side in pair("a level's size", level)]
+    sides = [side for level in levels for side in _arrays.pair("a level's size", level)]
     return _call("deformable_attention", value, locations, weights, sides)
 
 
@@ -175,7 +231,7 @@ def dense_crf(
     theta_beta: float = 3.0,
     theta_gamma: float = 3.0,
 ) -> Tensor:
-    """CRF-RNN's mean field: logits in which near pixels of like colour agree.
+    """CRF-RNN's trainable mean field: new logits, in which near pixels of similar colour agree.
 
     Args:
         logits: `[N, L, H, W]`.
@@ -190,7 +246,9 @@ def dense_crf(
     """
     matrices = spatial_weights, bilateral_weights, compatibility
     thetas = theta_alpha, theta_beta, theta_gamma
-    return _call("dense_crf", logits, image, *matrices, whole("iterations", iterations), *thetas)
+    return _call(
+        "dense_crf", logits, image, *matrices, _arrays.whole("iterations", iterations), *thetas
+    )
 
 
 def _call(name: str, *values: object) -> Tensor:
@@ -200,7 +258,7 @@ def _call(name: str, *values: object) -> Tensor:
     return getattr(_ops, name)(*values)
 
 
-def _rois(boxes: Boxes, columns: int) -> Tensor:
+def _rois(boxes: _Boxes, columns: int) -> Tensor:
     if isinstance(boxes, Tensor):
         return boxes
     rows = []

@@ -17,4 +17,4 @@ if (spec := PathFinder.find_spec(__name__)) and spec.loader:
 if importlib.util.find_spec("inbounds"):
     from inbounds.compat import install
 
-    install(torchvision="INBOUNDS_COMPAT_TORCHVISION" in os.environ)
+    install(torchvision="_INBOUNDS_COMPAT_TORCHVISION" in os.environ)

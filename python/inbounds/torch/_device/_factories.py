@@ -16,7 +16,7 @@ from ._dtypes import LESS, Array, converted, rounded
 from ._layouts import in_format, preserving, span
 from ._outputs import assign, resize
 from ._registry import kernel, overload, refuse
-from ._tensors import Cell, bytes_for, floats, over, read, wrap, write, write_exact
+from ._tensors import Cell, bytes_for, floats, read, tensor_over, wrap, write, write_exact
 
 
 @kernel("empty_strided")
@@ -30,7 +30,9 @@ def empty_strided(
 ) -> Tensor:
     """It takes no memory until it is first used, and then holds zeros."""
     dtype = dtype or torch.get_default_dtype()
-    return over(Cell(index_of(device), bytes_for(span(size, stride), dtype)), dtype, size, stride)
+    return tensor_over(
+        Cell(index_of(device), bytes_for(span(size, stride), dtype)), dtype, size, stride
+    )
 
 
 @kernel("empty.memory_format")
@@ -124,7 +126,7 @@ def normal_(self: Tensor, mean: float = 0, std: float = 1, *, generator: Any = N
 
 @kernel("normal.Tensor_Tensor", "normal.float_Tensor")
 def normal(mean: Tensor | float, std: Tensor, *, generator: Any = None) -> Any:
-    """Its decomposition checks nothing."""
+    """Checks `std`, which PyTorch's decomposition does not."""
     return NotImplemented if (std >= 0).all() else refuse()
 
 

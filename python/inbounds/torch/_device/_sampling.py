@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ... import _native
 from ..._native import apply
-from ...errors import OutOfRangeError
+from ...errors import InvalidIndexError
 from . import _tables
 from ._gradients import gradients
 from ._registry import kernel, refuse
@@ -72,7 +72,7 @@ def _sampler(mode: int, padding: int, align_corners: bool) -> Any:
     )
 
 
-# PyTorch's second would run the CPU's kernel on any device.
+# Left to PyTorch, the second of these would run the CPU's kernel on the device's addresses.
 @kernel("grid_sampler_2d", "_grid_sampler_2d_cpu_fallback", decompose=False)
 def _grid_sample(input: Tensor, grid: Tensor, *options: Any) -> Any:
     if input.dtype != grid.dtype or not input.is_floating_point() or 0 in input.shape[2:]:
@@ -94,7 +94,7 @@ def _both_gradients(*arguments: Any) -> Any:
 
 def _rows(indices: Tensor, count: int) -> _native.Tensor:
     if (index := outside(indices, 0, count - 1)) is not None:
-        raise OutOfRangeError(f"index {index} is out of range for {count} embeddings")
+        raise InvalidIndexError(f"index {index} is out of range for {count} embeddings")
     return read(indices).reshape([indices.numel()])
 
 

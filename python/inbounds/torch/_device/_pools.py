@@ -66,13 +66,12 @@ def _max_pool(
     windows = _windows(input, 2, size, stride, padding, dilation)
     if windows is None or input.dtype == torch.bool:
         return refuse()
-    # Only small integers are the same as floats.
+    # It pools floats, which hold integers exactly only up to 2²⁴.
     if not input.is_floating_point() and outside(input, -(2**24), 2**24) is not None:
         return NotImplemented
     maxima, indices = _native.max_pool2d(_planes(input).cast(True), (*windows, ceil_mode, True))
-    return _like(input, maxima.cast(input.is_floating_point())), _like(
-        input, indices, of_indices=True
-    )
+    maxima = maxima.cast(input.is_floating_point())
+    return _like(input, maxima), _like(input, indices, of_indices=True)
 
 
 @kernel("max_pool2d_with_indices_backward", decompose=False)

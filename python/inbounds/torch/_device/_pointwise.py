@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..._native import elementwise
-from ._broadcasting import Formula, Whole, as_floats, evaluate, pointwise, real, whole
+from ._broadcasting import Formula, Integers, as_floats, evaluate, integral, pointwise, real
 from ._dtypes import (
     DIFFERENT,
     EQUAL,
@@ -38,12 +38,12 @@ def _test(a: Array | float, relations: int, b: Array | float) -> Array:
     return elementwise("Compare", False, a, b, relations)
 
 
-def _size(x: Whole) -> int:
+def _size(x: Integers) -> int:
     return max(-x.low, x.high)
 
 
-def _exactly(value: int) -> Whole:
-    return Whole(integer(value), value, value)
+def _exactly(value: int) -> Integers:
+    return Integers(integer(value), value, value)
 
 
 # Arithmetic
@@ -57,38 +57,38 @@ def _sub(a: Any, b: Any, alpha: float = 1) -> Array:
     return real("Sub", a, b) if alpha == 1 else _add(a, b, -alpha)
 
 
-def _mul_whole(a: Whole, b: Whole) -> Whole:
+def _mul_integers(a: Integers, b: Integers) -> Integers:
     if type(a.value) is type(b.value) is int:
         return _exactly(a.value * b.value)
     ends = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
-    return whole("IntegerMul", (min(ends), max(ends)), a, b)
+    return integral("IntegerMul", (min(ends), max(ends)), a, b)
 
 
-def _times(b: Whole, alpha: int) -> Whole:
+def _times(b: Integers, alpha: int) -> Integers:
     if isinstance(alpha, float):
         refuse()
-    return b if alpha == 1 else _mul_whole(b, _exactly(int(alpha)))
+    return b if alpha == 1 else _mul_integers(b, _exactly(int(alpha)))
 
 
-def _add_whole(a: Whole, b: Whole, alpha: int = 1) -> Whole:
+def _add_integers(a: Integers, b: Integers, alpha: int = 1) -> Integers:
     b = _times(b, alpha)
-    return whole("IntegerAdd", (a.low + b.low, a.high + b.high), a, b)
+    return integral("IntegerAdd", (a.low + b.low, a.high + b.high), a, b)
 
 
-def _sub_whole(a: Whole, b: Whole, alpha: int = 1) -> Whole:
+def _sub_integers(a: Integers, b: Integers, alpha: int = 1) -> Integers:
     b = _times(b, alpha)
-    return whole("IntegerSub", (a.low - b.high, a.high - b.low), a, b)
+    return integral("IntegerSub", (a.low - b.high, a.high - b.low), a, b)
 
 
-def _bitwise(name: str, a: Whole, b: Whole) -> Whole:
+def _bitwise(name: str, a: Integers, b: Integers) -> Integers:
     top = (1 << max(a.high, b.high, ~a.low, ~b.low).bit_length()) - 1
-    return whole(name, (0 if min(a.low, b.low) >= 0 else ~top, top), a, b)
+    return integral(name, (0 if min(a.low, b.low) >= 0 else ~top, top), a, b)
 
 
 _and, _or, _xor = (partial(_bitwise, name) for name in ("BitAnd", "BitOr", "BitXor"))
 
 
-def _add_bools(a: Whole, b: Whole, alpha: int = 1) -> Whole:
+def _add_bools(a: Integers, b: Integers, alpha: int = 1) -> Integers:
     return _or(a, b if alpha else _exactly(0))
 
 
@@ -105,22 +105,22 @@ def _floor_divide(a: Array, b: Array) -> Array:
     return real("Select", _test(b, EQUAL, 0.0), real("Div", a, b), floor)
 
 
-def _dividing(name: str, a: Whole, b: Whole) -> Whole:
+def _dividing(name: str, a: Integers, b: Integers) -> Integers:
     if name == "IntegerDiv":
         size, is_natural = _size(a) // max(b.low, 1), min(a.low, b.low) >= 0
     else:
         size, is_natural = _size(b) - 1, (b.low if name == "IntegerMod" else a.low) >= 0
     is_safe = b.low > 0 or b.high < 0
-    return whole(name, (0 if is_natural else -size, size) if is_safe else UNSAFE, a, b)
+    return integral(name, (0 if is_natural else -size, size) if is_safe else UNSAFE, a, b)
 
 
-def _floor_divide_whole(a: Whole, b: Whole) -> Whole:
+def _floor_divide_integers(a: Integers, b: Integers) -> Integers:
     quotient = _dividing("IntegerDiv", a, b)
     if min(a.low, b.low) >= 0:
         return quotient
     # The quotient has shown that no divisor is 0.
-    rests = [whole(name, I32, a, b) for name in ("IntegerFmod", "IntegerMod")]
-    return _sub_whole(quotient, whole("IntegerCompare", _TRUTH, *rests, DIFFERENT))
+    rests = [integral(name, I32, a, b) for name in ("IntegerFmod", "IntegerMod")]
+    return _sub_integers(quotient, integral("IntegerCompare", _TRUTH, *rests, DIFFERENT))
 
 
 def _pow(a: Any, b: Any) -> Array:
@@ -129,31 +129,31 @@ def _pow(a: Any, b: Any) -> Array:
     return real("Mul", a, a) if b == 2 else real("Pow", a, b)
 
 
-def _pow_whole(a: Whole, b: Whole) -> Whole:
+def _pow_integers(a: Integers, b: Integers) -> Integers:
     if b.low >= 0:
         size = max(_size(a), 1) ** min(b.high, 32)
-        return whole("IntegerPow", (0 if a.low >= 0 else -size, size), a, b)
+        return integral("IntegerPow", (0 if a.low >= 0 else -size, size), a, b)
     if type(b.value) is int:
         refuse()
     # The CPU gives 0 for a negative power of 0, as for one of 2.
     zeros = _never(b) if type(a.value) is int else 0
-    is_zero = whole("IntegerCompare", _TRUTH, a, zeros, EQUAL)
-    is_pole = _and(is_zero, whole("IntegerCompare", _TRUTH, b, 0, LESS))
-    return whole("IntegerPow", UNSAFE, whole("Select", I32, is_pole, 2, a), b)
+    is_zero = integral("IntegerCompare", _TRUTH, a, zeros, EQUAL)
+    is_pole = _and(is_zero, integral("IntegerCompare", _TRUTH, b, 0, LESS))
+    return integral("IntegerPow", UNSAFE, integral("Select", I32, is_pole, 2, a), b)
 
 
 def _lerp(a: Any, b: Any, weight: Any) -> Array:
     return real("Lerp", a, b, weight if isinstance(weight, Array) else float(weight))
 
 
-pointwise("add.Tensor add.Scalar", 2, _add, _add_whole, _add_bools)
-pointwise("sub.Tensor sub.Scalar", 2, _sub, _sub_whole)
-pointwise("mul.Tensor mul.Scalar", 2, partial(real, "Mul"), _mul_whole, _and)
+pointwise("add.Tensor add.Scalar", 2, _add, _add_integers, _add_bools)
+pointwise("sub.Tensor sub.Scalar", 2, _sub, _sub_integers)
+pointwise("mul.Tensor mul.Scalar", 2, partial(real, "Mul"), _mul_integers, _and)
 pointwise("div.Tensor div.Scalar", 2, partial(real, "Div"), as_floats)
-pointwise("floor_divide", 2, _floor_divide, _floor_divide_whole, needs_arrays=True)
+pointwise("floor_divide", 2, _floor_divide, _floor_divide_integers, needs_arrays=True)
 pointwise("remainder.Tensor", 2, partial(real, "Mod"), partial(_dividing, "IntegerMod"))
 pointwise("fmod.Tensor", 2, partial(real, "Fmod"), partial(_dividing, "IntegerFmod"))
-pointwise("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar", 2, _pow, _pow_whole)
+pointwise("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar", 2, _pow, _pow_integers)
 pointwise("atan2", 2, partial(real, "Atan2"), as_floats)
 pointwise("lerp.Scalar", 2, _lerp)
 pointwise("lerp.Tensor", 3, _lerp)
@@ -161,7 +161,7 @@ pointwise(
     "addcmul",
     3,
     lambda a, b, c, value=1: real("AddProduct", a, b, c, float(value)),
-    lambda a, b, c, value=1: _add_whole(a, _mul_whole(b, c), int(value)),
+    lambda a, b, c, value=1: _add_integers(a, _mul_integers(b, c), int(value)),
 )
 pointwise(
     "addcdiv", 3, lambda a, b, c, value=1: _add(a, real("Div", b, c), value), needs_arrays=True
@@ -201,12 +201,12 @@ def div(self: Any, other: Any, *, rounding_mode: str | None) -> Any:
 # Order and choice
 
 
-def _extreme_whole(is_maximum: bool, a: Whole, b: Whole) -> Whole:
+def _extreme_integers(is_maximum: bool, a: Integers, b: Integers) -> Integers:
     name, pick = ("IntegerMaximum", max) if is_maximum else ("IntegerMinimum", min)
-    return whole(name, (pick(a.low, b.low), pick(a.high, b.high)), a, b)
+    return integral(name, (pick(a.low, b.low), pick(a.high, b.high)), a, b)
 
 
-_maximum, _minimum = partial(_extreme_whole, True), partial(_extreme_whole, False)
+_maximum, _minimum = partial(_extreme_integers, True), partial(_extreme_integers, False)
 
 
 def _unless_nan(name: str, a: Array, b: Array) -> Array:
@@ -220,24 +220,26 @@ def _clamp(x: Any, low: Any = None, high: Any = None) -> Array:
     return real("Clamp", x, -math.inf if low is None else low, math.inf if high is None else high)
 
 
-def _clamp_whole(x: Whole, low: Whole | None = None, high: Whole | None = None) -> Whole:
+def _clamp_integers(
+    x: Integers, low: Integers | None = None, high: Integers | None = None
+) -> Integers:
     if low is None and high is None:
         refuse()
     low, high = low or _exactly(I32[0]), high or _exactly(I32[1])
     bounds = min(max(x.low, low.low), high.low), min(max(x.high, low.high), high.high)
-    return whole("IntegerClamp", bounds, x, low, high)
+    return integral("IntegerClamp", bounds, x, low, high)
 
 
 pointwise("maximum clamp_min clamp_min.Tensor", 2, partial(real, "Maximum"), _maximum, _maximum)
 pointwise("minimum clamp_max clamp_max.Tensor", 2, partial(real, "Minimum"), _minimum, _minimum)
 pointwise("fmax", 2, partial(_unless_nan, "Maximum"), _maximum, _maximum, needs_arrays=True)
 pointwise("fmin", 2, partial(_unless_nan, "Minimum"), _minimum, _minimum, needs_arrays=True)
-pointwise("clamp clamp.Tensor", 3, _clamp, _clamp_whole)
+pointwise("clamp clamp.Tensor", 3, _clamp, _clamp_integers)
 
 
 def _comparison(name: str, relations: int) -> None:
-    def of_integers(a: Whole, b: Whole) -> Whole:
-        return whole("IntegerCompare", _TRUTH, a, b, relations)
+    def of_integers(a: Integers, b: Integers) -> Integers:
+        return integral("IntegerCompare", _TRUTH, a, b, relations)
 
     def of_floats(a: Any, b: Any) -> Array:
         return _test(a, relations, b)
@@ -253,9 +255,9 @@ _comparison("gt", GREATER)
 _comparison("ge", GREATER | EQUAL)
 
 
-def _select(condition: Whole, a: Any, b: Any) -> Any:
-    if type(a) is Whole:
-        return whole("Select", (min(a.low, b.low), max(a.high, b.high)), condition, a, b)
+def _select(condition: Integers, a: Any, b: Any) -> Any:
+    if type(a) is Integers:
+        return integral("Select", (min(a.low, b.low), max(a.high, b.high)), condition, a, b)
     return real("Select", condition.value, a, b)
 
 
@@ -283,25 +285,25 @@ def masked_fill_(self: Tensor, mask: Tensor, value: Any) -> Tensor:
 # Bits and truth
 
 
-def _shift_left(a: Whole, b: Whole) -> Whole:
+def _shift_left(a: Integers, b: Integers) -> Integers:
     """A product, so that it cannot overflow unseen. A count of 64 or more gives 0."""
     if type(b.value) is int:
-        return _mul_whole(a, _exactly(1 << b.value if 0 <= b.value < 64 else 0))
-    counts = whole("Select", I32, whole("IntegerCompare", _TRUTH, b, 64, LESS), b, -1)
+        return _mul_integers(a, _exactly(1 << b.value if 0 <= b.value < 64 else 0))
+    counts = integral("Select", I32, integral("IntegerCompare", _TRUTH, b, 64, LESS), b, -1)
     bounds = (0, 1 << min(max(b.high, 0), 32))
-    return _mul_whole(a, whole("IntegerPow", bounds, 2, counts))
+    return _mul_integers(a, integral("IntegerPow", bounds, 2, counts))
 
 
-def _shift_right(a: Whole, b: Whole) -> Whole:
-    return whole("ShiftRight", (min(a.low, 0), max(a.high, 0)), a, b)
+def _shift_right(a: Integers, b: Integers) -> Integers:
+    return integral("ShiftRight", (min(a.low, 0), max(a.high, 0)), a, b)
 
 
-def _not(x: Whole) -> Whole:
-    return whole("BitXor", _TRUTH, x, 1)
+def _not(x: Integers) -> Integers:
+    return integral("BitXor", _TRUTH, x, 1)
 
 
-def _invert(x: Whole) -> Whole:
-    return whole("BitXor", (~x.high, ~x.low), x, -1)
+def _invert(x: Integers) -> Integers:
+    return integral("BitXor", (~x.high, ~x.low), x, -1)
 
 
 def _logical(name: str, formula: Formula) -> None:
@@ -322,20 +324,20 @@ pointwise("bitwise_right_shift.Tensor __rshift__.Tensor __rshift__.Scalar", 2, N
 # Functions of one operand
 
 
-def _abs_whole(x: Whole) -> Whole:
-    return whole("IntegerAbs", (0, _size(x)), x)
+def _abs_integers(x: Integers) -> Integers:
+    return integral("IntegerAbs", (0, _size(x)), x)
 
 
-def _sign_whole(x: Whole) -> Whole:
-    return _clamp_whole(x, _exactly(-1), _exactly(1))
+def _sign_integers(x: Integers) -> Integers:
+    return _clamp_integers(x, _exactly(-1), _exactly(1))
 
 
-def _never(x: Whole) -> Whole:
-    return whole("BitAnd", (0, 0), x, 0)
+def _never(x: Integers) -> Integers:
+    return integral("BitAnd", (0, 0), x, 0)
 
 
-def _sign_bit(x: Any) -> Whole:
-    return whole("IntegerCompare", _TRUTH, x, 0, LESS)
+def _sign_bit(x: Any) -> Integers:
+    return integral("IntegerCompare", _TRUTH, x, 0, LESS)
 
 
 _CURVES = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
@@ -347,13 +349,13 @@ for _name in ("floor", "ceil", "round"):
     pointwise(_name, 1, partial(real, _name.capitalize()), _same)
 pointwise("trunc", 1, _trunc, _same)
 pointwise("frac", 1, lambda x: real("Sub", x, _trunc(x)))
-pointwise("abs", 1, partial(real, "Abs"), _abs_whole)
-pointwise("neg", 1, lambda x: real("BitXor", x, _SIGN_BIT), lambda x: _sub_whole(_exactly(0), x))
+pointwise("abs", 1, partial(real, "Abs"), _abs_integers)
+pointwise("neg", 1, lambda x: real("BitXor", x, _SIGN_BIT), lambda x: _sub_integers(_exactly(0), x))
 pointwise(
     "sign sgn",
     1,
     lambda x: real("Select", _test(x, UNORDERED, 0.0), 0.0, real("Sign", x)),
-    _sign_whole,
+    _sign_integers,
     _same,
 )
 pointwise("reciprocal", 1, partial(real, "Div", 1.0), as_floats)
@@ -386,8 +388,10 @@ def _threshold(x: Any, tested: Any, threshold: float, value: float = 0) -> Array
     return real("Threshold", x, tested, float(threshold), float(value))
 
 
-def _threshold_whole(x: Whole, tested: Whole, threshold: float, value: float = 0) -> Whole:
-    is_above = whole("IntegerCompare", _TRUTH, tested, integer(int(threshold)), GREATER)
+def _threshold_integers(
+    x: Integers, tested: Integers, threshold: float, value: float = 0
+) -> Integers:
+    is_above = integral("IntegerCompare", _TRUTH, tested, integer(int(threshold)), GREATER)
     return _select(is_above, x, _exactly(int(value)))
 
 
@@ -413,14 +417,14 @@ pointwise(
     "threshold",
     1,
     lambda x, *options: _threshold(x, x, *options),
-    lambda x, *options: _threshold_whole(x, x, *options),
+    lambda x, *options: _threshold_integers(x, x, *options),
 )
-pointwise("threshold_backward", 2, _threshold, _threshold_whole)
+pointwise("threshold_backward", 2, _threshold, _threshold_integers)
 pointwise(
     "hardtanh",
     1,
     lambda x, low=-1, high=1: _clamp(x, float(low), float(high)),
-    lambda x, low=-1, high=1: _clamp_whole(x, _exactly(int(low)), _exactly(int(high))),
+    lambda x, low=-1, high=1: _clamp_integers(x, _exactly(int(low)), _exactly(int(high))),
 )
 pointwise("hardtanh_backward", 2, lambda g, x, *ends: real("Between", g, x, *map(float, ends)))
 pointwise("leaky_relu", 1, lambda x, slope=0.01: real("LeakyRelu", x, float(slope)))

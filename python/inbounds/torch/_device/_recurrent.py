@@ -1,4 +1,4 @@
-"""The cells of LSTMs and GRUs. PyTorch asks a device for them whole, and the CPU has none to lend.
+"""The cells of LSTMs and GRUs. PyTorch calls them as fused operators, which the CPU lacks.
 
 They are made of other operators, whose gradients autograd follows.
 """
@@ -23,9 +23,9 @@ def lstm_cell(
     hidden_bias: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     gates = _biased(of_input, input_bias) + _biased(of_hidden, hidden_bias)
-    admit, keep, candidate, emit = gates.chunk(4, 1)
-    cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
-    return emit.sigmoid() * cell.tanh(), cell, cell.new_empty(0)
+    input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 1)
+    cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
+    return output_gate.sigmoid() * cell.tanh(), cell, cell.new_empty(0)
 
 
 @kernel("_thnn_fused_gru_cell")
@@ -37,7 +37,7 @@ def gru_cell(
     input_bias: Tensor | None = None,
     hidden_bias: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    reset, keep, new = _biased(of_input, input_bias).chunk(3, 1)
-    old_reset, old_keep, old = _biased(of_hidden, hidden_bias).chunk(3, 1)
+    reset, update, new = _biased(of_input, input_bias).chunk(3, 1)
+    old_reset, old_update, old = _biased(of_hidden, hidden_bias).chunk(3, 1)
     candidate = (new + (reset + old_reset).sigmoid() * old).tanh()
-    return candidate + (keep + old_keep).sigmoid() * (hidden - candidate), hidden.new_empty(0)
+    return candidate + (update + old_update).sigmoid() * (hidden - candidate), hidden.new_empty(0)

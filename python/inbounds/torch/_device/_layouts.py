@@ -139,9 +139,9 @@ def preserving(like: Tensor, memory_format: Any = None) -> Sizes:
 
 
 def relocated(view: Tensor, shape: Sizes, strides: Sizes) -> tuple[Sequence[int], int] | None:
-    """The strides and offset of `view`, were the dense array that it is of in row-major order.
+    """The strides and offset of `view` in a row-major copy of the dense array that it views.
 
-    `None` if there are none, because an axis of the view runs across several of the array's.
+    `None` if an axis of the view spans several axes of the array, so that no strides describe it.
     """
     plain, offset = row_major(shape), int(view.storage_offset())
     if strides == plain:

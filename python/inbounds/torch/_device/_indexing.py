@@ -10,7 +10,7 @@ from torch import Tensor
 from ... import _native
 from ..._native import elementwise
 from ..._runtime import device_work
-from ...errors import OutOfRangeError
+from ...errors import InvalidIndexError
 from ._dtypes import I32, LIMITS, UNSAFE, Array, Bounds, filler, joined
 from ._layouts import Sizes, axis_of, broadcast, following, row_major
 from ._registry import kernel, refuse
@@ -35,7 +35,7 @@ def _positions(index: Tensor, axis: int, size: int, from_end: bool = False) -> A
     if index.dtype not in _INDEX_TYPES and index.numel():
         refuse()
     if (value := outside(index, -size if from_end else 0, size - 1)) is not None:
-        raise OutOfRangeError(
+        raise InvalidIndexError(
             f"index {value} is out of bounds for dimension {axis} with size {size}"
         )
     if from_end and bounds_of(index)[0] < 0 and size:

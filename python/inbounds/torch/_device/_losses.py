@@ -10,7 +10,7 @@ from torch.nn.functional import logsigmoid
 
 from ... import _native
 from ..._native import apply
-from ...errors import InvalidDataError, OutOfRangeError
+from ...errors import InvalidDataError, InvalidIndexError
 from ._dtypes import Array
 from ._registry import kernel, refuse
 from ._tensors import floats, from_host, outside, read, to_host, wrap
@@ -28,7 +28,7 @@ class _Labels:
     def __init__(self, input: Tensor, target: Tensor, weight: Tensor | None, ignored: int) -> None:
         rows, classes, *cells = input.shape if input.dim() > 1 else (1, len(input))
         if (label := outside(target, 0, classes - 1, ignored)) is not None:
-            raise OutOfRangeError(
+            raise InvalidIndexError(
                 f"Target {label} is out of bounds for {classes} classes; correct it, or give it "
                 "to cross_entropy or nll_loss as ignore_index"
             )
@@ -42,12 +42,14 @@ class _Labels:
             self.weights = apply("select", self.counts, read(weight).gather(0, self.labels), 0)
 
     def losses(self, values: Array) -> Array:
-        """`-values` times the labels' weights. An ignored label shuts out even a NaN."""
+        """`-values` times the labels' weights. An ignored label gives 0, even for a NaN."""
         terms = _native.elementwise("AddProduct", True, 0.0, values, self.weights, -1.0)
         return apply("select", self.counts, terms, 0)
 
 
-def _fit(ranks: tuple[int, ...], input: Tensor, target: Tensor, weight: Tensor | None) -> bool:
+def _shapes_fit(
+    ranks: tuple[int, ...], input: Tensor, target: Tensor, weight: Tensor | None
+) -> bool:
     if input.dim() not in ranks or not input.is_floating_point():
         return False
     shapes = [(), (1,)] if input.dim() == 1 else [(len(input), *input.shape[2:])]
@@ -68,16 +70,15 @@ def _nll(
     reduction: int,
     ignored: int,
 ) -> Any:
-    if not _fit(ranks, input, target, weight):
+    if not _shapes_fit(ranks, input, target, weight):
         return refuse()
     own = _Labels(input, target, weight, ignored)
     terms = own.losses(_native.gather_along(read(input).reshape(own.shape), 1, own.labels))
     if reduction == _NONE and input.dim() > 1:
         return wrap(terms.reshape(target.shape), input), input.new_zeros(())
     loss, weights = _total(terms), _total(own.weights)
-    return wrap(apply("div", loss, weights) if reduction == _MEAN else loss, input), wrap(
-        weights, input
-    )
+    loss = apply("div", loss, weights) if reduction == _MEAN else loss
+    return wrap(loss, input), wrap(weights, input)
 
 
 def _nll_backward(
@@ -90,7 +91,7 @@ def _nll_backward(
     ignored: int,
     total_weight: Tensor,
 ) -> Any:
-    if not _fit(ranks, input, target, weight):
+    if not _shapes_fit(ranks, input, target, weight):
         return refuse()
     own = _Labels(input, target, weight, ignored)
     scales = floats(gradient).reshape(own.labels.shape if reduction == _NONE else [])
@@ -112,7 +113,7 @@ def _operands(input: Tensor, target: Tensor) -> list[Array]:
     return [floats(own) for own in torch.broadcast_tensors(input, target)]
 
 
-def _joined(terms: Array, reduction: int, input: Tensor, target: Tensor) -> Any:
+def _reduced(terms: Array, reduction: int, input: Tensor, target: Tensor) -> Any:
     dtype = torch.promote_types(input.dtype, target.dtype)
     if not dtype.is_floating_point:
         return refuse()
@@ -127,7 +128,7 @@ def _weighted(terms: Array, weight: Tensor | None) -> Array:
     )
 
 
-def _spread(
+def _input_gradient(
     slopes: Array, factor: float, gradient: Tensor, input: Tensor, reduction: int
 ) -> Tensor:
     """The input's gradient, where each term's slope is `slopes` times `factor`."""
@@ -139,12 +140,12 @@ def _spread(
 @kernel("mse_loss", decompose=False)
 def _mse(input: Tensor, target: Tensor, reduction: int = _MEAN) -> Any:
     errors = apply("sub", *_operands(input, target))
-    return _joined(apply("mul", errors, errors), reduction, input, target)
+    return _reduced(apply("mul", errors, errors), reduction, input, target)
 
 
 @kernel("mse_loss_backward", decompose=False)
 def _mse_backward(gradient: Tensor, input: Tensor, target: Tensor, reduction: int) -> Tensor:
-    return _spread(apply("sub", *_operands(input, target)), 2, gradient, input, reduction)
+    return _input_gradient(apply("sub", *_operands(input, target)), 2, gradient, input, reduction)
 
 
 def _smooth_l1(
@@ -153,7 +154,7 @@ def _smooth_l1(
     if not (beta > 0 if is_huber else beta >= 0):
         return refuse()
     operands: Any = *_operands(input, target), float(beta if is_huber else 1), float(beta)
-    return _joined(_native.elementwise("SmoothL1", True, *operands), reduction, input, target)
+    return _reduced(_native.elementwise("SmoothL1", True, *operands), reduction, input, target)
 
 
 def _smooth_l1_backward(
@@ -161,7 +162,7 @@ def _smooth_l1_backward(
 ) -> Tensor:
     operands: Any = *_operands(input, target), 1.0, float(beta)
     slopes = _native.elementwise("SmoothL1Slope", True, *operands)
-    return _spread(slopes, beta if is_huber else 1, gradient, input, reduction)
+    return _input_gradient(slopes, beta if is_huber else 1, gradient, input, reduction)
 
 
 for _name, _is_huber in ("smooth_l1_loss", False), ("huber_loss", True):
@@ -183,14 +184,14 @@ def _logistic(
     of_positives: Tensor | None = None,
     reduction: int = _MEAN,
 ) -> Any:
-    """The library's own refuses a target outside 0 to 1, which PyTorch takes."""
+    """The library's own loss refuses a target outside 0 to 1, which PyTorch takes."""
     if input.shape != target.shape:
         return refuse()
     logits = input.float()
     of_ones, of_zeros = logsigmoid(logits), logsigmoid(-logits)
     of_ones = of_ones if of_positives is None else of_ones.mul_(of_positives)
     terms = _weighted(_mixed(floats(target), of_ones, of_zeros), weight)
-    return _joined(terms, reduction, target, target)
+    return _reduced(terms, reduction, target, target)
 
 
 @kernel("binary_cross_entropy", decompose=False)
@@ -209,7 +210,7 @@ def _binary(
                 )
     p = input.float()
     terms = _mixed(floats(target), p.log().clamp_min(-100), (-p).log1p().clamp_min(-100))
-    return _joined(_weighted(terms, weight), reduction, input, target)
+    return _reduced(_weighted(terms, weight), reduction, input, target)
 
 
 @kernel("binary_cross_entropy_backward", decompose=False)
@@ -223,4 +224,4 @@ def _binary_backward(
     p = floats(input)
     variances = apply("maximum", apply("mul", p, apply("sub", 1, p)), 1e-12)
     slopes = apply("div", apply("sub", p, floats(target)), variances)
-    return _spread(_weighted(slopes, weight), 1, gradient, input, reduction)
+    return _input_gradient(_weighted(slopes, weight), 1, gradient, input, reduction)

@@ -1,4 +1,4 @@
-"""The element types. Each is held in `f32` or `i32`, as values that the type itself can hold.
+"""The element types. Each is stored as `f32` or `i32`, rounded or wrapped to its own range.
 
 The host knows bounds on every array of integers. They show that most arithmetic cannot overflow and
 most indices are in range. Where they do not, the array is read at once. So a fault is raised by
@@ -52,7 +52,7 @@ class Refusal(Exception):
 
 
 class PromotionError(UnsupportedError):
-    """No `TypeError`, which PyTorch's `==` would swallow, to compare identities instead."""
+    """Not a `TypeError`: PyTorch's `==` would catch that, and compare identities instead."""
 
 
 def supported(dtype: torch.dtype, error: type[Exception] = DTypeError) -> torch.dtype:

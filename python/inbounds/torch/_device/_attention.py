@@ -116,14 +116,19 @@ def _multi_head(
         # Type 1 hides the padding of each sequence.
         mask = mask[:, None, None] if mask_type == 1 else mask
         mask = torch.where(mask, -torch.inf, 0.0) if mask.dtype == torch.bool else mask
-    shares = None
+    probabilities = None
     if need_weights:
         scores = query @ key.mT / math.sqrt(width // heads)
-        shares = (scores if mask is None else scores + mask).softmax(-1).to(value.dtype)
-        mixed, shares = shares @ value, shares.mean(1) if averages else shares
+        probabilities = (scores if mask is None else scores + mask).softmax(-1).to(value.dtype)
+        mixed, probabilities = (
+            probabilities @ value,
+            probabilities.mean(1) if averages else probabilities,
+        )
     else:
         mixed = _attention(query, key, value, mask)
-    return functional.linear(mixed.transpose(1, 2).flatten(2), last_weight, last_bias), shares
+    return functional.linear(
+        mixed.transpose(1, 2).flatten(2), last_weight, last_bias
+    ), probabilities
 
 
 @kernel("_transformer_encoder_layer_fwd")

@@ -15,7 +15,7 @@ from ._tensors import read, to_host, write
 
 
 def _on_host(numbers: Sequence[Tensor | float | None]) -> list[Any]:
-    """With each tensor as its number. It waits at most once."""
+    """`numbers`, with each tensor replaced by its value. It waits at most once."""
     remote = [
         own.reshape(1).float() for own in numbers if isinstance(own, Tensor) and not own.is_cpu
     ]
@@ -26,7 +26,7 @@ def _on_host(numbers: Sequence[Tensor | float | None]) -> list[Any]:
     ]
 
 
-def _slopes(gradient: Tensor, scale: float | None, maximize: bool) -> _native.Tensor:
+def _unscaled(gradient: Tensor, scale: float | None, maximize: bool) -> _native.Tensor:
     if scale is not None:
         write(gradient, apply("div", read(gradient), scale))
     return apply("neg", read(gradient)) if maximize else read(gradient)
@@ -57,13 +57,13 @@ def _sgd(
             velocity.zero_()
         return None
     for index, (weight, gradient) in enumerate(zip(weights, gradients, strict=True)):
-        values, slopes, decay = read(weight), _slopes(gradient, scale, maximize), weight_decay
+        values, grad, decay = read(weight), _unscaled(gradient, scale, maximize), weight_decay
         state = velocities[index : index + 1] if momentum else []
         old = [] if is_first_step else list(map(read, state))
         if dampening and old:
             kept = 1 - dampening
-            slopes, decay = _native.blend(slopes, kept, values, kept * decay), 0.0
-        new = _native.update(values, slopes, old, (momentum, nesterov), rate, decay)
+            grad, decay = _native.blend(grad, kept, values, kept * decay), 0.0
+        new = _native.update(values, grad, old, (momentum, nesterov), rate, decay)
         for both in zip([weight, *state], new, strict=True):
             write(*both)
     return None
@@ -91,11 +91,11 @@ def _adam(
     rate, scale, is_skipped, *numbers = _on_host([lr, grad_scale, found_inf, *steps])
     rows = zip(weights, gradients, means, squares, numbers, strict=True)
     for index, (weight, gradient, mean, square, number) in enumerate([] if is_skipped else rows):
-        values, slopes, decay = read(weight), _slopes(gradient, scale, maximize), weight_decay
+        values, grad, decay = read(weight), _unscaled(gradient, scale, maximize), weight_decay
         if decay and not is_decoupled:
-            slopes, decay = _native.blend(slopes, 1, values, decay), 0.0
+            grad, decay = _native.blend(grad, 1, values, decay), 0.0
         step = (beta1, beta2), eps, int(number)
-        new = _native.update(values, slopes, [read(mean), read(square)], step, rate, decay)
+        new = _native.update(values, grad, [read(mean), read(square)], step, rate, decay)
         if amsgrad:
             peaks = apply("maximum", read(largest[index]), new[2])
             roots = apply("div", apply("sqrt", peaks), math.sqrt(1 - beta2**number))

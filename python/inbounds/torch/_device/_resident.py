@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ... import _native
 from ..._arrays import Operator
 from ..._runtime import device_work
-from ...errors import Error, OutOfRangeError
+from ...errors import Error, InvalidDataError, InvalidIndexError
 from .._host import Tensors, result_type
 from ._dtypes import fetch
 from ._registry import translated
@@ -27,13 +28,19 @@ def translating() -> Iterator[None]:
         raise translated(error) from None
 
 
-def check_images(name: str, rois: _native.Tensor, count: int) -> None:
-    """Waits for the ROIs. The library would only warn, and give zeros."""
-    for row, image in enumerate(fetch(rois)[:, 0].tolist()):
+def check_rois(name: str, rois: _native.Tensor, count: int, strict: bool = False) -> None:
+    """Waits for the ROIs, so that a bad one is an error of this call and not of a later read."""
+    rows = fetch(rois)
+    for row, image in enumerate(rows[:, 0].tolist()):
         if not 0 <= image < count:
-            raise OutOfRangeError(
+            raise InvalidIndexError(
                 f"{name}: ROI {row} has image index {image:g}, out of bounds for {count} images"
             )
+    if strict and not (is_valid := np.isfinite(rows).all(1) & (rows[:, 0] % 1 == 0)).all():
+        raise InvalidDataError(
+            f"{name}: row {is_valid.argmin()} of rois is invalid: its values must be finite, and "
+            "its image index a whole number"
+        )
 
 
 def _values(tensors: Tensors) -> dict[str, _native.Tensor]:
@@ -46,7 +53,8 @@ def forward(function: Operator, like: Tensor, tensors: Tensors, options: Options
     output = function(**values, **options)
     # With an input's shape it is a backward pass, whose ROIs have been checked.
     if "rois" in values and "input_shape" not in options:
-        check_images(function.__name__, values["rois"], values["input"].shape[0])
+        images, strict = values["input"].shape[0], bool(options.get("strict"))
+        check_rois(function.__name__, values["rois"], images, strict)
     return wrap(output, like, result_type(like))
 
 

@@ -22,7 +22,7 @@ from ._tensors import cell, is_ours, mixed_devices, to_host, upload, wrap_exact,
 
 _VARIABLE = "INBOUNDS_TORCH_FALLBACK"
 # Their decompositions may give other shapes than the CPU does.
-_UNFAITHFUL = {
+_NEVER_DECOMPOSED = {
     "aten::multilabel_margin_loss_forward",
     "aten::_scaled_dot_product_flash_attention_for_cpu",
 }
@@ -71,7 +71,7 @@ def without_kernel(
     functional = functional_form(op) or op
     if functional in _decomposing.operators:
         raise _Circular(functional)
-    decompose = decompose and functional.name() not in _UNFAITHFUL
+    decompose = decompose and functional.name() not in _NEVER_DECOMPOSED
     if decompose and (function := _private.decomposition(functional)) is not None:
         # One that writes to its arguments may give up halfway.
         written = _written(functional, _by_name(op, args, kwargs))
@@ -105,7 +105,7 @@ def _unaliased(op: Overload, result: Any, args: Sequence[Any]) -> Any:
     return mapped(lambda own: own.clone() if is_ours(own) and cell(own) in given else own, result)
 
 
-def _note(name: str) -> None:
+def _report_fallback(name: str) -> None:
     mode = os.environ.get(_VARIABLE) or "warn"
     if mode not in ("warn", "error"):
         raise InvalidArgumentError(f"{_VARIABLE} is {mode!r}, but must be 'warn' or 'error'")
@@ -134,7 +134,7 @@ def on_cpu(
         if own.index not in (None, device.index):
             raise mixed_devices(device, own)
     if not should_fail:
-        _note(schema.name)
+        _report_fallback(schema.name)
 
     copies = {id(own): to_host(own) for own in leaves if is_ours(own)}
 
@@ -150,7 +150,7 @@ def on_cpu(
     with _private.without_autocast():
         result = op(*list(on_host.values())[: len(args)], **{key: on_host[key] for key in kwargs})
     if should_fail:
-        _note(schema.name)
+        _report_fallback(schema.name)
 
     written = _written(op, given)
     for target in filter(is_ours, written):

@@ -27,7 +27,7 @@ class Table(NamedTuple):
 
 
 def resampled(tensor: Tensor, tables: Sequence[Table | None], backward: bool = False) -> Tensor:
-    """Applies a table to each of the last axes, or to a gradient its transpose. None leaves one."""
+    """Applies a table to each of the last axes; with `backward`, its transpose. None skips one."""
     numbered = enumerate(tables, tensor.dim() - len(tables))
     axes = [(axis, *table) for axis, table in numbered if table is not None]
     values = _native.resample(floats(tensor), axes, backward)

@@ -28,7 +28,7 @@ def _signed(source: Tensor, array: Array) -> Array:
     return _native.apply("neg", array) if source.is_neg() else array
 
 
-def _brought(source: Tensor, index: int, dtype: torch.dtype) -> tuple[Array, Bounds | None]:
+def _values_on(source: Tensor, index: int, dtype: torch.dtype) -> tuple[Array, Bounds | None]:
     """The elements of a tensor of any device, as `dtype` on the device `index`."""
     if source.get_device() != index or not is_ours(source):
         return upload(source.cpu(), index, dtype)
@@ -43,7 +43,7 @@ def copy_(self: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
         src.expand(self.shape)
     if not is_ours(self):
         return self.copy_(download(_signed(src, read_once(src))))
-    array, bounds = _brought(src, self.get_device(), self.dtype)
+    array, bounds = _values_on(src, self.get_device(), self.dtype)
     write_exact(self, _signed(self, array), None if self.is_neg() else bounds)
     return self
 
@@ -65,13 +65,13 @@ def _to_copy(
     if device.type != NAME:
         copy = torch.empty_strided(self.shape, strides, dtype=dtype, device=device)
         return copy if copy.is_meta else copy_(copy, self)
-    array, bounds = _brought(self, index_of(device), supported(dtype))
+    array, bounds = _values_on(self, index_of(device), supported(dtype))
     return wrap_exact(array, device, dtype, strides, bounds)
 
 
 @kernel("clone")
 def clone(self: Tensor, *, memory_format: torch.memory_format | None = None) -> Tensor:
-    array, bounds = _brought(self, self.get_device(), self.dtype)
+    array, bounds = _values_on(self, self.get_device(), self.dtype)
     return wrap_exact(array, self, self.dtype, preserving(self, memory_format), bounds)
 
 

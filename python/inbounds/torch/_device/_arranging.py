@@ -86,7 +86,7 @@ def constant_pad(self: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
     if max(pad, default=0) <= 0:
         return part.clone()
     amounts = [(max(before, 0), max(after, 0)) for before, after in amounts]
-    array = _native.pad(read(part), amounts, "constant", value)
+    array = _native.pad(read(part), amounts, value)
     bounds = None if isinstance(value, float) else joined(bounds_of(part), (value, value))
     return wrap_exact(array, self, self.dtype, format_of(self, array.shape), bounds)
 

@@ -1,6 +1,6 @@
-"""PyTorch's ways to a storage's raw bytes, which would follow the device's made-up addresses.
+"""The calls that touch a storage's raw bytes, and so would read the device's made-up addresses.
 
-Each is taken on a copy on the host, or refused. Other devices keep PyTorch's own methods.
+Each runs on a copy on the host, or is refused. Other devices keep PyTorch's own methods.
 """
 
 import functools

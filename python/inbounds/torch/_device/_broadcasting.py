@@ -20,8 +20,8 @@ from ._tensors import Values, bounds_of, read, read_once
 Formula = Callable[..., Any]
 
 
-class Whole(NamedTuple):
-    """Integers, or one integer, and their bounds."""
+class Integers(NamedTuple):
+    """An array of integers or one integer, with its bounds."""
 
     value: Any
     low: int
@@ -33,12 +33,12 @@ def real(name: str, *operands: Array | float) -> Array:
     return elementwise(name, True, *operands)
 
 
-def whole(name: str, bounds: Bounds, *operands: Any) -> Whole:
+def integral(name: str, bounds: Bounds, *operands: Any) -> Integers:
     """The shaders' function `name`, whose exact results are integers within `bounds`."""
     array = elementwise(
-        name, False, *(own.value if type(own) is Whole else own for own in operands)
+        name, False, *(own.value if type(own) is Integers else own for own in operands)
     )
-    return Whole(array, *checked(array, bounds))
+    return Integers(array, *checked(array, bounds))
 
 
 def as_floats(*_: Any) -> None:
@@ -46,20 +46,20 @@ def as_floats(*_: Any) -> None:
 
 
 def operand(value: Any, dtype: torch.dtype, is_plain: bool = False, rounds: bool = False) -> Any:
-    """A tensor or a number as an operand of `dtype`: an array, a float, or a `Whole`."""
+    """A tensor or a number as an operand of `dtype`: an array, a float, or `Integers`."""
     if isinstance(value, Tensor) and (not value.is_cpu or value.dim()):
         array = read(value) if is_plain else read_once(value)
         old = value.dtype
         if old.is_floating_point and dtype.is_floating_point and not rounds:
             return array
         array, bounds = converted(array, old, dtype, bounds_of(value))
-        return array if dtype.is_floating_point else Whole(array, *(bounds or I32))
+        return array if dtype.is_floating_point else Integers(array, *(bounds or I32))
     if value is None:
         return None
     value = number(value.item() if isinstance(value, Tensor) else value, dtype)
     if isinstance(value, float):
         return rounded(value, dtype) if rounds else value
-    return Whole(value, value, value)
+    return Integers(value, value, value)
 
 
 def evaluate(
@@ -83,7 +83,7 @@ def evaluate(
     result, bounds, strides = formula(*operands), None, None
     if result is NotImplemented:
         return result
-    if type(result) is Whole:
+    if type(result) is Integers:
         result, bounds = result.value, (result.low, result.high)
     if not is_plain:
         shape, strides = following(*((own.shape, own.stride()) for own in tensors))
@@ -109,13 +109,13 @@ def _plain_floats(inputs: Sequence[Any]) -> tuple[Tensor | None, list[Array | fl
     return like, operands
 
 
-def _stand_in(value: Any) -> Any:
+def _cpu_sample(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
     return torch.ones([2] * min(value.dim(), 1), dtype=value.dtype, device="cpu")
 
 
-def _admitted(
+def _checked_scalars(
     op: Overload, limits: Bounds, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Any, ...]:
     """`args`, unless the CPU refuses a scalar that is past the `limits` of a narrow type."""
@@ -123,7 +123,7 @@ def _admitted(
     pairs = zip(schema(op).arguments, args, strict=False)
     scalars = [value for own, value in pairs if str(own.type) != "Tensor"] + [*kwargs.values()]
     if any(isinstance(own, int | float) and not low <= own <= high for own in scalars):
-        op(*map(_stand_in, args), **kwargs)
+        op(*map(_cpu_sample, args), **kwargs)
     if op.name().startswith("aten::clamp"):
         # A bound must not wrap, as other scalars do.
         return tuple(min(max(own, low), high) if isinstance(own, int) else own for own in args)
@@ -161,7 +161,7 @@ def pointwise(
             dtype = promoted([1.0])
         formula = (of_floats if dtype.is_floating_point else by_kind) or refuse()
         if dtype in LIMITS and LIMITS[dtype] is not I32:
-            inputs = _admitted(op, LIMITS[dtype], args, kwargs)[:count]
+            inputs = _checked_scalars(op, LIMITS[dtype], args, kwargs)[:count]
         bound = (lambda *own: formula(*own, *options, **kwargs)) if options or kwargs else formula
         result = torch.bool if compares else dtype
         try:

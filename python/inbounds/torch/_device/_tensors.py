@@ -108,7 +108,9 @@ def new_storage(nbytes: int, device: torch.device) -> UntypedStorage:
     return storage_of(Cell(index, nbytes), torch.device(NAME, index))
 
 
-def over(own: Cell, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int]) -> Tensor:
+def tensor_over(
+    own: Cell, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int]
+) -> Tensor:
     """A tensor with a new storage, which holds `own`."""
     key = (own.index, dtype, torch.is_inference_mode_enabled())
     if key not in _blanks:
@@ -156,7 +158,7 @@ def wrap_exact(
     own = Cell(index, math.prod(shape) * dtype.itemsize)
     own.state = (array, shape, strides, dtype)
     own.bounds = None if dtype.is_floating_point else bounds or I32
-    return over(own, dtype, shape, strides)
+    return tensor_over(own, dtype, shape, strides)
 
 
 def moved(array: Array, source: Tensor, strides: Sequence[int] | None = None) -> Tensor:
@@ -220,7 +222,7 @@ def _holds(own: Cell, dtype: torch.dtype) -> bool:
         if own.raw is None:
             array = _native.full(gpu(own.index), [count], 0.0 if dtype.is_floating_point else 0)
             own.bounds = None if dtype.is_floating_point else (0, 0)
-        elif _survives(own.raw, dtype):
+        elif _round_trips(own.raw, dtype):
             array, own.bounds = upload(own.raw.view(dtype), own.index, dtype)
         else:
             return False
@@ -228,7 +230,7 @@ def _holds(own: Cell, dtype: torch.dtype) -> bool:
     return own.state[3] is dtype
 
 
-def _survives(raw: Tensor, dtype: torch.dtype) -> bool:
+def _round_trips(raw: Tensor, dtype: torch.dtype) -> bool:
     """Whether these bytes would come back from the device as they are, if held as `dtype`."""
     if dtype is torch.bool:
         return bool((raw <= 1).all())
@@ -299,7 +301,7 @@ def grow(own: Cell, nbytes: int) -> None:
         dtype = own.state[3]
         if dtype is not None and nbytes % dtype.itemsize == 0:
             more = (nbytes - own.nbytes) // dtype.itemsize
-            array = _native.pad(_flattened(own), [(0, more)], "constant", 0)
+            array = _native.pad(_flattened(own), [(0, more)], 0)
             own.bounds = own.bounds and joined(own.bounds, (0, 0))
             own.state = (array, tuple(array.shape), (1,), dtype)
         elif dtype is not None or own.raw is not None:

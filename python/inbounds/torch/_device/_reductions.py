@@ -49,7 +49,7 @@ def _total(
 ) -> Tensor:
     dtype = _total_type(self, dtype)
     if dtype is torch.bool:
-        return _truth("max" if name == "sum" else "min", self.bool(), dim or None, keepdim)
+        return _any_or_all("max" if name == "sum" else "min", self.bool(), dim or None, keepdim)
     axes, shape, count = _plan(self, dim, keepdim)
     array, bounds = read_as(self, dtype)
     bounds = None if array.is_float else _total_bounds(name, bounds, count)
@@ -113,7 +113,7 @@ def aminmax(
     return _extreme("min", self, dim, keepdim), _extreme("max", self, dim, keepdim)
 
 
-def _truth(name: str, self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+def _any_or_all(name: str, self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """`any` is a maximum, and `all` a minimum. Here an empty list of axes stands for none."""
     axes, shape, count = ([], tuple(self.shape), 1) if dim == [] else _plan(self, dim, keepdim)
     if count:
@@ -123,8 +123,8 @@ def _truth(name: str, self: Tensor, dim: Dims = None, keepdim: bool = False) -> 
     return wrap(array, self, torch.uint8 if self.dtype is torch.uint8 else torch.bool, None, (0, 1))
 
 
-kernel("any", "any.dim", "any.dims")(partial(_truth, "max"))
-kernel("all", "all.dim", "all.dims")(partial(_truth, "min"))
+kernel("any", "any.dim", "any.dims")(partial(_any_or_all, "max"))
+kernel("all", "all.dim", "all.dims")(partial(_any_or_all, "min"))
 
 
 @kernel("count_nonzero.dim_IntList")
@@ -139,7 +139,7 @@ def equal(self: Tensor, other: Tensor) -> bool:
     return self.shape == other.shape and bool((self == other).all())
 
 
-def _spread(
+def _variance(
     is_root: bool,
     with_mean: bool,
     self: Tensor,
@@ -162,7 +162,7 @@ def _spread(
 
 
 for _name in ("var", "std", "var_mean", "std_mean"):
-    kernel(f"{_name}.correction")(partial(_spread, "std" in _name, "mean" in _name))
+    kernel(f"{_name}.correction")(partial(_variance, "std" in _name, "mean" in _name))
 
 
 @kernel("linalg_vector_norm")
@@ -210,7 +210,7 @@ def _running_product(factors: Tensor, axis: int) -> Tensor:
     array, count, reach = read(factors), factors.shape[axis], 1
     while reach < count:
         amounts = [(reach, 0)] + [(0, 0)] * (factors.dim() - axis - 1)
-        earlier = _native.pad(array.slice(axis, 0, count - reach), amounts, "constant", 1)
+        earlier = _native.pad(array.slice(axis, 0, count - reach), amounts, 1)
         array, reach = _native.apply("mul", array, earlier), 2 * reach
     return wrap(array, factors, None, None, UNSAFE)
 
@@ -224,7 +224,7 @@ def _ldexp(values: Tensor, exponents: Tensor) -> Tensor:
 
 @kernel("cumprod")
 def cumprod(self: Tensor, dim: int, *, dtype: torch.dtype | None = None) -> Tensor:
-    """A run of factors from the middle must not overflow, where no result does."""
+    """A parallel scan, scaled so that a partial product overflows only where a result does."""
     axis, dtype = axis_of(dim, self.dim()), _total_type(self, dtype)
     if dtype is torch.bool:
         refuse()

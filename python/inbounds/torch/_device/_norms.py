@@ -17,7 +17,7 @@ from ._tensors import constant, floats, read, wrap, write
 
 
 def _statistics_type(input: Tensor, *parameters: Tensor | None) -> torch.dtype | None:
-    """That of the `parameters`, which is the input's or `float32`. None if they are neither."""
+    """The type of the `parameters`, or None unless it is the input's or `float32`."""
     dtypes = {own.dtype for own in parameters if own is not None} or {input.dtype}
     dtype = dtypes.pop()
     is_right = input.is_floating_point() and not dtypes and dtype in (input.dtype, torch.float32)
@@ -148,8 +148,10 @@ def _normalize(
     epsilon: float,
     each: Sequence[int],
 ) -> Any:
-    """The values of a group norm, or else a layer norm, of `input` as `shape`. Then its statistics,
-    in the shape `each`."""
+    """A group norm of `input` seen as `shape`, or with no `groups` a layer norm.
+
+    It gives the output, and then the statistics in the shape `each`.
+    """
     dtype = _statistics_type(input, *parameters)
     if dtype is None:
         return refuse()

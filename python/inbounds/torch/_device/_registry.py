@@ -8,12 +8,10 @@ import torch
 from ... import errors
 from . import _devices, _private
 from ._dtypes import Refusal
-from ._fallback import fallbacks, on_cpu, without_kernel
+from ._fallback import on_cpu, without_kernel
 from ._forms import forms_of, in_form
 from ._private import Overload
 from ._tensors import Values, wrap
-
-__all__ = ["fallbacks"]
 
 Kernel = Callable[..., Any]
 K = TypeVar("K", bound=Kernel)
@@ -22,6 +20,8 @@ _KEY = "PrivateUse1"
 _libraries: dict[str, torch.library.Library] = {}
 # Each operator that has a kernel, and whether it may be decomposed when that declines.
 kernels: dict[Overload, tuple[Kernel, bool]] = {}
+# Once `_coverage` has made this a set, it gets the name of each kernel that is called.
+called: set[str] | None = None
 
 
 class OutOfMemoryError(torch.OutOfMemoryError, errors.OutOfMemoryError):
@@ -43,7 +43,7 @@ def translated(error: errors.Error, name: str = "") -> Exception:
                 _devices.forget(index)
     kind = OutOfMemoryError if isinstance(error, errors.OutOfMemoryError) else type(error)
     message = str(error).removeprefix("elementwise: ")
-    # An operator that is made of others takes the blame, since that is the one that was called.
+    # Name the operator that the user called, and not the inner one that failed.
     if message.startswith("aten::") and name:
         message = message.partition(": ")[2]
     if kind is not type(error):
@@ -56,6 +56,8 @@ def _guarded(op: Overload, function: Kernel, decompose: bool) -> Kernel:
     name = _private.schema(op).name
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if called is not None:
+            called.add(op.name())
         try:
             try:
                 result = function(*args, **kwargs)
@@ -113,7 +115,7 @@ def _fall_back(op: Overload, *args: Any, **kwargs: Any) -> Any:
 
 
 def install() -> None:
-    """Registers the forms that have no kernel of their own, and the way for all other operators."""
+    """Registers the in-place and `out=` forms, and the fallback for all other operators."""
     for op, (function, decompose) in list(kernels.items()):
         for form in forms_of(op):
             # A kernel would hide a composite operator from autograd.

@@ -1,4 +1,8 @@
-"""What PyTorch asks of a device in C++, where one in Python always has one index and no memory."""
+"""`torch.accelerator` and device indices.
+
+PyTorch takes a backend that is written in Python to have one device and no allocator. These
+replacements give it several, with their memory figures.
+"""
 
 import functools
 from typing import Any
@@ -37,7 +41,7 @@ def record_stream(self: Tensor, stream: torch.Stream) -> None:
 @kernel("_has_compatible_shallow_copy_type")
 @kernel("_has_compatible_shallow_copy_type", key="AutogradPrivateUse1")
 def may_take_data(self: Tensor, source: Tensor) -> bool:
-    """Or `Module.to` would make new parameters: untied, and unknown to an earlier optimiser."""
+    """Without this `Module.to` makes new parameters, which breaks ties and earlier optimisers."""
     return all(
         own.device.type in (NAME, "cpu", "cuda", "mps", "xpu")
         and own.layout is torch.strided
