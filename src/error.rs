@@ -10,9 +10,16 @@ use std::sync::Arc;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. After any error but [`Error::DeviceLost`] and [`Error::Forked`], the device
-/// still works.
+/// still works. An error reaches only the thread that caused it.
 ///
-/// `op` names the function that was called, and `message` gives the values and the way out.
+/// `op` names the function that was called, and `message` gives the values and the way out:
+///
+/// ```text
+/// conv2d: weight [64, 32, 3, 3] expects 32 input channels, but input [1, 3, 600, 1000] has 3
+/// ```
+///
+/// wgpu panics on some driver errors. Those panics become errors too, unless the program is built
+/// with `panic = "abort"`.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the fields are described above")]
@@ -66,10 +73,18 @@ pub enum Error {
         "{op}: out of memory: the system refused {requested} bytes; \
          drop tensors, use smaller ones, or close other programs"
     )]
+    /// The budget allowed an allocation, but the driver or the host refused it. If the driver runs
+    /// out of memory within a submission, the error is [`Error::DeviceLost`] instead.
     #[non_exhaustive]
     OutOfMemory { op: &'static str, requested: u64 },
 
-    /// The device was reset or removed, or stopped answering. Its tensors are gone.
+    /// The device was reset or removed, or stopped answering. Its tensors are gone, so open a new
+    /// [`Gpu`](crate::Gpu). Work that the driver killed counts as a loss, even if the driver calls
+    /// it finished. So does a wait that passes the [timeout](crate::GpuOptions::timeout).
+    ///
+    /// Until the loss is noticed, an operator may still return a tensor. Reading it gives this
+    /// error, and never stale data. A device that is still busy after its loss is leaked when it is
+    /// dropped, since closing it could hang or abort.
     #[error("the device was lost ({reason}); open a new Gpu and upload the data again")]
     #[non_exhaustive]
     DeviceLost { reason: String },
@@ -80,6 +95,9 @@ pub enum Error {
         "this process was forked after a GPU driver was loaded, and cannot use a GPU; start it \
          by spawning, or fork before the first Gpu is opened"
     )]
+    /// This process was forked from one that had opened a device or listed the adapters. No driver
+    /// survives a fork, so no device works here, old or new. The parent's still do. Spawn the child
+    /// instead, or fork first.
     #[non_exhaustive]
     Forked {},
 
@@ -121,7 +139,7 @@ pub enum Error {
     #[non_exhaustive]
     Unsupported { operators: Vec<String>, message: String },
 
-    /// Your own code failed, and said so with [`Error::custom`].
+    /// An error of your own, made with [`Error::custom`].
     #[error(transparent)]
     #[non_exhaustive]
     Custom { error: CustomError },
@@ -159,7 +177,7 @@ pub(crate) fn zeroed<T: bytemuck::Pod>(op: &'static str, len: usize) -> Result<V
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory { op, requested })
 }
 
-/// The one of `all` that prints as `text`, in any case, and with `_` for `-`.
+/// Parses `text` as the one of `all` that prints so. Case is ignored, and `_` may stand for `-`.
 pub(crate) fn one_of<T: Copy + fmt::Display>(op: &'static str, text: &str, all: &[T]) -> Result<T> {
     let names = Vec::from_iter(all.iter().map(T::to_string));
     let found = names.iter().position(|name| name.eq_ignore_ascii_case(&text.replace('_', "-")));
@@ -169,7 +187,8 @@ pub(crate) fn one_of<T: Copy + fmt::Display>(op: &'static str, text: &str, all: 
     })
 }
 
-/// What was given to [`Error::custom`], to which it dereferences. Only clones are equal.
+/// The error that was given to [`Error::custom`]. It dereferences to that error, for
+/// `downcast_ref`. It equals only its own clones.
 #[derive(Clone)]
 pub struct CustomError(Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>);
 

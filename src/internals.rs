@@ -3,9 +3,11 @@
 
 use std::ops::Range;
 
+pub use crate::files::{Metadata, Reader, write_tensors};
 pub use crate::gpu::hooks::controls::*;
 use crate::gpu::{Axis, Call, Cost, Kernel};
 use crate::ops::{Activation, Epilogue, Strided, product};
+pub use crate::variants::Variant;
 use crate::variants::all as kernels;
 use crate::{DType, Result, Tensor};
 
@@ -47,6 +49,12 @@ pub fn run_as_library(name: &'static str, source: &str, input: &Tensor) -> Resul
         .write("output", output.storage(), [len], |tile| tile)
         .run(|[elements]| Cost::flat(elements.len() as u64, 64, 2, 0))?;
     Ok(output)
+}
+
+/// Every tensor of a safetensors file as an ONNX value, by name.
+#[cfg(feature = "onnx")]
+pub fn read_values(op: &'static str, file: &Reader) -> Result<Vec<(String, crate::onnx::Value)>> {
+    crate::onnx::read_values(op, file)
 }
 
 /// A tensor, a slice of each of its axes, and then an order of them.

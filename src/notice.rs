@@ -1,5 +1,7 @@
-//! Messages for the user's log. A logger is the application's code, and may block, panic or use
-//! the library, so it never runs under one of our locks. Nothing else may log or write to stderr.
+//! Messages for the user's log. Nothing else in the library may log or write to stderr.
+//!
+//! A logger is the application's code, and may block, panic or use the library. So it never runs
+//! under one of our locks: a message is deferred until its thread holds none.
 
 use std::cell::RefCell;
 use std::fmt::Arguments;
@@ -11,7 +13,7 @@ use log::Level;
 use crate::sync::{holds_lock, lock};
 
 thread_local! {
-    /// What this thread had to say while it held a lock.
+    /// The messages that this thread logged while it held a lock.
     static DEFERRED: RefCell<Vec<(Level, String)>> = const { RefCell::new(Vec::new()) };
     static INBOX: Arc<Inbox> = Arc::default();
 }
@@ -26,19 +28,19 @@ pub(crate) fn log(level: Level, message: Arguments<'_>) {
     if holds_lock() {
         let _ = DEFERRED.try_with(|deferred| deferred.borrow_mut().push((level, message)));
     } else {
-        give(level, &message);
+        emit(level, &message);
     }
 }
 
-pub(crate) fn give_deferred() {
+pub(crate) fn emit_deferred() {
     if DEFERRED.try_with(|deferred| deferred.borrow().is_empty()).unwrap_or(true) {
         return;
     }
     let deferred = DEFERRED.try_with(RefCell::take).unwrap_or_default();
-    deferred.iter().for_each(|(level, message)| give(*level, message));
+    deferred.iter().for_each(|(level, message)| emit(*level, message));
 }
 
-fn give(level: Level, message: &str) {
+fn emit(level: Level, message: &str) {
     if log::max_level() != log::LevelFilter::Off {
         // A logger that prints to a closed pipe panics. That costs the message, and not the call.
         let _ = std::panic::catch_unwind(|| log::log!(target: "inbounds", level, "{message}"));
@@ -47,7 +49,7 @@ fn give(level: Level, message: &str) {
     }
 }
 
-/// Warnings about a thread's own calls, which other threads came across.
+/// Warnings about a thread's own calls, which other threads found.
 #[derive(Default)]
 struct Inbox(Mutex<Vec<String>>);
 
@@ -58,8 +60,8 @@ impl Drop for Inbox {
     }
 }
 
-/// The thread that made a call. It gives the call's warnings itself, since the thread that finds
-/// them may be holding the log's own lock.
+/// The thread that made a call. It logs the call's warnings itself, since the thread that finds
+/// them may be holding the logger's own lock.
 pub(crate) struct Caller(Weak<Inbox>);
 
 impl Caller {
@@ -69,20 +71,21 @@ impl Caller {
         Self(INBOX.try_with(Arc::downgrade).unwrap_or_default())
     }
 
-    /// Runs `work`, under a lock, and has the caller give its warnings: at its next wait, flush or
-    /// such call, or as it ends. If it has ended, this thread gives them.
-    pub fn answers_for<T>(&self, work: impl FnOnce() -> T) -> T {
+    /// Runs `work`, under a lock, and sends its warnings to the caller's inbox. The caller logs
+    /// them at its next wait, flush or launch that can warn, or as it ends. If it has ended, this
+    /// thread logs them.
+    pub fn forward_warnings<T>(&self, work: impl FnOnce() -> T) -> T {
         let earlier = DEFERRED.try_with(|deferred| deferred.borrow().len()).unwrap_or(0);
         let result = work();
         if let Some(inbox) = self.0.upgrade() {
-            let said = DEFERRED.try_with(|deferred| deferred.borrow_mut().split_off(earlier));
-            lock(&inbox.0).extend(said.into_iter().flatten().map(|(_, message)| message));
+            let found = DEFERRED.try_with(|deferred| deferred.borrow_mut().split_off(earlier));
+            lock(&inbox.0).extend(found.into_iter().flatten().map(|(_, message)| message));
         }
         result
     }
 }
 
-/// Gives the warnings that were left for this thread.
+/// Logs the warnings that were left for this thread.
 pub(crate) fn read_inbox() {
     let unread = INBOX.try_with(|inbox| std::mem::take(&mut *lock(&inbox.0)));
     unread.iter().flatten().for_each(|message| warn(format_args!("{message}")));

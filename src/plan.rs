@@ -11,8 +11,10 @@ const OP: &str = "Plan::run";
 type Function<'a, const INPUTS: usize, const OUTPUTS: usize> =
     dyn Fn(&[Tensor; INPUTS]) -> Result<[Tensor; OUTPUTS]> + Send + Sync + 'a;
 
-/// A function of tensors whose launches are recorded, and replayed when it meets inputs of the same
-/// shapes again. That gives the same bits, and saves most of the host's time. Threads may share it.
+/// Records the launches of a function, and replays them for inputs of the same shapes.
+///
+/// On a GPU, a small network can take longer to launch than to run. A replay saves most of the
+/// host's time, and gives the same bits and the same errors. Threads may share a plan.
 ///
 /// ```
 /// use inbounds::{Gpu, Plan, Tensor, ops};
@@ -27,14 +29,23 @@ type Function<'a, const INPUTS: usize, const OUTPUTS: usize> =
 /// # Ok::<(), inbounds::Error>(())
 /// ```
 ///
-/// A replay does not call the function. So its results must depend on nothing that changes, such as
-/// a counter or a seed, but its inputs and [`Parameter`](crate::nn::Parameter)s. A parameter that
-/// has changed makes it record anew.
+/// A replay does not call the function, so its side effects are not repeated. Its results may
+/// depend only on its inputs, on constants and on [`Parameter`](crate::nn::Parameter)s: not on a
+/// counter or a seed. When a parameter has changed, the plan records again.
 ///
-/// The function is called as usual where a replay could not stand in for it: if it reads what it
-/// computes, as [`ops::nms`](crate::ops::nms) does, or hands it to another thread or device; if an
-/// input or an output is tracked, or it runs a training pass; under the checker or a profile; and if
-/// memory is short.
+/// The function is called each time, with one warning, if it:
+///
+/// - reads what it computes, as [`ops::nms`](crate::ops::nms) does, or passes that to another
+///   thread or device;
+/// - returns a tracked tensor, runs a training pass or changes a parameter;
+/// - copies to or from a wgpu resource, or gives a custom kernel an empty output;
+/// - makes more than 16,384 launches.
+///
+/// It is also called, with no warning, for a tracked input, under the checker or a profile, and
+/// when memory is short.
+///
+/// A plan keeps its last eight sets of shapes. Between runs it holds only the constants that they
+/// use, and it frees those when the budget is short. ONNX models record and replay by themselves.
 pub struct Plan<'a, const INPUTS: usize, const OUTPUTS: usize> {
     function: Box<Function<'a, INPUTS, OUTPUTS>>,
     recordings: Recordings<Signature<INPUTS>, Recorded<OUTPUTS>>,
@@ -66,7 +77,7 @@ struct Recorded<const OUTPUTS: usize> {
 }
 
 impl<'a, const INPUTS: usize, const OUTPUTS: usize> Plan<'a, INPUTS, OUTPUTS> {
-    /// Nothing runs yet.
+    /// A plan for `function`, which is first called by [`run`](Self::run).
     pub fn new(
         function: impl Fn(&[Tensor; INPUTS]) -> Result<[Tensor; OUTPUTS]> + Send + Sync + 'a,
     ) -> Self {
@@ -77,7 +88,7 @@ impl<'a, const INPUTS: usize, const OUTPUTS: usize> Plan<'a, INPUTS, OUTPUTS> {
         }
     }
 
-    /// What the function gives for `inputs`, in new tensors. The last eight sets of shapes are kept.
+    /// What the function gives for `inputs`. The outputs of earlier runs keep their values.
     pub fn run(&self, inputs: [&Tensor; INPUTS]) -> Result<[Tensor; OUTPUTS]> {
         let eagerly = || (self.function)(&inputs.map(Tensor::clone));
         let Some(gpu) = inputs.first().map(|first| first.gpu()) else { return eagerly() };
@@ -102,13 +113,13 @@ impl<'a, const INPUTS: usize, const OUTPUTS: usize> Plan<'a, INPUTS, OUTPUTS> {
         let recorder = Recorder::start(gpu);
         let stand_ins = inputs.map(|input| input.with_storage(recorder.input(input.storage())));
         let outputs = (self.function)(&stand_ins)?;
-        if recorder.is_spoiled() || !outputs.each_ref().iter().all(is_plain) {
+        if recorder.is_invalidated() || !outputs.each_ref().iter().all(is_plain) {
             drop(recorder);
             if !self.has_warned.swap(true, Ordering::Relaxed) {
                 notice::warn(format_args!(
                     "{OP}: this function cannot be replayed, so it runs as usual; it must not read, \
-                     track or hand on what it computes, train, change a parameter, copy from wgpu, give a \
-                     custom kernel an empty output, or pass 16,384 launches"
+                     track or send elsewhere what it computes, train, change a parameter, copy from \
+                     wgpu, give a custom kernel an empty output, or pass 16,384 launches"
                 ));
             }
         } else if let Some(recording) = recorder.finish(outputs.iter().map(Tensor::storage)) {

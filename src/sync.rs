@@ -1,4 +1,5 @@
-//! Locking that cannot panic, and under which no logger runs.
+//! Locking that cannot panic, and under which no logger runs. Every lock of the library is taken
+//! with [`lock`], so that `notice` knows when a thread holds one.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -30,7 +31,7 @@ impl Drop for CriticalSection {
     fn drop(&mut self) {
         DEPTH.set(DEPTH.get() - 1);
         if !holds_lock() {
-            notice::give_deferred();
+            notice::emit_deferred();
         }
     }
 }

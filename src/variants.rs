@@ -1,4 +1,4 @@
-//! The list of all kernel variants, for `inbounds doctor`. Not part of the stable API.
+//! The list of all kernel variants, for `inbounds doctor` and for the tests that compile each one.
 
 use crate::gpu::{Call, Kernel, Lanes, Matrices, Policy};
 use crate::{Gpu, Result};
@@ -19,7 +19,7 @@ impl Variant {
     }
 
     /// Has the driver compile it, as its first use would.
-    pub fn compile(&self, gpu: &Gpu) -> Result<()> {
+    pub(crate) fn compile(&self, gpu: &Gpu) -> Result<()> {
         Call::new("Variant::compile", gpu).prepare(&self.0)
     }
 }
@@ -51,6 +51,6 @@ fn suits(kernel: &Kernel, policy: &Policy) -> bool {
 }
 
 /// Whether `gpu` has cooperative matrices, but a kernel on them failed the check at its first use.
-pub fn matrix_kernel_failed(gpu: &Gpu) -> bool {
+pub(crate) fn matrix_kernel_failed(gpu: &Gpu) -> bool {
     crate::ops::matrices::any_failed(gpu)
 }

@@ -1,8 +1,47 @@
 //! Sharing a device, buffers and textures with an application that uses wgpu 31.
 //!
-//! Each copy here is submitted to the shared queue before its function returns, and nothing waits
-//! for the device. So a copy comes after all that the application has submitted or written to the
-//! queue, and before all that it submits later.
+//! A game or a video tool can run the library on its own device, and move data with no trip through
+//! the host. This module re-exports that wgpu, and is the only place where its types appear.
+//!
+//! ```
+//! use inbounds::wgpu_31::{self, wgpu};
+//! use inbounds::{DType, GpuOptions, ops};
+//!
+//! # let instance = wgpu::Instance::default();
+//! # let adapter = pollster::block_on(instance.request_adapter(&Default::default()))?;
+//! # let (device, queue) = pollster::block_on(adapter.request_device(&Default::default()))?;
+//! # let buffer = device.create_buffer(&wgpu::BufferDescriptor {
+//! #     label: None,
+//! #     size: 8,
+//! #     usage: wgpu::BufferUsages::COPY_SRC | wgpu::BufferUsages::COPY_DST,
+//! #     mapped_at_creation: false,
+//! # });
+//! # queue.write_buffer(&buffer, 0, bytemuck::cast_slice(&[-1.0f32, 2.0]));
+//! // `device`, `queue` and `buffer` are the application's.
+//! let gpu = wgpu_31::share(&device, &queue, GpuOptions::new().memory_budget(64 << 20))?;
+//! let output = ops::relu(&wgpu_31::tensor_from_buffer(&gpu, &buffer, 0, [2], DType::F32)?)?;
+//! wgpu_31::copy_to_buffer(&output, &buffer, 0)?;
+//! # assert_eq!(output.to_vec::<f32>()?, [0.0, 2.0]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Copies
+//!
+//! Each copy is submitted to the shared queue before its function returns, and nothing waits for
+//! the device. So it sees all that you submitted or wrote to the queue before the call, and it
+//! comes before all that you submit later. Commands that are still in an encoder of yours are not
+//! submitted yet. You may reuse or destroy the source at once.
+//!
+//! A buffer or texture that is destroyed, mapped, too small, of the wrong usage or of another
+//! device gives [`Error::InvalidArgument`](crate::Error::InvalidArgument), and the device still
+//! works.
+//!
+//! # Not blocking a frame
+//!
+//! [`Gpu::flush`], [`Tensor::is_ready`] and [`Tensor::start_read`] submit the recorded work and
+//! return without waiting for it. [Some calls wait](crate#calls-that-wait), such as any kernel's
+//! first use, so run one frame ahead of time. To keep each submission short beside your rendering,
+//! lower [`Limits::submission_work`](crate::Limits::submission_work).
 
 pub use wgpu;
 
@@ -30,8 +69,11 @@ pub fn tensor_from_buffer(
 
 /// Copies `tensor`'s values into `buffer`, from byte `offset` on.
 ///
-/// The buffer needs `COPY_DST`, and `offset` must be a multiple of 4. Since this does not wait, it
-/// reports only a fault that is already known. [`Tensor::is_ready`] reports a later one.
+/// The buffer needs `COPY_DST`, and `offset` must be a multiple of 4.
+///
+/// This does not wait, so it cannot report a fault that the device has yet to find, such as an
+/// invalid ROI in strict mode. Keep the tensor and ask [`Tensor::is_ready`]: `Ok(true)` means that
+/// the data is good.
 pub fn copy_to_buffer(tensor: &Tensor, buffer: &wgpu::Buffer, offset: u64) -> Result<()> {
     let call = Call::new("wgpu_31::copy_to_buffer", tensor.gpu());
     check_buffer(call, buffer, offset, tensor.shape(), wgpu::BufferUsages::COPY_DST)?;

@@ -5,15 +5,19 @@ use crate::{DType, Result, Tensor};
 
 const OP: &str = "custom::with_gradient";
 
-/// `output`, as a function of `inputs` whose gradients `rule` gives. Whatever else `output` was
-/// computed from counts as constant.
+/// Gives `output` a gradient rule, as a function of `inputs`. Whatever else it was computed from
+/// counts as constant.
 ///
-/// A backward pass calls `rule` at most once, with the gradient of `output` and which inputs are
-/// tracked. It must return a gradient of its input's shape for each of those, and may return
-/// `None` for the others. It should capture only [`detached`](Tensor::detached) tensors, which
-/// are freed once it has run. If no input is tracked, it is dropped at once.
+/// A backward pass calls `rule` at most once, with the gradient of `output` and a flag for each
+/// input that is tracked. The rule may use operators or kernels of your own.
 ///
-/// An error that it returns, [your own](crate::Error::custom) too, ends the pass and is its result.
+/// - It must return a gradient for each tracked input, with that input's shape, type and device.
+///   Otherwise the pass fails. It may return `None` for the others.
+/// - It should capture only [`detached`](Tensor::detached) tensors. They are freed once it has run,
+///   or at once if no input is tracked.
+/// - An error that it returns, [your own](crate::Error::custom) too, ends the pass and is its
+///   result.
+/// - For a kernel with several outputs, give each its own rule. Their gradients are added.
 ///
 /// ```
 /// use inbounds::{Gpu, Tensor, custom, ops};

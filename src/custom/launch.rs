@@ -87,7 +87,8 @@ impl<'a> Launch<'a> {
     /// Records the launch, and returns its outputs in the order in which they were given.
     ///
     /// If an input is tracked, so are the `f32` outputs, and a backward pass that reaches them
-    /// fails: the kernel has no gradient. Detach the input to stop gradients there.
+    /// fails. Give them a rule with [`with_gradient`](super::with_gradient), or detach the input to
+    /// stop gradients there.
     pub fn run<const OUTPUTS: usize>(self) -> Result<[Tensor; OUTPUTS]> {
         let (call, program) = (Call::new(OP, &self.kernel.gpu), &self.kernel.program);
         let (order, params) = self.check(call, OUTPUTS).map_err(|error| self.named(error))?;

@@ -26,6 +26,55 @@
 //! assert_eq!(y.to_vec::<f32>()?, [2.0, 4.0, 6.0]);
 //! # Ok::<(), inbounds::Error>(())
 //! ```
+//!
+//! # Bindings and parameters
+//!
+//! Everything is matched by name, so group and binding numbers do not matter. Give each declaration
+//! once.
+//!
+//! | In the shader | Give it with |
+//! |---|---|
+//! | `var<storage, read>` | [`Launch::input`] |
+//! | `var<storage, read_write>` | [`Launch::output`] or [`Launch::output_from`] |
+//! | A member of the `var<uniform>` struct, or a uniform that is no struct | [`Launch::param`] |
+//!
+//! A tensor is a flat row-major array, so pass sizes as parameters. Its binding may hold scalars,
+//! atomics, `vec2`, `vec4` or structs, either all `f32` or all integers. It may have no gaps, so no
+//! `vec3`. `u32` bindings take and give `i32` tensors. `arrayLength` is exact, and zero for an
+//! empty tensor.
+//!
+//! # When a kernel goes wrong
+//!
+//! | Mistake | On every backend | With the [checker](crate::GpuOptions::check) |
+//! |---|---|---|
+//! | A read out of range | Gives zero. A whole struct, array or matrix is the first element | `Error::OutOfRange` |
+//! | A write or atomic out of range | Is dropped | `Error::OutOfRange` |
+//! | An output element is left out | It is zero | `Error::Unwritten` |
+//! | Loops pass the [limit](Kernel::loop_limit), or never end | `Error::LoopLimit` | `Error::LoopLimit` |
+//!
+//! These errors come when you read an output, or anything computed from it.
+//!
+//! # Limits
+//!
+//! The library cannot split a kernel that it does not understand, so it refuses what does not fit.
+//! The names below are fields of [`Gpu::limits`].
+//!
+//! | What | Limit |
+//! |---|---|
+//! | Storage bindings | 7, at least one of them an output |
+//! | One tensor | `binding_bytes`, usually at least 128 MiB |
+//! | One element of a runtime-sized array | 64 values |
+//! | Uniforms | One, of at most 512 bytes |
+//! | Workgroups | `workgroups_per_dimension` on each axis, and 2³² invocations in all |
+//! | One workgroup | 256 invocations (a shared device may allow more), and `workgroup_memory_bytes` |
+//! | Variables of one invocation | 32 KiB |
+//! | Language | Core WGSL: no textures, `f16` or subgroups. An `override` takes its default. Names that start with `inbounds_` are reserved |
+//!
+//! Keep one launch well under two seconds. Otherwise the system's watchdog may reset the card,
+//! which gives [`Error::DeviceLost`](crate::Error::DeviceLost).
+//!
+//! Arithmetic is WGSL's own, which promises less than IEEE 754. A GPU may regroup sums, flush
+//! subnormal values, divide a few units off, and assume that no NaN occurs.
 
 mod gradient;
 mod launch;
@@ -56,7 +105,7 @@ pub struct Workgroups([usize; 3]);
 
 impl Kernel {
     /// Checks `source`, whose entry point is `main` or its only one. Errors carry `name`, and
-    /// show the line. The driver compiles it at the first launch.
+    /// show the line. The driver compiles it at the first launch, so keep the `Kernel`.
     ///
     /// It may declare up to seven storage buffers and one uniform. They are found by name, so
     /// their group and binding numbers do not matter.
@@ -70,6 +119,8 @@ impl Kernel {
     /// [`Error::LoopLimit`](crate::Error::LoopLimit), as they do past a driver's own lower limit.
     ///
     /// The default is 262,144. Under the checker it is 60,000, which every driver allows.
+    /// Mesa 22's lavapipe silently ends loops after 65,535 iterations. Each invocation tests for
+    /// that as it ends, so a result there is right or an error too.
     #[must_use]
     pub fn loop_limit(self, iterations: u32) -> Self {
         Self { loop_limit: Some(iterations), ..self }

@@ -7,7 +7,7 @@ use crate::{DType, Gpu, Result, Tensor};
 
 const MAX_PER_CELL: usize = 1 << 16;
 
-/// The anchors in each cell of one feature map.
+/// The anchors in each cell of one feature map: at most 65,536. Nothing is rounded to whole pixels.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Anchors {
@@ -114,6 +114,9 @@ pub(super) fn anchors_kernel() -> Kernel {
 /// Anchor `a` of the cell in row `y` and column `x` is row `(y * W + x) * A + a`. Within a cell the
 /// turn changes fastest, then the ratio, then the size. [`per_anchor`] puts a head's output in
 /// this order.
+///
+/// For several feature maps, [concatenate](ops::concat) their anchors along axis 0, and their
+/// `per_anchor` outputs along axis 1.
 pub fn anchors(gpu: &Gpu, map_size: impl Into<Size2d>, options: &Anchors) -> Result<Tensor> {
     let (call, Size2d([height, width])) = (Call::new("anchors", gpu), map_size.into());
     options.check(call)?;

@@ -7,7 +7,8 @@ use crate::{DType, Result, Tensor};
 /// How a box is written as deltas from a reference box, such as an anchor.
 ///
 /// With centres and sides, the deltas are (x − xᵣ)/wᵣ, (y − yᵣ)/hᵣ, ln(w/wᵣ) and ln(h/hᵣ), each
-/// times its weight. A rotated box adds θ − θᵣ in radians, brought within ±π/2 by half turns.
+/// times its weight, as in torchvision's `BoxCoder`. A rotated box adds θ − θᵣ, in radians and in
+/// the angles' own direction, brought within ±π/2 by half turns. A decoded angle is not wrapped.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct BoxCoder {

@@ -56,12 +56,16 @@ pub(super) struct Pairing<'a> {
 impl Matcher {
     /// A box whose highest IoU with a true box is at least `high` is positive. One below `low` is
     /// negative, and the rest are ignored.
+    ///
+    /// An IoU within a millionth of a threshold reaches it.
     pub fn new(low: impl Into<f64>, high: impl Into<f64>) -> Self {
         Self { low: low.into(), high: high.into(), best_per_truth: false }
     }
 
-    /// Also makes positive the boxes that overlap a true box most, if they overlap it at all.
-    /// Those within 10⁻⁵ of that overlap, relatively, tie with it.
+    /// Also makes positive the boxes that overlap a true box most. Each is matched to the true box
+    /// that it overlaps most itself. Overlaps that differ by less than 10⁻⁵ of their size tie.
+    ///
+    /// Unlike in torchvision, a true box that nothing overlaps makes no box positive.
     pub const fn best_per_truth(self, best_per_truth: bool) -> Self {
         Self { best_per_truth, ..self }
     }
@@ -159,6 +163,9 @@ fn prepare(call: Call<'_>, format: BoxFormat, truth: Rows<'_>) -> Result<(Storag
 ///
 /// A box with no area or a value that is not finite is ignored, and such a true box matches
 /// nothing. With no true boxes, every IoU is 0.
+///
+/// No matrix of overlaps is stored. Matching takes 12 bytes for each box and image, and sampling 8
+/// more.
 pub fn match_boxes(
     boxes: &Tensor,
     truth: &Tensor,

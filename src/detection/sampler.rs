@@ -43,7 +43,8 @@ impl<'a> Sampler<'a> {
     /// Draws up to `count` boxes from each image. At most `positive_fraction` of that count,
     /// rounded down, are positives, and negatives fill the rest.
     ///
-    /// One `seed` gives one draw on any device, so give each training step its own.
+    /// The draw follows from `seed` and the verdicts alone, on any device. So give each training
+    /// step its own seed, made from the step's number, and a resumed run repeats it.
     pub fn new(count: usize, positive_fraction: impl Into<f64>, seed: u64) -> Self {
         Self { count, positive_fraction: positive_fraction.into(), seed, scores: None }
     }

@@ -7,6 +7,10 @@ use crate::ops::{self, MAX_BOXES, Nms, NmsRotated};
 use crate::{Result, Tensor};
 
 /// Which boxes [`proposals`](super::proposals) and [`detections`](super::detections) keep.
+///
+/// Both decode and clip the boxes, drop those that are too small or not finite, run NMS, and keep
+/// each image's best. `proposals` runs NMS within each level, and `detections` within each class.
+/// At most 1,048,576 boxes of a batch may enter it.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Selection<'a> {
@@ -41,13 +45,15 @@ impl<'a> Selection<'a> {
         Self { min_score: score.into(), ..self }
     }
 
-    /// For proposals: looks only at this many of the best anchors of each image and level.
+    /// Looks only at this many of the best anchors of each image and level. A NaN score takes up
+    /// one of those places. Only `proposals` accepts this.
     pub const fn candidates(self, count: usize) -> Self {
         Self { candidates: Some(count), ..self }
     }
 
-    /// For proposals: the anchors come from several feature maps, and each in turn has this many.
-    /// Each level gets its own candidates, and suppresses only its own boxes.
+    /// Gives the number of anchors of each feature map, in order. Each level gets its own
+    /// candidates, and suppresses only its own boxes. By default all are one level. Only
+    /// `proposals` accepts this.
     pub const fn levels(self, anchors_per_level: &'a [usize]) -> Self {
         Self { levels: Some(anchors_per_level), ..self }
     }

@@ -1,7 +1,7 @@
 //! Replacing a file so that, whenever the process dies, it is the old one or the new one.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use fs4::{FileExt, TryLockError};
@@ -24,8 +24,9 @@ impl AtomicFile {
         Self::start(path, remove_abandoned)
     }
 
-    /// As [`new`](Self::new), for one of many files in a folder, which it does not list. It
-    /// spares a read-only file.
+    /// As [`new`](Self::new), but it does not list the folder, which may hold many files. A
+    /// read-only target is an error.
+    #[cfg(feature = "vision")]
     pub fn among_many(path: &Path) -> io::Result<Self> {
         if path.metadata().is_ok_and(|old| old.permissions().readonly()) {
             return Err(io::Error::other("it is read-only"));
@@ -80,14 +81,15 @@ impl AtomicFile {
 }
 
 /// Has `write` fill `path`, which no reader sees until it is whole.
-pub fn write_whole<E: From<io::Error>>(
+#[cfg(feature = "vision")]
+pub(crate) fn write_whole<E: From<io::Error>>(
     path: &Path,
-    write: impl FnOnce(&mut dyn Write) -> Result<(), E>,
+    write: impl FnOnce(&mut dyn io::Write) -> Result<(), E>,
 ) -> Result<(), E> {
     let fill = |file: &File| -> Result<(), E> {
-        let mut writer = BufWriter::new(file);
+        let mut writer = io::BufWriter::new(file);
         write(&mut writer)?;
-        Ok(writer.flush()?)
+        Ok(io::Write::flush(&mut writer)?)
     };
     if is_device(path) {
         return fill(&File::create(path)?);
@@ -97,7 +99,8 @@ pub fn write_whole<E: From<io::Error>>(
     Ok(file.commit()?)
 }
 
-/// Such as `/dev/null`, which a rename would replace.
+/// Whether `path` is a device or a pipe, such as `/dev/null`, which a rename would replace.
+#[cfg(feature = "vision")]
 pub(crate) fn is_device(path: &Path) -> bool {
     path.metadata().is_ok_and(|kind| !kind.is_file() && !kind.is_dir())
 }

@@ -1,19 +1,19 @@
 //! Files, for every layer of the library: replacing one atomically, locking one, safetensors, and
 //! printing the text that they hold.
-//!
-//! What is public here serves the `inbounds` program and the examples, and is not part of the stable API.
 
 mod atomic;
 mod lock;
+#[cfg(feature = "vision")]
 mod printable;
 mod tensors;
 
-#[cfg(feature = "vision")]
-pub(crate) use atomic::is_device;
-pub use atomic::write_whole;
 pub(crate) use atomic::{AtomicFile, follow_links};
+#[cfg(feature = "vision")]
+pub(crate) use atomic::{is_device, write_whole};
 pub(crate) use lock::FileLock;
-pub use printable::printable;
-pub use safetensors::Dtype;
-pub(crate) use tensors::{CHECKSUM, Checksum};
-pub use tensors::{Metadata, Reader, Writable, write_tensors};
+#[cfg(feature = "vision")]
+pub(crate) use printable::printable;
+pub(crate) use safetensors::Dtype;
+pub(crate) use tensors::{CHECKSUM, Checksum, Writable};
+// These are `pub` only so that `internals` can hand them to the tests.
+pub use tensors::{Metadata, Reader, write_tensors};

@@ -1,11 +1,11 @@
-//! Placing pixels that are on the host, however many they are.
+//! Uploading and resizing a large photo in bands of rows, so that it need not fit the device.
 
 use super::letterbox::Levels;
 use super::{Frame, Layout, Letterbox, Placement};
 use crate::gpu::Span;
 use crate::{Gpu, Result, Tensor, ops};
 
-/// About as many bytes of a large photo go up at a time.
+/// About this many bytes of a large photo are uploaded at a time.
 const BAND: usize = 8 << 20;
 
 impl Frame {

@@ -6,7 +6,7 @@ use crate::ops::Size2d;
 use crate::{DType, Result, Tensor};
 
 const MAX_SIDE: usize = 1 << 15;
-/// The most pixels along an axis that a smoothed cell weighs. Of more, it takes every n-th.
+/// The most pixels along an axis that an antialiased output reads. A wider filter takes every n-th.
 const MOST_TAPS: usize = 128;
 
 /// Options for [`Frame::letterbox`].
@@ -47,12 +47,13 @@ impl Letterbox {
 pub struct Placement {
     // Each is a height and a width.
     frame: [usize; 2],
-    pub(super) content: [usize; 2],
+    pub(crate) content: [usize; 2],
     /// Negative where the output is cut from the content.
     pub(super) origin: [isize; 2],
 }
 
-/// What a whole-numbered pixel becomes, as if the resized frame had been stored in bytes first.
+/// A lookup table for resized pixels. They are first rounded to bytes, as if the resized frame had
+/// been stored, and the table then replaces the normalisation.
 #[derive(Clone, Copy)]
 #[cfg_attr(not(feature = "vision"), allow(dead_code))]
 pub(crate) struct Levels<'a> {
@@ -64,7 +65,8 @@ pub(crate) struct Levels<'a> {
     pub resizer: Resizer,
 }
 
-/// Whose bilinear resize of bytes to follow. Each rounds in its own way, and networks notice.
+/// Which library's bilinear resize of bytes to reproduce. Each rounds in its own way, and that
+/// shows in a network's results.
 #[derive(Clone, Copy, PartialEq)]
 #[cfg_attr(not(feature = "vision"), allow(dead_code))]
 pub(crate) enum Resizer {
@@ -181,7 +183,7 @@ impl Frame {
         let (format, size, [height, width]) = (self.layout.format, self.layout.size, options.size);
         let radius = placement.radius(levels);
         let reach = radius.map(|radius| radius.ceil() as usize);
-        // An odd step does not fall in with a pattern of every other pixel.
+        // An odd step does not alias with a pattern of every other pixel.
         let step = reach.map(|reach| (2 * reach).div_ceil(MOST_TAPS) | 1);
         let [down, across] = [0, 1].map(|axis| (2 * reach[axis]).div_ceil(step[axis]) as u64);
         let mut channels = format.channels();

@@ -24,9 +24,9 @@ pub use letterbox::{Letterbox, Placement};
 #[cfg(feature = "vision")]
 pub(crate) use letterbox::{Levels, Resizer};
 
+use crate::error::zeroed;
 use crate::gpu::{Call, Storage};
 use crate::ops::Size2d;
-use crate::tensor::zeroed;
 use crate::{Gpu, Result};
 
 /// The shader counts a row's bytes in 32 bits.
@@ -101,6 +101,8 @@ impl Layout {
 }
 
 /// Pixels on a device. Clones share their memory.
+///
+/// A frame has at most 2³¹ − 1 bytes. A new size compiles no kernel.
 #[derive(Clone)]
 pub struct Frame {
     // Declared before `gpu`, so that its buffers are back in the pool when the device closes.

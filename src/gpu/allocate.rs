@@ -88,8 +88,8 @@ impl Call<'_> {
         self.create(charge, size, purpose)
     }
 
-    /// Gives up idle memory, recordings and packed weights last, until `bytes` fit or none is left. The caller
-    /// has the turn, so there is less to give up in each round.
+    /// Frees the pool, and then recordings and packed weights, until `bytes` fit or nothing is
+    /// left. The caller holds the turn to allocate, so each round has less to free.
     fn make_room(self, bytes: u64) -> Result<Charge> {
         let shared = &self.gpu.0;
         let mut is_last_try = false;

@@ -21,7 +21,7 @@ struct Heap {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Capacity {
     pub budget: u64,
-    /// What plans count on. Unlike a default budget, it is the same in every run.
+    /// What the planner counts on. Unlike a default budget, it is the same in every run.
     pub planned: u64,
 }
 

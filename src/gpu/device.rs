@@ -24,6 +24,18 @@ use crate::{Error, Result, notice};
 ///
 /// Two handles are equal if they are clones of each other. Every [`Gpu::new`] opens a device of
 /// its own, with its own memory budget.
+///
+/// [`Tensor::to_gpu`](crate::Tensor::to_gpu) copies between devices.
+///
+/// # Repeatable results
+///
+/// Results repeat bit for bit, on any number of threads, if these stay the same: the adapter, the
+/// limits, an explicit memory budget, the tuning file, and whether the checker is on. A change to
+/// one of them may change the order of a sum. The default budget varies between runs, but changes
+/// no result.
+///
+/// A new image size, batch size or number of boxes compiles no kernel. Only a first call with an
+/// empty batch may leave some for the first real batch.
 #[derive(Clone)]
 pub struct Gpu(pub(super) Arc<Shared>);
 
@@ -44,10 +56,11 @@ pub(super) struct Shared {
 }
 
 impl Gpu {
-    /// Opens the best adapter: a discrete card first, and Vulkan before DX12.
+    /// Opens the best adapter: a discrete card, then an integrated GPU, then a software driver, and
+    /// Vulkan before DX12. OpenGL is not offered, because it has no bounds checks.
     ///
-    /// `WGPU_BACKEND` and `WGPU_ADAPTER_NAME` narrow the choice. If all there is is a software
-    /// driver, it is used, with a warning.
+    /// A software driver gives a warning. `WGPU_BACKEND` and `WGPU_ADAPTER_NAME` narrow the choice,
+    /// and [other variables](crate#environment-variables) set the other options.
     pub fn new() -> Result<Self> {
         Self::with_options(GpuOptions::new())
     }
@@ -142,8 +155,11 @@ impl Gpu {
         self.0.memory.reset_peak();
     }
 
-    /// Waits for the device, then gives pooled buffers and packed weights back to the driver, and
+    /// Waits for the device, gives pooled buffers and packed weights back to the driver, and
     /// forgets recorded plans.
+    ///
+    /// The pool shrinks only as tensors are made and dropped, so call this before a program goes
+    /// idle.
     pub fn trim_memory(&self) -> Result<()> {
         guard::ensure_callable()?;
         self.0.memory.evict(Cached::Recordings);
@@ -158,7 +174,8 @@ impl Gpu {
 
     /// Waits until the work recorded so far, by any thread, has finished.
     ///
-    /// A fault in the data is not reported here: it comes when a result that depends on it is read.
+    /// A fault in the data is not reported here. It comes when a result that depends on it is read,
+    /// and never if none is.
     pub fn synchronize(&self) -> Result<()> {
         self.0.hooks.count(|counts| &counts.waits);
         self.0.queue.wait_for_all()

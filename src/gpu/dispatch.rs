@@ -21,7 +21,7 @@ pub(super) type Pieces<'a> = SmallVec<[Option<Piece<'a>>; MAX_BINDINGS]>;
 
 /// All of a dispatch but its buffers.
 #[derive(Clone, Copy)]
-pub(super) struct Invocation<'a> {
+pub(super) struct DispatchArgs<'a> {
     pub pipeline: &'a Arc<Pipeline>,
     pub params: &'a [u32],
     pub cost: Cost,
@@ -31,9 +31,9 @@ pub(super) struct Invocation<'a> {
 impl Call<'_> {
     /// Queues one dispatch, whose `binds` follow its kernel's bindings. What it writes inherits the
     /// faults of all that it binds.
-    pub(super) fn dispatch(self, invocation: Invocation<'_>, binds: &[Bind<'_>]) -> Result<Status> {
+    pub(super) fn dispatch(self, args: DispatchArgs<'_>, binds: &[Bind<'_>]) -> Result<Status> {
         let bound = || {
-            let all = invocation.pipeline.interface.bindings.iter().zip(binds);
+            let all = args.pipeline.interface.bindings.iter().zip(binds);
             all.filter_map(|(binding, bind)| Some((binding, bind.as_ref()?.0)))
         };
         let mut status = Status::default();
@@ -42,18 +42,18 @@ impl Call<'_> {
         for bind in binds {
             pieces.push(bind.as_ref().map(|(storage, bound)| storage.bound_piece(bound)));
         }
-        let checked = || self.checked(invocation.pipeline, binds);
-        status.absorb(&self.queue_dispatch(invocation, &pieces, checked)?);
+        let checked = || self.checked(args.pipeline, binds);
+        status.absorb(&self.queue_dispatch(args, &pieces, checked)?);
         let written = bound().filter(|(binding, _)| binding.writable);
         written.for_each(|(_, storage)| storage.absorb(&status));
-        recording::note_dispatch(self.gpu, invocation, binds);
+        recording::note_dispatch(self.gpu, args, binds);
         Ok(status)
     }
 
     /// The status is that of this dispatch alone.
     pub(super) fn queue_dispatch(
         self,
-        Invocation { pipeline, params, cost, reporter }: Invocation<'_>,
+        DispatchArgs { pipeline, params, cost, reporter }: DispatchArgs<'_>,
         pieces: &[Option<Piece<'_>>],
         checked: impl FnOnce() -> Vec<BoundStorage>,
     ) -> Result<Status> {

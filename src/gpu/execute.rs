@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use smallvec::SmallVec;
 
-use super::dispatch::{Bind, Invocation};
+use super::dispatch::{Bind, DispatchArgs};
 use super::interface::PARAMS_BYTES;
 use super::job::{Access, Description};
 use super::pipeline::Pipeline;
 use super::plan::{Launch, Launches, Placement, Planner, Tile};
 use super::region::Window;
-use super::wiring::{Supply, Wiring};
+use super::wiring::{ParamSource, Wiring};
 use super::{Axis, Call, Cost, Kernel, MAX_BINDINGS, Policy, Span, Storage, hooks};
 use crate::{Error, Result};
 
@@ -160,7 +160,7 @@ impl Executor<'_> {
         }
         let (pipeline, reporter) = (&self.pipeline, self.job.reporter.as_ref());
         let (params, cost) = (&params[..used], launch.cost);
-        call.dispatch(Invocation { pipeline, params, cost, reporter }, &binds)?;
+        call.dispatch(DispatchArgs { pipeline, params, cost, reporter }, &binds)?;
         copies_back.into_iter().try_for_each(|(from, to)| call.copy_box(from, to, from.held))
     }
 
@@ -173,17 +173,17 @@ impl Executor<'_> {
         ends: Ends,
     ) -> Result<usize> {
         let mut used = 0;
-        for (param, supply) in self.pipeline.interface.params.iter().zip(&self.wiring.supplies) {
-            let value: &[u32] = match supply.ok_or_else(|| self.missing(&param.name))? {
-                Supply::First => &[ends.first.into()],
-                Supply::Last => &[ends.last.into()],
-                Supply::Axis(axis) => &[tile[axis].start as u32, tile[axis].end as u32],
-                Supply::Window(operand) => {
+        for (param, source) in self.pipeline.interface.params.iter().zip(&self.wiring.sources) {
+            let value: &[u32] = match source.ok_or_else(|| self.missing(&param.name))? {
+                ParamSource::First => &[ends.first.into()],
+                ParamSource::Last => &[ends.last.into()],
+                ParamSource::Axis(axis) => &[tile[axis].start as u32, tile[axis].end as u32],
+                ParamSource::Window(operand) => {
                     let Window { strides: [a, b, c, d], base } =
                         bound[operand].as_ref().map(|(_, range)| range.window).unwrap_or_default();
                     &[a, b, c, d, base, 0]
                 }
-                Supply::Param(index) => {
+                ParamSource::Param(index) => {
                     let words = &self.job.params[index].words;
                     &self.job.words[words.start as usize..words.end as usize]
                 }

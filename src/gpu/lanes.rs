@@ -11,7 +11,7 @@ pub(crate) struct Lanes {
 }
 
 impl Lanes {
-    /// A GPU's, which loads a value that all lanes need at no cost.
+    /// No broadcasts, as on a GPU, where lanes that load the same value pay for one load.
     pub const APART: Self = Self::of(1);
     pub const SOFTWARE: [Self; 3] =
         [Self::of(4), Self::of(8), Self { subgroup_size: 8, in_place: true }];

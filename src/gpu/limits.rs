@@ -10,6 +10,12 @@ pub(crate) const HARD_LOOP_STEPS: u64 = 60_000;
 ///
 /// Pass lower ones to [`GpuOptions::limits`](crate::GpuOptions::limits) to see a program run as
 /// it would on a smaller device, or to keep submissions short on a card that also drives a screen.
+///
+/// A submission's time is estimated from its work, and aims at a fifth of a second. On a device
+/// that is too slow for its watchdog, lower `submission_work` and `loop_steps`.
+///
+/// One kernel's part of a call may take up to 2¹⁷ × `submission_work` multiply-adds, in up to 2¹⁸
+/// launches. More is [`Error::TooLarge`](crate::Error::TooLarge).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {

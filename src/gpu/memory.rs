@@ -22,7 +22,9 @@ const POOLED_STAGING: u64 = 64 << 20;
 pub struct MemoryUsage {
     /// Tensors, packed weights, scratch and staging.
     pub in_use: u64,
-    /// Idle buffers kept for reuse, up to half the budget. They are given up when it is short.
+    /// Idle buffers kept for reuse: at most half the budget, or 32 MiB if that is more. Up to 64
+    /// MiB for each direction may be staging. A buffer is freed when the budget is short, or after
+    /// 30 seconds unused, once the work recorded so far has run.
     pub pooled: u64,
     /// The most that was ever in use at once.
     pub peak: u64,

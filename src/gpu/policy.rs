@@ -1,4 +1,29 @@
-//! All that differs between devices, as one value. Operators ask it, and never the adapter.
+//! All that differs between devices, as one value. Operators ask `gpu.policy()`, and never the
+//! adapter's kind or name.
+//!
+//! | | GPU | Software driver |
+//! |---|---|---|
+//! | Convolution | Tiles in workgroup memory | A tile for each invocation, with broadcast weights |
+//! | Matrix product | Square tiles in workgroup memory | A tile for each invocation, with broadcast rows and 64-bit words |
+//! | ROI gradients, max ROI pooling | Wide workgroups, 32-bit words | Workgroups of one vector, 64-bit words |
+//! | The sampler | Four channels for each invocation | 16 channels for each invocation, if there are more than four |
+//! | Dense CRF | Four labels for each invocation | 24 labels for each invocation, in 64-bit words |
+//! | Reductions, softmax, norms, scans, top-k | Several invocations share a line | One invocation for each run of a line |
+//! | Pools and crops with wide windows | Several invocations share a window | One invocation for each window |
+//! | Transposes, the radix sort | Through workgroup memory | Direct |
+//! | Long sums | Many short parts | A few long parts |
+//! | Long contiguous copies | A kernel | The driver |
+//!
+//! One invocation's loops may take 2¹⁹ steps, or 2¹⁷ on an integrated GPU, which should keep it
+//! within a watchdog's time. They are held to 2¹⁵ under the checker, and on lavapipe before Mesa
+//! 26, which may silently end them.
+//!
+//! A kernel may use `f16` where `Gpu::uses_half`, which also knows this thread's precision. One on
+//! cooperative matrices first passes `ops::matrices::checked`, and may take its entry point from
+//! `shared/cooperative.wgsl`.
+//!
+//! With the feature `internals`, `INBOUNDS_TEST_POLICY=card` or `software` gives every device that
+//! policy. The tests of `tests/suite` take a card's unless it says otherwise.
 
 use super::abilities::{Abilities, Matrices};
 use super::limits::HARD_LOOP_STEPS;

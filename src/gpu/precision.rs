@@ -6,21 +6,57 @@ use std::str::FromStr;
 use super::Gpu;
 use crate::{Error, Result};
 
-/// How precisely convolutions, matrix products and attention multiply. Tensors are `f32` either way.
+/// How precisely convolutions, matrix products and attention multiply. Tensors and sums are `f32`
+/// either way.
 ///
-/// The innermost [`scope`](Self::scope) decides, then
-/// [`GpuOptions::precision`](crate::GpuOptions::precision), then `INBOUNDS_PRECISION`.
+/// The first of these that applies decides:
+///
+/// 1. an ONNX model's own precision, though its constants are always folded in `f32`;
+/// 2. the innermost [`scope`](Self::scope);
+/// 3. [`GpuOptions::precision`](crate::GpuOptions::precision);
+/// 4. `INBOUNDS_PRECISION`.
+///
+/// A gradient has the precision of its forward call. So to train in `f16`, put the forward pass in
+/// a scope.
+///
+/// # Where `f16` is used
+///
+/// | Work | In `f16` on a GPU |
+/// |---|---|
+/// | A convolution's forward pass and input gradient | Layers with more than 32 output channels and at least 24 input channels, unless a scale that an ONNX model fused into the layer forbids it |
+/// | Its weight gradient | All but depthwise layers. Without cooperative matrices, layers that suit Winograd's method keep that, in `f32` |
+/// | `matmul`, `linear`, their gradients, and ONNX `MatMul` and `Gemm` | All |
+/// | `attention` and its gradients | Every product. The mask and the softmax stay in `f32` |
+///
+/// A device without `f16` stays in `f32`. So does a software driver, where `f32` is faster.
+/// [Autotuning](crate::GpuOptions::tune) gives a convolution `f16` wherever it wins, even for
+/// narrow layers and on software drivers.
+///
+/// # Cooperative matrices
+///
+/// Cooperative matrices (tensor cores) are used where the adapter has `f16` ones with `f32` sums.
+/// wgpu calls that feature experimental. Every device is opened with it, since any later call may
+/// choose `f16`, but no `f32` kernel uses it. A device that an application shares never does.
+///
+/// wgpu does not promise the memory ordering that these kernels need. So the first call of each
+/// waits while it is checked against a plain kernel. If it is wrong, or the budget is below the 16
+/// MiB that the check needs, plain `f16` is used, with a warning. A rare race could pass that
+/// check.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Precision {
     /// Everything is `f32`.
     #[default]
     F32,
-    /// Where it is faster, they and their gradients round both operands to `f16`, and sum in `f32`,
-    /// on cooperative matrices if the adapter has them.
+    /// Where it is faster, both operands of a product are rounded to `f16`, in the forward pass and
+    /// in the gradients.
     ///
-    /// Each product is then off by up to 2⁻⁹ of itself. Magnitudes below 2⁻¹⁴ may become zero,
-    /// and one above 65,504 makes the results that it touches NaN.
+    /// - Each product is off by at most 2⁻⁹ of itself. So a result is off by at most 2⁻⁹ of the sum
+    ///   of its products' magnitudes.
+    /// - Magnitudes below 2⁻¹⁴ may become zero, so scale small gradients up. One above 65,504 makes
+    ///   the results that it touches NaN.
+    /// - In attention, scores that are off by δ put each weight off by a factor of at most exp(2δ).
+    ///   Weights are scaled up before they are rounded, so only those below 2⁻²⁹ may become zero.
     F16,
 }
 
@@ -70,7 +106,8 @@ impl FromStr for Precision {
 }
 
 impl Gpu {
-    /// The precision that a call on this thread is allowed now.
+    /// The precision of a call made now on this thread: that of the innermost
+    /// [scope](Precision::scope), or else the device's own.
     pub fn precision(&self) -> Precision {
         SCOPED.get().unwrap_or(self.0.precision)
     }

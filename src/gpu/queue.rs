@@ -23,10 +23,11 @@ const BATCH_COMMANDS: usize = 512;
 /// and resets them all for every later one.
 const BATCH_PASSES: usize = 8;
 
-/// An idle device is given a batch of so many dispatches if that has this share of a submission's
-/// work, a billion multiply-adds on a card. It then works while the host prepares the rest.
+/// An idle device gets a batch early, and works while the host prepares the rest. Such a batch has
+/// this many dispatches, and at least `submission_work` over this divisor: a billion multiply-adds
+/// on a card.
 const EARLY_DISPATCHES: usize = 63;
-const EARLY_SHARE: u64 = 32;
+const EARLY_WORK_DIVISOR: u64 = 32;
 
 /// The work of copying one byte, in multiply-adds that take as long.
 const BYTE_WORK: u64 = 32;
@@ -176,8 +177,8 @@ impl Queue {
     fn open_batch(&self, work: u64, dispatch: Option<&Dispatch>) -> Result<Guard<'_, State>> {
         loop {
             let mut state = self.live_state()?;
-            let is_due =
-                state.in_flight.is_empty() && state.open.work >= self.batch_work / EARLY_SHARE;
+            let is_due = state.in_flight.is_empty()
+                && state.open.work >= self.batch_work / EARLY_WORK_DIVISOR;
             let batch = &mut state.open;
             let total = batch.work.saturating_add(work);
             let has_room = batch.dispatches
@@ -252,8 +253,8 @@ impl Queue {
         self.wait_for(next)
     }
 
-    /// A status that is ready once all submissions to the queue so far have ended, those that
-    /// are no batch too.
+    /// A status that is ready once all submissions to the queue so far have ended, including
+    /// those made outside a batch.
     #[cfg(feature = "wgpu-31")]
     pub fn mark(&self) -> Result<Status> {
         let mut state = self.open_batch(0, None)?;

@@ -1,4 +1,19 @@
 //! Rendering shader templates to plain WGSL, and tracing a place in it back to its file and line.
+//!
+//! A shader is a minijinja template. `Kernel::new("conv/tiled")` names `shaders/conv/tiled.wgsl`,
+//! and `.with(name, value)` sets a constant. `build.rs` embeds the files. The name and the
+//! constants together are the key of the pipeline.
+//!
+//! - A file says what it needs, as in `{% include "shared/order.wgsl" %}`. Each is included once,
+//!   and `shared/launch.wgsl` always.
+//! - A constant is a size, a switch, or a name, as in `{% if function == "max" %}`. It is an error
+//!   if no file reads the constant, or offers the name.
+//! - Shapes are parameters and never constants, so that a new size compiles nothing. The host fills
+//!   `Params` and the bindings by name.
+//! - The compiler's and the checker's errors give the file and the line in `shaders/`.
+//! - [`variants`](crate::variants) lists the variants, which the tests validate and translate for
+//!   all three backends. An ONNX model's chain of elementwise nodes is a variant of
+//!   `elementwise/chain` with its functions as constants, so only samples of those are listed.
 
 use std::collections::HashSet;
 use std::error::Error;

@@ -147,7 +147,7 @@ impl Storage {
         recording::note_inheritance(&self.body.gpu, self, source);
     }
 
-    /// Whether it is known, without waiting, that no fault reaches this storage, nor will in a
+    /// Whether it is known, without waiting, that no fault reaches this storage, now or in a
     /// replay.
     pub fn is_sound(&self) -> bool {
         !self.is_traced() && lock(&self.body.status).is_sound()
@@ -163,7 +163,7 @@ impl Storage {
     }
 
     /// Waits until it is known whether a fault reaches this storage, and gives that.
-    #[allow(dead_code, reason = "only a model asks")]
+    #[cfg(feature = "onnx")]
     pub fn wait(&self) -> Result<()> {
         let status = self.status();
         if !status.is_sound() {

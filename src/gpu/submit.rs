@@ -315,8 +315,9 @@ impl Submitted {
             let words = words(pending.slot);
             let _ = pending.outcome.set(match words == [0; STATUS_WORDS] {
                 true => Ok(()),
-                false => (pending.caller)
-                    .answers_for(|| pending.reporters.iter().try_for_each(|report| report(&words))),
+                false => (pending.caller).forward_warnings(|| {
+                    pending.reporters.iter().try_for_each(|report| report(&words))
+                }),
             });
         }
         drop(view);

@@ -10,7 +10,7 @@ use crate::sync::lock;
 
 /// Where a member of `Params` gets its value. The numbers are positions in the job's lists.
 #[derive(Clone, Copy)]
-pub(super) enum Supply {
+pub(super) enum ParamSource {
     First,
     Last,
     Axis(usize),
@@ -22,7 +22,7 @@ pub(super) struct Wiring {
     counts: [usize; 3],
     names: Vec<&'static str>,
     /// For each of the kernel's parameters.
-    pub supplies: Vec<Option<Supply>>,
+    pub sources: Vec<Option<ParamSource>>,
     /// For each of the kernel's bindings, its operand.
     pub operands: Vec<Option<usize>>,
     /// For each of the job's operands.
@@ -44,18 +44,20 @@ impl Description<'_> {
 impl Wiring {
     fn new(interface: &Interface, job: &Description<'_>) -> Self {
         let operand = |name: &str| job.operands.iter().position(|own| own.name == name);
-        let supply = |name: &str| match name {
-            "first" => Some(Supply::First),
-            "last" => Some(Supply::Last),
-            _ => (job.axes.iter().position(|own| own.name == name).map(Supply::Axis))
-                .or_else(|| operand(name).map(Supply::Window))
-                .or_else(|| job.params.iter().position(|own| own.name == name).map(Supply::Param)),
+        let source = |name: &str| match name {
+            "first" => Some(ParamSource::First),
+            "last" => Some(ParamSource::Last),
+            _ => (job.axes.iter().position(|own| own.name == name).map(ParamSource::Axis))
+                .or_else(|| operand(name).map(ParamSource::Window))
+                .or_else(|| {
+                    job.params.iter().position(|own| own.name == name).map(ParamSource::Param)
+                }),
         };
         let binding = |name| interface.bindings.iter().find(|binding| binding.name == name);
         Self {
             counts: job.counts(),
             names: job.names().collect(),
-            supplies: interface.params.iter().map(|param| supply(&param.name)).collect(),
+            sources: interface.params.iter().map(|param| source(&param.name)).collect(),
             operands: interface.bindings.iter().map(|binding| operand(&binding.name)).collect(),
             words_per_element: (job.operands.iter())
                 .map(|operand| binding(operand.name).map_or(1, Binding::words_per_element))

@@ -22,8 +22,55 @@ const STATE: &str = "optimizer.";
 
 const OPEN: &str = "Checkpoint::open";
 
-/// An open checkpoint: a model's weights and buffers under their plain names, the optimiser's
-/// state, the step, and text of your own.
+/// A training run's whole state in one file: the weights and buffers, the optimiser's state, the
+/// step, and text of your own.
+///
+/// ```
+/// use std::collections::BTreeMap;
+///
+/// use inbounds::nn::{Checkpoint, Linear, Optimizer, Parameters, Sgd};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("checkpoint.safetensors");
+/// # let parameters = Parameters::new(&inbounds::Gpu::new()?, 7);
+/// # Linear::builder(4, 2).build(&parameters.scope("fc"))?;
+/// let mut optimizer = Optimizer::sgd(&parameters, Sgd::new(0.1))?;
+/// Checkpoint::save(&path, &optimizer, 100, &BTreeMap::new())?;
+///
+/// let checkpoint = Checkpoint::open(&path)?;
+/// checkpoint.resume(&mut optimizer)?;
+/// assert_eq!(checkpoint.step(), 100);
+/// # Ok::<(), inbounds::Error>(())
+/// ```
+///
+/// A resumed run continues [bit for bit](crate::Gpu#repeatable-results), if its batches and seeds
+/// follow from the step's number. A newer version, a damaged file, or another model or optimiser is
+/// an [`Error::File`], and changes nothing.
+///
+/// # The format, version 1
+///
+/// A checkpoint is a safetensors file.
+///
+/// | Entry | Holds |
+/// |---|---|
+/// | Tensor `NAME` | A weight or a buffer |
+/// | Tensor `optimizer.NAME.momentum_buffer` | SGD's velocity |
+/// | Tensors `optimizer.NAME.exp_avg`, `optimizer.NAME.exp_avg_sq` | AdamW's moments |
+/// | Metadata `inbounds.version`, `inbounds.step`, `inbounds.learning_rate` | Numbers |
+/// | Metadata `inbounds.optimizer` | `sgd`, `sgd with momentum` or `adamw` |
+/// | Metadata `inbounds.updates` | A JSON object: how often each weight has been updated |
+/// | Metadata `inbounds.checksum` | A CRC-32 of the other metadata and all tensors |
+/// | Other metadata | Yours |
+///
+/// PyTorch reads it:
+///
+/// ```python
+/// tensors = safetensors.torch.load_file("checkpoint.safetensors")
+/// model.load_state_dict({k: v for k, v in tensors.items() if not k.startswith("optimizer.")})
+/// ```
+///
+/// A checkpoint whose tensors were changed elsewhere fails its checksum. Read it with
+/// [`Weights::open`] and [`Parameters::load`].
 #[derive(Debug)]
 pub struct Checkpoint {
     weights: Weights,
@@ -40,10 +87,12 @@ fn state_name(weight: &str, kind: &str) -> String {
 
 impl Checkpoint {
     /// Saves `optimizer` with the parameters that it was given. `step` is yours to count, and
-    /// `metadata` yours to fill, with keys that do not start with `inbounds.`.
+    /// `metadata` yours to fill, with keys that do not start with `inbounds.`. The same state gives
+    /// the same bytes.
     ///
-    /// A file at `path` is replaced, and only once the new one is whole and on the disk. The same
-    /// state gives the same bytes.
+    /// The file is written under a hidden name beside `path`, synced, and renamed. A process that
+    /// is killed leaves the old file whole, and the next save to that path removes the unfinished
+    /// one. If two processes save to one path at once, the last to finish wins.
     pub fn save(
         path: impl AsRef<Path>,
         optimizer: &Optimizer,
@@ -77,7 +126,7 @@ impl Checkpoint {
         save(call.op, path.as_ref(), weights.chain(moments), metadata)
     }
 
-    /// Opens a checkpoint, and reads it through to check that it is whole.
+    /// Opens a checkpoint, and reads it through to check that it is whole. This needs no device.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let file = Reader::open(OPEN, path.as_ref())?;
         if !file.metadata().contains_key(VERSION) {

@@ -28,8 +28,10 @@ pub(super) struct Observation {
 
 impl Parameters {
     /// Names the gradients of a backward pass. Weights that are frozen, or that the loss does not
-    /// depend on, have none. It is an error if no weight has one, or if one has changed since the
-    /// forward pass used it.
+    /// depend on, have none. It is an error if no weight has one.
+    ///
+    /// Call this before the weights change. It is an error if a step, a load or [`Parameter::set`]
+    /// has replaced a weight since the forward pass used it.
     pub fn gradients(&self, gradients: &Gradients) -> Result<NamedGradients> {
         let call = Call::new("Parameters::gradients", self.gpu());
         let mut named = NamedGradients { gradients: Named::new(), statistics: Named::new() };
@@ -66,9 +68,41 @@ impl NamedGradients {
     }
 
     /// The mean of `parts`, on `gpu`. They may come from replicas on any devices, or from several
-    /// batches on one. A gradient that a part lacks counts as zero.
+    /// batches on one, which accumulates gradients.
     ///
-    /// Each running statistic is the mean of those of the parts that have it.
+    /// The parts count equally, so scale each loss if a batch splits unevenly. A gradient that a
+    /// part lacks counts as zero. Each replica's batch norms see only its part, and each running
+    /// statistic is the mean over the parts that have it.
+    ///
+    /// To train on several devices, build the model once on each, and keep one optimiser:
+    ///
+    /// ```
+    /// use inbounds::nn::{Linear, NamedGradients, Optimizer, Parameters, Pass, Sgd};
+    /// use inbounds::{Gpu, Result, Tensor, ops};
+    ///
+    /// let build = |gpu: &Gpu| -> Result<(Parameters, Linear)> {
+    ///     let parameters = Parameters::new(gpu, 7);
+    ///     let layer = Linear::builder(2, 1).build(&parameters)?;
+    ///     Ok((parameters, layer))
+    /// };
+    /// # let gpu = Gpu::new()?;
+    /// # let (first_gpu, second_gpu) = (gpu.clone(), gpu);
+    /// let replicas = [build(&first_gpu)?, build(&second_gpu)?];
+    /// let master = &replicas[0].0;
+    /// let mut optimizer = Optimizer::sgd(master, Sgd::new(0.1))?;
+    ///
+    /// // One step. Each replica may run on a thread of its own.
+    /// let mut parts = Vec::new();
+    /// for (parameters, layer) in &replicas {
+    ///     parameters.copy_from(master)?; // moves only what has changed
+    ///     let batch = Tensor::full(parameters.gpu(), [4, 2], 1.0f32)?;
+    ///     let loss = ops::mean_all(&layer.forward(&batch, Pass::training(0))?)?;
+    ///     parts.push(parameters.gradients(&loss.backward()?)?);
+    /// }
+    /// let report = optimizer.step(NamedGradients::average(master.gpu(), parts)?)?;
+    /// assert!(report.skipped.is_none());
+    /// # Ok::<(), inbounds::Error>(())
+    /// ```
     pub fn average(gpu: &Gpu, parts: impl IntoIterator<Item = Self>) -> Result<Self> {
         let call = Call::new("NamedGradients::average", gpu);
         let (gradients, statistics): (Vec<_>, Vec<_>) =

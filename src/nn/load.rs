@@ -37,14 +37,9 @@ impl Parameters {
     ///
     /// So `parameters.scope("trunk").load(..)` reads `conv1.weight` into `trunk.conv1.weight`.
     pub fn load(&self, weights: &Weights) -> Result<()> {
-        self.load_as(Call::new("Parameters::load", self.gpu()), weights)
-    }
-
-    /// As [`load`](Self::load), from the contents of a safetensors file, such as those that
-    /// `include_bytes!` gives. To load only a part of them, use [`Weights::from_bytes`].
-    pub fn load_bytes(&self, bytes: &[u8]) -> Result<()> {
-        let call = Call::new("Parameters::load_bytes", self.gpu());
-        self.load_as(call, &Weights::from_bytes_for(call.op, bytes)?)
+        let values = self.read(Call::new("Parameters::load", self.gpu()), weights)?;
+        values.iter().for_each(|(parameter, value)| parameter.replace(value));
+        Ok(())
     }
 
     /// Takes the values whose names, shapes and types fit, and reports the rest. This is how a
@@ -94,11 +89,6 @@ impl Parameters {
         }
         values.iter().for_each(|(parameter, value)| parameter.replace(value));
         Ok(report)
-    }
-
-    fn load_as(&self, call: Call<'_>, weights: &Weights) -> Result<()> {
-        self.read(call, weights)?.iter().for_each(|(parameter, value)| parameter.replace(value));
-        Ok(())
     }
 
     /// Each parameter with its value in `weights`, uploaded.

@@ -1,4 +1,9 @@
-//! What networks need besides operators: named weights, layers, optimisers and their files.
+//! What networks need besides operators: named weights, layers, optimisers and their files. Names,
+//! layouts and formulas are PyTorch's. The losses are in [`ops`](crate::ops).
+//!
+//! [`Parameters`] holds a model's weights, and each layer is built in a scope of it. A model is
+//! written once, and its [`Pass`] says whether a run trains or infers. An [`Optimizer`] updates the
+//! weights, and a [`Checkpoint`] saves both.
 //!
 //! ```
 //! use inbounds::nn::{Linear, Optimizer, Parameters, Pass, Sgd};
@@ -20,6 +25,8 @@
 //! assert!(layer.forward(&x, Pass::inference())?.to_scalar::<f32>()?.abs() < 1e-3);
 //! # Ok::<(), inbounds::Error>(())
 //! ```
+//!
+//! To train on several devices, see [`NamedGradients::average`].
 
 mod checkpoint;
 mod gradients;

@@ -46,8 +46,10 @@ impl<'a> Initial<'a> {
 }
 
 impl Parameters {
-    /// An empty store. A weight's initial values follow from `seed` and its full name, so adding
-    /// a layer does not change the others.
+    /// An empty store.
+    ///
+    /// A weight's initial values are drawn on the device, from `seed` and its full name alone. So
+    /// adding a layer does not change the others. Another adapter may round them differently.
     pub fn new(gpu: &Gpu, seed: u64) -> Self {
         let store = Store { entries: Mutex::default(), gpu: gpu.clone(), seed };
         Self { store: Arc::new(store), prefix: String::new() }
@@ -59,6 +61,8 @@ impl Parameters {
     }
 
     /// The part of the store whose names start with `name` and a dot.
+    ///
+    /// So `scope("layer1").scope(0)` holds the names that start with `layer1.0.`.
     #[must_use]
     pub fn scope(&self, name: impl fmt::Display) -> Self {
         let name = name.to_string();
@@ -66,7 +70,8 @@ impl Parameters {
         Self { store: Arc::clone(&self.store), prefix: format!("{}{name}{dot}", self.prefix) }
     }
 
-    /// Adds a weight that starts as `init` says.
+    /// Adds a weight that starts as `init` says, for a layer of your own. Compute with
+    /// [`Parameter::tensor`].
     pub fn weight(&self, name: &str, shape: impl AsRef<[usize]>, init: Init) -> Result<Parameter> {
         let (call, shape) = (Call::new("Parameters::weight", self.gpu()), shape.as_ref());
         let value = init.tensor(call, shape, shape, self.key(name))?;
@@ -102,9 +107,12 @@ impl Parameters {
     }
 
     /// Stops training the weight or the scope named `prefix`, or everything if it is empty.
-    /// `layer1` does not match `layer10`. A frozen batch norm uses its running statistics.
+    /// `layer1` does not match `layer10`, and no match is an error. This marks what exists now, so
+    /// build the layers first.
     ///
-    /// This marks what exists now, so build the layers first.
+    /// Frozen layers at the start of a model cost no backward work, and keep no activations. A
+    /// frozen layer after a trained one computes only its input's gradient. A frozen
+    /// [`BatchNorm`](super::BatchNorm) uses its running statistics.
     pub fn freeze(&self, prefix: &str) -> Result<()> {
         self.set_frozen(Call::new("Parameters::freeze", self.gpu()), prefix, true)
     }

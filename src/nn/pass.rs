@@ -38,6 +38,6 @@ impl Pass {
 
     /// Each training step has its own seed, so a plan must not replay one.
     fn key(self) -> Option<Key> {
-        self.0.inspect(|_| recording::spoil())
+        self.0.inspect(|_| recording::invalidate())
     }
 }

@@ -43,7 +43,6 @@ pub(super) fn check_keys(op: &'static str, metadata: &Metadata) -> Result<()> {
     })
 }
 
-#[doc(hidden)]
 impl Writable for Tensor {
     fn dtype(&self) -> Dtype {
         match self.dtype() {

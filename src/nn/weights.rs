@@ -29,14 +29,16 @@ pub struct Weights {
 }
 
 impl Weights {
-    /// Opens a file and checks its header against its length. The file stays open, and should not
-    /// be rewritten in place until this is dropped.
+    /// Opens a file and checks its header, of at most 100 MB, against its length. The file stays
+    /// open, and should not be rewritten in place until this is dropped.
+    ///
+    /// The format has no checksum, so a changed value cannot be told from a true one.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Ok(Self { file: Reader::open("Weights::open", path.as_ref())? })
     }
 
-    /// As [`open`](Self::open), for a file's contents, which it copies. Errors give their path as
-    /// `<bytes>`.
+    /// As [`open`](Self::open), for a file's contents, such as those of `include_bytes!`. It copies
+    /// them. Errors give their path as `<bytes>`.
     ///
     /// ```
     /// let header = br#"{"bias":{"dtype":"F32","shape":[1],"data_offsets":[0,4]}}"#;
@@ -45,11 +47,7 @@ impl Weights {
     /// # Ok::<(), inbounds::Error>(())
     /// ```
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Self::from_bytes_for("Weights::from_bytes", bytes)
-    }
-
-    pub(super) fn from_bytes_for(op: &'static str, bytes: &[u8]) -> Result<Self> {
-        Ok(Self { file: Reader::from_bytes(op, bytes)? })
+        Ok(Self { file: Reader::from_bytes("Weights::from_bytes", bytes)? })
     }
 
     /// The names of all tensors, sorted.

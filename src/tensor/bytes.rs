@@ -9,8 +9,8 @@ pub(crate) fn widen_kernel() -> Kernel {
 }
 
 impl Tensor {
-    /// A tensor of `dtype` whose elements are these numbers from 0 to 255, such as a photo's. They
-    /// travel as bytes, which is a quarter of the data.
+    /// A tensor of `dtype` with these values from 0 to 255, such as a photo's. They are uploaded as
+    /// bytes, a quarter of the data, and widened on the device.
     ///
     /// ```
     /// use inbounds::{DType, Gpu, Tensor};

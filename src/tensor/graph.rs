@@ -84,6 +84,30 @@ struct Pending {
 }
 
 /// The gradients of a backward pass, one for each tracked tensor that the result depends on.
+///
+/// They are a value, so there is nothing to zero. Untracked inputs cost no backward work. A
+/// backward pass consumes its graph, even when it fails, and frees each activation as it goes.
+///
+/// ```
+/// use inbounds::{Gpu, Tensor, ops};
+///
+/// let x = Tensor::full(&Gpu::new()?, [1], 3.0f32)?.tracked();
+/// let gradients = ops::mul(&x, &x)?.backward()?;
+/// assert_eq!(gradients.get(&x).unwrap().to_scalar::<f32>()?, 6.0);
+/// # Ok::<(), inbounds::Error>(())
+/// ```
+///
+/// # Arguments that have no gradient
+///
+/// If one of these is tracked, you are told. Pass it [`detached`](Tensor::detached).
+///
+/// | Argument | What happens |
+/// |---|---|
+/// | The boxes of `box_iou`, `box_iou_rotated`, `encode_boxes` and `clip_boxes`, the references of `decode_boxes`, the image of `resized_crops`, and the inputs of `MeanField::messages` and of a custom kernel with no rule | A backward pass that reaches it fails |
+/// | The ROIs of the ROI operators, the image of `dense_crf`, the features of a `CrfKernel`, and the inputs of `refine_mask`, `match_boxes`, `anchor_targets`, `roi_targets`, `detections`, the `*_backward*` functions and an ONNX model | It counts as a constant, and each thread is warned once |
+///
+/// Only [`proposals`](crate::detection::proposals) detaches its inputs silently, as torchvision's
+/// does.
 #[derive(Clone, Debug, Default)]
 pub struct Gradients {
     leaves: HashMap<u64, Tensor>,

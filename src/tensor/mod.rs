@@ -17,16 +17,32 @@ pub use readback::Readback;
 #[cfg(feature = "onnx")]
 pub(crate) use readback::expect_room;
 
-pub(crate) use crate::error::zeroed;
 use crate::gpu::{Call, Storage};
 use crate::{Gpu, Result};
 
-/// An immutable, contiguous, row-major array on a device. Images are `[N, C, H, W]`.
+/// An immutable, contiguous, row-major array of `f32` or `i32` on one device. Images are
+/// `[N, C, H, W]`.
 ///
-/// Clones share their memory, and tensors may be shared between threads. Most operators only record
-/// work; reading a tensor waits for it, and reports any fault that the device found on the way.
+/// Clones and [`reshape`](Self::reshape) share memory, and threads may share a tensor. It has at
+/// most 8 dimensions and 2³¹ − 1 elements, where a size of 0 counts as 1.
 ///
-/// A tensor has at most 8 dimensions and 2³¹ − 1 elements.
+/// The common [operators](crate::ops) are also methods. Their axes may count from the end, and `+`,
+/// `-`, `*` and `/` give a `Result`.
+///
+/// ```
+/// use inbounds::{Gpu, Tensor};
+///
+/// let x = Tensor::from_slice(&Gpu::new()?, [2, 2], &[1.0f32, 2.0, 3.0, 4.0])?;
+/// let sums = (&x * &x)?.cumsum(-1)?; // recorded, and not yet run
+/// assert_eq!(sums.to_vec::<f32>()?, [1.0, 5.0, 9.0, 25.0]); // waits
+/// # Ok::<(), inbounds::Error>(())
+/// ```
+///
+/// Most operators only record work, and [reading a tensor waits](crate#calls-that-wait) for it. A
+/// fault that only the device can see, such as a label out of range, travels with the data. Reading
+/// any tensor that depends on it gives the error.
+///
+/// [`Gradients`] shows how to differentiate.
 #[derive(Clone)]
 pub struct Tensor {
     // Declared before `gpu`, so that its buffers are back in the pool when the device closes.

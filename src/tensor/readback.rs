@@ -20,13 +20,16 @@ pub struct Readback<T> {
 
 impl Tensor {
     /// Waits for the tensor and returns its elements in row-major order.
+    ///
+    /// It waits once, unless the tensor is over 256 MiB or a quarter of the free budget.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         const OP: &str = "Tensor::to_vec";
         Call::new(OP, &self.gpu).expect("the tensor", self, T::DTYPE)?;
         self.read_words(OP)
     }
 
-    /// As [`to_vec`](Self::to_vec), into `values`, which must be as long.
+    /// As [`to_vec`](Self::to_vec), into a slice of the tensor's length, so that a loop allocates
+    /// nothing.
     pub fn read_into<T: Element>(&self, values: &mut [T]) -> Result<()> {
         let call = Call::new("Tensor::read_into", &self.gpu);
         call.expect("the tensor", self, T::DTYPE)?;
@@ -48,6 +51,9 @@ impl Tensor {
     }
 
     /// Whether the device has finished computing this tensor. Flushes its work, and does not wait.
+    ///
+    /// A fault that the device has found is the error. On lavapipe, work is submitted only once the
+    /// submission before it has ended, so keep asking.
     pub fn is_ready(&self) -> Result<bool> {
         self.storage.is_ready()
     }

@@ -1,4 +1,5 @@
-//! The loose pass takes each liberty that `docs/arithmetic.md` lists, and no more than WGSL allows.
+//! The pass in `src/gpu/hooks/loose` applies each relaxation that it lists, and no more than WGSL
+//! allows.
 
 use inbounds::{Gpu, Tensor, internals};
 
@@ -82,11 +83,11 @@ fn check_functions() {
 }
 
 #[test]
-fn the_pass_takes_every_liberty() {
+fn the_pass_applies_every_relaxation() {
     if !is_child() {
         for check in ["0", "1"] {
             let environment = [(VARIABLE, "loose"), ("INBOUNDS_CHECK", check)];
-            run_as_child("arithmetic::the_pass_takes_every_liberty", &environment);
+            run_as_child("arithmetic::the_pass_applies_every_relaxation", &environment);
         }
         return;
     }

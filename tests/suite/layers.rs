@@ -1,4 +1,4 @@
-//! The source keeps to the layers that `docs/internals.md` describes.
+//! The source keeps to the layers that `docs/development.md` describes.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,13 @@
-//! Instrumenting kernels through naga's IR, and reading what they find.
+//! The checker: instrumenting kernels through naga's IR, and reading what they find.
+//! [`GpuOptions::check`](crate::GpuOptions::check) says what it finds and misses.
+//!
+//! Every index is compared with its length. An invocation keeps its first finding in private
+//! variables, and publishes it once, at its end. A load gains no branch, so unrolled kernels still
+//! compile.
+//!
+//! Every fresh or recycled buffer is filled with a NaN, the *poison*, and so is the workgroup
+//! memory of the library's kernels. Loading those bits is a finding. Data may have the same bits:
+//! once an upload or a kernel puts them in a tensor, that tensor is exempt.
 
 mod access;
 mod helpers;

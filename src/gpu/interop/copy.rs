@@ -16,7 +16,7 @@ fn submit(
 ) -> Result<Status> {
     let (device, queue) = (&call.gpu.0.device, &call.gpu.0.queue);
     // No replay would read or write the application's resource.
-    recording::spoil();
+    recording::invalidate();
     queue.flush()?;
     let submitted = guard::scoped(device, || {
         let mut encoder = device.create_command_encoder(&Default::default());

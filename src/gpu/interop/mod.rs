@@ -6,10 +6,20 @@ use super::limits::ALIGNMENT;
 use super::{AdapterInfo, Gpu, GpuOptions, guard};
 use crate::{Error, Result};
 
-/// A [`Gpu`] on the application's own `device` and `queue`.
+/// A [`Gpu`] on the application's own `device` and `queue`. The choice of adapter in `options` has
+/// no effect.
 ///
-/// It uses only the features and limits that the device was opened with, and leaves its error and
-/// device-lost handlers alone. The choice of adapter in `options` has no effect.
+/// - The device must be on Vulkan, Metal or DX12, with the compute limits of
+///   `wgpu::Limits::default()`. Otherwise the error says what falls short.
+/// - Only the features and limits that you enabled are used, and cooperative matrices never are.
+/// - Your error and device-lost handlers stay yours, and the library's errors never reach them.
+/// - If you lose or destroy the device, calls give [`Error::DeviceLost`]. Destroy it only while no
+///   other thread is in a call: wgpu's `destroy` can panic or deadlock if a buffer is being read,
+///   written or freed.
+/// - The library polls the device, so your wgpu callbacks may run inside its calls. They must not
+///   panic or block. If one calls the library where that would hang, it gets an error.
+/// - The [memory budget](GpuOptions::memory_budget) counts only the library's memory, and defaults
+///   to most of the card. Set it to what you can spare.
 pub fn share(device: &wgpu::Device, queue: &wgpu::Queue, options: GpuOptions) -> Result<Gpu> {
     let (adapter, limits) = (device.adapter_info(), device.limits());
     let refuse = |why: String| Error::NoAdapter {

@@ -11,7 +11,7 @@ use naga::valid::{Capabilities, ValidationFlags, Validator};
 pub(crate) use declarations::MAX_BINDINGS;
 
 use super::checker::{CUSTOM_STATUS, Instrument};
-use super::dispatch::Invocation;
+use super::dispatch::DispatchArgs;
 use super::interface::{Interface, PARAMS_BINDING, STATUS_BINDING};
 use super::limits::HARD_LOOP_STEPS;
 use super::pipeline::{Pipeline, Shader};
@@ -160,11 +160,11 @@ impl Program {
         let least = call.gpu.limits().submission_work / 8;
         let work = invocations.saturating_mul(64 * Cost::ACCESS).max(least);
         let cost = Cost::new(grid, work, 0);
-        let invocation = Invocation { pipeline: &pipeline, params, cost, reporter: None };
-        let status = call.dispatch(invocation, &binds)?;
+        let args = DispatchArgs { pipeline: &pipeline, params, cost, reporter: None };
+        let status = call.dispatch(args, &binds)?;
         for empty in outputs().filter(|output| output.words() == 0) {
             empty.absorb(&status);
-            recording::spoil();
+            recording::invalidate();
         }
         Ok(())
     }

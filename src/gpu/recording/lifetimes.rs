@@ -11,16 +11,16 @@ pub(super) struct Temporary {
 }
 
 /// Which buffer each temporary lives in.
-pub(super) struct Sharing {
+pub(super) struct Assignment {
     pub buffer_words: Vec<usize>,
     pub homes: Vec<usize>,
 }
 
 /// Largest first, each goes into the smallest buffer that is free for all its life.
-pub(super) fn share(temporaries: &[Temporary]) -> Sharing {
+pub(super) fn assign_buffers(temporaries: &[Temporary]) -> Assignment {
     let mut order: Vec<_> = (0..temporaries.len()).collect();
     order.sort_by_key(|&index| Reverse(temporaries[index].words));
-    let mut sharing = Sharing { buffer_words: Vec::new(), homes: vec![0; order.len()] };
+    let mut assignment = Assignment { buffer_words: Vec::new(), homes: vec![0; order.len()] };
     // For each buffer, the last command of each of its lifetimes by the first.
     let mut taken: Vec<BTreeMap<usize, usize>> = Vec::new();
     for index in order {
@@ -30,14 +30,14 @@ pub(super) fn share(temporaries: &[Temporary]) -> Sharing {
             taken.range(..=last).next_back().is_none_or(|(_, &until)| until < first)
         };
         let home = taken.iter().rposition(is_free).unwrap_or_else(|| {
-            sharing.buffer_words.push(*words);
+            assignment.buffer_words.push(*words);
             taken.push(BTreeMap::new());
             taken.len() - 1
         });
         taken[home].insert(first, last);
-        sharing.homes[index] = home;
+        assignment.homes[index] = home;
     }
-    sharing
+    assignment
 }
 
 #[cfg(test)]
@@ -52,7 +52,7 @@ mod tests {
             Temporary { words: random.usize(1..999), lifetime: first..=first + random.usize(..9) }
         };
         let all: Vec<_> = (0..200).map(temporary).collect();
-        let Sharing { buffer_words, homes } = share(&all);
+        let Assignment { buffer_words, homes } = assign_buffers(&all);
         assert!(buffer_words.len() < 30, "{buffer_words:?}");
         for (index, one) in all.iter().enumerate() {
             assert!(one.words <= buffer_words[homes[index]]);

@@ -1,7 +1,10 @@
 //! Recording a thread's launches as they are made, and replaying them on other inputs.
 //!
-//! The `tape` takes them down. A finished tape is a `replay`able [`Recording`], and the `cache`
-//! keeps a few of those for each piece of work.
+//! The [`tape`] collects them. A finished tape is a [`Recording`], and the [`cache`] keeps a few of
+//! those for each piece of work.
+//!
+//! Reading a recorded value invalidates the tape, so an operator needs no code of its own for this.
+//! Only state that changes outside tensors needs a [`Revision`].
 
 mod cache;
 mod causes;
@@ -14,5 +17,5 @@ pub(crate) use cache::Recordings;
 pub(crate) use replay::Recording;
 pub(super) use revision::Readers;
 pub(crate) use revision::Revision;
-pub(crate) use tape::{Recorder, spoil, unrecorded};
+pub(crate) use tape::{Recorder, invalidate, unrecorded};
 pub(super) use tape::{Trace, note_dispatch, note_inheritance, note_transfer, trace_scratch};

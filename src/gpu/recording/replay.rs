@@ -7,11 +7,11 @@
 use std::sync::Arc;
 
 use super::causes::Cause;
-use super::lifetimes::{Sharing, Temporary, share};
+use super::lifetimes::{Assignment, Temporary, assign_buffers};
 use super::revision::Revision;
 use super::tape::{Origin, Tape};
 use crate::Result;
-use crate::gpu::dispatch::{Invocation, Pieces};
+use crate::gpu::dispatch::{DispatchArgs, Pieces};
 use crate::gpu::pipeline::Pipeline;
 use crate::gpu::region::Bound;
 use crate::gpu::status::{Reporter, Status};
@@ -75,7 +75,8 @@ impl Recording {
                 Some(Temporary { words: slot.words, lifetime: slot.lifetime.clone()? })
             })
             .collect();
-        let Sharing { buffer_words: mut allocated_words, homes: shared } = share(&temporaries);
+        let Assignment { buffer_words: mut allocated_words, homes: shared } =
+            assign_buffers(&temporaries);
 
         let (mut shared, mut homes) = (shared.into_iter(), Vec::new());
         let (mut input_words, mut written) = (Vec::new(), Vec::new());
@@ -100,7 +101,7 @@ impl Recording {
         Some(Self { commands, homes, input_words, allocated_words, outputs, written, revisions })
     }
 
-    /// Whether all that it took for constant still is.
+    /// Whether everything that it treats as constant is unchanged.
     pub fn is_current(&self) -> bool {
         self.revisions.iter().all(|(revision, count)| revision.is_at(*count))
     }
@@ -132,8 +133,8 @@ impl Recording {
                         pieces.push(bind.map(|(slot, bound)| storage(*slot).bound_piece(bound)));
                     }
                     let (cost, reporter) = (*cost, reporter.as_ref());
-                    let invocation = Invocation { pipeline, params, cost, reporter };
-                    call.queue_dispatch(invocation, &pieces, Vec::new)?
+                    let args = DispatchArgs { pipeline, params, cost, reporter };
+                    call.queue_dispatch(args, &pieces, Vec::new)?
                 }
                 &Command::Transfer { source, destination, run } => {
                     call.queue_transfer(storage(source), storage(destination), run)?

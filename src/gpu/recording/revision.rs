@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::tape::{own_reads, spoil};
+use super::tape::{invalidate, own_reads};
 use crate::gpu::{FastMap, Gpu};
 use crate::sync::lock;
 
@@ -21,7 +21,8 @@ pub(super) struct Reads(Mutex<FastMap<usize, (Revision, u64)>>);
 pub(in crate::gpu) struct Readers(Mutex<Vec<Weak<Reads>>>);
 
 impl Revision {
-    /// Makes the recordings on `gpu`, and this thread's, hold only until the next change.
+    /// Makes the recordings under way on `gpu`, and this thread's, valid only until the next
+    /// change.
     pub fn note_read(&self, gpu: &Gpu) {
         let readers: Vec<_> = lock(&gpu.0.readers.0).iter().filter_map(Weak::upgrade).collect();
         for reads in readers.into_iter().chain(own_reads()) {
@@ -33,7 +34,7 @@ impl Revision {
     pub fn note_changed(&self) {
         self.0.fetch_add(1, Relaxed);
         // A replay would not make this change.
-        spoil();
+        invalidate();
     }
 
     pub(super) fn is_at(&self, count: u64) -> bool {

@@ -1,7 +1,7 @@
-//! Taking down what one thread launches on one device.
+//! Recording what one thread launches on one device.
 //!
 //! Inputs and scratch are traced: they get other buffers in each replay. Any other storage is a
-//! constant. Whatever would make the launches depend on traced contents spoils the tape.
+//! constant. Whatever would make the launches depend on traced contents invalidates the tape.
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
@@ -13,7 +13,7 @@ use super::Recording;
 use super::causes::{Cause, Causes, Set};
 use super::replay::Command;
 use super::revision::Reads;
-use crate::gpu::dispatch::{Bind, Invocation};
+use crate::gpu::dispatch::{Bind, DispatchArgs};
 use crate::gpu::memory::{Cache, Cached};
 use crate::gpu::transfer::Run;
 use crate::gpu::{FastMap, Gpu, Storage};
@@ -27,7 +27,7 @@ thread_local!(static TAPE: RefCell<Option<Tape>> = const { RefCell::new(None) })
 /// A storage's place on a tape. It means nothing once that tape has ended.
 #[derive(Clone)]
 pub(in crate::gpu) struct Trace {
-    is_spoiled: Arc<AtomicBool>,
+    is_invalidated: Arc<AtomicBool>,
     slot: usize,
 }
 
@@ -49,8 +49,8 @@ pub(super) struct Slot {
     pub causes: Set,
 }
 
-/// A tape's constants, in the order of their slots. They may be packed weights, so short memory
-/// takes them away, and the tape then comes to nothing.
+/// A tape's constants, in the order of their slots. They may be packed weights, so they are freed
+/// when memory is short, and the tape then gives no recording.
 pub(super) struct Constants(pub Mutex<Option<Vec<Storage>>>);
 
 impl Cache for Constants {
@@ -62,7 +62,7 @@ impl Cache for Constants {
 
 pub(super) struct Tape {
     gpu: Gpu,
-    is_spoiled: Arc<AtomicBool>,
+    is_invalidated: Arc<AtomicBool>,
     pub slots: Vec<Slot>,
     pub constants: Arc<Constants>,
     constant_slots: FastMap<usize, usize>,
@@ -76,11 +76,11 @@ impl Tape {
         let slot = self.slots.len();
         let causes = self.causes.one_if(origin == Origin::Input, Cause::Storage(slot));
         self.slots.push(Slot { origin, words, is_written: false, lifetime: None, causes });
-        Trace { is_spoiled: Arc::clone(&self.is_spoiled), slot }
+        Trace { is_invalidated: Arc::clone(&self.is_invalidated), slot }
     }
 
     fn traced(&self, storage: &Storage) -> Option<usize> {
-        let is_own = |trace: &&Trace| Arc::ptr_eq(&trace.is_spoiled, &self.is_spoiled);
+        let is_own = |trace: &&Trace| Arc::ptr_eq(&trace.is_invalidated, &self.is_invalidated);
         storage.trace.as_ref().filter(is_own).map(|trace| trace.slot)
     }
 
@@ -112,7 +112,7 @@ impl Tape {
         let Slot { origin, causes: own, is_written, .. } = &mut self.slots[slot];
         *is_written = true;
         if *origin == Origin::Constant {
-            self.is_spoiled.store(true, Relaxed);
+            self.is_invalidated.store(true, Relaxed);
         }
         *own = self.causes.union([*own, causes]);
     }
@@ -120,7 +120,7 @@ impl Tape {
     fn push(&mut self, command: Command) {
         self.commands.push(command);
         if self.commands.len() > MOST_COMMANDS {
-            self.is_spoiled.store(true, Relaxed);
+            self.is_invalidated.store(true, Relaxed);
         }
     }
 }
@@ -130,17 +130,17 @@ fn with_tape<T>(work: impl FnOnce(&mut Tape) -> T) -> Option<T> {
     TAPE.try_with(|tape| tape.borrow_mut().as_mut().map(work)).ok()?
 }
 
-/// Takes down a use of `storages`. If that goes on no tape, it spoils any that traces them.
+/// Records a use of `storages`. A use that no tape sees invalidates the tapes that trace them.
 fn note<'a>(gpu: &Gpu, storages: impl Iterator<Item = &'a Storage>, take: impl FnOnce(&mut Tape)) {
-    let is_open = |tape: &Tape| tape.gpu == *gpu && !tape.is_spoiled.load(Relaxed);
+    let is_open = |tape: &Tape| tape.gpu == *gpu && !tape.is_invalidated.load(Relaxed);
     if with_tape(|tape| is_open(tape).then(|| take(tape))).flatten().is_none() {
         storages.for_each(Storage::note_observed);
     }
 }
 
-pub(in crate::gpu) fn note_dispatch(gpu: &Gpu, invocation: Invocation<'_>, binds: &[Bind<'_>]) {
+pub(in crate::gpu) fn note_dispatch(gpu: &Gpu, args: DispatchArgs<'_>, binds: &[Bind<'_>]) {
     note(gpu, binds.iter().flatten().map(|&(storage, _)| storage), |tape| {
-        let Invocation { pipeline, params, cost, reporter } = invocation;
+        let DispatchArgs { pipeline, params, cost, reporter } = args;
         let binds: Vec<_> = (binds.iter())
             .map(|bind| bind.map(|(storage, bound)| (tape.used(storage), bound)))
             .collect();
@@ -180,12 +180,12 @@ pub(super) fn own_reads() -> Option<Arc<Reads>> {
     with_tape(|tape| Arc::clone(&tape.reads))
 }
 
-/// Spoils this thread's tape, for work that a replay cannot repeat.
-pub(crate) fn spoil() {
-    with_tape(|tape| tape.is_spoiled.store(true, Relaxed));
+/// Invalidates this thread's tape, for work that a replay cannot repeat.
+pub(crate) fn invalidate() {
+    with_tape(|tape| tape.is_invalidated.store(true, Relaxed));
 }
 
-/// Runs `work` past this thread's tape, to which its results are then constants.
+/// Runs `work` with this thread's tape paused. The tape sees its results as constants.
 pub(crate) fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
     struct Resume(Option<Tape>);
     impl Drop for Resume {
@@ -203,10 +203,10 @@ impl Storage {
         self.trace.is_some() && with_tape(|tape| tape.traced(self)).flatten().is_some()
     }
 
-    /// Its contents reach the host, or work that its tape does not see.
+    /// Notes that its contents reach the host, or work that its tape does not see.
     pub fn note_observed(&self) {
         if let Some(trace) = &self.trace {
-            trace.is_spoiled.store(true, Relaxed);
+            trace.is_invalidated.store(true, Relaxed);
         }
     }
 }
@@ -226,11 +226,11 @@ impl Recorder {
     pub fn start(gpu: &Gpu) -> Self {
         let constants = Arc::new(Constants(Mutex::new(Some(Vec::new()))));
         gpu.0.memory.register(Cached::Recordings, Arc::<Constants>::downgrade(&constants));
-        let (is_spoiled, slots, constant_slots, commands, causes) = Default::default();
+        let (is_invalidated, slots, constant_slots, commands, causes) = Default::default();
         let (gpu, reads) = (gpu.clone(), Reads::start(gpu));
         TAPE.set(Some(Tape {
             gpu,
-            is_spoiled,
+            is_invalidated,
             slots,
             constants,
             constant_slots,
@@ -247,14 +247,14 @@ impl Recorder {
         storage.with_trace(with_tape(|tape| tape.add(Origin::Input, storage.words())))
     }
 
-    pub fn is_spoiled(&self) -> bool {
-        with_tape(|tape| tape.is_spoiled.load(Relaxed)).unwrap_or(true)
+    pub fn is_invalidated(&self) -> bool {
+        with_tape(|tape| tape.is_invalidated.load(Relaxed)).unwrap_or(true)
     }
 
-    /// `None` if it was spoiled, or memory ran short.
+    /// `None` if it was invalidated, or memory ran short.
     pub fn finish<'a>(self, outputs: impl Iterator<Item = &'a Storage>) -> Option<Recording> {
-        let is_spoiled = self.is_spoiled();
-        TAPE.take().filter(|_| !is_spoiled).and_then(|tape| Recording::of(tape, outputs))
+        let is_invalidated = self.is_invalidated();
+        TAPE.take().filter(|_| !is_invalidated).and_then(|tape| Recording::of(tape, outputs))
     }
 }
 

@@ -10,10 +10,16 @@ const LEAD: Duration = Duration::from_micros(100);
 const LATENCY: Duration = Duration::from_millis(50);
 
 /// What the times of a [`Profile`](crate::Profile) were read from.
+///
+/// Timestamps are used if the device has timestamp queries and they are plausible. They are not if
+/// one is zero, if a pair runs backwards, if they span more than the host waited, or if even the
+/// longest spans only a small fraction of the wait. A shared device has them only if the
+/// application enabled `TIMESTAMP_QUERY`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Clock {
-    /// The device's own timestamps.
+    /// The device's own timestamps. Each launch's time includes one empty launch, which shows that
+    /// it ran to its end.
     Timestamps,
     /// The host's clock, because timestamps were missing or absurd. Each launch's time includes
     /// a round trip to the device, and any work that other threads gave it meanwhile.

@@ -49,9 +49,12 @@ impl Timer {
 impl Gpu {
     /// Runs `work`, and times the kernels that it launches on this device from this thread.
     ///
-    /// Each launch is waited for, so `work` takes longer than usual; its results are the same.
-    /// Run it once beforehand, since a first run packs weights and may wait for the driver's
-    /// compiler. Transfers and tuning are left out.
+    /// Custom kernels are included. Transfers and tuning are left out. A gradient rule appears as a
+    /// further call under its operator's name. Profiles may be nested.
+    ///
+    /// Each launch is submitted alone and waited for. So `work` takes longer than usual, and small
+    /// launches cannot overlap, but its results are the same. Run it once beforehand, since a first
+    /// run packs weights and compiles kernels.
     ///
     /// ```
     /// use inbounds::{Gpu, Tensor, ops};

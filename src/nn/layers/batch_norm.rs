@@ -10,9 +10,18 @@ use crate::{DType, Result, Tensor};
 
 /// PyTorch's `BatchNorm1d`, `2d` and `3d`. Clones share their weights.
 ///
-/// In training it normalises by the batch's mean and variance. Its running statistics move
-/// towards those in the optimiser's step, and not before, so a step that is skipped leaves them
-/// whole. In inference, or when frozen, it normalises by the running statistics.
+/// In inference it normalises by the running statistics. In training it normalises by the batch's
+/// mean and variance, and a batch with one value in each channel is an error, as in PyTorch.
+///
+/// A forward pass changes nothing. The batch's statistics travel with the gradients, and the
+/// optimiser's step moves the running ones, once for each use of the layer that the loss depends
+/// on. So a skipped step leaves them as they were.
+///
+/// | Frozen | Effect in training |
+/// |---|---|
+/// | The whole layer | torchvision's `FrozenBatchNorm2d` |
+/// | `running_mean` or `running_var` | It uses the running statistics, and trains `weight` and `bias` |
+/// | `weight` and `bias` | It uses and records the batch's statistics |
 #[derive(Clone, Debug)]
 pub struct BatchNorm {
     /// `weight`, `bias`, `running_mean` and `running_var`.

@@ -59,8 +59,9 @@ impl Conv {
 
     /// Puts `norm` after the convolution, before the residual and the activation.
     ///
-    /// Whenever the norm uses its running statistics, it is folded into the weights, and the
-    /// layer is one kernel. The folded weights are kept until a parameter changes.
+    /// Whenever the norm uses its running statistics, it is folded into the weights, and all four
+    /// steps are one convolution. While nothing in the layer is being trained, the folded copy is
+    /// kept until a parameter changes. It takes as much memory as the weight.
     pub fn with_norm(self, norm: BatchNorm) -> Result<Self> {
         let (weight, name) = (self.weight().value(), self.weight().name());
         let call = Call::new("Conv::with_norm", weight.gpu());

@@ -2,10 +2,10 @@
 
 use super::Builder;
 use super::builder::{Affine, Layer, weight_and_bias};
+use crate::error::zeroed;
 use crate::gpu::Call;
 use crate::nn::{Parameters, Pass};
 use crate::ops::{self, ConvTranspose2d, Size2d};
-use crate::tensor::zeroed;
 use crate::{DType, Result, Tensor};
 
 /// [`ops::conv_transpose2d`] with weights of its own: PyTorch's `ConvTranspose2d`. Clones share them.
@@ -27,7 +27,8 @@ impl Builder<ConvTranspose> {
     }
 
     /// Starts as the bilinear enlargement of each channel on its own, as in FCN: by a factor of
-    /// `f` for a kernel of `2f` or `2f − 1` and a stride of `f`. It needs as many outputs as inputs.
+    /// `f` for a kernel of `2f` or `2f − 1` and a stride of `f`. It needs as many outputs as inputs,
+    /// and takes any number of groups.
     pub fn bilinear(mut self) -> Self {
         self.is_bilinear = true;
         self

@@ -32,6 +32,8 @@ impl Affine {
 
 /// [`ops::layer_norm`] with weights of its own: PyTorch's `LayerNorm`. Clones share them.
 ///
+/// It keeps no statistics, so it acts alike in training and inference, at any batch size.
+///
 /// ```
 /// use inbounds::nn::{LayerNorm, Parameters, Pass};
 /// use inbounds::{Gpu, Tensor};
@@ -70,6 +72,8 @@ impl LayerNorm {
 }
 
 /// [`ops::group_norm`] with weights of its own: PyTorch's `GroupNorm`. Clones share them.
+///
+/// It keeps no statistics, so it acts alike in training and inference, at any batch size.
 ///
 /// ```
 /// use inbounds::nn::{GroupNorm, Parameters, Pass};

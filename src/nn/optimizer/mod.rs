@@ -18,6 +18,17 @@ use crate::{Result, Tensor};
 const STEP: &str = "Optimizer::step";
 
 /// Updates the weights of one [`Parameters`] from their gradients.
+///
+/// ```
+/// use inbounds::nn::{AdamW, Linear, Optimizer, Parameters};
+///
+/// # let parameters = Parameters::new(&inbounds::Gpu::new()?, 7);
+/// # Linear::builder(4, 2).build(&parameters.scope("trunk"))?;
+/// let mut optimizer = Optimizer::adamw(&parameters, AdamW::new(1e-3).clip_norm(10))?;
+/// optimizer.scale_learning_rate(|name| name.starts_with("trunk."), 0.1)?;
+/// optimizer.scale_weight_decay(|name| name.ends_with(".bias"), 0)?;
+/// # Ok::<(), inbounds::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Optimizer {
     pub(super) parameters: Parameters,
@@ -114,10 +125,17 @@ impl Optimizer {
     }
 
     /// Clips the gradients, updates each weight that has one, and moves the batch norms' running
-    /// statistics. It waits for the device once, so it also gives any error that the gradients carry.
+    /// statistics. A weight with no gradient is left alone, weight decay included.
     ///
-    /// If anything would not be finite, the step is skipped and says why. After a skipped step or
-    /// an error, the weights, the statistics and the optimiser's state are as they were.
+    /// A step changes everything or nothing. If a gradient, a statistic or an update is not finite,
+    /// it is [skipped](Skipped) and says why. If the budget is short, or the gradients carry a
+    /// fault such as a label out of range, that is its error. Either way the weights, the
+    /// statistics and the optimiser's state stay as they were.
+    ///
+    /// So a step waits for the device once, and holds the new weights and state beside the old
+    /// until it ends. It frees each gradient as it goes. At its peak it holds 2 copies of the
+    /// trained weights for plain SGD, 4 with momentum and 6 for AdamW, and one more of the largest
+    /// weight.
     pub fn step(&mut self, gradients: NamedGradients) -> Result<Step> {
         let statistics = self.entries("the statistic", gradients.statistics)?;
         let gradients = self.entries("the gradient", gradients.gradients)?;

@@ -1,8 +1,9 @@
 //! Resampling along one axis, by a table of weights that the host makes in f64.
 
+use crate::error::zeroed;
 use crate::gpu::{Axis, Call, Cost, Kernel, Span};
-use crate::ops::index::{EACH, Lines, around};
-use crate::tensor::zeroed;
+use crate::ops::axis::Along;
+use crate::ops::index::{EACH, Lines};
 use crate::{DType, Result, Tensor};
 
 /// The terms in one run of a sum.
@@ -82,7 +83,7 @@ impl Taps {
 
     fn apply(&self, call: Call<'_>, input: &Tensor, axis: usize) -> Result<Tensor> {
         let (mut shape, outputs) = (input.shape().to_vec(), self.outputs());
-        let dims @ [outer, _, inner] = around(&shape, axis);
+        let dims @ [outer, _, inner] = Along::of(&shape, axis).dims();
         shape[axis] = outputs;
         let (output, lines) =
             (call.output(&shape, DType::F32)?, Lines::new(call, [outer, outputs, inner]));

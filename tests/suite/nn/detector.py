@@ -127,7 +127,7 @@ def train(start: dict[str, Tensor], images: Tensor) -> dict[str, Tensor]:
 
 
 def read_our_checkpoint() -> dict[str, Tensor]:
-    """Loads the model of `Run` in mod.rs as docs/training.md shows, and its AdamW."""
+    """Loads the model of `Run` in mod.rs as `Checkpoint`'s docs show, and its AdamW."""
     path = HERE / "version-1.safetensors"
     model = nn.ModuleDict(
         {"conv": nn.Conv2d(2, 3, 1, bias=False), "bn": nn.BatchNorm2d(3), "fc": nn.Linear(12, 2)}

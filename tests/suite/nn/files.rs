@@ -31,9 +31,9 @@ fn a_saved_model_infers_the_same_from_its_bytes() -> Result<()> {
     let images = Tensor::full(gpu(), [1, 2, 2, 2], 0.5f32)?;
     let infer = |run: &Run| bits(&run.forward(&images, Pass::inference()).unwrap());
 
-    assert_refused!(fresh.parameters.load_bytes(&bytes[1..]), File, ["load_bytes: <bytes>"]);
+    assert_refused!(Weights::from_bytes(&bytes[1..]), File, ["from_bytes: <bytes>"]);
     assert_ne!(infer(&fresh), infer(&trained));
-    fresh.parameters.load_bytes(&bytes)?;
+    fresh.parameters.load(&Weights::from_bytes(&bytes)?)?;
     assert_eq!(infer(&fresh), infer(&trained));
 
     trained.parameters.scope("fc").save(&path)?;

@@ -259,7 +259,7 @@ fn results_do_not_depend_on_how_much_memory_is_free() {
 fn a_quarter_of_the_budget_is_room_enough_beside_inputs_and_results() {
     let (roomy, gpu) = (gpu(), alone(false));
     for entry in ENTRIES {
-        // The guarantees list these as holding further tensors of their logits' size.
+        // `GpuOptions::memory_budget` lists these as holding further tensors of their logits' size.
         let further = match entry.0 {
             "dice_loss" => 2,
             "weighted_cross_entropy" => 4,

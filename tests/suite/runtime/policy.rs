@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use inbounds::internals::Variant;
 use inbounds::internals::kernels_needed_by;
 use inbounds::ops::{self, Conv2d, RoiAlign, RoiPool};
-use inbounds::variants::Variant;
 use inbounds::{AdapterKind, Gpu, GpuOptions, Tensor};
 
 use crate::catalogue::{SMALL, samples};

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use naga::valid::{FunctionInfo, ModuleInfo};
 use naga::{Block, Expression, Function, Handle, Module, Span, Statement, TypeInner};
 
-use super::liberties::Facts;
+use super::relax::Facts;
 use crate::gpu::operands;
 
 const UNKNOWN: &str = "the loose pass meets IR that it does not know";

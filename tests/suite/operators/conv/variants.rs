@@ -1,7 +1,7 @@
 //! Every kernel variant, whichever one the heuristic would choose.
 
+use inbounds::internals::Variant;
 use inbounds::internals::{compiled_kernels, with_conv_method};
-use inbounds::variants::Variant;
 
 use super::definition::{LAYER, Layer};
 use crate::support::{Random, gpu, gpus};

@@ -1,4 +1,4 @@
-//! What becomes of each expression.
+//! The relaxed form of each expression.
 
 use std::collections::{HashMap, HashSet};
 
