@@ -1,6 +1,12 @@
 //! CRF-RNN: an FCN, and then a dense CRF that pulls its labels to the edges, and learns too.
 //!
 //!     cargo run --release --example crf_rnn -- --data VOC2012 --out run
+//!
+//! With no `--data`, a small network learns from scratch on generated scenes, and 100 others are
+//! scored. `--predict` prints each label's share, and writes `NAME.png` with Pascal VOC's palette.
+//!
+//! It also scores a twin FCN, alone and with an untrained CRF. The loss that it shows is the sum of
+//! both networks', and jumps when the CRF joins in.
 
 use std::io::{ErrorKind, Write, stderr, stdout};
 use std::path::{Path, PathBuf};
@@ -66,7 +72,7 @@ fn main() -> Result<()> {
     if args.full_size {
         return say(full_size_step(&gpu, CrfRnn, None)?);
     }
-    let reading = DataOptions::new().prefer([Format::Masks]);
+    let reading = DataOptions::new().prefer_formats([Format::Masks]);
     let reading = args.split.iter().fold(reading, DataOptions::split);
     let log = |event: Event<'_>| {
         let _ = event.line().map(|line| writeln!(stderr(), "{line}"));
@@ -75,7 +81,7 @@ fn main() -> Result<()> {
     let model = match &args.checkpoint {
         Some(path) => Predictor::open(&gpu, path)?,
         None => {
-            let options = TrainOptions::new().architecture(CrfRnn).baselines(true).seed(args.seed);
+            let options = TrainOptions::new().model(CrfRnn).baselines(true).seed(args.seed);
             let options = options.steps(args.steps).epochs(args.epochs).batch(args.batch);
             let options = options.learning_rate(args.learning_rate).devices(args.devices);
             let options = options.save_every(Duration::from_secs(args.save_every));
@@ -122,7 +128,7 @@ fn predict_all(model: &Predictor, Arguments { predict, out, json, .. }: &Argumen
 fn segment(model: &Predictor, path: &Path, file: Option<&PictureFile>, json: bool) -> Result<()> {
     let found = model.predict(&Photo::open(path)?)?;
     file.map(|file| file.save_class_map(&found)).transpose()?;
-    let areas = found.objects().iter().filter_map(|own| Some((own.class(), own.mask()?.area())));
+    let areas = found.objects().iter().filter_map(|own| Some((own.class_id(), own.mask()?.area())));
     let (areas, [height, width]) = (std::collections::BTreeMap::from_iter(areas), found.size());
     if json {
         let labels = areas.iter().map(|(label, area)| json!({ "label": label, "pixels": area }));

@@ -1,6 +1,10 @@
 //! Faster R-CNN: a small network proposes boxes, and each is pooled, classified and corrected.
 //!
 //!     cargo run --release --example faster_rcnn -- --data VOC2007 --out run
+//!
+//! With no `--data`, six convolutions learn from scratch on generated scenes, and 100 others are
+//! scored. `--predict` lists and draws what scores at least 0.5. Its JSON and the scores go down to
+//! 0.01.
 
 use std::io::{ErrorKind, Write, stderr, stdout};
 use std::path::{Path, PathBuf};
@@ -68,7 +72,7 @@ fn main() -> Result<()> {
     if args.full_size {
         return say(full_size_step(&gpu, FasterRcnn, args.roi)?);
     }
-    let reading = DataOptions::new().prefer([Format::Voc, Format::Dota]);
+    let reading = DataOptions::new().prefer_formats([Format::Voc, Format::Dota]);
     let reading = args.split.iter().fold(reading, DataOptions::split);
     let log = |event: Event<'_>| {
         let _ = event.line().map(|line| writeln!(stderr(), "{line}"));
@@ -77,8 +81,7 @@ fn main() -> Result<()> {
     let model = match &args.checkpoint {
         Some(path) => Predictor::open_with(&gpu, path, &PredictorOptions::new().min_score(0.01))?,
         None => {
-            let options =
-                TrainOptions::new().architecture(FasterRcnn).pooling(args.roi).seed(args.seed);
+            let options = TrainOptions::new().model(FasterRcnn).pooling(args.roi).seed(args.seed);
             let options = options.steps(args.steps).epochs(args.epochs).batch(args.batch);
             let options = options.learning_rate(args.learning_rate).devices(args.devices);
             let options = options.save_every(Duration::from_secs(args.save_every));

@@ -1,6 +1,14 @@
 //! Finds faces and their landmarks with MTCNN. Threads share one device and one set of weights.
 //!
 //!     cargo run --release --example mtcnn -- --weights DIR --out faces photo.jpg
+//!
+//! Photos come in the order of the arguments, and faces by falling score. One line of `--json`:
+//!
+//!     {"photo":"astronaut.png","faces":[{"box":[181.05,62.16,267.75,172.05],"landmarks":[[205.01,
+//!     101.73],[246.76,103.71],[224.67,128.96],[201.72,139.25],[245.27,141.86]],"score":0.999998}]}
+//!
+//! The last digits can differ between devices. facenet-pytorch finds that face at (181, 62, 268,
+//! 172). A photo that cannot be read is reported, the others go on, and the exit status is 1.
 
 use std::collections::HashMap;
 use std::io::{ErrorKind, Write, stderr, stdout};
@@ -29,13 +37,13 @@ struct Arguments {
     /// The folder of the authors' three .caffemodel files
     #[arg(long, value_name = "DIR")]
     weights: Option<PathBuf>,
-    /// How many photos to work on at once
+    /// How many photos to work on at once. The output is the same for any N
     #[arg(long, value_name = "N", default_value = "1")]
     threads: NonZeroUsize,
-    /// Print one JSON object for each photo, and nothing else
+    /// Print one JSON object for each photo, and nothing else, such as the peak memory
     #[arg(long)]
     json: bool,
-    /// Draw the boxes and landmarks into DIR/NAME.faces.png
+    /// Draw the boxes and landmarks into DIR/NAME.faces.png, or NAME-2.faces.png if that is taken
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
@@ -109,7 +117,7 @@ fn in_order<T: Send>(
 fn as_text(photo: &Path, faces: &[Face]) -> String {
     let plural = if faces.len() == 1 { "" } else { "s" };
     let mut lines = vec![format!("{}: {} face{plural}", photo.display(), faces.len())];
-    lines.extend(faces.iter().map(|Face { corners: [x1, y1, x2, y2], score, .. }| {
+    lines.extend(faces.iter().map(|Face { bounds: [x1, y1, x2, y2], score, .. }| {
         format!("  {x1:.0},{y1:.0},{x2:.0},{y2:.0}  {score:.3}")
     }));
     lines.join("\n")
@@ -121,7 +129,7 @@ fn as_json(photo: &Path, faces: &[Face]) -> String {
     let face = |face: &Face| {
         let landmarks = face.landmarks.map(|point| point.map(pixels));
         let score = rounded(face.score, 1e6);
-        json!({ "box": face.corners.map(pixels), "score": score, "landmarks": landmarks })
+        json!({ "box": face.bounds.map(pixels), "score": score, "landmarks": landmarks })
     };
     let faces: Vec<_> = faces.iter().map(face).collect();
     // A JSON object would sort its keys, and the photo reads best at the start of the line.

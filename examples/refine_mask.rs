@@ -72,13 +72,13 @@ fn main() -> Result<()> {
     let colours = Tensor::from_u8(&gpu, [1, height, width, 3], photo.pixels(), DType::F32)?;
     let colours = ops::permute(&colours, [0, 3, 1, 2])?;
     let classes = Tensor::from_slice(&gpu, [1, height, width], rough.classes())?;
-    let start = RoughMask::labels(&classes, rough.count());
+    let start = RoughMask::labels(&classes, rough.class_count());
     let start = start.unknown(RoughMaskFile::UNKNOWN).confidence(command.confidence);
     let refined = ops::refine_mask(&colours, start, command.options())?.labels.to_vec::<i32>()?;
 
-    rough.save_alike(&refined, out.path())?;
+    rough.save_classes(&refined, out.path())?;
     let changed = refined.iter().zip(rough.classes()).filter(|(new, old)| new != old).count();
-    let (share, count) = (100.0 * changed as f64 / refined.len() as f64, rough.count());
+    let (share, count) = (100.0 * changed as f64 / refined.len() as f64, rough.class_count());
     let summary = format!("{count} classes, {share:.1}% of the pixels changed");
     let _ = writeln!(std::io::stderr(), "wrote {:?}: {summary}", out.path());
     Ok(())

@@ -1,4 +1,6 @@
 //! Trains a U-Net with group norm, on a focal and a Dice loss, to find blobs in noise.
+//!
+//!     cargo run --release --example unet
 
 use inbounds::nn::{
     AdamW, Conv, ConvTranspose, GroupNorm, Optimizer, Parameters, Pass, Sequential,

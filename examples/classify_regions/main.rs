@@ -1,7 +1,17 @@
 //! Names what is in each box of a photo. ResNet-18's trunk runs once over the whole photo; then
-//! each box is pooled from its features, and classified by the rest of the network.
+//! each box is pooled from its features to 14×14, and classified by the rest of the network.
 //!
 //!     cargo run --release --example classify_regions -- photo.jpg --box 40,30,260,200
+//!
+//! Each line has the box, then the likeliest of ImageNet's 1,000 classes and its probability. With
+//! no arguments, it takes a built-in photo and two boxes, and prints what PyTorch gives for them:
+//!
+//!     355,0,470,285       class 812  space shuttle 0.939
+//!     275,340,510,511     class 560  football helmet 0.972
+//!
+//! `cargo test --example classify_regions -- --ignored` downloads the weights and checks those.
+//! `scripts/demo.sh` takes the same arguments, and installs a software driver if there is no
+//! adapter.
 
 /// As `eprintln!`, which would panic on a closed pipe.
 macro_rules! notice {
@@ -35,9 +45,23 @@ use scene::{Pooling, Region, Scene};
 const ASTRONAUT: &[u8] = include_bytes!("../assets/astronaut.png");
 const ASTRONAUT_BOXES: [Corners; 2] = [[355.0, 0.0, 470.0, 285.0], [275.0, 340.0, 510.0, 511.0]];
 
+const DETAILS: &str = "\
+A box that reaches outside the photo is clipped, with a notice. One that is inverted, empty, not
+finite or wholly outside is an error.
+
+With no box, it scores a few hundred windows roughly, and classifies the best 16 properly. It shows
+those with a probability of at least 0.5, or else the likeliest. The network is a classifier, not a
+detector. So the boxes are loose, the smallest is a third of the photo's width and height, and
+things with no ImageNet class, such as people, get a wrong name.
+
+The network sees a photo of over 1024x1024 pixels shrunk to the area of 640x480, and no side longer
+than 4096. It sees one with both sides under 224 enlarged. Boxes stay in the photo's own pixels.
+
+The exit status is 1 after an error, and 2 if the arguments cannot be parsed.";
+
 /// Names what is in each box of a photo, with ResNet-18, and draws the labelled boxes.
 #[derive(Parser)]
-#[command(name = "classify_regions")]
+#[command(name = "classify_regions", after_long_help = DETAILS)]
 struct Arguments {
     /// A JPEG, PNG, WebP, BMP or TIFF [default: a photo of an astronaut, with two boxes]
     photo: Option<PathBuf>,
@@ -51,11 +75,13 @@ struct Arguments {
     #[arg(long, value_enum, default_value = "align")]
     roi: Pooling,
 
-    /// ResNet-18 as a safetensors file [default: download timm/resnet18.a1_in1k once]
+    /// ResNet-18 as safetensors, with torchvision's or timm's names [default: download
+    /// timm/resnet18.a1_in1k once]
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
 
-    /// Where to draw the result [default: NAME.regions.png in the current folder]
+    /// Where to draw, as a JPEG if it ends in .jpg [default: NAME.regions.png in the current
+    /// folder]
     #[arg(long, value_name = "PNG")]
     out: Option<PathBuf>,
 }
@@ -87,8 +113,8 @@ fn run(arguments: &Arguments, stdout: &mut impl Write) -> Result<()> {
     }
     let mut canvas = Canvas::new(&photo::from_image(photo)?)?;
     for (index, region) in regions.iter().enumerate() {
-        canvas.rectangle(region.corners, Canvas::colour(index));
-        canvas.label(region.corners, &label(region), Canvas::colour(index));
+        canvas.rectangle(region.corners, Canvas::color(index));
+        canvas.label(region.corners, &label(region), Canvas::color(index));
     }
     picture_file.save(&canvas.finish())?;
     notice!("drew the boxes into {}", picture_file.path().display());

@@ -1,7 +1,7 @@
 //! Finding boxes when the user gives none.
 //!
 //! The network is a classifier, with no part that proposes boxes. So a grid of windows is scored
-//! roughly, NMS thins them, the best are classified properly, and NMS thins them again.
+//! roughly, NMS drops the overlapping ones, the best are classified properly, and NMS runs again.
 
 use anyhow::Result;
 use inbounds::ops::{self, Nms, RoiAlign};
@@ -24,7 +24,7 @@ pub fn find(scene: &Scene<'_>) -> Result<Vec<Region>> {
     let rough = sure(score_roughly(scene, &windows(scene.size))?);
     let mut taken = [0; CLASSES];
     let finalists =
-        thin_each_class(gpu, &rough, &fits(&rough), 0.5)?.into_iter().filter(|region| {
+        suppress_by_class(gpu, &rough, &fits(&rough), 0.5)?.into_iter().filter(|region| {
             taken[region.class] += 1;
             taken[region.class] <= FINALISTS_PER_CLASS
         });
@@ -33,7 +33,7 @@ pub fn find(scene: &Scene<'_>) -> Result<Vec<Region>> {
     // Windows of one class that overlap at all show one thing. The first of them fits it best.
     let regions = sure(scene.classify(&finalists)?);
     let ranks: Vec<_> = (0..regions.len()).map(|rank| -(rank as f32)).collect();
-    let things = thin_each_class(gpu, &regions, &ranks, 0.0)?;
+    let things = suppress_by_class(gpu, &regions, &ranks, 0.0)?;
     let probabilities: Vec<_> = things.iter().map(|region| region.probability).collect();
     suppress_overlaps(gpu, &things, &probabilities, Nms::new(0.3))
 }
@@ -78,7 +78,8 @@ fn sure(mut regions: Vec<Region>) -> Vec<Region> {
 }
 
 /// How well each window fits its thing. Probability alone would favour the most telling detail. So
-/// a window gains by each pixel with over half the peak evidence for its class, and loses by the rest.
+/// a window gains by each pixel with over half the peak evidence for its class, and loses by the
+/// rest.
 fn fits(regions: &[Region]) -> Vec<f32> {
     // The log of the odds against chance, which is close to a mean over the window's pixels.
     let evidence = |region: &Region| {
@@ -92,7 +93,12 @@ fn fits(regions: &[Region]) -> Vec<f32> {
     regions.iter().map(fit).collect()
 }
 
-fn thin_each_class(gpu: &Gpu, regions: &[Region], scores: &[f32], iou: f64) -> Result<Vec<Region>> {
+fn suppress_by_class(
+    gpu: &Gpu,
+    regions: &[Region],
+    scores: &[f32],
+    iou: f64,
+) -> Result<Vec<Region>> {
     let classes: Vec<_> = regions.iter().map(|region| region.class as i32).collect();
     let classes = Tensor::from_slice(gpu, [regions.len()], &classes)?;
     suppress_overlaps(gpu, regions, scores, Nms::new(iou).classes(&classes))

@@ -21,9 +21,9 @@ const LARGEST_BATCH: usize = 64;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Pooling {
-    /// ROI align: the mean of bilinear samples, as in Mask R-CNN
+    /// ROI align: the mean of 2×2 bilinear samples in each bin, as in Mask R-CNN
     Align,
-    /// ROI pool: the maximum over whole cells, as in Fast R-CNN
+    /// ROI pool: the maximum over whole cells, as in Fast R-CNN. The network is less sure of these
     Pool,
 }
 

@@ -35,8 +35,8 @@ struct Arguments {
     #[arg(long, value_name = "OVERLAP", default_value_t = 0.7)]
     iou: f32,
     /// Keep at most this many boxes
-    #[arg(long, value_name = "N", default_value_t = 300)]
-    max_boxes: usize,
+    #[arg(long, value_name = "N", default_value_t = 300, visible_alias = "max-boxes")]
+    max_objects: usize,
     /// In NMS, compare oriented boxes as ultralytics does: as Gaussians, not by their exact overlap
     #[arg(long)]
     gaussian: bool,
@@ -48,9 +48,9 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments, report: &mut impl Write) -> Result<()> {
-    let Arguments { model, photos, out, min_score, iou, max_boxes, gaussian } = arguments;
+    let Arguments { model, photos, out, min_score, iou, max_objects, gaussian } = arguments;
     let overlap = if gaussian { RotatedOverlap::Gaussian } else { RotatedOverlap::Union };
-    let options = PredictorOptions::new().min_score(min_score).iou(iou).max_objects(max_boxes);
+    let options = PredictorOptions::new().min_score(min_score).iou(iou).max_objects(max_objects);
     let model = Predictor::open_with(&Gpu::new()?, model, &options.rotated_overlap(overlap))?;
 
     let jobs = photos.iter().zip(PictureFile::in_folder(out, &photos, ".boxes.png")?);

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,24 +10,36 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._arrays import converted, numbers
 from ._runtime import log
-from .errors import FileError, InvalidDataError, ShapeError
+from .errors import FileError, InvalidArgumentError, InvalidDataError, ShapeError
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 Path: TypeAlias = str | os.PathLike[str]
 PhotoLike: TypeAlias = "Path | bytes | ArrayLike | Image"
+Range: TypeAlias = tuple[float, float] | Literal["auto"] | None
 
 
-def read(photo: PhotoLike) -> _native.Photo:
-    """For use in `device_work`."""
+def checked_range(value: Range) -> Range:
+    """The option `range`, which is two different numbers, "auto" or None."""
+    if value is None or (isinstance(value, str) and value == "auto"):
+        return value
+    ends = np.empty(0) if isinstance(value, str) else numbers("range", value).astype(float)
+    if ends.shape != (2,) or not np.isfinite(ends).all() or ends[0] == ends[1]:
+        raise InvalidArgumentError(f'range must be two different numbers or "auto", not {value!r}')
+    return float(ends[0]), float(ends[1])
+
+
+def read(photo: PhotoLike, range: Range = None) -> _native.Photo:
+    """For use in `device_work`. `range` comes from `checked_range`."""
+    ends = range if isinstance(range, tuple) else None
     if isinstance(photo, str | os.PathLike):
-        return _native.Photo.open(photo)
+        return _native.Photo.open(photo, ends, range == "auto")
     if isinstance(photo, bytes | bytearray):
-        return _native.Photo.from_bytes(bytes(photo))
+        return _native.Photo.from_bytes(bytes(photo), ends, range == "auto")
     if (pil := sys.modules.get("PIL.Image")) and isinstance(photo, pil.Image):
         photo = _upright(photo)
-    return _native.Photo(_rgb(numbers("photo", photo)))
+    return _native.Photo(_rgb(numbers("photo", photo), range))
 
 
 def _upright(image: "Image") -> NDArray[Any]:
@@ -45,13 +57,17 @@ def _upright(image: "Image") -> NDArray[Any]:
     return np.asarray(image if image.mode == "RGB" else image.convert("RGBA"))
 
 
-def _rgb(array: NDArray[Any]) -> NDArray[np.uint8]:
+def _rgb(array: NDArray[Any], range: Range) -> NDArray[np.uint8]:
     pixels = array[..., None] if array.ndim == 2 else array
     if pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4:
         raise ShapeError(
             f"photo has shape {array.shape}, but must be [H, W], or [H, W, C] with 1 to 4 channels"
         )
-    pixels = _bytes(pixels)
+    if range is None or pixels.itemsize == 1:
+        pixels = _bytes(pixels)
+    else:
+        colours, alpha = np.split(pixels, [1 if pixels.shape[2] < 3 else 3], axis=2)
+        pixels = np.dstack([_scaled(colours, range), _bytes(alpha)])
     if pixels.shape[2] in (2, 4):
         # Over white, as a file is read.
         ink = (255 - pixels[..., :-1]) * pixels[..., -1:].astype(np.uint16)
@@ -59,11 +75,25 @@ def _rgb(array: NDArray[Any]) -> NDArray[np.uint8]:
     return np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
 
 
+def _scaled(colours: NDArray[Any], range: Range) -> NDArray[np.uint8]:
+    if isinstance(range, tuple):
+        black, white = range
+    else:
+        finite = colours[np.isfinite(colours)]
+        if finite.size == 0 or finite.min() == finite.max():
+            return _bytes(colours)
+        black, white = float(finite.min()), float(finite.max())
+    fractions = np.nan_to_num((colours.astype(np.float64) - black) / (white - black))
+    return (np.clip(fractions, 0, 1) * 255.0 + 0.5).astype(np.uint8)
+
+
 def _bytes(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     kind = pixels.dtype.kind
     if (kind, pixels.itemsize) == ("u", 2):
         if 0 < (most := pixels.max(initial=0)) < 2**14:
-            log.warning("photo is nearly black, at most %d of 65535; scale it to 0 to 1", most)
+            log.warning(
+                "photo is nearly black, at most %d of 65535; scale it, or give `range`", most
+            )
         return np.rint(pixels / 257).astype(np.uint8)
     if kind in "iu":
         return converted("photo", pixels, np.uint8)

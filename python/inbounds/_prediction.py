@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from . import _native, _photos
 from ._arrays import Floats
-from ._photos import Path, PhotoLike
+from ._photos import Path, PhotoLike, Range
 from ._runtime import device_work
 from .errors import UnsupportedError
 
@@ -54,7 +54,8 @@ class Object:
 class Prediction:
     """All that a `Predictor` found in one photo. Iterating gives its `objects`."""
 
-    def __init__(self, found: _native.Prediction) -> None:
+    def __init__(self, found: _native.Prediction, range: Range = None) -> None:
+        self._range = range
         self._found: _native.Prediction | None = found
         self.size: tuple[int, int] = found.size
         """The photo's height and width."""
@@ -87,7 +88,8 @@ class Prediction:
         if self._found is None:
             raise UnsupportedError("a pickled or copied Prediction cannot draw; use the original")
         kept = set(map(id, self.objects))
-        picture = self._found.draw(_photos.read(photo), [id(own) in kept for own in self._all])
+        are_kept = [id(own) in kept for own in self._all]
+        picture = self._found.draw(_photos.read(photo, self._range), are_kept)
         if path is not None:
             picture.save(path)
         return picture.numpy()

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _native, _photos
 from ._arrays import Size, counts, pair
-from ._photos import Path, PhotoLike
+from ._photos import Path, PhotoLike, Range
 from ._prediction import Prediction
 from ._runtime import device_work, gpu
 from .errors import DTypeError
@@ -17,14 +17,17 @@ from .errors import DTypeError
 class Predictor:
     """A detector, segmenter, depth model or classifier: an ONNX file, or a checkpoint of `train`.
 
-    Threads may share one. Each option defaults to what is usual for the model.
+    Threads may share one. Each option defaults to what is usual for the model, as in
+    `inbounds predict --help`. An ONNX file does not say how its photos were normalised, so check
+    what `repr` shows. A checkpoint does, and takes no option from `multiple` to `channels_last`.
 
     Args:
         names: The names of the classes, from 0 on.
         min_score: Keeps the objects that score above this; 0.25 for boxes.
         iou: NMS drops a box that overlaps a better one of its class by more than this.
         max_objects: Keeps at most this many.
-        rotated_overlap: How NMS compares oriented boxes.
+        rotated_overlap: How NMS compares oriented boxes: by their exact IoU, or by default as
+            Gaussians, as ultralytics does.
         tile: Cuts a photo into squares of this side, and merges their detections.
         tile_overlap: The pixels that neighbouring tiles share.
         form: What the outputs mean, where their shapes do not tell, such as `"yolox"`.
@@ -37,6 +40,8 @@ class Predictor:
         std: Then divides them.
         bgr: Whether the model takes blue, green, red. Photos are RGB either way.
         channels_last: The input has its channels last, where its shape does not tell.
+        range: In photos of more than 8 bits, the values that become black and white, such as
+            `(0, 4095)`. `"auto"` takes each photo's least and greatest.
     """
 
     def __init__(
@@ -60,9 +65,11 @@ class Predictor:
         std: float | Sequence[float] | None = None,
         bgr: bool | None = None,
         channels_last: bool = False,
+        range: Range = None,
     ) -> None:
         if isinstance(names, str | dict):
             raise DTypeError(f"names must be a list of names, not a {type(names).__name__}")
+        self._range = _photos.checked_range(range)
         is_side = size is not None and np.ndim(size) == 0
         options = {
             **counts(
@@ -88,7 +95,7 @@ class Predictor:
     @classmethod
     def _over(cls, model: _native.Predictor) -> "Predictor":
         predictor = cls.__new__(cls)
-        predictor._model = model
+        predictor._model, predictor._range = model, None
         return predictor
 
     def predict(self, photo: PhotoLike) -> Prediction:
@@ -110,7 +117,8 @@ class Predictor:
 
     @device_work
     def _predict(self, photos: list[PhotoLike]) -> list[Prediction]:
-        return [Prediction(own) for own in self._model.predict(list(map(_photos.read, photos)))]
+        read = [_photos.read(photo, self._range) for photo in photos]
+        return [Prediction(own, self._range) for own in self._model.predict(read)]
 
     def __repr__(self) -> str:
         return f"<Predictor: {self._model}>"

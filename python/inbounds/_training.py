@@ -27,17 +27,52 @@ class Step(NamedTuple):
     seconds: float
 
 
+class ClassScore(NamedTuple):
+    """One class of `Scores`."""
+
+    name: str
+    id: int | None
+    """Its number in the data set's files: COCO's id, YOLO's index, or its label in a class map."""
+    score: float
+    """Its IoU, or its AP@0.5 as Pascal VOC counts it."""
+    coco: float | None
+    """For boxes, its AP@[.5:.95]."""
+
+
+class CocoScores(NamedTuple):
+    """COCO's mean average precisions, as pycocotools computes them."""
+
+    ap: float
+    """Over the IoUs from 0.5 to 0.95."""
+    ap50: float
+    ap75: float
+    small: float | None
+    """As `ap`, for objects of up to 32² pixels, if there are any."""
+    medium: float | None
+    large: float | None
+    """For objects of at least 96² pixels."""
+
+
+class Scores(NamedTuple):
+    """How well a model does on one split. Each score is from 0 to 1."""
+
+    split: str
+    photos: int
+    """How many were scored."""
+    classes: list[ClassScore]
+    mean: float
+    """The mean of the classes' scores: Pascal VOC's mAP@0.5, or the mean IoU."""
+    coco: CocoScores | None
+    """For boxes."""
+
+
 class Validated(NamedTuple):
-    """The weights were scored on the validation photos."""
+    """The weights after `step` were scored on the validation photos."""
 
     step: int
-    mean: float
-    """Pascal VOC's mAP@0.5, or the mean IoU."""
-    coco: float | None
-    """For boxes, COCO's mAP@[.5:.95]."""
-    classes: list[tuple[str, float]]
-    """The name and the score of each class."""
+    scores: Scores
     is_best: bool
+    """Whether they are the best so far, by `scores.coco.ap` or else by `scores.mean`."""
 
 
 def train(
@@ -62,14 +97,14 @@ def train(
     tile: int | None = None,
     flips: Literal["none", "horizontal", "both"] | None = None,
     scale_jitter: float | None = None,
-    colour_jitter: float | None = None,
+    color_jitter: float | None = None,
     on_event: Callable[[Step | Validated], object] | None = None,
 ) -> Predictor:
     """Trains a detector or a segmenter, and gives it with its last weights.
 
     The options are named as the flags of `inbounds train`, whose `--help` has the defaults.
     Progress goes to the logger `inbounds` at the level INFO. Ctrl-C ends the run, and `resume`
-    continues it from its last checkpoint.
+    continues it from its last checkpoint. To score a model on another split, run `inbounds eval`.
 
     Args:
         data: A folder of labelled photos, a data.yaml, or a COCO JSON file. With `resume` it may be
@@ -78,7 +113,7 @@ def train(
         model: By default the labels choose.
         start_from: A checkpoint or a state dict as safetensors, whose layers are taken if they fit.
         weights: The trunk's weights as safetensors. By default they are downloaded once.
-        on_event: Hears of each step and validation. An exception from it ends the run.
+        on_event: Is called after each step and validation. An exception from it ends the run.
     """
     if data is None and not resume:
         raise InvalidArgumentError("data is None; name the labelled photos to start a run")
@@ -107,7 +142,7 @@ def train(
         "learning_rate": learning_rate,
         "flips": flips,
         "scale_jitter": scale_jitter,
-        "colour_jitter": colour_jitter,
+        "color_jitter": color_jitter,
     }
     device = device_work(gpu)()
     while not all(earlier.has_ended() for earlier in _stopping):
@@ -125,7 +160,7 @@ def train(
 
 def _with_keywords(message: str, keywords: Iterable[str]) -> str:
     """The library's message, which names the command line's flags."""
-    names = {f"--{own.replace('_', '-')}": own for own in keywords} | {"--from": "start_from"}
+    names = {f"--{own.replace('_', '-')}": own for own in keywords}
 
     def renamed(found: re.Match[str]) -> str:
         return f"`{names[found[2]]}`" if found[2] in names else found[0]
@@ -138,14 +173,17 @@ def _follow(
 ) -> Predictor:
     while True:
         try:
-            news = run.next(POLL)
+            message = run.next(POLL)
         finally:
             log_notices()
-        if news["line"]:
-            log.info("%s", news["line"])
-        if news["model"]:
-            return Predictor._over(news["model"])
-        if on_event and news["step"]:
-            on_event(Step(*news["step"]))
-        if on_event and news["validated"]:
-            on_event(Validated(*news["validated"]))
+        if message["line"]:
+            log.info("%s", message["line"])
+        if message["model"]:
+            return Predictor._over(message["model"])
+        if on_event and message["step"]:
+            on_event(Step(*message["step"]))
+        if on_event and message["validated"]:
+            step, scores, is_best = message["validated"]
+            scores["classes"] = [ClassScore(*own) for own in scores["classes"]]
+            scores["coco"] = scores["coco"] and CocoScores(*scores["coco"])
+            on_event(Validated(step, Scores(**scores), is_best))

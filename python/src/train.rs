@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use inbounds::Error;
 use inbounds::data::DataOptions;
-use inbounds::train::{Event, TrainOptions, train};
+use inbounds::train::{Event, Scores, TrainOptions, train};
 use pyo3::prelude::*;
 
 use crate::errors::{Failure, Result};
@@ -44,7 +44,7 @@ struct Options {
     tile: Option<usize>,
     flips: Option<String>,
     scale_jitter: Option<f64>,
-    colour_jitter: Option<f64>,
+    color_jitter: Option<f64>,
 }
 
 fn parsed<T: FromStr<Err = Error>>(name: Option<String>) -> Result<Option<T>> {
@@ -55,7 +55,7 @@ impl Options {
     fn build(self) -> Result<TrainOptions> {
         let options = (TrainOptions::new().out(self.out).resume(self.resume))
             .data_options(DataOptions::new().format(parsed(self.format)?))
-            .architecture(parsed(self.model)?)
+            .model(parsed(self.model)?)
             .trunk(parsed(self.trunk)?)
             .devices(self.devices)
             .save_every(self.save_every.map(Duration::from_secs))
@@ -69,7 +69,7 @@ impl Options {
             .tile(self.tile)
             .flips(parsed(self.flips)?)
             .scale_jitter(self.scale_jitter)
-            .colour_jitter(self.colour_jitter);
+            .color_jitter(self.color_jitter);
         let options = given(options, self.data, TrainOptions::data);
         let options = given(options, self.start_from, TrainOptions::start_from);
         Ok(given(options, self.weights, TrainOptions::weights))
@@ -78,39 +78,57 @@ impl Options {
 
 /// An event, as a dictionary of what it has.
 #[derive(Default, IntoPyObject)]
-struct News {
+struct Message {
     line: Option<String>,
     /// The fields of `inbounds.Step`.
     step: Option<(usize, usize, f32, f64)>,
-    validated: Option<Validated>,
+    /// The fields of `inbounds.Validated`.
+    validated: Option<(usize, ScoreFields, bool)>,
     model: Option<Predictor>,
 }
 
-/// The fields of `inbounds.Validated`.
-type Validated = (usize, f64, Option<f64>, Vec<(String, f64)>, bool);
+/// The fields of `inbounds.Scores`, with those of its classes and of COCO's scores in order.
+#[derive(IntoPyObject)]
+struct ScoreFields {
+    split: String,
+    photos: usize,
+    classes: Vec<(String, Option<usize>, f64, Option<f64>)>,
+    mean: f64,
+    coco: Option<[Option<f64>; 6]>,
+}
 
-impl From<Event<'_>> for News {
+impl From<&Scores> for ScoreFields {
+    fn from(scores: &Scores) -> Self {
+        let classes =
+            scores.classes.iter().map(|own| (own.name.clone(), own.id, own.score, own.coco));
+        let coco = scores.coco.map(|own| {
+            [Some(own.ap), Some(own.ap50), Some(own.ap75), own.small, own.medium, own.large]
+        });
+        let (split, photos, mean) = (scores.split.clone(), scores.photos, scores.mean);
+        Self { split, photos, classes: classes.collect(), mean, coco }
+    }
+}
+
+impl From<Event<'_>> for Message {
     fn from(event: Event<'_>) -> Self {
-        let mut news = Self { line: event.line(), ..Self::default() };
+        let mut message = Self { line: event.line(), ..Self::default() };
         match event {
             Event::Step { done, total, loss, seconds, .. } => {
-                news.step = Some((done, total, loss, seconds));
+                message.step = Some((done, total, loss, seconds));
             }
             Event::Validated { step, scores, is_best, .. } => {
-                let classes = scores.classes.iter().map(|own| (own.name.clone(), own.score));
-                let coco = scores.coco.map(|coco| coco.all);
-                news.validated = Some((step, scores.mean, coco, classes.collect(), is_best));
+                message.validated = Some((step, scores.into(), is_best));
             }
             _ => {}
         }
-        news
+        message
     }
 }
 
 #[pyclass(frozen, module = "inbounds._native")]
 struct Training {
     /// Nothing, once it is told to stop.
-    news: Mutex<Option<Receiver<Result<News>>>>,
+    messages: Mutex<Option<Receiver<Result<Message>>>>,
     thread: JoinHandle<()>,
 }
 
@@ -119,31 +137,35 @@ impl Training {
     #[new]
     fn new(py: Python<'_>, gpu: &Gpu, options: Options) -> Result<Self> {
         let (gpu, options, in_flight) = (gpu.0.clone(), options.build()?, InFlight::new(py));
-        let (sender, news) = sync_channel(0);
+        let (sender, messages) = sync_channel(0);
         let run = move || {
             // In this order, the device is let go of while the work still counts.
             let (_in_flight, gpu) = (in_flight, gpu);
             let tell = |event: Event<'_>| {
                 // The empty one is taken only once Python has dealt with the first.
-                let mut both = [event.into(), News::default()].into_iter();
-                let is_heard = both.all(|news| sender.send(Ok(news)).is_ok());
+                let mut both = [event.into(), Message::default()].into_iter();
+                let is_heard = both.all(|message| sender.send(Ok(message)).is_ok());
                 is_heard.then_some(()).ok_or_else(|| Error::custom("training was stopped"))
             };
             let model = guarded(|| Ok(Predictor(train(&gpu, &options, tell)?)));
-            _ = sender.send(model.map(|model| News { model: Some(model), ..News::default() }));
+            _ = sender
+                .send(model.map(|model| Message { model: Some(model), ..Message::default() }));
         };
         let thread = (thread::Builder::new().name("inbounds".into()).stack_size(STACK).spawn(run))
             .map_err(|error| Failure::bug(&format!("no thread for training: {error}")))?;
-        Ok(Self { news: Mutex::new(Some(news)), thread })
+        Ok(Self { messages: Mutex::new(Some(messages)), thread })
     }
 
     /// The next event, which is empty if none comes in time. The last is the model or an error.
-    fn next(&self, py: Python<'_>, seconds: f64) -> PyResult<News> {
+    fn next(&self, py: Python<'_>, seconds: f64) -> PyResult<Message> {
         detached(py, || {
-            let news = self.news.lock().unwrap_or_else(PoisonError::into_inner);
-            match news.as_ref().map(|news| news.recv_timeout(Duration::from_secs_f64(seconds))) {
-                Some(Ok(news)) => news,
-                Some(Err(RecvTimeoutError::Timeout)) => Ok(News::default()),
+            let messages = self.messages.lock().unwrap_or_else(PoisonError::into_inner);
+            match messages
+                .as_ref()
+                .map(|messages| messages.recv_timeout(Duration::from_secs_f64(seconds)))
+            {
+                Some(Ok(message)) => message,
+                Some(Err(RecvTimeoutError::Timeout)) => Ok(Message::default()),
                 _ => Err(Failure::bug("training has ended")),
             }
         })
@@ -151,7 +173,7 @@ impl Training {
 
     /// Has it end at its current event, or else at its next.
     fn stop(&self) {
-        self.news.lock().unwrap_or_else(PoisonError::into_inner).take();
+        self.messages.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 
     fn has_ended(&self) -> bool {

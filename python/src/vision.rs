@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use inbounds::vision::{self, Fit, PredictorOptions};
+use inbounds::vision::{self, PhotoOptions, PredictorOptions};
 use numpy::{PyReadonlyArray3, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::errors::{Result, choice};
+use crate::errors::Result;
 use crate::ops::{given, rotated_overlap};
 use crate::tensor::{Gpu, array};
 use crate::work::detached;
@@ -24,13 +24,26 @@ impl Photo {
     }
 
     #[staticmethod]
-    fn open(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        detached(py, || Ok(Self(vision::Photo::open(path)?)))
+    #[pyo3(signature = (path, range=None, auto_range=false))]
+    fn open(
+        py: Python<'_>,
+        path: PathBuf,
+        range: Option<[f64; 2]>,
+        auto_range: bool,
+    ) -> PyResult<Self> {
+        detached(py, || Ok(Self(vision::Photo::open_with(path, photo_options(range, auto_range))?)))
     }
 
     #[staticmethod]
-    fn from_bytes(py: Python<'_>, bytes: &[u8]) -> PyResult<Self> {
-        detached(py, || Ok(Self(vision::Photo::from_bytes(bytes)?)))
+    #[pyo3(signature = (bytes, range=None, auto_range=false))]
+    fn from_bytes(
+        py: Python<'_>,
+        bytes: &[u8],
+        range: Option<[f64; 2]>,
+        auto_range: bool,
+    ) -> PyResult<Self> {
+        let options = photo_options(range, auto_range);
+        detached(py, || Ok(Self(vision::Photo::from_bytes_with(bytes, options)?)))
     }
 
     fn numpy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -40,6 +53,14 @@ impl Photo {
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         detached(py, || Ok(self.0.save(path)?))
+    }
+}
+
+fn photo_options(range: Option<[f64; 2]>, auto_range: bool) -> PhotoOptions {
+    match range {
+        Some([black, white]) => PhotoOptions::new().range(black, white),
+        None if auto_range => PhotoOptions::new().auto_range(),
+        None => PhotoOptions::new(),
     }
 }
 
@@ -69,13 +90,6 @@ struct Options {
 impl Options {
     fn build(self) -> Result<PredictorOptions> {
         type Own = PredictorOptions;
-        let fits = [
-            ("letterbox", Fit::Letterbox),
-            ("pad", Fit::Pad),
-            ("stretch", Fit::Stretch),
-            ("crop", Fit::Crop),
-        ];
-        let fit = self.fit.map(|fit| choice("fit", &fit, &fits)).transpose()?;
         let overlap = self.rotated_overlap.map(|own| rotated_overlap("rotated_overlap", &own));
         let mut own = Own::new().channels_last(self.channels_last);
         own = given(own, self.form.map(|form| form.parse()).transpose()?, Own::form);
@@ -88,9 +102,9 @@ impl Options {
         own = given(own, self.tile, Own::tile);
         own = given(own, self.tile_overlap, Own::tile_overlap);
         own = given(own, self.size, Own::size);
-        own = given(own, self.longest_side, Own::longest_side);
+        own = given(own, self.longest_side, Own::size);
         own = given(own, self.multiple, Own::multiple);
-        own = given(own, fit, Own::fit);
+        own = given(own, self.fit.map(|fit| fit.parse()).transpose()?, Own::fit);
         own = given(own, self.scale, Own::scale);
         own = given(own, self.mean, Own::mean);
         own = given(own, self.std, Own::std);
@@ -150,7 +164,7 @@ impl Prediction {
 
     fn objects(&self, py: Python<'_>) -> PyResult<Vec<Object>> {
         let fields = |own: &vision::Object| Object {
-            class_id: own.class(),
+            class_id: own.class_id(),
             name: own.name().into(),
             score: own.score(),
             bounds: own.bounds(),

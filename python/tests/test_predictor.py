@@ -110,6 +110,20 @@ def test_twelve_bits_in_sixteen_get_a_warning(seen, caplog):
     assert seen(RGB.astype("u2") * 16).max() < 17 and "nearly black" in caplog.text
 
 
+@pytest.mark.parametrize("range", [(100, 4180), "auto"])
+def test_a_range_scales_deep_arrays_and_files_alike(tmp_path, range):
+    grey = PIXELS[..., 1].copy()
+    grey[0, :2] = 0, 255
+    deep, path = grey.astype("u2") * 16 + 100, tmp_path / "deep.png"
+    Image.fromarray(deep).save(path)
+    model = Predictor(RELEASED / "faster_rcnn.safetensors", min_score=0.01, range=range)
+    want = model.predict(grey)
+    assert len(want) > 0
+    for photo in [deep, deep.astype("f4"), path, path.read_bytes(), Image.open(path)]:
+        found = model.predict(photo)
+        assert found.objects == want.objects and np.array_equal(found.draw(photo), want.draw(grey))
+
+
 def test_a_batch_is_its_photos_one_by_one(detector):
     photos = [PHOTO, PIXELS[:, ::-1], PIXELS[:70, :90]]
     for together, photo in zip(detector.predict_batch(iter(photos)), photos, strict=True):
@@ -169,6 +183,7 @@ def test_a_bad_photo_is_named(detector, photo, kind, words):
         (RELEASED / "rrpn.safetensors", {"form": "x"}, errors.InvalidArgumentError, "yolo"),
         (RELEASED / "rrpn.safetensors", {"tile": -1}, errors.InvalidArgumentError, "tile is -1"),
         (RELEASED / "rrpn.safetensors", {"iou": 7}, errors.InvalidArgumentError, "IoU"),
+        (RELEASED / "rrpn.safetensors", {"range": (1, 1)}, errors.InvalidArgumentError, "range"),
         (RELEASED / "rrpn.safetensors", {"names": "cat"}, TypeError, "list of names"),
     ],
 )

@@ -4,6 +4,11 @@
     python scripts/train/torchvision_model.py run/best.safetensors model.onnx
 
 Import `load` to use the model in PyTorch. It gives the detections that `inbounds predict` does.
+
+It takes any of the three trunks. Over resnet50, `fasterrcnn_resnet50_fpn(weights_backbone=None,
+num_classes=1 + classes)` also loads best.safetensors as it is. After `--size N`, give it
+`min_size=N, max_size=N`. Of checkpoint.safetensors, leave out the names that start with
+`optimizer.`. Its state dict, saved as safetensors, goes back into predict, eval and --start-from.
 """
 
 import argparse

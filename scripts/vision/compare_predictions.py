@@ -1,4 +1,9 @@
-"""Runs `inbounds predict` on the cases of make_references.py, and compares with the libraries."""
+"""Runs `inbounds predict` on the cases of make_references.py, and compares with the libraries.
+
+pip install -r scripts/vision/requirements.txt
+python scripts/vision/make_references.py cases
+python scripts/vision/compare_predictions.py cases --binary target/release/inbounds
+"""
 
 import argparse
 import json
@@ -81,7 +86,7 @@ def judge(
     each = [pair_errors(*pair) for pair in pairs]
     if (values := (folder / entry["photo"]).with_suffix(".npy")).exists():
         picture = out / f"{values.stem}.values.png"
-        each.append({"map": map_error(np.load(values), line.get("map"), picture)})
+        each.append({"map": map_error(np.load(values), line.get("value_map"), picture)})
     columns = {key: [one[key] for one in each if key in one] for key in [*vars(limits), "iou"]}
     faults = [
         key

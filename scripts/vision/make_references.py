@@ -1,5 +1,10 @@
 """Makes ONNX models and photos, with what each model's own library finds there, to compare with.
 
+The cases are seeded exports of every task of ultralytics; transformers' trained
+facebook/detr-resnet-50, and its RT-DETR, RF-DETR and Deformable DETR, shrunk; torchvision's Mask
+R-CNN, Keypoint R-CNN and LR-ASPP; a trained ResNet-18; and YOLOX. There is none for YOLOv5, YOLOv6,
+D-FINE or a matte.
+
 Each case goes to FOLDER/NAME/ as model.onnx, PNG photos and reference.json.
 The ultralytics files are under the AGPL, so keep FOLDER out of version control.
 """

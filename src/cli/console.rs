@@ -2,8 +2,10 @@
 
 use std::io::{ErrorKind, Write};
 
+use anyhow::{Context, Result, anyhow};
+
+use crate::Error;
 use crate::files::printable;
-use anyhow::{Context, Result};
 
 /// Prints one line. Control and direction characters, which names may hold, are spelled out.
 ///
@@ -19,6 +21,17 @@ pub fn print_line(text: &str) -> Result<()> {
 pub fn print_notice(text: &str) {
     let lines = Vec::from_iter(text.split('\n').map(printable));
     let _ = writeln!(std::io::stderr(), "{}", lines.join("\n"));
+}
+
+/// An error about a flag or a file, without the name of the library's function.
+pub fn plain(error: Error) -> anyhow::Error {
+    match error {
+        Error::InvalidArgument { message, .. } => anyhow!(message),
+        Error::File { op: "Dataset::open" | "train", path, message, .. } => {
+            anyhow!("{}: {message}", path.display())
+        }
+        other => other.into(),
+    }
 }
 
 /// Prints one line, with the arguments of `format!`.

@@ -3,15 +3,15 @@
 use std::str::FromStr;
 
 use crate::Error;
+use crate::cli::console::plain;
 use crate::data::{DataOptions, Format};
-
-use crate::cli::photo_flags::plain;
 
 pub const DATA_HELP: &str = "A folder of labelled photos, a data.yaml, or a COCO JSON file";
 
 #[derive(clap::Args)]
 pub struct Reading {
-    /// Which labels to read, where more than one format fits: coco, yolo, voc, dota, labelme or masks
+    /// Which labels to read, where more than one format fits: coco, yolo, voc, dota, labelme or
+    /// masks
     #[arg(long, value_parser = parse::<Format>)]
     format: Option<Format>,
 }

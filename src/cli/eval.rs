@@ -8,10 +8,9 @@ use crate::vision::Predictor;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::cli::console::{print_line, print_notice};
+use crate::cli::console::{plain, print_line, print_notice};
 use crate::cli::data_flags::{DATA_HELP, Reading};
 use crate::cli::device::DeviceOptions;
-use crate::cli::photo_flags::plain;
 use crate::cli::predict::ModelFlags;
 use crate::cli::progress;
 
@@ -67,9 +66,9 @@ fn json_of(Scores { split, photos, classes, mean, coco, .. }: &Scores) -> Value 
     let mut all = json!({ "split": split, "photos": photos, "classes": Value::from_iter(classes.iter().map(class)) });
     all[if coco.is_some() { "mAP@0.5" } else { "mean IoU" }] = json!(mean);
     if let Some(coco) = coco {
-        all["mAP@[.5:.95]"] = json!(coco.all);
+        all["mAP@[.5:.95]"] = json!(coco.ap);
         all["coco"] = json!({
-            "AP50": coco.at_50, "AP75": coco.at_75, "small": coco.small, "medium": coco.medium, "large": coco.large,
+            "AP50": coco.ap50, "AP75": coco.ap75, "small": coco.small, "medium": coco.medium, "large": coco.large,
         });
     }
     all

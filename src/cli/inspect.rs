@@ -8,9 +8,8 @@ use crate::models::Architecture;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::cli::console::{print_line, say};
+use crate::cli::console::{plain, print_line, say};
 use crate::cli::data_flags::{DATA_HELP, Reading, parse};
-use crate::cli::photo_flags::plain;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,7 +28,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let options = arguments.reading.options().task(arguments.model.map(Architecture::task));
     let dataset = Dataset::open_with(&arguments.data, &options).map_err(plain)?;
-    let model = arguments.model.unwrap_or(Architecture::usual_for(dataset.task()));
+    let model = arguments.model.unwrap_or(Architecture::default_for(dataset.task()));
     if arguments.json {
         let used = dataset.classes().iter().filter(|class| class.count > 0);
         let oddities = dataset.oddities().iter().map(|oddity| {

@@ -1,9 +1,11 @@
-//! The flags that `predict`, `eval` and `run` share: how a photo is read and prepared, and what is kept.
+//! The flags that `predict`, `eval` and `run` share: how a photo is prepared, and what is kept.
 
 use std::path::Path;
 
 use crate::Error;
-use crate::vision::{self, Form, Photo, PhotoOptions, PredictorOptions};
+use crate::cli::data_flags::parse;
+use crate::ops::RotatedOverlap;
+use crate::vision::{Fit, Form, InputSize, Photo, PhotoOptions, PredictorOptions};
 use anyhow::anyhow;
 
 #[derive(clap::Args)]
@@ -15,12 +17,14 @@ pub struct Preparation {
     pub range: Option<PhotoOptions>,
     /// The input's size, as WIDTHxHEIGHT or as its longest side, where the model leaves it free
     #[arg(long, value_name = "WxH|N", value_parser = size)]
-    size: Option<Size>,
-    /// Round the sides that follow the photo to a multiple of this
+    size: Option<InputSize>,
+    /// Round the sides that follow the photo to a multiple of this [default: 32 or a YOLO's stride,
+    /// and 1 for DETR and an input of rank 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
     multiple: Option<u16>,
-    /// How the photo fills the input
-    #[arg(long)]
+    /// How the photo fills the input: letterbox or pad (in the middle or the top left corner of a
+    /// grey border), stretch, or crop (from its middle)
+    #[arg(long, value_parser = parse::<Fit>)]
     fit: Option<Fit>,
     /// Multiply the pixels, which are from 0 to 255, by this number or fraction
     #[arg(long, value_name = "X", value_parser = number)]
@@ -48,7 +52,7 @@ pub struct Decoding {
     /// What the outputs mean, where they do not tell: yolo, yolo-oriented, yolo-masks,
     /// yolo-keypoints, yolo-v5, yolox, detr, deformable-detr, rt-detr, rf-detr, list, class-map,
     /// matte, depth or classifier
-    #[arg(long, value_parser = crate::cli::data_flags::parse::<Form>)]
+    #[arg(long, value_parser = parse::<Form>)]
     form: Option<Form>,
     /// For a YOLO with no metadata: the keypoints of an object, and the numbers of each
     #[arg(long, value_name = "17x3", value_parser = keypoints)]
@@ -57,39 +61,27 @@ pub struct Decoding {
     #[arg(long, value_name = "SCORE", value_parser = fraction)]
     pub min_score: Option<f32>,
     /// In NMS, drop a box that overlaps a better one of its class by more than this [default: 0.7,
-    /// or 0.45 for YOLOv5 and YOLOX]
+    /// 0.45 for YOLOv5 and YOLOX, or a checkpoint's own]
     #[arg(long, value_name = "OVERLAP", value_parser = fraction)]
     iou: Option<f32>,
-    /// Keep at most this many objects [default: 300 boxes, or 5 of a classifier's classes]
-    #[arg(long, value_name = "N", visible_alias = "max-boxes")]
+    /// Keep at most this many objects [default: 300 boxes in each tile, 5 of a classifier's
+    /// classes, or all of a map's]
+    #[arg(long, value_name = "N", alias = "max-boxes")]
     max_objects: Option<usize>,
+    /// How NMS compares oriented boxes: union, their exact IoU, or gaussian, as ultralytics does
+    /// [default: gaussian]
+    #[arg(long, value_name = "union|gaussian", value_parser = rotated_overlap)]
+    pub rotated_overlap: Option<RotatedOverlap>,
 }
 
-#[derive(Clone, Copy)]
-enum Size {
-    Longest(usize),
-    /// The height and the width.
-    Exact([usize; 2]),
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Fit {
-    /// Keep its proportions, and add a grey border
-    Letterbox,
-    /// The same, with the photo in the top left corner
-    Pad,
-    /// Resize each side by itself
-    Stretch,
-    /// Keep its proportions, and cut the input from its middle
-    Crop,
-}
-
-fn size(text: &str) -> Result<Size, &'static str> {
+fn size(text: &str) -> Result<InputSize, &'static str> {
     let side =
         |text: &str| text.trim().parse::<u16>().ok().filter(|&side| side > 0).map(usize::from);
     let size = match text.split_once(['x', 'X', '×']) {
-        Some((width, height)) => side(height).zip(side(width)).map(|both| Size::Exact(both.into())),
-        None => side(text).map(Size::Longest),
+        Some((width, height)) => {
+            side(height).zip(side(width)).map(|both| InputSize::Exact(both.into()))
+        }
+        None => side(text).map(InputSize::LongestSide),
     };
     size.ok_or("write WIDTHxHEIGHT, such as 640x480, or one number; a side is from 1 to 65535")
 }
@@ -103,13 +95,21 @@ fn number(text: &str) -> Result<f64, &'static str> {
 
 fn keypoints(text: &str) -> Result<[usize; 2], &'static str> {
     match size(text) {
-        Ok(Size::Exact([numbers @ (2 | 3), count])) => Ok([count, numbers]),
+        Ok(InputSize::Exact([numbers @ (2 | 3), count])) => Ok([count, numbers]),
         _ => Err("write COUNTx3 for keypoints with a score, or COUNTx2"),
     }
 }
 
 fn fraction(text: &str) -> Result<f32, &'static str> {
     text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("it must be from 0 to 1")
+}
+
+fn rotated_overlap(text: &str) -> Result<RotatedOverlap, &'static str> {
+    match text {
+        "union" => Ok(RotatedOverlap::Union),
+        "gaussian" => Ok(RotatedOverlap::Gaussian),
+        _ => Err("write union or gaussian"),
+    }
 }
 
 fn range(text: &str) -> Result<PhotoOptions, &'static str> {
@@ -131,19 +131,9 @@ impl Preparation {
     }
 
     pub fn options(&self, decoding: &Decoding) -> PredictorOptions {
-        let fit = self.fit.map(|fit| match fit {
-            Fit::Letterbox => vision::Fit::Letterbox,
-            Fit::Pad => vision::Fit::Pad,
-            Fit::Stretch => vision::Fit::Stretch,
-            Fit::Crop => vision::Fit::Crop,
-        });
         let mut options = PredictorOptions::new().channels_last(self.channels_last);
-        options = match self.size {
-            Some(Size::Longest(side)) => options.longest_side(side),
-            Some(Size::Exact(size)) => options.size(size),
-            None => options,
-        };
-        options = given(options, fit, PredictorOptions::fit);
+        options = given(options, self.size, PredictorOptions::size);
+        options = given(options, self.fit, PredictorOptions::fit);
         options = given(options, self.multiple.map(usize::from), PredictorOptions::multiple);
         options = given(options, self.scale, PredictorOptions::scale);
         options = given(options, self.mean.as_ref(), PredictorOptions::mean);
@@ -155,26 +145,12 @@ impl Preparation {
         });
         options = given(options, decoding.min_score, PredictorOptions::min_score);
         options = given(options, decoding.iou, PredictorOptions::iou);
+        options = given(options, decoding.rotated_overlap, PredictorOptions::rotated_overlap);
         given(options, decoding.max_objects, PredictorOptions::max_objects)
     }
 }
 
-/// An error about a flag, without the name of the library's function.
-pub fn plain(error: Error) -> anyhow::Error {
-    match error {
-        Error::InvalidArgument { message, .. } => anyhow!(message),
-        Error::File { op: "Dataset::open" | "train", path, message, .. } => {
-            anyhow!("{}: {message}", path.display())
-        }
-        other => other.into(),
-    }
-}
-
 /// `options` with a flag's value, if it has one.
-pub fn given<T>(
-    options: PredictorOptions,
-    value: Option<T>,
-    set: impl Fn(PredictorOptions, T) -> PredictorOptions,
-) -> PredictorOptions {
+pub fn given<O, T>(options: O, value: Option<T>, set: impl Fn(O, T) -> O) -> O {
     value.into_iter().fold(options, set)
 }

@@ -26,8 +26,8 @@ pub fn start(photos: usize) -> &'static ProgressBar {
 
 /// Shows how training or scoring goes: as a bar on a terminal, and as a few lines in a log.
 pub fn show(event: Event<'_>) -> crate::Result<()> {
-    let (task, done, total, message) = match event {
-        Event::Progress { task, done, total, .. } => (task, done, total, String::new()),
+    let (phase, done, total, message) = match event {
+        Event::Progress { phase, done, total, .. } => (phase, done, total, String::new()),
         Event::Step { done, total, loss, .. } if std::io::stderr().is_terminal() => {
             ("training", done, total, format!("loss {loss:.3}"))
         }
@@ -36,13 +36,13 @@ pub fn show(event: Event<'_>) -> crate::Result<()> {
             return Ok(());
         }
     };
-    let is_new = BAR.prefix() != task;
+    let is_new = BAR.prefix() != phase;
     if is_new
         && let Ok(style) =
             ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len}, {eta} left  {msg}")
     {
         BAR.set_style(style);
-        BAR.set_prefix(task);
+        BAR.set_prefix(phase);
         BAR.set_length(total as u64);
     }
     if BAR.is_hidden() {

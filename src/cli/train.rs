@@ -8,10 +8,9 @@ use crate::models::{Architecture, Trunk};
 use crate::train::{Event, Flips, TrainOptions, train};
 use anyhow::{Result, ensure};
 
-use crate::cli::console::{print_line, say};
+use crate::cli::console::{plain, print_line, say};
 use crate::cli::data_flags::{DATA_HELP, Reading, parse};
 use crate::cli::device::DeviceOptions;
-use crate::cli::photo_flags::plain;
 use crate::cli::progress;
 
 #[derive(clap::Args)]
@@ -27,9 +26,10 @@ pub struct Arguments {
     /// resnet18, resnet34 or resnet50 [default: resnet18]
     #[arg(long, value_parser = parse::<Trunk>)]
     trunk: Option<Trunk>,
-    /// Start from the layers that fit in a checkpoint or a state dict, as safetensors
+    /// Start from the layers that fit in a checkpoint or a state dict, as safetensors. The model is
+    /// that file's, unless --model or --trunk says otherwise
     #[arg(long, value_name = "FILE")]
-    from: Option<PathBuf>,
+    start_from: Option<PathBuf>,
     /// Continue the run in --out, with the arguments that it had
     #[arg(long)]
     resume: bool,
@@ -38,7 +38,8 @@ pub struct Arguments {
     weights: Option<PathBuf>,
     #[command(flatten)]
     reading: Reading,
-    /// Split each batch over this many devices, which share adapters if there are too few
+    /// Split each batch over this many devices, on adapters of one kind. If there are too few,
+    /// they are shared, and each device has its own memory budget [default: 1]
     #[arg(long, value_name = "N")]
     devices: Option<usize>,
     #[command(flatten)]
@@ -47,42 +48,47 @@ pub struct Arguments {
     #[arg(long, value_name = "SECONDS")]
     save_every: Option<u64>,
 
-    /// The passes over the training photos [default: 8 for boxes and 10 for masks, or 300 steps]
+    /// The passes over the training photos in the whole run [default: 8 for boxes and 10 for masks,
+    /// but at least 300 steps]
     #[arg(long, value_name = "N", help_heading = "Learning")]
     epochs: Option<usize>,
     /// The same, in steps
     #[arg(long, value_name = "N", help_heading = "Learning")]
     steps: Option<usize>,
-    /// The photos in a step [default: 2 for boxes, 4 for masks]
+    /// The photos in a step, on all devices together [default: 2 for boxes, 4 for masks]
     #[arg(long, value_name = "N", help_heading = "Learning")]
     batch: Option<usize>,
-    /// The highest rate, between the warm-up and the decay [default: 0.001 for boxes, or 0.0002 over
-    /// resnet50; 0.002 for masks]
+    /// AdamW's rate after the warm-up. It then falls to 0 along a cosine, and the trunk gets 0.3 of
+    /// it [default: 0.001 for boxes, or 0.0002 over resnet50; 0.002 for masks]
     #[arg(long, value_name = "RATE", visible_alias = "lr", help_heading = "Learning")]
     learning_rate: Option<f64>,
-    /// How many of the trunk's last stages learn, from 0 to 5 [default: all but the first two]
+    /// How many of the trunk's last stages learn, from 0 to 5. Its batch norms never do [default:
+    /// all but the stem and layer1]
     #[arg(long, value_name = "N", help_heading = "Learning")]
     trainable_stages: Option<usize>,
-    /// Decides the first weights, the order of the photos and their augmentation [default: 0]
+    /// Decides the first weights, the order of the photos, their augmentation and the sampling of
+    /// boxes [default: 0]
     #[arg(long, help_heading = "Learning")]
     seed: Option<u64>,
 
     /// The longest side at which the network sees a photo [default: the photos' own, up to 416 for
-    /// boxes and 512 for masks; torchvision's sizes for faster-rcnn over resnet50]
+    /// boxes and 512 for masks; torchvision's 800 to 1333 for faster-rcnn over resnet50]
     #[arg(long, value_name = "PIXELS", help_heading = "Photos")]
     size: Option<usize>,
-    /// Cut large photos into squares of this side, at their own scale, for a detector
+    /// Cut large photos into squares of this side, at their own scale, for a detector. They overlap
+    /// by a quarter [default: 512 for rrpn on photos over 1024, or else none]
     #[arg(long, value_name = "PIXELS", help_heading = "Photos")]
     tile: Option<usize>,
-    /// How photos are mirrored at random: none, horizontal or both [default: horizontal]
+    /// How photos are mirrored at random: none, horizontal, or both, as for photos from above
+    /// [default: horizontal]
     #[arg(long, value_parser = parse::<Flips>, help_heading = "Photos")]
     flips: Option<Flips>,
-    /// Shrink or enlarge photos by up to this fraction [default: 0.2]
+    /// Shrink or enlarge each batch by up to this fraction [default: 0.2]
     #[arg(long, value_name = "FRACTION", help_heading = "Photos")]
     scale_jitter: Option<f64>,
     /// Change brightness, contrast and saturation by up to this fraction [default: 0.2]
-    #[arg(long, value_name = "FRACTION", visible_alias = "color-jitter", help_heading = "Photos")]
-    colour_jitter: Option<f64>,
+    #[arg(long, value_name = "FRACTION", help_heading = "Photos")]
+    color_jitter: Option<f64>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
@@ -116,7 +122,7 @@ impl Arguments {
     fn options(&self) -> TrainOptions {
         let options = (TrainOptions::new().out(&self.out).resume(self.resume))
             .data_options(self.reading.options())
-            .architecture(self.model)
+            .model(self.model)
             .trunk(self.trunk)
             .devices(self.devices)
             .save_every(self.save_every.map(Duration::from_secs))
@@ -130,9 +136,9 @@ impl Arguments {
             .tile(self.tile)
             .flips(self.flips)
             .scale_jitter(self.scale_jitter)
-            .colour_jitter(self.colour_jitter);
+            .color_jitter(self.color_jitter);
         let options = self.data.iter().fold(options, TrainOptions::data);
-        let options = self.from.iter().fold(options, TrainOptions::start_from);
+        let options = self.start_from.iter().fold(options, TrainOptions::start_from);
         self.weights.iter().fold(options, TrainOptions::weights)
     }
 }

@@ -22,7 +22,9 @@ pub struct Dataset {
 
 impl Dataset {
     /// Reads a folder, a `data.yaml` or one of COCO's JSON files, and tells the format from the
-    /// files. Where two fit, the error names both. Of the photos it reads only the headers.
+    /// files. Where two fit, the error names both. It does not decode the photos.
+    ///
+    /// A damaged label file is an error that names the file and the place in it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(path, &DataOptions::new())
     }

@@ -4,6 +4,26 @@ use std::fmt;
 use std::path::Path;
 
 /// One kind of thing that a data set's owner may not expect. It prints as a line.
+///
+/// | `kind` | What | Becomes |
+/// |---|---|---|
+/// | `photo-without-labels` | A photo with no label file, among labelled ones | Background |
+/// | `photo-left-out` | A photo with no mask, in no COCO file, or in a folder or split with no labels | Left out |
+/// | `labels-without-photo`, `listed-but-missing`, `split-missing` | A name whose photo, folder or list is not there | Left out |
+/// | `other-photo-format`, `same-photo-name`, `linked-twice` | HEIC, GIF and the like; the second of `a.jpg` and `a.png`; a second link to a photo | Left out |
+/// | `labelled-twice`, `file-passed-over` | Second labels for a photo, from further away; labels of another format, or drawings of them | Left out |
+/// | `in-no-split`, `in-two-splits` | A photo in no split, or in `train` and another | Not trained on |
+/// | `same-as-train` | A split that holds all of `train` | Not used |
+/// | `class-spelling`, `same-class-name` | Names that differ only in case or spaces, or not at all. A single letter keeps its case | One class, under its commonest spelling |
+/// | `empty-class`, `unnamed-class` | A class with no object; one with no name | Left out; named by its number or colour |
+/// | `swapped-corners` | A box whose corners are the wrong way round | Sorted |
+/// | `no-area`, `outside-photo` | A point, a line, or a shape outside its photo | Left out. COCO's score counts it as missed, as pycocotools does |
+/// | `over-the-edge`, `repeated-box`, `other-size` | A box past its photo's edge, or given twice; labels that state another size than the photo's | Used as they are |
+/// | `difficult`, `crowd` | Objects with those flags | A score does not ask for them. A detector does not train on crowds |
+/// | `extra-numbers` | YOLO's keypoints, or a confidence at the end of a line | Not used |
+/// | `other-palette` | A mask whose indices have other colours than the first's | The indices count |
+/// | `box-as-polygon` | A box among polygons, for a segmenter | Painted whole |
+/// | `ignored-pixels`, `black-and-white` | Masks with 255; masks of only 0 and 255 | Neither trained on nor scored; two classes |
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Oddity {

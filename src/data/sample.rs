@@ -54,8 +54,8 @@ impl Annotation {
         Self { class, outline, area: outline.area(), is_difficult: false, is_crowd: false }
     }
 
-    /// Its place in [`Dataset::classes`](super::Dataset::classes).
-    pub fn class(&self) -> usize {
+    /// Its class, as an index into [`Dataset::classes`](super::Dataset::classes).
+    pub fn class_index(&self) -> usize {
         self.class
     }
 

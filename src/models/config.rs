@@ -19,18 +19,33 @@ pub const USUAL_SIDE: usize = 416;
 pub const MOST_CLASSES: usize = 4096;
 
 /// A system that can be trained. It prints and parses as `--model` has it, such as `faster-rcnn`.
+///
+/// A detector's feature pyramid has 64 channels over ResNet-18 and ResNet-34, and 256 over
+/// ResNet-50. In [`train`](crate::train::train), the anchors of MS-CNN and RRPN follow the sizes of
+/// the objects. A segmenter's logits are enlarged to the photo's own size, for class maps and for
+/// scores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Architecture {
-    /// Upright boxes, as torchvision's `FasterRCNN` over a feature pyramid.
+    /// Upright boxes: a feature pyramid from stride 4, and ROI align at the level that suits each
+    /// box.
+    ///
+    /// Over ResNet-50 it is torchvision's `fasterrcnn_resnet50_fpn`, in its weights' names, its
+    /// resizing, its anchors and its thresholds. Its batch norms are frozen, with an epsilon of
+    /// 10⁻⁵. State dicts go both ways as safetensors, and give the same detections. But torchvision
+    /// keeps boxes down to a score of 0.05, and a [`Predictor`](crate::vision::Predictor) by
+    /// default to 0.25.
     FasterRcnn,
-    /// Upright boxes, each pooled alone and with its surroundings.
+    /// Upright boxes: a pyramid from stride 8. Heads of 5×3 and 7×5 propose at four strides, and
+    /// are trained with hard negatives. Each box is pooled alone and with its context.
     Mscnn,
-    /// Oriented boxes.
+    /// Oriented boxes: a pyramid from stride 8, anchors at six angles, and rotated ROI align.
     Rrpn,
-    /// A class for each pixel.
+    /// A class for each pixel: scores at strides 16, 8 and 4, each enlarged by a transposed
+    /// convolution and added to the next.
     Fcn,
-    /// The same, pulled to the photo's edges by a dense CRF that learns too.
+    /// The same, and then a dense CRF, which joins in for the second half of a run. It has 5
+    /// iterations, θα of a sixth of the photo's side, θβ 13 and θγ 3.
     CrfRnn,
 }
 
@@ -47,7 +62,7 @@ impl Architecture {
     }
 
     /// The one that is trained if none is chosen.
-    pub fn usual_for(task: Task) -> Self {
+    pub(crate) fn default_for(task: Task) -> Self {
         match task {
             Task::Boxes => Self::FasterRcnn,
             Task::OrientedBoxes => Self::Rrpn,
@@ -231,8 +246,8 @@ impl Description {
     }
 }
 
-/// Which model: enough to build a [`Detector`](super::Detector) or a
-/// [`Segmenter`](super::Segmenter).
+/// The architecture, the trunk and the classes: enough to build a [`Detector`](super::Detector) or
+/// a [`Segmenter`](super::Segmenter).
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModelConfig(pub(crate) Description);
 
@@ -255,7 +270,27 @@ impl ModelConfig {
         })
     }
 
-    /// That of a checkpoint, or of a state dict of torchvision's `fasterrcnn_resnet50_fpn`.
+    /// That of a file from training, or of a state dict of torchvision's `fasterrcnn_resnet50_fpn`.
+    ///
+    /// # The files
+    ///
+    /// Both files of a run are safetensors. `checkpoint.safetensors` is a
+    /// [`Checkpoint`](crate::nn::Checkpoint), and `best.safetensors` holds only the weights. Their
+    /// metadata:
+    ///
+    /// | Entry | Holds |
+    /// |---|---|
+    /// | `version` | `2` |
+    /// | `model` | JSON: the `architecture`, its `form` and `trunk`, the `classes`, a segmenter's `labels`, the `normalisation`, the `framing` of photos, the `anchors`, the `pooling`, and `has_twin` for CRF-RNN's baselines |
+    /// | `--data`, `--batch` and so on | The run's settings. `--data` is the data set's absolute path |
+    /// | `training set` | A digest of the training photos' sizes and labels |
+    /// | `training photos` | Hashes of a few of their names, by which evaluation knows the model's own data |
+    /// | `losses` | In the checkpoint, the loss of each step |
+    /// | `step`, `score`, `validation set` | In the best weights: when they were validated, how well, and a digest of on what |
+    ///
+    /// Version 1 names the architecture in an entry `example`. Such a file opens, predicts and
+    /// resumes, with its own layers, a frozen trunk and no jitter. A resumed run is saved as
+    /// version 2.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         ModelFile::open("ModelConfig::open", path.as_ref())?.description().map(Self)
     }

@@ -45,9 +45,9 @@ pub struct ModelFile {
     names: BTreeMap<String, String>,
 }
 
-/// What [`ModelFile::start`] did with a model's layers.
+/// What [`ModelFile::load_layers`] did with a model's layers.
 #[derive(Default)]
-pub struct Started {
+pub struct LoadedLayers {
     pub loaded: usize,
     pub new: BTreeSet<String>,
 }
@@ -111,7 +111,8 @@ impl ModelFile {
         Ok(Some(description))
     }
 
-    /// Version 1 named the architecture in an entry of its own, and a segmenter's classes not at all.
+    /// Version 1 named the architecture in an entry of its own, and a segmenter's classes not at
+    /// all.
     fn migrated(&self, mut model: Value) -> Value {
         let Some(fields) = model.as_object_mut() else { return model };
         let example = self.entries()["example"].replace('_', "-");
@@ -155,7 +156,7 @@ impl ModelFile {
         if let Some((_, name)) = self.names.iter().find(|(name, _)| !own.contains(*name)) {
             return Err(self.error(format!("holds {name:?}, which the model lacks")));
         }
-        match self.start(parameters, |_| true)?.new.first() {
+        match self.load_layers(parameters, |_| true)?.new.first() {
             Some(layer) => {
                 Err(self.error(format!("lacks the layer {layer:?}, or has another shape")))
             }
@@ -164,16 +165,22 @@ impl ModelFile {
     }
 
     /// Loads the layers that are `wanted`, and that the file has whole.
-    pub fn start(&self, parameters: &Parameters, wanted: impl Fn(&str) -> bool) -> Result<Started> {
-        let (all, mut started) = (parameters.all(), Started::default());
+    ///
+    /// Unlike `Parameters::load_matching`, it translates the names, takes a layer whole or not at
+    /// all, and refuses values that are not finite.
+    pub fn load_layers(
+        &self,
+        parameters: &Parameters,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<LoadedLayers> {
+        let (all, mut layers) = (parameters.all(), LoadedLayers::default());
         let layer = |name: &str| name.rsplit_once('.').map_or(name, |(layer, _)| layer).to_owned();
         for (name, parameter) in &all {
             if !wanted(name) || self.shape(&canonical(name)) != Some(parameter.value().shape()) {
-                started.new.insert(layer(name));
+                layers.new.insert(layer(name));
             }
         }
-        for (name, parameter) in all.iter().filter(|(name, _)| !started.new.contains(&layer(name)))
-        {
+        for (name, parameter) in all.iter().filter(|(name, _)| !layers.new.contains(&layer(name))) {
             let own = &self.names[&canonical(name)];
             let values = self.weights.to_vec::<f32>(own)?;
             if !values.iter().all(|value| value.is_finite()) {
@@ -184,9 +191,9 @@ impl ModelFile {
                 parameter.value().shape(),
                 &values,
             )?)?;
-            started.loaded += 1;
+            layers.loaded += 1;
         }
-        Ok(started)
+        Ok(layers)
     }
 }
 

@@ -31,11 +31,21 @@ const FILES: [HubFile<'static>; 3] = [
 ];
 
 impl Trunk {
-    /// The file of its weights from ImageNet, timm's `a1_in1k`, with the classifier as `fc`.
+    /// The file of its weights from ImageNet, with the classifier as `fc`: `timm/resnet18.a1_in1k`
+    /// (47 MB), `resnet34.a1_in1k` (87 MB) or `resnet50.a1_in1k` (102 MB), under Apache-2.0.
     ///
-    /// It is downloaded from the Hugging Face hub once, and checked against its digest at every
-    /// call. `progress` is told the bytes so far and in all. `HF_HOME`, `HF_HUB_CACHE`, `HF_TOKEN`,
-    /// `HF_HUB_OFFLINE`, `HF_ENDPOINT` and the usual proxy variables apply.
+    /// It is downloaded from the Hugging Face hub once, and `progress` is told the bytes so far and
+    /// in all. It enters the cache only if its length and SHA-256 are right. It is checked at every
+    /// call, and fetched again if it is damaged.
+    ///
+    /// | Variable | Effect |
+    /// |---|---|
+    /// | `INBOUNDS_CACHE_DIR` | A cache of this library's own. With neither this nor the next two, it is `inbounds` in the user's cache folder, and the hub's usual cache is searched too |
+    /// | `HF_HOME`, `HF_HUB_CACHE` | The hub's cache, which is shared with `huggingface_hub` |
+    /// | `HF_HUB_OFFLINE` | No server is asked |
+    /// | `HF_TOKEN`, `HF_ENDPOINT` | A token, and a mirror |
+    /// | `HTTPS_PROXY`, `ALL_PROXY`, `HTTP_PROXY` | An HTTP proxy, in that order. Certificates are checked against the system's trust store |
+    /// | `NO_PROXY` | The hosts that are reached without it |
     pub fn pretrained(self, mut progress: impl FnMut(u64, u64)) -> Result<PathBuf> {
         let file @ HubFile { repository, name, .. } = &FILES[self as usize];
         let hub = Hub::from_variables(|name| std::env::var_os(name));

@@ -41,7 +41,7 @@ impl FromStr for Flips {
 pub struct Augmentation {
     pub flips: Flips,
     pub scale_jitter: f64,
-    pub colour_jitter: f64,
+    pub color_jitter: f64,
 }
 
 /// What is done to one photo.
@@ -57,7 +57,7 @@ impl Augmentation {
     pub fn of(self, draw: Draw) -> Change {
         let coin = |purpose| derive_seed(draw.seed, purpose) % 2 == 1;
         let mut random = fastrand::Rng::with_seed(derive_seed(draw.seed, 4));
-        let factors = [(); 3].map(|()| 1.0 + self.colour_jitter * (2.0 * random.f64() - 1.0));
+        let factors = [(); 3].map(|()| 1.0 + self.color_jitter * (2.0 * random.f64() - 1.0));
         Change {
             is_flipped: [
                 self.flips != Flips::None && coin(2),
@@ -65,7 +65,7 @@ impl Augmentation {
             ],
             // One of five sizes for a whole batch, so that little is padded.
             zoom: 1.0 + self.scale_jitter * ((draw.step_seed % 5) as f64 / 2.0 - 1.0),
-            factors: (self.colour_jitter > 0.0).then_some(factors),
+            factors: (self.color_jitter > 0.0).then_some(factors),
         }
     }
 }

@@ -15,7 +15,7 @@ const LARGE_SIDE: usize = 1024;
 /// That of the run in `file`, which the options must not contradict.
 pub fn resumed(file: &ModelFile, options: &TrainOptions) -> Result<Description> {
     let own = file.description()?;
-    unchanged(file, "--model", &own.architecture, options.architecture.as_ref())?;
+    unchanged(file, "--model", &own.architecture, options.model.as_ref())?;
     unchanged(file, "--trunk", &own.trunk, options.trunk.as_ref())?;
     unchanged(file, "--roi", &own.pooling, options.pooling.as_ref())?;
     unchanged(file, "input", &own.framing, given_framing(options).as_ref())?;
@@ -31,7 +31,7 @@ fn tiles(side: usize) -> Framing {
 }
 
 /// A model for the classes and the sizes in `training`. It has the layers of `start`, the model of
-/// `--from`, unless the options ask for others. With no `trunk` it is the small one.
+/// `--start-from`, unless the options ask for others. With no `trunk` it is the small one.
 pub fn fitting(
     dataset: &Dataset,
     training: &[&Sample],
@@ -41,15 +41,15 @@ pub fn fitting(
 ) -> Result<Description> {
     let start =
         start.filter(|own| own.architecture.task() == dataset.task && own.form != Form::FullSize);
-    let architecture = options.architecture.or(start.as_ref().map(|own| own.architecture));
-    let architecture = architecture.unwrap_or(Architecture::usual_for(dataset.task));
+    let architecture = options.model.or(start.as_ref().map(|own| own.architecture));
+    let architecture = architecture.unwrap_or(Architecture::default_for(dataset.task));
     let is_wanted = |own: &Description| {
         own.architecture == architecture
             && options.trunk.is_none_or(|given| own.trunk == given && own.form != Form::Small)
     };
     let mut description = match start.filter(is_wanted) {
         Some(own) => Description { framing: given_framing(options).unwrap_or(own.framing), ..own },
-        None => anew(architecture, trunk, training, options),
+        None => new_model(architecture, trunk, training, options),
     };
     if options.pooling.is_some() && architecture != Architecture::FasterRcnn {
         return Err(bad_option(format!("--roi is for faster-rcnn, not {architecture}")));
@@ -85,7 +85,7 @@ pub fn fitting(
     Ok(description)
 }
 
-fn anew(
+fn new_model(
     architecture: Architecture,
     trunk: Option<Trunk>,
     training: &[&Sample],

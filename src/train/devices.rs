@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::OP;
-use super::lesson::{Example, Lesson};
+use super::training_set::{Example, TrainingSet};
 use crate::models::config::Description;
 use crate::models::network::Network;
 use crate::nn::{NamedGradients, Parameters, Pass};
@@ -58,17 +58,17 @@ impl Replicas {
     /// The mean loss of a batch and its gradients. Each device takes a share, on its own thread.
     pub fn gradients(
         &self,
-        lesson: &Lesson<'_>,
+        training_set: &TrainingSet<'_>,
         batch: &[Example],
     ) -> Result<(f32, NamedGradients)> {
         let count = self.0.len();
         let shares = std::thread::scope(|scope| {
             let threads = (1..count).map(|index| {
                 std::thread::Builder::new()
-                    .spawn_scoped(scope, move || self.share(index, lesson, batch))
+                    .spawn_scoped(scope, move || self.share(index, training_set, batch))
             });
             let threads = threads.collect::<Result<Vec<_>, _>>().map_err(no_thread)?;
-            let first = self.share(0, lesson, batch);
+            let first = self.share(0, training_set, batch);
             let others = threads.into_iter().map(|thread| {
                 thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             });
@@ -82,7 +82,7 @@ impl Replicas {
     fn share(
         &self,
         index: usize,
-        lesson: &Lesson<'_>,
+        training_set: &TrainingSet<'_>,
         batch: &[Example],
     ) -> Result<(f32, NamedGradients)> {
         let ((parameters, network), count) = (&self.0[index], self.0.len());
@@ -90,7 +90,8 @@ impl Replicas {
             parameters.copy_from(self.parameters())?;
         }
         let own = &batch[index * batch.len() / count..(index + 1) * batch.len() / count];
-        let loss = lesson.loss(parameters.gpu(), network, own, Pass::training(own[0].draw.seed))?;
+        let loss =
+            training_set.loss(parameters.gpu(), network, own, Pass::training(own[0].draw.seed))?;
         // The devices count equally in the average, so a larger share must weigh more.
         let loss = ops::mul(&loss, (own.len() * count) as f64 / batch.len() as f64)?;
         let gradients = parameters.gradients(&loss.backward()?)?;

@@ -36,8 +36,8 @@ impl EvalOptions {
         Self::default()
     }
 
-    /// The labelled photos. If they have neither split, all are scored; but of the model's own data,
-    /// only those that training held out.
+    /// The labelled photos. If they have neither split, all are scored; but of the model's own
+    /// data, only those that training held out.
     pub fn data(self, path: impl AsRef<Path>) -> Self {
         Self { data: Some(path.as_ref().into()), ..self }
     }
@@ -47,7 +47,7 @@ impl EvalOptions {
         Self { reading, ..self }
     }
 
-    /// Scores `val`, or else `test`.
+    /// Where no split is named, scores `val`, or else `test`.
     pub fn prefer_validation(self, prefers_validation: bool) -> Self {
         Self { prefers_validation, ..self }
     }
@@ -64,10 +64,14 @@ impl EvalOptions {
     }
 }
 
-/// Scores a detector or a segmenter, from a checkpoint or from ONNX. `on_event` hears how it goes.
+/// Scores a detector or a segmenter, from a checkpoint or from ONNX. An error from `on_event` ends
+/// it.
 ///
-/// Classes are matched by name. Where the model or the data set has none they go by number, and a
-/// note says how. A data set with no numbers either is an error.
+/// Classes are matched by name. Where the model or the data set has none, they go by COCO's ids,
+/// YOLO's indices or the masks' labels, and a note says how. The other formats have no numbers, so
+/// the model then needs [names](crate::vision::PredictorOptions::names).
+///
+/// Oriented boxes are compared by their exact overlap.
 pub fn evaluate(
     model: &Predictor,
     options: &EvalOptions,
@@ -200,7 +204,7 @@ impl<'a> Scorer<'a> {
             })?
             .into_iter()
             .unzip();
-            let predictions = self.model.predict_faint(&photos, min_score, LOWEST_SCORE)?;
+            let predictions = self.model.predict_for_eval(&photos, min_score, LOWEST_SCORE)?;
             for (((sample, photo), truth), prediction) in
                 part.iter().zip(photos).zip(truths).zip(predictions)
             {
@@ -259,7 +263,7 @@ impl<'a> Scorer<'a> {
                 None => Outline::upright(object.bounds().map(f64::from)),
             };
             Some(Found {
-                class: *self.matching.classes.get(&object.class())?,
+                class: *self.matching.classes.get(&object.class_id())?,
                 outline,
                 score: object.score(),
             })

@@ -4,17 +4,17 @@ use super::Scores;
 use crate::Result;
 use crate::files::printable;
 
-/// News of [`train`](super::train) or [`evaluate`](super::evaluate). An error from the function that
-/// hears it ends the work.
+/// What [`train`](super::train) and [`evaluate`](super::evaluate) report as they go. An error from
+/// the callback ends the work.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the variants describe their fields")]
 pub enum Event<'a> {
     /// What the user should read, such as the data set's summary. It may have several lines.
     Note(&'a str),
-    /// So much of a task such as `checking` or `scoring` is done.
+    /// So much of a phase is done: `downloading`, in MiB, or `checking` or `scoring`, in photos.
     #[non_exhaustive]
-    Progress { task: &'static str, done: usize, total: usize },
+    Progress { phase: &'static str, done: usize, total: usize },
     /// A training step is done. `loss` is the mean of the last few.
     #[non_exhaustive]
     Step { done: usize, total: usize, loss: f32, seconds: f64 },
@@ -60,7 +60,7 @@ impl Listener<'_> {
         self.tell(Event::Note(&text.to_string()))
     }
 
-    pub fn progress(&mut self, task: &'static str, done: usize, total: usize) -> Result<()> {
-        self.tell(Event::Progress { task, done, total })
+    pub fn progress(&mut self, phase: &'static str, done: usize, total: usize) -> Result<()> {
+        self.tell(Event::Progress { phase, done, total })
     }
 }

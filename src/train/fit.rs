@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 
 use super::devices::{Replicas, no_thread};
 use super::event::Listener;
-use super::lesson::{Example, Lesson};
+use super::training_set::{Example, TrainingSet};
 use super::{Event, OP, order};
 use crate::data::parallel;
 use crate::nn::Optimizer;
 use crate::{Error, Result};
 
-/// A loss this many times the first one means that the weights have blown up.
-const BLOWN_UP: f32 = 25.0;
-/// One odd batch may spoil a step. This many in a row is divergence.
-const PATIENCE: usize = 5;
+/// A loss this many times the first one means that training has diverged.
+const DIVERGED: f32 = 25.0;
+/// One odd batch may have its step skipped. This many in a row is divergence.
+const MOST_SKIPS: usize = 5;
 
 /// With the step's number, this decides all that a step does.
 pub struct Plan {
@@ -45,15 +45,15 @@ impl Plan {
     }
 }
 
-/// What is done with weights that have just had a sound loss. `losses` has one for each step.
-pub trait Keeper {
+/// Validates and saves weights that have just had a sound loss. `losses` has one for each step.
+pub trait Checkpointer {
     fn validate(&mut self, losses: &[f32], listener: &mut Listener<'_>) -> Result<()>;
     fn save(&mut self, optimizer: &Optimizer, losses: &[f32]) -> Result<()>;
 }
 
 pub struct Loop<'a> {
     pub plan: &'a Plan,
-    pub lesson: &'a Lesson<'a>,
+    pub training_set: &'a TrainingSet<'a>,
     pub replicas: &'a Replicas,
     pub optimizer: Optimizer,
     pub losses: Vec<f32>,
@@ -61,18 +61,26 @@ pub struct Loop<'a> {
 
 impl Loop<'_> {
     /// Trains on from the step after the last of the losses. Other threads read the photos.
-    pub fn run(&mut self, keeper: &mut dyn Keeper, listener: &mut Listener<'_>) -> Result<()> {
-        let (plan, lesson, first) = (self.plan, self.lesson, self.losses.len());
+    pub fn run(
+        &mut self,
+        checkpointer: &mut dyn Checkpointer,
+        listener: &mut Listener<'_>,
+    ) -> Result<()> {
+        let (plan, training_set, first) = (self.plan, self.training_set, self.losses.len());
         std::thread::scope(|scope| {
             let (sender, batches) = sync_channel(1);
             let load = move |step| {
-                let draws =
-                    order::draws(plan.seed, [step, plan.steps], plan.batch, lesson.examples());
-                parallel::map(&draws, |&draw| lesson.load(draw))
+                let draws = order::draws(
+                    plan.seed,
+                    [step, plan.steps],
+                    plan.batch,
+                    training_set.examples(),
+                );
+                parallel::map(&draws, |&draw| training_set.load(draw))
             };
             let load_all = move || (first..).map(load).all(|batch| sender.send(batch).is_ok());
             std::thread::Builder::new().spawn_scoped(scope, load_all).map_err(no_thread)?;
-            self.steps(batches, keeper, listener)
+            self.steps(batches, checkpointer, listener)
         })
     }
 
@@ -81,11 +89,11 @@ impl Loop<'_> {
     fn steps(
         &mut self,
         batches: Receiver<Result<Vec<Example>>>,
-        keeper: &mut dyn Keeper,
+        checkpointer: &mut dyn Checkpointer,
         listener: &mut Listener<'_>,
     ) -> Result<()> {
-        let Self { plan, lesson, replicas, optimizer, losses } = self;
-        let (started, mut saved, mut spoilt) = (Instant::now(), None::<Instant>, 0);
+        let Self { plan, training_set, replicas, optimizer, losses } = self;
+        let (started, mut saved, mut skipped) = (Instant::now(), None::<Instant>, 0);
         for batch in batches {
             let step = losses.len();
             // An operator may refuse a value that is not finite, as the CRF does, before any loss shows it.
@@ -93,30 +101,30 @@ impl Loop<'_> {
                 Error::InvalidData { .. } if step > 0 => plan.diverged(step + 1, &error),
                 _ => error,
             };
-            let (loss, gradients) = replicas.gradients(lesson, &batch?).map_err(blame)?;
+            let (loss, gradients) = replicas.gradients(training_set, &batch?).map_err(blame)?;
             let first = losses.iter().copied().find(|loss| loss.is_finite()).unwrap_or(loss);
-            let fault = if !loss.is_finite() || loss > BLOWN_UP * first.max(1.0) {
+            let fault = if !loss.is_finite() || loss > DIVERGED * first.max(1.0) {
                 Some(format!("the loss is {loss:.3e}, and began at {first:.3}"))
             } else if step >= plan.steps {
                 losses.truncate(plan.steps);
-                keeper.save(optimizer, losses)?;
-                return keeper.validate(losses, listener);
+                checkpointer.save(optimizer, losses)?;
+                return checkpointer.validate(losses, listener);
             } else {
-                if spoilt == 0 && saved.is_none_or(|time| time.elapsed() >= plan.save_every) {
-                    keeper.save(optimizer, losses)?;
+                if skipped == 0 && saved.is_none_or(|time| time.elapsed() >= plan.save_every) {
+                    checkpointer.save(optimizer, losses)?;
                     saved = Some(Instant::now());
                 }
                 if step > 0 && step % plan.validate_every == 0 {
-                    keeper.validate(losses, listener)?;
+                    checkpointer.validate(losses, listener)?;
                 }
                 optimizer.set_learning_rate(plan.rate_at(step))?;
                 optimizer.step(gradients).map_err(blame)?.skipped.map(|why| why.to_string())
             };
             losses.push(loss);
-            spoilt = if fault.is_some() { spoilt + 1 } else { 0 };
+            skipped = if fault.is_some() { skipped + 1 } else { 0 };
             match fault {
-                Some(fault) if spoilt == PATIENCE => {
-                    return Err(plan.diverged(step + 2 - PATIENCE, &fault));
+                Some(fault) if skipped == MOST_SKIPS => {
+                    return Err(plan.diverged(step + 2 - MOST_SKIPS, &fault));
                 }
                 Some(fault) => {
                     listener.note(format_args!("step {} is skipped: {fault}", step + 1))?

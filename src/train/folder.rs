@@ -134,7 +134,7 @@ pub fn losses(file: &ModelFile) -> Result<Vec<f32>> {
     let is_whole = |losses: &Vec<f32>| {
         Some(losses.len() as u64) == file.checkpoint.as_ref().map(Checkpoint::step)
     };
-    losses
-        .filter(is_whole)
-        .ok_or_else(|| file.error("holds no run that can be resumed; start from it with --from"))
+    losses.filter(is_whole).ok_or_else(|| {
+        file.error("holds no run that can be resumed; start from it with --start-from")
+    })
 }

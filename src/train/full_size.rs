@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Instant;
 
 use super::OP;
-use super::scenes::{boxes::Scenery, maps};
+use super::scenes::{boxes::SceneKind, maps};
 use crate::data::Task;
 use crate::data::masks::IGNORED;
 use crate::detection::Truth;
@@ -31,8 +31,18 @@ pub struct FullSizeStep {
     pub peak_memory: u64,
 }
 
-/// Times one step of SGD on a system at the size at which its original crashed, such as Faster
-/// R-CNN over VGG16 on two images of 600×1000. `pooling` replaces Faster R-CNN's own.
+/// Times one step of SGD with momentum on a system as it was published, with random weights. It
+/// tells whether a device can train at that size. `pooling` replaces Faster R-CNN's ROI pool.
+///
+/// | System | Input | Network |
+/// |---|---|---|
+/// | Faster R-CNN | 2×3×600×1000 | VGG16 with no layer frozen, 128 regions, two layers of 4,096 |
+/// | MS-CNN | 4×3×768×1024 | VGG16 with `conv1` and `conv2` frozen, eight heads, 128 regions pooled twice |
+/// | RRPN | 1×3×800×800 | ResNet-101 with `conv1` and `layer1` frozen, 1,170,000 anchors, `layer4` on 512 regions |
+/// | FCN | 1×3×600×1000 | FCN-8s over VGG16, with 134 million weights |
+/// | CRF-RNN | 1×3×500×500 | The same, and a CRF of 10 iterations with θα 160, θβ 3 and θγ 3 |
+///
+/// Under too small a memory budget, it gives [`Error::Budget`].
 pub fn full_size_step(
     gpu: &Gpu,
     architecture: Architecture,
@@ -103,13 +113,13 @@ fn loss(
             segmenter.loss(&resized(gpu, description, &photo, size)?, &truth, Pass::training(0))
         }
         Network::Detector(detector) => {
-            let scenery = Scenery {
+            let kind = SceneKind {
                 side: height.min(width),
                 sizes: 40.0..300.0,
-                ..Scenery::of(description.architecture)
+                ..SceneKind::of(description.architecture)
             };
             let objects = (0..count as u64).map(|number| {
-                let objects = scenery.scene(number).annotations;
+                let objects = kind.scene(number).annotations;
                 let rows =
                     objects.iter().flat_map(|object| match description.architecture.task() {
                         Task::OrientedBoxes => object.oriented_box().to_vec(),

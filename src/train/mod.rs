@@ -1,18 +1,36 @@
 //! From labelled photos to a model in use: [`train`] one, and [`evaluate`] it.
 //!
-//! ```no_run
+//! ```
 //! use inbounds::train::{EvalOptions, Event, TrainOptions, evaluate, train};
-//! use inbounds::vision::Photo;
+//! use inbounds::vision::{Photo, Predictor};
+//! # let (gpu, folder) = (inbounds::Gpu::new()?, tempfile::tempdir()?);
+//! # let [photos, run, resnet18] = ["photos", "run", "resnet18"].map(|n| folder.path().join(n));
+//! # let trunk = inbounds::nn::Parameters::new(&gpu, 0);
+//! # inbounds::models::ResNet::new(&trunk, inbounds::models::Trunk::ResNet18)?;
+//! # trunk.save(&resnet18)?;
+//! # std::fs::create_dir(&photos)?;
+//! # for name in ["0", "1"] {
+//! #     Photo::from_rgb([64, 64], vec![90; 3 * 64 * 64])?.save(photos.join(format!("{name}.png")))?;
+//! #     std::fs::write(photos.join(format!("{name}.txt")), "0 0.5 0.5 0.4 0.4")?;
+//! # }
 //!
-//! let print = |event: Event<'_>| {
-//!     event.line().inspect(|line| eprintln!("{line}"));
+//! let log = |event: Event<'_>| {
+//!     if let Some(line) = event.line() {
+//!         eprintln!("{line}");
+//!     }
 //!     Ok(())
 //! };
-//! let model = train(&inbounds::Gpu::new()?, &TrainOptions::new().data("photos").out("run"), print)?;
-//! println!("{}", evaluate(&model, &EvalOptions::new(), print)?);
-//! println!("{:?}", model.predict(&Photo::open("new.jpg")?)?.objects());
-//! # Ok::<(), inbounds::Error>(())
+//! let options = TrainOptions::new().data(&photos).out(&run).weights(resnet18).steps(2);
+//! train(&gpu, &options, log)?;
+//!
+//! let model = Predictor::open(&gpu, run.join("best.safetensors"))?;
+//! println!("{}", evaluate(&model, &EvalOptions::new().data(&photos), log)?);
+//! println!("{:?}", model.predict(&Photo::open(photos.join("0.png"))?)?.objects());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! For a loop of your own, use a [`Detector`](crate::models::Detector) or a
+//! [`Segmenter`](crate::models::Segmenter) with a [`Dataset`](crate::data::Dataset).
 
 mod augmentation;
 mod choice;
@@ -22,18 +40,19 @@ mod event;
 mod fit;
 mod folder;
 mod full_size;
-mod lesson;
 mod matching;
 mod options;
 pub(crate) mod order;
 mod pictures;
 mod plot;
+mod records;
 mod run;
 pub(crate) mod scenes;
 mod scores;
 mod selection;
 mod settings;
 mod start;
+mod training_set;
 
 pub use augmentation::Flips;
 pub use evaluate::{EvalOptions, evaluate};

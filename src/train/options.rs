@@ -11,8 +11,10 @@ use crate::models::{Architecture, Pooling, Trunk};
 
 pub const MOST_STEPS: usize = 5_000_000;
 
-/// Options of [`train`](super::train). What is left alone, or given as `None`, is as in the run that
-/// is resumed, or else as is usual. That is the same on every device.
+/// Options of [`train`](super::train), named as the flags of `inbounds train`.
+///
+/// One that is not set, or is `None`, keeps its value in a resumed run, and otherwise takes its
+/// default. The defaults are the same on every device.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct TrainOptions {
@@ -20,9 +22,9 @@ pub struct TrainOptions {
     pub(super) reading: DataOptions,
     pub(super) out: Option<PathBuf>,
     pub(super) resume: bool,
-    pub(super) from: Option<PathBuf>,
+    pub(super) start_from: Option<PathBuf>,
     pub(super) weights: Option<PathBuf>,
-    pub(super) architecture: Option<Architecture>,
+    pub(super) model: Option<Architecture>,
     pub(super) trunk: Option<Trunk>,
     pub(super) pooling: Option<Pooling>,
     pub(super) baselines: bool,
@@ -31,7 +33,7 @@ pub struct TrainOptions {
     pub(super) tile: Option<usize>,
     pub(super) flips: Option<Flips>,
     pub(super) scale_jitter: Option<f64>,
-    pub(super) colour_jitter: Option<f64>,
+    pub(super) color_jitter: Option<f64>,
     pub(super) steps: Option<usize>,
     pub(super) epochs: Option<usize>,
     pub(super) batch: Option<usize>,
@@ -51,8 +53,8 @@ macro_rules! optional {
 }
 
 impl TrainOptions {
-    /// All as usual. With no [`data`](Self::data), a small model trains on shapes that are made up
-    /// as it goes, which shows within minutes that a device can learn.
+    /// The defaults. With no [`data`](Self::data), a small model trains from scratch on synthetic
+    /// scenes, which shows within minutes that a device can learn.
     pub fn new() -> Self {
         Self::default()
     }
@@ -62,19 +64,29 @@ impl TrainOptions {
         Self { data: Some(path.as_ref().into()), ..self }
     }
 
-    /// How to read them. The [`architecture`](Self::architecture), if one is chosen, sets the task.
+    /// How to read them. The [`model`](Self::model), if one is chosen, sets the task.
     pub fn data_options(self, reading: DataOptions) -> Self {
         Self { reading, ..self }
     }
 
-    /// The folder for `checkpoint.safetensors`, `best.safetensors` and pictures. With none, nothing
-    /// is written. One that holds a run, or is in use, is refused.
+    /// The folder for the run's files. With none, nothing is written. One that is in use is
+    /// refused, and so is one that holds a run that is not being resumed.
+    ///
+    /// | File | Holds |
+    /// |---|---|
+    /// | `best.safetensors` | The weights that scored best in validation, by mAP@\[.5:.95\] or mean IoU |
+    /// | `checkpoint.safetensors` | The last weights, with all that it takes to resume |
+    /// | `loss.png` | The loss of each step |
+    /// | `NAME.detections.png` or `NAME.comparison.png` | Six validation photos, with the truth beside the last prediction |
     pub fn out(self, folder: impl AsRef<Path>) -> Self {
         Self { out: Some(folder.as_ref().into()), ..self }
     }
 
-    /// Continues the run in [`out`](Self::out), if there is one, to the weights that it would have
-    /// had unbroken. Its labels may have been corrected since.
+    /// Continues the run in [`out`](Self::out), if there is one. On the same devices and data, it
+    /// gives the weights of an unbroken run, bit for bit.
+    ///
+    /// Another model, trunk, pooling, size, tile, seed or batch is an error, and so is a new class.
+    /// The other options may change, and so may the labels, with a note.
     pub fn resume(self, resume: bool) -> Self {
         Self { resume, ..self }
     }
@@ -82,7 +94,7 @@ impl TrainOptions {
     /// Starts from the layers that fit in a checkpoint or a state dict, as safetensors. The model
     /// is that file's, unless another is chosen.
     pub fn start_from(self, path: impl AsRef<Path>) -> Self {
-        Self { from: Some(path.as_ref().into()), ..self }
+        Self { start_from: Some(path.as_ref().into()), ..self }
     }
 
     /// A file of the ResNet's weights, in place of [`Trunk::pretrained`].
@@ -90,42 +102,56 @@ impl TrainOptions {
         Self { weights: Some(path.as_ref().into()), ..self }
     }
 
-    /// Has CRF-RNN train a twin with no CRF, for [`Scores::baselines`](super::Scores::baselines).
+    /// Has CRF-RNN also train a copy of its FCN with no CRF, for
+    /// [`Scores::baselines`](super::Scores::baselines). It starts from the same weights, and has
+    /// the same batches and trunk. The model learns the same with it as without, but the loss that
+    /// is reported is the sum of both. Other models ignore this.
     pub fn baselines(self, baselines: bool) -> Self {
         Self { baselines, ..self }
     }
 
     optional! {
-        /// Which system. By default the labels choose.
-        architecture: Architecture,
+        /// Which system. By default it is Faster R-CNN for boxes, RRPN for oriented boxes, and FCN
+        /// for masks or for polygons alone.
+        model: Architecture,
         /// Which ResNet. The default is ResNet-18.
         trunk: Trunk,
-        /// How Faster R-CNN pools a box.
+        /// How Faster R-CNN pools a box. The default is ROI align.
         pooling: Pooling,
         /// How many of the ResNet's last stages learn: 0 for none, and 5 for all with the stem. By
-        /// default all do but the stem and the first.
+        /// default all do but the stem and `layer1`. Its batch norms never do.
         trainable_stages: usize,
-        /// The longest side at which the network sees a photo, from 32 to 8192.
+        /// The longest side at which the network sees a photo, from 32 to 8192. The default is the
+        /// photos' own, up to 416 for boxes and 512 for masks. Faster R-CNN over ResNet-50 takes
+        /// torchvision's 800 to 1333.
         size: usize,
-        /// Has a detector see squares of this side at the photo's own scale, for large photos.
+        /// In place of a size, has a detector see squares of this side at the photo's own scale.
+        /// They overlap by a quarter, so a larger object may be cut in each. The default is 512 for
+        /// RRPN on photos over 1024, and otherwise none.
         tile: usize,
         /// How photos are mirrored at random. The default is left to right.
         flips: Flips,
         /// A batch is shrunk or enlarged by up to this fraction, at most 0.5. The default is 0.2.
         scale_jitter: f64,
         /// Brightness, contrast and saturation change by up to this fraction. The default is 0.2.
-        colour_jitter: f64,
+        color_jitter: f64,
         /// How many steps to train for in all.
         steps: usize,
-        /// The same, in passes over the training photos.
+        /// The same, in passes over the training photos. The default is 8 for boxes and 10 for
+        /// masks, but at least 300 steps.
         epochs: usize,
-        /// The photos in a step, on all devices together.
+        /// The photos in a step, on all devices together. The default is 2 for boxes and 4 for
+        /// masks.
         batch: usize,
-        /// The highest learning rate, between the warm-up and the decay.
+        /// AdamW's rate after the warm-up. It then falls to 0 along a cosine, and the trunk gets
+        /// 0.3 of it. The default is 0.001 for boxes, or 0.0002 over ResNet-50, and 0.002 for
+        /// masks.
         learning_rate: f64,
-        /// Decides the first weights, the order of the photos and their augmentation.
+        /// Decides the first weights, the order of the photos, their augmentation and the sampling
+        /// of boxes. The default is 0.
         seed: u64,
-        /// Splits each batch over this many devices, which share adapters if there are too few.
+        /// Splits each batch over this many devices, on adapters of one kind and backend. If there
+        /// are too few, they are shared, and each device has its own memory budget.
         devices: usize,
         /// The time between checkpoints. The default is a minute.
         save_every: Duration,
@@ -159,7 +185,7 @@ impl TrainOptions {
                 "--learning-rate must be a finite number above 0",
             ),
             (is_past(self.scale_jitter, 0.5), "--scale-jitter must be from 0 to 0.5"),
-            (is_past(self.colour_jitter, 1.0), "--colour-jitter must be from 0 to 1"),
+            (is_past(self.color_jitter, 1.0), "--color-jitter must be from 0 to 1"),
             (self.steps.and(self.epochs).is_some(), "give --steps or --epochs, not both"),
             (self.size.and(self.tile).is_some(), "give --size or --tile, not both"),
             (self.resume && self.out.is_none(), "--resume needs --out"),

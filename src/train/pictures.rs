@@ -30,7 +30,7 @@ pub fn of_boxes(
             let mut canvas = Canvas::new(&panel)?;
             for (class, outline, score) in objects {
                 let (outline, colour, name) =
-                    (outline.scaled(factors), Canvas::colour(class), &classes[class].name);
+                    (outline.scaled(factors), Canvas::color(class), &classes[class].name);
                 let (corners, bounds) = (
                     outline.corners().map(|point| point.map(|at| at as f32)),
                     outline.hull().map(|at| at as f32),

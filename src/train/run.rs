@@ -3,26 +3,33 @@
 use super::devices::Replicas;
 use super::evaluate::Scorer;
 use super::event::Listener;
-use super::fit::{Keeper, Loop};
+use super::fit::Loop;
 use super::folder::{self, Folder};
-use super::lesson::Lesson;
 use super::matching::Matching;
-use super::selection::{self, Split};
+use super::records::RunRecords;
+use super::selection;
 use super::settings::Settings;
+use super::training_set::TrainingSet;
 use super::{Event, OP, TrainOptions, bad_option, choice, scenes, start};
 use crate::data::{Class, Dataset, Sample, Task, parallel};
 use crate::models::config::Description;
 use crate::models::file::{Entries, ModelFile, entries_of};
 use crate::models::{Architecture, Trunk};
-use crate::nn::{Optimizer, Parameters};
 use crate::vision::trained::Trained;
 use crate::vision::{Form, Predictor, PredictorOptions};
 use crate::{Gpu, Result};
 
-/// Trains a model, and gives it with its last weights. `on_event` hears how it goes.
+/// Trains a model, and gives it with its last weights. An error from `on_event` ends the run, and
+/// leaves its last checkpoint.
 ///
-/// It validates on `val`, or else on about a fifth of the photos, which it then does not train on. On one
-/// device, the same options and data give the same weights, bit for bit.
+/// It reads every photo before the first step. It validates on `val`, or else on about a fifth of
+/// the photos, which it then does not train on. Those are chosen by their names, so they stay the
+/// same as others are added. On one device, the same options and data give the same weights, bit
+/// for bit.
+///
+/// A step is skipped with a note if its loss or gradient is not finite, or if its loss is over 25
+/// times the first. Five in a row end the run with an error. Only weights that have just given a
+/// sound loss are saved, so the run can resume with a lower learning rate.
 pub fn train(
     gpu: &Gpu,
     options: &TrainOptions,
@@ -38,11 +45,11 @@ pub fn train(
         .unzip();
     let earlier = earlier.flatten();
     let resumed = earlier.as_ref().map(|file| choice::resumed(file, options)).transpose()?;
-    let from = options.from.as_ref().filter(|_| earlier.is_none());
+    let from = options.start_from.as_ref().filter(|_| earlier.is_none());
     let from = from.map(|path| ModelFile::open(OP, path)).transpose()?;
     let start = from.as_ref().map(ModelFile::own_description).transpose()?.flatten();
 
-    let architecture = resumed.as_ref().map(|own| own.architecture).or(options.architecture);
+    let architecture = resumed.as_ref().map(|own| own.architecture).or(options.model);
     let (dataset, mut entries) =
         open_data(options, architecture, start.as_ref(), earlier.as_ref(), listener)?;
     let has_data = entries.contains_key("--data");
@@ -66,9 +73,10 @@ pub fn train(
     entries.insert("training set".into(), selection::fingerprint(&dataset, &training));
 
     let mut settings = Settings::new(earlier.as_ref(), entries);
-    let lesson = Lesson::new(&description, &training, &classes, settings.augmentation(options)?)?;
+    let training_set =
+        TrainingSet::new(&description, &training, &classes, settings.augmentation(options)?)?;
     let (plan, devices) =
-        settings.plan(options, &description, [lesson.examples(), validation.1.len()])?;
+        settings.plan(options, &description, [training_set.examples(), validation.1.len()])?;
     let frozen = settings.frozen(options, &description)?;
     let Settings { entries, notes, .. } = settings;
     notes.iter().try_for_each(|note| listener.note(note))?;
@@ -109,7 +117,7 @@ pub fn train(
         &PredictorOptions::new(),
     );
     let fingerprint = selection::fingerprint(&dataset, &validation.1);
-    let mut keeper = Records {
+    let mut checkpointer = RunRecords {
         best: folder.as_ref().and_then(|folder| folder.best_score(&fingerprint)),
         scorer: has_data.then(|| Scorer::new(&model, &dataset)).transpose()?,
         saved: (done > 0).then_some(done),
@@ -120,10 +128,10 @@ pub fn train(
         fingerprint,
     };
     let mut training =
-        Loop { plan: &plan, lesson: &lesson, replicas: &replicas, optimizer, losses };
-    let outcome = training.run(&mut keeper, listener);
+        Loop { plan: &plan, training_set: &training_set, replicas: &replicas, optimizer, losses };
+    let outcome = training.run(&mut checkpointer, listener);
     let plotted = folder.as_ref().map_or(Ok(()), |folder| folder.plot(&training.losses));
-    if let (Err(_), Some(folder), Some(step)) = (&outcome, &folder, keeper.saved) {
+    if let (Err(_), Some(folder), Some(step)) = (&outcome, &folder, checkpointer.saved) {
         let path = folder.last();
         let _ = listener.note(format_args!(
             "The last good checkpoint is {}, from step {step}; --resume continues it.",
@@ -150,7 +158,7 @@ fn open_data(
         earlier.filter(|file| file.entries().contains_key("--data") != path.is_some())
     {
         return Err(file.error(
-            "was trained on generated scenes, not on photos; start in another --out with --from",
+            "was trained on generated scenes, not on photos; start in another --out with --start-from",
         ));
     }
     let Some(path) = path else {
@@ -165,7 +173,7 @@ fn open_data(
         ));
     };
     reading.task = architecture.map(Architecture::task).or(reading.task);
-    // The model of `--from` goes on with its own task, if the labels serve for that.
+    // The model of `--start-from` goes on with its own task, if the labels serve for that.
     let inherited = start
         .filter(|_| reading.task.is_none())
         .map(|own| reading.clone().task(own.architecture.task()));
@@ -209,7 +217,7 @@ fn model_classes<'a>(
         class.count > 0 && place.is_none() && (!is_map || class.id.is_some())
     }) {
         Some((class, _)) => Err(bad_option(format!(
-            "cannot resume: the model has no class {:?}. Start in another --out with --from, which makes room for it",
+            "cannot resume: the model has no class {:?}. Start in another --out with --start-from, which makes room for it",
             class.name
         ))),
         None => Ok(classes),
@@ -249,48 +257,4 @@ fn check_photos(samples: &[&Sample], listener: &mut Listener<'_>) -> Result<()> 
         done += parallel::map(part, |sample| sample.photo().map(drop))?.len();
         listener.progress("checking", done, samples.len())
     })
-}
-
-/// What a run keeps of itself.
-struct Records<'a> {
-    folder: Option<&'a Folder>,
-    parameters: &'a Parameters,
-    entries: Entries,
-    /// Generated scenes are not validated.
-    scorer: Option<Scorer<'a>>,
-    validation: Split<'a>,
-    fingerprint: String,
-    best: Option<f64>,
-    /// The step of the last checkpoint.
-    saved: Option<usize>,
-}
-
-impl Keeper for Records<'_> {
-    fn validate(&mut self, losses: &[f32], listener: &mut Listener<'_>) -> Result<()> {
-        let Some(scorer) = &self.scorer else { return Ok(()) };
-        let scores = scorer.score(
-            &self.validation,
-            None,
-            self.folder.map(|folder| &*folder.path),
-            listener,
-        )?;
-        let (step, score) = (losses.len(), scores.coco.map_or(scores.mean, |coco| coco.all));
-        let is_best = self.best.is_none_or(|best| score >= best);
-        if is_best {
-            self.best = Some(score);
-        }
-        if let Some(folder) = self.folder {
-            if is_best {
-                folder.save_best(self.parameters, &self.entries, step, score, &self.fingerprint)?;
-            }
-            folder.plot(losses)?;
-        }
-        listener.tell(Event::Validated { step, scores: &scores, is_best })
-    }
-
-    fn save(&mut self, optimizer: &Optimizer, losses: &[f32]) -> Result<()> {
-        self.folder.map_or(Ok(()), |folder| folder.save_last(optimizer, &self.entries, losses))?;
-        self.saved = Some(losses.len());
-        Ok(())
-    }
 }

@@ -14,14 +14,14 @@ use crate::models::config::{Description, Form};
 use crate::models::file::{Entries, ModelFile};
 
 /// A run lasts `steps` or `epochs`, whichever is longer.
-struct Usual {
+struct Defaults {
     steps: usize,
     epochs: usize,
     batch: usize,
     learning_rate: f64,
 }
 
-impl Usual {
+impl Defaults {
     fn of(description: &Description, has_data: bool) -> Self {
         let (steps, epochs, batch, learning_rate) =
             match (description.architecture.task(), has_data) {
@@ -57,7 +57,7 @@ impl<'a> Settings<'a> {
         description: &Description,
         [examples, validated]: [usize; 2],
     ) -> Result<(Plan, usize)> {
-        let usual = Usual::of(description, self.entries.contains_key("--data"));
+        let usual = Defaults::of(description, self.entries.contains_key("--data"));
         let devices = self.adjustable("--devices", given.devices, 1)?;
         let batch = self.fixed("--batch", given.batch, usual.batch.max(devices))?;
         let steps_in = |epochs: usize| (epochs * examples).div_ceil(batch.max(1));
@@ -96,12 +96,12 @@ impl<'a> Settings<'a> {
     pub fn augmentation(&mut self, given: &TrainOptions) -> Result<Augmentation> {
         let jitter = if self.is_plain() { 0.0 } else { 0.2 };
         let scale_jitter = self.adjustable("--scale-jitter", given.scale_jitter, jitter)?;
-        let colour_jitter = self.adjustable("--colour-jitter", given.colour_jitter, jitter)?;
-        TrainOptions::new().scale_jitter(scale_jitter).colour_jitter(colour_jitter).check()?;
+        let color_jitter = self.adjustable("--color-jitter", given.color_jitter, jitter)?;
+        TrainOptions::new().scale_jitter(scale_jitter).color_jitter(color_jitter).check()?;
         Ok(Augmentation {
             flips: self.adjustable("--flips", given.flips, Flips::Horizontal)?,
             scale_jitter,
-            colour_jitter,
+            color_jitter,
         })
     }
 
@@ -185,7 +185,7 @@ pub fn unchanged<T: Display + PartialEq>(
     given.filter(|&given| given != stored).map_or(Ok(()), |given| {
         Err(bad_option(format!(
             "cannot resume {}: its {name} is {stored}, not {given}. Leave that argument out, or \
-             start in another --out with --from",
+             start in another --out with --start-from",
             file.path.display()
         )))
     })

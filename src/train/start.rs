@@ -34,13 +34,13 @@ pub fn load(
         let own = file.own_description()?.filter(|_| file.version().is_some());
         let has_classes = own.is_none_or(|own| keys(&own) == keys(description));
         let has_trunk = file.trunk() == Some(description.trunk);
-        let started = file.start(parameters, |name| {
+        let layers = file.load_layers(parameters, |name| {
             (has_classes || !is_of_classes(name)) && (has_trunk || !is_of_trunk(name))
         })?;
-        if started.loaded == 0 {
+        if layers.loaded == 0 {
             return Err(file.error(format!("has no layer that fits {description}")));
         }
-        new = started.new;
+        new = layers.new;
         let fresh = new.iter().filter(|layer| !is_of_trunk(layer)).map(String::as_str);
         let fresh = Some(Vec::from_iter(fresh).join(", ")).filter(|all| !all.is_empty());
         let fresh = fresh.map_or("no layer is made anew".into(), |all| {
@@ -48,7 +48,7 @@ pub fn load(
         });
         listener.note(format_args!(
             "{} tensors come from {}; {fresh}",
-            started.loaded,
+            layers.loaded,
             file.path.display()
         ))?;
     }
@@ -72,7 +72,7 @@ pub fn load(
     };
     heard?;
     let file = ModelFile::open(OP, &path)?;
-    let lacking = file.start(parameters, is_wanted)?.new;
+    let lacking = file.load_layers(parameters, is_wanted)?.new;
     // ResNet-34 has every tensor that ResNet-18 has, and would run and give nonsense.
     if file.trunk() != Some(trunk)
         || lacking.iter().any(|layer| is_wanted(&format!("{layer}.weight")))
@@ -97,7 +97,7 @@ pub fn optimizer(
     frozen: &[&str],
     rate: f64,
 ) -> Result<Optimizer> {
-    // A segmenter's does not clip, so that a twin has no say in the steps of the model.
+    // A segmenter's does not clip, so that a twin's gradients cannot change the model's steps.
     let options = match description.architecture.task() {
         Task::ClassMaps => AdamW::new(rate).betas(0.9, 0.99),
         _ => AdamW::new(rate).clip_norm(10.0),

@@ -6,7 +6,7 @@ use super::forms::{Head, Image};
 use super::input::Input;
 use super::metadata::Metadata;
 use super::prepare::Preparation;
-use super::trial::read_head;
+use super::probe::read_head;
 use super::view::{Region, View};
 use super::{Prediction, PredictorOptions, Source};
 use crate::Result;
@@ -99,16 +99,11 @@ impl fmt::Display for Exported {
         let classes = self.head.classes.map_or(String::new(), |count| {
             format!(", {count} class{}", if count == 1 { "" } else { "es" })
         });
-        let fit = match self.preparation.size() {
-            Some([height, width]) => format!("{:?} to {width}x{height}", self.preparation.fit),
-            None => format!("{:?} to a size that follows the photo", self.preparation.fit),
+        let size = match self.preparation.size() {
+            Some([height, width]) => format!("{width}x{height}"),
+            None => "a size that follows the photo".into(),
         };
-        write!(
-            f,
-            "{}{classes}; {}; {}",
-            self.head.form,
-            fit.to_lowercase(),
-            self.preparation.normalization
-        )
+        let Preparation { fit, normalization, .. } = &self.preparation;
+        write!(f, "{}{classes}; {fit} to {size}; {normalization}", self.head.form)
     }
 }

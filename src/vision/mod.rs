@@ -1,16 +1,29 @@
 //! Photos in, objects out.
 //!
-//! A [`Predictor`] prepares a [`Photo`] or a [`Frame`](crate::frame::Frame) for a model, runs
-//! that, and reads its outputs. The [`Prediction`] is in the photo's own pixels.
+//! A [`Predictor`] prepares a [`Photo`] or a [`Frame`](crate::frame::Frame) for a model, runs it,
+//! and decodes its outputs. The [`Prediction`] is in the photo's own pixels. [`Form`] lists the
+//! kinds of model that it knows, and [`Canvas`] draws shapes of your own.
 //!
-//! ```no_run
-//! use inbounds::vision::{Photo, Predictor};
+//! ```
+//! use inbounds::vision::{Photo, Predictor, PredictorOptions};
+//! # use testkit::onnx::{FLOAT, Graph};
+//! # let folder = tempfile::tempdir()?;
+//! # let [model_path, photo_path, out] = ["m.onnx", "a.jpg", "b.png"].map(|n| folder.path().join(n));
+//! # let graph = Graph::new().input("images", FLOAT, &[-1, 3, 64, 64]);
+//! # let graph = graph.floats("output0", &[1, 1, 6], &[8.0, 8.0, 40.0, 40.0, 0.9, 0.0]);
+//! # std::fs::write(&model_path, graph.output("output0", FLOAT).model())?;
+//! # Photo::from_rgb([64, 64], vec![0; 3 * 64 * 64])?.save(&photo_path)?;
 //!
-//! let model = Predictor::open(&inbounds::Gpu::new()?, "yolo11n.onnx")?;
-//! for object in model.predict(&Photo::open("street.jpg")?)?.objects() {
+//! let options = PredictorOptions::new().min_score(0.5).names(["cat", "dog"]);
+//! let model = Predictor::open_with(&inbounds::Gpu::new()?, model_path, &options)?;
+//! let photo = Photo::open(photo_path)?;
+//! let found = model.predict(&photo)?;
+//! for object in found.objects() {
 //!     println!("{} {:.2} {:?}", object.name(), object.score(), object.bounds());
 //! }
-//! # Ok::<(), inbounds::Error>(())
+//! found.draw(&photo)?.save(out)?;
+//! # assert_eq!(found.objects()[0].name(), "cat");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! Sizes are `[height, width]`. Points are `[x, y]` and boxes `[x1, y1, x2, y2]`, where pixel `i`
@@ -31,12 +44,15 @@ mod photo;
 mod prediction;
 mod predictor;
 mod prepare;
+mod probe;
+#[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod steps;
+#[cfg(all(feature = "cli", not(feature = "internals")))]
+pub(crate) mod steps;
 pub(crate) mod tiles;
 #[cfg(feature = "train")]
 pub(crate) mod trained;
-mod trial;
 pub(crate) mod view;
 
 pub use draw::Canvas;
@@ -44,9 +60,9 @@ pub use form::Form;
 pub use mask::Mask;
 pub use normalization::Normalization;
 pub use object::Object;
-pub use options::{Fit, PredictorOptions};
-#[doc(hidden)]
-pub use photo::is_photo;
+pub use options::{Fit, InputSize, PredictorOptions};
+#[cfg(feature = "cli")]
+pub(crate) use photo::is_photo;
 pub use photo::{Photo, PhotoOptions, PictureFile};
 pub use prediction::{Prediction, ValueMap};
 pub use predictor::{Predictor, Source};

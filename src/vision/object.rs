@@ -27,7 +27,7 @@ impl Object {
     }
 
     /// The model's number for its class.
-    pub fn class(&self) -> usize {
+    pub fn class_id(&self) -> usize {
         self.class
     }
 

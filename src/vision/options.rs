@@ -1,15 +1,19 @@
 //! What the user may choose of a predictor.
 
+use std::fmt;
+use std::str::FromStr;
+
 use super::Form;
-use crate::ops::{RotatedOverlap, Size2d};
+use crate::error::one_of;
+use crate::ops::RotatedOverlap;
 use crate::{Error, Result};
 
 /// The longest side of a model's input. The letterbox's exact positions need its square in 32 bits.
 pub(super) const MAX_SIDE: usize = u16::MAX as usize;
 const SMALLEST_TILE: usize = 16;
 
-/// How a photo fills a model's input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How a photo fills a model's input. It prints and parses in lower case, such as `letterbox`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Fit {
     /// It keeps its proportions, in the middle of a border of grey 114.
@@ -22,14 +26,47 @@ pub enum Fit {
     Crop,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Size {
-    Longest(usize),
+impl fmt::Display for Fit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["letterbox", "pad", "stretch", "crop"][*self as usize])
+    }
+}
+
+impl FromStr for Fit {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        one_of("Fit::from_str", text, &[Self::Letterbox, Self::Pad, Self::Stretch, Self::Crop])
+    }
+}
+
+/// What [`PredictorOptions::size`] takes: one number, or `[height, width]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum InputSize {
+    /// The longest side, before it is rounded. A form that takes squares gets a square.
+    LongestSide(usize),
+    /// The height and the width.
     Exact([usize; 2]),
 }
 
-/// Options of [`Predictor::open_with`](super::Predictor::open_with). What is left alone is as is
-/// usual for the model's [`Form`].
+impl From<usize> for InputSize {
+    fn from(side: usize) -> Self {
+        Self::LongestSide(side)
+    }
+}
+
+impl From<[usize; 2]> for InputSize {
+    fn from(size: [usize; 2]) -> Self {
+        Self::Exact(size)
+    }
+}
+
+/// Options of [`Predictor::open_with`](super::Predictor::open_with). The defaults follow the
+/// model's [`Form`].
+///
+/// A checkpoint knows its form and how its photos are prepared. Of those options it takes only
+/// [`size`](Self::size), and the others are an error.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct PredictorOptions {
@@ -42,7 +79,7 @@ pub struct PredictorOptions {
     pub(super) rotated_overlap: Option<RotatedOverlap>,
     pub(super) tile: Option<usize>,
     pub(super) tile_overlap: Option<usize>,
-    pub(super) size: Option<Size>,
+    pub(super) size: Option<InputSize>,
     pub(super) multiple: Option<usize>,
     pub(super) fit: Option<Fit>,
     pub(super) scale: Option<f64>,
@@ -53,7 +90,7 @@ pub struct PredictorOptions {
 }
 
 impl PredictorOptions {
-    /// All as usual.
+    /// The defaults.
     pub fn new() -> Self {
         Self::default()
     }
@@ -70,7 +107,8 @@ impl PredictorOptions {
     }
 
     /// For a YOLO with no metadata: the keypoints of an object, and the numbers of each, which are
-    /// 3 with a score, or 2.
+    /// 3 with a score, or 2. The default is what the output's shape allows, or else COCO's 17 and
+    /// 3.
     pub fn keypoints(self, count: usize, numbers: usize) -> Self {
         Self { keypoints: Some([count, numbers]), ..self }
     }
@@ -81,7 +119,10 @@ impl PredictorOptions {
     }
 
     /// NMS drops a box that overlaps a better one of its class by more than this. The default is
-    /// 0.45 for YOLOv5 and YOLOX, and otherwise 0.7. A model with its own NMS ignores it.
+    /// 0.45 for YOLOv5 and YOLOX, a checkpoint's own, and otherwise 0.7. NMS sees the best 30,000
+    /// boxes.
+    ///
+    /// A model with its own NMS, or with no need of one, ignores it.
     pub fn iou(self, threshold: f32) -> Self {
         Self { iou: Some(threshold), ..self }
     }
@@ -92,13 +133,19 @@ impl PredictorOptions {
         Self { max_objects: Some(count), ..self }
     }
 
-    /// How NMS compares oriented boxes. The default is ultralytics' way: as Gaussians, by Fast NMS.
+    /// How NMS compares a YOLO's oriented boxes. The default is ultralytics' way: as Gaussians, by
+    /// Fast NMS. A checkpoint always uses their exact overlap.
     pub fn rotated_overlap(self, overlap: RotatedOverlap) -> Self {
         Self { rotated_overlap: Some(overlap), ..self }
     }
 
     /// Cuts a photo into overlapping squares of this side, each prepared as a photo of its own, and
-    /// merges their detections. It is for forms with boxes.
+    /// merges their detections. It is for forms with boxes. The side is at least 16, and a photo
+    /// may make up to 16,384 tiles.
+    ///
+    /// Two tiles saw the same object if its class is the same, and its boxes have an IoU above one
+    /// half within the area that both see. If one tile saw it whole, that box is kept. Otherwise
+    /// the pieces are joined, with their masks.
     pub fn tile(self, side: usize) -> Self {
         Self { tile: Some(side), ..self }
     }
@@ -109,17 +156,16 @@ impl PredictorOptions {
         Self { tile_overlap: Some(pixels), ..self }
     }
 
-    /// The input's `[height, width]`, where the model leaves them free.
-    pub fn size(self, size: impl Into<Size2d>) -> Self {
-        Self { size: Some(Size::Exact(size.into().0)), ..self }
+    /// The input's longest side, or its `[height, width]`, where the model leaves them free. A side
+    /// may be up to 65,535, and the input may have 2²⁶ pixels.
+    ///
+    /// A checkpoint takes only the longest side, from 32 to 8192.
+    pub fn size(self, size: impl Into<InputSize>) -> Self {
+        Self { size: Some(size.into()), ..self }
     }
 
-    /// In place of [`size`](Self::size): the input's longest side, before it is rounded.
-    pub fn longest_side(self, side: usize) -> Self {
-        Self { size: Some(Size::Longest(side)), ..self }
-    }
-
-    /// Rounds the sides that follow the photo's proportions to a multiple of this.
+    /// Rounds the sides that follow the photo's proportions to a multiple of this. The default is
+    /// 32 or a YOLO's `stride`, and 1 for DETR and an input of rank 3.
     pub fn multiple(self, pixels: usize) -> Self {
         Self { multiple: Some(pixels), ..self }
     }
@@ -171,8 +217,8 @@ impl PredictorOptions {
     /// Checks what can be checked with no model.
     pub(super) fn check(&self) -> Result<()> {
         let sides = match self.size {
-            Some(Size::Longest(side)) => [side; 2],
-            Some(Size::Exact(sides)) => sides,
+            Some(InputSize::LongestSide(side)) => [side; 2],
+            Some(InputSize::Exact(sides)) => sides,
             None => [1; 2],
         };
         let is_fraction = |value: Option<f32>| value.is_none_or(|at| (0.0..=1.0).contains(&at));

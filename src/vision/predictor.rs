@@ -45,10 +45,11 @@ impl Source<'_> {
     }
 }
 
-/// Finds objects, masks, maps or classes in photos, with an ONNX model or, given the feature `train`,
-/// a checkpoint. Threads may share it.
+/// Finds objects, masks, maps or classes in photos, with an ONNX model or, given the feature
+/// `train`, a checkpoint. Threads may share it.
 ///
-/// It prints as its form, and how it prepares a photo.
+/// It prints as its form, and how it prepares a photo. An ONNX file does not say how its photos
+/// were normalised, so check that against your model.
 pub struct Predictor {
     backend: Backend,
     names: Names,
@@ -62,8 +63,8 @@ enum Backend {
 }
 
 impl Predictor {
-    /// Loads a model, and tells its [`Form`] from its outputs and its metadata. That may take a run
-    /// on a blank picture. Where the outputs have two readings, the error says how to choose.
+    /// Loads a model, and detects its [`Form`] from its outputs and its metadata. That may take a
+    /// run on a blank picture. Where several forms fit, the error says how to choose.
     ///
     /// With the feature `train` it also takes what training saves, and a state dict of
     /// torchvision's `fasterrcnn_resnet50_fpn` as safetensors. A detector's classes count from 1.
@@ -103,7 +104,7 @@ impl Predictor {
         }
     }
 
-    /// Whether its objects have [`corners`](super::Object::corners).
+    /// Whether its objects have an [`oriented_box`](super::Object::oriented_box).
     pub fn is_oriented(&self) -> bool {
         match &self.backend {
             Backend::Exported(model) => model.head.form == Form::YoloOriented,
@@ -132,6 +133,8 @@ impl Predictor {
     }
 
     /// What the model finds in a photo or a frame. This waits for the device.
+    ///
+    /// A NaN among the model's scores or boxes gives a warning in the log.
     pub fn predict<'a>(&self, source: impl Into<Source<'a>>) -> Result<Prediction> {
         Ok(self.predict_batch([source])?.swap_remove(0))
     }
@@ -212,8 +215,8 @@ impl Predictor {
         (&self.names.0, count)
     }
 
-    /// For a score, which needs the faint boxes too: down to `given`, or its own limit, or `usual`.
-    pub(crate) fn predict_faint(
+    /// For evaluation. The least score is `given`, or else the options', or else `usual`.
+    pub(crate) fn predict_for_eval(
         &self,
         photos: &[Photo],
         given: Option<f32>,

@@ -2,7 +2,7 @@
 
 use super::input::Input;
 use super::metadata::Metadata;
-use super::options::{MAX_SIDE, Size, bad_option};
+use super::options::{InputSize, MAX_SIDE, bad_option};
 use super::view::{Region, View};
 use super::{Fit, Form, Normalization, OP, PredictorOptions, Source};
 use crate::frame::{Frame, Layout, Letterbox, Levels, PixelFormat, Placement, Resizer};
@@ -27,14 +27,14 @@ enum Sizing {
 }
 
 /// How the makers of a form prepare photos.
-struct Usual {
+struct Defaults {
     sizing: Sizing,
     fit: Fit,
     resizer: Resizer,
     is_imagenet: bool,
 }
 
-impl Usual {
+impl Defaults {
     fn of(form: Option<Form>, metadata: &Metadata) -> Self {
         use Form::*;
         use Resizer::*;
@@ -87,18 +87,18 @@ impl Preparation {
         metadata: &Metadata,
         options: &PredictorOptions,
     ) -> Result<Self> {
-        let (usual, fixed) = (Usual::of(form, metadata), input.layout.sides);
+        let (usual, fixed) = (Defaults::of(form, metadata), input.layout.sides);
         let (sides, sizing) = match (options.size, usual.sizing) {
-            (Some(Size::Exact(size)), sizing) => (size.map(Some), sizing),
-            (Some(Size::Longest(side)), Sizing::Exact(_)) if fixed == [None; 2] => {
+            (Some(InputSize::Exact(size)), sizing) => (size.map(Some), sizing),
+            (Some(InputSize::LongestSide(side)), Sizing::Exact(_)) if fixed == [None; 2] => {
                 ([Some(side); 2], usual.sizing)
             }
             (None, Sizing::Exact(size)) if fixed == [None; 2] => (size.map(Some), usual.sizing),
-            (Some(Size::Longest(side)), _) => (fixed, Sizing::Within([side; 2])),
+            (Some(InputSize::LongestSide(side)), _) => (fixed, Sizing::Within([side; 2])),
             (None, sizing) => (fixed, sizing),
         };
         let is_allowed = match options.size {
-            Some(Size::Longest(side)) => match fixed {
+            Some(InputSize::LongestSide(side)) => match fixed {
                 [Some(height), Some(width)] => height.max(width) == side,
                 _ => fixed.into_iter().flatten().all(|own| own <= side),
             },
@@ -126,7 +126,11 @@ impl Preparation {
             } else {
                 1.0
             },
-            longest: if let Some(Size::Longest(side)) = options.size { side } else { MAX_SIDE },
+            longest: if let Some(InputSize::LongestSide(side)) = options.size {
+                side
+            } else {
+                MAX_SIDE
+            },
             resizer: usual.resizer,
             normalization,
             fit,
@@ -176,7 +180,7 @@ impl Preparation {
             }
         });
         let placement = Placement::at(region.size, content, origin);
-        Ok(View { photo, region, content, placement, input })
+        Ok(View { photo, region, placement, input })
     }
 
     /// The size at which `region` covers `input`. Of a sliver, only the middle stays in the region.

@@ -1,5 +1,5 @@
-//! A predictor's steps one by one, for `inbounds run`, which shows the outputs between them.
-//! This is not part of the stable API.
+//! Not part of the stable API: a predictor's steps one by one, for `inbounds run`, which shows the
+//! outputs between them.
 
 use super::forms::{Evidence, Head, Image, Output};
 use super::input::{Input, Layout};
@@ -60,13 +60,13 @@ impl Scene {
             .map(|at| ((level(at) - low) / (high - low) * 255.0).round() as u8);
         let (size, region) = ([height, width], Region::whole([height, width]));
         let placement = Placement::at(size, size, [0; 2]);
-        let view = View { photo: size, region, content: size, placement, input: size };
+        let view = View { photo: size, region, placement, input: size };
         Ok(Some(Self { photo: Photo::from_rgb(size, pixels.collect())?, view, batch }))
     }
 
     /// The photo's height and width in the input.
     pub fn resized(&self) -> [usize; 2] {
-        self.view.content
+        self.view.placement.content
     }
 
     /// What `outputs` hold for the batch's first picture. Maps and masks show their cells.

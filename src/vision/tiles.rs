@@ -31,17 +31,17 @@ pub(crate) fn cover(photo: [usize; 2], [side, overlap]: [usize; 2]) -> Result<Ve
 }
 
 /// An object, as one tile saw it.
-struct Sighting {
+struct TileObject {
     object: Object,
     tile: Region,
 }
 
 /// One object for each that several tiles saw. `found` is in the order of [`cover`].
 pub(super) fn merge(photo: [usize; 2], found: Vec<(Region, Vec<Object>)>) -> Vec<Object> {
-    let (mut sightings, mut tiles) = (Vec::new(), Vec::new());
+    let (mut detections, mut tiles) = (Vec::new(), Vec::new());
     for (region, objects) in found {
-        tiles.push((region.bounds(), sightings.len()..sightings.len() + objects.len()));
-        sightings.extend(objects.into_iter().map(|object| Sighting { object, tile: region }));
+        tiles.push((region.bounds(), detections.len()..detections.len() + objects.len()));
+        detections.extend(objects.into_iter().map(|object| TileObject { object, tile: region }));
     }
 
     let mut pairs = Vec::new();
@@ -50,7 +50,7 @@ pub(super) fn merge(photo: [usize; 2], found: Vec<(Region, Vec<Object>)>) -> Vec
             tiles[index + 1..].iter().take_while(|(later, _)| later[1] < first[3])
         {
             let shared = intersection(*first, *second);
-            let seen = |at: usize| (at, intersection(sightings[at].object.bounds, shared));
+            let seen = |at: usize| (at, intersection(detections[at].object.bounds, shared));
             let inside = |all: &std::ops::Range<usize>| {
                 let all = all.clone().take_while(|_| area(shared) > 0.0);
                 Vec::from_iter(all.map(seen).filter(|&(_, part)| area(part) > 0.0))
@@ -60,7 +60,7 @@ pub(super) fn merge(photo: [usize; 2], found: Vec<(Region, Vec<Object>)>) -> Vec
                 for &(b, other) in &others {
                     let both = area(intersection(part, other));
                     let iou = both / (area(part) + area(other) - both);
-                    if iou > SAME && sightings[a].object.class == sightings[b].object.class {
+                    if iou > SAME && detections[a].object.class == detections[b].object.class {
                         pairs.push((iou, a, b));
                     }
                 }
@@ -70,12 +70,12 @@ pub(super) fn merge(photo: [usize; 2], found: Vec<(Region, Vec<Object>)>) -> Vec
 
     // The closest pairs go first, and what one tile told apart stays apart.
     pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let mut group_of = Vec::from_iter(0..sightings.len());
+    let mut group_of = Vec::from_iter(0..detections.len());
     let mut groups = Vec::from_iter(group_of.iter().map(|&own| vec![own]));
     for (_, a, b) in pairs {
         let (a, b) = (group_of[a], group_of[b]);
         let shares_a_tile = |&one: &usize| {
-            groups[b].iter().any(|&other| sightings[one].tile == sightings[other].tile)
+            groups[b].iter().any(|&other| detections[one].tile == detections[other].tile)
         };
         if !groups[a].iter().any(shares_a_tile) {
             let moved = std::mem::take(&mut groups[b]);
@@ -85,13 +85,13 @@ pub(super) fn merge(photo: [usize; 2], found: Vec<(Region, Vec<Object>)>) -> Vec
     }
     groups
         .iter()
-        .filter_map(|group| joined(group.iter().map(|&member| &sightings[member]), photo))
+        .filter_map(|group| joined(group.iter().map(|&member| &detections[member]), photo))
         .collect()
 }
 
-impl Sighting {
+impl TileObject {
     /// Whether it reaches an edge of its tile beyond which the photo goes on, or the box around
-    /// `all` its sightings passes one.
+    /// `all` its detections passes one.
     fn is_cut(&self, all: [f32; 4], photo: [usize; 2]) -> bool {
         let (edges, limits) = (self.tile.bounds(), Region::whole(photo).bounds());
         let margin = (MARGIN * self.tile.size[0].max(self.tile.size[1]) as f32).max(2.0);
@@ -100,20 +100,20 @@ impl Sighting {
     }
 }
 
-/// The best of the whole sightings, or else all the pieces together.
+/// The best of the whole detections, or else all the pieces together.
 fn joined<'a>(
-    group: impl Iterator<Item = &'a Sighting> + Clone,
+    group: impl Iterator<Item = &'a TileObject> + Clone,
     photo: [usize; 2],
 ) -> Option<Object> {
     let all = group.clone().map(|one| one.object.bounds).reduce(union)?;
-    let better = |a: &&Sighting, b: &&Sighting| {
+    let better = |a: &&TileObject, b: &&TileObject| {
         b.is_cut(all, photo)
             .cmp(&a.is_cut(all, photo))
             .then(a.object.score.total_cmp(&b.object.score))
     };
     let best = group.clone().max_by(better)?;
     let mut whole = best.object.clone();
-    for Sighting { object: piece, .. } in
+    for TileObject { object: piece, .. } in
         group.filter(|other| best.is_cut(all, photo) && other.tile != best.tile)
     {
         whole.bounds = union(whole.bounds, piece.bounds);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::forms::{Sampler, classify};
 use super::object::{corners_of, hull};
-use super::options::{Size, bad_option};
+use super::options::{InputSize, bad_option};
 use super::prepare::place;
 use super::view::{Region, View};
 use super::{Form, Normalization, OP, Object, Photo, Prediction, PredictorOptions, Source};
@@ -60,7 +60,9 @@ impl Trained {
         }
         model.framing = match options.size {
             None => model.framing,
-            Some(Size::Longest(side)) if Framing::SIDES.contains(&side) => Framing::longest(side),
+            Some(InputSize::LongestSide(side)) if Framing::SIDES.contains(&side) => {
+                Framing::longest(side)
+            }
             Some(_) => {
                 return Err(bad_option(
                     "a checkpoint's size is one number: the longest side, from 32 to 8192".into(),
@@ -172,13 +174,7 @@ fn detect(
 }
 
 fn view_of(photo: [usize; 2], region: Region, size: [usize; 2]) -> View {
-    View {
-        photo,
-        region,
-        content: size,
-        input: size,
-        placement: Placement::at(region.size, size, [0; 2]),
-    }
+    View { photo, region, input: size, placement: Placement::at(region.size, size, [0; 2]) }
 }
 
 /// All of a photo at this size, as the model takes it: `[1, 3, H, W]`, from 0 to 255.

@@ -27,8 +27,6 @@ pub(super) struct View {
     pub photo: [usize; 2],
     /// What the model sees of the photo.
     pub region: Region,
-    /// The region's size in the input.
-    pub content: [usize; 2],
     pub placement: Placement,
     pub input: [usize; 2],
 }

@@ -152,7 +152,7 @@ fn a_depth_is_saved_with_its_range() {
     let model = Graph::new().input("x", FLOAT, &[1, 3, 32, 32]).floats("y", &[1, 32, 32], &depth);
     let folder = folder(model.output("y", FLOAT));
     let (lines, _) = predict(&folder, "m p --json --out o", 0);
-    assert_eq!(lines, [r#"{"photo":"p","detections":[],"map":{"min":2.0,"max":3.0}}"#]);
+    assert_eq!(lines, [r#"{"photo":"p","detections":[],"value_map":{"min":2.0,"max":3.0}}"#]);
     let values = image::open(folder.path().join("o/p.values.png")).unwrap().into_luma16();
     assert_eq!([values[(15, 9)].0, values[(16, 9)].0], [[0], [65535]]);
 }
@@ -172,4 +172,24 @@ fn a_deep_photo_gets_a_notice_and_a_range() {
 fn run_says_that_its_results_are_no_json() {
     let text = super::run(&colours(1), "m --image p --out x.json", 0);
     assert!(text.contains("x.json holds safetensors") && text.contains("predict --json"), "{text}");
+}
+
+#[test]
+fn oriented_boxes_are_compared_as_the_flags_say() {
+    // Two oriented boxes, which overlap by 0.6, or as Gaussians by 0.701.
+    let anchors = [14.0, 18.0, 15.0, 15.0, 16.0, 16.0, 10.0, 10.0, 0.9, 0.8, 0.0, 0.0];
+    let graph = Graph::new().input("x", FLOAT, &[1, 3, 64, 64]).floats("y", &[1, 6, 2], &anchors);
+    let folder = folder(graph.output("y", FLOAT));
+    let model = "m --form yolo-oriented --iou 0.65";
+    for (flags, count) in [("", 1), (" --rotated-overlap union", 2)] {
+        let (lines, _) = predict(&folder, &format!("{model} p{flags}"), 0);
+        assert_eq!(lines[0], format!("p: {count} found"), "{flags}");
+    }
+    // `run` keeps its released default and flags.
+    for (flags, count) in
+        [("", 2), (" --rotated-overlap gaussian", 1), (" --gaussian", 1), (" --max-boxes 1", 1)]
+    {
+        let text = super::run(&folder, &format!("{model} --image p --draw d.png{flags}"), 0);
+        assert!(text.contains(&format!("score above 0.25: {count}")), "{flags}: {text}");
+    }
 }

@@ -46,7 +46,7 @@ fn a_killed_run_frees_its_folder_resumes_and_is_scored_and_used() {
     blocks(root);
     std::fs::copy(fixture("released/faster_rcnn.safetensors"), root.join("start")).unwrap();
     assert!(inbounds(root, "train --out run --resume", 1)[1].contains("name the labelled photos"));
-    let words = "train blocks --from start --out run --save-every 0 --steps 9000";
+    let words = "train blocks --start-from start --out run --save-every 0 --steps 9000";
     let mut child = Command::new(PROGRAM)
         .current_dir(root)
         .args(words.split(' '))

@@ -42,9 +42,8 @@ fn a_state_dict_of_torchvision_gives_its_detections() {
     let path = folder.path().join("state");
     save_tensors(&path, tensors, &BTreeMap::new()).unwrap();
 
-    let options = PredictorOptions::new()
-        .min_score(0.05)
-        .longest_side(expected["side"].as_u64().unwrap() as usize);
+    let options =
+        PredictorOptions::new().min_score(0.05).size(expected["side"].as_u64().unwrap() as usize);
     let model = Predictor::open_with(&GPU, &path, &options).unwrap();
     let found = model
         .predict(&Photo::open(fixture("../../../examples/assets/coffee.png")).unwrap())
@@ -55,7 +54,9 @@ fn a_state_dict_of_torchvision_gives_its_detections() {
         let is_same = |object: &inbounds::vision::Object| {
             let is_near =
                 object.bounds().iter().zip(row).all(|(own, edge)| (own - edge).abs() < 0.02);
-            is_near && (object.score() - row[4]).abs() < 1e-4 && object.class() == row[5] as usize
+            is_near
+                && (object.score() - row[4]).abs() < 1e-4
+                && object.class_id() == row[5] as usize
         };
         assert!(found.objects().iter().any(is_same), "{row:?} is not in {found:?}");
     }

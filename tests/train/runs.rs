@@ -45,8 +45,7 @@ fn each_system_trains_over_a_resnet_and_its_files_predict_alone() {
             .steps(2)
             .batch(2)
             .learning_rate(1e-4);
-        let (model, said) =
-            run(&options.architecture(architecture).trainable_stages(stages)).unwrap();
+        let (model, said) = run(&options.model(architecture).trainable_stages(stages)).unwrap();
         assert!(
             said.contains("format: yolo")
                 && said.contains("step 2, on val")
@@ -97,7 +96,7 @@ fn a_small_model_learns_the_blocks_and_keeps_its_best_weights() {
     let options = quick(root, "faster_rcnn", "run").steps(110).batch(2).learning_rate(2e-3);
     let model = train(&GPU, &options, |event| {
         if let Event::Validated { step, scores, is_best, .. } = event {
-            validated.push((step, scores.coco.unwrap().all, is_best));
+            validated.push((step, scores.coco.unwrap().ap, is_best));
         }
         Ok(())
     });
@@ -109,7 +108,7 @@ fn a_small_model_learns_the_blocks_and_keeps_its_best_weights() {
     assert_eq!(validated.iter().rfind(|own| own.2).unwrap().0, step);
     let best = Predictor::open(&GPU, root.join("run").join(BEST)).unwrap();
     let again = evaluate(&best, &EvalOptions::new().prefer_validation(true), |_| Ok(())).unwrap();
-    assert_eq!(again.coco.unwrap().all, score);
+    assert_eq!(again.coco.unwrap().ap, score);
 
     // A run that goes on, and gets worse, leaves them alone.
     let before = std::fs::read(root.join("run").join(BEST)).unwrap();
@@ -165,7 +164,7 @@ fn a_folder_serves_one_run_which_keeps_its_settings_but_takes_corrected_labels()
     for (options, words) in [
         (resume(out).seed(5), "its --seed is 3, not 5"),
         (resume(out).batch(3), "its --batch is 2, not 3"),
-        (resume(out).architecture(Architecture::Rrpn), "its --model is faster-rcnn, not rrpn"),
+        (resume(out).model(Architecture::Rrpn), "its --model is faster-rcnn, not rrpn"),
         (resume(out).pooling(Pooling::Pool), "its --roi is align, not pool"),
         (resume(out).size(99), "longest side of 99"),
         (resume(out).steps(1), "2 steps are done"),
@@ -183,7 +182,7 @@ fn a_folder_serves_one_run_which_keeps_its_settings_but_takes_corrected_labels()
 
     write(root, "blocks/data.yaml", "names: [red, blue, green]");
     write(root, "blocks/labels/train/0.txt", "2 0.5 0.5 0.4 0.4");
-    assert_fails(run(&resume(out).steps(4)), &["no class \"green\"", "--from"]);
+    assert_fails(run(&resume(out).steps(4)), &["no class \"green\"", "--start-from"]);
     let (model, said) = run(&options.start_from(out.join(BEST)).out(root.join("next"))).unwrap();
     assert!(said.contains("these layers are made anew: head.classes, head.deltas\n"), "{said}");
     assert_eq!(model.config().unwrap().classes(), ["red", "blue", "green"]);
@@ -217,7 +216,7 @@ fn divergence_leaves_a_good_checkpoint_that_a_lower_rate_continues() {
     for architecture in [Architecture::Fcn, Architecture::CrfRnn] {
         let out = tempfile::tempdir().unwrap();
         let options = TrainOptions::new()
-            .architecture(architecture)
+            .model(architecture)
             .out(out.path())
             .batch(1)
             .save_every(Duration::ZERO);
@@ -289,12 +288,10 @@ fn what_cannot_train_is_refused_and_leaves_nothing() {
         (options().steps(1).epochs(1), "not both"),
         (options().size(1 << 20), "from 32 to 8192"),
         (options().devices(2).batch(1), "cannot be split over 2 devices"),
-        (options().architecture(Architecture::Fcn).tile(64), "--tile is for detectors"),
+        (options().model(Architecture::Fcn).tile(64), "--tile is for detectors"),
         (options().trunk(Trunk::ResNet34), "does not hold all of a resnet34"),
         (
-            options()
-                .start_from(fixture("released/rrpn.safetensors"))
-                .architecture(Architecture::Fcn),
+            options().start_from(fixture("released/rrpn.safetensors")).model(Architecture::Fcn),
             "has no layer that fits",
         ),
         (options().start_from(data.join("data.yaml")), "data.yaml"),
@@ -312,8 +309,7 @@ fn what_cannot_train_is_refused_and_leaves_nothing() {
 fn each_system_learns_the_generated_scenes() {
     use Architecture::*;
     for architecture in [FasterRcnn, Mscnn, Rrpn, Fcn, CrfRnn] {
-        let (model, _) =
-            run(&TrainOptions::new().architecture(architecture).baselines(true)).unwrap();
+        let (model, _) = run(&TrainOptions::new().model(architecture).baselines(true)).unwrap();
         let scores = evaluate(&model, &EvalOptions::new(), |_| Ok(())).unwrap();
         assert!(
             scores.mean >= 0.8 && scores.baselines.iter().all(|own| own.1 < scores.mean),

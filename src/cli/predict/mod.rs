@@ -7,14 +7,13 @@ use std::process::ExitCode;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, Scope};
 
-use crate::ops::RotatedOverlap;
 use crate::vision::{self, Form, Photo, PictureFile, Prediction, Predictor, PredictorOptions};
 use anyhow::{Result, anyhow, ensure};
 use report::Format;
 
-use crate::cli::console::{print_line, print_notice};
+use crate::cli::console::{plain, print_line, print_notice};
 use crate::cli::device::DeviceOptions;
-use crate::cli::photo_flags::{Decoding, Preparation, given, plain};
+use crate::cli::photo_flags::{Decoding, Preparation, given};
 use crate::cli::search::{self, Entry};
 use crate::cli::{names, progress};
 
@@ -25,7 +24,8 @@ const DECODERS: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A checkpoint of `inbounds train`, or a detector, segmenter, depth model or classifier as ONNX
+    /// A checkpoint of `inbounds train`, or a detector, segmenter, depth model or classifier as
+    /// ONNX
     model: PathBuf,
     /// JPEG, PNG, WebP, BMP or TIFF files, or folders to search for them
     #[arg(value_name = "PHOTO|FOLDER", required = true)]
@@ -49,18 +49,17 @@ pub struct Arguments {
 /// How a model is used, which `eval` shares.
 #[derive(clap::Args)]
 pub struct ModelFlags {
-    /// The names of the classes, one to a line, from label 0
+    /// The names of the classes, one to a line from class 0, in UTF-8 or UTF-16 with a byte-order
+    /// mark, up to 16 MiB. An empty line is a class with no name [default: the model's own]
     #[arg(long, value_name = "FILE")]
     names: Option<PathBuf>,
     #[command(flatten)]
     decoding: Decoding,
-    /// In NMS, compare oriented boxes by their exact overlap, not as Gaussians
-    #[arg(long)]
-    exact_overlap: bool,
     /// Cut each photo into overlapping squares of this side, and merge their detections
     #[arg(long, value_name = "PIXELS")]
     tile: Option<usize>,
-    /// What neighbouring tiles share; best the size of the largest object [default: a fifth]
+    /// What neighbouring tiles share; best the size of the largest object, and at most three
+    /// quarters of a tile [default: a fifth]
     #[arg(long, value_name = "PIXELS", requires = "tile")]
     tile_overlap: Option<usize>,
     #[command(
@@ -108,8 +107,6 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 impl ModelFlags {
     pub fn options(&self) -> Result<PredictorOptions> {
         let mut options = self.preparation.options(&self.decoding);
-        let exact = self.exact_overlap.then_some(RotatedOverlap::Union);
-        options = given(options, exact, PredictorOptions::rotated_overlap);
         options = given(options, self.tile, PredictorOptions::tile);
         options = given(options, self.tile_overlap, PredictorOptions::tile_overlap);
         Ok(given(
@@ -244,7 +241,7 @@ impl Files {
             file.save(&found.draw(photo)?)?;
         }
         if let Some((file, map)) = self.values.get(index).zip(found.value_map()) {
-            file.save_map(map)?;
+            file.save_value_map(map)?;
         }
         Ok(())
     }

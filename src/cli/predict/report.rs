@@ -19,7 +19,7 @@ struct Line<'a> {
     photo: &'a str,
     detections: Vec<Detection<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    map: Option<Range>,
+    value_map: Option<Range>,
 }
 
 #[derive(Serialize)]
@@ -65,7 +65,7 @@ impl Format {
             }
             Self::Json => {
                 let detections = objects.map(detection).collect();
-                Ok(vec![serde_json::to_string(&Line { photo, detections, map })?])
+                Ok(vec![serde_json::to_string(&Line { photo, detections, value_map: map })?])
             }
             Self::Csv { .. } => objects.map(|object| row(photo, object)).collect(),
         }

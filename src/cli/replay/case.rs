@@ -1,4 +1,4 @@
-//! Reading a case file. `docs/case-files.md` describes the format.
+//! Reading a case file. `help/replay.txt` describes the format.
 
 use std::path::Path;
 

@@ -1,4 +1,5 @@
-//! The operators that a case can name. A new one needs a row in the table and an adapter.
+//! The operators that a case can name. A new one needs a row in `OPERATORS`, an adapter that turns
+//! its params into a call, and an entry in `help/replay.txt`.
 
 use std::collections::BTreeMap;
 

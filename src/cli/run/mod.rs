@@ -14,16 +14,19 @@ use crate::vision::steps::Scene;
 use crate::{Error, Gpu, Profile};
 use anyhow::{Context, Result, ensure};
 
-use crate::cli::console::{print_notice, say};
+use crate::cli::console::{plain, print_notice, say};
 use crate::cli::device::DeviceOptions;
-use crate::cli::photo_flags::{Decoding, Preparation, plain};
+use crate::cli::photo_flags::{Decoding, Preparation};
 use crate::cli::result_file;
 
 /// The elements of each output that are printed.
 const SHOWN: usize = 6;
+const OVERLAP_HELP: &str = "How NMS compares oriented boxes: union, their exact IoU, or gaussian, as \
+                            ultralytics does [default: union]";
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("source").args(["inputs", "image"]).required(true))]
+#[command(mut_arg("rotated_overlap", |flag| flag.help(OVERLAP_HELP)))]
 pub struct Arguments {
     /// An ONNX model of opset 7 or later
     #[arg(value_name = "MODEL.onnx")]
@@ -57,8 +60,8 @@ pub struct Arguments {
     preparation: Preparation,
     #[command(flatten, next_help_heading = "Options of --draw")]
     decoding: Decoding,
-    /// In NMS, compare oriented boxes as ultralytics does: as Gaussians, not by their exact overlap
-    #[arg(long)]
+    /// The same as --rotated-overlap gaussian
+    #[arg(long, hide = true, conflicts_with = "rotated_overlap")]
     gaussian: bool,
 }
 
@@ -71,6 +74,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let photo =
         arguments.image.as_ref().map(|path| arguments.preparation.open(path)).transpose()?;
     let overlap = if arguments.gaussian { RotatedOverlap::Gaussian } else { RotatedOverlap::Union };
+    let overlap = arguments.decoding.rotated_overlap.unwrap_or(overlap);
     let choices = arguments.preparation.options(&arguments.decoding).rotated_overlap(overlap);
     let gpu = arguments.device.open()?;
     let options = ModelOptions::new().overridable(inputs.iter().map(|(name, _)| name));
@@ -140,6 +144,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 /// The second count is the same however a device's limits and methods divide a convolution.
+///
+/// For a card's count on any device, build with `internals` and set `INBOUNDS_TEST_POLICY=card`.
 fn launches(profile: &Profile) -> String {
     let (mut all, mut others, mut convolutions) = (0, 0, 0);
     for call in profile.calls() {

@@ -33,7 +33,7 @@ pub fn decode(
             )
         }
         Err(crate::Error::Unsupported { message, .. }) => message,
-        other => return other.map_err(crate::cli::photo_flags::plain),
+        other => return other.map_err(crate::cli::console::plain),
     };
     bail!("--draw knows no form for these outputs, so it wrote no picture: {cause}")
 }
@@ -48,7 +48,7 @@ pub fn words(prediction: &Prediction, photo: &Photo, min_score: Option<f32>) -> 
             return format!("{rule}: {} of the photo", percent(objects.iter().map(area).sum()));
         }
         (Form::ClassMap, _) => {
-            let mut found = Vec::from_iter(objects.iter().filter(|object| object.class() != 0));
+            let mut found = Vec::from_iter(objects.iter().filter(|object| object.class_id() != 0));
             found.sort_by_cached_key(|object| std::cmp::Reverse(area(object)));
             let share =
                 |object: &&Object| format!("{:.40} ({})", object.name(), percent(area(object)));

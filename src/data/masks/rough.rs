@@ -73,7 +73,7 @@ impl RoughMaskFile {
     }
 
     /// How many classes there are.
-    pub fn count(&self) -> usize {
+    pub fn class_count(&self) -> usize {
         self.values.len()
     }
 
@@ -82,10 +82,10 @@ impl RoughMaskFile {
         [self.size[1] as usize, self.size[0] as usize]
     }
 
-    /// Writes other `classes` as this mask's file would have them, as a PNG.
-    pub fn save_alike(&self, classes: &[i32], path: impl AsRef<Path>) -> crate::Result<()> {
-        const OP: &str = "RoughMaskFile::save_alike";
-        let (pixels, count) = (self.classes.len(), self.count());
+    /// Saves a class for each pixel as a PNG, in this file's format and with its values.
+    pub fn save_classes(&self, classes: &[i32], path: impl AsRef<Path>) -> crate::Result<()> {
+        const OP: &str = "RoughMaskFile::save_classes";
+        let (pixels, count) = (self.classes.len(), self.class_count());
         if classes.len() != pixels || !classes.iter().all(|class| (0..count as i32).contains(class))
         {
             let message =
@@ -105,7 +105,7 @@ impl RoughMaskFile {
 
 impl std::fmt::Debug for RoughMaskFile {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "RoughMaskFile({:?}, {} classes)", self.size(), self.count())
+        write!(f, "RoughMaskFile({:?}, {} classes)", self.size(), self.class_count())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Faster R-CNN. A small network proposes boxes from anchors; then each box is pooled from the
 //! features, classified and corrected.
 
-use super::heads::{AnchorGrid, BoxHead, Guess, anchor_head, sizes_between, with_coarser};
+use super::heads::{AnchorGrid, AnchorOutputs, BoxHead, anchor_head, sizes_between, with_coarser};
 use super::system::{Recipe, Stages, System};
 use crate::detection::{BoxFormat, per_anchor};
 use crate::models::Pooling;
@@ -132,18 +132,18 @@ fn build(
 }
 
 impl Stages for FasterRcnn {
-    fn propose(&self, maps: &[Tensor], pass: Pass) -> Result<Vec<Guess>> {
+    fn propose(&self, maps: &[Tensor], pass: Pass) -> Result<Vec<AnchorOutputs>> {
         let Some(deltas) = &self.deltas else {
             let map = self.anchors.forward(&self.hidden.forward(&maps[1], pass)?, pass)?;
-            return Ok(vec![Guess::of(&map, SYSTEM.format)?]);
+            return Ok(vec![AnchorOutputs::of(&map, SYSTEM.format)?]);
         };
-        let guess = |map: &Tensor| {
+        let outputs = |map: &Tensor| {
             let hidden = self.hidden.forward(map, pass)?;
             let scores = per_anchor(&self.anchors.forward(&hidden, pass)?, 1)?;
             let deltas = per_anchor(&deltas.forward(&hidden, pass)?, 4)?;
-            Ok(Guess { cells: size(map), rows: ops::concat([scores, deltas], 2)? })
+            Ok(AnchorOutputs { cells: size(map), rows: ops::concat([scores, deltas], 2)? })
         };
-        with_coarser(maps)?.iter().map(guess).collect()
+        with_coarser(maps)?.iter().map(outputs).collect()
     }
 
     fn classify(&self, maps: &[Tensor], rois: &Tensor, pass: Pass) -> Result<[Tensor; 2]> {

@@ -53,14 +53,14 @@ pub fn sizes_between([smallest, largest]: [f64; 2]) -> Vec<f64> {
 }
 
 /// What the first stage says of the N anchors of one grid.
-pub struct Guess {
+pub struct AnchorOutputs {
     /// The height and width of the grid.
     pub cells: [usize; 2],
     /// `[B, N, 1 + D]`: each anchor's objectness and deltas.
     pub rows: Tensor,
 }
 
-impl Guess {
+impl AnchorOutputs {
     /// From a head's output `[B, A × (1 + D), H, W]`.
     pub fn of(map: &Tensor, format: BoxFormat) -> Result<Self> {
         Ok(Self { cells: size(map), rows: detection::per_anchor(map, 1 + format.columns())? })

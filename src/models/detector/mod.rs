@@ -54,8 +54,8 @@ struct FirstStage {
 }
 
 impl Detector {
-    /// Adds its weights to `parameters`. The ResNet's are under `backbone.body`, where they wait
-    /// for those of [`Trunk::pretrained`].
+    /// Adds its weights to `parameters`. The ResNet's are under `backbone.body`. They are random,
+    /// so load those of [`Trunk::pretrained`] there.
     pub fn new(parameters: &Parameters, config: &ModelConfig) -> Result<Self> {
         let description = &config.0;
         let (architecture, trunk) = (description.architecture, description.trunk);
@@ -178,16 +178,16 @@ impl Detector {
         let maps = self.neck.forward(&self.body.forward(&inputs, pass)?[self.skipped..], pass)?;
 
         let (mut anchors, mut rows) = (Vec::new(), Vec::new());
-        for (grid, guess) in description.anchors.iter().zip(self.stages.propose(&maps, pass)?) {
+        for (grid, outputs) in description.anchors.iter().zip(self.stages.propose(&maps, pass)?) {
             let options = match description.has_torchvisions_layers() {
                 true => {
-                    let stride = [0, 1].map(|axis| padded[axis] / guess.cells[axis]);
+                    let stride = [0, 1].map(|axis| padded[axis] / outputs.cells[axis]);
                     Anchors::new(stride, &grid.sizes, &grid.ratios).offset(0).rounded()
                 }
                 false => grid.anchors(self.format),
             };
-            anchors.push(detection::anchors(inputs.gpu(), guess.cells, &options)?);
-            rows.push(guess.rows);
+            anchors.push(detection::anchors(inputs.gpu(), outputs.cells, &options)?);
+            rows.push(outputs.rows);
         }
         let rows = ops::concat(rows, 1)?;
         Ok(FirstStage {

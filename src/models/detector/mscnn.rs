@@ -1,7 +1,7 @@
 //! MS-CNN. Heads at four strides propose boxes, each of the size that suits it; then each box is
 //! pooled twice, alone and with its surroundings, to be classified and corrected.
 
-use super::heads::{AnchorGrid, BoxHead, Guess, anchor_head};
+use super::heads::{AnchorGrid, AnchorOutputs, BoxHead, anchor_head};
 use super::system::{Recipe, Stages, System};
 use crate::detection::BoxFormat;
 use crate::models::Pooling;
@@ -99,7 +99,7 @@ fn build(
 }
 
 impl Stages for Mscnn {
-    fn propose(&self, maps: &[Tensor], pass: Pass) -> Result<Vec<Guess>> {
+    fn propose(&self, maps: &[Tensor], pass: Pass) -> Result<Vec<AnchorOutputs>> {
         let halve = |map: &Tensor| ops::max_pool2d(map, Pool2d::new(2).ceil_mode(true));
         let deep = match &self.deeper {
             Some(deeper) => deeper.forward(&halve(&maps[1])?, pass)?,
@@ -107,8 +107,9 @@ impl Stages for Mscnn {
         };
         let maps = [&self.buffer.forward(&maps[0], pass)?, &maps[1], &deep, &halve(&deep)?];
         let inputs = maps.into_iter().flat_map(|map| [map; KERNELS.len()]);
-        let guess = |(head, map): (&Conv, _)| Guess::of(&head.forward(map, pass)?, SYSTEM.format);
-        self.heads.iter().zip(inputs).map(guess).collect()
+        let outputs =
+            |(head, map): (&Conv, _)| AnchorOutputs::of(&head.forward(map, pass)?, SYSTEM.format);
+        self.heads.iter().zip(inputs).map(outputs).collect()
     }
 
     fn classify(&self, maps: &[Tensor], rois: &Tensor, pass: Pass) -> Result<[Tensor; 2]> {

@@ -1,7 +1,7 @@
 //! RRPN, which finds rotated boxes. Its anchors come at several angles, and each proposal is pooled
 //! along its own sides.
 
-use super::heads::{AnchorGrid, BoxHead, Guess, anchor_head, sizes_between, with_coarser};
+use super::heads::{AnchorGrid, AnchorOutputs, BoxHead, anchor_head, sizes_between, with_coarser};
 use super::system::{Recipe, Stages, System};
 use crate::detection::BoxFormat;
 use crate::models::Pooling;
@@ -114,15 +114,18 @@ fn build(
 }
 
 impl Stages for Rrpn {
-    fn propose(&self, maps: &[Tensor], pass: Pass) -> Result<Vec<Guess>> {
+    fn propose(&self, maps: &[Tensor], pass: Pass) -> Result<Vec<AnchorOutputs>> {
         let maps = match &maps[self.levels.clone()] {
             [only] => vec![only.clone()],
             pyramid => with_coarser(pyramid)?,
         };
-        let guess = |map| {
-            Guess::of(&self.anchors.forward(&self.hidden.forward(map, pass)?, pass)?, SYSTEM.format)
+        let outputs = |map| {
+            AnchorOutputs::of(
+                &self.anchors.forward(&self.hidden.forward(map, pass)?, pass)?,
+                SYSTEM.format,
+            )
         };
-        maps.iter().map(guess).collect()
+        maps.iter().map(outputs).collect()
     }
 
     fn classify(&self, maps: &[Tensor], rois: &Tensor, pass: Pass) -> Result<[Tensor; 2]> {

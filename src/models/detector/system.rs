@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use super::heads::{AnchorGrid, Guess};
+use super::heads::{AnchorGrid, AnchorOutputs};
 use super::{faster_rcnn, mscnn, rrpn};
 use crate::detection::BoxFormat;
 use crate::models::config::Description;
@@ -32,11 +32,11 @@ impl System {
     }
 }
 
-/// The layers above the neck. Its `maps` start at stride 8, or at 4 in Faster R-CNN's pyramid. A box
-/// has D numbers: 4 if upright, 5 if rotated.
+/// The layers above the neck. Its `maps` start at stride 8, or at 4 in Faster R-CNN's pyramid. A
+/// box has D numbers: 4 if upright, 5 if rotated.
 pub trait Stages: Debug + Send + Sync {
     /// The first stage, for each grid of anchors.
-    fn propose(&self, maps: &[Tensor], pass: Pass) -> Result<Vec<Guess>>;
+    fn propose(&self, maps: &[Tensor], pass: Pass) -> Result<Vec<AnchorOutputs>>;
 
     /// The second stage: for regions `[K, 1 + D]`, logits `[K, C]` and deltas `[K, C × D]`.
     fn classify(&self, maps: &[Tensor], rois: &Tensor, pass: Pass) -> Result<[Tensor; 2]>;

@@ -36,7 +36,7 @@ pub struct Hub {
     /// Those that are searched. Downloads go into the first.
     caches: Vec<Cache>,
     /// How long the server may stay silent.
-    patience: Duration,
+    timeout: Duration,
 }
 
 enum Cache {
@@ -93,7 +93,7 @@ impl Hub {
             proxy: proxy.transpose().context("the proxy variable holds no valid URL")?,
             token: text("HF_TOKEN"),
             is_offline: ["1", "on", "yes", "true"].contains(&offline.as_str()),
-            patience: Duration::from_secs(30),
+            timeout: Duration::from_secs(30),
             endpoint,
             caches,
         })
@@ -158,16 +158,16 @@ impl Hub {
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
             .unversioned_rustls_crypto_provider(ciphers);
-        let patience = Some(self.patience);
+        let timeout = Some(self.timeout);
         let config = ureq::Agent::config_builder()
             .tls_config(tls.build())
             .proxy(self.proxy.clone())
             // A mirror may redirect within itself. The hub's storage must not see the token.
             .redirect_auth_headers(ureq::config::RedirectAuthHeaders::SameHost)
-            .timeout_resolve(patience)
-            .timeout_connect(patience)
-            .timeout_per_write(patience)
-            .timeout_per_read(patience);
+            .timeout_resolve(timeout)
+            .timeout_connect(timeout)
+            .timeout_per_write(timeout)
+            .timeout_per_read(timeout);
         let mut request = config.build().new_agent().get(url);
         if let Some(token) = &self.token {
             request = request.header("Authorization", format!("Bearer {token}"));

@@ -97,7 +97,7 @@ fn a_broken_download_leaves_nothing_in_the_cache() {
         let cache = tempdir().unwrap();
         let (mut hub, server) = serve(cache.path(), answers);
         if answers[0].ends_with(STALL) {
-            hub.patience = Duration::from_millis(500);
+            hub.timeout = Duration::from_millis(500);
         }
         // Not even the damaged copy that was there before.
         std::fs::create_dir_all(cache.path().join("owner/model/v1")).unwrap();

@@ -29,8 +29,8 @@ const BATCH: usize = 256;
 /// What [`Mtcnn`] finds, in the photo's pixels.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Face {
-    /// x1, y1, x2, y2.
-    pub corners: [f32; 4],
+    /// x1, y1, x2, y2. They may lie past the photo's edges.
+    pub bounds: [f32; 4],
     /// From 0 to 1.
     pub score: f32,
     /// The eyes, the nose and the corners of the mouth, each as x, y.
@@ -41,30 +41,43 @@ pub struct Face {
 
 impl Face {
     fn sides(&self) -> [f32; 2] {
-        [0, 1].map(|axis| self.corners[axis + 2] - self.corners[axis])
+        [0, 1].map(|axis| self.bounds[axis + 2] - self.bounds[axis])
     }
 
     /// Its pixels as `resized_crops` counts them. There is at least one, whatever the offsets did.
     fn area(&self) -> [i32; 4] {
-        let [x1, y1, x2, y2] = self.corners.map(|edge| edge.clamp(-1e9, 1e9) as i32);
+        let [x1, y1, x2, y2] = self.bounds.map(|edge| edge.clamp(-1e9, 1e9) as i32);
         [x1 - 1, y1 - 1, x2.max(x1), y2.max(y1)]
     }
 
     /// Applies the offsets. P-Net's are shares of x2 − x1, and the others' of one pixel `more`.
     fn regressed(self, more: f32) -> Self {
         let shift = |edge: usize| self.offsets[edge] * (self.sides()[edge % 2] + more);
-        let corners = std::array::from_fn(|edge| self.corners[edge] + shift(edge));
-        Self { corners, offsets: [0.0; 4], ..self }
+        let bounds = std::array::from_fn(|edge| self.bounds[edge] + shift(edge));
+        Self { bounds, offsets: [0.0; 4], ..self }
     }
 
     fn squared(self) -> Self {
-        let ([x1, y1, x2, y2], [width, height]) = (self.corners, self.sides());
+        let ([x1, y1, x2, y2], [width, height]) = (self.bounds, self.sides());
         let [x, y, half] = [x1 + x2, y1 + y2, width.max(height)].map(|value| value / 2.0);
-        Self { corners: [x - half, y - half, x + half, y + half], ..self }
+        Self { bounds: [x - half, y - half, x + half, y + half], ..self }
     }
 }
 
 /// Finds faces and their landmarks. Any number of threads may share it.
+///
+/// | Stage | Input | Keeps | NMS |
+/// |---|---|---|---|
+/// | P-Net | A pyramid from scale 0.6, in steps of 0.709, while the short side is at least 12 | p ≥ 0.6 | 0.5 in each level, then 0.7 |
+/// | R-Net | 24×24 crops | p > 0.7 | 0.7 |
+/// | O-Net | 48×48 crops | p > 0.7 | 0.7, over the smaller area |
+///
+/// So the smallest face is about 20 pixels across, and a photo with a shorter side has none. A crop
+/// is black where it leaves the photo.
+///
+/// The networks, resizing, crops and NMS run on the device. The host applies the thresholds and
+/// moves the boxes. A photo takes 12 bytes a pixel on the device. The rest is bounded, since P-Net
+/// runs on tiles of 1024×1024, and the other two on 256 crops at a time.
 pub struct Mtcnn {
     gpu: Gpu,
     p_net: Network,
@@ -82,14 +95,18 @@ impl std::fmt::Debug for Mtcnn {
 
 impl Mtcnn {
     /// Loads the authors' `det1.caffemodel`, `det2.caffemodel` and `det3.caffemodel` from `folder`.
+    /// A file that is damaged, or is another of the three, gives an error that names it.
+    ///
+    /// They are in `code/codes/MTCNNv1/model` of
+    /// <https://github.com/kpzhang93/MTCNN_face_detection_alignment>, under the MIT licence.
     pub fn open(gpu: &Gpu, folder: impl AsRef<Path>) -> Result<Self> {
         let open = |design| Network::open(gpu, folder.as_ref(), design);
         let (p_net, r_net, o_net) = (open(&P_NET)?, open(&R_NET)?, open(&O_NET)?);
         Ok(Self { gpu: gpu.clone(), p_net, r_net, o_net, device: RwLock::new(()) })
     }
 
-    /// The faces in a photo, by falling score. One that finds no memory beside other threads'
-    /// photos is tried again alone.
+    /// The faces in a photo, by falling score. If it runs out of memory beside other threads'
+    /// photos, it waits for them and tries again alone.
     pub fn detect(&self, photo: &Photo) -> Result<Vec<Face>> {
         // In a forked child, the lock may be held for good.
         self.gpu.ensure_alive()?;
@@ -115,10 +132,10 @@ impl Mtcnn {
         let faces = faces.into_iter().map(|face| face.regressed(0.0).squared()).collect();
 
         let faces =
-            self.suppress_overlaps(judge(&self.r_net, 24, &image, faces)?, Nms::new(0.7))?;
+            self.suppress_overlaps(verify(&self.r_net, 24, &image, faces)?, Nms::new(0.7))?;
         let faces = faces.into_iter().map(|face| face.regressed(1.0).squared()).collect();
 
-        let faces = judge(&self.o_net, 48, &image, faces)?;
+        let faces = verify(&self.o_net, 48, &image, faces)?;
         let faces = faces.into_iter().map(|face| face.regressed(1.0)).collect();
         self.suppress_overlaps(faces, Nms::new(0.7).overlap(Overlap::Smaller))
     }
@@ -152,9 +169,9 @@ impl Mtcnn {
         let face = |cell: usize| {
             let left = x.scaled.start + STRIDE * (cell % width);
             let top = y.scaled.start + STRIDE * (cell / width);
-            let corners = [left + 1, top + 1, left + WINDOW, top + WINDOW];
+            let bounds = [left + 1, top + 1, left + WINDOW, top + WINDOW];
             Face {
-                corners: corners.map(|edge| (edge as f64 / scale).floor() as f32),
+                bounds: bounds.map(|edge| (edge as f64 / scale).floor() as f32),
                 score: classes[cells + cell],
                 offsets: std::array::from_fn(|edge| offsets[edge * cells + cell]),
                 ..Face::default()
@@ -166,7 +183,7 @@ impl Mtcnn {
     /// The faces that NMS keeps, by falling score.
     fn suppress_overlaps(&self, faces: Vec<Face>, options: Nms<'_>) -> Result<Vec<Face>> {
         let whole_pixels = |[x1, y1, x2, y2]: [f32; 4]| [x1, y1, x2 + 1.0, y2 + 1.0];
-        let boxes: Vec<_> = faces.iter().flat_map(|face| whole_pixels(face.corners)).collect();
+        let boxes: Vec<_> = faces.iter().flat_map(|face| whole_pixels(face.bounds)).collect();
         let scores: Vec<_> = faces.iter().map(|face| face.score).collect();
         let boxes = Tensor::from_slice(&self.gpu, [faces.len(), 4], &boxes)?;
         let scores = Tensor::from_slice(&self.gpu, [faces.len()], &scores)?;
@@ -176,7 +193,7 @@ impl Mtcnn {
 }
 
 /// The faces that `network` confirms from crops of this `side`, with what it says of them.
-fn judge(network: &Network, side: usize, image: &Tensor, faces: Vec<Face>) -> Result<Vec<Face>> {
+fn verify(network: &Network, side: usize, image: &Tensor, faces: Vec<Face>) -> Result<Vec<Face>> {
     let mut confirmed = Vec::new();
     for batch in faces.chunks(BATCH) {
         let areas: Vec<_> = batch.iter().map(Face::area).collect();
@@ -188,7 +205,7 @@ fn judge(network: &Network, side: usize, image: &Tensor, faces: Vec<Face>) -> Re
             if let Some(shares) = heads.get(2) {
                 let place = |point: usize, axis: usize| {
                     let share = shares[10 * row + 5 * axis + point];
-                    face.corners[axis] - 1.0 + share * (face.sides()[axis] + 1.0)
+                    face.bounds[axis] - 1.0 + share * (face.sides()[axis] + 1.0)
                 };
                 face.landmarks = std::array::from_fn(|point| [place(point, 0), place(point, 1)]);
             }

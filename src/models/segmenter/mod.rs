@@ -37,8 +37,8 @@ impl Segmenter {
     /// The class of a pixel that the loss leaves out.
     pub const IGNORED: i32 = -1;
 
-    /// Adds its weights to `parameters`. The ResNet's are under `trunk`, where they wait for those
-    /// of [`Trunk::pretrained`](super::Trunk::pretrained).
+    /// Adds its weights to `parameters`. The ResNet's are under `trunk`. They are random, so load
+    /// those of [`Trunk::pretrained`](super::Trunk::pretrained) there.
     pub fn new(parameters: &Parameters, config: &ModelConfig) -> Result<Self> {
         let description = &config.0;
         let (architecture, classes) = (description.architecture, description.classes.len());
@@ -98,7 +98,7 @@ impl Segmenter {
         let features = self.features("Segmenter::loss", images, pass)?;
         let loss = mean(self.logits(images, &features, uses_crf, pass)?)?;
         let Some((twin, _)) = &self.twin else { return Ok(loss) };
-        // The twin has no say in the trunk, so the model learns the same with it as without.
+        // No gradient flows from the twin to the trunk, so the model learns the same with it as without.
         let maps = Vec::from_iter(features.1.iter().map(Tensor::detached));
         ops::add(&loss, &mean(twin.forward(&features.0, &maps, pass)?)?)
     }

@@ -17,7 +17,7 @@ pub const CLASSES: [&str; 3] = ["ellipse", "frame", "stripes"];
 
 /// What kind of scenes. Lengths are in pixels.
 #[derive(Clone)]
-pub struct Scenery {
+pub struct SceneKind {
     pub side: usize,
     /// Of objects: the square root of the area.
     pub sizes: Range<f64>,
@@ -26,7 +26,7 @@ pub struct Scenery {
     pub rotated: bool,
 }
 
-impl Scenery {
+impl SceneKind {
     /// What a detector's small form learns from.
     pub fn of(architecture: Architecture) -> Self {
         let (sizes, elongations) = match architecture {

@@ -26,11 +26,11 @@ pub fn dataset(architecture: Architecture) -> Dataset {
             )
         }
         _ => {
-            let (classes, scenery) = (
+            let (classes, kind) = (
                 boxes::CLASSES.map(|name| class(name.into(), None)),
-                boxes::Scenery::of(architecture),
+                boxes::SceneKind::of(architecture),
             );
-            (Format::Voc, classes.into(), numbers.map(|number| scenery.scene(number)).collect())
+            (Format::Voc, classes.into(), numbers.map(|number| kind.scene(number)).collect())
         }
     };
     let splits = vec![

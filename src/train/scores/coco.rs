@@ -90,6 +90,6 @@ impl CocoTally {
 pub fn summary(classes: &[Table]) -> CocoScores {
     let rows = |range: usize| classes.iter().filter_map(move |table| table[range]);
     let [all, small, medium, large] = [0, 1, 2, 3].map(|range| mean(rows(range).flatten()));
-    let [at_50, at_75] = [0, 5].map(|step| mean(rows(0).map(|row| row[step])).unwrap_or(0.0));
-    CocoScores { all: all.unwrap_or(0.0), at_50, at_75, small, medium, large }
+    let [ap50, ap75] = [0, 5].map(|step| mean(rows(0).map(|row| row[step])).unwrap_or(0.0));
+    CocoScores { ap: all.unwrap_or(0.0), ap50, ap75, small, medium, large }
 }

@@ -22,10 +22,14 @@ pub struct Scores {
     /// Each class that has an object to find, or a pixel that is true or predicted.
     pub classes: Vec<ClassScore>,
     /// The mean of their scores: Pascal VOC's mAP@0.5, or the mean IoU.
+    ///
+    /// In the first, a `difficult` object or a crowd is neither a hit nor a miss. In the second,
+    /// pixels are counted over the whole split.
     pub mean: f64,
     /// For boxes.
     pub coco: Option<CocoScores>,
-    /// The mean IoU of simpler models, if [they were trained](super::TrainOptions::baselines).
+    /// The mean IoU with `no CRF` and with an `untrained CRF`, if [they were
+    /// trained](super::TrainOptions::baselines).
     pub baselines: Vec<(&'static str, f64)>,
 }
 
@@ -44,17 +48,17 @@ pub struct ClassScore {
 }
 
 /// COCO's mean average precisions, as pycocotools computes them, from at most 100 boxes of a class
-/// in a photo.
+/// in a photo. A `difficult` object is ignored.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct CocoScores {
     /// Over the IoUs from 0.5 to 0.95.
-    pub all: f64,
+    pub ap: f64,
     /// At an IoU of 0.5. It samples 101 recalls, so it differs a little from VOC's.
-    pub at_50: f64,
+    pub ap50: f64,
     /// At an IoU of 0.75.
-    pub at_75: f64,
-    /// As `all`, for objects of up to 32² pixels, if there are any.
+    pub ap75: f64,
+    /// As `ap`, for objects of up to 32² pixels, if there are any.
     pub small: Option<f64>,
     /// From 32² to 96² pixels.
     pub medium: Option<f64>,
@@ -82,7 +86,7 @@ impl Scores {
 
     pub(super) fn headline(&self) -> String {
         match self.coco {
-            Some(coco) => format!("mAP@0.5 {:.4}, mAP@[.5:.95] {:.4}", self.mean, coco.all),
+            Some(coco) => format!("mAP@0.5 {:.4}, mAP@[.5:.95] {:.4}", self.mean, coco.ap),
             None => format!("mean IoU {:.4}", self.mean),
         }
     }
@@ -99,7 +103,7 @@ impl fmt::Display for Scores {
             let coco = coco.map_or(String::new(), |coco| format!("  {coco:<11.4}"));
             writeln!(f, "{score:.4}{coco}  {}", printable(name))?;
         }
-        let Some(CocoScores { all, at_50, at_75, small, medium, large }) = self.coco else {
+        let Some(CocoScores { ap, ap50, ap75, small, medium, large }) = self.coco else {
             self.baselines
                 .iter()
                 .try_for_each(|(name, mean)| writeln!(f, "{name}: mean IoU {mean:.4}"))?;
@@ -109,8 +113,8 @@ impl fmt::Display for Scores {
             [small, medium, large].map(|own| own.map_or("none".into(), |own| format!("{own:.4}")));
         writeln!(
             f,
-            "COCO: AP50 {at_50:.4}, AP75 {at_75:.4}, small {small}, medium {medium}, large {large}"
+            "COCO: AP50 {ap50:.4}, AP75 {ap75:.4}, small {small}, medium {medium}, large {large}"
         )?;
-        write!(f, "mAP@[.5:.95] {all:.4}\nmAP@0.5 {:.4}", self.mean)
+        write!(f, "mAP@[.5:.95] {ap:.4}\nmAP@0.5 {:.4}", self.mean)
     }
 }

@@ -19,7 +19,8 @@ fn classes(ids: &[usize]) -> Vec<Class> {
 
 /// A box of height 1, from and to these places along x.
 type Span = [f64; 2];
-/// Objects with their class and whether they are difficult, and detections with their class and score.
+/// Objects with their class and whether they are difficult, and detections with their class and
+/// score.
 type Scene<'a> = (&'a [(usize, Span, bool)], &'a [(usize, Span, f32)]);
 
 fn voc(scenes: &[Scene<'_>]) -> Vec<(usize, f64)> {
@@ -123,12 +124,11 @@ fn cocos_scores_are_those_of_pycocotools() {
         found.sort_by(|a, b| b.score.total_cmp(&a.score));
         tally.add(sample, &found);
     }
-    let CocoScores { all, at_50, at_75, small, medium, large } =
+    let CocoScores { ap, ap50, ap75, small, medium, large } =
         tally.finish(&dataset.classes).1.unwrap();
     let expected: [f64; 6] = serde_json::from_value(fixture["scores"].clone()).unwrap();
-    for (own, expected) in [all, at_50, at_75, small.unwrap(), medium.unwrap(), large.unwrap()]
-        .into_iter()
-        .zip(expected)
+    for (own, expected) in
+        [ap, ap50, ap75, small.unwrap(), medium.unwrap(), large.unwrap()].into_iter().zip(expected)
     {
         assert!((own - expected).abs() < 1e-9 && expected > 0.05, "{own} and {expected}");
     }

@@ -33,9 +33,9 @@ const FAR: f32 = 1e4;
 /// use inbounds::vision::{Canvas, Photo};
 ///
 /// let mut canvas = Canvas::new(&Photo::from_rgb([200, 300], vec![0; 3 * 200 * 300])?)?;
-/// canvas.rectangle([40.0, 50.0, 160.0, 150.0], Canvas::colour(0));
-/// canvas.label([40.0, 50.0, 160.0, 150.0], "cat", Canvas::colour(0));
-/// assert_eq!(canvas.finish().pixels()[3 * (100 * 300 + 40)..][..3], Canvas::colour(0));
+/// canvas.rectangle([40.0, 50.0, 160.0, 150.0], Canvas::color(0));
+/// canvas.label([40.0, 50.0, 160.0, 150.0], "cat", Canvas::color(0));
+/// assert_eq!(canvas.finish().pixels()[3 * (100 * 300 + 40)..][..3], Canvas::color(0));
 /// # Ok::<(), inbounds::Error>(())
 /// ```
 pub struct Canvas {
@@ -73,7 +73,7 @@ impl Canvas {
     }
 
     /// One of twelve colours that are easy to tell apart, and light enough to carry black text.
-    pub fn colour(index: usize) -> [u8; 3] {
+    pub fn color(index: usize) -> [u8; 3] {
         let [_, red, green, blue] = COLOURS[index % COLOURS.len()].to_be_bytes();
         [red, green, blue]
     }
@@ -94,7 +94,7 @@ impl Canvas {
     }
 
     /// Draws the sides of a box, inside it.
-    pub fn rectangle(&mut self, bounds: [f32; 4], colour: [u8; 3]) {
+    pub fn rectangle(&mut self, bounds: [f32; 4], color: [u8; 3]) {
         let Some(own @ [x1, y1, x2, y2]) = self.visible(bounds) else { return };
         // A small box in a large photo keeps its middle in sight.
         let stroke = self.stroke.min(((x2 - x1).min(y2 - y1) / 8.0).ceil());
@@ -109,54 +109,56 @@ impl Canvas {
             self.obstacles
                 .lines
                 .push(([[left + half, top + half], [right - half, bottom - half]], stroke));
-            self.shapes.push((Shape::Bar(bar), colour));
+            self.shapes.push((Shape::Bar(bar), color));
         }
         self.obstacles.boxes.push(own);
     }
 
     /// Draws the sides of a polygon, such as an oriented box.
-    pub fn polygon(&mut self, corners: &[[f32; 2]], colour: [u8; 3]) {
+    pub fn polygon(&mut self, corners: &[[f32; 2]], color: [u8; 3]) {
         let sides =
             Vec::from_iter(corners.iter().copied().zip(corners.iter().copied().cycle().skip(1)));
         let shortest =
             sides.iter().map(|(a, b)| (a[0] - b[0]).hypot(a[1] - b[1])).fold(f32::MAX, f32::min);
         let stroke = self.stroke.min((shortest / 8.0).ceil()).max(1.0);
-        sides.into_iter().for_each(|(from, to)| self.line(from, to, stroke, colour));
+        sides.into_iter().for_each(|(from, to)| self.line(from, to, stroke, color));
     }
 
     /// Draws a line with round ends.
-    pub fn line(&mut self, from: [f32; 2], to: [f32; 2], width: f32, colour: [u8; 3]) {
+    pub fn line(&mut self, from: [f32; 2], to: [f32; 2], width: f32, color: [u8; 3]) {
         let room = self.room();
         let ends =
             [from, to].map(|point| [0, 1].map(|axis| point[axis].clamp(-FAR, room[axis] + FAR)));
         if width > 0.0 && !ends.as_flattened().iter().any(|at| at.is_nan()) {
             self.obstacles.lines.push((ends, width.min(FAR)));
-            self.shapes.push((Shape::Line(ends, width.min(FAR)), colour));
+            self.shapes.push((Shape::Line(ends, width.min(FAR)), color));
         }
     }
 
     /// Draws a round dot, such as a keypoint.
-    pub fn dot(&mut self, centre: [f32; 2], colour: [u8; 3]) {
-        self.line(centre, centre, 2.0 + 1.5 * self.stroke, colour);
+    pub fn dot(&mut self, center: [f32; 2], color: [u8; 3]) {
+        self.line(center, center, 2.0 + 1.5 * self.stroke, color);
     }
 
     /// Mixes a colour into the pixels of a mask.
-    pub fn tint(&mut self, mask: &Mask, colour: [u8; 3]) {
+    pub fn tint(&mut self, mask: &Mask, color: [u8; 3]) {
         let (width, height) = (self.pixmap.width() as usize, self.pixmap.height() as usize);
         let pixels = self.pixmap.data_mut().as_chunks_mut::<4>().0;
         for (x, rows) in mask.columns().filter(|&(x, _)| x < width) {
             for y in rows.start..rows.end.min(height) {
                 let pixel = &mut pixels[y * width + x];
-                pixel.iter_mut().zip(colour).for_each(|(own, tint)| *own = own.midpoint(tint));
+                pixel.iter_mut().zip(color).for_each(|(own, tint)| *own = own.midpoint(tint));
             }
         }
     }
 
     /// Writes `text` beside or inside a box, at a place where it covers no other label, no line,
-    /// and at most a third of any box. Only the first label of a colour may go under lines. One that
-    /// finds no such place is left out, and so are all beyond a fifth of the picture.
-    pub fn label(&mut self, bounds: [f32; 4], text: &str, colour: [u8; 3]) {
-        self.label_or(bounds, text.into(), text.into(), colour);
+    /// and at most a third of any box. Only the first label of a colour may go under lines. One
+    /// that finds no such place is left out, and so are all beyond a fifth of the picture.
+    ///
+    /// The font has no Chinese, Japanese or Korean characters.
+    pub fn label(&mut self, bounds: [f32; 4], text: &str, color: [u8; 3]) {
+        self.label_or(bounds, text.into(), text.into(), color);
     }
 
     pub(super) fn label_or(
@@ -164,19 +166,14 @@ impl Canvas {
         bounds: [f32; 4],
         long: String,
         short: String,
-        colour: [u8; 3],
+        color: [u8; 3],
     ) {
         let (long, short) = (printable(&long), printable(&short));
-        self.labels.extend(self.visible(bounds).map(|around| Label {
-            around,
-            long,
-            short,
-            colour,
-        }));
+        self.labels.extend(self.visible(bounds).map(|around| Label { around, long, short, color }));
     }
 
     /// Writes lines down from the top left corner, over at most half of the picture's height.
-    pub(super) fn caption(&mut self, lines: &[String], colour: [u8; 3]) {
+    pub(super) fn caption(&mut self, lines: &[String], color: [u8; 3]) {
         let (size, mut top) = (self.text_size(), 0.0);
         for line in lines.iter().map(|line| printable(line)) {
             let [width, height] = text::measure(&line, size);
@@ -185,7 +182,7 @@ impl Canvas {
                     area: [0.0, top, width, top + height],
                     text: &line,
                     size,
-                    colour,
+                    color,
                 });
             }
             top += height;
@@ -193,8 +190,8 @@ impl Canvas {
     }
 
     /// Writes small black text below a point. `align` is 0 to start there, and 1 to end there.
-    #[doc(hidden)]
-    pub fn text(&mut self, [x, y]: [f32; 2], align: f32, text: &str) {
+    #[cfg(feature = "train")]
+    pub(crate) fn text(&mut self, [x, y]: [f32; 2], align: f32, text: &str) {
         let size = USUAL_TEXT + 1.0;
         self.fill(text::outlines(text, size, [x - align * text::measure(text, size)[0], y]), BLACK);
     }
@@ -206,15 +203,15 @@ impl Canvas {
         labels::place(&all, &self.obstacles, self.room(), size)
             .iter()
             .for_each(|label| self.write(label));
-        for (shape, colour) in std::mem::take(&mut self.shapes) {
+        for (shape, color) in std::mem::take(&mut self.shapes) {
             match shape {
-                Shape::Bar(bar) => self.bar(bar, colour),
+                Shape::Bar(bar) => self.bar(bar, color),
                 Shape::Line([[x1, y1], [x2, y2]], width) => {
                     let mut path = PathBuilder::new();
                     path.move_to(x1, y1);
                     path.line_to(x2, y2);
                     let stroke = Stroke { width, line_cap: LineCap::Round, ..Stroke::default() };
-                    self.fill(path.finish().and_then(|path| path.stroke(&stroke, 1.0)), colour);
+                    self.fill(path.finish().and_then(|path| path.stroke(&stroke, 1.0)), color);
                 }
             }
         }
@@ -236,22 +233,22 @@ impl Canvas {
     }
 
     fn write(&mut self, label: &Placed<'_>) {
-        self.bar(label.area, label.colour);
+        self.bar(label.area, label.color);
         self.fill(text::outlines(label.text, label.size, [label.area[0], label.area[1]]), BLACK);
     }
 
-    fn bar(&mut self, [x1, y1, x2, y2]: [f32; 4], colour: [u8; 3]) {
+    fn bar(&mut self, [x1, y1, x2, y2]: [f32; 4], color: [u8; 3]) {
         if let Some(bar) = Rect::from_ltrb(x1, y1, x2, y2).filter(|_| x1 < x2 && y1 < y2) {
-            let paint = Paint { anti_alias: false, ..paint(colour) };
+            let paint = Paint { anti_alias: false, ..paint(color) };
             self.pixmap.fill_rect(bar, &paint, Transform::identity(), None);
         }
     }
 
-    fn fill(&mut self, path: Option<Path>, colour: [u8; 3]) {
+    fn fill(&mut self, path: Option<Path>, color: [u8; 3]) {
         if let Some(path) = path {
             self.pixmap.fill_path(
                 &path,
-                &paint(colour),
+                &paint(color),
                 FillRule::Winding,
                 Transform::identity(),
                 None,

@@ -19,13 +19,13 @@ pub struct Label {
     pub around: [f32; 4],
     pub long: String,
     pub short: String,
-    pub colour: [u8; 3],
+    pub color: [u8; 3],
 }
 
 impl Label {
     /// Only its colour tells the class of a label with no short form.
     fn class(&self) -> ([u8; 3], Option<&str>) {
-        (self.colour, (self.short != self.long).then_some(&self.short))
+        (self.color, (self.short != self.long).then_some(&self.short))
     }
 }
 
@@ -33,7 +33,7 @@ pub struct Placed<'a> {
     pub area: [f32; 4],
     pub text: &'a str,
     pub size: f32,
-    pub colour: [u8; 3],
+    pub color: [u8; 3],
 }
 
 /// What is drawn, and must stay in sight.
@@ -59,8 +59,7 @@ pub fn place<'a>(
 
     let (small, picture) = ((0.75 * size).max(SMALLEST_TEXT), room[0] * room[1]);
     let (mut placed, mut left) = (Vec::<Placed<'a>>::new(), ALL_LABELS * picture);
-    for (is_repeat, Label { around, long, short, colour }) in ordered.into_iter().take(MOST_LABELS)
-    {
+    for (is_repeat, Label { around, long, short, color }) in ordered.into_iter().take(MOST_LABELS) {
         let [width, height] = measure(long, size);
         let [x1, y1, x2, y2] = *around;
         let near = obstacles.near([x1 - width, y1 - 2.0 * height, x2 + width, y2 + 2.0 * height]);
@@ -79,7 +78,7 @@ pub fn place<'a>(
                         || !near.lines.iter().any(|&(ends, width)| crosses(ends, width, place)))
             };
             let area = fits.then(|| places(*around, sides, room))?.into_iter().find(is_free)?;
-            Some(Placed { area, text, size, colour: *colour })
+            Some(Placed { area, text, size, color: *color })
         };
         let tries = [
             (&**long, size, false),
@@ -114,7 +113,8 @@ impl Obstacles {
     }
 }
 
-/// Above a box, inside it, and below it, from its left edge or its right one. All are in the picture.
+/// Above a box, inside it, and below it, from its left edge or its right one. All are in the
+/// picture.
 fn places([x1, y1, x2, y2]: [f32; 4], [width, height]: [f32; 2], room: [f32; 2]) -> Vec<[f32; 4]> {
     let inset = (height / 4.0).ceil();
     let (outside, inside) = ([x1, x2 - width], [x1 + inset, x2 - inset - width]);

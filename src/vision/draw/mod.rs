@@ -25,10 +25,14 @@ const RAMP: [[f32; 3]; 4] =
     [[15.0, 10.0, 60.0], [140.0, 40.0, 130.0], [245.0, 125.0, 60.0], [255.0, 250.0, 190.0]];
 
 impl Prediction {
-    /// `photo`, which it was made from, with what was found. Labels that
-    /// would hide other boxes are shortened or left out, as [`Canvas::label`] says.
+    /// A copy of `photo` with what was found in it.
     ///
-    /// A class map's class 0 is not tinted, and a depth replaces the photo.
+    /// Each class has one of twelve colours. In a class map, the larger of two classes keeps a
+    /// colour that they would share, and class 0 is not tinted. A depth replaces the photo.
+    /// Keypoints that score under 0.5 are left out.
+    ///
+    /// A label goes where [`Canvas::label`] says. If there is no such place it shrinks, loses its
+    /// score, or is left out.
     pub fn draw(&self, photo: &Photo) -> Result<Photo> {
         if photo.size() != self.size {
             let message =
@@ -42,13 +46,13 @@ impl Prediction {
         match self.form {
             Form::Classifier => {
                 let lines = Vec::from_iter(self.objects.iter().map(|object| texts(object).0));
-                canvas.caption(&lines, Canvas::colour(0));
+                canvas.caption(&lines, Canvas::color(0));
             }
             Form::Matte => self
                 .objects
                 .iter()
                 .flat_map(Object::mask)
-                .for_each(|mask| canvas.tint(mask, Canvas::colour(0))),
+                .for_each(|mask| canvas.tint(mask, Canvas::color(0))),
             Form::ClassMap => draw_classes(&mut canvas, &self.objects),
             _ => draw_boxes(&mut canvas, &self.objects),
         }
@@ -65,7 +69,7 @@ fn texts(object: &Object) -> (String, String) {
 fn draw_boxes(canvas: &mut Canvas, objects: &[Object]) {
     // The best are drawn last, so that nothing hides them.
     for object in objects.iter().rev() {
-        let (colour, points) = (Canvas::colour(object.class), &object.keypoints);
+        let (colour, points) = (Canvas::color(object.class), &object.keypoints);
         object.mask.iter().for_each(|mask| canvas.tint(mask, colour));
         match object.corners {
             Some(corners) => canvas.polygon(&corners, colour),
@@ -79,7 +83,7 @@ fn draw_boxes(canvas: &mut Canvas, objects: &[Object]) {
         }
         (0..points.len())
             .filter_map(seen)
-            .for_each(|point| canvas.dot(point, Canvas::colour(object.class % COLOURS.len() + 1)));
+            .for_each(|point| canvas.dot(point, Canvas::color(object.class % COLOURS.len() + 1)));
     }
     for object in objects {
         // An oriented box has its label at its highest corner.
@@ -87,7 +91,7 @@ fn draw_boxes(canvas: &mut Canvas, objects: &[Object]) {
             object.corners.and_then(|all| all.into_iter().min_by(|a, b| a[1].total_cmp(&b[1])));
         let (around, (long, short)) =
             (highest.map_or(object.bounds, |[x, y]| [x, y, x, y]), texts(object));
-        canvas.label_or(around, long, short, Canvas::colour(object.class));
+        canvas.label_or(around, long, short, Canvas::color(object.class));
     }
 }
 
@@ -101,9 +105,9 @@ fn draw_classes(canvas: &mut Canvas, objects: &[Object]) {
     let mut taken = Vec::new();
     for (object, mask) in masks {
         // There are few colours, so a class gives way to a larger one that has its own.
-        let own = Canvas::colour(object.class);
+        let own = Canvas::color(object.class);
         let mut colours =
-            (0..COLOURS.len()).map(|step| Canvas::colour(object.class % COLOURS.len() + step));
+            (0..COLOURS.len()).map(|step| Canvas::color(object.class % COLOURS.len() + step));
         let colour = colours
             .find(|colour| !taken.contains(colour))
             .inspect(|&free| taken.push(free))

@@ -1,9 +1,7 @@
 //! From a file's bytes to a photo.
 
-use std::fs::File;
-use std::io::{Cursor, Read};
+use std::io::Cursor;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
 
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, RgbImage};
@@ -17,8 +15,11 @@ const FORMATS: &str = "WebP, BMP or TIFF";
 
 /// Whether a file has a photo's extension, or starts as one of the formats does. A pipe is none,
 /// since reading it may never end.
-#[doc(hidden)]
-pub fn is_photo(path: &Path) -> bool {
+#[cfg(feature = "cli")]
+pub fn is_photo(path: &std::path::Path) -> bool {
+    use std::fs::File;
+    use std::io::Read;
+
     let mut start = Vec::new();
     ImageFormat::from_path(path).is_ok_and(is_known) && (path.is_file() || !path.exists())
         || path.is_file()

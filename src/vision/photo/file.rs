@@ -13,7 +13,8 @@ use crate::files::{AtomicFile, is_device, write_whole};
 use crate::vision::ValueMap;
 use crate::{Error, Result};
 
-/// A place for a picture, checked before the work that draws it.
+/// The path of a picture that is yet to be drawn. It is checked before the work starts, and is
+/// never one of the inputs. A picture from an earlier run is replaced.
 #[derive(Clone, Debug)]
 pub struct PictureFile {
     path: PathBuf,
@@ -40,7 +41,8 @@ impl PictureFile {
     }
 
     /// A file in `folder`, which is made, for each of `photos`: its stem and then `ending`. Where
-    /// that name is another photo's, or is itself one of the photos, `-2` and so on go between them.
+    /// that name is another photo's, or is itself one of the photos, `-2` and so on go between
+    /// them.
     pub fn in_folder(
         folder: impl AsRef<Path>,
         photos: &[impl AsRef<Path>],
@@ -94,7 +96,7 @@ impl PictureFile {
 
     /// Saves a map as a PNG of 16-bit grey, whose black and white are the ends of its
     /// [range](ValueMap::range).
-    pub fn save_map(&self, map: &ValueMap) -> Result<()> {
+    pub fn save_value_map(&self, map: &ValueMap) -> Result<()> {
         let levels = Vec::from_iter(map.fractions().map(|value| (value * 65535.0 + 0.5) as u16));
         let (bytes, [height, width]) = (bytemuck::cast_slice(&levels), sides(map.size()));
         write(&self.path, |file| {

@@ -11,6 +11,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+#[cfg(feature = "cli")]
 pub use decode::is_photo;
 pub use file::PictureFile;
 
@@ -37,7 +38,7 @@ pub struct PhotoOptions {
     range: Range,
 }
 
-/// The values of a deep image that become black and white.
+/// The values of an image of over 8 bits that become black and white.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Range {
     #[default]
@@ -68,16 +69,29 @@ impl Photo {
     /// Above any camera's photos, and low enough that a false header cannot take all memory.
     pub const MAX_PIXELS: usize = 250_000_000;
 
-    /// Reads a JPEG, PNG, WebP, BMP or TIFF, whatever its extension says. The photo is turned as its
-    /// EXIF data says, and laid over white where it is transparent. Colour profiles are not applied.
+    /// Reads a JPEG, PNG, WebP, BMP or TIFF, whatever its extension says. The photo is turned as
+    /// its EXIF data says, and laid over white where it is transparent. Colour profiles are not
+    /// applied. Of several pages or frames, the first is read.
     ///
-    /// A JPEG whose data ends early, and a deep image that its range does not suit, are read with
-    /// a warning in the log.
+    /// With more than 8 bits, the type's whole range, or 0 to 1 for floats, becomes black to white.
+    /// The log gets a warning if the values lie outside that, or if nearly all are dark, as those
+    /// of 12-bit data are. [`PhotoOptions`] sets another range.
+    ///
+    /// A JPEG whose data ends early or is damaged is read with a warning, and the rest is filled
+    /// in.
+    ///
+    /// # Errors
+    ///
+    /// - A file that is cut short, or is over 4 GiB.
+    /// - More than [`MAX_PIXELS`](Self::MAX_PIXELS), or a BMP with a side over 65,535.
+    /// - A TIFF with bands that are not colours, in Lab, in tiles of separate planes, with packed
+    ///   or 64-bit integers, or compressed by ZSTD, LZMA or Group 3. Some with a palette are
+    ///   refused too.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(path, PhotoOptions::new())
     }
 
-    /// Like [`open`](Self::open), with a range for deep images.
+    /// Like [`open`](Self::open), with a range for images of more than 8 bits.
     pub fn open_with(path: impl AsRef<Path>, options: PhotoOptions) -> Result<Self> {
         const OP: &str = "Photo::open";
         let (path, range) = (path.as_ref(), options.checked(OP)?);
@@ -125,7 +139,8 @@ impl Photo {
         self.pixels
     }
 
-    /// Saves a PNG, or a JPEG if the name ends in `.jpg` or `.jpeg`. It appears whole or not at all.
+    /// Saves a PNG, or a JPEG if the name ends in `.jpg` or `.jpeg`. It appears whole or not at
+    /// all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         file::save(path.as_ref(), self)
     }

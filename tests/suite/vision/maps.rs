@@ -36,7 +36,7 @@ fn classes_are_chosen_at_the_photo_s_pixels() {
         }
         assert_eq!(found.objects().len(), 5);
         for object in found.objects() {
-            let own = classes.iter().map(|&class| class as usize == object.class());
+            let own = classes.iter().map(|&class| class as usize == object.class_id());
             assert_eq!(object.mask().unwrap().to_vec(), Vec::from_iter(own));
         }
     }
@@ -64,7 +64,7 @@ fn masks_have_pycocotools_codes() {
             .unwrap()
             .objects()
             .iter()
-            .find(|object| object.class() == 1)
+            .find(|object| object.class_id() == 1)
             .unwrap()
             .mask()
             .unwrap()

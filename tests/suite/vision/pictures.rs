@@ -95,7 +95,7 @@ fn a_prediction_is_drawn_on_its_own_photo() {
     let picture = to_image(found.draw(&black()).unwrap());
     assert_eq!(
         [(61, 55), (60, 54), (62, 56)].map(|place| picture[place].0),
-        [Canvas::colour(1), [0; 3], [0; 3]]
+        [Canvas::color(1), [0; 3], [0; 3]]
     );
     assert_refused!(found.draw(&painted([1, 1], |_, _| WHITE)), Shape, ["[64, 128]"]);
 }

@@ -127,7 +127,7 @@ fn no_proportions_exhaust_memory() {
                 .unwrap()
                 .predict(&photo)
                 .unwrap();
-            assert_eq!(found.objects()[0].class(), 1, "{fit:?}: {:?}", lines(&found));
+            assert_eq!(found.objects()[0].class_id(), 1, "{fit:?}: {:?}", lines(&found));
         }
     }
 }
@@ -139,7 +139,7 @@ fn options_that_make_no_sense_are_refused() {
         (usual().min_score(f32::NAN), "score"),
         (usual().iou(1.5), "IoU"),
         (usual().size([64, 32]), "width is 64"),
-        (usual().longest_side(usize::MAX), "65535"),
+        (usual().size(usize::MAX), "65535"),
         (usual().keypoints(17, 4), "2 or 3"),
         (usual().multiple(0), "multiple"),
         (usual().std([0.0]), "cannot be 0"),
@@ -198,6 +198,6 @@ fn a_size_bounds_the_free_side_and_a_size_of_zero_is_ignored() {
         inputs[0].1.shape()[2..].to_vec()
     };
     assert_eq!(shape([64, -1], &[], usual()), [64, 128]);
-    assert_eq!(shape([64, -1], &[], usual().longest_side(96)), [64, 96]);
+    assert_eq!(shape([64, -1], &[], usual().size(96)), [64, 96]);
     assert_eq!(shape([-1, -1], &[("imgsz", "[0, 0]"), ("stride", "0")], usual()), [192, 416]);
 }

@@ -37,7 +37,7 @@ fn objects<const N: usize>(
 ) -> Vec<(&str, [f32; N])> {
     let all = dataset.samples().iter().flat_map(|sample| sample.annotations());
     all.map(|own| {
-        (&*dataset.classes()[own.class()].name, row(own).map(|x| (x * 1e3).round() / 1e3))
+        (&*dataset.classes()[own.class_index()].name, row(own).map(|x| (x * 1e3).round() / 1e3))
     })
     .collect()
 }
@@ -340,7 +340,7 @@ fn where_two_formats_fit_both_are_named_and_an_option_chooses() {
     assert_fails(open(files, DataOptions::new().format(Format::Yolo)), &["no yolo labels"]);
     for (options, format) in [
         (DataOptions::new().format(Format::Voc), Format::Voc),
-        (DataOptions::new().prefer([Format::Dota, Format::Coco]), Format::Coco),
+        (DataOptions::new().prefer_formats([Format::Dota, Format::Coco]), Format::Coco),
         (DataOptions::new().task(Task::ClassMaps), Format::Coco),
     ] {
         let dataset = open(files, options).unwrap();

@@ -192,8 +192,8 @@ fn a_rough_mask_is_saved_in_its_own_format_and_values() {
         };
         std::fs::write(&path, encode(row)).unwrap();
         let rough = RoughMaskFile::open(&path, false).unwrap();
-        rough.save_alike(&[rough.classes()[1], rough.classes()[0]], &out).unwrap();
+        rough.save_classes(&[rough.classes()[1], rough.classes()[0]], &out).unwrap();
         assert_eq!(std::fs::read(&out).unwrap(), encode(swapped), "{kind:?}");
-        assert_fails(rough.save_alike(&[0, 2], &out), &["a class from 0 up to 2"]);
+        assert_fails(rough.save_classes(&[0, 2], &out), &["a class from 0 up to 2"]);
     }
 }

@@ -15,7 +15,7 @@ fn the_smallest_face_fills_its_photo_and_smaller_photos_have_none() {
         [[20, 20], [300, 19], [1, 1]].map(|size| mtcnn.detect(&noise(size)).unwrap());
     assert_eq!((one.len(), thin.len(), dot.len()), (1, 0, 0));
     assert!(
-        one[0].corners == [1.0, 1.0, 20.0, 20.0] && (one[0].score - 0.880797).abs() < 1e-6,
+        one[0].bounds == [1.0, 1.0, 20.0, 20.0] && (one[0].score - 0.880797).abs() < 1e-6,
         "{one:?}"
     );
     let landmarks = one[0].landmarks.map(|point| point.map(|at| (at * 100.0).round() / 100.0));

@@ -224,7 +224,7 @@ fn with_masks(
         let planes = Planes::new(image, logits, 0.0)?;
         for (plane, object) in (0..rows.len()).zip(&mut objects) {
             let mask = planes.mask(plane, image.view.whole_input(), object.bounds)?;
-            // As in ultralytics, an object goes with its mask. Logits of zero deny nothing.
+            // As in ultralytics, an empty mask drops its object, unless its logits peak at exactly 0.
             if mask.area() > 0 || planes.peak(plane) == 0.0 {
                 masked.push(Object { mask: Some(mask), ..object });
             }

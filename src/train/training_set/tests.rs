@@ -43,8 +43,8 @@ fn seen(
         ..Description::new(architecture, Form::Small, Trunk::ResNet18, [32.0; 2])
     };
     let classes = [0, 7].map(|id| Class { name: id.to_string(), id: Some(id), count: 1 });
-    let augmentation = Augmentation { flips: Flips::Both, scale_jitter: 0.3, colour_jitter: 0.2 };
-    let lesson = Lesson::new(
+    let augmentation = Augmentation { flips: Flips::Both, scale_jitter: 0.3, color_jitter: 0.2 };
+    let training_set = TrainingSet::new(
         &description,
         &[&sample],
         &[(&classes[0], Some(0)), (&classes[1], Some(1))],
@@ -53,8 +53,8 @@ fn seen(
     .unwrap();
     let (mut changes, mut whites) = (HashSet::new(), HashSet::new());
     let all = Vec::from_iter(
-        (0..24).flat_map(|step| draws(1, [step, 24], 1, lesson.examples())).map(|draw| {
-            let example = lesson.load(draw).unwrap();
+        (0..24).flat_map(|step| draws(1, [step, 24], 1, training_set.examples())).map(|draw| {
+            let example = training_set.load(draw).unwrap();
             let colours = resized(&gpu, &description, &example.photo, example.size).unwrap();
             let colours = example.change.apply(colours).unwrap().to_vec::<f32>().unwrap();
             let (least, most) =

@@ -1,4 +1,4 @@
-//! The training photos, as a network learns from them.
+//! The training set: from its photos to augmented examples, and from a batch of those to a loss.
 
 #[cfg(test)]
 mod tests;
@@ -25,7 +25,7 @@ const EMPTY_TILES: usize = 4;
 /// amplify its first guesses.
 const WITHOUT_CRF: f64 = 0.5;
 
-pub struct Lesson<'a> {
+pub struct TrainingSet<'a> {
     description: &'a Description,
     views: Vec<(&'a Sample, Region)>,
     augmentation: Augmentation,
@@ -46,7 +46,7 @@ pub struct Example {
     classes: Vec<i32>,
 }
 
-impl<'a> Lesson<'a> {
+impl<'a> TrainingSet<'a> {
     /// `classes` has each of the data set's, with the model's.
     pub fn new(
         description: &'a Description,

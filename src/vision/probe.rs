@@ -1,4 +1,4 @@
-//! Learning a model's outputs before it has seen a photo.
+//! Finding the shapes of a model's outputs before it has seen a photo.
 
 use std::cell::OnceCell;
 
@@ -6,7 +6,7 @@ use super::PredictorOptions;
 use super::forms::{Evidence, Head, Output};
 use super::input::{Input, sizes_of};
 use super::metadata::Metadata;
-use super::options::Size;
+use super::options::InputSize;
 use super::prepare::check_input;
 use crate::onnx::{Model, Port};
 use crate::{Result, Tensor};
@@ -19,8 +19,8 @@ pub(super) fn read_head(
     options: &PredictorOptions,
 ) -> Result<Head> {
     let given = options.size.map(|size| match size {
-        Size::Exact(size) => size,
-        Size::Longest(side) => [side.next_multiple_of(metadata.stride); 2],
+        InputSize::Exact(size) => size,
+        InputSize::LongestSide(side) => [side.next_multiple_of(metadata.stride); 2],
     });
     // Many models that declare free sides work only at the size that they were traced at.
     let sizes = given.or(metadata.size).map_or(vec![[224; 2], [640; 2]], |size| vec![size]);
@@ -33,7 +33,7 @@ pub(super) fn read_head(
         Ok((size, model.run(input.arguments(model, &[blank])?)?))
     };
     let tried = OnceCell::new();
-    let trial = || {
+    let probe = || {
         let mut sizes = Vec::from_iter(sizes.clone());
         sizes.dedup();
         let again = |first: Result<_>, &size| first.or_else(|error| run(size).map_err(|_| error));
@@ -46,9 +46,9 @@ pub(super) fn read_head(
     let (size, outputs) = match (input.layout.sides, model.outputs().iter().map(declared).collect())
     {
         ([Some(height), Some(width)], Some(outputs)) => ([height, width], outputs),
-        _ => trial().map(|(size, outputs)| (size, Output::all_of(&outputs)))?,
+        _ => probe().map(|(size, outputs)| (size, Output::all_of(&outputs)))?,
     };
     check_input(size)?;
-    let (batch, run) = (input.layout.batch.unwrap_or(1), &|| trial().map(|(_, outputs)| outputs));
+    let (batch, run) = (input.layout.batch.unwrap_or(1), &|| probe().map(|(_, outputs)| outputs));
     Head::read(&Evidence { model, metadata, options, outputs, batch, input: size, run })
 }
