@@ -1,7 +1,7 @@
 //! The general operators of the PyTorch device: elementwise, indexing, sorting and random numbers.
 
 use inbounds::DType;
-use inbounds::ops::primitives::{self, Argument};
+use inbounds::ops::unstable::primitives::{self, Argument};
 use inbounds::ops::{self, Comparison, PadMode, ScatterMode, SortOrder};
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyTuple};

@@ -3,7 +3,7 @@
 #![allow(clippy::too_many_arguments, reason = "they are those of PyTorch's operators")]
 
 use inbounds::Precision;
-use inbounds::ops::passes::{self, Method, Table};
+use inbounds::ops::unstable::passes::{self, Method, Table};
 use inbounds::ops::{
     self, Attention, Conv2d, ConvTranspose2d, GridSample, Pool2d, SampleMode, SamplePadding,
 };

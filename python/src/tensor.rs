@@ -1,6 +1,7 @@
 //! A device, and tensors on it.
 
-use inbounds::ops::{self, primitives, primitives::Layout};
+use inbounds::ops;
+use inbounds::ops::unstable::primitives::{self, Layout};
 use inbounds::{AdapterInfo, DType, GpuOptions};
 use numpy::{Element, PyArray1, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;

@@ -8,8 +8,6 @@ const WORKGROUP_SIZE = 8u;
 const SUBGROUP_SIZE = {{ subgroup_size }}u;
 // The floats in one load.
 const WORDS = {{ words }}u;
-// The most terms of a query.
-const DEPTH = {{ depth }}u;
 // The keys of one round.
 const KEYS = {{ keys }}u;
 

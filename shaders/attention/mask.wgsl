@@ -13,7 +13,7 @@ struct Masking {
     fill: u32,
 }
 
-// Minus infinity. Scores go about as bits, about which a compiler can assume nothing.
+// Minus infinity. Scores are passed as bits, so that a compiler cannot assume them finite.
 const HIDDEN = Words(0xff800000u);
 
 // `scores` under the mask's `entries`.

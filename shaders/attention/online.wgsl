@@ -101,7 +101,7 @@ fn rescaling(before: Floats, after: Floats) -> Floats {
     return select(ratio(before, after), ONES, before == after);
 }
 
-// A score that is NaN or plus infinity has a weight of NaN, which spoils its row.
+// A score that is NaN or plus infinity has a weight of NaN, which makes its row NaN.
 fn weights_of(scores: Words, largest: Floats) -> Floats {
     let weights = ratio(finite_or_lowest(scores), largest) * p.unit;
     return with_bits(weights, select(NANS, Words(0u), scores == HIDDEN), (scores & INFINITIES) == INFINITIES);

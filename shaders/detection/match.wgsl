@@ -51,6 +51,7 @@ fn match_at(place: vec3<u32>) -> Match {
     return Match(overlaps[place.x], indices[place.y], verdicts[place.z]);
 }
 
+// A true box's record is its highest overlap with any box.
 // The first pass finds the box's best true box, and the records. The second promotes the box if
 // it holds a record that is too low to have made it positive.
 fn matched(box: Row, image: u32, is_open: bool, so_far: Match) -> Match {

@@ -11,13 +11,13 @@ struct Params {
     block: Span,
     candidates: Window,
     alive: Window,
-    victims: Window,
+    conflicts: Window,
 {{ criterion }}
 }
 
 @group(0) @binding(0) var<storage, read> candidates: array<Candidate>;
 @group(0) @binding(1) var<storage, read> alive: array<u32>;
-@group(0) @binding(2) var<storage, read_write> victims: array<u32>;
+@group(0) @binding(2) var<storage, read_write> conflicts: array<u32>;
 
 // One invocation finds which of 32 boxes of a block an earlier one would suppress, as bits.
 @compute @workgroup_size(64)
@@ -52,5 +52,5 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(workgroup_id) gro
             }
         }
     }
-    victims[at2(p.victims, word, row)] = bits;
+    conflicts[at2(p.conflicts, word, row)] = bits;
 }

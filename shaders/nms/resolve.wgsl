@@ -3,14 +3,14 @@
 struct Params {
     block: Span,
     candidates: Window,
-    victims: Window,
+    conflicts: Window,
     alive: Window,
     kept: Window,
     kept_count: Window,
 }
 
 @group(0) @binding(0) var<storage, read> candidates: array<Candidate>;
-@group(0) @binding(1) var<storage, read> victims: array<u32>;
+@group(0) @binding(1) var<storage, read> conflicts: array<u32>;
 @group(0) @binding(2) var<storage, read_write> alive: array<u32>;
 @group(0) @binding(3) var<storage, read_write> kept: array<Candidate>;
 @group(0) @binding(4) var<storage, read_write> kept_count: array<u32>;
@@ -39,7 +39,7 @@ fn main(@builtin(local_invocation_index) word: u32) {
             var waiting = live;
             while waiting != 0u {
                 let bit = firstTrailingBit(waiting);
-                live &= ~victims[at2(p.victims, word, 32u * word + bit)];
+                live &= ~conflicts[at2(p.conflicts, word, 32u * word + bit)];
                 waiting = live & (0xfffffffeu << bit);
             }
             if turn % 2u == 0u {
@@ -58,7 +58,7 @@ fn main(@builtin(local_invocation_index) word: u32) {
             }
             kept_before += countOneBits(waiting);
             for (; waiting != 0u; waiting &= waiting - 1u) {
-                live &= ~victims[at2(p.victims, word, 32u * turn + firstTrailingBit(waiting))];
+                live &= ~conflicts[at2(p.conflicts, word, 32u * turn + firstTrailingBit(waiting))];
             }
         }
     }

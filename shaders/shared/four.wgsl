@@ -1,5 +1,5 @@
-// Four floats at a time. Compilers may assume that no NaN or infinity occurs, so these are told
-// by their bits, and made from bits. The kernel's `Params` has an `output`.
+// Four floats at a time. Compilers may assume that no NaN or infinity occurs, so these are
+// recognised by their bits, and made from bits. The kernel's `Params` has an `output`.
 
 alias Floats = vec4<f32>;
 alias Words = vec4<u32>;

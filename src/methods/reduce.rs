@@ -6,7 +6,7 @@ use crate::{Result, Tensor, ops};
 
 macro_rules! reductions {
     ($($name:ident $keepdim:ident),*) => {$(
-        #[doc = concat!("[`ops::", stringify!($name), "`] over `axes`, which leave the shape.")]
+        #[doc = concat!("[`ops::", stringify!($name), "`] over `axes`, which are removed.")]
         pub fn $name(&self, axes: impl Axes) -> Result<Self> {
             ops::$name(self, self.axes(stringify!($name), axes)?)
         }
@@ -21,7 +21,7 @@ macro_rules! reductions {
 
 macro_rules! positions {
     ($($name:ident $keepdim:ident),*) => {$(
-        #[doc = concat!("[`ops::", stringify!($name), "`] along `axis`, which leaves the shape.")]
+        #[doc = concat!("[`ops::", stringify!($name), "`] along `axis`, which is removed.")]
         pub fn $name(&self, axis: impl Axis) -> Result<Self> {
             ops::$name(self, self.axis(stringify!($name), axis)?)
         }

@@ -144,6 +144,11 @@ impl Along {
         Ok(Self::of(shape, axis))
     }
 
+    /// With no lines if they are empty, so that any number of them takes no work.
+    pub fn without_empty_lines(self) -> Self {
+        if self.dims().contains(&0) { Self { outer: 0, ..self } } else { self }
+    }
+
     pub fn dims(self) -> [usize; 3] {
         [self.outer, self.len, self.inner]
     }

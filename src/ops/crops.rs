@@ -86,12 +86,20 @@ fn cost([y, x]: &[Side; 2], teams: WindowTeams, tile: [Span; 8]) -> Cost {
 
 /// Each of `boxes` cut from `image` `[C, H, W]` and resized by area, as `[K, C, height, width]`.
 ///
-/// A box is x1, y1, x2, y2 in whole pixels, with x2 and y2 just outside it. What lies outside the
-/// image is zeros. An output is the mean of the pixels that it touches, as in PyTorch's
-/// `interpolate(mode="area")`. Each side of `size` is from 1 to 65,535.
+/// A box is x1, y1, x2, y2 in whole pixels, with x2 and y2 just outside it. So `[0, 0, W, H]`
+/// resizes the whole image. What lies outside the image is zeros, and an empty box is an error. An
+/// output is the mean of the pixels that it touches, as in PyTorch's `interpolate(mode="area")`.
+/// Each side of `size` is from 1 to 65,535.
 ///
-/// The boxes are on the host, so the time depends on their area and not on the image's. This
-/// prepares a network's input, and a backward pass that reaches it is an error.
+/// The boxes are on the host, so the time depends on their area and not on the image's. A backward
+/// pass that reaches it is an error. For a gradient, or for boxes that are already on the device,
+/// use [`roi_align`](super::roi_align).
+///
+#[doc = example!(
+    "let image = Tensor::from_slice(&gpu, [1, 1, 2], &[2.0f32, 6.0])?;",
+    "let crops = ops::resized_crops(&image, &[[0, 0, 2, 1], [-1, 0, 1, 1]], 1)?;",
+    "assert_eq!(crops.to_vec::<f32>()?, [4.0, 1.0]);",
+)]
 pub fn resized_crops(
     image: &Tensor,
     boxes: &[[i32; 4]],

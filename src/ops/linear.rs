@@ -7,6 +7,12 @@ use crate::{DType, Result, Tensor};
 
 /// `input · weightᵀ + bias`, for `input` `[..., in]`, `weight` `[out, in]` and `bias` `[out]`,
 /// giving `[..., out]`.
+///
+/// It is [`matmul`](super::matmul) with the bias added in the same launch, and follows the same
+/// [`Precision`](crate::Precision).
+///
+/// A GPU makes no copy of the weight. On lavapipe, an untracked weight of up to 64 MiB is packed at
+/// its first use. That copy is kept as [`conv2d`](super::conv2d)'s is.
 pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
     let call = Call::new("linear", input.gpu());
     call.expect("input", input, DType::F32)?;

@@ -9,8 +9,14 @@ const OP: &str = "matmul";
 
 /// The matrix products of `a` `[.., M, K]` and `b` `[.., K, N]`, giving `[.., M, N]`.
 ///
-/// The dimensions before the last two broadcast, as in [`add`](super::add). For a layer whose
-/// weight is `[out, in]`, use [`linear`](super::linear).
+/// The dimensions before the last two broadcast, as in [`add`](super::add). Reshape a vector to a
+/// row or a column first. For a layer whose weight is `[out, in]`, use [`linear`](super::linear).
+///
+/// Under [`Precision::F16`](crate::Precision::F16), a GPU rounds both factors to `f16`, in the
+/// gradients too. A software driver stays in `f32`.
+///
+/// Operands are read where they lie, so a broadcast one is not copied. The gradients sum over a
+/// broadcast batch as they go, and may copy an operand to do so.
 pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let output = product(Call::new(OP, a.gpu()), &a.into(), &b.into(), Epilogue::default())?;
     if !(a.is_tracked() || b.is_tracked()) {

@@ -9,7 +9,7 @@ use super::{Binary, Unary};
 use crate::gpu::Call;
 use crate::{DType, Result, Tensor};
 
-/// What joins the values. Each takes `f32` or `i32`, and has a result for no values at all.
+/// What joins the values. Each takes `f32` or `i32`, and is defined for an empty axis too.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Reduce {
     Sum,
@@ -73,7 +73,7 @@ fn sizes_where(shape: &[usize], chosen: &[bool], wanted: bool) -> Vec<usize> {
 }
 
 impl Reduce {
-    /// Its result over `axes`, which leave the shape, as the operator `op`.
+    /// Its result over `axes`, which are removed, as the operator `op`.
     pub fn apply(self, op: &'static str, input: &Tensor, axes: &[usize]) -> Result<Tensor> {
         let (call, shape, dtype) = (Call::new(op, input.gpu()), input.shape(), input.dtype());
         let chosen = axis_mask(call, input, axes)?;
@@ -176,12 +176,13 @@ fn all_axes(input: &Tensor) -> Vec<usize> {
     (0..input.shape().len()).collect()
 }
 
-/// The sum over `axes`, which count from 0 and leave the shape: `[2, 3, 4]` over `[0, 2]` gives
-/// `[3]`.
+/// The sum over `axes`, which count from 0 and are removed: `[2, 3, 4]` over `[0, 2]` gives `[3]`.
+///
+/// An empty list of axes reduces nothing, and the sum of no values is 0.
 ///
 /// `input` is `f32` or `i32`. An `i32` sum that overflows is an
-/// [`Error::InvalidData`](crate::Error::InvalidData) when it is read, and so may be one of which a
-/// part does.
+/// [`Error::InvalidData`](crate::Error::InvalidData) when it is read. So may be a sum that fits, if
+/// a partial sum overflows.
 pub fn sum(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
     Reduce::Sum.apply("sum", input, axes.as_ref())
 }
@@ -196,7 +197,7 @@ fn float_mean(op: &'static str, input: &Tensor, axes: &[usize]) -> Result<Tensor
     Reduce::Mean.apply(op, input, axes)
 }
 
-/// The mean over `axes`, which leave the shape. The mean of no values is NaN.
+/// The mean of `f32` values over `axes`, which are removed. The mean of no values is NaN.
 pub fn mean(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
     float_mean("mean", input, axes.as_ref())
 }
@@ -206,7 +207,7 @@ pub fn mean_all(input: &Tensor) -> Result<Tensor> {
     float_mean("mean_all", input, &all_axes(input))
 }
 
-/// The largest `f32` or `i32` over `axes`, which leave the shape and must not be empty.
+/// The largest `f32` or `i32` over `axes`, which are removed. None of them may have size 0.
 ///
 /// A NaN wins, and ties share the gradient.
 pub fn max(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
@@ -220,8 +221,8 @@ pub fn min(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
     Reduce::Min.apply("min", input, axes.as_ref())
 }
 
-/// The `i32` position of the largest value along `axis`, which leaves the shape and must not be
-/// empty. A NaN wins, and of ties the first.
+/// The `i32` position of the largest `f32` or `i32` along `axis`, which is removed and must not
+/// have size 0. A NaN wins, and of ties the first.
 pub fn argmax(input: &Tensor, axis: usize) -> Result<Tensor> {
     Extreme::Max.position("argmax", input, axis, false)
 }
@@ -249,8 +250,8 @@ pub fn prod(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
     Reduce::Prod.apply("prod", input, axes.as_ref())
 }
 
-/// `log(sum(exp(input)))` over `axes`, which leave the shape. Large values do not overflow, and
-/// the result for no values is −∞.
+/// `log(sum(exp(input)))` over `axes`, which are removed. Large values do not overflow, and the
+/// result for no values is −∞.
 ///
 #[doc = example!(
     "let logits = Tensor::from_slice(&gpu, [2], &[500.0f32, 500.0])?;",
@@ -279,8 +280,10 @@ pub fn logsumexp(input: &Tensor, axes: impl AsRef<[usize]>) -> Result<Tensor> {
     }))
 }
 
-/// The Euclidean length over `axes`, which leave the shape: `sqrt(sum(input²))`. No square
-/// overflows or underflows on the way, and as in PyTorch the gradient at a length of 0 is 0.
+/// The Euclidean length over `axes`, which are removed: `sqrt(sum(input²))`. That of no values is
+/// 0.
+///
+/// No square overflows or underflows on the way. As in PyTorch, the gradient at a length of 0 is 0.
 ///
 #[doc = example!(
     "let vectors = Tensor::from_slice(&gpu, [2, 2], &[3.0f32, -4.0, 0.0, 1e30])?;",

@@ -120,9 +120,7 @@ pub(crate) fn exclusive_scan(call: Call<'_>, input: &Storage) -> Result<Scan> {
 
 fn running_sums(call: Call<'_>, input: &Tensor, axis: usize) -> Result<Tensor> {
     let element = if input.dtype() == DType::F32 { Element::F32 } else { Element::I32 };
-    let along = Along::of(input.shape(), axis);
-    // Lines of no elements need no work, however many there are.
-    let along = if input.is_empty() { Along { outer: 0, ..along } } else { along };
+    let along = Along::of(input.shape(), axis).without_empty_lines();
     let lines = Lines { along, element, is_inclusive: true };
     let sums = lines.scan(call, input.storage(), None)?;
     Ok(Tensor::over(call.gpu, input.shape(), input.dtype(), sums))

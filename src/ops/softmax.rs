@@ -64,15 +64,13 @@ fn normalize(
 
 fn lines(call: Call<'_>, input: &Tensor, axis: usize) -> Result<Along> {
     call.expect("input", input, DType::F32)?;
-    let along = Along::checked(call, input.shape(), axis)?;
-    // Lines of no elements need no reductions, however many there are.
-    Ok(if input.is_empty() { Along { outer: 0, ..along } } else { along })
+    Ok(Along::checked(call, input.shape(), axis)?.without_empty_lines())
 }
 
 /// `exp(input)`, scaled to sum to 1 along dimension `axis`. The shape stays.
 ///
-/// Large values do not overflow, and −∞ gives 0. A line that holds a NaN or +∞, or nothing but
-/// −∞, is all NaN.
+/// Large values do not overflow, and −∞ gives 0, so it serves as a mask. A line that holds a NaN or
+/// +∞, or nothing but −∞, is all NaN. Other lines are unaffected.
 pub fn softmax(input: &Tensor, axis: usize) -> Result<Tensor> {
     let (call, values) = (Call::new("softmax", input.gpu()), input.storage());
     let along = lines(call, input, axis)?;
@@ -94,7 +92,7 @@ pub fn softmax(input: &Tensor, axis: usize) -> Result<Tensor> {
     }))
 }
 
-/// The logarithm of [`softmax`], which stays accurate where that rounds to 0 or to 1.
+/// The logarithm of [`softmax`], with its rules. It stays accurate where that rounds to 0 or to 1.
 pub fn log_softmax(input: &Tensor, axis: usize) -> Result<Tensor> {
     let call = Call::new("log_softmax", input.gpu());
     let Normalizer { largest, rest, .. } =

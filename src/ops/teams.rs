@@ -1,7 +1,20 @@
-//! Sharing out lines among teams of invocations: the host's side of `shaders/axis/member.wgsl`.
+//! Sharing out lines among teams of invocations.
 //!
-//! Under a card's policy the lanes of a team read neighbouring words, and join their results in
-//! workgroup memory. Otherwise a team is one invocation, and needs no barrier.
+//! On a card, neighbouring invocations must touch neighbouring words. On lavapipe, barriers cost
+//! more than that saves. So a kernel that works along a line has two variants from one source, by
+//! the constant `coalesced`. In one, the lanes of a team read neighbouring words and join their
+//! results in workgroup memory. In the other, a team is one invocation.
+//!
+//! | Part | Does |
+//! |---|---|
+//! | [`Teams`] | Cuts each line of `[outer, len, inner]` into runs, and chooses how many lanes share a run: up to 256 on a card, and else 1 |
+//! | `shaders/axis/member.wgsl` | Gives an invocation its positions, and folds over them |
+//! | `shaders/shared/team.wgsl` | Joins or scans the lanes' values in workgroup memory, in a fixed order |
+//! | `window_teams.rs` and `shaders/shared/window_member.wgsl` | The same for the windows of pools and crops. A grid of up to 64 lanes shares a window that has four columns or more to itself |
+//! | `strips.rs` | Keeps neighbours together even in a short line, for a kernel that only maps it |
+//!
+//! `shaders/scan/totals.wgsl` is the smallest example. A product of values has teams of one, since
+//! interleaved factors may overflow where running ones do not.
 
 use super::axis::Along;
 use crate::gpu::{Axis, Call, Cost, Job, Kernel, Span};

@@ -241,8 +241,7 @@ fn as_factor(call: Call<'_>, weights: &Tensor) -> Result<(f32, Strided)> {
 }
 
 fn lines(scores: &Tensor) -> Along {
-    let along = Along::of(scores.shape(), scores.shape().len() - 1);
-    if scores.is_empty() { Along { outer: 0, ..along } } else { along }
+    Along::of(scores.shape(), scores.shape().len() - 1).without_empty_lines()
 }
 
 fn masked(call: Call<'_>, block: &Problem, first_row: usize, scores: &Tensor) -> Result<Tensor> {

@@ -55,21 +55,36 @@ impl Attention<'_> {
     }
 }
 
-/// `softmax(scale · query · keyᵀ + mask) · value`, as PyTorch's `scaled_dot_product_attention`.
+/// `softmax(scale · query · keyᵀ + mask) · value`, as PyTorch's `scaled_dot_product_attention` with
+/// no dropout.
 ///
 /// `query` is `[.., L, E]`, `key` `[.., S, E]` and `value` `[.., S, V]`, and the result is
 /// `[.., L, V]`. The dimensions before the last two, such as the batch and the heads, broadcast as
-/// in [`add`](super::add). Memory grows with L + S and not with L × S, in the backward pass too.
+/// in [`add`](super::add). For groups of query heads that share a key and a value, reshape the
+/// query to `[B, G, R, L, E]` and the others to `[B, G, 1, S, ..]`.
 ///
-/// A query that sees no key gives zeros, and passes no gradient on. One with a score that is NaN or
-/// +∞ gives NaN. A hidden key has a weight of 0, so a NaN or an infinity in its value may still
-/// make results NaN.
+/// - A query that sees no key gives zeros, and passes no gradient on. One with a score that is NaN
+///   or +∞ gives NaN. Finite scores may be of any size.
+/// - A hidden key has a weight of 0, so a NaN or an infinity in its value may still make results
+///   NaN. One in the key itself may reach the gradients.
+/// - Under [`Precision::F16`](crate::Precision::F16), a GPU rounds the factors of every product to
+///   `f16`, in the gradients too. The mask and the softmax stay in `f32`.
 ///
 #[doc = example!(
     "let tokens = ops::randn(&gpu, [2, 8, 100, 64], 1)?; // [batch, heads, tokens, width]",
     "let mixed = ops::attention(&tokens, &tokens, &tokens, ops::Attention::new().causal(true))?;",
     "assert_eq!(mixed.shape(), [2, 8, 100, 64]);",
 )]
+///
+/// # Memory
+///
+/// Memory grows with L + S, and not with L × S. The forward pass is one launch, which stores no
+/// scores.
+///
+/// The backward pass keeps only the inputs, and computes the scores again in blocks of whole rows.
+/// A block takes at most 16 MiB and a 64th of the budget, or else one row. Three are held at once.
+/// Heads wider than 256 take those blocks in the forward pass too, as do keys wider than 128 on a
+/// software driver.
 pub fn attention(
     query: &Tensor,
     key: &Tensor,

@@ -47,7 +47,7 @@ fn fastest(candidates: Vec<Candidate>, factor: f64) -> Vec<Candidate> {
     kept.into_iter().map(|(_, candidate)| candidate).collect()
 }
 
-/// A failure only puts one method out of the running, unless the device is gone.
+/// A failure only rules out one method, unless the device is gone.
 fn unless_failed<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error @ Error::DeviceLost { .. }) => Err(error),
@@ -93,7 +93,7 @@ pub(super) fn winner(
         let Some(result) = unless_failed(result)? else { continue };
         let mismatch =
             reference.as_ref().and_then(|reference| benchmark.difference(&result, reference));
-        // The definition settles a mismatch, and may find against all that agreed so far.
+        // The definition settles a mismatch, and may reject all the methods that agreed so far.
         if mismatch.is_some()
             && reference.take_if(|own| !benchmark.meets_definition(own, mismatch)).is_some()
         {

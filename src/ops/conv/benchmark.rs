@@ -8,6 +8,7 @@ use super::{Destination, Filter, Geometry};
 use crate::Result;
 use crate::gpu::{Call, Cost, Storage};
 use crate::ops::Activation;
+use crate::ops::random::Key;
 
 /// A benchmark keeps this many pixels, and then this many channels, while anything else can be cut.
 const KEPT_PIXELS: usize = 512;
@@ -64,14 +65,11 @@ fn cut_down(call: Call<'_>, geometry: Geometry) -> Option<Geometry> {
 
 /// Element `index` of the random sequence `seed`, by SplitMix64.
 fn random(seed: u64, index: usize) -> u64 {
-    let mut bits = ((seed << 32) + index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ (bits >> 31)
+    Key(((seed << 32) + index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)).scrambled().0
 }
 
-/// Element `index` of operand 0 or 1, in −1..1. Where `f16` is allowed, it holds this exactly, so
-/// that one tolerance serves every method.
+/// Element `index` of operand 0 or 1, in −1..1. Where `f16` is allowed, the value is exact in it,
+/// so that one tolerance serves every method.
 fn value(call: Call<'_>, operand: u64, index: usize) -> f32 {
     let bits = if call.gpu.uses_half() { 11 } else { 24 };
     (random(operand, index) >> (64 - bits)) as f32 / (1 << (bits - 1)) as f32 - 1.0

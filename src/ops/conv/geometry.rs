@@ -182,8 +182,9 @@ impl Geometry {
         self.images * self.output[0] * self.output[1]
     }
 
-    /// For a layer with too few filters to fill a tile, such as a detector's head: the one whose
-    /// weight gradient, from the same two tensors in each other's place, is this one's mirrored.
+    /// For a layer with too few filters to fill a tile, such as a detector's head: the layer with
+    /// its input and output swapped. That layer's weight gradient is this one's, transposed and
+    /// flipped.
     pub(super) fn with_roles_swapped(&self) -> Option<Self> {
         let Self { input_channels, output_channels, taps, dilation, origin, .. } = *self;
         let narrow = output_channels <= 16

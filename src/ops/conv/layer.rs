@@ -159,7 +159,7 @@ impl Layer {
         let mut residual = None;
         if let Some(part) = tail.residual {
             call.expect("residual", part.whole(), DType::F32)?;
-            // Staged, a box that reaches from the residual to the output could not be made small.
+            // A box from the residual to the output cannot be cut, so one binding must hold it.
             let limits = call.gpu.limits();
             let is_bound = 4 * joined.len() as u64 <= limits.binding_bytes.min(limits.buffer_bytes);
             residual = Channels::of(part, groups).filter(|_| is_bound || !part.lies_in(joined));

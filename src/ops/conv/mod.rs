@@ -1,4 +1,20 @@
 //! Convolution and transposed convolution, with their gradients.
+//!
+//! The forward pass, and each phase of the input gradient, is one `correlation`. The weight
+//! gradient splits its sum over the pixels into parts, and adds them in a fixed order. No kernel
+//! builds an im2col buffer.
+//!
+//! | Method | What it does | Chosen for |
+//! |---|---|---|
+//! | `tiled-KxP` | Implicit GEMM through workgroup memory, K channels by P pixels. A 1×1 is a plain GEMM | Most layers on a GPU |
+//! | `direct-K` | Each invocation keeps K channels of a few pixels in registers | Few channels on a GPU, and groups |
+//! | `direct-K-shared-L` | The same with the sums in the cache. L lanes load different weights and broadcast them | Software drivers |
+//! | `depthwise` | 4×4 pixels of one channel for each invocation | One input channel in each group, and kernels up to 7×7 |
+//! | `winograd-…` | Transforms around 36 matrix products by one of the above | Wide 3×3 layers with enough pixels |
+//! | `tiled-f16`, `matrix-f16` | Implicit GEMM in `f16`, the second on cooperative matrices | `Precision::F16` on a GPU |
+//!
+//! `choice` picks the method from the layer and the device's policy, unless `tuning` has measured
+//! one. Its choices for a GPU follow from the kernels' machine code, not from timings.
 
 mod autotune;
 mod benchmark;
@@ -37,7 +53,18 @@ use crate::gpu::Call;
 use crate::{Result, Tensor};
 
 /// Convolves `input` `[N, C, H, W]` with `weight` `[K, C / groups, R, S]` and adds `bias` `[K]`,
-/// giving `[N, K, H′, W′]`. As in PyTorch, the kernel is not flipped.
+/// giving `[N, K, H′, W′]`.
+///
+/// The definition is PyTorch's, so the kernel is not flipped. Padding may also be uneven. A batch
+/// or a number of channels may be 0. The result's height, and likewise its width, is
+///
+/// ```text
+/// H′ = ⌊(H + top + bottom − (R − 1) · dilation − 1) / stride⌋ + 1
+/// ```
+///
+/// Gradients go to the input, the weight, the bias and any [residual](Conv2d::residual). For
+/// inference, [`fold_batch_norm`](super::fold_batch_norm) folds a batch norm into the weight and
+/// the bias.
 ///
 /// ```
 /// use inbounds::ops::{self, Activation, Conv2d};
@@ -50,6 +77,37 @@ use crate::{Result, Tensor};
 /// assert_eq!(rises.to_vec::<f32>()?, [3.0, 5.0, 0.0]);
 /// # Ok::<(), inbounds::Error>(())
 /// ```
+///
+/// # Reusing a weight
+///
+/// A weight is packed at its first use, and the copy stays with its tensor, so reuse that tensor.
+/// The copy counts against the budget, and is dropped when memory is short. A layer's first call
+/// compiles all that it may need, so a new size of image compiles nothing.
+///
+/// # Precision
+///
+/// A running sum ends after [`Limits::sum_terms`](crate::Limits::sum_terms) terms and a fresh one
+/// begins, so long sums stay accurate. A 3×3 kernel may use [Winograd's method](Conv2d::winograd),
+/// whose error differs.
+///
+/// Padding is zeros that are multiplied, as in PyTorch. So an infinite weight gives NaN at the
+/// edges.
+///
+/// Under [`Precision::F16`](crate::Precision::F16), a GPU rounds both operands to `f16` in these
+/// passes:
+///
+/// | Pass | Layers |
+/// |---|---|
+/// | Forward, and the input's gradient | Those where the pass makes more than 32 channels from at least 24, in each group |
+/// | The weight's gradient | All but depthwise ones. Without cooperative matrices, those that suit Winograd's method keep it, in `f32` |
+///
+/// A software driver stays in `f32`, which is faster there. Tuning gives a layer `f16` wherever it
+/// wins, even a narrow layer or on a software driver.
+///
+/// # Limits
+///
+/// A stride, a dilation, a padding, a padded side and the number of groups are each at most
+/// 2³¹ − 1. The input's gradient has the limits of [`conv_transpose2d`].
 pub fn conv2d(
     input: &Tensor,
     weight: &Tensor,
@@ -67,6 +125,9 @@ pub fn conv2d(
 }
 
 /// The gradient of [`conv2d`]'s input, which had `input_shape`, from that of its output.
+///
+/// Like the other backward functions, it refuses options with an activation, whose gradient needs
+/// the forward result.
 pub fn conv2d_backward_input(
     grad_output: &Tensor,
     weight: &Tensor,
@@ -102,11 +163,23 @@ pub fn conv2d_backward_bias(grad_output: &Tensor) -> Result<Tensor> {
     bias_gradient(call, grad_output, [images, channels, height * width])
 }
 
-/// The transposed convolution of `input` `[N, C, H, W]` with `weight` `[C, K / groups, R, S]`,
-/// plus `bias` `[K]`, giving `[N, K, H′, W′]`.
+/// The transposed convolution of `input` `[N, C, H, W]` with `weight` `[C, K / groups, R, S]`, plus
+/// `bias` `[K]`, giving `[N, K, H′, W′]`.
 ///
-/// The whole output, `(H − 1) · stride + (R − 1) · dilation + 1` high, is extended by
-/// `output_padding` and then cropped by `padding`.
+/// The definition is PyTorch's, and the notes on [`conv2d`] apply. The result's height, and
+/// likewise its width, is
+///
+/// ```text
+/// H′ = (H − 1) · stride + (R − 1) · dilation + 1 + output_padding − top − bottom
+/// ```
+///
+/// It runs as one convolution of stride 1 for each phase of the stride, so no zeros are inserted.
+/// The same holds for the gradient of `conv2d`'s input.
+///
+/// - Phases with few channels share a launch. If the stride does not divide the kernel, the shorter
+///   phases get taps of zero. A NaN can then reach one stride further than the kernel does.
+/// - A kernel that is dilated, or smaller than the stride, may have at most 65,536 phases.
+/// - With a stride, the scratch holds at least one row of every image.
 pub fn conv_transpose2d(
     input: &Tensor,
     weight: &Tensor,

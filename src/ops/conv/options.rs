@@ -62,30 +62,42 @@ macro_rules! common_builders {
             self
         }
 
-        /// Splits the input and the output channels into this many groups that do not mix.
+        /// Splits the input and the output channels into this many groups that do not mix. With a
+        /// group for each input channel, the convolution is depthwise.
         pub fn groups(mut self, groups: usize) -> Self {
             self.settings.groups = groups;
             self
         }
 
         /// Applies `activation` last, in the same kernel. If the result is tracked, any but ReLU
-        /// runs apart, so that its gradient has what it needs.
+        /// runs as a pass of its own, which keeps what its gradient needs.
         pub fn activation(mut self, activation: Activation) -> Self {
             self.settings.activation = activation;
             self
         }
 
-        /// Whether a 3×3 kernel may use Winograd's method, which is allowed by default. It is
-        /// faster, but its error follows the largest magnitudes in a tile, not the terms of each sum.
+        /// Whether a wide 3×3 layer of stride 1 may use Winograd's F(4×4, 3×3), in all three
+        /// passes. It is allowed by default, because it is faster.
         ///
-        /// Outputs are made in squares of 4×4, from 6×6 inputs. A value's error is within
-        /// 2 × 10⁻⁶ × (n + 20) × S, a bound that is tested and not proved. For an output, S sums over
-        /// the n input channels the largest of those inputs times the largest weight; likewise for
-        /// the input's gradient, over the output channels. For a weight's gradient, S sums over the
-        /// n squares the largest input times the largest output gradient.
+        /// It makes each square of 4×4 outputs from the 6×6 inputs under it, and mixes them all. So
+        /// its error follows the largest magnitudes in that square, not the terms of each sum. A
+        /// value's error is within 2 × 10⁻⁶ × (n + 20) × S:
         ///
-        /// So one huge input can corrupt values that it adds nothing to, and a NaN or an infinity can
-        /// turn a whole square, or a whole filter's gradient, to NaN. Forbid it for such data.
+        /// | Value | S is the sum of | Over the n |
+        /// |---|---|---|
+        /// | An output | The largest of its 6×6 inputs × the largest of the 3×3 weights | Input channels |
+        /// | An input's gradient | The largest of its 6×6 output gradients × the largest of the 3×3 weights | Output channels |
+        /// | A weight's gradient | The largest of a square's 6×6 inputs × the largest of its 4×4 output gradients | Squares of all images |
+        ///
+        /// - The bound is tested, not proved. Only equal terms, whose errors do not cancel, come
+        ///   near it: 300 of them err by 3 × 10⁻⁴ S. Random data errs by less than 4 × 10⁻⁶ S.
+        /// - One huge value can corrupt results that it adds nothing to. Take inputs of about 1,
+        ///   and one of 10⁵ whose output gradients are all 0. The weight's gradient is then off by
+        ///   5 × 10⁻³ of its largest value.
+        /// - A NaN or an infinity can turn a whole square, or a whole filter's gradient, to NaN.
+        ///
+        /// Forbid it for such data. The error then follows each sum's own terms, and a NaN reaches
+        /// only its own windows.
         pub fn winograd(mut self, allowed: bool) -> Self {
             self.settings.winograd = allowed;
             self

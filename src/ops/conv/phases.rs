@@ -60,12 +60,12 @@ fn greatest_common_divisor(a: i64, b: i64) -> i64 {
 }
 
 /// All phases along `axis` as one correlation, with each phase as a channel of its own.
-/// `offset` is where the input's first cell lies among the woven phases.
+/// `offset` is where the input's first cell lies among the interleaved phases.
 fn merged(conv: &Geometry, axis: usize) -> Phase {
     let (stride, padding) = (conv.stride[axis], -conv.origin[axis] as usize);
     let taps = conv.taps[axis].div_ceil(stride);
     // The zero taps that pad the shorter phases may go before the kernel as well as after it.
-    // That can start the weave on the input's first cell, and save a position.
+    // That can start the interleaving on the input's first cell, and save a position.
     let spare = taps * stride - conv.taps[axis];
     let lead =
         Some(padding.next_multiple_of(stride) - padding).filter(|&lead| lead <= spare).unwrap_or(0);

@@ -8,7 +8,7 @@ use crate::gpu::{Axis, Call, Cost, Kernel, Span, Storage};
 
 /// Rows are looked at in this many parts, so there are no more bands.
 const PARTS: usize = 64;
-/// The most rows that a survey takes together, and the most words, which fit the smallest binding.
+/// The most rows that [`index_ranges`] takes together, and the most words, which fit the smallest binding.
 const RUN: usize = 32;
 const RUN_WORDS: usize = 192;
 
@@ -38,7 +38,7 @@ impl Indexed {
         Self { rows, room: room.max(1) }
     }
 
-    /// Whether one binding holds it, so that it needs no [`survey`].
+    /// Whether one binding holds it, so that it needs no [`index_ranges`].
     pub fn fits(self) -> bool {
         self.rows <= self.room
     }
@@ -75,9 +75,9 @@ pub(super) fn hull(a: Span, b: Span) -> Span {
     }
 }
 
-/// For any span of the rows of `indices`, a range that holds all that its first `columns` name.
-/// Waits for the device.
-pub(super) fn survey(
+/// A function from a span of the rows of `indices` to a range that holds every index in their
+/// first `columns`. Waits for the device.
+pub(super) fn index_ranges(
     call: Call<'_>,
     indices: &Storage,
     dims @ [len, _]: [usize; 2],

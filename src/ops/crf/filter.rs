@@ -1,6 +1,6 @@
 //! Filtering a field on a lattice: splat, blur and slice.
 
-use super::bands::{Band, Indexed, hull, survey};
+use super::bands::{Band, Indexed, hull, index_ranges};
 use super::field::Field;
 use super::lattice::{Lattice, RUN};
 use super::matrices::{Product, mix};
@@ -183,12 +183,14 @@ impl Route {
         let mut slice_bands = values.one_band(pixels);
         if !values.fits() {
             for (bands, sides) in blur_bands.iter_mut().zip(&lattice.neighbours) {
-                let [ahead, behind] = both(|side| survey(call, &sides[side], [vertices, 1], 1))?;
+                let [ahead, behind] =
+                    both(|side| index_ranges(call, &sides[side], [vertices, 1], 1))?;
                 // The kernel needs a row to load even where no vertex has a neighbour.
                 *bands =
                     values.bands(vertices, 1, |rows| hull(rows, hull(ahead(rows), behind(rows))));
             }
-            let reach_of = survey(call, &lattice.corner_vertices, [pixels, corners], corners)?;
+            let reach_of =
+                index_ranges(call, &lattice.corner_vertices, [pixels, corners], corners)?;
             slice_bands = values.bands(pixels, 1, reach_of);
         }
         let splat = Splat::new(call, &lattice, quads)?;

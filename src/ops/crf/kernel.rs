@@ -29,11 +29,15 @@ pub enum CrfNormalization {
 }
 
 /// One pairwise term of a [`MeanField`](super::MeanField): a Gaussian over some features of the
-/// pixels, and how the labels of pixels that are alike in them act on each other.
+/// pixels, and a compatibility between their labels.
 ///
 /// It has 1 to 16 features, where a pixel's place counts as two. Each has a *theta*, the Gaussian's
-/// standard deviation, which must be positive and finite. A feature may be 2²⁴ times its theta in
-/// size, and gets no gradient.
+/// standard deviation, which must be positive and finite. A feature may be up to 2²⁴ times its
+/// theta in size, and gets no gradient.
+///
+/// With d features a pixel has d + 1 corners in the lattice. Memory grows with their number, and
+/// the blur's time with its square. Above five features, an image may have at most 6 × 2²⁸ / (d +
+/// 1) pixels.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct CrfKernel {
@@ -80,14 +84,15 @@ impl CrfKernel {
         Self::new(None, Some(features), thetas)
     }
 
-    /// Each label supports only itself, so strongly: the Potts model, whose compatibility is
-    /// `-weight I`. It must be within ±10¹². The default is 1.
+    /// The Potts model, in which each label supports only itself. The compatibility is `-weight I`.
+    /// The weight must be within ±10¹², and the default is 1.
     pub fn weight(self, weight: impl Into<f64>) -> Self {
         Self { compatibility: Compatibility::Potts(weight.into()), ..self }
     }
 
-    /// In place of a [`weight`](Self::weight): what each label costs a pixel, for each label of
-    /// those like it. `matrix` is `[L, L]` in that order, within ±10¹², and gets a gradient.
+    /// A whole matrix in place of a [`weight`](Self::weight). Its element `[i, j]` is what label
+    /// `i` costs a pixel when similar pixels have label `j`. It is `[L, L]`, within ±10¹², and gets
+    /// a gradient.
     pub fn compatibility(self, matrix: &Tensor) -> Self {
         Self { compatibility: Compatibility::Matrix(matrix.clone()), ..self }
     }
@@ -97,13 +102,18 @@ impl CrfKernel {
         Self { normalization, ..self }
     }
 
-    /// Whether the lattice has the vertices of pydensecrf's on x86, to reproduce its results.
+    /// Whether to reproduce pydensecrf's results on x86, by giving the lattice the same vertices.
+    /// Off by default.
     ///
-    /// Pixels are then placed with its `f32` roundings, and not exactly, which decides the side for
-    /// one on a face of its simplex. And an image whose pixels are no multiple of 4 gets the
-    /// vertices around the origin too, as from its padding. No theta is raised to 1/16. It has no
-    /// effect if a feature is more than 2¹⁶ times its theta, where pydensecrf's keys have
-    /// overflowed.
+    /// - Pixels are placed with its `f32` roundings, and not exactly. With thetas of a few pixels,
+    ///   some lie on a face of their simplex. The side that they fall on can move the probabilities
+    ///   around them by 0.1 or more.
+    /// - If an image's pixel count is no multiple of 4, the lattice also gets the vertices around
+    ///   the origin, which pydensecrf's padding adds.
+    /// - No theta is raised to 1/16.
+    ///
+    /// It has no effect if a feature is more than 2¹⁶ times its theta, where pydensecrf's keys
+    /// overflow.
     pub fn like_pydensecrf(self, like_pydensecrf: bool) -> Self {
         Self { like_pydensecrf, ..self }
     }

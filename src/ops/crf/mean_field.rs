@@ -25,7 +25,8 @@ use crate::{Gpu, Result, Tensor};
 /// [`dense_crf`](super::dense_crf) is the case of one spatial and one bilateral kernel.
 ///
 /// Every call waits for the device. A value that is not finite is an
-/// [`Error::InvalidData`](crate::Error::InvalidData).
+/// [`Error::InvalidData`](crate::Error::InvalidData). The limits on labels, iterations and an
+/// image's size are those of `dense_crf`.
 ///
 /// ```
 /// use inbounds::ops::{self, CrfKernel, CrfNormalization, MeanField};

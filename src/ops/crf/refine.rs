@@ -13,6 +13,18 @@ pub(super) fn kernel() -> Kernel {
 }
 
 /// Options for [`refine_mask`]. The defaults suit photos of any size.
+///
+/// | Raise | To |
+/// |---|---|
+/// | [`theta_alpha`](Self::theta_alpha) | Mend larger errors, at the risk of losing small objects |
+/// | [`theta_beta`](Self::theta_beta) | Ignore more texture and noise, and weaker edges |
+/// | [`bilateral_weight`](Self::bilateral_weight) | Follow the photo more, and the rough mask less |
+/// | [`theta_gamma`](Self::theta_gamma), [`spatial_weight`](Self::spatial_weight) | Smooth outlines, and remove larger specks |
+/// | [`iterations`](Self::iterations) | Let changes spread further |
+///
+/// If a small object shrinks or gets holes, lower `theta_alpha` or raise [`RoughMask::confidence`].
+/// If a few strokes are to fill a whole photo, raise `theta_alpha` and `iterations`. A pixel that
+/// no label reaches gets label 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct RefineMask {
@@ -81,6 +93,10 @@ pub struct RefinedMask {
 ///
 /// `image` is `[N, 3, H, W]`, with colours from 0 to 255. This is [`dense_crf`](super::dense_crf)
 /// where each label supports only itself. It waits for the device, and passes on no gradient.
+///
+/// Its errors, limits and memory are those of `dense_crf`. A negative probability is an
+/// [`Error::InvalidData`](crate::Error::InvalidData) too. So is a label out of range, but only when
+/// a result is read.
 ///
 /// ```
 /// use inbounds::ops::{self, RefineMask, RoughMask};

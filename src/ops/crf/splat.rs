@@ -1,6 +1,6 @@
 //! Summing pixels into vertices, as the tree that `shaders/crf/terms.wgsl` describes.
 
-use super::bands::{Band, Indexed, survey};
+use super::bands::{Band, Indexed, index_ranges};
 use super::field::Field;
 use super::filter::Group;
 use super::lattice::{Lattice, RUN};
@@ -108,7 +108,7 @@ impl Splat {
         let [vertex_bands, run_bands] = match Indexed::new(call, pixels, quads) {
             field if field.fits() => [lattice.vertices, len / RUN].map(|rows| field.one_band(rows)),
             field => {
-                let reach_of = survey(call, &lattice.entries, [len, 2], 1)?;
+                let reach_of = index_ranges(call, &lattice.entries, [len, 2], 1)?;
                 let mut starts = vec![0u32; lattice.vertices + 1];
                 call.download(&lattice.starts, bytemuck::cast_slice_mut(&mut starts))?;
                 let entries =

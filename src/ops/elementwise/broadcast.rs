@@ -76,8 +76,8 @@ impl Function {
         mut inputs: Vec<Input>,
     ) -> Result<Tensor> {
         let output = call.output(shape, self.result_type(dtype))?;
-        // Inputs whose broadcast axes alternate more often than the kernel has dimensions are written out along
-        // the first dimensions, which then merge.
+        // If more axes are left than the kernel has, inputs are expanded along the first ones,
+        // which then merge.
         for axis in 0..shape.len() {
             if merge(shape, &inputs).is_some() {
                 break;

@@ -89,9 +89,12 @@ macro_rules! binary_operators {
 binary_operators! {
     /// `a` to the power of `b`, with the rules of [`add`](super::add).
     ///
-    /// For `f32` it is C's `pow`, and a result that `f32` holds is exact. For `i32` a negative
-    /// power is rounded toward zero. As in PyTorch, the gradient of `a` is 0 where `b` is 0, and
-    /// that of `b` is 0 where `a` is 0 and `b` is not negative.
+    /// For `f32` it is C's `pow`. A result that `f32` holds is exact, and any other is within 3
+    /// units in the last place, so one that is nearly whole may round to the whole number. For
+    /// `i32` a negative power is rounded toward zero.
+    ///
+    /// As in PyTorch, the gradient of `a` is 0 where `b` is 0. That of `b` is 0 where `a` is 0 and
+    /// `b` is not negative.
     pow = Pow, [2, -3, 5], [10, 3, 0] => [1024, -27, 1];
     /// The exact remainder of `a / b` with the sign of `b`, as Python's `%`. The operands follow
     /// the rules of [`div`](super::div).

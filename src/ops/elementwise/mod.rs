@@ -44,9 +44,13 @@ pub(crate) fn sum_of(call: Call<'_>, a: &Tensor, b: &Tensor) -> Result<Tensor> {
 
 /// `a + b`.
 ///
-/// The operands of this and the other arithmetic operators are both `f32` or both `i32`. Their
-/// shapes broadcast as in NumPy: counted from the last, sizes must be equal or 1. An `i32` result
-/// that overflows is an [`Error::InvalidData`](crate::Error::InvalidData) when it is read.
+/// These rules hold for all the arithmetic operators:
+///
+/// - The operands are both `f32` or both `i32`. `b` may be a number, which takes the type of `a`
+///   and must fit it.
+/// - Shapes broadcast as in NumPy: counted from the last, sizes must be equal or 1.
+/// - An `i32` result that overflows is an [`Error::InvalidData`](crate::Error::InvalidData) when it
+///   is read.
 ///
 /// ```
 /// use inbounds::{Gpu, Tensor, ops};
@@ -58,6 +62,14 @@ pub(crate) fn sum_of(call: Call<'_>, a: &Tensor, b: &Tensor) -> Result<Tensor> {
 /// assert_eq!(table.to_vec::<f32>()?, [11.0, 12.0, 21.0, 22.0]);
 /// # Ok::<(), inbounds::Error>(())
 /// ```
+///
+/// # Memory
+///
+/// A broadcast operand is read where it lies. The kernel has four axes, and neighbouring axes that
+/// broadcast alike count as one. If more are left, as with `[2, 1, 2, 1, 2]` and `[1, 2, 1, 2, 1]`,
+/// an operand is first expanded in a copy.
+///
+/// The gradient of a broadcast operand has the result's shape before it is summed.
 pub fn add(a: &Tensor, b: impl Operand) -> Result<Tensor> {
     Binary::Add.apply("add", a, b)
 }
@@ -97,7 +109,14 @@ pub fn compare(a: &Tensor, comparison: Comparison, b: impl Operand) -> Result<Te
 
 /// `a` where the `i32` `condition` is not 0, and `b` elsewhere. All three broadcast.
 ///
-/// `a` and `b` have one type. Two numbers give `f32`, unless both are `i32`.
+/// `a` and `b` have one type, and either may be a number. Two numbers give `f32`, unless both are
+/// `i32`.
+///
+#[doc = example!(
+    "let scores = Tensor::from_slice(&gpu, [3], &[0.25f32, 0.75, 0.5])?;",
+    "let confident = ops::compare(&scores, ops::Comparison::Greater, 0.5)?;",
+    "assert_eq!(ops::select(&confident, &scores, 0)?.to_vec::<f32>()?, [0.0, 0.75, 0.0]);",
+)]
 pub fn select(condition: &Tensor, a: impl Operand, b: impl Operand) -> Result<Tensor> {
     choose(Call::new("select", condition.gpu()), condition, a, b)
 }
@@ -137,7 +156,7 @@ pub fn log(input: &Tensor) -> Result<Tensor> {
     Unary::Log.apply("log", input)
 }
 
-/// The square root: NaN below 0.
+/// The square root, correctly rounded: NaN below 0.
 pub fn sqrt(input: &Tensor) -> Result<Tensor> {
     Unary::Sqrt.apply("sqrt", input)
 }
@@ -147,7 +166,7 @@ pub fn abs(input: &Tensor) -> Result<Tensor> {
     Unary::Abs.apply("abs", input)
 }
 
-/// `1 / (1 + exp(-input))`.
+/// `1 / (1 + exp(-input))`. It stays within 0 to 1, and reaches both exactly.
 pub fn sigmoid(input: &Tensor) -> Result<Tensor> {
     Unary::Sigmoid.apply("sigmoid", input)
 }
@@ -157,7 +176,7 @@ pub fn silu(input: &Tensor) -> Result<Tensor> {
     Unary::Silu.apply("silu", input)
 }
 
-/// `max(input, 0)`, of `f32` or `i32`. A NaN stays a NaN.
+/// `max(input, 0)`, of `f32` or `i32`. A NaN stays a NaN, and the gradient at 0 is 0.
 pub fn relu(input: &Tensor) -> Result<Tensor> {
     Unary::Relu.apply("relu", input)
 }

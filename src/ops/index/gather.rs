@@ -9,11 +9,6 @@ pub(super) fn gather_kernel() -> Kernel {
     Kernel::new("index/gather").with("each", EACH)
 }
 
-/// `shape` as `[outer, len, inner]` around `axis`.
-pub(in crate::ops) fn around(shape: &[usize], axis: usize) -> [usize; 3] {
-    [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()]
-}
-
 /// The `rows` of `input` `[outer, len, inner]`, which must all be below `len`, as
 /// `[outer, rows, inner]`. The caller has checked that a tensor may be that large.
 pub(super) fn take_rows(
@@ -33,11 +28,16 @@ pub(super) fn take_rows(
     Ok(output)
 }
 
-/// The positions of one axis of `input` that the `i32` `indices` name, in their order. The axis
-/// gives way to those of `indices`: `[N, 4]` and `[K]` at axis 0 give `[K, 4]`.
+/// The positions of one axis of `input` that the `i32` `indices` name, in their order: PyTorch's
+/// `index_select`.
 ///
-/// An index that is negative or past the end gives [`InvalidData`](crate::Error::InvalidData)
-/// when the result is read. Indices may repeat, and their gradients are then added in order.
+/// `indices` may have any shape, which takes the place of the axis. So `[2, 9, 4]` and `[5, 3]` at
+/// axis 1 give `[2, 5, 3, 4]`.
+///
+/// An index that is negative or past the end gives [`InvalidData`](crate::Error::InvalidData) when
+/// the result is read. Indices may repeat, and their gradients are then added in a fixed order.
+///
+/// Every gather needs 4 bytes of scratch for each index, and about 25 in the backward pass.
 pub fn gather(input: &Tensor, axis: usize, indices: &Tensor) -> Result<Tensor> {
     let call = Call::new("gather", input.gpu());
     Selection::of_positions(call, input, axis, Indices::from(indices))?.gather(call, input)

@@ -1,10 +1,10 @@
 //! Operators that move elements by their positions alone.
 
 use super::expect_axis;
-use super::gather::around;
 use super::slices::narrow;
 use super::strided::{View, Write, collect, prepare_transpose};
 use crate::gpu::Call;
+use crate::ops::axis::Along;
 use crate::ops::elementwise::{copy_into, prepare_join};
 use crate::ops::sum_to;
 use crate::{Error, Result, Tensor};
@@ -24,9 +24,11 @@ fn call_on<'a>(op: &'static str, tensors: &[&'a Tensor]) -> Result<Call<'a>> {
     Ok(Call::new(op, first.gpu()))
 }
 
-/// `tensors` end to end along `axis`, as in `concat([&a, &b], 1)` or `concat(&levels, 0)`.
+/// `tensors` end to end along `axis`, as in `concat([&a, &b], 1)` or `concat(&levels, 0)`:
+/// PyTorch's `cat`.
 ///
-/// There must be at least one. They must agree in type, and in the size of every other axis.
+/// There must be at least one, which may be empty. They must agree in type, and in the size of
+/// every other axis.
 pub fn concat(
     tensors: impl IntoIterator<Item = impl AsRef<Tensor>>,
     axis: usize,
@@ -171,7 +173,7 @@ pub fn tile(input: &Tensor, repeats: impl AsRef<[usize]>) -> Result<Tensor> {
     }
     let mut tiled = unmoved(call, input, &shape)?;
     for (axis, &times) in repeats.iter().enumerate().rev().filter(|&(_, &times)| times != 1) {
-        let [outer, len, inner] = around(&shape, axis);
+        let [outer, len, inner] = Along::of(&shape, axis).dims();
         let blocks = tiled.reshape([outer, 1, len * inner])?;
         shape[axis] = whole[axis];
         tiled = broadcast(call, &blocks, &[outer, times, len * inner])?.reshape(&shape)?;

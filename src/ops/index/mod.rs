@@ -1,4 +1,9 @@
 //! Operators that move elements, of either type.
+//!
+//! On a software driver, a slice or a join whose parts are a few long runs is copied by the driver,
+//! with no kernel. The channels of a small batch are such runs. A profile and the checker cannot
+//! see that copy, so under them a kernel does it, several times more slowly. On a GPU a kernel
+//! always does.
 
 mod gather;
 mod layout;
@@ -18,7 +23,6 @@ mod transfer;
 mod triangle;
 mod view;
 
-pub(super) use gather::around;
 pub use gather::{gather, gather_along, gather_nd};
 pub use layout::{broadcast_to, concat, permute, stack, tile};
 pub(super) use lines::{EACH, Lines};

@@ -1,9 +1,10 @@
 //! Picking positions that the host has worked out.
 
 use super::Selection;
-use super::gather::{around, gather_kernel};
+use super::gather::gather_kernel;
 use super::strided::{View, Write, copy, strides};
 use crate::gpu::Call;
+use crate::ops::axis::Along;
 use crate::{DType, Result, Tensor};
 
 /// The positions of `axis` that are to take its place.
@@ -56,7 +57,7 @@ pub(crate) fn pick_along(
     rows: Tensor,
 ) -> Result<Tensor> {
     let mut shape = input.shape().to_vec();
-    let dims = around(&shape, axis);
+    let dims = Along::of(&shape, axis).dims();
     shape[axis] = rows.len();
     Selection { rows, dims, shape }.gather(call, input)
 }

@@ -181,6 +181,9 @@ impl Selection {
 /// Updates that meet are applied in a fixed order, so the result repeats bit for bit. An index
 /// out of range, or an `i32` result that overflows, is an error when the result is read.
 ///
+/// A scatter needs about 25 bytes of scratch for each index. To replace, it needs 4 for each index,
+/// and 4 for each place that an index could name.
+///
 #[doc = example!(
     "let bins = Tensor::from_slice(&gpu, [4], &[2, 0, 2, 2])?;",
     "let (zeros, ones) = (Tensor::full(&gpu, [3], 0)?, Tensor::full(&gpu, [4], 1)?);",

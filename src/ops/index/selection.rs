@@ -1,11 +1,12 @@
 //! The elements that a tensor of indices names, in the three ways that it can.
 
 use super::expect_axis;
-use super::gather::{around, take_rows};
+use super::gather::take_rows;
 use super::locate::{Addressing, StridedAxis};
 use super::strided::strides;
 use super::targets::{Combine, Targets};
 use crate::gpu::Call;
+use crate::ops::axis::Along;
 use crate::{Result, Tensor};
 
 /// A user's indices.
@@ -45,7 +46,7 @@ impl Selection {
         let addressing =
             Addressing { shape: old, axes: axis..axis + 1, strides: &[1], counted: &[] };
         let rows = addressing.locate(call, indices, indices.tensor.len())?;
-        Ok(Self { rows, dims: around(old, axis), shape })
+        Ok(Self { rows, dims: Along::of(old, axis).dims(), shape })
     }
 
     /// For each index, the element at the index's own coordinates, but for that of `axis`.

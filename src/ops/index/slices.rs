@@ -100,10 +100,13 @@ fn checked_range(
     Ok(start..end)
 }
 
-/// The positions `range` of one axis of `input`, as in `slice(&boxes, 1, 2..4)`.
+/// The positions `range` of one axis of `input`, as in `slice(&boxes, 1, 2..4)`: PyTorch's
+/// `narrow`.
 ///
-/// A range that passes the end of the axis is an error, and is never cut short. The gradient
-/// through many slices of one tensor takes time in proportion to their own sizes.
+/// A range that passes the end of the axis is an error, and is never cut short.
+///
+/// The gradients of slices, gathers and [`top_k`](super::top_k) are added in place. So a backward
+/// pass through n parts of one tensor passes over the whole tensor once, and not n times.
 pub fn slice(input: &Tensor, axis: usize, range: impl RangeBounds<usize>) -> Result<Tensor> {
     let call = Call::new("slice", input.gpu());
     narrow(call, input, axis, checked_range(call, input, axis, range)?)

@@ -225,16 +225,29 @@ fn first_k_of_rows(
 }
 
 /// The `k` largest values along the last axis of `input` `[.., L]`, largest first, and their `i32`
-/// indices. Both are `[.., k]`, and `k` must be at most `L`.
+/// indices. Both are `[.., k]`, and `k` is from 0 to `L`.
 ///
-/// Of equal values the one with the lower index comes first. A NaN is larger than any number.
+/// Of equal values the one with the lower index comes first. A NaN is larger than any number, and
+/// the two zeros are equal. The call does not wait for the device.
+///
+/// It needs about 30 bytes of scratch for each pick, and 1 for each value. If `k` is over 2¹⁷ and a
+/// row over 2¹⁸, it needs about 30 for each value.
+///
+#[doc = example!(
+    "let scores = Tensor::from_slice(&gpu, [3], &[0.2f32, 0.9, 0.5])?;",
+    "let boxes = Tensor::zeros(&gpu, [3, 4])?;",
+    "let (_, order) = ops::top_k(&scores, 2)?;",
+    "assert_eq!(order.to_vec::<i32>()?, [1, 2]);",
+    "assert_eq!(ops::gather(&boxes, 0, &order)?.shape(), [2, 4]);",
+)]
 pub fn top_k(input: &Tensor, k: usize) -> Result<(Tensor, Tensor)> {
     first_k_of_rows(Call::new("top_k", input.gpu()), input, k, SortOrder::Descending)
 }
 
 /// The values of `input` sorted along `axis`, and the `i32` position that each came from.
 ///
-/// The sort is stable: equal values, among which are the two zeros, keep their order.
+/// The sort is stable: equal values keep their order, and the two zeros are equal. It needs about
+/// 30 bytes of scratch for each value.
 ///
 #[doc = example!(
     "let x = Tensor::from_slice(&gpu, [4], &[3, 1, 3, 2])?;",

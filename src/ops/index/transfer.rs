@@ -1,4 +1,4 @@
-//! The parts of a join that a driver copies faster than a kernel.
+//! The parts of a concatenation that a driver copies faster than a kernel.
 
 use super::strided::{View, Write, copy};
 use crate::gpu::Call;

@@ -28,12 +28,14 @@ impl CrossEntropy {
         Self::default()
     }
 
-    /// Elements with this label have no loss and no gradient, and do not count in the mean.
+    /// Elements with this label have no loss and no gradient, even if their logits are NaN. They do
+    /// not count in the mean.
     pub fn ignore(self, label: i32) -> Self {
         Self { ignored: Some(label), ..self }
     }
 
-    /// The fraction of each label that goes evenly to all classes, from 0 to 1. The default is 0.
+    /// The fraction of each label that goes evenly to all classes, as in PyTorch: from 0 to 1. The
+    /// default is 0.
     pub fn label_smoothing(self, fraction: impl Into<f64>) -> Self {
         Self { label_smoothing: fraction.into(), ..self }
     }
@@ -127,8 +129,12 @@ impl Lines {
 
 /// `-log(softmax(logits)[label])`, for `logits` `[N, C, ..]` and `i32` `labels` `[N, ..]`.
 ///
-/// With `[N, C, H, W]` and `[N, H, W]`, it is the loss of a segmentation. A label that is neither
-/// ignored nor in `0..C` is an [`Error::InvalidData`] when the loss or a gradient is read.
+/// With `[N, C, H, W]` and `[N, H, W]`, it is the loss of a segmentation. Logits of any size are
+/// safe. A label that is neither ignored nor in `0..C` is an [`Error::InvalidData`] when the loss
+/// or a gradient is read.
+///
+/// With label smoothing it holds several tensors of the logits' size. With class weights or a focal
+/// factor it holds several of the labels' size.
 ///
 /// ```
 /// use inbounds::ops::{self, CrossEntropy};
@@ -148,7 +154,7 @@ pub fn cross_entropy(logits: &Tensor, labels: &Tensor, options: CrossEntropy) ->
 /// [`cross_entropy`] in which each class's `-log(p)` is multiplied by its entry of `class_weights`
 /// `[C]`: PyTorch's `weight`.
 ///
-/// The mean divides by the sum of the counted labels' weights, and is 0 where that is.
+/// The mean divides by the sum of the counted labels' weights. If that sum is 0, so is the mean.
 ///
 /// ```
 /// use inbounds::ops::{self, CrossEntropy, Reduction};
@@ -230,12 +236,12 @@ impl CrossEntropy {
         if is_plain {
             return Ok(loss);
         }
-        Mixture { call, options: self, logits, labels, counts, class_weights, focal }.loss(loss)
+        Composed { call, options: self, logits, labels, counts, class_weights, focal }.loss(loss)
     }
 }
 
-/// A cross-entropy with class weights, smoothing or a focal factor, which is composed of tracked operators.
-struct Mixture<'a> {
+/// A cross-entropy with class weights, smoothing or a focal factor, composed of tracked operators.
+struct Composed<'a> {
     call: Call<'a>,
     options: CrossEntropy,
     logits: &'a Tensor,
@@ -246,7 +252,7 @@ struct Mixture<'a> {
     focal: Option<Focal>,
 }
 
-impl Mixture<'_> {
+impl Composed<'_> {
     /// `entropies` are the labels' plain terms.
     fn loss(&self, entropies: Tensor) -> Result<Tensor> {
         let (weights, smoothing) = (self.label_weights()?, self.options.label_smoothing);

@@ -18,7 +18,9 @@ const LEAST_SMOOTH: f64 = 1e-7;
 /// The options of [`dice_loss`] and [`binary_dice_loss`].
 ///
 /// Each class has the term `1 - (2 Σ p t + smooth) / (Σ p + Σ t + smooth)`, for its probabilities
-/// `p` and its targets `t`. A class that is rightly found nowhere has a term of 0.
+/// `p` and its targets `t`. A class that is absent from both has a term of 0.
+///
+/// The loss holds its probabilities in memory, a tensor of the logits' size.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct DiceLoss {
@@ -40,8 +42,8 @@ impl DiceLoss {
         Self::default()
     }
 
-    /// What is added above and below the line. The default is 1, and anything below 1e-7 counts as
-    /// that.
+    /// What is added to the numerator and the denominator. The default is 1, and anything below
+    /// 1e-7 counts as that.
     pub fn smooth(self, smooth: impl Into<f64>) -> Self {
         Self { smooth: smooth.into(), ..self }
     }

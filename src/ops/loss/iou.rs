@@ -11,6 +11,9 @@ use crate::{DType, Result, Tensor};
 ///
 /// Any finite boxes give a finite loss and gradient. An inverted side counts as one of no length, at
 /// its first coordinate. A pair with a value that is not finite gives NaN.
+///
+/// To train a head that predicts deltas, take the loss of
+/// [`decode_boxes`](crate::detection::decode_boxes).
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct BoxIouLoss<'a> {

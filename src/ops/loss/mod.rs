@@ -49,12 +49,16 @@ macro_rules! weighted_options {
 }
 use weighted_options;
 
-/// How a loss joins its terms.
+/// How a loss joins its terms. Every loss holds all its terms in memory before it sums them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reduction {
-    /// The sum, over the number of terms that are neither ignored nor of weight 0. With no such
-    /// terms it is 0. The shape is `[]`.
+    /// The sum, divided by the number of terms that are neither ignored nor of weight 0. The shape
+    /// is `[]`.
+    ///
+    /// With no such terms, as in an empty batch, the loss and its gradient are 0. PyTorch gives NaN
+    /// there, and its weighted mean counts terms of weight 0. For another divisor, take
+    /// [`Sum`](Self::Sum) and [`div`](crate::ops::div).
     #[default]
     Mean,
     /// The sum. The shape is `[]`.

@@ -178,8 +178,8 @@ impl Loss {
 /// `-t * log(p) - (1 - t) * log(1 - p)`, where `p` is the sigmoid of a logit and `t` its target.
 ///
 /// `logits` and the `f32` `targets` have one shape. Logits of any size are safe. A target outside 0
-/// to 1 is an [`Error::InvalidData`](crate::Error::InvalidData) when the loss or a gradient is read,
-/// unless its weight is 0.
+/// to 1 by more than 10⁻⁵ is an [`Error::InvalidData`](crate::Error::InvalidData) when the loss or
+/// a gradient is read, unless its weight is 0.
 pub fn binary_cross_entropy(
     logits: &Tensor,
     targets: &Tensor,

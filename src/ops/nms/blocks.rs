@@ -91,12 +91,12 @@ impl Candidates {
             });
         }
         let most = size.min(stage.len());
-        let victims = call.scratch(most.div_ceil(32) * most)?;
+        let conflicts = call.scratch(most.div_ceil(32) * most)?;
         let kept =
             Kept { boxes: call.scratch(most * self.layout.words())?, count: call.scratch(1)? };
         for block in blocks {
-            self.find_victims(call, criterion, block, &victims)?;
-            self.resolve(call, block, &victims, &kept)?;
+            self.find_conflicts(call, criterion, block, &conflicts)?;
+            self.resolve(call, block, &conflicts, &kept)?;
             let suppressors =
                 Suppressors { boxes: &kept.boxes, slots: block.len().into(), count: &kept.count };
             self.suppress(call, criterion, suppressors, block.end, targets)?;
@@ -108,12 +108,12 @@ impl Candidates {
         kernels(self.layout, self.has_classes)
     }
 
-    fn find_victims(
+    fn find_conflicts(
         &self,
         call: Call<'_>,
         criterion: Criterion,
         block: Span,
-        victims: &Storage,
+        conflicts: &Storage,
     ) -> Result<()> {
         let [pairs, ..] = self.kernels();
         let dims @ [words, rows] = [block.len().div_ceil(32), block.len()];
@@ -123,7 +123,7 @@ impl Candidates {
             .param("block", block)
             .read("candidates", &self.boxes, [self.len()], |_| [block])
             .read("alive", &self.alive, [self.len()], |_| [block])
-            .write("victims", victims, dims, |tile| tile)
+            .write("conflicts", conflicts, dims, |tile| tile)
             .run(|[words, rows]| Cost {
                 grid: [rows.len().div_ceil(64), words.len(), 1],
                 work: Cost::product([rows.len(), words.len(), 32]) * self.layout.pair_work(),
@@ -132,14 +132,14 @@ impl Candidates {
             })
     }
 
-    fn resolve(&self, call: Call<'_>, block: Span, victims: &Storage, kept: &Kept) -> Result<()> {
+    fn resolve(&self, call: Call<'_>, block: Span, conflicts: &Storage, kept: &Kept) -> Result<()> {
         let [_, resolve, _] = self.kernels();
         let dims @ [words, rows] = [block.len().div_ceil(32), block.len()];
         let steps = (2 * 33 + words * (2 * 33 + 1) + 1) as u64;
         call.job(resolve, [])
             .param("block", block)
             .read("candidates", &self.boxes, [self.len()], |_| [block])
-            .read("victims", victims, dims, |_| dims.map(Span::all))
+            .read("conflicts", conflicts, dims, |_| dims.map(Span::all))
             .update("alive", &self.alive, [self.len()], |_| [block])
             .update("kept", &kept.boxes, [rows], |_| [Span::all(rows)])
             .write("kept_count", &kept.count, [1], one)

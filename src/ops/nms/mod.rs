@@ -32,7 +32,8 @@ pub struct Nms<'a> {
 }
 
 impl<'a> Nms<'a> {
-    /// Suppresses a box whose overlap with a kept one is strictly above `iou_threshold`.
+    /// Suppresses a box whose overlap with a kept one is strictly above `iou_threshold`. That is at
+    /// least 0, and from 1 up nothing is suppressed.
     pub fn new(iou_threshold: impl Into<f64>) -> Self {
         Self { threshold: iou_threshold.into(), overlap: Overlap::Union, classes: None }
     }
@@ -73,12 +74,31 @@ pub(super) fn kernels() -> Vec<Kernel> {
 
 /// The indices of the boxes that greedy non-maximum suppression keeps, as `i32` `[kept]`.
 ///
-/// `boxes` is `[N, 4]`, as x1, y1, x2, y2, and `scores` is `[N]`, with N at most 1,048,576. The
-/// result runs by falling score, and equal scores by rising index. A box with a NaN score or a
-/// coordinate that is not finite is dropped. An empty or inverted box overlaps nothing.
+/// `boxes` is `[N, 4]`, as x1, y1, x2, y2, and `scores` is `[N]`. An area is (x2 − x1)(y2 − y1). So
+/// if your corners are whole pixels that lie inside the box, add 1 to x2 and y2 first.
 ///
-/// Overlaps are as precise as in `f64`, for boxes of any size. This call waits for the device,
-/// to learn the result's length.
+/// - The result runs by falling score, and equal scores by rising index. Infinite scores are valid,
+///   and −0 equals +0.
+/// - A box with a NaN score or a coordinate that is not finite is dropped. An empty or inverted box
+///   overlaps nothing, and is kept.
+/// - Overlaps are decided to 14 digits for every finite box, however large, small or distant. So an
+///   IoU of exactly 7/10 is not above a threshold of `0.7`, though it is above `0.7f32`.
+///
+#[doc = example!(
+    "let rows = [[0.0f32, 0.0, 10.0, 10.0], [1.0, 0.0, 10.0, 10.0], [20.0, 0.0, 30.0, 10.0]];",
+    "let boxes = Tensor::from_slice(&gpu, [3, 4], rows.as_flattened())?;",
+    "let scores = Tensor::from_slice(&gpu, [3], &[0.8f32, 0.9, 0.7])?;",
+    "assert_eq!(ops::nms(&boxes, &scores, ops::Nms::new(0.5))?.to_vec::<i32>()?, [1, 2]);",
+)]
+///
+/// # Time and memory
+///
+/// Sorting and suppression run on the device, and the call waits to learn the result's length. More
+/// than 4,096 boxes, or fewer under a very small budget, go in stages. The call then also waits
+/// after each stage, to drop the boxes that are suppressed.
+///
+/// Memory is linear in N. At worst, time grows with N times the number kept, so N is limited to
+/// 1,048,576. Past that, drop the boxes with low scores first.
 pub fn nms(boxes: &Tensor, scores: &Tensor, options: Nms<'_>) -> Result<Tensor> {
     let Nms { threshold, overlap, classes } = options;
     let criterion = Criterion { measure: Measure::Upright(overlap), threshold, fast: false };

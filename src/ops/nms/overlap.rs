@@ -22,8 +22,16 @@ pub enum RotatedOverlap {
     /// The area of their intersection over that of their union: IoU.
     #[default]
     Union,
-    /// ProbIoU, as YOLO's oriented boxes use it: one minus the Hellinger distance of two Gaussians
-    /// with variances w²/12 and h²/12. It has ultralytics' epsilons, which suit boxes in pixels.
+    /// ProbIoU, as YOLO's oriented boxes use it. Each box is a Gaussian with variances w²/12 and
+    /// h²/12 along its sides. With d between the centres, Σ = Σ₁ + Σ₂ and ε = 10⁻⁷:
+    ///
+    /// ```text
+    /// distance = dᵀ adj(Σ) d / 4(det Σ + ε)  +  ½ ln(det Σ / (4 √(det Σ₁ det Σ₂) + ε) + ε)
+    /// overlap  = 1 − √(1 − exp(−max(distance, ε)) + ε)
+    /// ```
+    ///
+    /// The epsilons are ultralytics', and make this overlap depend on scale, so give it boxes in
+    /// pixels. A box with an area under 0.04 is compared with all others, which is slower.
     Gaussian,
 }
 

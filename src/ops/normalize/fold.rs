@@ -141,8 +141,20 @@ pub(super) fn fold_kernel() -> Kernel {
 
 /// The weight and bias of one layer that equals a convolution or linear layer followed by `norm`.
 ///
-/// `weight` is `[K, ..]` and `bias` is `[K]`, as are the results. A variance that is negative or
-/// NaN is an [`Error::InvalidData`] when a result is read.
+/// `weight` is `[K, ..]` and `bias` is `[K]`, as are the results. So the weight's first dimension
+/// must be its outputs, which a transposed convolution's is not. Gradients flow back to every
+/// tracked tensor.
+///
+/// A channel whose variance + epsilon is not above 0 is an [`Error::InvalidData`] when a result is
+/// read.
+///
+#[doc = example!(
+    "let weight = ops::randn(&gpu, [4, 3, 3, 3], 1)?;",
+    "let (ones, zeros) = (Tensor::full(&gpu, [4], 1.0f32)?, Tensor::zeros(&gpu, [4])?);",
+    "let norm = ops::BatchNormStats::new(&ones, &zeros, &zeros, &ones);",
+    "let (weight, bias) = ops::fold_batch_norm(&weight, None, norm)?;",
+    "assert_eq!([weight.shape(), bias.shape()], [&[4, 3, 3, 3][..], &[4]]);",
+)]
 pub fn fold_batch_norm(
     weight: &Tensor,
     bias: Option<&Tensor>,

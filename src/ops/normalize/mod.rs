@@ -1,4 +1,7 @@
 //! Layer, group, instance and batch normalisation.
+//!
+//! A group that one workgroup can take is normalised in one launch, by `lines`. A longer one goes
+//! through the tree of `moments`, and one more launch applies them.
 
 mod batch;
 mod fold;
@@ -27,6 +30,9 @@ pub(super) fn kernels() -> Vec<Kernel> {
 /// Equal values give exactly 0 before the weight and the bias, and a mean far above the standard
 /// deviation costs no accuracy. Values that are normalised together all become NaN if one of them
 /// is not finite, or if their squared deviations overflow.
+///
+/// A norm holds a few words of scratch for every 64 values, and at least for each group.
+/// [`nn`](crate::nn) has these norms as layers, and batch norm too.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Norm<'a> {

@@ -6,6 +6,13 @@ use crate::tensor::MAX_ELEMENTS;
 use crate::{Result, Tensor};
 
 /// The options of [`max_pool2d`](super::max_pool2d) and [`avg_pool2d`](super::avg_pool2d).
+///
+/// The definitions are PyTorch's. A window spans (kernel − 1) × dilation + 1 cells. Along each axis
+/// the output has ⌊(size + padding − span) / stride⌋ + 1 cells, where the padding is that of both
+/// ends.
+///
+/// A plane or a window with no cells is an error. A span, a stride and a padded side are each at
+/// most 2³¹ − 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Pool2d {
@@ -47,8 +54,11 @@ impl Pool2d {
         Self { padding: padding.into(), ..self }
     }
 
-    /// Whether a last window may hang over the bottom and right edges, as long as it holds some
-    /// of the input. Off by default.
+    /// Whether the output's size is rounded up, so that a last window may hang over the bottom and
+    /// right edges. Off by default.
+    ///
+    /// A window that would start past the input is left out. What a window covers beyond the
+    /// padding never counts in a divisor.
     pub fn ceil_mode(self, ceil_mode: bool) -> Self {
         Self { ceil_mode, ..self }
     }

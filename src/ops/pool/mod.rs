@@ -196,6 +196,12 @@ pub fn pool2d_backward(
 /// The largest value in each window of `input` `[N, C, H, W]`, as `[N, C, H', W']`.
 ///
 /// A window that holds a NaN gives NaN. The gradient goes to the first maximum in row-major order.
+///
+#[doc = example!(
+    "let features = Tensor::zeros(&gpu, [1, 2, 8, 8])?;",
+    "let pooled = ops::max_pool2d(&features, ops::Pool2d::new(3).stride(2).padding(1))?;",
+    "assert_eq!(pooled.shape(), [1, 2, 4, 4]);",
+)]
 pub fn max_pool2d(input: &Tensor, options: Pool2d) -> Result<Tensor> {
     let call = Call::new("max_pool2d", input.gpu());
     let geometry = Geometry::new(call, input, options)?;

@@ -1,4 +1,14 @@
 //! The matrix product: batched, on operands with any strides, with a fused epilogue.
+//!
+//! | Device | Kernel | One workgroup computes |
+//! |---|---|---|
+//! | A GPU | `product/tiled`, through workgroup memory | A square of 128, 64 or 32: the largest that fills the card |
+//! | A GPU with cooperative matrices, in `f16` | `product/matrix` | A square of 128 or 64 |
+//! | A software driver | `product/direct`, where each invocation has its own sums | 32 rows of 64 columns, or 96 rows on Mesa 26's lavapipe. Rows of even length are fastest |
+//!
+//! A product is one launch. A long sum with few results is split into parts, within one piece of
+//! scratch, and a second launch adds them in a fixed order. A kernel walks two batch axes. Axes
+//! that broadcast alike are merged first, and any that are left beyond two take more launches.
 
 mod epilogue;
 mod launch;

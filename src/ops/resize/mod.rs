@@ -16,6 +16,17 @@ use crate::{DType, Result, Tensor};
 pub(crate) const MAX_SIDE: usize = 1 << 24;
 
 /// How [`resize`] samples its input.
+///
+/// | Method | Output `i` of `m` lies at this position among `n` inputs |
+/// |---|---|
+/// | `Bilinear` | (i + ½) · n / m − ½, clamped to the input |
+/// | `BilinearAlignCorners` | i · (n − 1) / (m − 1), or 0 if m is 1 |
+/// | `Nearest` | ⌊i · n / m⌋ |
+/// | `Bicubic`, `BicubicAlignCorners` | As the bilinear ones, but not clamped |
+/// | `BilinearAntialias`, `BicubicAntialias` | (i + ½) · n / m − ½, with a filter that widens by n / m where the axis shrinks |
+///
+/// Positions are exact. PyTorch computes them in `f32`, so at a few sizes its `nearest` takes the
+/// cell before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Resize {
@@ -88,10 +99,14 @@ pub(crate) fn check_resize(
     Ok(None)
 }
 
-/// `input` `[.., H, W]` with each plane scaled to `size`, as `[.., height, width]`.
+/// `input` `[.., H, W]` with each plane scaled to `size`, as `[.., height, width]`: PyTorch's
+/// `interpolate`.
 ///
-/// The input is `f32`, or for [`Resize::Nearest`] either type. Only the antialiased methods
-/// smooth what they shrink.
+/// - The input is `f32`. [`Resize::Nearest`] also takes `i32`, such as a map of labels.
+/// - Only the antialiased methods smooth what they shrink.
+/// - A cell with no weight is left out, even if it holds a NaN.
+/// - A side that changes is at most 2²⁴, before and after.
+/// - The scratch is the input with one of its two axes resized.
 pub fn resize(input: &Tensor, size: impl Into<Size2d>, method: Resize) -> Result<Tensor> {
     const OP: &str = "resize";
     let (call, Size2d(size), old) = (Call::new(OP, input.gpu()), size.into(), input.shape());

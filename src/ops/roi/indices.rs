@@ -8,8 +8,11 @@ pub(super) fn kernel() -> Kernel {
     Kernel::new("roi/indices").with("method", Method::Max.name())
 }
 
-/// [`roi_pool`](super::roi_pool) by maxima, and an `i32` tensor of where each lies in its plane, as
-/// `row * W + column`. That is −1 for an empty bin, and for an invalid row.
+/// [`roi_pool`](super::roi_pool), and an `i32` tensor of where each maximum lies in its plane, as
+/// `row * W + column`.
+///
+/// As in torchvision's `argmax`, the index of an empty bin is −1. So are those of an invalid row.
+/// The mode must be [`PoolMode::Max`](super::PoolMode::Max).
 ///
 /// ```
 /// use inbounds::ops::{self, RoiPool};

@@ -12,6 +12,9 @@ struct InvalidRois(Arc<AtomicU64>);
 
 impl Gpu {
     /// How many invalid ROI rows the finished work on this device has met.
+    ///
+    /// Each forward call of [`roi_pool`](crate::ops::roi_pool) and the other ROI operators counts
+    /// its own. A warning is logged when the count reaches 1, 10, 100 and so on.
     pub fn invalid_roi_count(&self) -> u64 {
         self.extension::<InvalidRois>().0.load(Ordering::Relaxed)
     }

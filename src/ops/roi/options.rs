@@ -89,6 +89,9 @@ impl RoiPool {
 
     /// The positive factor from the boxes' coordinates to the map's, such as `1.0 / 16.0`.
     /// The default is 1.
+    ///
+    /// An `f32` and an `f64` differ for a value such as 0.1, here and in `pad_ratio`. That matters
+    /// when an edge falls on a half.
     pub fn spatial_scale(self, spatial_scale: impl Into<f64>) -> Self {
         Self(Settings { spatial_scale: spatial_scale.into(), ..self.0 })
     }
@@ -109,7 +112,7 @@ impl RoiPool {
     }
 
     /// Makes an invalid row an [`Error::InvalidData`](crate::Error::InvalidData), which comes when
-    /// the result, or anything computed from it, is read.
+    /// the result, or anything computed from it, is read. It names the row. Off by default.
     pub fn strict(self, strict: bool) -> Self {
         Self(Settings { strict, ..self.0 })
     }

@@ -20,10 +20,32 @@ const MAX_SAMPLING_RATIO: usize = 128;
 /// Resamples each rotated box of a feature map into a grid of bins, as RRPN does.
 ///
 /// `input` is `[N, C, H, W]`. `rois` is `[K, 6]`, and each row is an image's index, cx, cy, w, h
-/// and angle. The result is `[K, C, height, width]`, whose columns run along the box's w.
+/// and angle. The result is `[K, C, height, width]`, whose columns run along the box's w and whose
+/// rows run along its h. Only `input` gets a gradient.
 ///
-/// At an angle of 0 this is [`roi_align`](super::roi_align) with `aligned`, and invalid rows are
-/// treated as there. The time is bounded by the map's size, however large a box is.
+/// It is [`roi_align`](super::roi_align) with `aligned`, on a turned grid. Samples outside the map
+/// and invalid rows are treated as there. For a clockwise θ, the point (u, v) of the scaled box is
+/// sampled at
+///
+/// ```text
+/// x = cx · spatial_scale − 0.5 + u cos θ − v sin θ
+/// y = cy · spatial_scale − 0.5 + u sin θ + v cos θ
+/// ```
+///
+/// A box is laid out in double precision, and positions are rounded to 2⁻²⁴ of a cell. Only samples
+/// near the map are visited, so the time is bounded by the map's size.
+///
+/// # Limits
+///
+/// | Quantity | Limit |
+/// |---|---|
+/// | A side of the map | 65,536 |
+/// | `sampling_ratio` | 128 |
+/// | A side of the output, times `sampling_ratio` if that is set | 65,536 |
+///
+/// With no `sampling_ratio`, the forward pass takes the map in parts, and each is a launch over all
+/// the outputs. A part is about 60×60 cells where [`Limits::loop_steps`](crate::Limits::loop_steps)
+/// is 32,768, and grows with it. On a much larger map, a fixed ratio is faster.
 pub fn roi_align_rotated(
     input: &Tensor,
     rois: &Tensor,
@@ -34,6 +56,8 @@ pub fn roi_align_rotated(
 
 /// The gradient of [`roi_align_rotated`]'s input of shape `[N, C, H, W]`, from `grad_output` of
 /// shape `[K, C, height, width]`.
+///
+/// It has the bits of a tracked call's gradient.
 pub fn roi_align_rotated_backward(
     grad_output: &Tensor,
     input_shape: impl AsRef<[usize]>,

@@ -20,11 +20,13 @@ struct Maxima {
     weights: Tensor,
 }
 
-/// As [`roi_align`](super::roi_align), but a bin is the largest term of its bilinear samples: of
-/// each sample's four cells, times their weights. This is how ONNX defines the mode `max`.
+/// As [`roi_align`](super::roi_align), with the mode `max` of ONNX and onnxruntime.
 ///
-/// The gradient goes to that term's cell, and of equal terms to the first cell. A sample outside
-/// the map and a cell with no weight give a term of 0, which passes no gradient.
+/// Each bilinear sample has four terms: a cell times its weight. A bin is the largest term of all
+/// its samples. The gradient goes to that term's cell, and of equal terms to the first cell. A
+/// sample outside the map and a cell with no weight give a term of 0, which passes no gradient.
+///
+/// The time grows with the number of samples.
 ///
 #[doc = example!(
     "let map = Tensor::from_slice(&gpu, [1, 1, 1, 2], &[2.0f32, 6.0])?;",

@@ -14,13 +14,18 @@ pub enum AngleUnit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum AngleDirection {
-    /// From x towards y: the box's width lies along (cos θ, sin θ).
+    /// From x towards y: the box's width lies along (cos θ, sin θ). ultralytics' oriented boxes
+    /// turn this way, in radians.
     Clockwise,
-    /// From y towards x: the box's width lies along (cos θ, −sin θ).
+    /// From y towards x: the box's width lies along (cos θ, −sin θ). torchvision's boxes turn this
+    /// way, in degrees.
     Counterclockwise,
 }
 
 /// How to read the angle of a rotated box. Libraries and data sets differ, so there is no default.
+///
+/// Any finite angle is valid, and a large one is as exact as a small one. In degrees, right angles
+/// are exact, so (w, h, θ) and (h, w, θ + 90) are the same box.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Angles {
     unit: AngleUnit,

@@ -27,10 +27,19 @@ pub fn box_iou(a: &Tensor, b: &Tensor) -> Result<Tensor> {
 
 /// The intersection over union of each rotated box of `a` with each of `b`, as `[N, M]`.
 ///
-/// `a` is `[N, 5]` and `b` is `[M, 5]`, as cx, cy, w, h, angle. A box with a side of 0 or less, or
-/// a value that is not finite, overlaps nothing. Each result lies in [0, 1], and is within 10⁻⁵ of
-/// the true one for boxes of any size, place and angle that are at most 10¹² times as long as
-/// wide. It has no gradient, so a backward pass through it is an error.
+/// `a` is `[N, 5]` and `b` is `[M, 5]`, as cx, cy, w, h, angle. It has no gradient, so a backward
+/// pass through it is an error.
+///
+/// - Each result lies in [0, 1]. A box has exactly 1 with itself, and either order gives the same
+///   bits.
+/// - A box with a side of 0 or less, or a value that is not finite, overlaps nothing.
+/// - A result is within 10⁻⁵ of the true one for boxes of any size, place and angle, up to 10¹²
+///   times as long as wide. Thinner boxes still give a value in range, but angles closer than 3 ×
+///   10⁻¹⁹ radians count as equal.
+/// - A pair whose upright bounding boxes do not meet costs one comparison.
+///
+/// The result holds every pair. The matcher of [`detection`](crate::detection) uses the same IoU,
+/// and stores no such table.
 ///
 /// ```
 /// use inbounds::ops::{self, AngleDirection, AngleUnit, Angles};

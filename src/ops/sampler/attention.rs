@@ -10,9 +10,10 @@ use crate::{DType, Result, Tensor};
 /// - `value` is `[N, S, heads, D]`. It has the cells of one level after another, row by row.
 /// - `level_sizes` has the height and the width of each of the `L` levels. Their areas add up to `S`.
 /// - `locations` is `[N, Q, heads, L, P, 2]`: an x and a y, which run from 0 to 1 across a level.
-/// - `weights` is `[N, Q, heads, L, P]`.
+/// - `weights` is `[N, Q, heads, L, P]`. They are used as they are, so apply any softmax first.
 ///
-/// Zeros lie outside a level. A location that is not finite gives 0, and passes no gradient.
+/// Zeros lie outside a level, and corners are not aligned. Samples follow the rules of
+/// [`grid_sample`](super::grid_sample). They are summed as they are read, and never stored.
 ///
 #[doc = example!(
     "let value = Tensor::from_slice(&gpu, [1, 3, 1, 1], &[2.0f32, 6.0, 100.0])?;",

@@ -50,6 +50,7 @@ impl DeformConv2d<'_> {
     }
 
     /// Multiplies each sample by its element of `mask` `[N, G × R × S, H′, W′]`, as DCNv2 does.
+    /// The mask is used as it is, so apply any sigmoid first.
     pub fn mask(self, mask: &Tensor) -> DeformConv2d<'_> {
         let Self { stride, padding, dilation, .. } = self;
         DeformConv2d { stride, padding, dilation, mask: Some(mask) }
@@ -190,12 +191,17 @@ impl Deformable {
 
 /// [`conv2d`](crate::ops::conv2d) with each tap moved by a learned offset, as in torchvision.
 ///
-/// `input` is `[N, C, H, W]`, `weight` `[K, C / groups, R, S]` and `bias` `[K]`. `offset` is
-/// `[N, 2 × G × R × S, H′, W′]`: for each of `G` groups of channels, a y and an x in cells for each
-/// tap. Both numbers of groups follow from the shapes.
+/// `input` is `[N, C, H, W]`, `weight` `[K, C / groups, R, S]`, `bias` `[K]` and the result
+/// `[N, K, H′, W′]`. `offset` is `[N, 2 × G × R × S, H′, W′]`: for each of `G` groups of channels,
+/// a y and an x in cells for each tap. Both `G` and `groups` follow from the shapes, and each must
+/// divide `C`.
 ///
-/// Samples are bilinear, and zeros lie outside the input. An offset that is not finite gives 0, and
-/// passes no gradient.
+/// Samples are bilinear, and zeros lie outside the input. They follow the rules of
+/// [`grid_sample`](super::grid_sample), where a side includes its padding. An offset's whole part
+/// is added to its tap as an integer, so a long side loses no digits.
+///
+/// It samples one block of pixels at a time, which fits one piece of scratch, and multiplies that
+/// by the weight. The backward pass keeps only the inputs, and samples again.
 ///
 #[doc = example!(
     "let row = Tensor::from_slice(&gpu, [1, 1, 1, 2], &[2.0f32, 6.0])?;",

@@ -61,10 +61,22 @@ impl GridSample {
     }
 }
 
-/// Samples `input` `[N, C, H, W]` at `grid` `[N, H′, W′, 2]`, giving `[N, C, H′, W′]`, as in PyTorch.
+/// Samples `input` `[N, C, H, W]` at `grid` `[N, H′, W′, 2]`, giving `[N, C, H′, W′]`, as in
+/// PyTorch.
 ///
-/// A position is an x and a y, which run from −1 to 1 across the image. A finite one may lie
-/// anywhere. Any other gives 0, and passes no gradient.
+/// A position is an x and a y, which run from −1 to 1 across the image. Positions are computed in
+/// `f32`, so a longer side leaves fewer digits for the place between two cells.
+///
+/// These rules also hold for [`deform_conv2d`](super::deform_conv2d) and
+/// [`deformable_attention`](super::deformable_attention):
+///
+/// - A finite position may lie anywhere. A NaN or an infinity gives a sample of 0, and passes no
+///   gradient.
+/// - Every tensor gets its gradient. Exactly on a cell, a bilinear sample's slope is the one toward
+///   the next cell, so offsets that start at 0 still learn.
+/// - A cell with no weight is left out of a sample, even if it holds a NaN.
+/// - Time is linear in the number of samples, even when all of them crowd into one cell.
+/// - A map has two dimensions, and a side is at most 2²⁴ cells. Only an ONNX model samples volumes.
 ///
 #[doc = example!(
     "let row = Tensor::from_slice(&gpu, [1, 1, 1, 2], &[2.0f32, 6.0])?;",

@@ -1,7 +1,22 @@
-//! Sampling maps at learned positions: one sampler, and the operators that are made of it.
+//! Sampling maps at learned positions: one sampler, and the three operators that are made of it.
 //!
-//! Each sample reads patches of 2×2 cells. The maps' gradient sorts those by their cells, and so
-//! needs no atomics.
+//! Of the kernels in `shaders/sampler/`, `layout.wgsl` says where each operator keeps its arrays.
+//! `patch.wgsl` turns a position into a *patch*: 2×2 cells with separable weights. A bicubic sample
+//! has four. The forward pass and the positions' gradient (`slopes.wgsl`) read each sample's own
+//! patches.
+//!
+//! The map's gradient is gathered with no atomics, for one block of samples at a time:
+//!
+//! 1. `keys.wgsl` gives each patch its first cell, the *anchor*, as a key. A stable sort orders the
+//!    patches by it.
+//! 2. `spread.wgsl` sums each whole run of 32 patches that share an anchor. So many invocations
+//!    share the work of a crowded cell.
+//! 3. `bounds.wgsl` finds where each anchor's patches start and end.
+//! 4. In `spread.wgsl` again, each cell sums the runs and the remaining patches of the four anchors
+//!    that cover it.
+//!
+//! A block has at most 2¹⁷ patches of one map, which bounds a cell's loop. Later blocks add to the
+//! gradient in order.
 
 mod attention;
 mod conv;
@@ -103,7 +118,7 @@ impl Sampler {
     }
 }
 
-/// `span` in even parts of at most `most`, or of 1. An empty one is its own only part.
+/// `span` in even parts of at most `most`, or of 1. An empty span gives one empty part.
 fn parts(span: Span, most: usize) -> impl Iterator<Item = Span> + Clone {
     let len = span.len().max(1);
     let size = len.div_ceil(len.div_ceil(most.max(1)));

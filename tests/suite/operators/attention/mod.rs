@@ -279,7 +279,7 @@ fn products_that_overflow_until_they_are_scaled_give_results_and_gradients() {
 }
 
 #[test]
-fn a_nan_or_an_infinity_spoils_only_what_depends_on_it() {
+fn a_nan_or_an_infinity_reaches_only_what_depends_on_it() {
     for depth in DEPTHS {
         let mut inputs = PLAIN.inputs(&[&[5, depth], &[67, depth], &[67, 3], &[5, 67]]);
         inputs[0][[0, 1]] = f64::NAN;

@@ -6,7 +6,7 @@ use inbounds::ops;
 use super::definition::{Case, LAYER, Layer};
 use crate::support::{Array, Random, gpu, indices};
 
-/// The fraction of its scale that `docs/convolution.md` allows the error of a sum of `terms`.
+/// The fraction of its scale that `Conv2d::winograd` allows the error of a sum of `terms`.
 fn bound(terms: usize) -> f64 {
     2e-6 * (terms + 20) as f64
 }

@@ -175,7 +175,7 @@ fn results_repeat_bit_for_bit_whichever_inputs_are_tracked() {
 }
 
 #[test]
-fn a_lattice_is_surveyed_in_the_smallest_bindings() {
+fn index_ranges_are_found_in_the_smallest_bindings() {
     let mut limits = tiny_limits();
     limits.binding_bytes = 1024;
     let gpu = open(GpuOptions::new().limits(limits));

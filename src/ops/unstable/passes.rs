@@ -1,12 +1,12 @@
-//! Forward and backward passes of layers, for the PyTorch device, whose graph is PyTorch's. Not
-//! part of the stable API. Their arguments are untracked.
+//! Forward and backward passes of layers, with no graph: PyTorch keeps its own. Their arguments are
+//! untracked.
 
-use super::normalize::{Affine, Layout, Saved, Statistics, check_groups};
-use super::optimize::{self, Checks, Scaled, Update};
-pub use super::pool::pool2d_backward;
-use super::resize::{self, Taps};
-use super::{Epilogue, Norm, Strided, add, packed_weight, pow, slice, stack};
 use crate::gpu::Call;
+use crate::ops::normalize::{Affine, Layout, Saved, Statistics, check_groups};
+use crate::ops::optimize::{self, Checks, Scaled, Update};
+pub use crate::ops::pool::pool2d_backward;
+use crate::ops::resize::{self, Taps};
+use crate::ops::{Epilogue, Norm, Strided, add, packed_weight, pow, slice, stack};
 use crate::{DType, Result, Tensor};
 
 /// Checks that `input` is `[N, C, ..]`, and that each of `vectors` is `[C]`.
@@ -150,11 +150,16 @@ pub fn product(
 ) -> Result<Tensor> {
     let call = Call::new("matmul", factors[0].0.gpu());
     let [a, b] = factors.map(|(tensor, is_swapped)| match Strided::from(tensor) {
-        view if is_swapped && view.shape().len() >= 2 => view.transposed(),
+        view if is_swapped => view.transposed(),
         view => view,
     });
     let (b, bias) = (if is_weight { packed_weight(call, b)? } else { b }, bias.map(Strided::from));
-    super::product(call, &a, &b, Epilogue { scale, bias: bias.as_ref(), ..Epilogue::default() })
+    crate::ops::product(
+        call,
+        &a,
+        &b,
+        Epilogue { scale, bias: bias.as_ref(), ..Epilogue::default() },
+    )
 }
 
 /// Each output of one axis as a weighted sum of neighbouring inputs.

@@ -1,9 +1,8 @@
-//! Strided views and bare elementwise functions, for the PyTorch device. Not part of the stable
-//! API. None of them passes a gradient on.
+//! Strided views and bare elementwise functions. None of them passes a gradient on.
 
-use super::elementwise::Input;
-use super::{Function, Strided, broadcast_shape};
 use crate::gpu::Call;
+use crate::ops::elementwise::Input;
+use crate::ops::{Function, Strided, broadcast_shape};
 use crate::{DType, Gpu, Result, Tensor};
 
 /// An operand of [`elementwise`].
