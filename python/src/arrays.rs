@@ -36,7 +36,7 @@ fn elementwise(name: &str, gives_floats: bool, operands: &Bound<'_, PyTuple>) ->
     }
     let gpu = gpu.ok_or_else(|| no_tensor(name))?;
     let dtype = dtype(gives_floats);
-    computed(operands.py(), || Ok(primitives::elementwise(gpu, name, &arguments, &[], dtype)?))
+    computed(operands.py(), || Ok(primitives::elementwise(gpu, name, &arguments, dtype)?))
 }
 
 #[derive(FromPyObject)]

@@ -38,7 +38,7 @@ fn find_pages(folder: &Path, pages: &mut Vec<PathBuf>) -> io::Result<()> {
 
 /// A page's code as one closure, if it has any. Each line keeps its number, for error messages.
 fn extract(page: &str, out: &Path) -> io::Result<Option<String>> {
-    let (mut code, mut blocks) = (String::from("|gpu: Gpu| { "), 0);
+    let (mut code, mut blocks) = (String::from("|| { "), 0);
     let mut lines = page.lines().map(str::trim);
     while let Some(line) = lines.next() {
         let (label, end) = match line.strip_prefix("```") {
@@ -68,5 +68,5 @@ fn extract(page: &str, out: &Path) -> io::Result<Option<String>> {
         let is_program = body.iter().any(|line| line.starts_with("fn main("));
         code += &format!("\n{}\n{}\n", body.join("\n"), if is_program { "main()?;" } else { "" });
     }
-    Ok((blocks > 0).then(|| code + "Ok(gpu.synchronize()?)" + &"}".repeat(blocks + 1)))
+    Ok((blocks > 0).then(|| code + "Ok(())" + &"}".repeat(blocks + 1)))
 }

@@ -3,7 +3,6 @@
 mod arithmetic;
 mod catalogue;
 mod detection;
-mod guarantees;
 mod layers;
 mod nn;
 #[cfg(feature = "onnx")]

@@ -4,6 +4,7 @@ mod command;
 mod data;
 mod examples;
 mod models;
+mod readme;
 mod released;
 mod runs;
 

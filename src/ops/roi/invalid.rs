@@ -40,7 +40,7 @@ impl Problem<'_> {
                 if !strict && before.checked_ilog10() != total.checked_ilog10() {
                     notice::warn(format_args!(
                         "{op}: {fault}. Such rows give zeros; this device has met {total}. \
-                         Set `strict` to make them an error"
+                         The option `strict`, where a call has it, makes them an error"
                     ));
                 }
             }

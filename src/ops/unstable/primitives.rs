@@ -14,20 +14,19 @@ pub enum Argument<'a> {
     Bits(u32),
 }
 
-/// The function of this name in `shaders/elementwise`, of up to four `arguments` that broadcast
-/// with `shape`. It works on bits, so their types are not checked, and its result's are `dtype`.
+/// The function of this name in `shaders/elementwise`, of up to four `arguments` that broadcast.
+/// It works on bits, so their types are not checked, and its result's are `dtype`.
 pub fn elementwise(
     gpu: &Gpu,
     name: &str,
     arguments: &[Argument<'_>],
-    shape: &[usize],
     dtype: DType,
 ) -> Result<Tensor> {
     let call = Call::new("elementwise", gpu);
     let function = Function::named(name).filter(|_| arguments.len() <= 4).ok_or_else(|| {
         call.bad_argument(format!("no function {name} takes {} arguments", arguments.len()))
     })?;
-    let (mut shapes, mut inputs) = (vec![("the result", shape)], Vec::with_capacity(4));
+    let (mut shapes, mut inputs) = (Vec::new(), Vec::with_capacity(4));
     for (&argument, name) in arguments.iter().zip(["a", "b", "c", "d"]) {
         inputs.push(match argument {
             Argument::Bits(bits) => Input::Bits(bits),
