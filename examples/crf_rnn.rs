@@ -1,12 +1,6 @@
 //! CRF-RNN: an FCN, and then a dense CRF that pulls its labels to the edges, and learns too.
 //!
 //!     cargo run --release --example crf_rnn -- --data VOC2012 --out run
-//!
-//! With no `--data`, a small network learns from scratch on generated scenes, and 100 others are
-//! scored. `--predict` prints each label's share, and writes `NAME.png` with Pascal VOC's palette.
-//!
-//! It also scores a twin FCN, alone and with an untrained CRF. The loss that it shows is the sum of
-//! both networks', and jumps when the CRF joins in.
 
 use std::io::{ErrorKind, Write, stderr, stdout};
 use std::path::{Path, PathBuf};

@@ -1,10 +1,6 @@
 //! Faster R-CNN: a small network proposes boxes, and each is pooled, classified and corrected.
 //!
 //!     cargo run --release --example faster_rcnn -- --data VOC2007 --out run
-//!
-//! With no `--data`, six convolutions learn from scratch on generated scenes, and 100 others are
-//! scored. `--predict` lists and draws what scores at least 0.5. Its JSON and the scores go down to
-//! 0.01.
 
 use std::io::{ErrorKind, Write, stderr, stdout};
 use std::path::{Path, PathBuf};

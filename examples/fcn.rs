@@ -1,9 +1,6 @@
 //! A fully convolutional network, which gives each pixel of a photo a class.
 //!
 //!     cargo run --release --example fcn -- --data VOC2012 --out run
-//!
-//! With no `--data`, a small network learns from scratch on generated scenes, and 100 others are
-//! scored. `--predict` prints each label's share, and writes `NAME.png` with Pascal VOC's palette.
 
 use std::io::{ErrorKind, Write, stderr, stdout};
 use std::path::{Path, PathBuf};

@@ -1,10 +1,6 @@
 //! MS-CNN: heads at four strides propose boxes, and each is pooled with its surroundings.
 //!
 //!     cargo run --release --example mscnn -- --data VOC2007 --out run
-//!
-//! With no `--data`, six convolutions learn from scratch on generated scenes, and 100 others are
-//! scored. `--predict` lists and draws what scores at least 0.5. Its JSON and the scores go down to
-//! 0.01.
 
 use std::io::{ErrorKind, Write, stderr, stdout};
 use std::path::{Path, PathBuf};

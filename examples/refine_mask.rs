@@ -60,7 +60,8 @@ fn main() -> Result<()> {
     let is_png = out.extension().is_none_or(|ending| ending.eq_ignore_ascii_case("png"));
     ensure!(is_png, "a mask is written as a PNG, so {} should end in .png", out.display());
     let out = PictureFile::new(out, &[path, rough_mask])?;
-    let (photo, rough) = (Photo::open(path)?, RoughMaskFile::open(rough_mask, command.keep_255)?);
+    let open = if command.keep_255 { RoughMaskFile::open_keeping_255 } else { RoughMaskFile::open };
+    let (photo, rough) = (Photo::open(path)?, open(rough_mask)?);
     let ([height, width], [down, across]) = (photo.size(), rough.size());
     ensure!(
         [down, across] == [height, width],

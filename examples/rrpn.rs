@@ -1,10 +1,6 @@
 //! RRPN: anchors at several angles propose rotated boxes, and each is pooled along its own sides.
 //!
 //!     cargo run --release --example rrpn -- --data DOTA --out run
-//!
-//! With no `--data`, six convolutions learn from scratch on generated scenes, and 100 others are
-//! scored. `--predict` lists and draws what scores at least 0.5. Its JSON and the scores go down to
-//! 0.01.
 
 use std::io::{ErrorKind, Write, stderr, stdout};
 use std::path::{Path, PathBuf};

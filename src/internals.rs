@@ -9,6 +9,8 @@ use crate::gpu::{Axis, Call, Cost, Kernel};
 use crate::ops::{Activation, Epilogue, Strided, product};
 pub use crate::variants::Variant;
 use crate::variants::all as kernels;
+#[cfg(feature = "vision")]
+pub use crate::vision::steps::Scene;
 use crate::{DType, Result, Tensor};
 
 /// The name and the WGSL of every kernel variant.

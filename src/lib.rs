@@ -59,16 +59,17 @@
 //!
 //! | Call | Why |
 //! |---|---|
-//! | [`Tensor::to_vec`], [`Tensor::read_into`], [`Tensor::to_scalar`], [`Readback::wait`], printing a tensor with `{}`, reading detections or an ONNX value | It reads a result |
+//! | [`Tensor::to_vec`], [`Tensor::read_into`], [`Tensor::to_scalar`], [`Readback::wait`], [`Readback::wait_into`], printing a tensor with `{}`, reading detections or an ONNX value | It reads a result |
 //! | [`nn::Parameters::save`], [`nn::Checkpoint::save`], [`nn::save_tensors`] | It writes tensors to a file |
 //! | [`Tensor::to_gpu`] and its gradient, [`nn::Parameters::copy_from`], [`nn::NamedGradients::average`] | A copy to another device goes through the host |
-//! | [`ops::nonzero`], [`ops::nms`], [`ops::nms_rotated`], [`detection::sample_boxes`], [`detection::anchor_targets`], [`detection::roi_targets`], [`detection::proposals`], [`detection::detections`] | The result's shape depends on the data |
+//! | [`ops::nonzero`], [`ops::nms`], [`ops::nms_rotated`], [`detection::sample_boxes`], [`detection::anchor_targets`], [`detection::roi_targets`], [`detection::proposals`], [`detection::detections`], [`models::multi_level_roi_align`] | The result's shape depends on the data |
 //! | [`ops::dense_crf`], [`ops::refine_mask`], [`ops::MeanField`], [`nn::Crf`] | The size of the lattices depends on the data |
 //! | [`nn::Optimizer::step`] | It checks that the gradients and the new weights are finite |
 //! | Running an ONNX model | Only where a size or a branch depends on the data |
 //! | [`Gpu::synchronize`], [`Gpu::trim_memory`], dropping a device's last handle | The recorded work must end first |
 //!
-//! Any other call waits only in these cases:
+//! So do the detectors and segmenters of `models`, `Predictor` and training, which call these. Any
+//! other call waits only in these cases:
 //!
 //! - It uses a kernel for the first time. The driver compiles it, and one on [cooperative
 //!   matrices](Precision#cooperative-matrices) is also checked.

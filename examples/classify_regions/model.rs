@@ -68,6 +68,7 @@ fn download() -> Result<std::path::PathBuf> {
     let path = Trunk::ResNet18.pretrained(|done, total| {
         bar.set_length(total);
         bar.set_position(done);
+        Ok(())
     });
     bar.finish_and_clear();
     Ok(path?)

@@ -38,11 +38,11 @@ def read(photo: PhotoLike, range: Range = None) -> _native.Photo:
     if isinstance(photo, bytes | bytearray):
         return _native.Photo.from_bytes(bytes(photo), ends, range == "auto")
     if (pil := sys.modules.get("PIL.Image")) and isinstance(photo, pil.Image):
-        photo = _upright(photo)
+        photo = _upright(photo, range)
     return _native.Photo(_rgb(numbers("photo", photo), range))
 
 
-def _upright(image: "Image") -> NDArray[Any]:
+def _upright(image: "Image", range: Range) -> NDArray[Any]:
     from PIL.ImageOps import exif_transpose
 
     try:
@@ -50,7 +50,7 @@ def _upright(image: "Image") -> NDArray[Any]:
     except OSError as error:
         raise FileError(f"cannot read the photo: {error}") from error
     # PIL would clip deep pixels at 255.
-    if image.mode == "F":
+    if image.mode == "F" or (range is not None and image.mode.startswith("I")):
         return np.asarray(image)
     if image.mode.startswith("I"):
         return converted("photo", np.asarray(image), np.uint16)
@@ -80,9 +80,10 @@ def _scaled(colours: NDArray[Any], range: Range) -> NDArray[np.uint8]:
         black, white = range
     else:
         finite = colours[np.isfinite(colours)]
-        if finite.size == 0 or finite.min() == finite.max():
-            return _bytes(colours)
-        black, white = float(finite.min()), float(finite.max())
+        if finite.size > 0 and finite.min() < finite.max():
+            black, white = float(finite.min()), float(finite.max())
+        else:
+            black, white = 0, 1 if colours.dtype.kind in "fb" else np.iinfo(colours.dtype).max
     fractions = np.nan_to_num((colours.astype(np.float64) - black) / (white - black))
     return (np.clip(fractions, 0, 1) * 255.0 + 0.5).astype(np.uint8)
 

@@ -19,7 +19,8 @@ class Object:
     """A detection, a class of a class map, or a classifier's guess, in the photo's pixels."""
 
     class_id: int
-    """The model's number for its class."""
+    """The model's number for its class. A detector from `train` counts from 1, since 0 is the
+    background, and a segmenter gives the masks' own labels. Compare with a data set by `name`."""
     name: str
     """The name of its class, or else the number."""
     score: float

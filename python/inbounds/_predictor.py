@@ -19,15 +19,17 @@ class Predictor:
 
     Threads may share one. Each option defaults to what is usual for the model, as in
     `inbounds predict --help`. An ONNX file does not say how its photos were normalised, so check
-    what `repr` shows. A checkpoint does, and takes no option from `multiple` to `channels_last`.
+    what `repr` shows. A checkpoint knows its form and how to prepare photos. So for one, `size` is
+    a single number, and `form`, `keypoints` and the options from `multiple` to `channels_last` are
+    errors.
 
     Args:
         names: The names of the classes, from 0 on.
         min_score: Keeps the objects that score above this; 0.25 for boxes.
         iou: NMS drops a box that overlaps a better one of its class by more than this.
         max_objects: Keeps at most this many.
-        rotated_overlap: How NMS compares oriented boxes: by their exact IoU, or by default as
-            Gaussians, as ultralytics does.
+        rotated_overlap: How NMS compares a YOLO's oriented boxes: by their exact IoU, or by default
+            as Gaussians, as ultralytics does. A checkpoint always uses their exact IoU.
         tile: Cuts a photo into squares of this side, and merges their detections.
         tile_overlap: The pixels that neighbouring tiles share.
         form: What the outputs mean, where their shapes do not tell, such as `"yolox"`.

@@ -4,7 +4,8 @@ import pathlib
 import re
 import time
 from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 from . import _native
 from ._arrays import counts
@@ -17,7 +18,8 @@ from .errors import Error, InvalidArgumentError, MissingFileError
 _stopping: list[_native.Training] = []
 
 
-class Step(NamedTuple):
+@dataclass(frozen=True)
+class Step:
     """A training step is done."""
 
     done: int
@@ -27,7 +29,8 @@ class Step(NamedTuple):
     seconds: float
 
 
-class ClassScore(NamedTuple):
+@dataclass(frozen=True)
+class ClassScore:
     """One class of `Scores`."""
 
     name: str
@@ -39,7 +42,8 @@ class ClassScore(NamedTuple):
     """For boxes, its AP@[.5:.95]."""
 
 
-class CocoScores(NamedTuple):
+@dataclass(frozen=True)
+class CocoScores:
     """COCO's mean average precisions, as pycocotools computes them."""
 
     ap: float
@@ -53,7 +57,8 @@ class CocoScores(NamedTuple):
     """For objects of at least 96² pixels."""
 
 
-class Scores(NamedTuple):
+@dataclass(frozen=True)
+class Scores:
     """How well a model does on one split. Each score is from 0 to 1."""
 
     split: str
@@ -66,7 +71,8 @@ class Scores(NamedTuple):
     """For boxes."""
 
 
-class Validated(NamedTuple):
+@dataclass(frozen=True)
+class Validated:
     """The weights after `step` were scored on the validation photos."""
 
     step: int

@@ -1,6 +1,6 @@
 """The exceptions. After any but `DeviceLostError` and `ForkedError`, the device still works.
 
-Each is an `Error`, and most are also the built-in exception that fits, such as `ValueError`. They
+Each is an `Error`, and most are also the built-in exception that fits, such as `ValueError`. Most
 are named after the variants of Rust's `inbounds::Error`. An option of the wrong type, such as a
 string for a threshold, may be a plain `TypeError`.
 """

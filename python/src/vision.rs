@@ -31,7 +31,9 @@ impl Photo {
         range: Option<[f64; 2]>,
         auto_range: bool,
     ) -> PyResult<Self> {
-        detached(py, || Ok(Self(vision::Photo::open_with(path, photo_options(range, auto_range))?)))
+        detached(py, || {
+            Ok(Self(vision::Photo::open_with(path, &photo_options(range, auto_range))?))
+        })
     }
 
     #[staticmethod]
@@ -43,7 +45,7 @@ impl Photo {
         auto_range: bool,
     ) -> PyResult<Self> {
         let options = photo_options(range, auto_range);
-        detached(py, || Ok(Self(vision::Photo::from_bytes_with(bytes, options)?)))
+        detached(py, || Ok(Self(vision::Photo::from_bytes_with(bytes, &options)?)))
     }
 
     fn numpy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

@@ -124,6 +124,21 @@ def test_a_range_scales_deep_arrays_and_files_alike(tmp_path, range):
         assert found.objects == want.objects and np.array_equal(found.draw(photo), want.draw(grey))
 
 
+@pytest.mark.parametrize("range", [(-1000, 20), "auto"])
+def test_a_range_takes_signed_values_and_flat_photos(range):
+    grey = PIXELS[..., 1].copy()
+    grey[0, :2] = 0, 255
+    model = Predictor(RELEASED / "faster_rcnn.safetensors", min_score=0.01, range=range)
+    signed = grey.astype("i4") * 4 - 1000
+    for photo, want in [
+        (signed, grey),
+        (Image.fromarray(signed), grey),
+        (np.full_like(grey, -1000, "i2"), np.zeros_like(grey)),
+        (np.full_like(grey, 500, "f4"), np.full_like(grey, 255)),
+    ]:
+        assert np.array_equal(model.predict(photo).draw(photo), model.predict(want).draw(want))
+
+
 def test_a_batch_is_its_photos_one_by_one(detector):
     photos = [PHOTO, PIXELS[:, ::-1], PIXELS[:70, :90]]
     for together, photo in zip(detector.predict_batch(iter(photos)), photos, strict=True):

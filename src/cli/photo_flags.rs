@@ -68,8 +68,8 @@ pub struct Decoding {
     /// classes, or all of a map's]
     #[arg(long, value_name = "N", alias = "max-boxes")]
     max_objects: Option<usize>,
-    /// How NMS compares oriented boxes: union, their exact IoU, or gaussian, as ultralytics does
-    /// [default: gaussian]
+    /// How NMS compares a YOLO's oriented boxes: union, their exact IoU, or gaussian, as
+    /// ultralytics does. A checkpoint always uses their exact IoU [default: gaussian]
     #[arg(long, value_name = "union|gaussian", value_parser = rotated_overlap)]
     pub rotated_overlap: Option<RotatedOverlap>,
 }
@@ -122,7 +122,8 @@ fn range(text: &str) -> Result<PhotoOptions, &'static str> {
 
 impl Preparation {
     pub fn open(&self, path: &Path) -> anyhow::Result<Photo> {
-        Photo::open_with(path, self.range.unwrap_or_default()).map_err(|error| match error {
+        Photo::open_with(path, &self.range.clone().unwrap_or_default()).map_err(|error| match error
+        {
             Error::File { message, .. } => {
                 anyhow!("cannot read the photo {}: {message}", path.display())
             }

@@ -108,7 +108,7 @@ impl GpuOptions {
     /// | A loss | Its terms, before it sums them. A Dice loss also holds its probabilities |
     /// | Cross-entropy | With label smoothing, several tensors of the logits' size. With class weights or a focal factor, several of the labels' size |
     /// | A norm | A few words for every 64 values, and at least for each group |
-    /// | Broadcasting | An expanded copy of an operand whose dimensions alternate more than four times between broadcast and full. The gradient of a `matmul` that broadcasts its batch may need one too |
+    /// | Broadcasting | Rarely, an expanded copy of an operand: see [`ops::add`](crate::ops::add). The gradient of a `matmul` that broadcasts its batch may need one too |
     pub fn memory_budget(mut self, bytes: u64) -> Self {
         self.memory_budget = Some(bytes);
         self
@@ -197,7 +197,8 @@ impl GpuOptions {
     /// ```
     ///
     /// Methods add in different orders, so a tuned result may differ from an untuned one in its
-    /// last bits. Do tune on RDNA3 with Mesa 22.3's RADV, where the largest tiles spill registers.
+    /// last bits. Tuning matters on RDNA3 with Mesa 22.3's RADV, where the largest tiles spill
+    /// registers.
     ///
     /// # The first call
     ///

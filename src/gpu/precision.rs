@@ -23,7 +23,7 @@ use crate::{Error, Result};
 ///
 /// | Work | In `f16` on a GPU |
 /// |---|---|
-/// | A convolution's forward pass and input gradient | Layers with more than 32 output channels and at least 24 input channels, unless a scale that an ONNX model fused into the layer forbids it |
+/// | A convolution's forward pass and input gradient | Where the pass makes more than 32 channels from at least 24, in each group, unless a scale that an ONNX model fused into the layer forbids it |
 /// | Its weight gradient | All but depthwise layers. Without cooperative matrices, layers that suit Winograd's method keep that, in `f32` |
 /// | `matmul`, `linear`, their gradients, and ONNX `MatMul` and `Gemm` | All |
 /// | `attention` and its gradients | Every product. The mask and the softmax stay in `f32` |

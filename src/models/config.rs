@@ -295,7 +295,7 @@ impl ModelConfig {
         ModelFile::open("ModelConfig::open", path.as_ref())?.description().map(Self)
     }
 
-    /// Which system.
+    /// The architecture.
     pub fn architecture(&self) -> Architecture {
         self.0.architecture
     }

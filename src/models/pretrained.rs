@@ -35,27 +35,31 @@ impl Trunk {
     /// (47 MB), `resnet34.a1_in1k` (87 MB) or `resnet50.a1_in1k` (102 MB), under Apache-2.0.
     ///
     /// It is downloaded from the Hugging Face hub once, and `progress` is told the bytes so far and
-    /// in all. It enters the cache only if its length and SHA-256 are right. It is checked at every
-    /// call, and fetched again if it is damaged.
+    /// in all. An error from `progress` ends the download. The file enters the cache only if its
+    /// length and SHA-256 are right. It is checked at every call, and fetched again if it is
+    /// damaged.
     ///
     /// | Variable | Effect |
     /// |---|---|
-    /// | `INBOUNDS_CACHE_DIR` | A cache of this library's own. With neither this nor the next two, it is `inbounds` in the user's cache folder, and the hub's usual cache is searched too |
+    /// | `INBOUNDS_CACHE_DIR` | A cache of this library's own. If none of this, `HF_HOME` and `HF_HUB_CACHE` is set, it is `inbounds` in the user's cache folder, and the hub's usual cache is searched too |
     /// | `HF_HOME`, `HF_HUB_CACHE` | The hub's cache, which is shared with `huggingface_hub` |
     /// | `HF_HUB_OFFLINE` | No server is asked |
     /// | `HF_TOKEN`, `HF_ENDPOINT` | A token, and a mirror |
     /// | `HTTPS_PROXY`, `ALL_PROXY`, `HTTP_PROXY` | An HTTP proxy, in that order. Certificates are checked against the system's trust store |
     /// | `NO_PROXY` | The hosts that are reached without it |
-    pub fn pretrained(self, mut progress: impl FnMut(u64, u64)) -> Result<PathBuf> {
+    pub fn pretrained(self, mut progress: impl FnMut(u64, u64) -> Result<()>) -> Result<PathBuf> {
         let file @ HubFile { repository, name, .. } = &FILES[self as usize];
         let hub = Hub::from_variables(|name| std::env::var_os(name));
-        hub.and_then(|hub| hub.fetch(file, &mut progress)).map_err(|error| Error::File {
+        let failure = |error: anyhow::Error| Error::File {
             op: "Trunk::pretrained",
             path: repository.into(),
             message: format!(
                 "{error:#}\nWith no network here, copy {name} from \
                  https://huggingface.co/{repository} by other means, and pass it as --weights FILE."
             ),
-        })
+        };
+        // Only `progress` gives errors of the library's own type.
+        hub.and_then(|hub| hub.fetch(file, &mut progress))
+            .map_err(|error| error.downcast().unwrap_or_else(failure))
     }
 }

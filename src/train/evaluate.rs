@@ -36,8 +36,8 @@ impl EvalOptions {
         Self::default()
     }
 
-    /// The labelled photos. If they have neither split, all are scored; but of the model's own
-    /// data, only those that training held out.
+    /// The labelled photos. With neither `test` nor `val`, all are scored. If the model was trained
+    /// on them, only those that training held out are scored.
     pub fn data(self, path: impl AsRef<Path>) -> Self {
         Self { data: Some(path.as_ref().into()), ..self }
     }
@@ -54,8 +54,8 @@ impl EvalOptions {
 
     /// Counts the boxes that score above this. By default it is the predictor's, if that was
     /// chosen, or else 0.001.
-    pub fn min_score(self, score: f32) -> Self {
-        Self { min_score: Some(score), ..self }
+    pub fn min_score(self, score: impl Into<f64>) -> Self {
+        Self { min_score: Some(score.into() as f32), ..self }
     }
 
     /// Draws the first six photos into this folder, with the truth beside the prediction.

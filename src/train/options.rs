@@ -54,7 +54,8 @@ macro_rules! optional {
 
 impl TrainOptions {
     /// The defaults. With no [`data`](Self::data), a small model trains from scratch on synthetic
-    /// scenes, which shows within minutes that a device can learn.
+    /// scenes, which shows within minutes that a device can learn. That run has its own steps,
+    /// batch and learning rate, and no jitter.
     pub fn new() -> Self {
         Self::default()
     }
@@ -111,7 +112,7 @@ impl TrainOptions {
     }
 
     optional! {
-        /// Which system. By default it is Faster R-CNN for boxes, RRPN for oriented boxes, and FCN
+        /// The architecture. By default it is Faster R-CNN for boxes, RRPN for oriented boxes, and FCN
         /// for masks or for polygons alone.
         model: Architecture,
         /// Which ResNet. The default is ResNet-18.

@@ -60,17 +60,13 @@ pub fn load(
     let Some(first) = parameters.all().into_keys().find(|name| is_wanted(name)) else {
         return Ok(());
     };
-    let (trunk, mut heard) = (description.trunk, Ok(()));
+    let trunk = description.trunk;
     let path = match &options.weights {
         Some(path) => path.clone(),
         None => trunk.pretrained(|done, total| {
-            if heard.is_ok() {
-                heard =
-                    listener.progress("downloading", (done >> 20) as usize, (total >> 20) as usize);
-            }
+            listener.progress("downloading", (done >> 20) as usize, (total >> 20) as usize)
         })?,
     };
-    heard?;
     let file = ModelFile::open(OP, &path)?;
     let lacking = file.load_layers(parameters, is_wanted)?.new;
     // ResNet-34 has every tensor that ResNet-18 has, and would run and give nonsense.

@@ -45,10 +45,7 @@ mod prediction;
 mod predictor;
 mod prepare;
 mod probe;
-#[cfg(feature = "internals")]
-#[doc(hidden)]
-pub mod steps;
-#[cfg(all(feature = "cli", not(feature = "internals")))]
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub(crate) mod steps;
 pub(crate) mod tiles;
 #[cfg(feature = "train")]

@@ -26,7 +26,9 @@ impl Object {
         Self { class, name, score, bounds, corners: None, mask: None, keypoints }
     }
 
-    /// The model's number for its class.
+    /// The model's number for its class. A detector from `train` counts from 1, since 0 is the
+    /// background, and a segmenter gives the masks' own labels. Compare with a data set by
+    /// [`name`](Self::name).
     pub fn class_id(&self) -> usize {
         self.class
     }

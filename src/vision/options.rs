@@ -65,8 +65,8 @@ impl From<[usize; 2]> for InputSize {
 /// Options of [`Predictor::open_with`](super::Predictor::open_with). The defaults follow the
 /// model's [`Form`].
 ///
-/// A checkpoint knows its form and how its photos are prepared. Of those options it takes only
-/// [`size`](Self::size), and the others are an error.
+/// A checkpoint knows its form and how its photos are prepared. So `keypoints`, `multiple`, `fit`,
+/// `scale`, `mean`, `std`, `bgr(true)`, `channels_last(true)` and another `form` are errors.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct PredictorOptions {
@@ -114,8 +114,8 @@ impl PredictorOptions {
     }
 
     /// Keeps the objects that score above this. The default is 0.25 for boxes, and otherwise 0.
-    pub fn min_score(self, score: f32) -> Self {
-        Self { min_score: Some(score), ..self }
+    pub fn min_score(self, score: impl Into<f64>) -> Self {
+        Self { min_score: Some(score.into() as f32), ..self }
     }
 
     /// NMS drops a box that overlaps a better one of its class by more than this. The default is
@@ -123,8 +123,8 @@ impl PredictorOptions {
     /// boxes.
     ///
     /// A model with its own NMS, or with no need of one, ignores it.
-    pub fn iou(self, threshold: f32) -> Self {
-        Self { iou: Some(threshold), ..self }
+    pub fn iou(self, threshold: impl Into<f64>) -> Self {
+        Self { iou: Some(threshold.into() as f32), ..self }
     }
 
     /// Keeps at most this many objects. The default is 300 boxes in each tile, 5 of a classifier's
@@ -176,8 +176,8 @@ impl PredictorOptions {
     }
 
     /// Multiplies the pixels, which are from 0 to 255, by this.
-    pub fn scale(self, factor: f64) -> Self {
-        Self { scale: Some(factor), ..self }
+    pub fn scale(self, factor: impl Into<f64>) -> Self {
+        Self { scale: Some(factor.into()), ..self }
     }
 
     /// Then subtracts this: one number, or one for each channel in the input's order.

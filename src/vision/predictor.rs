@@ -124,10 +124,10 @@ impl Predictor {
     }
 
     /// The photos that the model takes at once, if it fixes their number. Fewer take as long.
-    pub fn fixed_batch(&self) -> Option<usize> {
+    #[cfg(feature = "train")]
+    pub(crate) fn fixed_batch(&self) -> Option<usize> {
         match &self.backend {
             Backend::Exported(model) => model.fixed_batch(),
-            #[cfg(feature = "train")]
             Backend::Trained(_) => None,
         }
     }

@@ -1,5 +1,4 @@
-//! Not part of the stable API: a predictor's steps one by one, for `inbounds run`, which shows the
-//! outputs between them.
+//! A predictor's steps one by one, for `inbounds run`, which shows the outputs between them.
 
 use super::forms::{Evidence, Head, Image, Output};
 use super::input::{Input, Layout};

@@ -30,11 +30,24 @@ impl RoughMaskFile {
     /// The class of a pixel that is to be filled in.
     pub const UNKNOWN: i32 = -1;
 
-    /// Reads a palette, grey or RGB PNG, or a black and white JPEG. Beside two other labels 255 is
-    /// [unknown](Self::UNKNOWN), unless `keep_255` is set. Soft edges make two classes.
-    pub fn open(path: impl AsRef<Path>, keep_255: bool) -> crate::Result<Self> {
-        let mask = read(path.as_ref()).and_then(|stored| Self::new(stored, keep_255));
-        mask.map_err(|error| file_error("RoughMaskFile::open", path.as_ref(), &error))
+    /// Reads a palette, grey or RGB PNG, or a black and white JPEG, with up to 256 classes.
+    ///
+    /// - Beside two or more other labels, 255 is [unknown](Self::UNKNOWN), as VOC's outlines are.
+    ///   It stays a class if it ends even steps, such as 0, 128, 255.
+    /// - A black and white mask with soft edges, or a probability map, is cut at half. It is saved
+    ///   in grey, as 0 and 255.
+    pub fn open(path: impl AsRef<Path>) -> crate::Result<Self> {
+        Self::read(path.as_ref(), false)
+    }
+
+    /// Like [`open`](Self::open), but 255 is always a class.
+    pub fn open_keeping_255(path: impl AsRef<Path>) -> crate::Result<Self> {
+        Self::read(path.as_ref(), true)
+    }
+
+    fn read(path: &Path, keep_255: bool) -> crate::Result<Self> {
+        let mask = read(path).and_then(|stored| Self::new(stored, keep_255));
+        mask.map_err(|error| file_error("RoughMaskFile::open", path, &error))
     }
 
     fn new(stored: Stored, keep_255: bool) -> Result<Self> {

@@ -100,7 +100,11 @@ impl Hub {
     }
 
     /// The path of a verified copy of `file`, downloaded if no cache has one.
-    pub fn fetch(&self, file: &HubFile<'_>, progress: &mut dyn FnMut(u64, u64)) -> Result<PathBuf> {
+    pub fn fetch(
+        &self,
+        file: &HubFile<'_>,
+        progress: &mut dyn FnMut(u64, u64) -> crate::Result<()>,
+    ) -> Result<PathBuf> {
         let is_whole =
             |path: &PathBuf| std::fs::read(path).is_ok_and(|bytes| file.verify(&bytes).is_ok());
         if let Some(path) = self.caches.iter().map(|cache| cache.path(file)).find(is_whole) {
@@ -150,7 +154,7 @@ impl Hub {
         &self,
         url: &str,
         file: &HubFile<'_>,
-        progress: &mut dyn FnMut(u64, u64),
+        progress: &mut dyn FnMut(u64, u64) -> crate::Result<()>,
     ) -> Result<Vec<u8>> {
         #[allow(deprecated, reason = "ring lacks post-quantum ciphers, but is quick to build")]
         let ciphers = Arc::new(rustls::crypto::ring::default_provider());
@@ -185,7 +189,7 @@ impl Hub {
             if read.with_context(cut)? == 0 {
                 return file.verify(&bytes).map(|()| bytes);
             }
-            progress(file.bytes.min(bytes.len() as u64), file.bytes);
+            progress(file.bytes.min(bytes.len() as u64), file.bytes)?;
         }
     }
 }

@@ -34,7 +34,10 @@ fn hub(variables: &[(&str, &str)]) -> Hub {
 }
 
 fn fetch(hub: &Hub) -> anyhow::Result<PathBuf> {
-    hub.fetch(&FILE, &mut |done, total| assert!(done <= total && total == 3))
+    hub.fetch(&FILE, &mut |done, total| {
+        assert!(done <= total && total == 3);
+        Ok(())
+    })
 }
 
 #[track_caller]
@@ -65,6 +68,15 @@ fn listen(answers: &'static [&str]) -> (String, JoinHandle<Vec<Vec<String>>>) {
 
 fn cached_files(cache: &Path) -> usize {
     std::fs::read_dir(cache.join("owner/model/v1")).unwrap().count()
+}
+
+#[test]
+fn an_error_from_progress_ends_the_download_and_keeps_its_type() {
+    let cache = tempdir().unwrap();
+    let (hub, _server) = serve(cache.path(), &[WHOLE]);
+    let error = hub.fetch(&FILE, &mut |_, _| Err(crate::Error::custom("stop"))).unwrap_err();
+    assert_eq!(error.downcast::<crate::Error>().unwrap().to_string(), "stop");
+    assert_eq!(cached_files(cache.path()), 0);
 }
 
 #[test]

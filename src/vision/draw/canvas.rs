@@ -153,8 +153,9 @@ impl Canvas {
     }
 
     /// Writes `text` beside or inside a box, at a place where it covers no other label, no line,
-    /// and at most a third of any box. Only the first label of a colour may go under lines. One
-    /// that finds no such place is left out, and so are all beyond a fifth of the picture.
+    /// and at most a third of any box. If there is no such place, the first label of each colour
+    /// goes under the lines, and the others are left out. Labels cover at most a fifth of the
+    /// picture.
     ///
     /// The font has no Chinese, Japanese or Korean characters.
     pub fn label(&mut self, bounds: [f32; 4], text: &str, color: [u8; 3]) {

@@ -32,7 +32,7 @@ pub struct Photo {
 }
 
 /// Options of [`Photo::open_with`].
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct PhotoOptions {
     range: Range,
@@ -88,11 +88,11 @@ impl Photo {
     ///   or 64-bit integers, or compressed by ZSTD, LZMA or Group 3. Some with a palette are
     ///   refused too.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::open_with(path, PhotoOptions::new())
+        Self::open_with(path, &PhotoOptions::new())
     }
 
     /// Like [`open`](Self::open), with a range for images of more than 8 bits.
-    pub fn open_with(path: impl AsRef<Path>, options: PhotoOptions) -> Result<Self> {
+    pub fn open_with(path: impl AsRef<Path>, options: &PhotoOptions) -> Result<Self> {
         const OP: &str = "Photo::open";
         let (path, range) = (path.as_ref(), options.checked(OP)?);
         let name = printable(&path.to_string_lossy());
@@ -103,11 +103,11 @@ impl Photo {
 
     /// Like [`open`](Self::open), for a file in memory.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Self::from_bytes_with(bytes, PhotoOptions::new())
+        Self::from_bytes_with(bytes, &PhotoOptions::new())
     }
 
     /// Like [`open_with`](Self::open_with), for a file in memory.
-    pub fn from_bytes_with(bytes: &[u8], options: PhotoOptions) -> Result<Self> {
+    pub fn from_bytes_with(bytes: &[u8], options: &PhotoOptions) -> Result<Self> {
         const OP: &str = "Photo::from_bytes";
         let warn = |message: &str| notice::warn(format_args!("{OP}: {message}"));
         decode::decode(bytes, options.checked(OP)?, &warn)
@@ -164,7 +164,7 @@ impl Photo {
 }
 
 impl PhotoOptions {
-    fn checked(self, op: &'static str) -> Result<Range> {
+    fn checked(&self, op: &'static str) -> Result<Range> {
         match self.range {
             Range::Given([black, white]) if !(white - black).is_normal() => {
                 let message = format!("the range {black} to {white} needs two different numbers");

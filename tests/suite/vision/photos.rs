@@ -189,29 +189,29 @@ fn a_jpeg_that_ends_early_is_read_with_a_warning() {
 #[test]
 fn a_deep_image_takes_a_range_and_warns_where_it_needs_one() {
     let read = |bytes: &[u8], options| {
-        let (photo, warnings) = with_warnings(|| Photo::from_bytes_with(bytes, options).unwrap());
+        let (photo, warnings) = with_warnings(|| Photo::from_bytes_with(bytes, &options).unwrap());
         (Vec::from_iter(photo.pixels().iter().step_by(3).copied()), warnings.concat())
     };
-    let (usual, quiet) = (PhotoOptions::new(), |levels: [u8; 3]| (levels.to_vec(), String::new()));
+    let (usual, quiet) = (PhotoOptions::new, |levels: [u8; 3]| (levels.to_vec(), String::new()));
     let twelve =
         image::ImageBuffer::<image::Luma<u16>, _>::from_raw(3, 1, vec![819, 1638, 4095]).unwrap();
     for bytes in [ImageFormat::Png, ImageFormat::Tiff].map(|format| encoded(twelve.clone(), format))
     {
-        let (levels, warning) = read(&bytes, usual);
+        let (levels, warning) = read(&bytes, usual());
         assert!(levels == [3, 6, 16] && warning.contains("--range 0,4095"), "{warning}");
-        assert_eq!(read(&bytes, usual.range(0, 4095)), quiet([51, 102, 255]));
-        assert_eq!(read(&bytes, usual.auto_range()), quiet([0, 64, 255]));
+        assert_eq!(read(&bytes, usual().range(0, 4095)), quiet([51, 102, 255]));
+        assert_eq!(read(&bytes, usual().auto_range()), quiet([0, 64, 255]));
         assert_refused!(
-            Photo::from_bytes_with(&bytes, usual.range(1, 1)),
+            Photo::from_bytes_with(&bytes, &usual().range(1, 1)),
             InvalidArgument,
             ["range"]
         );
     }
     let [signed, float] =
         ["signed.tif", "float.tif"].map(|name| std::fs::read(file(name)).unwrap());
-    assert!(read(&signed, usual).1.contains("from -1000.0 to 1550.0"));
-    assert_eq!(read(&signed, usual.range(-1000, 1550)), quiet([0, 100, 255]));
-    assert_eq!(read(&float, usual), quiet([0, 102, 255]));
+    assert!(read(&signed, usual()).1.contains("from -1000.0 to 1550.0"));
+    assert_eq!(read(&signed, usual().range(-1000, 1550)), quiet([0, 100, 255]));
+    assert_eq!(read(&float, usual()), quiet([0, 102, 255]));
 }
 
 #[test]
@@ -236,7 +236,7 @@ fn twelve_bits_are_noticed_past_a_hot_pixel_and_may_have_alpha() {
     let opaque = image::ImageBuffer::from_pixel(1, 1, image::Rgba([819u16, 0, 0, 4095]));
     let photo = Photo::from_bytes_with(
         &encoded(opaque, ImageFormat::Png),
-        PhotoOptions::new().range(0, 4095),
+        &PhotoOptions::new().range(0, 4095),
     );
     assert_eq!(photo.unwrap().pixels(), [51, 0, 0]);
 }

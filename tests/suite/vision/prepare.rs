@@ -2,8 +2,8 @@
 
 use inbounds::GpuOptions;
 use inbounds::frame::{Frame, Layout, PixelFormat};
+use inbounds::internals::Scene;
 use inbounds::onnx::Model;
-use inbounds::vision::steps::Scene;
 use inbounds::vision::{Fit, Form, Photo, PredictorOptions};
 use testkit::onnx::{FLOAT, Graph, UINT8, node};
 

@@ -154,7 +154,8 @@ fn in_a_rough_mask_white_is_unknown_only_beside_two_labels() {
     let classes = |labels: &[u8], keep_255| {
         let mask = image::GrayImage::from_raw(labels.len() as u32, 1, labels.into()).unwrap();
         mask.save(folder.path().join("rough.png")).unwrap();
-        RoughMaskFile::open(folder.path().join("rough.png"), keep_255).unwrap().classes().to_vec()
+        let open = if keep_255 { RoughMaskFile::open_keeping_255 } else { RoughMaskFile::open };
+        open(folder.path().join("rough.png")).unwrap().classes().to_vec()
     };
     assert_eq!(classes(&[255, 0], false), [1, 0]);
     assert_eq!(classes(&[255], false), [0]);
@@ -191,7 +192,7 @@ fn a_rough_mask_is_saved_in_its_own_format_and_values() {
             bytes
         };
         std::fs::write(&path, encode(row)).unwrap();
-        let rough = RoughMaskFile::open(&path, false).unwrap();
+        let rough = RoughMaskFile::open(&path).unwrap();
         rough.save_classes(&[rough.classes()[1], rough.classes()[0]], &out).unwrap();
         assert_eq!(std::fs::read(&out).unwrap(), encode(swapped), "{kind:?}");
         assert_fails(rough.save_classes(&[0, 2], &out), &["a class from 0 up to 2"]);
