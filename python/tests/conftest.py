@@ -1,8 +1,13 @@
 """Fixtures for the PyTorch device."""
 
+import signal
+
 import inbounds.torch
 import pytest
 import torch
+
+# A shell starts its background jobs with SIGINT ignored, and some tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ def test_a_run_that_ctrl_c_ended_resumes_and_gives_its_model(task, tmp_path, cap
         model = inbounds.train(None, tmp_path, resume=True, on_event=events.append)
 
     steps = [event for event in events if isinstance(event, Step)]
-    assert steps[0].done > 1 and steps[-1][:2] == (4, 4) and steps[-1].loss > 0
+    assert steps[0].done > 1 and steps[-1].done == steps[-1].total == 4 and steps[-1].loss > 0
     assert isinstance(events[-1], Validated) and events[-1].step == 4
     split, photos, classes, mean, coco = events[-1].scores
     assert (split, photos, coco.large) == ("val", 1, None) and coco.ap <= coco.ap50
