@@ -49,9 +49,9 @@ def test_a_run_that_ctrl_c_ended_resumes_and_gives_its_model(task, tmp_path, cap
     steps = [event for event in events if isinstance(event, Step)]
     assert steps[0].done > 1 and steps[-1].done == steps[-1].total == 4 and steps[-1].loss > 0
     assert isinstance(events[-1], Validated) and events[-1].step == 4
-    split, photos, classes, mean, coco = events[-1].scores
+    split, photos, classes, mean, coco = vars(events[-1].scores).values()
     assert (split, photos, coco.large) == ("val", 1, None) and coco.ap <= coco.ap50
-    assert classes == [("block", 0, mean, pytest.approx(coco.ap))]
+    assert classes == [inbounds.ClassScore("block", 0, mean, pytest.approx(coco.ap))]
     assert "4/4" in caplog.text
     with pytest.raises(inbounds.Error, match="add `resume`"):
         inbounds.train(out=tmp_path, **task)
