@@ -38,6 +38,7 @@ impl Exported {
         Ok(Self { model, input, head, preparation, batch })
     }
 
+    #[cfg(feature = "train")]
     pub fn fixed_batch(&self) -> Option<usize> {
         self.input.layout.batch.map(|_| self.batch)
     }
